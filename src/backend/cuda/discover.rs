@@ -1,0 +1,93 @@
+//! Describes the GPUs that the CUDA driver shows, which `CUDA_VISIBLE_DEVICES` narrows.
+
+use super::architecture_of;
+use crate::backend::Found;
+use crate::backend::host::processor;
+use crate::device::{Address, Api, Device, Limits, Peaks, Platform};
+use cust::device::DeviceAttribute as Attribute;
+use cust::error::{CudaError, CudaResult};
+use cust::sys;
+
+pub fn discover() -> Result<Found, String> {
+    let devices = cust::init(cust::CudaFlags::empty())
+        .and_then(|()| (0..cust::device::Device::num_devices()?).map(describe).collect());
+    match devices {
+        Ok(devices) => Ok(Found { devices, notes: Vec::new() }),
+        Err(CudaError::NoDevice) => Err("the driver sees no GPU; is CUDA_VISIBLE_DEVICES set?".into()),
+        Err(error) => Err(format!("the driver does not start: {error:?}")),
+    }
+}
+
+fn describe(ordinal: u32) -> CudaResult<Device> {
+    let device = cust::device::Device::get_device(ordinal)?;
+    let number = |attribute| device.get_attribute(attribute).map(|value| value as u64);
+    let (major, minor) =
+        (number(Attribute::ComputeCapabilityMajor)? as u32, number(Attribute::ComputeCapabilityMinor)? as u32);
+    let version = cust::CudaApiVersion::get().map(|version| format!("CUDA {}.{}", version.major(), version.minor()))?;
+    let module =
+        std::fs::read_to_string("/sys/module/nvidia/version").map(|module| format!("{}, {version}", module.trim()));
+    let mut shared = 0;
+    // SAFETY: the device is valid. cust has no name for this attribute.
+    unsafe {
+        sys::cuDeviceGetAttribute(
+            &mut shared,
+            sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            device.as_raw(),
+        )
+    };
+    let (memory, units) = (device.total_memory()? as u64, number(Attribute::MultiprocessorCount)?);
+    let tags =
+        ["cuda", "gpu", "nvidia", "fp64", "fp16"].into_iter().chain((major >= 8).then_some("bf16")).map(Into::into);
+    // Fused multiply-adds in each cycle of a multiprocessor, from the CUDA C++ Programming Guide's throughput table.
+    let lanes = match (major, minor) {
+        (6, 0) | (7, 0) | (8, 0) => Some((64.0, 32.0)),
+        (7, 5) => Some((64.0, 2.0)),
+        (8, _) | (12, _) => Some((128.0, 2.0)),
+        (9, _) | (10, 0) => Some((128.0, 64.0)),
+        _ => None,
+    };
+    let hertz =
+        |attribute| number(attribute).ok().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| kilohertz as f64 * 1e3);
+    let flops = |lanes: Option<f64>| Some(2.0 * lanes? * units as f64 * hertz(Attribute::ClockRate)?);
+    let bus_bytes = number(Attribute::GlobalMemoryBusWidth)? as f64 / 8.0;
+    Ok(Device {
+        api: Api::Cuda,
+        platform: Platform {
+            name: "NVIDIA CUDA".into(),
+            vendor: "NVIDIA Corporation".into(),
+            version: version.clone(),
+        },
+        name: device.name()?,
+        driver: module.unwrap_or(version),
+        architecture: architecture_of(major, minor),
+        host_environment: processor::host_environment(),
+        tags: tags.chain([format!("sm_{major}{minor}")]).collect(),
+        limits: Limits {
+            max_group_size: number(Attribute::MaxThreadsPerBlock)?,
+            max_group_shape: [
+                number(Attribute::MaxBlockDimX)?,
+                number(Attribute::MaxBlockDimY)?,
+                number(Attribute::MaxBlockDimZ)?,
+            ],
+            local_memory: number(Attribute::MaxSharedMemoryPerBlock)?.max(shared as u64),
+            memory,
+            max_allocation: memory,
+            warp_size: number(Attribute::WarpSize)?,
+            compute_units: units,
+        },
+        bus: Some(format!(
+            "{:04x}:{:02x}:{:02x}",
+            number(Attribute::PciDomainId)?,
+            number(Attribute::PciBusId)?,
+            number(Attribute::PciDeviceId)?
+        )),
+        peaks: Peaks {
+            bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
+            f32_flops: flops(lanes.map(|lanes| lanes.0)),
+            f64_flops: flops(lanes.map(|lanes| lanes.1)),
+        },
+        flushes_subnormals: false,
+        host_memory: processor::memory(),
+        address: Address { device: ordinal as usize, ..Address::default() },
+    })
+}

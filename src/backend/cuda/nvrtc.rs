@@ -1,0 +1,92 @@
+//! NVIDIA's run-time compiler, loaded when it is first needed.
+
+use super::toolkit;
+use libloading::Library;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::LazyLock;
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+
+pub static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(|| toolkit::load("nvrtc").map(Nvrtc));
+
+pub struct Nvrtc(Library);
+
+pub struct Compiled {
+    pub ptx: String,
+    pub cubin: Vec<u8>,
+}
+
+impl Nvrtc {
+    /// # Safety
+    /// `F` must be the function's type.
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, String> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.get::<F>(name) }
+            .map(|function| *function)
+            .map_err(|_| format!("this NVRTC is too old: it has no {name}"))
+    }
+
+    pub fn version(&self) -> Option<(c_int, c_int)> {
+        let mut version = (0, 0);
+        // SAFETY: this is its type in nvrtc.h.
+        unsafe {
+            self.function::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion").ok()?(
+                &mut version.0,
+                &mut version.1,
+            )
+        };
+        Some(version)
+    }
+
+    /// An error is the compiler's log.
+    pub fn compile(&self, text: &str, options: &[String]) -> Result<Compiled, String> {
+        let c_string = |text: &str| CString::new(text).map_err(|_| "the source or an option has a NUL character in it");
+        let (text, options) =
+            (c_string(text)?, options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?);
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let mut program = ptr::null_mut();
+        // SAFETY: these are the types in nvrtc.h, the strings outlive the calls, and the program is destroyed last.
+        unsafe {
+            type Create =
+                unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+            let create = self.function::<Create>("nvrtcCreateProgram")?;
+            let compile =
+                self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>("nvrtcCompileProgram")?;
+            let destroy = self.function::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
+            if create(&mut program, text.as_ptr(), c"devmatrix".as_ptr(), 0, ptr::null(), ptr::null()) != 0 {
+                return Err("NVRTC cannot create a program".into());
+            }
+            let as_text = |part| {
+                self.part(program, part).map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+            };
+            let result = match compile(program, options.len() as c_int, options.as_ptr()) {
+                0 => as_text("PTX").and_then(|ptx| Ok(Compiled { ptx, cubin: self.part(program, "CUBIN")? })),
+                _ => as_text("ProgramLog").and_then(Err),
+            };
+            destroy(&mut program);
+            result
+        }
+    }
+
+    /// # Safety
+    /// `program` must be live.
+    unsafe fn part(&self, program: Program, part: &str) -> Result<Vec<u8>, String> {
+        let mut size = 0;
+        // SAFETY: each part has this pair of functions, and the buffer has the size that the first gives.
+        unsafe {
+            self.function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!("nvrtcGet{part}Size"))?(
+                program, &mut size,
+            );
+            let mut bytes = vec![0u8; size];
+            if size > 0 {
+                self.function::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(&format!("nvrtcGet{part}"))?(
+                    program,
+                    bytes.as_mut_ptr(),
+                );
+            }
+            Ok(bytes)
+        }
+    }
+}

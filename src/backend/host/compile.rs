@@ -1,0 +1,156 @@
+//! Builds kernels into shared libraries with the system's compilers.
+
+use super::declarations::{self, Declared};
+use super::toolchain::Toolchain;
+use crate::backend::signature::read_table;
+use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
+use crate::backend::{Compiler, Product, Result, Signature, tool};
+use crate::expr::suggestion;
+use crate::job::{Build, Language};
+use crate::outcome::{Cause, Fault};
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const PRELUDE_H: &str = include_str!("prelude.h");
+const ENTRY_H: &str = include_str!("entry.h");
+const TURNS_H: &str = include_str!("turns.h");
+
+const FLAGS: &[&str] = &["-O3", "-pipe", "-fno-trapping-math", "-fno-math-errno", "-fdiagnostics-color=never"];
+/// OpenCL's `char` is signed. A stack probe makes a large private array hit its stack's guard page.
+const PORTABLE_FLAGS: &[&str] =
+    &["-std=gnu11", "-fsigned-char", "-fno-strict-aliasing", "-fno-builtin", "-fstack-clash-protection"];
+const C_FLAGS: &[&str] = &["-Werror=implicit-function-declaration"];
+/// Not `-ffast-math`: linking with that flushes subnormals in the whole process.
+const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
+
+impl Compiler for Toolchain {
+    fn identity(&self) -> String {
+        let others = ["c++", "ispc"].map(|program| tool::fingerprint(&tool::find(program)?));
+        let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, self.driver_source().unwrap_or_default()];
+        format!("{self:?} {others:?} {:?} {}", [FLAGS, PORTABLE_FLAGS, C_FLAGS, FAST_MATH], texts.concat())
+    }
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
+        if let Some(entry) =
+            build.entries.iter().find(|entry| !entry.template.is_empty() && build.language != Language::Cpp)
+        {
+            return Err(Fault::new(
+                Cause::Launch,
+                format!("`{}` cannot have template arguments in {}", entry.name, build.language),
+            ));
+        }
+        let (head, object) = match build.language {
+            Language::Portable => (format!("{PRELUDE_H}{PORTABLE_H}{}", source::body(build)), None),
+            Language::Ispc => compile_ispc(build, scratch).map(|(header, object)| (header, Some(object)))?,
+            _ => (source::body(build), None),
+        };
+        let names: Vec<_> = build.entries.iter().map(|entry| source::entry_name(entry, build.language)).collect();
+        let (entries, declared) = match build.language {
+            Language::Cpp => {
+                (names.iter().enumerate().map(|(at, name)| format!("DM_ONCE({at}, {name})\n")).collect(), Vec::new())
+            }
+            _ => self.entries_in_c(build, &head, scratch)?,
+        };
+        let driver = self.driver_source().map(|driver| {
+            let runs: String = (0..names.len()).map(|entry| format!("dm_run_{entry}, ")).collect();
+            format!("#define DM_ENTRIES {runs}\n{driver}")
+        });
+        let after = source::after_body(build);
+        let text = format!("{head}{after}#undef long\n{SIGNATURE_H}{ENTRY_H}{entries}{}", driver.unwrap_or_default());
+        let output = scratch.join("kernel.out");
+        let mut command = self.command(build, &text, scratch)?;
+        tool::run(command.args(object).arg("-o").arg(&output).args(self.link_flags()), scratch)?;
+
+        let binary = tool::read(&output)?;
+        let signature = |(entry, name)| {
+            let mut parameters = read_table(&binary, entry)
+                .ok_or(Fault::new(Cause::Build, "the compiler dropped the kernel's signature"))?;
+            let declared = declared.get(entry).into_iter().flatten();
+            parameters.iter_mut().zip(declared).for_each(|(parameter, text)| parameter.declared = Some(text.clone()));
+            Ok(Signature { name, symbol: format!("dm_run_{entry}"), parameters })
+        };
+        let kernels = names.into_iter().enumerate().map(signature).collect::<Result<_>>()?;
+        Ok(Product { binary, kernels, symbols: Vec::new() })
+    }
+}
+
+impl Toolchain {
+    fn command(&self, build: &Build, text: &str, scratch: &Path) -> Result<Command> {
+        let is_cpp = build.language == Language::Cpp;
+        let mut command = self.base_command(is_cpp);
+        command.args(FLAGS).args(if is_cpp { &[] } else { C_FLAGS });
+        if build.language == Language::Portable {
+            command.args(PORTABLE_FLAGS).arg(if build.is_huge { "-DDM_INDEX=ptrdiff_t" } else { "-DDM_INDEX=int" });
+        }
+        command.args(if build.fast_math { FAST_MATH } else { &[] });
+        source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
+        command.arg(tool::write(scratch, if is_cpp { "kernel.cpp" } else { "kernel.c" }, text)?);
+        command.args(if build.language == Language::Ispc { &[][..] } else { &build.options });
+        Ok(command)
+    }
+
+    /// C cannot take a function's type apart, so its parameters are read from the preprocessed source.
+    fn entries_in_c(&self, build: &Build, head: &str, scratch: &Path) -> Result<(String, Vec<Vec<String>>)> {
+        const START: &str = "dm_to_bfloat16";
+        let preprocessed = tool::run(self.command(build, head, scratch)?.args(["-E", "-P"]), scratch)?;
+        let tokens = declarations::tokens(&preprocessed);
+        let functions = declarations::functions(&tokens);
+        let own = &functions[functions.iter().position(|(name, _)| *name == START).map_or(0, |last| last + 1)..];
+        let users = &tokens[tokens.iter().position(|&token| token == START).unwrap_or(0)..];
+        let (mut text, runner) = match build.language {
+            Language::Portable if users.iter().any(|&token| token == "dm_barrier" || token == "__thread") => {
+                (TURNS_H.into(), "DM_TURNS")
+            }
+            Language::Portable => (String::new(), "DM_LOOP"),
+            _ => (String::new(), "DM_ONCE"),
+        };
+        let mut declared = Vec::new();
+        for (at, entry) in build.entries.iter().enumerate() {
+            let Some((_, list)) = own.iter().rfind(|(name, _)| *name == entry.name) else {
+                // A slip that hides the function from this search is better told by the compiler.
+                tool::run(self.command(build, head, scratch)?.arg("-fsyntax-only"), scratch)?;
+                let names = own.iter().map(|(name, _)| *name).filter(|name| !name.starts_with("__"));
+                return Err(Fault::new(
+                    Cause::Launch,
+                    format!("the source has no kernel `{}`{}", entry.name, suggestion(&entry.name, names)),
+                ));
+            };
+            let parameters = declarations::parameters(list);
+            text += &entry_in_c(at, &entry.name, &parameters, runner);
+            declared.push(parameters.iter().map(Declared::text).collect());
+        }
+        Ok((text, declared))
+    }
+}
+
+fn entry_in_c(entry: usize, name: &str, parameters: &[Declared], runner: &str) -> String {
+    let (mut text, mut rows, mut loads, mut arguments) = (String::new(), String::new(), String::new(), Vec::new());
+    for (at, parameter) in parameters.iter().enumerate() {
+        let kind = format!("dm_type_{entry}_{at}");
+        let _ = writeln!(text, "typedef {};", parameter.renamed(&kind));
+        let _ = write!(rows, ", DM_PARAMETER({kind})");
+        let _ = write!(loads, "DM_LOAD({kind}, {at}) ");
+        arguments.push(format!("dm_argument_{at}"));
+    }
+    let _ = writeln!(
+        text,
+        "__attribute__((used, retain)) const unsigned dm_table_{entry}[] = {{DM_TABLE_HEAD({entry}), {}{rows}}};",
+        parameters.len()
+    );
+    text + &format!("{runner}({entry}, {loads}, ({name})({}))\n", arguments.join(", "))
+}
+
+/// The C header of the exported functions, and their object file.
+fn compile_ispc(build: &Build, scratch: &Path) -> Result<(String, PathBuf)> {
+    if tool::find("ispc").is_none() {
+        return Err(Fault::new(Cause::Build, "`ispc` is not on the PATH; install the ISPC compiler"));
+    }
+    let (header, object) = (scratch.join("exported.h"), scratch.join("ispc.o"));
+    let mut command = Command::new("ispc");
+    command.arg(tool::write(scratch, "kernel.ispc", &source::body(build))?).args(["--pic", "-O2", "--woff"]);
+    source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
+    command.args(build.fast_math.then_some("--opt=fast-math")).args(&build.options);
+    tool::run(command.arg("-h").arg(&header).arg("-o").arg(&object), scratch)?;
+    Ok(("#include <stdbool.h>\n#include \"exported.h\"\n".into(), object))
+}

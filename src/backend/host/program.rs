@@ -1,0 +1,195 @@
+//! A loaded library, and running its kernels' groups on threads.
+
+use crate::backend::pages::{forbid, page_size};
+use crate::backend::{Product, Result};
+use crate::expr::mix;
+use crate::job::Grid;
+use crate::outcome::{Cause, Fault};
+use libloading::Library;
+use memmap2::MmapMut;
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+pub const MAX_GROUP: u64 = 1024;
+const STACK_SIZE: usize = 256 << 10;
+/// Work that is shorter than this is not worth waking other threads for.
+const WORTH_SHARING: Duration = Duration::from_micros(150);
+
+type Run = unsafe extern "C" fn(*const Launch, usize, usize);
+
+/// `dm_launch` in `entry.h`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Launch {
+    arguments: *const *const c_void,
+    size: [usize; 3],
+    count: [usize; 3],
+    orders: *const u16,
+    stacks: *mut u8,
+    stack_size: usize,
+    local: *mut c_void,
+    local_bytes: usize,
+    seed: usize,
+}
+
+// SAFETY: threads share only the arguments and the orders, which nothing writes during a launch.
+unsafe impl Sync for Launch {}
+
+pub struct Program {
+    runs: Vec<Run>,
+    /// Present where work items take turns.
+    local_memory: Option<unsafe extern "C" fn() -> *mut c_void>,
+    _library: Library,
+    /// The loader knows a library by its path, so the descriptor's number must not be used again.
+    _file: File,
+}
+
+thread_local! {
+    static STACKS: RefCell<Option<MmapMut>> = const { RefCell::new(None) };
+}
+
+impl Program {
+    pub fn load(product: &Product) -> Result<Self> {
+        let fail = |error: &dyn std::error::Error| {
+            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+            Fault::new(Cause::Build, format!("the kernel does not load: {error}{cause}"))
+        };
+        let file = in_memory(&product.binary).map_err(|error| fail(&error))?;
+        // SAFETY: this runs the user's code, which is what a worker is for. The entry points have these types.
+        unsafe {
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let library: Library =
+                libloading::os::unix::Library::open(Some(&path), libc::RTLD_NOW).map_err(|error| fail(&error))?.into();
+            let runs = product.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
+            let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| fail(&error))?;
+            Ok(Self {
+                runs,
+                local_memory: library.get("dm_local_memory").ok().map(|function| *function),
+                _library: library,
+                _file: file,
+            })
+        }
+    }
+
+    /// # Safety
+    /// `arguments` must point to a value for each of the kernel's parameters.
+    pub unsafe fn run(&self, kernel: usize, grid: Grid, arguments: &[*const c_void], seed: u64) -> Result<()> {
+        let (size, count) = groups_of(grid);
+        let orders = if self.local_memory.is_some() { orders(size.iter().product(), seed) } else { Vec::new() };
+        let (stacks, local) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let (arguments, orders) = (arguments.as_ptr(), orders.as_ptr());
+        let launch = Launch {
+            arguments,
+            size,
+            count,
+            orders,
+            stacks,
+            stack_size: STACK_SIZE,
+            local,
+            local_bytes: 0,
+            seed: seed as usize % 4,
+        };
+        // Groups start in order, as on a GPU, so one that waits for an earlier one gets its answer.
+        let groups: usize = count.iter().product();
+        let (step, next) = (groups.div_ceil(256), AtomicUsize::new(0));
+        let work = |is_done: &dyn Fn() -> bool| {
+            let launch = self.on_this_thread(launch)?;
+            while !is_done() {
+                let first = next.fetch_add(step, Ordering::Relaxed);
+                if first >= groups {
+                    break;
+                }
+                // SAFETY: the caller vouches for the arguments, and the rest of the launch is set up above.
+                unsafe { self.runs[kernel](&launch, first, groups.min(first + step)) };
+            }
+            io::Result::Ok(())
+        };
+        let started = Instant::now();
+        let is_long = || {
+            let done = next.load(Ordering::Relaxed);
+            done > 0 && done < groups && started.elapsed().mul_f64((groups - done) as f64 / done as f64) > WORTH_SHARING
+        };
+        let mut result = work(&is_long);
+        if result.is_ok() && next.load(Ordering::Relaxed) < groups {
+            result = rayon::broadcast(|_| work(&|| false)).into_iter().collect();
+        }
+        result.map_err(|error| Fault::new(Cause::Launch, format!("cannot make the work items' stacks: {error}")))
+    }
+
+    fn on_this_thread(&self, mut launch: Launch) -> io::Result<Launch> {
+        let Some(local_memory) = self.local_memory else { return Ok(launch) };
+        // SAFETY: it only takes the address of a thread-local variable.
+        (launch.local, launch.local_bytes) = thread_local_block(unsafe { local_memory() });
+        let needed = launch.size.iter().product::<usize>() * STACK_SIZE;
+        launch.stacks = STACKS.with_borrow_mut(|stacks| {
+            if stacks.as_ref().is_none_or(|stacks| stacks.len() < needed) {
+                let mut fresh = memmap2::MmapOptions::new().len(needed).no_reserve_swap().map_anon()?;
+                fresh.chunks_mut(STACK_SIZE).try_for_each(|stack| forbid(&mut stack[..page_size()]))?;
+                *stacks = Some(fresh);
+            }
+            io::Result::Ok(stacks.as_mut().map_or(std::ptr::null_mut(), |stacks| stacks.as_mut_ptr()))
+        })?;
+        Ok(launch)
+    }
+}
+
+/// The size of a group, and the number of groups, along each axis.
+pub fn groups_of(grid: Grid) -> ([usize; 3], [usize; 3]) {
+    let size = grid.group(256, [MAX_GROUP; 3]);
+    (size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize))
+}
+
+/// Two shuffles of a group's items, and their reverses. Item 0, which so often works alone, is never first or last.
+pub fn orders(items: usize, seed: u64) -> Vec<u16> {
+    let shuffled = |stream| {
+        let mut order: Vec<_> = (1..items as u16).collect();
+        (1..order.len())
+            .for_each(|at| order.swap(at, ((mix(stream, at as u64) >> 32) * (at as u64 + 1) >> 32) as usize));
+        order.insert(items / 2, 0);
+        order
+    };
+    [mix(seed, 0), mix(seed, 1)]
+        .map(shuffled)
+        .iter()
+        .flat_map(|order| order.iter().chain(order.iter().rev()).copied())
+        .collect()
+}
+
+/// A file that is on no disk, so that neither a full one nor a `noexec` mount matters.
+fn in_memory(bytes: &[u8]) -> io::Result<File> {
+    // SAFETY: the name is a C string, and a descriptor that is returned is new and ours.
+    let mut file = unsafe {
+        match libc::memfd_create(c"kernel".as_ptr(), libc::MFD_CLOEXEC) {
+            -1 => return Err(io::Error::last_os_error()),
+            descriptor => File::from_raw_fd(descriptor),
+        }
+    };
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+/// The start and size of the library's thread-local block that holds `address`.
+fn thread_local_block(address: *mut c_void) -> (*mut c_void, usize) {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `found` is the pair below.
+        let (info, found) = unsafe { (&*info, &mut *found.cast::<(*mut c_void, usize)>()) };
+        // SAFETY: the description has this many headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let size =
+            headers.iter().find(|header| header.p_type == libc::PT_TLS).map_or(0, |header| header.p_memsz as usize);
+        let holds = (found.0 as usize).wrapping_sub(info.dlpi_tls_data as usize) < size;
+        if holds {
+            *found = (info.dlpi_tls_data, size);
+        }
+        holds.into()
+    }
+    let mut found = (address, 0usize);
+    // SAFETY: `visit` takes `found` as that pair.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    found
+}

@@ -1,0 +1,100 @@
+//! A C compiler, and what its predefined macros tell of it and its target.
+
+use super::processor::Processor;
+use crate::backend::tool;
+use crate::cache::{Cache, Key};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::process::Command;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Toolchain {
+    /// The program and its flags.
+    command: Vec<String>,
+    /// Whether its products run in another process, as programs of their own.
+    is_cross: bool,
+    macros: BTreeMap<String, String>,
+    /// Of the compiler's file and of the processor that `native` means.
+    fingerprint: String,
+}
+
+impl Toolchain {
+    /// With no `command`, it is `$CC` or `cc`, for this very processor.
+    pub fn find(command: &[String], is_cross: bool, cache: &Cache) -> Result<Self, String> {
+        let mut command = command.to_vec();
+        if command.is_empty() {
+            command = from_environment("CC").unwrap_or_else(|| vec!["cc".into()]);
+            command.extend(cfg!(any(target_arch = "x86_64", target_arch = "aarch64")).then(|| "-march=native".into()));
+        }
+        let program = tool::find(&command[0])
+            .ok_or_else(|| format!("there is no C compiler: `{}` is not on the PATH", command[0]))?;
+        let fingerprint = Key::of(&(tool::fingerprint(&program), Processor::here(), &command, is_cross));
+        cache.get_or_make(fingerprint, || {
+            let mut toolchain = Self { command, is_cross, macros: BTreeMap::new(), fingerprint: fingerprint.name() };
+            let listing = tool::run(
+                toolchain.base_command(false).args(["-dM", "-E", "-x", "c", "/dev/null"]),
+                &std::env::temp_dir(),
+            );
+            let listing = listing.map_err(|fault| format!("the C compiler does not work: {fault}"))?;
+            let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
+            toolchain.macros = macros.map(|(name, value)| (name.into(), value.trim_matches('"').into())).collect();
+            Ok(toolchain)
+        })
+    }
+
+    pub fn defines(&self, name: &str) -> Option<&str> {
+        self.macros.get(name).map(String::as_str)
+    }
+
+    pub fn version(&self) -> String {
+        let version = self.defines("__VERSION__").unwrap_or_default();
+        if self.defines("__clang__").is_some() { version.into() } else { format!("gcc {version}") }
+    }
+
+    /// The tags of what its products can do.
+    pub fn abilities(&self) -> impl Iterator<Item = &'static str> {
+        let by_macro = [
+            ("fp64", "__DBL_MAX__"),
+            ("fp16", "__FLT16_MAX__"),
+            ("sse4", "__SSE4_2__"),
+            ("avx", "__AVX__"),
+            ("avx2", "__AVX2__"),
+            ("avx512", "__AVX512F__"),
+            ("fma", "__FP_FAST_FMA"),
+            ("fma", "__FMA__"),
+            ("neon", "__ARM_NEON"),
+            ("sve", "__ARM_FEATURE_SVE"),
+        ];
+        by_macro.into_iter().filter(|(_, name)| self.defines(name).is_some()).map(|(tag, _)| tag)
+    }
+
+    pub(super) fn base_command(&self, is_cpp: bool) -> Command {
+        let own = &self.command[0];
+        let sibling = [("gcc", "g++"), ("clang", "clang++")]
+            .into_iter()
+            .find_map(|(c, cpp)| own.rfind(c).map(|at| format!("{}{cpp}{}", &own[..at], &own[at + c.len()..])));
+        let program = match is_cpp {
+            true => sibling
+                .map(|program| vec![program])
+                .or_else(|| from_environment("CXX"))
+                .unwrap_or_else(|| vec!["c++".into()]),
+            false => vec![own.clone()],
+        };
+        let mut command = Command::new(&program[0]);
+        command.args(&program[1..]).args(&self.command[1..]).args((!self.is_cross).then_some("-fPIC"));
+        command
+    }
+
+    pub(super) fn link_flags(&self) -> &'static [&'static str] {
+        if self.is_cross { &["-static", "-lm"] } else { &["-shared", "-Wl,-Bsymbolic", "-lm"] }
+    }
+
+    /// The `main` that a cross compiler's products need.
+    pub(super) fn driver_source(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+fn from_environment(variable: &str) -> Option<Vec<String>> {
+    shlex::split(&std::env::var(variable).ok()?).filter(|words| !words.is_empty())
+}

@@ -1,0 +1,188 @@
+//! Builds programs with the driver's compiler, and asks it for their kernels' parameters.
+
+use super::failed;
+use crate::backend::source::{self, PORTABLE_H};
+use crate::backend::{Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
+use crate::device::Device;
+use crate::job::{Build, Language};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::Scalar;
+use opencl3::context::Context;
+use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernels};
+use opencl3::program::Program;
+use regex::Regex;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use strum::VariantArray;
+
+const PRELUDE_H: &str = include_str!("prelude.h");
+
+pub struct Driver {
+    pub context: Arc<Context>,
+    pub device: Device,
+}
+
+impl Compiler for Driver {
+    fn identity(&self) -> String {
+        let Device { platform, name, driver, tags, .. } = &self.device;
+        // These change what PoCL builds.
+        let settings = ["POCL_WORK_GROUP_SPECIALIZATION", "POCL_WORK_GROUP_METHOD", "POCL_EXTRA_BUILD_FLAGS"]
+            .map(std::env::var_os);
+        format!("{platform:?} {name} {driver} {tags:?} {settings:?} {PRELUDE_H}{PORTABLE_H}")
+    }
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
+        let (body, folders) = (source::body(build), source::include_folders(build));
+        let includes = crate::cache::included_files(&body, &folders);
+        let mut options = vec!["-cl-kernel-arg-info".to_owned()];
+        options.extend(build.fast_math.then(|| "-cl-mad-enable -cl-fast-relaxed-math".into()));
+        let mut aliases = Vec::new();
+        let mut head =
+            if build.language == Language::Portable { format!("{PRELUDE_H}{PORTABLE_H}") } else { String::new() };
+        if includes.is_partial || !includes.files.is_empty() {
+            // Drivers split their options at spaces, each in its own way, so a folder goes under a plain name.
+            for (number, folder) in folders.iter().enumerate() {
+                let folder = std::path::absolute(folder).map_err(|error| no_room(&error))?;
+                aliases.push((Alias::of(&folder, scratch, number)?, folder));
+            }
+            options.extend(aliases.iter().map(|(alias, _)| format!("-I{}", alias.path)));
+            // Some drivers cache by the source's text alone, and would miss a changed header.
+            head +=
+                &format!("__constant char dm_unique[] = \"{}\";\n", scratch.file_name().unwrap_or_default().display());
+        }
+        options.extend(build.options.iter().cloned());
+        let program = self.build(&(head + &body), &options.join(" ")).map_err(|log| {
+            self.refusal(
+                &aliases.iter().fold(log, |log, (alias, folder)| log.replace(&alias.path, &folder.to_string_lossy())),
+            )
+        })?;
+        let texts = includes.files.values().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).chain([body]);
+        let typedefs = typedefs(&texts.collect::<String>());
+        let kernels = create_program_kernels(&program).unwrap_or_default();
+        Ok(Product {
+            kernels: kernels
+                .iter()
+                .map(|kernel| signature(kernel, &typedefs))
+                .collect::<opencl3::Result<_>>()
+                .map_err(failed("reading a kernel's parameters"))?,
+            binary: program.get_binaries().map_err(failed("reading the built program"))?.swap_remove(0),
+            symbols: Vec::new(),
+        })
+    }
+}
+
+/// A path to a folder that has no space or quote in it.
+struct Alias {
+    path: String,
+    _open: Option<std::fs::File>,
+}
+
+impl Alias {
+    fn of(folder: &Path, scratch: &Path, number: usize) -> Result<Self> {
+        let is_plain =
+            |path: &str| path.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-+".contains(letter));
+        if let Some(path) = folder.to_str().filter(|path| is_plain(path)) {
+            return Ok(Self { path: path.into(), _open: None });
+        }
+        let open = std::fs::File::open(scratch).map_err(|error| no_room(&error))?;
+        std::os::unix::fs::symlink(folder, scratch.join(format!("include-{number}")))
+            .map_err(|error| no_room(&error))?;
+        Ok(Self {
+            path: format!(
+                "/proc/{}/fd/{}/include-{number}",
+                std::process::id(),
+                std::os::fd::AsRawFd::as_raw_fd(&open)
+            ),
+            _open: Some(open),
+        })
+    }
+}
+
+impl Driver {
+    fn build(&self, text: &str, options: &str) -> std::result::Result<Program, String> {
+        if options.contains('\0') {
+            return Err("an option has a NUL character in it".into());
+        }
+        let mut program = Program::create_from_source(&self.context, text).map_err(|error| error.to_string())?;
+        match program.build(self.context.devices(), options) {
+            Ok(()) => Ok(program),
+            Err(error) => Err(program
+                .get_build_log(self.context.default_device())
+                .ok()
+                .filter(|log| !log.trim().is_empty())
+                .unwrap_or(error.to_string())),
+        }
+    }
+
+    /// A kernel that uses `double` or `half` inside needs what the spec's types do not show.
+    fn refusal(&self, log: &str) -> Fault {
+        let mut errors = log.lines().filter(|line| line.contains("error:"));
+        let lacks = |first: &str, (ability, name): &(&str, &str)| {
+            !self.device.has(ability)
+                && (first.contains(&format!("cl_khr_{ability}"))
+                    || first.contains(&format!("of type '{name}' is not allowed")))
+        };
+        match errors
+            .next()
+            .and_then(|first| [("fp64", "double"), ("fp16", "half")].into_iter().find(|needed| lacks(first, needed)))
+        {
+            Some((ability, name)) => {
+                Fault::Unsuited(format!("the kernel uses `{name}`, and the device has no {ability}"))
+            }
+            None if log.contains("No space left") => {
+                Fault::new(Cause::Build, format!("the driver's disk is full\n{log}"))
+            }
+            None => tool::does_not_compile(log),
+        }
+    }
+}
+
+/// The plain typedefs in a source, less any name that has several meanings. Drivers report types as they are spelt.
+fn typedefs(text: &str) -> HashMap<String, Option<String>> {
+    static TYPEDEF: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)typedef\s+((?:unsigned\s+)?\w+)\s+(\w+)\s*;").expect("it is valid"));
+    let mut meanings = HashMap::new();
+    for (_, [meaning, name]) in
+        text.contains("typedef").then(|| TYPEDEF.captures_iter(text)).into_iter().flatten().map(|found| found.extract())
+    {
+        let meaning = Some(meaning.split_whitespace().collect::<Vec<_>>().join(" "));
+        meanings
+            .entry(name.to_owned())
+            .and_modify(|known| *known = meaning.clone().filter(|_| *known == meaning))
+            .or_insert(meaning);
+    }
+    meanings
+}
+
+fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> opencl3::Result<Signature> {
+    let parameter = |at| {
+        let (kind, name) = (kernel.get_arg_type_name(at)?, kernel.get_arg_name(at)?);
+        let passing = match () {
+            () if kernel.get_arg_address_qualifier(at)? == CL_KERNEL_ARG_ADDRESS_LOCAL => Passing::Local,
+            () if kind.ends_with('*') => Passing::Pointer,
+            () => Passing::Value,
+        };
+        let subject = kind.trim_end_matches(['*', ' ']);
+        let subject = std::iter::successors(Some(subject), |name| typedefs.get(*name)?.as_deref())
+            .take(8)
+            .last()
+            .unwrap_or(subject);
+        let subject = subject.replace("unsigned ", "u");
+        let base = subject.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        let scalar = Scalar::VARIANTS.iter().copied().find(|scalar| scalar.c_name() == base);
+        let lanes = subject[base.len()..].parse::<usize>().unwrap_or(1).next_power_of_two();
+        Ok(Parameter {
+            declared: Some(format!("{kind} {name}")),
+            passing,
+            scalar,
+            size: scalar.map(|scalar| scalar.size() * lanes),
+        })
+    };
+    let name = kernel.function_name()?;
+    Ok(Signature {
+        symbol: name.clone(),
+        name,
+        parameters: (0..kernel.num_args()?).map(parameter).collect::<opencl3::Result<_>>()?,
+    })
+}

@@ -1,0 +1,114 @@
+//! Describes the devices of the platforms that this worker's loader shows.
+
+use crate::backend::Found;
+use crate::backend::cuda::architecture_of;
+use crate::backend::host::processor::{self, Processor};
+use crate::device::{Address, Api, Device, Limits, Platform, vendor_tag};
+use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL};
+use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::platform::get_platforms;
+
+pub fn discover() -> Result<Found, String> {
+    let platforms = get_platforms().map_err(|error| match error.0 {
+        DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL loader, libOpenCL.so.1, is not installed".to_owned(),
+        _ => format!("it does not load, or has no platform ({error})"),
+    })?;
+    let mut found = Found::default();
+    for (at, platform) in platforms.iter().enumerate() {
+        let text = |text: opencl3::Result<String>| text.unwrap_or_default().trim().to_owned();
+        let about = Platform {
+            name: text(platform.name()),
+            vendor: text(platform.vendor()),
+            version: text(platform.version()),
+        };
+        let devices = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        if devices.is_empty() {
+            found.notes.push(format!("the platform {} has no device", about.name));
+        }
+        for (number, id) in devices.into_iter().enumerate() {
+            match describe(&cl::Device::new(id), &about, Address { platform: at, device: number, ..Address::default() })
+            {
+                Ok(device) => found.devices.push(device),
+                Err(error) => {
+                    found.notes.push(format!("device {number} of {} cannot be queried ({error})", about.name))
+                }
+            }
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn find(address: &Address) -> Option<cl::Device> {
+    let devices = get_platforms().ok()?.get(address.platform)?.get_devices(CL_DEVICE_TYPE_ALL).ok()?;
+    devices.get(address.device).copied().map(cl::Device::new)
+}
+
+fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Result<Device, ClError> {
+    let (name, extensions, flags) =
+        (device.name()?.trim().to_owned(), device.extensions()?.to_lowercase(), device.dev_type()?);
+    let has = |extension: &str| extensions.split_whitespace().any(|own| own == extension);
+    let kind = match () {
+        // Oclgrind claims to be of every type.
+        () if platform.name == "Oclgrind" => "simulator",
+        () if flags & cl::CL_DEVICE_TYPE_GPU != 0 => "gpu",
+        () if flags & cl::CL_DEVICE_TYPE_CPU != 0 => "cpu",
+        () => "accelerator",
+    };
+    let vendor = vendor_tag(&device.vendor()?);
+    let capability = has("cl_nv_device_attribute_query")
+        .then(|| device.compute_capability_major_nv().ok().zip(device.compute_capability_minor_nv().ok()))
+        .flatten();
+    let mut tags = vec!["opencl".to_owned(), kind.into()];
+    tags.extend(
+        vendor.map(Into::into).into_iter().chain(capability.map(|(major, minor)| format!("sm_{major}{minor}"))),
+    );
+    tags.extend(["fp64", "fp16"].into_iter().filter(|ability| has(&format!("cl_khr_{ability}"))).map(Into::into));
+    tags.extend(extensions.split_whitespace().map(Into::into));
+    let shape = device.max_work_item_sizes()?;
+    let bus = has("cl_khr_pci_bus_info").then(|| device.pcibusinfokhr_intel().ok()).flatten();
+    Ok(Device {
+        api: Api::OpenCl,
+        platform: platform.clone(),
+        driver: device.driver_version()?.trim().into(),
+        architecture: match (kind, capability) {
+            ("simulator", _) => "simulator/oclgrind".into(),
+            ("cpu", _) => Processor::here().architecture(),
+            (_, Some((major, minor))) => architecture_of(major, minor),
+            _ => [Some(kind), vendor, family(&name)].into_iter().map_while(|part| part).collect::<Vec<_>>().join("/"),
+        },
+        name,
+        host_environment: processor::host_environment(),
+        tags: tags.into_iter().collect(),
+        limits: Limits {
+            max_group_size: device.max_work_group_size()? as u64,
+            max_group_shape: std::array::from_fn(|axis| shape.get(axis).map_or(1, |&size| size as u64)),
+            local_memory: device.local_mem_size()?,
+            memory: device.global_mem_size()?,
+            max_allocation: device.max_mem_alloc_size()?,
+            warp_size: match () {
+                () if capability.is_some() => device.wrap_size_nv()?,
+                () if has("cl_amd_device_attribute_query") => device.wavefront_width_amd().unwrap_or(1),
+                () => 1,
+            }
+            .into(),
+            compute_units: device.max_compute_units()?.into(),
+        },
+        bus: bus.map(|bus| format!("{:04x}:{:02x}:{:02x}", bus.pci_domain, bus.pci_bus, bus.pci_device)),
+        peaks: Default::default(),
+        flushes_subnormals: device.single_fp_config()? & cl::CL_FP_DENORM == 0,
+        host_memory: processor::memory(),
+        address,
+    })
+}
+
+/// The family of a GPU whose driver tells only its name.
+fn family(name: &str) -> Option<&'static str> {
+    let name = name.to_lowercase();
+    let mali =
+        name.strip_prefix("mali-g").map(|model| model.chars().take_while(char::is_ascii_digit).collect::<String>());
+    match mali.as_deref() {
+        Some("31" | "51" | "52" | "71" | "72" | "76") => Some("bifrost"),
+        Some("57" | "68" | "77" | "78" | "310" | "510" | "610" | "615" | "710" | "715") => Some("valhall"),
+        _ => ["adreno", "llvmpipe"].into_iter().find(|family| name.contains(family)),
+    }
+}

@@ -1,0 +1,52 @@
+//! Lists the installed drivers without loading any, so that each can be given a worker of its own.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// Oclgrind's packages register no driver, since it would slow every program that picks the first platform.
+const OCLGRIND: [&str; 4] = ["/usr/lib/oclgrind", "/usr/lib64/oclgrind", "/usr/local/lib", "/usr/lib"];
+
+/// The library of each driver, as an `.icd` file would name it. `OCL_ICD_VENDORS` replaces the usual places.
+pub fn installed_drivers(with_simulator: bool) -> Vec<String> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let system = variable("OPENCL_VENDOR_PATH").unwrap_or_else(|| "/etc/OpenCL/vendors".into());
+    let mut libraries = match variable("OCL_ICD_VENDORS") {
+        Some(folder) if folder.is_dir() => in_folder(&folder),
+        Some(file) if file.extension().is_some_and(|extension| extension == "icd") => {
+            named_by(&system.join(&file)).or_else(|| named_by(&file)).into_iter().collect()
+        }
+        Some(library) => vec![library.to_string_lossy().into_owned()],
+        None => {
+            let conda = variable("CONDA_PREFIX").map(|prefix| in_folder(&prefix.join("etc/OpenCL/vendors")));
+            let simulator = OCLGRIND
+                .iter()
+                .map(|folder| format!("{folder}/liboclgrind-rt-icd.so"))
+                .find(|path| Path::new(path).exists());
+            in_folder(&system)
+                .into_iter()
+                .chain(conda.into_iter().flatten())
+                .chain(simulator.filter(|_| with_simulator))
+                .collect()
+        }
+    };
+    libraries.extend(
+        env::var("OCL_ICD_FILENAMES").unwrap_or_default().split(':').filter(|name| !name.is_empty()).map(Into::into),
+    );
+    let mut seen = std::collections::HashSet::new();
+    libraries.retain(|library| seen.insert(library.clone()));
+    libraries
+}
+
+fn in_folder(folder: &Path) -> Vec<String> {
+    let mut files: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    files.sort();
+    files
+        .iter()
+        .filter(|file| file.extension().is_some_and(|extension| extension == "icd"))
+        .filter_map(|file| named_by(file))
+        .collect()
+}
+
+fn named_by(file: &Path) -> Option<String> {
+    Some(std::fs::read_to_string(file).ok()?.lines().next()?.trim().to_owned())
+}

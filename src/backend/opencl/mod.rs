@@ -1,0 +1,30 @@
+//! OpenCL, through whichever loader and drivers are installed when a worker starts.
+
+mod compile;
+mod discover;
+mod drivers;
+mod session;
+
+pub use discover::discover;
+pub use drivers::installed_drivers;
+
+use super::{Opened, Result};
+use crate::device::Device;
+use crate::outcome::{Cause, Fault};
+use opencl3::context::Context;
+use opencl3::error_codes::ClError;
+use std::sync::Arc;
+
+pub fn open(device: &Device) -> Result<Opened> {
+    let found =
+        discover::find(&device.address).filter(|found| found.name().is_ok_and(|name| name.trim() == device.name));
+    let found =
+        found.ok_or_else(|| Fault::new(Cause::Launch, format!("the device `{}` is no longer there", device.name)))?;
+    let context = Arc::new(Context::from_device(&found).map_err(failed("opening the device"))?);
+    let compiler = Arc::new(compile::Driver { context: context.clone(), device: device.clone() });
+    Ok(Opened { compiler, backend: Box::new(session::Session::new(context, device)?) })
+}
+
+fn failed(doing: &str) -> impl Fn(ClError) -> Fault {
+    move |error| Fault::new(Cause::Launch, format!("{doing} failed with {error}"))
+}

@@ -1,0 +1,63 @@
+//! Memory for kernels that run in this process, fenced so that a wild access crashes and corrupts nothing.
+
+use super::{Extent, Result};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::{Capacity, Pool, map_pages};
+use memmap2::MmapMut;
+use std::io;
+
+/// Far past the guard bands, and a whole huge page, so that fences cost no memory.
+const FENCE: usize = 2 << 20;
+
+pub struct Pages {
+    mapping: MmapMut,
+    capacity: usize,
+    len: usize,
+}
+
+impl Pages {
+    pub fn take(pool: &mut Pool<Self>, extent: Extent) -> Result<Self> {
+        let len = extent.total();
+        let spare = pool.take(len.next_multiple_of(page_size())).map_or_else(|| Self::new(len), Ok);
+        Ok(Self { len, ..spare.map_err(|error| Fault::new(Cause::Launch, error))? })
+    }
+
+    fn new(len: usize) -> io::Result<Self> {
+        let capacity = len.next_multiple_of(page_size());
+        let mut mapping = map_pages(capacity + 2 * FENCE)?;
+        forbid(&mut mapping[..FENCE])?;
+        forbid(&mut mapping[FENCE + capacity..])?;
+        Ok(Self { mapping, capacity, len })
+    }
+
+    /// They end at the far fence, as nearly as alignment allows.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        let start = FENCE + (self.capacity - self.len) / 4096 * 4096;
+        &mut self.mapping[start..start + self.len]
+    }
+}
+
+impl Capacity for Pages {
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Makes whole pages fault on any access.
+pub fn forbid(pages: &mut [u8]) -> io::Result<()> {
+    // SAFETY: the pages are ours, and no caller reads or writes them afterwards.
+    let status = unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), libc::PROT_NONE) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// An argument's bytes, aligned for any type.
+pub fn aligned(bytes: &[u8]) -> Vec<u128> {
+    let mut words = vec![0u128; bytes.len().div_ceil(16).max(2)];
+    bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+    words
+}

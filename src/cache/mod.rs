@@ -1,0 +1,115 @@
+//! Build products on disk, by a key over everything that reached the compiler.
+//! An entry is checksummed and written atomically, so a bad one is only ever a miss.
+
+mod includes;
+
+pub use includes::included_files;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// A scratch folder this old belongs to a process that was killed.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(blake3::Hash);
+
+impl Key {
+    pub fn of(parts: &impl Serialize) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        // Writing to a hasher cannot fail, and nor can serializing the plain data that keys are made of.
+        let _ = postcard::to_io(parts, &mut hasher);
+        Self(hasher.finalize())
+    }
+
+    pub fn name(self) -> String {
+        self.0.to_hex()[..32].to_owned()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+pub struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    pub fn default_folder() -> Option<PathBuf> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("devmatrix"))
+    }
+
+    /// Fails unless the folder can be written to.
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let cache = Self { folder: std::path::absolute(folder)? };
+        fs::create_dir_all(cache.folder.join("builds"))?;
+        fs::create_dir_all(cache.folder.join("scratch"))?;
+        tempfile::tempfile_in(cache.folder.join("scratch"))?.write_all(b"room")?;
+        Ok(cache)
+    }
+
+    /// A folder for one build's files, which goes when it is dropped.
+    pub fn scratch(&self) -> io::Result<TempDir> {
+        let parent = self.folder.join("scratch");
+        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        for abandoned in fs::read_dir(&parent)?.flatten().filter(|entry| age(entry) > Some(ABANDONED)) {
+            // Another run may be removing it too.
+            let _ = fs::remove_dir_all(abandoned.path());
+        }
+        tempfile::tempdir_in(parent)
+    }
+
+    /// A lasting folder that holds just one file.
+    pub fn folder_with(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
+        let folder = self.folder.join("files").join(Key::of(&(name, contents)).name());
+        if fs::read(folder.join(name)).ok().as_deref() != Some(contents.as_bytes()) {
+            fs::create_dir_all(&folder)?;
+            self.write(&folder.join(name), &[contents.as_bytes()])?;
+        }
+        Ok(folder)
+    }
+
+    /// The entry, made now if it is not there. Of several processes that want it at once, one makes it.
+    pub fn get_or_make<T: Serialize + DeserializeOwned, E>(
+        &self,
+        key: Key,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        if let Some(entry) = self.get(key) {
+            return Ok(entry);
+        }
+        let lock_path = self.path(key).with_extension("lock");
+        // The lock only spares repeated work, so a file system that has none loses nothing else.
+        let _lock = File::create(&lock_path).and_then(|file| file.lock().map(|()| file));
+        let entry = self.get(key).map_or_else(|| make().inspect(|entry| self.put(key, entry)), Ok);
+        let _ = fs::remove_file(lock_path);
+        entry
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        let bytes = fs::read(self.path(key)).ok()?;
+        let (checksum, payload) = bytes.split_at_checked(blake3::OUT_LEN)?;
+        (blake3::keyed_hash(key.0.as_bytes(), payload) == *checksum).then(|| postcard::from_bytes(payload).ok())?
+    }
+
+    /// On a full disk the entry is not kept, and the next run builds it again.
+    pub fn put<T: Serialize>(&self, key: Key, entry: &T) {
+        if let Ok(payload) = postcard::to_stdvec(entry) {
+            let _ = self.write(&self.path(key), &[blake3::keyed_hash(key.0.as_bytes(), &payload).as_bytes(), &payload]);
+        }
+    }
+
+    fn path(&self, key: Key) -> PathBuf {
+        self.folder.join("builds").join(key.name())
+    }
+
+    fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(self.folder.join("scratch"))?;
+        parts.iter().try_for_each(|part| file.write_all(part))?;
+        Ok(file.persist(path).map(drop)?)
+    }
+}

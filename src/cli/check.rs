@@ -1,0 +1,38 @@
+//! `devmatrix check`.
+
+use super::flags::Folders;
+use super::{Exit, Outcome};
+use crate::schedule::{self, Checked};
+use crate::spec::Library;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Also compile portable and CUDA sources for this architecture, such as sm_90. It needs NVRTC, and no GPU
+    #[arg(long, value_name = "ARCH")]
+    cuda_arch: Option<String>,
+    #[command(flatten)]
+    folders: Folders,
+}
+
+impl Check {
+    pub(super) fn execute(self) -> Outcome {
+        let (devices, mut errors) = self
+            .folders
+            .device_specs()
+            .map_or_else(|errors| (Default::default(), vec![errors]), |devices| (devices, Vec::new()));
+        let (computations, broken) = Library { root: &self.folders.specs, vocabulary: &devices.1 }.load(None)?;
+        let (specs, cache) =
+            (computations.len() + broken.len(), self.cuda_arch.as_ref().map(|_| self.folders.cache()).transpose()?);
+        let compile = self.cuda_arch.as_deref().zip(cache.as_ref().map(|(cache, _)| cache));
+        let Checked { cases, builds, errors: found } = schedule::check(&computations, broken, compile);
+        errors.extend(found);
+        errors.extend((specs == 0).then(|| format!("error: there is no spec in {}", self.folders.specs.display())));
+        if !errors.is_empty() {
+            return Err(errors.join("\n\n"));
+        }
+        let compiled =
+            self.cuda_arch.map(|architecture| format!(", {builds} builds for {architecture}")).unwrap_or_default();
+        println!("ok: {specs} computations, {cases} cases, {} device specs{compiled}", devices.0.len());
+        Ok(Exit::Success)
+    }
+}

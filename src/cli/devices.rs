@@ -1,0 +1,37 @@
+//! `devmatrix devices`.
+
+use super::flags::{DeviceFlags, Folders, found};
+use super::{Exit, Outcome};
+use crate::schedule::discover;
+use crate::worker::Pool;
+
+#[derive(clap::Args)]
+pub struct Devices {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    devices: DeviceFlags,
+    #[command(flatten)]
+    folders: Folders,
+}
+
+impl Devices {
+    pub(super) fn execute(self) -> Outcome {
+        let ((specs, vocabulary), (cache, _passing)) = (self.folders.device_specs()?, self.folders.cache()?);
+        let choice = self.devices.choice(&vocabulary)?;
+        let discovery = discover(&Pool::new(cache, false), &specs, &choice, true, None);
+        let found = found(&discovery, &choice);
+        if self.json {
+            println!("{:#}", found.json(&specs));
+        } else {
+            print!("targets:\n{}", found.text(true));
+            if !specs.is_empty() {
+                print!("\ndevice specs:\n{}", found.specs_text(&specs));
+            }
+        }
+        discovery
+            .lacks(&choice)
+            .map_or(Ok(if discovery.failures.is_empty() { Exit::Success } else { Exit::Failure }), Err)
+    }
+}

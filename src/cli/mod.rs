@@ -1,0 +1,97 @@
+//! The command line: one file for each command.
+//! It parses flags, calls the layers below, prints, and picks the exit status.
+
+mod check;
+mod devices;
+mod flags;
+mod libtest;
+mod menu;
+mod query;
+mod run;
+
+use crate::execute::Functions;
+use crate::worker;
+use clap::builder::{ArgAction, FalseyValueParser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// How a command ended. An error is a message, and exit status 2.
+type Outcome = Result<Exit, String>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    Failure = 101,
+}
+
+/// What the program was started as.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entrance {
+    Binary,
+    /// A `harness = false` test, whose arguments are always those of `run`.
+    TestTarget,
+}
+
+/// Tests compute kernels on every device of a machine. With no command, it runs the tests.
+#[derive(Parser)]
+#[command(name = "devmatrix", version, args_conflicts_with_subcommands = true, args_override_self = true)]
+#[command(after_help = "Each flag is also a variable: --device-include is DEVMATRIX_DEVICE_INCLUDE.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Run,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the tests
+    Run(run::Run),
+    /// Verifies the cases that [bench] names, and then times them
+    Bench(run::Run),
+    /// Lists devices, targets and device specs, and says why each is selected or not
+    Devices(devices::Devices),
+    /// Validates every spec, with no device
+    Check(check::Check),
+    /// Lists the device specs, present or not, that meet some conditions
+    Query(query::Query),
+}
+
+/// Returns the exit status.
+pub fn main(entrance: Entrance, functions: Functions) -> i32 {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let outcome = worker::with_deep_stacks(|| {
+        if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
+            return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
+        }
+        worker::end_quietly_on_closed_pipes();
+        if entrance == Entrance::TestTarget {
+            arguments.insert(1.min(arguments.len()), "run".into());
+        }
+        let matches = with_variables(Cli::command()).get_matches_from(arguments);
+        let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        match cli.command.unwrap_or(Command::Run(cli.run)) {
+            Command::Run(run) => run.execute(entrance),
+            Command::Bench(run) => run.timed().execute(entrance),
+            Command::Devices(devices) => devices.execute(),
+            Command::Check(check) => check.execute(),
+            Command::Query(query) => query.execute(),
+        }
+    });
+    outcome.map(|exit| exit as i32).unwrap_or_else(|message| {
+        eprintln!("{}{}", if message.starts_with("error: ") { "" } else { "error: " }, message.trim_end());
+        2
+    })
+}
+
+/// Gives each flag a variable, for runners that pass no flags. One that is empty counts as unset.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let flags = command.mut_args(|flag| {
+        let name = flag.get_long().map(|long| format!("DEVMATRIX_{}", long.to_uppercase().replace('-', "_")));
+        match (name.filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty())), flag.get_action()) {
+            (Some(name), ArgAction::SetTrue) => flag.env(name).hide_env(true).value_parser(FalseyValueParser::new()),
+            (Some(name), _) => flag.env(name).hide_env(true),
+            (None, _) => flag,
+        }
+    });
+    flags.args_override_self(true).mut_subcommands(with_variables)
+}

@@ -1,0 +1,112 @@
+//! Which targets a run uses, and why it leaves the others out.
+
+use super::{Api, DeviceSpec, Mask, Selector, Target};
+use std::str::FromStr;
+
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub selector: Selector,
+    /// Ids or indices. If there are any, only these targets run.
+    pub only: Vec<String>,
+    pub required: Vec<Requirement>,
+    pub include_duplicates: bool,
+    pub include_pure_parallel: bool,
+}
+
+/// `[API:]ID[=COUNT]`: devices that must be here, and must run a test.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub api: Option<Api>,
+    pub id: String,
+    pub count: usize,
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, count) = text.split_once('=').unwrap_or((text, "1"));
+        let count =
+            count.parse().ok().filter(|&count| count > 0).ok_or(format!("`{count}` is not a count of devices"))?;
+        let (api, id) = name.split_once(':').map_or((None, name), |(api, id)| (Some(api), id));
+        let api = api.map(|api| api.parse().map_err(|_| format!("`{api}` is not host, opencl or cuda"))).transpose()?;
+        Ok(Self { api, id: id.to_lowercase(), count })
+    }
+}
+
+impl Requirement {
+    pub fn covers(&self, target: &Target) -> bool {
+        self.api.is_none_or(|api| api == target.device.api)
+            && (target.family() == self.id || target.id.split_once(':').is_some_and(|(_, id)| id == self.id))
+    }
+
+    /// How many devices the targets make. One that is reached in two ways counts once.
+    pub fn devices_among<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> usize {
+        let covered: Vec<_> = targets.filter(|target| self.covers(target)).collect();
+        let through = |api| covered.iter().filter(|target| target.device.api == api).count();
+        covered.iter().map(|target| through(target.device.api)).max().unwrap_or(0)
+    }
+}
+
+impl Choice {
+    /// Why the target does not run, unless it does.
+    pub fn objection(&self, target: &Target) -> Option<String> {
+        let by_id = |name: &String| target.id == *name || target.id.split_once(':').is_some_and(|(_, id)| id == name);
+        let by_index = self.only.contains(&target.index) && target.parameters.runner.is_empty();
+        let is_named = by_index || self.only.iter().any(by_id);
+        if !is_named && !self.only.is_empty() {
+            return Some(format!("it is not {}", self.only.join(" or ")));
+        }
+        if let Some(objection) = self.selector.objection(target) {
+            return Some(objection);
+        }
+        let required = || self.required.iter().filter(|required| required.covers(target));
+        let is_asked_for =
+            required().next().is_some() || self.selector.include.iter().any(|mask| mask.asks_for(target));
+        if is_named {
+            None
+        } else if !target.runs_by_default() && !is_asked_for {
+            Some(format!("it runs only when asked for, as by `--device {}`", target.id))
+        } else if target.is_duplicate && !self.include_duplicates && required().all(|required| required.count == 1) {
+            Some("it is a duplicate; see --include-duplicate-devices".into())
+        } else if target.device.limits.max_group_size == 1 && !self.include_pure_parallel {
+            Some("its largest group is 1; see --include-pure-parallel-devices".into())
+        } else {
+            None
+        }
+    }
+
+    /// Whether a device of this api could be chosen. The others' drivers need not be loaded.
+    pub fn may_use(&self, api: Api) -> bool {
+        let allows = |name: &String| name.split_once([':', ',']).is_none_or(|(named, _)| named.parse() == Ok(api));
+        (self.selector.apis.is_empty() || self.selector.apis.contains(&api))
+            && (self.only.is_empty() || self.only.iter().any(allows))
+    }
+
+    /// Whether anything could ask for a target that does not run by default.
+    pub fn asks_for_any(&self) -> bool {
+        !(self.only.is_empty() && self.required.is_empty() && self.selector.include.is_empty())
+    }
+
+    /// Whether to follow a spec's runner to its devices, which takes a connection or a cross compiler.
+    pub fn may_reach(&self, spec: &DeviceSpec) -> bool {
+        let is_emulator = !matches!(spec.parameters.runner_name(), Some("ssh" | "adb"));
+        let names = |name: &String| name.rsplit(':').next().is_some_and(|id| id.starts_with(&spec.id));
+        let asks = |mask: &Mask| match mask {
+            Mask::Tags(tags) => tags.iter().any(|tag| spec.tags.contains(tag) || (is_emulator && tag == "emulator")),
+            Mask::Name(pattern) => {
+                ["host", "opencl", "cuda"].iter().any(|api| pattern.is_in(&format!("{api}:{}", spec.id)))
+            }
+        };
+        self.only.iter().chain(self.required.iter().map(|required| &required.id)).any(names)
+            || self.selector.include.iter().any(asks)
+            || (spec.parameters.default && !is_emulator && self.only.is_empty())
+    }
+}
+
+impl std::fmt::Display for Requirement {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let api = self.api.map(|api| format!("{api}:")).unwrap_or_default();
+        write!(f, "{api}{}={}", self.id, self.count)
+    }
+}

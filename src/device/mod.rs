@@ -1,0 +1,149 @@
+//! What a device is, the device specs that describe kinds of device, and the targets that pair the two.
+//! Nothing here loads a driver.
+
+mod choice;
+mod mask;
+mod path;
+mod selector;
+mod spec;
+mod tags;
+mod target;
+
+pub use choice::{Choice, Requirement};
+pub use mask::{Mask, Pattern};
+pub use path::Category;
+pub use selector::Selector;
+pub use spec::{DeviceSpec, Parameters, Query};
+pub use tags::{Vocabulary, vendor_tag};
+pub use target::{Target, targets};
+
+use crate::expr::DeviceFacts;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use strum::{Display, EnumString, VariantArray};
+
+/// The interface through which a device is reached.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Api {
+    /// This machine's processor, through its C compiler.
+    Host,
+    /// An OpenCL driver.
+    OpenCl,
+    /// NVIDIA's driver.
+    Cuda,
+}
+
+/// A device's driver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Platform {
+    /// Such as `Portable Computing Language`.
+    pub name: String,
+    /// Who made the driver.
+    pub vendor: String,
+    /// In the driver's own words.
+    pub version: String,
+}
+
+/// What a device can hold and launch. Sizes are in bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Work items in one group.
+    pub max_group_size: u64,
+    /// Work items along each dimension of a group.
+    pub max_group_shape: [u64; 3],
+    /// Local (shared) memory for one group.
+    pub local_memory: u64,
+    /// All of the device's memory.
+    pub memory: u64,
+    /// The largest single array.
+    pub max_allocation: u64,
+    /// Work items that run in step.
+    pub warp_size: u64,
+    /// Cores, or multiprocessors.
+    pub compute_units: u64,
+}
+
+/// The most that a device can do in a second, where its driver tells enough to know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peaks {
+    pub bytes: Option<f64>,
+    pub f32_flops: Option<f64>,
+    pub f64_flops: Option<f64>,
+}
+
+/// Something discovered that can run kernels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Device {
+    /// How it is reached.
+    pub api: Api,
+    /// Its driver.
+    pub platform: Platform,
+    /// As its driver gives it.
+    pub name: String,
+    /// The driver's version; for the host, the C compiler's.
+    pub driver: String,
+    /// Such as `gpu/nvidia/hopper`.
+    pub architecture: String,
+    /// Such as `linux/x86_64`.
+    pub host_environment: String,
+    /// Its api, kind, vendor and abilities.
+    pub tags: BTreeSet<String>,
+    /// What it can hold and launch.
+    pub limits: Limits,
+    /// Its PCI address, where it has one.
+    pub bus: Option<String>,
+    pub(crate) peaks: Peaks,
+    pub(crate) flushes_subnormals: bool,
+    /// The memory of the machine that it is in.
+    pub(crate) host_memory: u64,
+    pub(crate) address: Address,
+}
+
+/// How a worker finds a device again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    /// Variables that make a worker load this device's driver and no other.
+    pub env: BTreeMap<String, String>,
+    /// Among the platforms that such a worker sees.
+    pub platform: usize,
+    pub device: usize,
+    /// The device spec whose runner reaches it, unless it is in this machine.
+    pub via: Option<String>,
+}
+
+impl Device {
+    /// Whether it has this tag.
+    pub fn has(&self, tag: &str) -> bool {
+        self.tags.contains(tag)
+    }
+
+    /// Whether its kernels run on its machine's own processor.
+    pub(crate) fn shares_processor(&self) -> bool {
+        self.has("cpu") || self.has("simulator") || self.name.starts_with("llvmpipe")
+    }
+
+    /// Equal for all the ways to reach one piece of hardware.
+    pub(crate) fn physical(&self) -> String {
+        let unit = match &self.bus {
+            _ if self.shares_processor() => "processor".into(),
+            Some(bus) => bus.clone(),
+            None => format!("{} {}", self.platform.name, self.address.device),
+        };
+        match &self.address.via {
+            Some(runner) if !self.has("emulator") => format!("{runner} {unit}"),
+            _ => unit,
+        }
+    }
+
+    pub(crate) fn facts(&self, tags: &BTreeSet<String>) -> DeviceFacts {
+        let Limits { max_group_size, warp_size, compute_units, .. } = self.limits;
+        DeviceFacts { tags: tags.clone(), max_group_size, warp_size, compute_units }
+    }
+}

@@ -1,0 +1,117 @@
+//! Device specs: the kinds of device that a team cares about, present or not.
+
+use super::{Category, Selector};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A kind of device, and how to run on it.
+#[derive(Clone, Debug, Serialize)]
+pub struct DeviceSpec {
+    pub(crate) id: String,
+    pub(crate) description: Option<String>,
+    pub(crate) architecture: Option<Category>,
+    pub(crate) host_environment: Option<Category>,
+    pub(crate) tags: BTreeSet<String>,
+    pub(crate) parameters: Parameters,
+    /// With the architecture and host environment in it.
+    #[serde(skip)]
+    pub(crate) selector: Selector,
+}
+
+/// How to run on a device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Parameters {
+    /// If false, it runs only when asked for by its id or by one of this spec's tags.
+    pub default: bool,
+    /// The only cores that its workers use.
+    pub pinned_cores: Vec<usize>,
+    /// Variables for its workers.
+    pub env: BTreeMap<String, String>,
+    /// A case with a larger array is ignored.
+    pub max_elements: Option<u64>,
+    /// The C compiler for the host, with its flags.
+    pub compiler: Vec<String>,
+    /// The command that its work runs under: a sanitizer, an emulator, `ssh` or `adb`.
+    pub runner: Vec<String>,
+    /// Where `devmatrix fleet` finds it.
+    pub slurm: Option<Slurm>,
+}
+
+/// Where a Slurm cluster has a device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slurm {
+    /// For `sbatch --partition`.
+    pub partition: Option<String>,
+    /// For `sbatch --constraint`.
+    pub constraint: Option<String>,
+    /// For `sbatch --gres`.
+    pub gres: Option<String>,
+}
+
+impl Default for Parameters {
+    fn default() -> Self {
+        let (pinned_cores, env, compiler, runner) = Default::default();
+        Self { default: true, pinned_cores, env, max_elements: None, compiler, runner, slurm: None }
+    }
+}
+
+impl Parameters {
+    /// The file name of the runner's program.
+    pub fn runner_name(&self) -> Option<&str> {
+        self.runner.first().and_then(|program| program.rsplit('/').next())
+    }
+}
+
+impl DeviceSpec {
+    /// The part of its targets' ids after the api.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The labels that its targets gain.
+    pub fn tags(&self) -> &BTreeSet<String> {
+        &self.tags
+    }
+}
+
+/// A question about device specs. What is left out holds for all.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Query {
+    /// An architecture, or its leading parts, such as gpu/nvidia
+    #[arg(long, value_name = "PATH")]
+    pub architecture: Option<String>,
+    /// A host environment, or its leading part, such as android
+    #[arg(long, value_name = "PATH")]
+    pub host_environment: Option<String>,
+    /// A tag that the spec must have
+    #[arg(long = "tag", value_name = "TAG")]
+    pub tags: Vec<String>,
+}
+
+impl Query {
+    pub(crate) fn answer<'a>(&self, specs: &'a [DeviceSpec]) -> Result<Vec<&'a DeviceSpec>, String> {
+        let vocabulary = super::Vocabulary::of(specs);
+        let architecture = self.architecture.as_deref().map(Category::architecture).transpose()?;
+        let environment = self.host_environment.as_deref().map(Category::host_environment).transpose()?;
+        let tags: Vec<_> = self.tags.iter().map(|tag| vocabulary.tag(tag)).collect::<Result<_, _>>()?;
+        let within = |wanted: &Option<Category>, own: &Option<Category>| {
+            wanted.as_ref().is_none_or(|wanted| own.as_ref().is_some_and(|own| wanted.contains(own.as_str())))
+        };
+        // A spec has the tags that it gives, and those that all of its devices must have.
+        let has = |spec: &DeviceSpec, tag: &String| {
+            spec.tags.contains(tag)
+                || spec.selector.tags.contains(tag)
+                || matches!(spec.selector.apis[..], [api] if api.to_string() == *tag)
+                || spec.architecture.iter().any(|path| path.as_str().split('/').any(|part| part == tag))
+        };
+        let meets = |spec: &&DeviceSpec| {
+            within(&architecture, &spec.architecture)
+                && within(&environment, &spec.host_environment)
+                && tags.iter().all(|tag| has(spec, tag))
+        };
+        Ok(specs.iter().filter(meets).collect())
+    }
+}

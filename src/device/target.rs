@@ -1,0 +1,124 @@
+//! Pairs devices with the device specs that they meet.
+
+use super::{Device, DeviceSpec, Parameters};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashSet};
+
+/// A device, as run under one device spec.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Target {
+    /// Such as `cuda:h100`.
+    pub id: String,
+    /// Such as `opencl,0,1`: the api, the platform's number and the device's.
+    pub index: String,
+    /// The device itself.
+    pub device: Device,
+    /// The id of its device spec, if it meets one.
+    pub spec: Option<String>,
+    /// The device's tags and the device spec's.
+    pub tags: BTreeSet<String>,
+    /// Whether an earlier device of its platform has the same name.
+    pub is_duplicate: bool,
+    pub(crate) parameters: Parameters,
+}
+
+impl Target {
+    /// The id without its api, or the number that tells twins apart.
+    pub(crate) fn family(&self) -> String {
+        self.spec.clone().unwrap_or_else(|| slug(&self.device.name))
+    }
+
+    pub(crate) fn runs_by_default(&self) -> bool {
+        self.parameters.default && !self.tags.contains("simulator") && !self.tags.contains("emulator")
+    }
+
+    pub(crate) fn is_sanitized(&self) -> bool {
+        self.parameters.runner_name() == Some("compute-sanitizer")
+    }
+
+    /// Whether something watches every access to memory. Guard bands would hide overruns from it.
+    pub(crate) fn checks_memory(&self) -> bool {
+        self.device.has("simulator") || self.is_sanitized()
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let Device { name, platform, driver, .. } = &self.device;
+        format!("{name}; {}, {driver}", platform.name)
+    }
+}
+
+/// A name as an id: `Intel(R) Xeon(R) Gold` gives `intel-xeon-gold`.
+pub fn slug(name: &str) -> String {
+    let name = name.to_lowercase().replace("(r)", "").replace("(tm)", "");
+    let words: Vec<_> =
+        name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "device".into() } else { words.join("-") }
+}
+
+/// Every target of the devices, in an order and under ids that do not depend on the order given.
+pub fn targets(mut devices: Vec<Device>, specs: &[DeviceSpec]) -> Vec<Target> {
+    let platform_of = |device: &Device| {
+        let is_special = (device.address.via.clone(), device.has("simulator"));
+        (device.api, is_special, device.platform.name.clone(), device.platform.version.clone())
+    };
+    devices.sort_by_key(|device| (platform_of(device), device.bus.clone(), device.name.clone(), device.address.device));
+    let mut targets = Vec::new();
+    for of_api in devices.chunk_by(|a, b| a.api == b.api) {
+        for (platform, on_platform) in of_api.chunk_by(|a, b| platform_of(a) == platform_of(b)).enumerate() {
+            for (number, device) in on_platform.iter().enumerate() {
+                let bare = Target {
+                    id: format!("{}:{}", device.api, slug(&device.name)),
+                    index: format!("{},{platform},{number}", device.api),
+                    device: device.clone(),
+                    spec: None,
+                    tags: device.tags.clone(),
+                    is_duplicate: on_platform[..number].iter().any(|earlier| earlier.name == device.name),
+                    parameters: Parameters::default(),
+                };
+                targets.extend(under_specs(bare, specs));
+            }
+        }
+    }
+    number_twins(&mut targets);
+    targets
+}
+
+fn under_specs(bare: Target, specs: &[DeviceSpec]) -> Vec<Target> {
+    let via = bare.device.address.via.as_ref();
+    // A runner that leads elsewhere brings devices of its own, and those meet no other spec.
+    let reaches = |spec: &DeviceSpec| via.map_or(!spec.parameters.leads_elsewhere(), |via| *via == spec.id);
+    let met: Vec<_> = specs.iter().filter(|spec| reaches(spec) && spec.selector.objection(&bare).is_none()).collect();
+    let mut targets: Vec<_> = met
+        .iter()
+        .map(|spec| Target {
+            id: format!("{}:{}", bare.device.api, spec.id),
+            spec: Some(spec.id.clone()),
+            tags: &bare.tags | &spec.tags,
+            parameters: spec.parameters.clone(),
+            ..bare.clone()
+        })
+        .collect();
+    // A sanitizer is a further way to run a device, and does not take its place.
+    if via.is_none() && met.iter().all(|spec| !spec.parameters.runner.is_empty()) {
+        targets.insert(0, bare);
+    }
+    targets
+}
+
+/// Of targets with one id, the first keeps it, and the others get `-2`, `-3` and so on.
+fn number_twins(targets: &mut [Target]) {
+    let mut taken: HashSet<_> = targets.iter().map(|target| target.id.clone()).collect();
+    let mut seen = HashSet::new();
+    for target in targets.iter_mut().filter(|target| !seen.insert(target.id.clone())) {
+        let mut numbered = (2..).map(|number| format!("{}-{number}", target.id));
+        target.id = numbered.find(|id| taken.insert(id.clone())).unwrap_or_default();
+    }
+}
+
+impl Parameters {
+    /// Whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.
+    pub fn leads_elsewhere(&self) -> bool {
+        matches!(self.runner_name(), Some("ssh" | "adb")) || !(self.runner.is_empty() || self.compiler.is_empty())
+    }
+}

@@ -1,0 +1,180 @@
+//! A test's arrays: what each starts as, and what is asked of it afterwards.
+
+use super::answer::Answer;
+use super::compare::{Comparison, Stored};
+use super::guards::{self, Bands};
+use super::pattern::Pattern;
+use super::runner::Runner;
+use super::{Prepared, Result, explain};
+use crate::backend::Extent;
+use crate::expr::{Layout, Scope};
+use crate::job::{Job, Usage};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::Tensor;
+use rayon::prelude::*;
+use std::sync::Arc;
+
+/// Bytes that are worth handing to another thread.
+const SHARE: usize = 4 << 20;
+
+pub struct Array<'a> {
+    pub name: &'a str,
+    pub usage: &'a Usage,
+    pub layout: Layout,
+    pub initial: Option<Arc<Tensor>>,
+    pub answer: Option<Answer>,
+    /// An output's right integers, which its poison is made from.
+    integers: Option<Tensor>,
+    bands: Bands,
+}
+
+/// What a passing attempt leaves.
+#[derive(Default)]
+pub struct Seen {
+    pub error_share: f64,
+    /// Of each output, where the job is repeated.
+    pub digests: Vec<(String, blake3::Hash)>,
+    pub kept: Vec<(String, Arc<Tensor>)>,
+}
+
+impl<'a> Array<'a> {
+    pub fn new(
+        name: &'a str,
+        usage: &'a Usage,
+        layout: Layout,
+        answer: Option<Answer>,
+        scope: &mut Scope,
+    ) -> Result<Self> {
+        let (position, _, declaration) = scope.definitions().arrays.get_full(name).expect("each usage is of an array");
+        let initial = scope.initial(name)?;
+        let needs_integers = initial.is_none() && layout.element.scalars().any(|scalar| !scalar.is_float());
+        let integers = answer
+            .as_ref()
+            .filter(|_| needs_integers)
+            .map(|answer| answer.materialize(scope, declaration.span))
+            .transpose()?;
+        let bands = Bands::new(&layout.element, initial.is_some() && answer.is_none() && !usage.scratch, position);
+        Ok(Self { name, usage, layout, initial, answer, integers, bands })
+    }
+
+    pub fn is_input(&self) -> bool {
+        self.initial.is_some() && self.answer.is_none() && !self.usage.scratch
+    }
+
+    pub fn fill(&self, bytes: &mut [u8], extent: Extent) {
+        self.bands.write(bytes, extent);
+        let (element, share) = (&self.layout.element, SHARE.next_multiple_of(self.layout.element.size()));
+        let fill = |(at, part): (usize, &mut [u8])| {
+            let range = at * share..at * share + part.len();
+            match &self.initial {
+                Some(initial) => part.copy_from_slice(&initial.bytes[range]),
+                None => guards::write_poison(part, element, self.integers.as_ref().map(|right| &right.bytes[range])),
+            }
+        };
+        match &mut bytes[extent.array()] {
+            small if small.len() <= share => fill((0, small)),
+            large => large.par_chunks_mut(share).enumerate().for_each(fill),
+        }
+    }
+
+    /// Returns the largest share of the allowed error that was used.
+    fn judge(&self, bytes: &[u8], extent: Extent, scope: &mut Scope) -> Result<f64> {
+        let (name, size, contents) = (self.name, self.layout.element.size(), &bytes[extent.array()]);
+        if let Some(damage) = self.bands.damage(bytes, extent, size) {
+            return Err(Fault::new(Cause::OutOfBounds, explain::stray_writes(name, self.layout.count(), damage)));
+        }
+        match (&self.answer, &self.initial) {
+            (Some(answer), initial) => {
+                let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, contents));
+                let stored = Stored {
+                    bytes: contents,
+                    initial: initial.as_ref().map(|initial| &*initial.bytes),
+                    is_exactly_right,
+                };
+                Comparison { answer, stored: Some(stored) }.judge(scope)
+            }
+            (None, Some(initial)) if !self.usage.scratch && !same(&initial.bytes, contents) => {
+                let pairs = initial.bytes.chunks(size).zip(contents.chunks(size)).enumerate();
+                let mut pattern = Pattern::default();
+                pairs
+                    .filter(|(_, (before, now))| before != now)
+                    .for_each(|(flat, _)| pattern.add(flat, &self.layout.shape));
+                Err(Fault::new(Cause::InputModified, explain::changed_input(name, initial, contents, &pattern)))
+            }
+            _ => Ok(0.0),
+        }
+    }
+}
+
+fn same(left: &[u8], right: &[u8]) -> bool {
+    if left.len() <= SHARE {
+        left == right
+    } else {
+        left.par_chunks(SHARE).zip(right.par_chunks(SHARE)).all(|(left, right)| left == right)
+    }
+}
+
+/// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
+pub fn judge(runner: &mut Runner, case: &mut Prepared, keep: &[&str], job: &Job) -> Result<Seen> {
+    let Prepared { recipe, scope, arrays, .. } = case;
+    let (mut seen, mut verdicts, read_after) = (Seen::default(), Vec::new(), recipe.read_after());
+    for (buffer, array) in arrays.iter().enumerate() {
+        let extent = runner.extent(array);
+        let is_kept =
+            keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input());
+        runner.backend.inspect(buffer, &mut |bytes| {
+            verdicts.push(array.judge(bytes, extent, scope));
+            let contents = &bytes[extent.array()];
+            if job.repeat > 1 && (array.answer.is_some() || read_after.contains(&array.name)) {
+                seen.digests.push((array.name.into(), blake3::hash(contents)));
+            }
+            match is_kept.then(|| Tensor::copy_of(array.layout.element.clone(), array.layout.shape.clone(), contents)) {
+                Some(Ok(tensor)) => seen.kept.push((array.name.into(), tensor.into())),
+                Some(Err(error)) => verdicts.push(Err(Fault::new(Cause::Launch, error))),
+                None => {}
+            }
+        })?;
+    }
+    for (name, tensor) in &seen.kept {
+        scope.supply(&format!("after.{name}"), tensor.clone());
+    }
+    for check in &recipe.checks {
+        let answer = Answer::of_check(check, case.rounding, scope).map_err(Fault::from);
+        verdicts.push(answer.and_then(|answer| Comparison { answer: &answer, stored: None }.judge(scope)));
+    }
+    seen.error_share = verdicts.iter().flatten().copied().fold(0.0, f64::max);
+    let rank = |fault: &Fault| match fault.cause() {
+        Some(Cause::OutOfBounds) => 0,
+        Some(Cause::InputModified) => 1,
+        Some(Cause::Unwritten | Cause::Mismatch) => 2,
+        _ => 3,
+    };
+    let mut faults: Vec<_> = verdicts.into_iter().filter_map(Result::err).collect();
+    faults.sort_by_key(rank);
+    let Some(fault) = faults.into_iter().reduce(|first, other| first.noting(&other.to_string())) else {
+        return Ok(seen);
+    };
+    Err(match job.dump.as_deref().map(|folder| (folder, dump(folder, case, &seen))) {
+        Some((folder, Ok(()))) => fault.noting(&format!("Its arrays and source are saved in {}", folder.display())),
+        Some((folder, Err(error))) => {
+            fault.noting(&format!("Its arrays could not be saved in {}: {error}", folder.display()))
+        }
+        None => fault,
+    })
+}
+
+/// Saves `NAME.input.npy`, `NAME.expected.npy` and `NAME.actual.npy`, and the source.
+fn dump(folder: &std::path::Path, case: &mut Prepared, seen: &Seen) -> std::io::Result<()> {
+    use crate::tensor::npy;
+    std::fs::create_dir_all(folder)?;
+    for array in &case.arrays {
+        array.initial.iter().try_for_each(|initial| npy::write(folder, &format!("{}.input", array.name), initial))?;
+        if let Some(Ok(expected)) =
+            array.answer.as_ref().map(|answer| answer.materialize(&mut case.scope, Default::default()))
+        {
+            npy::write(folder, &format!("{}.expected", array.name), &expected)?;
+        }
+    }
+    seen.kept.iter().try_for_each(|(name, tensor)| npy::write(folder, &format!("{name}.actual"), tensor))?;
+    std::fs::write(folder.join("source.txt"), crate::backend::body(&case.setup.build))
+}

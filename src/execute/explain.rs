@@ -1,0 +1,122 @@
+//! Words for what went wrong in an array.
+
+use super::answer::Answer;
+use super::compare::{Miss, Number, Scan, Tally};
+use super::pattern::Pattern;
+use crate::expr::{Scope, Sweep};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::{Leaf, Tensor, unravel};
+
+const MOST_INPUTS: usize = 6;
+
+/// Such as `w[3].qs[1]`.
+fn element(name: &str, shape: &[usize], leaf: &Leaf, flat: usize) -> String {
+    let indices: String = unravel(flat / leaf.count(), shape).iter().map(|index| format!("[{index}]")).collect();
+    let item = leaf.items.map(|items| format!("[{}]", flat % items)).unwrap_or_default();
+    format!("{name}{indices}{}{item}", field(leaf))
+}
+
+fn field(leaf: &Leaf) -> String {
+    if leaf.name.is_empty() { String::new() } else { format!(".{}", leaf.name) }
+}
+
+pub fn stray_writes(name: &str, count: usize, (first, last, changed): (i64, i64, usize)) -> String {
+    let place = if changed == 1 {
+        format!("{name}[{first}]")
+    } else {
+        format!("{changed} places from {name}[{first}] to {name}[{last}]")
+    };
+    format!("the kernel wrote outside `{name}`, which has {count} elements: at {place}")
+}
+
+pub fn changed_input(name: &str, initial: &Tensor, now: &[u8], pattern: &Pattern) -> String {
+    let numbers = initial
+        .element
+        .leaves()
+        .into_iter()
+        .flat_map(|leaf| (0..leaf.count()).map(move |item| (pattern.first * leaf.count() + item, leaf.clone())));
+    let mut changed =
+        numbers.filter(|(flat, leaf)| leaf.read_bits(&initial.bytes, *flat) != leaf.read_bits(now, *flat));
+    let example = changed.next().map(|(flat, leaf)| {
+        let [before, after] = [&*initial.bytes, now].map(|bytes| Number::read(&leaf, bytes, flat).show(leaf.scalar));
+        format!("\n  first  {}: was {before}, is {after}", element(name, &initial.shape, &leaf, flat))
+    });
+    let advice = "If that is meant, give it an `expect`, or `scratch = true`.";
+    format!(
+        "the kernel changed the input `{name}` in {}{}\n  {advice}",
+        pattern.describe(&initial.shape),
+        example.unwrap_or_default()
+    )
+}
+
+pub fn wrong_elements(answer: &Answer, scan: &Scan, tally: &Tally, scope: &Scope) -> Vec<Fault> {
+    let name = format!("{}{}", answer.label, field(&scan.leaf));
+    let mut faults = Vec::new();
+    if tally.strays.count > 0 {
+        let message =
+            format!("the kernel wrote to `{name}` where `written` is false, in {}", tally.strays.describe(&scan.shape));
+        faults.push(Fault::new(Cause::OutOfBounds, message));
+    }
+    let (Some(first), Some(worst)) = (tally.first, tally.worst) else { return faults };
+    let place = tally.wrong.describe(&scan.shape);
+    let (cause, mut message) = match tally.unwritten {
+        0 => (Cause::Mismatch, format!("`{name}` is wrong in {place}")),
+        all if all == tally.wrong.count => (Cause::Unwritten, format!("`{name}` was not written in {place}")),
+        some => (Cause::Mismatch, format!("`{name}` is wrong in {place} ({some} never written)")),
+    };
+    message += &one_element("first", first, answer, scan, scope);
+    if worst.flat != first.flat && cause == Cause::Mismatch {
+        message += &one_element("worst", worst, answer, scan, scope);
+    }
+    faults.push(Fault::new(cause, message));
+    faults
+}
+
+fn one_element(title: &str, miss: Miss, answer: &Answer, scan: &Scan, scope: &Scope) -> String {
+    let scalar = scan.leaf.scalar;
+    let actual = match miss.actual {
+        _ if miss.is_unwritten => "the poison that it started as".into(),
+        actual => actual.show(scalar),
+    };
+    let error = match (miss.expected, miss.actual) {
+        (Number::Float(expected), Number::Float(actual)) if (expected - actual).is_finite() => {
+            format!(", error {:.2e}", (expected - actual).abs())
+        }
+        _ => String::new(),
+    };
+    let allowed = if miss.allowed == 0.0 { "0".into() } else { format!("{:.2e}", miss.allowed) };
+    let place = element(&answer.label, &answer.layout.shape, &scan.leaf, miss.flat);
+    let line = format!(
+        "\n  {title}  {place}: expected {}, actual {actual}{error}, allowed error {allowed}",
+        miss.expected.show(scalar)
+    );
+    let mut inputs = inputs(miss.flat, scan, scope);
+    if inputs.len() > MOST_INPUTS {
+        inputs.splice(MOST_INPUTS.., ["…".into()]);
+    }
+    if inputs.is_empty() { line } else { format!("{line}\n         inputs: {}", inputs.join(", ")) }
+}
+
+/// The elements that the answer at `flat` is computed from; or where it reads none, those at the same index.
+fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<String> {
+    let loads = Sweep::new(&scope.graph, &scan.shape, None).loads(scan.part.expected, flat).unwrap_or_default();
+    let mut read: Vec<_> = loads.into_iter().filter_map(|load| scope.loaded(load)).collect();
+    if read.is_empty() {
+        read = scope.sources().filter_map(|source| scope.loaded((source, flat))).collect();
+        read.retain(|(name, tensor, leaf, _)| {
+            leaf.shape_within(&tensor.shape) == scan.shape && !name.starts_with("after.")
+        });
+    }
+    let mut shown = Vec::new();
+    for (name, tensor, leaf, flat) in read {
+        let text = format!(
+            "{} = {}",
+            element(name, &tensor.shape, leaf, flat),
+            Number::read(leaf, &tensor.bytes, flat).show(leaf.scalar)
+        );
+        if !shown.contains(&text) {
+            shown.push(text);
+        }
+    }
+    shown
+}

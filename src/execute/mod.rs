@@ -1,0 +1,166 @@
+//! Runs one job: makes its data, guards its arrays, launches its kernels and gives the verdict.
+//! It is written once for all backends, and names none of them.
+
+mod answer;
+mod arrays;
+mod bench;
+mod compare;
+mod explain;
+mod function;
+mod guards;
+mod pattern;
+mod reference;
+mod runner;
+mod signature;
+
+pub use answer::lower_answers;
+pub use function::{Functions, Inputs, Values};
+pub use signature::hold_against;
+
+use crate::backend::Opened;
+use crate::cache::Cache;
+use crate::device::Target;
+use crate::expr::{DeviceFacts, Scope, Span};
+use crate::job::{Job, Recipe, Setup};
+use crate::outcome::{Fault, Pass, Verdict};
+use crate::tensor::{Tensor, npy};
+use answer::{Answer, Rounding};
+use arrays::Array;
+use runner::Runner;
+
+type Result<T> = std::result::Result<T, Fault>;
+
+/// Runs jobs on one target.
+pub struct Executor {
+    runner: Runner,
+    /// The host, once some spec's answer has needed it.
+    reference: Option<Runner>,
+    facts: DeviceFacts,
+    flushes_subnormals: bool,
+    cache: Cache,
+    functions: Functions,
+    /// Told when device work starts and stops, which is what the timeout covers.
+    on_device: fn(bool),
+}
+
+/// Whether a recipe is the one under test, or gives the answer for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Subject,
+    Reference,
+}
+
+/// One case, ready to launch.
+struct Prepared<'a> {
+    recipe: &'a Recipe,
+    scope: Scope<'a>,
+    setup: Setup,
+    arrays: Vec<Array<'a>>,
+    rounding: Rounding,
+}
+
+impl Executor {
+    pub fn new(target: &Target, opened: Opened, cache: Cache, functions: Functions, on_device: fn(bool)) -> Self {
+        let (runner, facts) = (Runner::new(opened, !target.checks_memory()), target.device.facts(&target.tags));
+        Self {
+            runner,
+            reference: None,
+            facts,
+            flushes_subnormals: target.device.flushes_subnormals,
+            cache,
+            functions,
+            on_device,
+        }
+    }
+
+    pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        let (facts, files) = (self.facts.clone(), files_beside(recipe));
+        let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_data(job.seed, &recipe.name);
+        let mut case = self.prepare(Role::Subject, recipe, scope, job)?;
+        let (mut pass, mut first_digests) = (Pass::default(), None);
+        for repeat in 0..job.repeat {
+            let seed = crate::expr::mix(job.seed, repeat.into());
+            let seen = self.attempt(Role::Subject, &mut case, seed, job, &[]);
+            let seen = seen.map_err(|fault| {
+                if repeat > 0 {
+                    fault.noting(&format!("It passed {repeat} of {} repeats first.", job.repeat))
+                } else {
+                    fault
+                }
+            })?;
+            pass.error_share = pass.error_share.max(seen.error_share);
+            let first: &Vec<_> = first_digests.get_or_insert_with(|| seen.digests.clone());
+            let varied = seen.digests.into_iter().filter(|digest| !first.contains(digest)).map(|(name, _)| name);
+            pass.varied.extend(varied.filter(|name| !pass.varied.contains(name)).collect::<Vec<_>>());
+        }
+        if let Some(budget) = job.bench_budget {
+            let measured = self.measure(&mut case, job, budget);
+            self.runner.backend.release();
+            pass.measured = Some(measured?);
+        }
+        Ok(pass)
+    }
+
+    fn prepare<'a>(&mut self, role: Role, recipe: &'a Recipe, mut scope: Scope<'a>, job: &Job) -> Result<Prepared<'a>> {
+        let setup = recipe.setup(&mut scope)?;
+        // A kernel that does not build or fit is told before any time goes into its data.
+        let cache = self.cache.clone();
+        self.runner(role)?.calls(recipe, &setup, &cache, 0)?;
+        let rounding = Rounding::of(&setup, self.flushes_subnormals);
+        let mut outside = reference::Outside::default();
+        let mut arrays = Vec::new();
+        for ((name, usage), layout) in recipe.usages.iter().zip(&setup.layouts) {
+            let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
+                self.answer_from_outside(
+                    &mut outside,
+                    reference::Question { recipe, name, layout, job, rounding },
+                    expectation,
+                    scope,
+                )
+            })?;
+            arrays.push(Array::new(name, usage, layout.clone(), answer, &mut scope)?);
+        }
+        Ok(Prepared { recipe, scope, setup, arrays, rounding })
+    }
+
+    fn runner(&mut self, role: Role) -> Result<&mut Runner> {
+        Ok(match (role, &mut self.reference) {
+            (Role::Subject, _) => &mut self.runner,
+            (_, Some(host)) => host,
+            (_, unopened) => unopened.insert(Runner::new(crate::backend::open_host(&self.cache)?, true)),
+        })
+    }
+
+    /// Launches once, and judges all arrays and checks. The arrays in `keep` come back.
+    fn attempt(
+        &mut self,
+        role: Role,
+        case: &mut Prepared,
+        seed: u64,
+        job: &Job,
+        keep: &[&str],
+    ) -> Result<arrays::Seen> {
+        let (cache, on_device) = (self.cache.clone(), self.on_device);
+        let runner = self.runner(role)?;
+        let mut attempt = || {
+            let calls = runner.calls(case.recipe, &case.setup, &cache, seed)?;
+            runner.upload(&case.setup.build, &case.arrays, &cache)?;
+            on_device(true);
+            let launched = calls
+                .iter()
+                .try_for_each(|&call| runner.backend.launch(call).map_err(|fault| fault.at_launch(call.launch.span)));
+            let finished = runner.backend.finish();
+            on_device(false);
+            finished.and(launched)?;
+            arrays::judge(runner, case, keep, job)
+        };
+        let seen = attempt();
+        runner.backend.release();
+        seen
+    }
+}
+
+/// Reads the files that a recipe's `npy("…")` names.
+pub fn files_beside(recipe: &Recipe) -> impl Fn(&str, Span) -> std::result::Result<Tensor, String> + Sync {
+    |name, span| npy::read(&recipe.folder_of(span).join(name))
+}

@@ -1,0 +1,80 @@
+//! An open backend, with the programs that it has loaded.
+
+use super::arrays::Array;
+use super::{Result, guards, hold_against};
+use crate::backend::{Backend, Call, Compiler, Extent, Opened, Signature};
+use crate::cache::Cache;
+use crate::job::{Build, Recipe, Setup};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+struct Program {
+    number: usize,
+    kernels: Vec<Signature>,
+    symbols: Vec<String>,
+}
+
+pub struct Runner {
+    pub backend: Box<dyn Backend>,
+    compiler: Arc<dyn Compiler>,
+    /// A build that failed is not tried again for each of its cases.
+    programs: FxHashMap<Build, Result<Arc<Program>>>,
+    has_guards: bool,
+}
+
+impl Runner {
+    pub fn new(Opened { compiler, backend }: Opened, has_guards: bool) -> Self {
+        Self { backend, compiler, programs: FxHashMap::default(), has_guards }
+    }
+
+    fn program(&mut self, build: &Build, cache: &Cache) -> Result<Arc<Program>> {
+        if let Some(program) = self.programs.get(build) {
+            return program.clone();
+        }
+        let program = self.compiler.product(build, cache).and_then(|product| {
+            Ok(Arc::new(Program {
+                number: self.backend.load(&product)?,
+                kernels: product.kernels,
+                symbols: product.symbols,
+            }))
+        });
+        self.programs.insert(build.clone(), program.clone());
+        program
+    }
+
+    /// The launches that have work items, each held against its kernel's signature.
+    pub fn calls<'a>(&mut self, recipe: &Recipe, setup: &'a Setup, cache: &Cache, seed: u64) -> Result<Vec<Call<'a>>> {
+        let program = self.program(&setup.build, cache)?;
+        let kernels = hold_against(&program.kernels, recipe, setup)?;
+        let call =
+            |(at, (launch, kernel))| Call { program: program.number, kernel, launch, seed: crate::expr::mix(seed, at) };
+        Ok((0..)
+            .zip(setup.launches.iter().zip(kernels))
+            .map(call)
+            .filter(|call| !call.launch.grid.is_empty())
+            .collect())
+    }
+
+    pub fn extent(&self, array: &Array) -> Extent {
+        let len = array.layout.bytes();
+        if self.has_guards && array.usage.symbol.is_none() { guards::around(len) } else { Extent::bare(len) }
+    }
+
+    /// Makes a buffer for each array, in order.
+    pub fn upload(&mut self, build: &Build, arrays: &[Array], cache: &Cache) -> Result<()> {
+        let program = self.program(build, cache)?;
+        let mut symbols = program.symbols.iter();
+        for array in arrays {
+            let extent = self.extent(array);
+            match &array.usage.symbol {
+                Some(written) => {
+                    let name = symbols.next().unwrap_or(written);
+                    self.backend
+                        .bind_symbol(program.number, name, extent.len, &mut |bytes| array.fill(bytes, extent))?;
+                }
+                None => self.backend.allocate(extent, &mut |bytes| array.fill(bytes, extent))?,
+            }
+        }
+        Ok(())
+    }
+}

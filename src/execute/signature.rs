@@ -1,0 +1,112 @@
+//! Holds each call against its kernel's real parameters.
+
+use super::Result;
+use crate::backend::{Parameter, Passing, Signature, entry_name};
+use crate::expr::suggestion;
+use crate::job::{Argument, Recipe, Setup};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::{Element, Scalar};
+
+/// The number of each launch's kernel.
+pub fn hold_against(kernels: &[Signature], recipe: &Recipe, setup: &Setup) -> Result<Vec<usize>> {
+    let hold = |launch: &crate::job::Launch| {
+        let fail = |message: String| Fault::new(Cause::Launch, message).at(launch.span);
+        let name = entry_name(&launch.entry, setup.build.language);
+        let Some(number) = kernels.iter().position(|kernel| kernel.name == name) else {
+            return Err(fail(format!(
+                "the source has no kernel `{name}`{}",
+                suggestion(&name, kernels.iter().map(|kernel| &kernel.name))
+            )));
+        };
+        let parameters = &kernels[number].parameters;
+        if parameters.len() != launch.arguments.len() {
+            let all: Vec<_> = parameters.iter().map(describe).collect();
+            let given = launch.arguments.len();
+            return Err(fail(format!(
+                "`{name}` takes {} arguments, but the call has {given}: {name}({})",
+                all.len(),
+                all.join(", ")
+            )));
+        }
+        for (at, (parameter, argument)) in parameters.iter().zip(&launch.arguments).enumerate() {
+            if let Some(given) = misfit(parameter, argument, recipe, setup) {
+                let advice = match (parameter.passing, parameter.scalar) {
+                    (Passing::Value, Some(scalar)) if parameter.size == Some(scalar.size()) => {
+                        format!("; write `… as {scalar}`")
+                    }
+                    (Passing::Local, _) => "; write `local(bytes)`".into(),
+                    _ => String::new(),
+                };
+                return Err(fail(format!(
+                    "argument {} of `{name}` is `{}`, but the call gives {given}{advice}",
+                    at + 1,
+                    describe(parameter)
+                )));
+            }
+        }
+        Ok(number)
+    };
+    setup.launches.iter().map(hold).collect()
+}
+
+fn describe(parameter: &Parameter) -> String {
+    parameter.declared.clone().unwrap_or_else(|| {
+        let subject = match (parameter.scalar, parameter.size) {
+            (Some(scalar), Some(size)) if size > scalar.size() => {
+                format!("{}{}", scalar.c_name(), size / scalar.size())
+            }
+            (Some(scalar), _) => scalar.c_name().into(),
+            (None, Some(size)) => format!("{size}-byte struct"),
+            (None, None) => "void".into(),
+        };
+        if parameter.passing == Passing::Value { subject } else { subject + " *" }
+    })
+}
+
+/// What the argument is, if it does not suit the parameter.
+fn misfit(parameter: &Parameter, argument: &Argument, recipe: &Recipe, setup: &Setup) -> Option<String> {
+    let Parameter { passing, scalar, size, .. } = *parameter;
+    let takes_pointer =
+        passing == Passing::Pointer || (passing == Passing::Bits && size == Some(8) && scalar.is_none());
+    match argument {
+        Argument::Null => (!takes_pointer).then(|| "`null`".into()),
+        Argument::Local(_) => (passing != Passing::Local).then(|| "local memory".into()),
+        Argument::Array(array) => {
+            let element = &setup.layouts[*array].element;
+            let fits = match (element, scalar) {
+                // A pointer to bytes may point to anything.
+                (_, Some(Scalar::I8 | Scalar::U8)) if size == Some(1) && element.size() > 1 => true,
+                (Element::Real(own) | Element::Complex(own), Some(wanted)) => stands_for(*own, wanted),
+                (Element::Struct(record), None) => {
+                    passing == Passing::Bits || size.is_none_or(|size| size == record.size)
+                }
+                _ => true,
+            };
+            (!(takes_pointer && fits)).then(|| format!("`{}`, an array of {element}", recipe.usages.keys()[*array]))
+        }
+        Argument::Value { element, count, bytes } => {
+            let is_padded = *count == 3 && size == Some(4 * element.size());
+            let kinds_agree = match (element, scalar) {
+                (Element::Real(own) | Element::Complex(own), Some(wanted)) => stands_for(*own, wanted),
+                (Element::Real(own @ (Scalar::F32 | Scalar::F64)), None) if *count == 1 => {
+                    passing != Passing::Bits || !own.is_float()
+                }
+                (Element::Struct(_), Some(_)) => false,
+                _ => true,
+            };
+            let fits = matches!(passing, Passing::Value | Passing::Bits)
+                && kinds_agree
+                && (is_padded || size.is_none_or(|size| size == bytes.len()));
+            (!fits).then(|| match element {
+                Element::Struct(_) => format!("a `{element}` of {} bytes", bytes.len()),
+                _ if *count == 1 => format!("a value of {element}"),
+                _ => format!("{count} values of {element}"),
+            })
+        }
+    }
+}
+
+/// Languages that lack a 16-bit float hold its bits in an integer.
+fn stands_for(own: Scalar, wanted: Scalar) -> bool {
+    own == wanted || (matches!(own, Scalar::F16 | Scalar::Bf16) && matches!(wanted, Scalar::U16 | Scalar::I16))
+}

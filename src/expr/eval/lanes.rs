@@ -1,0 +1,285 @@
+//! The values of one node across a block of indices.
+
+use crate::expr::Wide;
+use crate::tensor::{Positions, simd};
+use std::borrow::Cow;
+
+/// The most indices evaluated at once: a few such blocks fit in a core's first cache.
+pub const BLOCK: usize = 1024;
+
+static ZEROS: [f64; BLOCK] = [0.0; BLOCK];
+
+#[derive(Clone, Debug)]
+pub enum Lanes {
+    Ints(Ints),
+    Floats(Floats),
+}
+
+#[derive(Clone, Debug)]
+pub struct Floats {
+    pub values: Vec<f64>,
+    /// How far a correct kernel may be from each value. `None` where all are exact.
+    pub bounds: Option<Vec<f64>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ints {
+    pub data: IntData,
+    /// Sorted by lane, and nearly always empty.
+    pub doubts: Vec<Doubt>,
+}
+
+#[derive(Clone, Debug)]
+pub enum IntData {
+    Ramp { start: i64, step: i64, len: usize },
+    Narrow(Vec<i64>),
+    Wide(Vec<Wide>),
+}
+
+/// A lane where rounding upstream leaves a correct kernel a range of integers to arrive at.
+#[derive(Clone, Copy, Debug)]
+pub struct Doubt {
+    pub lane: usize,
+    pub low: Wide,
+    pub high: Wide,
+}
+
+impl Floats {
+    pub fn exact(values: Vec<f64>) -> Self {
+        Self { values, bounds: None }
+    }
+
+    pub fn bounds(&self) -> Cow<'_, [f64]> {
+        match (&self.bounds, ZEROS.get(..self.values.len())) {
+            (Some(bounds), _) => bounds.into(),
+            (None, Some(zeros)) => zeros.into(),
+            (None, None) => vec![0.0; self.values.len()].into(),
+        }
+    }
+
+    /// Whether all are exact whole numbers no larger than `limit`.
+    pub fn are_whole(&self, limit: f64) -> bool {
+        let is_whole = |value: f64| (value.trunc() == value) & (value.abs() <= limit);
+        self.bounds.is_none()
+            && self.values.iter().take(2).all(|&value| is_whole(value))
+            && !simd::any(self.values.iter().map(|&value| !is_whole(value)))
+    }
+}
+
+impl From<IntData> for Ints {
+    fn from(data: IntData) -> Self {
+        Self { data, doubts: Vec::new() }
+    }
+}
+
+impl Ints {
+    pub fn ramp(start: i64, step: i64, len: usize) -> Self {
+        IntData::Ramp { start, step: if len > 1 { step } else { 0 }, len }.into()
+    }
+
+    pub fn narrow(values: Vec<i64>) -> Self {
+        if let [only] = values[..] { Self::ramp(only, 0, 1) } else { IntData::Narrow(values).into() }
+    }
+
+    pub fn wide(values: Vec<Wide>) -> Self {
+        match values.iter().map(|&value| i64::try_from(value).ok()).collect() {
+            Some(narrow) => Self::narrow(narrow),
+            None => IntData::Wide(values).into(),
+        }
+    }
+
+    pub fn unsigned(bits: Vec<i64>) -> Self {
+        if simd::union(bits.iter().copied()) >= 0 {
+            return Self::narrow(bits);
+        }
+        IntData::Wide(bits.into_iter().map(|bits| Wide::from(bits as u64)).collect()).into()
+    }
+
+    pub fn count(&self) -> usize {
+        match &self.data {
+            IntData::Ramp { len, .. } => *len,
+            IntData::Narrow(values) => values.len(),
+            IntData::Wide(values) => values.len(),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, lane: usize) -> Wide {
+        match &self.data {
+            IntData::Ramp { start, step, .. } => (start + step * lane as i64).into(),
+            IntData::Narrow(values) => values[lane].into(),
+            IntData::Wide(values) => values[lane],
+        }
+    }
+
+    /// The one value in all lanes, where that is evident.
+    pub fn uniform(&self) -> Option<i64> {
+        if let IntData::Ramp { start, step: 0, .. } = self.data { Some(start) } else { None }
+    }
+
+    pub fn is_wide(&self) -> bool {
+        matches!(self.data, IntData::Wide(_))
+    }
+
+    /// The values themselves, unless [`Self::is_wide`].
+    pub fn low_bits(&self) -> Cow<'_, [i64]> {
+        match self.data {
+            IntData::Ramp { start, step, len } => simd::collect((0..len).map(|lane| start + step * lane as i64)).into(),
+            IntData::Narrow(ref values) => values.into(),
+            IntData::Wide(ref values) => values.iter().map(|value| value.as_i64()).collect(),
+        }
+    }
+
+    pub fn doubt(&self, lane: usize) -> Option<Doubt> {
+        self.doubts.binary_search_by_key(&lane, |doubt| doubt.lane).ok().map(|at| self.doubts[at])
+    }
+
+    /// The least and greatest value that the lane may have.
+    pub fn range(&self, lane: usize) -> (Wide, Wide) {
+        self.doubt(lane).map_or_else(|| (self.get(lane), self.get(lane)), |doubt| (doubt.low, doubt.high))
+    }
+
+    /// Widens the lane's range to hold `values`.
+    pub fn admit(&mut self, lane: usize, values: impl IntoIterator<Item = Wide>) {
+        let (low, high) = values.into_iter().fold(self.range(lane), |(low, high), v| (low.min(v), high.max(v)));
+        match self.doubts.binary_search_by_key(&lane, |doubt| doubt.lane) {
+            Ok(at) => self.doubts[at] = Doubt { lane, low, high },
+            Err(at) if low < high => self.doubts.insert(at, Doubt { lane, low, high }),
+            Err(_) => {}
+        }
+    }
+}
+
+impl Lanes {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Ints(ints) => ints.count(),
+            Self::Floats(floats) => floats.values.len(),
+        }
+    }
+
+    pub fn ints(&self) -> &Ints {
+        let Self::Ints(ints) = self else { unreachable!("lowering gives this operation integers") };
+        ints
+    }
+
+    pub fn floats(&self) -> &Floats {
+        let Self::Floats(floats) = self else { unreachable!("lowering gives this operation floats") };
+        floats
+    }
+
+    pub fn to_floats(&self) -> Vec<f64> {
+        match self {
+            Self::Floats(floats) => floats.values.clone(),
+            Self::Ints(ints) => (0..ints.count()).map(|lane| ints.get(lane).as_f64()).collect(),
+        }
+    }
+
+    /// The first lane, `len` times.
+    pub fn broadcast(&self, len: usize) -> Self {
+        match self {
+            Self::Floats(Floats { values, bounds }) => {
+                let fill = |value: f64| simd::collect((0..len).map(|_| value));
+                let bound = bounds.as_ref().map(|bounds| bounds[0]).filter(|&bound| bound != 0.0);
+                Self::Floats(Floats { values: fill(values[0]), bounds: bound.map(fill) })
+            }
+            Self::Ints(ints) => {
+                let first = ints.get(0);
+                let mut all =
+                    i64::try_from(first).map_or_else(|_| Ints::wide(vec![first; len]), |v| Ints::ramp(v, 0, len));
+                all.doubts.extend(
+                    ints.doubt(0).into_iter().flat_map(|doubt| (0..len).map(move |lane| Doubt { lane, ..doubt })),
+                );
+                Self::Ints(all)
+            }
+        }
+    }
+
+    pub fn gather(&self, at: Positions) -> Self {
+        match self {
+            Self::Floats(Floats { values, bounds }) => {
+                let pick = |from: &Vec<f64>| match at {
+                    Positions::Run { first, len } => from[first..first + len].to_vec(),
+                    Positions::Listed(_) => at.gather(|place| from[place]),
+                };
+                Self::Floats(Floats { values: pick(values), bounds: bounds.as_ref().map(pick) })
+            }
+            Self::Ints(ints) => {
+                let mut picked = match &ints.data {
+                    IntData::Narrow(values) => Ints::narrow(at.gather(|place| values[place])),
+                    _ => Ints::wide(at.gather(|place| ints.get(place))),
+                };
+                if !ints.doubts.is_empty() {
+                    let doubts = at.gather(|place| ints.doubt(place)).into_iter().enumerate();
+                    picked.doubts.extend(doubts.filter_map(|(lane, doubt)| Some(Doubt { lane, ..doubt? })));
+                }
+                Self::Ints(picked)
+            }
+        }
+    }
+
+    pub fn slice(&self, first: usize, len: usize) -> Self {
+        self.gather(Positions::Run { first, len })
+    }
+
+    pub fn join(is_float: bool, parts: &[Self]) -> Self {
+        if is_float {
+            let floats = || parts.iter().map(Self::floats);
+            let values = floats().map(|part| &part.values[..]).collect::<Vec<_>>().concat();
+            let is_bounded = floats().any(|part| part.bounds.is_some());
+            let bounds = is_bounded.then(|| floats().map(Floats::bounds).collect::<Vec<_>>().concat());
+            return Self::Floats(Floats { values, bounds });
+        }
+        let ints = || parts.iter().map(Self::ints);
+        let mut joined = if ints().any(Ints::is_wide) {
+            Ints::wide(ints().flat_map(|part| (0..part.count()).map(|lane| part.get(lane))).collect())
+        } else {
+            Ints::narrow(ints().map(Ints::low_bits).collect::<Vec<_>>().concat())
+        };
+        let mut first = 0;
+        for part in ints() {
+            joined.doubts.extend(part.doubts.iter().map(|doubt| Doubt { lane: first + doubt.lane, ..*doubt }));
+            first += part.count();
+        }
+        Self::Ints(joined)
+    }
+
+    /// `then` in the lanes where `choice` is not zero, and `otherwise` in the rest.
+    pub fn select(choice: &[i64], then: &Self, otherwise: &Self) -> Self {
+        fn pick<T: Copy + Default>(choice: &[i64], then: &[T], otherwise: &[T]) -> Vec<T> {
+            simd::collect(
+                choice.iter().zip(then).zip(otherwise).map(|((&choice, &a), &b)| if choice != 0 { a } else { b }),
+            )
+        }
+        if let (Self::Floats(a), Self::Floats(b)) = (then, otherwise) {
+            let bounds = (a.bounds.is_some() || b.bounds.is_some()).then(|| pick(choice, &a.bounds(), &b.bounds()));
+            return Self::Floats(Floats { values: pick(choice, &a.values, &b.values), bounds });
+        }
+        let (a, b) = (then.ints(), otherwise.ints());
+        let mut picked = if a.is_wide() || b.is_wide() {
+            Ints::wide(
+                choice.iter().enumerate().map(|(lane, &choice)| if choice != 0 { a } else { b }.get(lane)).collect(),
+            )
+        } else {
+            Ints::narrow(pick(choice, &a.low_bits(), &b.low_bits()))
+        };
+        picked.doubts.extend(a.doubts.iter().filter(|doubt| choice[doubt.lane] != 0));
+        picked.doubts.extend(b.doubts.iter().filter(|doubt| choice[doubt.lane] == 0));
+        picked.doubts.sort_by_key(|doubt| doubt.lane);
+        Self::Ints(picked)
+    }
+
+    /// Widens `lane` so that what `other` has in its lane `from` is right too.
+    pub fn admit(&mut self, lane: usize, other: &Self, from: usize) {
+        match self {
+            Self::Ints(ints) => ints.admit(lane, <[Wide; 2]>::from(other.ints().range(from))),
+            Self::Floats(Floats { values, bounds }) => {
+                let other = other.floats();
+                let reach =
+                    (other.values[from] - values[lane]).abs() + other.bounds.as_ref().map_or(0.0, |all| all[from]);
+                let bound = &mut bounds.get_or_insert_with(|| vec![0.0; values.len()])[lane];
+                *bound = bound.max(crate::expr::precision::settle(values[lane], reach));
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Long sums of floats, and how far a kernel that adds in some usual order may be off. `docs/tolerance.md` derives it.
+
+use super::lanes::Floats;
+use crate::expr::Precision;
+use crate::tensor::{Scalar, simd};
+
+/// Standard deviations of random rounding, and multiples of the bias measured, that another order is allowed.
+const MARGIN: f64 = 8.0;
+/// A total that drifts by more than this share of its terms has stagnated, which no order excuses.
+const MAX_DRIFT: f64 = 1.0 / 64.0;
+
+/// What is known of a sum after adding its terms forwards.
+#[derive(Clone, Copy, Default)]
+pub struct Running {
+    pub total: f64,
+    /// The sum of the terms' magnitudes.
+    magnitude: f64,
+    /// The sum of the partial sums' magnitudes.
+    partials: f64,
+    /// The sum of the terms' bounds.
+    inherited: f64,
+    /// The same sum, really added up in `f32`, and the furthest that it ever strayed.
+    shadow: f32,
+    strayed: f64,
+}
+
+impl Running {
+    #[inline(always)]
+    pub fn add(self, term: f64, bound: f64) -> Self {
+        let (total, shadow) = (self.total + term, self.shadow + term as f32);
+        let stray = (f64::from(shadow) - total).abs();
+        Self {
+            total,
+            magnitude: self.magnitude + term.abs(),
+            partials: self.partials + total.abs(),
+            inherited: self.inherited + bound,
+            shadow,
+            strayed: if stray > self.strayed { stray } else { self.strayed },
+        }
+    }
+
+    pub fn add_all(self, terms: &Floats) -> Self {
+        terms.values.iter().zip(&*terms.bounds()).fold(self, |running, (&term, &bound)| running.add(term, bound))
+    }
+
+    /// `is_whole` says that every term was an exact whole number.
+    #[inline(always)]
+    pub fn bound(&self, count: &Count, is_whole: bool, precision: &Precision) -> f64 {
+        if count.terms <= 1.0 || (is_whole && self.magnitude <= precision.max_whole) {
+            return crate::expr::precision::settle(self.total, self.inherited);
+        }
+        let unit = precision.sum_unit;
+        let forwards = self.partials;
+        let backwards = (count.terms * self.total.abs() - forwards).max(0.0);
+        let worst = unit * forwards.max(backwards);
+        let likely = MARGIN * (worst / count.root + self.strayed) + unit * (backwards - forwards).max(0.0);
+        let serial = if precision.scalar == Scalar::F64 { worst } else { worst.min(likely) };
+        let parallel = unit * (count.levels + count.root / 16.0) * self.magnitude;
+        precision.rounded(self.total, self.inherited + serial.min(MAX_DRIFT * self.magnitude) + parallel, 0.5)
+    }
+}
+
+/// The number of terms, with the functions of it that the bound needs.
+pub struct Count {
+    terms: f64,
+    root: f64,
+    levels: f64,
+}
+
+impl Count {
+    pub fn new(terms: u64) -> Self {
+        Self { terms: terms as f64, root: (terms as f64).sqrt(), levels: f64::from(64 - terms.leading_zeros()) }
+    }
+}
+
+/// One [`Running`] for each lane, stored field by field so that adding a block of terms is vectorised.
+pub struct Totals {
+    fields: [Vec<f64>; 5],
+    shadows: Vec<f32>,
+}
+
+impl Totals {
+    pub fn new(lanes: usize) -> Self {
+        Self { fields: std::array::from_fn(|_| vec![0.0; lanes]), shadows: vec![0.0; lanes] }
+    }
+
+    pub fn get(&self, lane: usize) -> Running {
+        let [total, magnitude, partials, inherited, strayed] = self.fields.each_ref().map(|field| field[lane]);
+        Running { total, magnitude, partials, inherited, shadow: self.shadows[lane], strayed }
+    }
+
+    pub fn add(&mut self, terms: &Floats) {
+        let (lanes, bounds) = (terms.values.len(), terms.bounds());
+        let [totals, magnitudes, partials, inherited, strayed] =
+            self.fields.each_mut().map(|field| &mut field[..lanes]);
+        let (terms, bounds, shadows) = (&terms.values[..lanes], &bounds[..lanes], &mut self.shadows[..lanes]);
+        simd::run(
+            #[inline(always)]
+            move || {
+                for lane in 0..lanes {
+                    let before = Running {
+                        total: totals[lane],
+                        magnitude: magnitudes[lane],
+                        partials: partials[lane],
+                        inherited: inherited[lane],
+                        shadow: shadows[lane],
+                        strayed: strayed[lane],
+                    };
+                    Running {
+                        total: totals[lane],
+                        magnitude: magnitudes[lane],
+                        partials: partials[lane],
+                        inherited: inherited[lane],
+                        shadow: shadows[lane],
+                        strayed: strayed[lane],
+                    } = before.add(terms[lane], bounds[lane]);
+                }
+            },
+        );
+    }
+}

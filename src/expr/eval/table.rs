@@ -1,0 +1,132 @@
+//! Computes the tables that need a whole row at once: sorts, running sums and transforms.
+
+use super::lanes::{Floats, Ints, Lanes};
+use super::summation::{Count, Running};
+use super::sweep::Sweep;
+use crate::expr::source::Rule;
+use crate::expr::{NodeId, Precision, Result, Wide};
+use rayon::prelude::*;
+use rustfft::num_complex::Complex64;
+use rustfft::{FftDirection, FftPlanner};
+
+pub fn tabulate(sweep: &Sweep, rule: Rule, inputs: &[NodeId]) -> Result<Lanes> {
+    if rule == Rule::List {
+        let single = Sweep::new(sweep.graph, &[], sweep.precision);
+        let entries: Vec<_> = inputs.iter().map(|&input| single.collect(input)).collect::<Result<_>>()?;
+        return Ok(Lanes::join(inputs.iter().any(|&input| sweep.graph[input].is_float), &entries));
+    }
+    let (row, precision) = (sweep.shape.last().map_or(1, |&row| row.max(1)), sweep.precision.as_ref());
+    Ok(match (rule, sweep.collect(inputs[0])?) {
+        (Rule::Sort, Lanes::Floats(floats)) => Lanes::Floats(sort_floats(&floats, row)),
+        (Rule::Sort, Lanes::Ints(ints)) => Lanes::Ints(rowwise(&ints, row, |row| row.sort_unstable())),
+        (Rule::Cumsum, Lanes::Floats(floats)) => Lanes::Floats(running_sums(&floats, row, precision)),
+        (Rule::Cumsum, Lanes::Ints(ints)) => Lanes::Ints(rowwise(&ints, row, |row| {
+            (1..row.len()).for_each(|at| row[at] = row[at].saturating_add(row[at - 1]));
+        })),
+        (Rule::Ntt { root, modulus }, Lanes::Ints(ints)) => {
+            Lanes::Ints(rowwise(&ints, row, |row| ntt(row, root, modulus)))
+        }
+        (Rule::Fft { inverse }, real) => {
+            Lanes::Floats(fft(real.floats(), sweep.collect(inputs[1])?.floats(), row, inverse, precision))
+        }
+        (_, lanes) => lanes,
+    })
+}
+
+/// Transforms each row. The ends of the doubts go through the same transform, which suits one that is monotonic.
+fn rowwise(ints: &Ints, row: usize, transform: impl Fn(&mut [Wide]) + Sync) -> Ints {
+    let transformed = |value: &dyn Fn(usize) -> Wide| {
+        let mut values: Vec<_> = (0..ints.count()).map(value).collect();
+        values.par_chunks_mut(row).for_each(&transform);
+        values
+    };
+    let mut result = Ints::wide(transformed(&|lane| ints.get(lane)));
+    if !ints.doubts.is_empty() {
+        let (lows, highs) = (transformed(&|lane| ints.range(lane).0), transformed(&|lane| ints.range(lane).1));
+        lows.into_iter().zip(highs).enumerate().for_each(|(lane, (low, high))| result.admit(lane, [low, high]));
+    }
+    result
+}
+
+/// Ascending, with NaN last.
+fn sort_floats(floats: &Floats, row: usize) -> Floats {
+    let sorted = |sign: f64| {
+        let end = |(&value, bound): (&f64, &f64)| match sign {
+            _ if value.is_nan() => f64::NAN,
+            0.0 => value,
+            _ => value + sign * bound,
+        };
+        let mut ends: Vec<_> = floats.values.iter().zip(&*floats.bounds()).map(end).collect();
+        ends.chunks_mut(row).for_each(|row| row.par_sort_unstable_by(f64::total_cmp));
+        ends
+    };
+    let values = sorted(0.0);
+    let bounds = floats.bounds.as_ref().map(|_| {
+        let ends = sorted(-1.0).into_iter().zip(sorted(1.0));
+        values.iter().zip(ends).map(|(value, (low, high))| (value - low).max(high - value).max(0.0)).collect()
+    });
+    Floats { values, bounds }
+}
+
+fn running_sums(terms: &Floats, row: usize, precision: Option<&Precision>) -> Floats {
+    let is_whole = terms.are_whole(f64::MAX);
+    let (mut values, mut bounds, mut running) = (Vec::new(), Vec::new(), Running::default());
+    for (at, (&term, &bound)) in terms.values.iter().zip(&*terms.bounds()).enumerate() {
+        running = if at % row == 0 { Running::default() } else { running }.add(term, bound);
+        values.push(running.total);
+        bounds
+            .extend(precision.map(|precision| running.bound(&Count::new((at % row + 1) as u64), is_whole, precision)));
+    }
+    Floats { values, bounds: precision.map(|_| bounds) }
+}
+
+/// Real and imaginary parts, interleaved. An FFT spreads its rounding over the whole row, so a row has one bound.
+fn fft(real: &Floats, imaginary: &Floats, row: usize, inverse: bool, precision: Option<&Precision>) -> Floats {
+    let mut points: Vec<_> =
+        real.values.iter().zip(&imaginary.values).map(|(&re, &im)| Complex64::new(re, im)).collect();
+    let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
+    let scale = if inverse { 1.0 / row as f64 } else { 1.0 };
+    if !points.is_empty() {
+        FftPlanner::new().plan_fft(row, direction).process(&mut points);
+    }
+    let inherited: Vec<_> = real.bounds().iter().zip(&*imaginary.bounds()).map(|(re, im)| re.hypot(*im)).collect();
+    let bound = |precision: &Precision, points: &[Complex64], inherited: &[f64]| {
+        let root_mean_square = (points.iter().map(Complex64::norm_sqr).sum::<f64>() / row as f64).sqrt();
+        let peak = points.iter().map(|point| point.norm()).fold(0.0, f64::max);
+        // Independent errors in the input add like a random walk, and never to more than their sum.
+        let walk = 4.0 * inherited.iter().map(|bound| bound * bound).sum::<f64>().sqrt();
+        let stages = (2.0 * row as f64).log2();
+        let twiddles = if precision.relaxed { 2f64.powi(-11) } else { 0.0 };
+        let rounding = stages * (precision.unit * (8.0 * root_mean_square + 2.0 * peak) + twiddles * peak);
+        scale * (rounding + walk.min(inherited.iter().sum()))
+    };
+    let values: Vec<_> = points.iter().flat_map(|point| [point.re * scale, point.im * scale]).collect();
+    let bounds = precision.map(|precision| {
+        let rows = points.chunks(row).zip(inherited.chunks(row));
+        let bounds =
+            rows.flat_map(|(points, inherited)| std::iter::repeat_n(bound(precision, points, inherited), 2 * row));
+        bounds.zip(&values).map(|(bound, &value)| precision.rounded(value, bound, 0.0)).collect()
+    });
+    Floats { values, bounds }
+}
+
+/// `X[k] = sum(x[j] * root^(j * k)) mod modulus`: by halves while the length is even, and then by the definition.
+fn ntt(row: &mut [Wide], root: Wide, modulus: Wide) {
+    let powers = || std::iter::successors(Some(Wide::ONE), |power| Some(power * root % modulus));
+    let half = row.len() / 2;
+    if row.len() % 2 == 1 {
+        let terms: Vec<_> = row.iter().rev().map(|term| term.rem_euclid(modulus)).collect();
+        for (place, power) in row.iter_mut().zip(powers()) {
+            *place = terms.iter().fold(Wide::ZERO, |total, term| (total * power + term) % modulus);
+        }
+        return;
+    }
+    let [even, odd] = [0, 1].map(|first| {
+        let mut part: Vec<_> = row.iter().skip(first).step_by(2).copied().collect();
+        ntt(&mut part, root * root % modulus, modulus);
+        part
+    });
+    for (at, (place, power)) in row.iter_mut().zip(powers()).enumerate() {
+        *place = (even[at % half] + power * odd[at % half]) % modulus;
+    }
+}

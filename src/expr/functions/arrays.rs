@@ -1,0 +1,231 @@
+//! Functions of whole arrays.
+
+use super::{Arguments, Builtin, folds};
+use crate::expr::ast::Operator;
+use crate::expr::graph::{Fold, Op, Var};
+use crate::expr::integer::{IntOp, SUBTRACT, power_modulo};
+use crate::expr::source::Rule;
+use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope, Value, Wide};
+
+/// 2^64 - 2^32 + 1, and an element of order 2^32 in its field.
+const NTT_MODULUS: u64 = 0xffff_ffff_0000_0001;
+const NTT_GENERATOR: u64 = 0xa70d_c47e_4cbd_f43f;
+
+const ROWWISE: &[&str] = &["x", "axis?"];
+
+pub const FUNCTIONS: &[Builtin] = &[
+    Builtin { name: "len", parameters: ROWWISE, lower: len },
+    Builtin { name: "map", parameters: &["values", "closure"], lower: map },
+    Builtin { name: "matmul", parameters: &["a", "b"], lower: matmul },
+    Builtin { name: "transpose", parameters: &["x", "axes?"], lower: transpose },
+    Builtin { name: "reshape", parameters: &["x", "[lengths]"], lower: reshape },
+    Builtin { name: "roll", parameters: &["x", "shift", "axis?"], lower: roll },
+    Builtin { name: "sort", parameters: ROWWISE, lower: |scope, given| rowwise(scope, given, 1, sort) },
+    Builtin { name: "cumsum", parameters: ROWWISE, lower: |scope, given| rowwise(scope, given, 1, cumsum) },
+    Builtin {
+        name: "fft",
+        parameters: ROWWISE,
+        lower: |scope, given| rowwise(scope, given, 1, |s, x| fft(s, x, false)),
+    },
+    Builtin {
+        name: "ifft",
+        parameters: ROWWISE,
+        lower: |scope, given| rowwise(scope, given, 1, |s, x| fft(s, x, true)),
+    },
+    Builtin { name: "ntt", parameters: &["x", "modulus?", "root?", "axis?"], lower: ntt },
+];
+
+/// An axis's position. As in NumPy, -1 is the last.
+pub fn axis(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<usize> {
+    let given = scope.whole(expr)?;
+    let position =
+        usize::try_from(if given < 0 { given + rank as i128 } else { given }).ok().filter(|&axis| axis < rank);
+    position.ok_or_else(|| Error::new(expr.span, format!("an array of {rank} dimensions has no axis {given}")))
+}
+
+fn with_axes(scope: &mut Scope, expr: &Expr) -> Result<Array> {
+    let array = scope.array(expr)?;
+    if array.shape.is_empty() {
+        Err(Error::new(expr.span, "expected an array, found a single value"))
+    } else {
+        Ok(array)
+    }
+}
+
+/// A fresh index along the first axis, its length, and the closure's value for the row at that index.
+pub fn each_row(scope: &mut Scope, values: Array, closure: &Expr) -> Result<(Var, NodeId, Array)> {
+    let (Kind::Closure(names, body), false) = (&closure.kind, values.shape.is_empty()) else {
+        return Err(scope.error("expected a range or an array, and then a closure such as `|i| x[i]`"));
+    };
+    let [name] = &names[..] else { return Err(Error::new(closure.span, "this closure takes one parameter")) };
+    let values = scope.computed_once(values);
+    let (var, length, row) = folds::along(scope, values, 0);
+    let result = scope.enter(vec![(name.clone(), Value::Array(row))], &[(var, length)], body)?;
+    if result.shape.iter().any(|&length| scope.graph[length].free.contains(&var)) {
+        return Err(Error::new(body.span, format!("the length of this array must not depend on `{name}`")));
+    }
+    Ok((var, length, result))
+}
+
+fn len(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let array = with_axes(scope, arguments.first::<1>()[0])?;
+    let axis = arguments.optional(1).map_or(Ok(0), |expr| axis(scope, expr, array.shape.len()))?;
+    Ok(Item::Int(array.shape[axis]).into())
+}
+
+fn map(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [values, closure] = arguments.first();
+    let values = scope.array(values)?;
+    let (var, length, row) = each_row(scope, values, closure)?;
+    let shape = scope.stacked(length, &row.shape)?;
+    let first_axis = scope.axes(shape.len())[0];
+    Ok(Array { shape, item: scope.substitute(row.item, &[(var, first_axis)]) })
+}
+
+/// As NumPy's: leading axes are batches, and a vector stands for a row on the left or a column on the right.
+fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [a, b] = arguments.first().map(|expr| with_axes(scope, expr).map(|array| scope.stored(array)));
+    let (a, b) = (a?, b?);
+    let (a_rank, b_rank) = (a.shape.len(), b.shape.len());
+    let shapes = format!("{} and {}", scope.show_shape(&a.shape), scope.show_shape(&b.shape));
+    let (var, length, mut left) = folds::along(scope, a, a_rank - 1);
+    let (other_var, other_length, mut right) = folds::along(scope, b, b_rank.saturating_sub(2));
+    if scope.known_shape(&[length])? != scope.known_shape(&[other_length])? {
+        return Err(scope.error(format!("the shapes {shapes} cannot be multiplied")));
+    }
+    let inner = scope.graph.var(var);
+    right.item = scope.substitute(right.item, &[(other_var, inner)]);
+    if a_rank > 1 && b_rank > 1 {
+        left = with_unit_axis(scope, left, a_rank - 1);
+        right = with_unit_axis(scope, right, b_rank - 2);
+    }
+    let (shape, [left, right]) = scope.broadcast([left, right])?;
+    let item = scope.apply(Operator::Multiply, left, right)?;
+    folds::folded(scope, Fold::Sum, var, length, Array { shape, item })
+}
+
+/// `array` with an axis of length 1 inserted at `position`.
+pub fn with_unit_axis(scope: &mut Scope, mut array: Array, position: usize) -> Array {
+    let mut indices = scope.axes(array.shape.len() + 1);
+    indices.remove(position);
+    array.item = scope.at(&array, &indices);
+    array.shape.insert(position, scope.graph.int(1));
+    array
+}
+
+fn items(expr: &Expr) -> &[Expr] {
+    if let Kind::List(items) = &expr.kind { items } else { std::slice::from_ref(expr) }
+}
+
+fn transpose(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let array = scope.array(arguments.first::<1>()[0])?;
+    let rank = array.shape.len();
+    let order: Vec<_> = match arguments.optional(1) {
+        Some(axes) => items(axes).iter().map(|expr| axis(scope, expr, rank)).collect::<Result<_>>()?,
+        None => (0..rank).rev().collect(),
+    };
+    if order.len() != rank || (0..rank).any(|axis| !order.contains(&axis)) {
+        return Err(scope.error(format!("`axes` must list each of the {rank} axes once")));
+    }
+    Ok(scope.permute(&array, &order))
+}
+
+fn reshape(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [array, lengths] = arguments.first();
+    let array = scope.array(array)?;
+    let old = scope.known_shape(&array.shape)?;
+    let size = |lengths: &mut dyn Iterator<Item = i128>| lengths.fold(1i128, i128::saturating_mul);
+    let count = size(&mut old.iter().map(|&length| length as i128));
+    let mut new: Vec<_> = items(lengths).iter().map(|length| scope.whole(length)).collect::<Result<_>>()?;
+    if let Some(open) = new.iter().position(|&length| length == -1) {
+        new[open] = count.checked_div(size(&mut new.iter().copied()).saturating_neg()).unwrap_or(-1);
+    }
+    if new.iter().any(|&length| length < 0) || size(&mut new.iter().copied()) != count {
+        return Err(scope.error(format!("an array of {old:?} cannot be reshaped to {new:?}")));
+    }
+    let shape = new.into_iter().map(|length| scope.graph.int(length)).collect();
+    scope.reshape(array, shape)
+}
+
+/// Applies `transform`, which works along the last axis, along the one that the argument at `axis_at` names.
+fn rowwise(
+    scope: &mut Scope,
+    arguments: &Arguments,
+    axis_at: usize,
+    transform: impl FnOnce(&mut Scope, &Array) -> Result<Item>,
+) -> Result<Array> {
+    let array = with_axes(scope, arguments.first::<1>()[0])?;
+    let last = array.shape.len() - 1;
+    let mut order: Vec<_> = (0..=last).collect();
+    order.swap(arguments.optional(axis_at).map_or(Ok(last), |expr| axis(scope, expr, last + 1))?, last);
+    let mut rows = scope.permute(&array, &order);
+    rows.item = transform(scope, &rows)?;
+    Ok(scope.permute(&rows, &order))
+}
+
+fn roll(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let shift = scope.single_index(arguments.first::<2>()[1])?;
+    rowwise(scope, arguments, 2, |scope, rows| {
+        let along = scope.graph.var(Var::axis(0));
+        let moved = scope.graph.integer(SUBTRACT, along, shift);
+        let wrapped = scope.graph.integer(IntOp::Modulo, moved, rows.shape[rows.shape.len() - 1]);
+        Ok(scope.substitute(rows.item, &[(Var::axis(0), wrapped)]))
+    })
+}
+
+fn by_rule(scope: &mut Scope, rule: Rule, shape: &[NodeId], node: NodeId) -> Result<NodeId> {
+    let (table, flat) = scope.tabulate(rule, shape, &[node])?;
+    Ok(scope.graph.add(Op::Load(table), &[flat]))
+}
+
+fn sort(scope: &mut Scope, rows: &Array) -> Result<Item> {
+    let node = rows.item.as_int().map_or_else(|| scope.real(rows.item), Ok)?;
+    let sorted = by_rule(scope, Rule::Sort, &rows.shape, node)?;
+    Ok(rows.item.map(|_| sorted))
+}
+
+fn cumsum(scope: &mut Scope, rows: &Array) -> Result<Item> {
+    let mut sums = |node| by_rule(scope, Rule::Cumsum, &rows.shape, node);
+    Ok(match rows.item {
+        Item::Bool(node) | Item::Int(node) => Item::Int(sums(node)?),
+        Item::Float(node) => Item::Float(sums(node)?),
+        Item::Complex(re, im) => Item::Complex(sums(re)?, sums(im)?),
+    })
+}
+
+fn fft(scope: &mut Scope, rows: &Array, inverse: bool) -> Result<Item> {
+    let (re, im) = scope.parts(rows.item);
+    let (table, flat) = scope.tabulate(Rule::Fft { inverse }, &rows.shape, &[re, im])?;
+    let two = scope.graph.int(2);
+    let [re, im] = [0, 1].map(|part| {
+        let part = scope.graph.int(part);
+        let position = scope.flat(&[flat, part], &[two, two]);
+        scope.graph.add(Op::Load(table), &[position])
+    });
+    Ok(Item::Complex(re, im))
+}
+
+fn ntt(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [modulus, root] =
+        [1, 2].map(|at| arguments.optional(at).map(|expr| scope.whole(expr).map(Wide::from)).transpose());
+    let (modulus, root) = (modulus?.unwrap_or(NTT_MODULUS.into()), root?);
+    rowwise(scope, arguments, 3, |scope, rows| {
+        let length = scope.known_shape(&rows.shape[rows.shape.len() - 1..])?[0] as u64;
+        let power =
+            |base, power: u64| power_modulo(base, power.into(), modulus).map_err(|message| scope.error(message));
+        let root = match root {
+            Some(root) => power(root, 1)?,
+            None if modulus == Wide::from(NTT_MODULUS) && length.is_power_of_two() => {
+                power(NTT_GENERATOR.into(), (1 << 32) / length)?
+            }
+            None => {
+                return Err(scope.error("give `root`: it has a default only for the default modulus and a power of two"));
+            }
+        };
+        if power(root, length)? != 1 {
+            return Err(scope.error(format!("{root} is not a root of unity of order {length} modulo {modulus}")));
+        }
+        let node = scope.int(rows.item)?;
+        by_rule(scope, Rule::Ntt { root, modulus }, &rows.shape, node).map(Item::Int)
+    })
+}

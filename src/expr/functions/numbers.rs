@@ -1,0 +1,121 @@
+//! Functions of single numbers, other than C's maths.
+
+use super::Builtin;
+use crate::expr::ast::Operator;
+use crate::expr::graph::Op;
+use crate::expr::integer::{Comparison, IntOp, MULTIPLY};
+use crate::expr::maths::Unary;
+use crate::expr::{Array, Item, Literal, Result, Scope, names};
+use crate::tensor::Element;
+
+/// A function that applies element by element.
+macro_rules! each {
+    ($name:literal, |$scope:ident, $($parameter:ident),*| $body:expr) => {
+        Builtin {
+            name: $name,
+            parameters: &[$(stringify!($parameter)),*],
+            lower: |scope, arguments| scope.elementwise(arguments.first(), |$scope, [$($parameter),*]| $body),
+        }
+    };
+}
+
+pub const FUNCTIONS: &[Builtin] = &[
+    each!("abs", |scope, x| abs(scope, x)),
+    each!("fmin", |scope, x, y| extreme(scope, x, y, false)),
+    each!("fmax", |scope, x, y| extreme(scope, x, y, true)),
+    each!("clamp", |scope, x, low, high| extreme(scope, x, low, true).and_then(|x| extreme(scope, x, high, false))),
+    each!("fma", |scope, a, b, c| scope.apply(Operator::Multiply, a, b).and_then(|ab| scope.apply(
+        Operator::Add,
+        ab,
+        c
+    ))),
+    each!("isnan", |scope, x| scope.apply(Operator::Compare(Comparison::Unequal), x, x)),
+    each!("isinf", |scope, x| {
+        let (size, infinity) = (abs(scope, x)?, Item::Float(scope.graph.float(f64::INFINITY)));
+        scope.apply(Operator::Compare(Comparison::Equal), size, infinity)
+    }),
+    each!("re", |scope, z| Ok(Item::Float(scope.parts(z).0))),
+    each!("im", |scope, z| Ok(Item::Float(scope.parts(z).1))),
+    each!("conj", |scope, z| Ok(match z {
+        Item::Complex(re, im) => Item::Complex(re, scope.graph.unary(Unary::Negate, im)),
+        real => real,
+    })),
+    each!("popcount", |scope, x| scope.int(x).map(|x| Item::Int(scope.graph.integer(IntOp::Popcount, x, x)))),
+    each!("div_ceil", |scope, a, b| div_ceil(scope, a, b)),
+    each!("mulmod", |scope, a, b, modulus| {
+        let (a, b, modulus) = (scope.int(a)?, scope.int(b)?, scope.int(modulus)?);
+        let product = scope.graph.integer(MULTIPLY, a, b);
+        Ok(Item::Int(scope.graph.integer(IntOp::Modulo, product, modulus)))
+    }),
+    each!("powmod", |scope, base, power, modulus| {
+        let operands = [scope.int(base)?, scope.int(power)?, scope.int(modulus)?];
+        Ok(Item::Int(scope.graph.add(Op::PowerModulo, &operands)))
+    }),
+    Builtin { name: "complex", parameters: &["re", "im"], lower: complex },
+    Builtin {
+        name: "size_of",
+        parameters: &["type"],
+        lower: |scope, arguments| {
+            let size = scope.element(arguments.first::<1>()[0])?.size();
+            Ok(Item::Int(scope.graph.size(size)).into())
+        },
+    },
+    Builtin {
+        name: "has",
+        parameters: &["device", "tag"],
+        lower: |scope, arguments| {
+            let device = scope.device.ok_or_else(|| scope.error(names::NO_DEVICE))?;
+            let tag: Literal = scope.literal(arguments.first::<2>()[1])?;
+            Ok(Item::Bool(scope.graph.int(device.tags.contains(&tag.to_string().to_lowercase()))).into())
+        },
+    },
+];
+
+pub fn unary(scope: &mut Scope, function: Unary, x: Item) -> Result<Item> {
+    if let (Unary::Exp, Item::Complex(re, im)) = (function, x) {
+        let radius = scope.graph.unary(Unary::Exp, re);
+        let turn = Item::Complex(scope.graph.unary(Unary::Cos, im), scope.graph.unary(Unary::Sin, im));
+        return scope.apply(Operator::Multiply, Item::Float(radius), turn);
+    }
+    let x = scope.real(x)?;
+    Ok(Item::Float(scope.graph.unary(function, x)))
+}
+
+fn abs(scope: &mut Scope, x: Item) -> Result<Item> {
+    match x {
+        Item::Complex(re, im) => Ok(Item::Float(scope.magnitude(re, im))),
+        Item::Float(_) => unary(scope, Unary::Fabs, x),
+        _ => {
+            let negated = scope.negate(x);
+            extreme(scope, x, negated, true)
+        }
+    }
+}
+
+pub fn extreme(scope: &mut Scope, x: Item, y: Item, greatest: bool) -> Result<Item> {
+    if let (Some(x), Some(y)) = (x.as_int(), y.as_int()) {
+        return Ok(Item::Int(scope.graph.integer(if greatest { IntOp::Max } else { IntOp::Min }, x, y)));
+    }
+    let operands = [scope.real(x)?, scope.real(y)?];
+    Ok(Item::Float(scope.graph.add(if greatest { Op::Max } else { Op::Min }, &operands)))
+}
+
+/// Toward positive infinity, whatever the signs.
+fn div_ceil(scope: &mut Scope, a: Item, b: Item) -> Result<Item> {
+    let zero = Item::Int(scope.graph.int(0));
+    let (a, b) = (Item::Int(scope.int(a)?), Item::Int(scope.int(b)?));
+    let (quotient, remainder) = (scope.apply(Operator::Divide, a, b)?, scope.apply(Operator::Remainder, a, b)?);
+    let sign = scope.apply(Operator::Multiply, remainder, b)?;
+    let falls_short = scope.apply(Operator::Compare(Comparison::Greater), sign, zero)?;
+    scope.apply(Operator::Add, quotient, falls_short)
+}
+
+/// Random numbers within it are real, even where the array is complex.
+fn complex(scope: &mut Scope, arguments: &super::Arguments) -> Result<Array> {
+    let outer = scope.draws.element.clone();
+    scope.draws.element = Element::Real(outer.leaves()[0].scalar);
+    let result =
+        scope.elementwise(arguments.first(), |scope, [re, im]| Ok(Item::Complex(scope.real(re)?, scope.real(im)?)));
+    scope.draws.element = outer;
+    result
+}

@@ -1,0 +1,34 @@
+//! The expression language: parses it, lowers it to a graph of scalar operations, and evaluates that with error bounds.
+//! It touches no device and no file.
+
+mod ast;
+mod error;
+mod eval;
+mod functions;
+mod graph;
+mod indexing;
+mod integer;
+mod lexer;
+mod lower;
+mod maths;
+mod names;
+mod operators;
+mod parser;
+mod precision;
+mod scope;
+mod shapes;
+mod source;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use ast::{Expr, Kind, Literal, Origin, Span};
+pub use error::{Error, Result, suggestion};
+pub use eval::{Evaluator, Floats, Ints, Lanes, Sweep, mix};
+pub use graph::{Graph, NodeId};
+pub use integer::Wide;
+pub use names::Names;
+pub use parser::{parse, parse_call, parse_loop};
+pub use precision::{Precision, settle};
+pub use scope::{Contents, Declaration, Definitions, DeviceFacts, Layout, Scope};
+pub use value::{Array, Item, Value};

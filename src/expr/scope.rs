@@ -1,0 +1,381 @@
+//! One case's names: its axes, lets and arrays, each worked out when it is first needed.
+
+use super::graph::{MAX_RANK, Var};
+use super::source::{Slot, Source};
+use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value, suggestion};
+use crate::tensor::{Element, Leaf, Scalar, Struct, Tensor};
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// No array has more bytes than this, which is far past any device and keeps sizes clear of overflow.
+const MAX_BYTES: u128 = 1 << 56;
+
+/// The names that a spec defines.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Definitions {
+    pub lets: IndexMap<String, Expr>,
+    pub arrays: IndexMap<String, Declaration>,
+    pub structs: IndexMap<String, Arc<Struct>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Declaration {
+    pub element: Expr,
+    pub shape: Vec<Expr>,
+    pub init: Option<Contents>,
+    pub span: Span,
+}
+
+/// What an array holds.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Contents {
+    Whole(Expr),
+    ByField(IndexMap<String, Expr>, Span),
+}
+
+impl Contents {
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Whole(expr) => vec![expr],
+            Self::ByField(fields, _) => fields.values().collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub element: Element,
+    pub shape: Vec<usize>,
+}
+
+impl Layout {
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.count() * self.element.size()
+    }
+}
+
+/// What `device.…` reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceFacts {
+    pub tags: BTreeSet<String>,
+    pub max_group_size: u64,
+    pub warp_size: u64,
+    pub compute_units: u64,
+}
+
+/// Loads the file that `npy("…")` names.
+pub type Files<'a> = &'a (dyn Fn(&str, Span) -> std::result::Result<Tensor, String> + Sync);
+
+/// Where the next random numbers come from, and which array they are for.
+#[derive(Clone)]
+pub(super) struct Draws {
+    pub stream: u64,
+    pub element: Element,
+    pub shape: Vec<NodeId>,
+    /// Tells apart the iterations of the enclosing closures.
+    pub index: Option<NodeId>,
+}
+
+pub struct Scope<'a> {
+    pub graph: Graph,
+    pub(super) definitions: &'a Definitions,
+    pub(super) device: Option<&'a DeviceFacts>,
+    pub(super) files: Option<Files<'a>>,
+    pub(super) locals: Vec<(String, Value)>,
+    /// The enclosing closures' indices, with their lengths.
+    pub(super) open: Vec<(Var, NodeId)>,
+    pub(super) draws: Draws,
+    pub(super) tabulated: FxHashMap<Array, Array>,
+    pub(super) steps: usize,
+    seed: u64,
+    values: FxHashMap<String, Value>,
+    slots: FxHashMap<String, usize>,
+}
+
+impl<'a> Scope<'a> {
+    /// A scope that makes no arrays and reads no files.
+    pub fn new(definitions: &'a Definitions, device: Option<&'a DeviceFacts>) -> Self {
+        let draws = Draws { stream: 0, element: Element::Real(Scalar::F64), shape: Vec::new(), index: None };
+        let (graph, locals, open, tabulated, values, slots) = Default::default();
+        Self {
+            graph,
+            definitions,
+            device,
+            files: None,
+            locals,
+            open,
+            draws,
+            tabulated,
+            steps: 0,
+            seed: 0,
+            values,
+            slots,
+        }
+    }
+
+    pub fn with_files(self, files: Files<'a>) -> Self {
+        Self { files: Some(files), ..self }
+    }
+
+    /// Lets arrays be made. Their random numbers follow from the seed and the spec's name.
+    pub fn with_data(mut self, seed: u64, spec: &str) -> Self {
+        self.graph.with_data = true;
+        self.seed = stream(seed, spec);
+        self
+    }
+
+    pub fn definitions(&self) -> &'a Definitions {
+        self.definitions
+    }
+
+    /// Gives an axis its value. Text that names a type is that type.
+    pub fn define(&mut self, name: &str, literal: &Literal) {
+        let value = self.literal_value(literal);
+        self.values.insert(name.into(), value);
+    }
+
+    /// Runs `work` with one more name in view.
+    pub fn with_local<T>(&mut self, name: &str, literal: &Literal, work: impl FnOnce(&mut Self) -> T) -> T {
+        let value = self.literal_value(literal);
+        self.locals.push((name.into(), value));
+        let result = work(self);
+        self.locals.pop();
+        result
+    }
+
+    /// Gives `name` these contents: an array in place of its `init`, or `after.NAME`.
+    pub fn supply(&mut self, name: &str, tensor: Arc<Tensor>) {
+        let (slot, value) = self.hold(tensor);
+        self.slots.insert(name.into(), slot);
+        self.values.insert(name.into(), value);
+    }
+
+    /// Gives `name` a type and shape but no contents, in a scope that makes no arrays.
+    pub fn stand_in(&mut self, name: &str, layout: Layout) {
+        let (_, value) = self.add_slot(layout, Vec::new(), None, self.graph.span);
+        self.values.insert(name.into(), value);
+    }
+
+    /// A value that reads `tensor`.
+    pub fn hold(&mut self, tensor: Arc<Tensor>) -> (usize, Value) {
+        let layout = Layout { element: tensor.element.clone(), shape: tensor.shape.clone() };
+        self.add_slot(layout, Vec::new(), Some(tensor), self.graph.span)
+    }
+
+    pub(super) fn literal_value(&mut self, literal: &Literal) -> Value {
+        match literal {
+            Literal::Bool(value) => Item::Bool(self.graph.int(*value)).into(),
+            Literal::Int(value) => Item::Int(self.graph.int(*value)).into(),
+            Literal::Float(value) => Item::Float(self.graph.float(*value)).into(),
+            Literal::Text(text) => self.named_type(text).map_or_else(|| Value::Text(text.clone()), Value::Type),
+        }
+    }
+
+    pub fn named_type(&self, name: &str) -> Option<Element> {
+        Element::builtin(name).or_else(|| self.definitions.structs.get(name).cloned().map(Element::Struct))
+    }
+
+    pub(super) fn lookup(&mut self, name: &str, span: Span) -> Result<Value> {
+        let local = self.locals.iter().rev().find(|(local, _)| local == name).map(|(_, value)| value);
+        if let Some(value) = local.or_else(|| self.values.get(name)) {
+            return Ok(value.clone());
+        }
+        let definitions = self.definitions;
+        let value = if let Some(expr) = definitions.lets.get(name) {
+            self.at_top_level(name, |scope| scope.lower(expr))?
+        } else if let Some(declaration) = definitions.arrays.get(name) {
+            let Some(init) = &declaration.init else {
+                return Err(Error::new(span, format!("`{name}` has no `init`, so it has no contents to read")));
+            };
+            let layout = self.layout(name)?;
+            let parts = self.contents(name, init, &layout)?;
+            let (slot, value) = self.add_slot(layout, parts, None, declaration.span);
+            self.slots.insert(name.into(), slot);
+            value
+        } else if let Some(constant) = super::names::constant(name) {
+            Item::Float(self.graph.float(constant)).into()
+        } else {
+            Value::Type(self.named_type(name).ok_or_else(|| Error::new(span, format!("`{name}` is not known here")))?)
+        };
+        self.values.insert(name.into(), value.clone());
+        Ok(value)
+    }
+
+    /// Runs `work` with no closure's names in view, and with the random numbers of `owner`.
+    pub(super) fn at_top_level<T>(&mut self, owner: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+        let element = Element::Real(Scalar::F64);
+        let draws = Draws { stream: stream(self.seed, owner), element, shape: Vec::new(), index: None };
+        let outer = (std::mem::take(&mut self.locals), std::mem::replace(&mut self.draws, draws), self.graph.span);
+        let result = work(self);
+        (self.locals, self.draws, self.graph.span) = outer;
+        result
+    }
+
+    fn add_slot(
+        &mut self,
+        layout: Layout,
+        parts: Vec<NodeId>,
+        data: Option<Arc<Tensor>>,
+        span: Span,
+    ) -> (usize, Value) {
+        let Layout { element, shape } = layout;
+        let slot = self.graph.slots.len();
+        let mut fields = Vec::new();
+        for leaf in element.leaves() {
+            let (name, is_float, shape) = (leaf.name.clone(), leaf.scalar.is_float(), leaf.shape_within(&shape));
+            let source = self.graph.add_source(Source::Stored { slot, leaf });
+            let shape = self.shape_nodes(&shape);
+            let load = self.load(source, &shape);
+            fields.push((name, Array { shape, item: if is_float { Item::Float(load) } else { Item::Int(load) } }));
+        }
+        let value = match (&element, &fields[..]) {
+            (Element::Real(_), [(_, only)]) => Value::Array(only.clone()),
+            (Element::Complex(_), [(_, re), (_, im)]) => Value::Array(Array {
+                shape: re.shape.clone(),
+                item: Item::Complex(re.item.nodes()[0], im.item.nodes()[0]),
+            }),
+            _ => Value::Record(fields),
+        };
+        self.graph.slots.push(Slot { element, shape, parts, data, span });
+        (slot, value)
+    }
+
+    /// The type and shape of one of the spec's arrays.
+    pub fn layout(&mut self, name: &str) -> Result<Layout> {
+        let declaration = &self.definitions.arrays[name];
+        self.at_top_level(name, |scope| {
+            let element = scope.element(&declaration.element)?;
+            let shape: Vec<_> = declaration.shape.iter().map(|length| scope.length(length)).collect::<Result<_>>()?;
+            let bytes =
+                shape.iter().fold(element.size() as u128, |size, &length| size.saturating_mul(length.max(1) as u128));
+            if shape.len() >= MAX_RANK || bytes > MAX_BYTES {
+                let message = format!("`{name}` is past the limit of 2^56 bytes and {} dimensions", MAX_RANK - 1);
+                return Err(Error::new(declaration.span, message));
+            }
+            Ok(Layout { element, shape })
+        })
+    }
+
+    /// Lowers an array's `init`, which finds its mistakes without making it.
+    pub fn lower_init(&mut self, name: &str) -> Result<()> {
+        self.lookup(name, self.definitions.arrays[name].span).map(drop)
+    }
+
+    /// An array's contents before the first launch, if it has any.
+    pub fn initial(&mut self, name: &str) -> Result<Option<Arc<Tensor>>> {
+        if self.definitions.arrays[name].init.is_some() {
+            self.lower_init(name)?;
+        }
+        self.slots.get(name).copied().map(|slot| self.graph.fill(slot)).transpose()
+    }
+
+    pub fn sources(&self) -> std::ops::Range<usize> {
+        0..self.graph.sources.len()
+    }
+
+    /// The axes, and those lets that are single values.
+    pub fn named_values(&mut self, axes: &[String]) -> Vec<(String, Literal)> {
+        let names = axes.iter().chain(self.definitions.lets.keys());
+        let value = |name: &String| {
+            self.literal(&Expr { kind: super::Kind::Name(name.clone()), span: Span::default() })
+                .ok()
+                .map(|value| (name.clone(), value))
+        };
+        names.filter_map(value).collect()
+    }
+
+    /// The element of a named array that a load read: its name, array, leaf and flat index.
+    pub fn loaded(&self, (source, flat): (usize, usize)) -> Option<(&str, &Tensor, &Leaf, usize)> {
+        let Source::Stored { slot, leaf } = &self.graph.sources[source] else { return None };
+        let (name, _) = self.slots.iter().find(|(_, own)| *own == slot)?;
+        let tensor = self.graph.slots[*slot].data.as_deref()?;
+        (flat < tensor.shape.iter().product::<usize>() * leaf.count()).then_some((name, tensor, leaf, flat))
+    }
+
+    pub fn element(&mut self, expr: &Expr) -> Result<Element> {
+        match self.lower(expr)? {
+            Value::Type(element) => Ok(element),
+            Value::Text(text) => {
+                let known = Element::builtin_names().chain(self.definitions.structs.keys().cloned());
+                Err(Error::new(expr.span, format!("{text:?} is not a type{}", suggestion(&text, known))))
+            }
+            other => Err(Error::new(expr.span, format!("expected a type, found {}", other.describe()))),
+        }
+    }
+
+    /// The value of a scalar. A type gives its name.
+    pub fn literal(&mut self, expr: &Expr) -> Result<Literal> {
+        match self.lower(expr)? {
+            Value::Type(element) => Ok(Literal::Text(element.to_string())),
+            Value::Text(text) => Ok(Literal::Text(text)),
+            Value::Array(array) if array.shape.is_empty() => Ok(self.entries(&array, 1, expr.span)?.remove(0)),
+            other => Err(Error::new(expr.span, format!("expected a single value, found {}", other.describe()))),
+        }
+    }
+
+    /// All entries of a real array, in row-major order.
+    pub fn entries(&mut self, array: &Array, limit: usize, span: Span) -> Result<Vec<Literal>> {
+        self.graph.span = span;
+        let shape = self.known_shape(&array.shape)?;
+        if shape.iter().try_fold(1usize, |count, &length| count.checked_mul(length)).is_none_or(|count| count > limit) {
+            return Err(Error::new(span, format!("this has more values than the limit of {limit}")));
+        }
+        let [node] = array.item.nodes()[..] else {
+            return Err(Error::new(span, "expected a real number, found a complex one"));
+        };
+        if let (Some(value), Item::Int(_), []) =
+            (self.graph.known_int(node).and_then(|v| v.try_into().ok()), array.item, &shape[..])
+        {
+            return Ok(vec![Literal::Int(value)]);
+        }
+        if self.graph[node].free.iter().any(|var| !var.is_axis()) {
+            return Err(Error::new(span, "this must be known in advance, so it cannot depend on an index"));
+        }
+        self.graph.prepare(&[node], None)?;
+        match super::Sweep::new(&self.graph, &shape, None).collect(node)? {
+            Lanes::Floats(floats) => Ok(floats.values.into_iter().map(Literal::Float).collect()),
+            Lanes::Ints(ints) => (0..ints.count())
+                .map(|lane| match (array.item, ints.get(lane)) {
+                    (Item::Bool(_), value) => Ok(Literal::Bool(value != 0)),
+                    (_, value) => value
+                        .try_into()
+                        .map(Literal::Int)
+                        .map_err(|_| Error::new(span, format!("{value} is too large"))),
+                })
+                .collect(),
+        }
+    }
+
+    pub fn boolean(&mut self, expr: &Expr) -> Result<bool> {
+        match self.literal(expr)? {
+            Literal::Bool(value) => Ok(value),
+            other => Err(Error::new(expr.span, format!("expected true or false, found {other}"))),
+        }
+    }
+
+    pub fn whole(&mut self, expr: &Expr) -> Result<i128> {
+        match self.literal(expr)? {
+            Literal::Int(value) => Ok(value),
+            Literal::Float(value) if value.fract() == 0.0 => Ok(value as i128),
+            other => Err(Error::new(expr.span, format!("expected a whole number, found {other}"))),
+        }
+    }
+
+    pub fn length(&mut self, expr: &Expr) -> Result<usize> {
+        let value = self.whole(expr)?;
+        let length = i64::try_from(value).ok().and_then(|value| value.try_into().ok());
+        length.ok_or_else(|| Error::new(expr.span, format!("{value} cannot be a length")))
+    }
+}
+
+/// The random stream that belongs to `name`.
+fn stream(seed: u64, name: &str) -> u64 {
+    name.bytes().fold(super::mix(seed, name.len() as u64), |stream, byte| super::mix(stream, byte.into()))
+}

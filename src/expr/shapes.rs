@@ -1,0 +1,201 @@
+//! Broadcasting and reshaping, and the tables that keep a costly array from being computed more than once.
+
+use super::graph::{MAX_RANK, Op, Var};
+use super::integer::{ADD, IntOp, MULTIPLY};
+use super::source::Rule;
+use super::{Array, Item, NodeId, Result, Scope};
+
+/// The most entries in an intermediate array.
+const MAX_TABLE: usize = 1 << 31;
+
+impl Scope<'_> {
+    pub(super) fn shape_nodes(&mut self, shape: &[usize]) -> Vec<NodeId> {
+        shape.iter().map(|&length| self.graph.size(length)).collect()
+    }
+
+    /// Lengths as numbers, which may take reading arrays.
+    pub fn known_shape(&mut self, shape: &[NodeId]) -> Result<Vec<usize>> {
+        let mut known = |&length: &NodeId| {
+            let value = match self.graph.known_int(length) {
+                Some(value) => value,
+                None => self.graph.constant(length)?.ints().get(0),
+            };
+            let fits = i64::try_from(value).ok().and_then(|value| value.try_into().ok());
+            fits.ok_or_else(|| self.error(format!("{value} cannot be a length")))
+        };
+        shape.iter().map(&mut known).collect()
+    }
+
+    pub(super) fn show_shape(&self, shape: &[NodeId]) -> String {
+        let length = |&length| self.graph.known_int(length).map_or("?".into(), |length| length.to_string());
+        format!("[{}]", shape.iter().map(length).collect::<Vec<String>>().join(", "))
+    }
+
+    /// `inner` with one more axis in front.
+    pub(super) fn stacked(&self, length: NodeId, inner: &[NodeId]) -> Result<Vec<NodeId>> {
+        self.check_rank(inner.len() + 1)?;
+        Ok(std::iter::once(length).chain(inner.iter().copied()).collect())
+    }
+
+    pub(super) fn check_rank(&self, rank: usize) -> Result<()> {
+        if rank > MAX_RANK {
+            Err(self.error(format!("this is past the limit of {MAX_RANK} dimensions")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The axes of an array, first to last.
+    pub(super) fn axes(&mut self, rank: usize) -> Vec<NodeId> {
+        (0..rank).rev().map(|from_last| self.graph.var(Var::axis(from_last))).collect()
+    }
+
+    pub(super) fn count(&mut self, shape: &[NodeId]) -> NodeId {
+        shape.iter().fold(self.graph.int(1), |count, &length| self.graph.integer(MULTIPLY, count, length))
+    }
+
+    pub(super) fn flat(&mut self, indices: &[NodeId], shape: &[NodeId]) -> NodeId {
+        let zero = self.graph.int(0);
+        indices.iter().zip(shape).fold(zero, |flat, (&index, &length)| {
+            let scaled = if flat == zero { zero } else { self.graph.integer(MULTIPLY, flat, length) };
+            self.graph.integer(ADD, scaled, index)
+        })
+    }
+
+    /// The element of a row-major source at the axes of `shape`.
+    pub(super) fn load(&mut self, source: usize, shape: &[NodeId]) -> NodeId {
+        let axes = self.axes(shape.len());
+        let flat = self.flat(&axes, shape);
+        self.graph.add(Op::Load(source), &[flat])
+    }
+
+    pub(super) fn substitute(&mut self, item: Item, replacements: &[(Var, NodeId)]) -> Item {
+        item.map(|node| self.graph.substitute(node, replacements))
+    }
+
+    /// The element at `indices`, one for each axis, unchecked.
+    pub(super) fn at(&mut self, array: &Array, indices: &[NodeId]) -> Item {
+        let replacements: Vec<_> =
+            indices.iter().rev().enumerate().map(|(axis, &index)| (Var::axis(axis), index)).collect();
+        self.substitute(array.item, &replacements)
+    }
+
+    /// The common shape by NumPy's rules, and an element of each array within it.
+    pub(super) fn broadcast<const N: usize>(&mut self, arrays: [Array; N]) -> Result<(Vec<NodeId>, [Item; N])> {
+        let one = self.graph.int(1);
+        let mut shape = vec![one; arrays.iter().map(|array| array.shape.len()).max().unwrap_or(0)];
+        for array in &arrays {
+            for (common, &length) in shape.iter_mut().rev().zip(array.shape.iter().rev()) {
+                if *common == one || *common == length {
+                    *common = length;
+                } else if self.graph.known_int(*common).is_some()
+                    && self.graph.known_int(length).is_some()
+                    && length != one
+                {
+                    let shapes: Vec<_> = arrays.iter().map(|array| self.show_shape(&array.shape)).collect();
+                    return Err(self.error(format!("the shapes {} disagree", shapes.join(" and "))));
+                } else if length != one {
+                    *common = self.graph.integer(IntOp::SameLength, *common, length);
+                }
+            }
+        }
+        let items = arrays.map(|array| self.stretch(array, &shape));
+        Ok((shape, items))
+    }
+
+    fn stretch(&mut self, array: Array, shape: &[NodeId]) -> Item {
+        if array.shape == shape {
+            return array.item;
+        }
+        let array = self.computed_once(array);
+        let (zero, one) = (self.graph.int(0), self.graph.int(1));
+        let single = array.shape.iter().rev().enumerate().filter(|&(_, &length)| length == one);
+        self.substitute(array.item, &single.map(|(axis, _)| (Var::axis(axis), zero)).collect::<Vec<_>>())
+    }
+
+    /// An element of `array`, broadcast to exactly `shape`.
+    pub fn stretch_to(&mut self, array: Array, shape: &[usize]) -> Result<Item> {
+        let own = self.known_shape(&array.shape)?;
+        let wanted = shape.iter().rev().chain(std::iter::repeat(&1));
+        if own.iter().rev().zip(wanted).any(|(own, wanted)| *own != 1 && own != wanted) {
+            return Err(self.error(format!("this has the shape {own:?}, but the array has {shape:?}")));
+        }
+        let (own, shape) = (self.shape_nodes(&own), self.shape_nodes(shape));
+        Ok(self.stretch(Array { shape: own, item: array.item }, &shape))
+    }
+
+    /// The same elements in row-major order, under a shape of the same size.
+    pub(super) fn reshape(&mut self, array: Array, shape: Vec<NodeId>) -> Result<Array> {
+        self.check_rank(shape.len())?;
+        let (old_axes, new_axes) = (self.axes(array.shape.len()), self.axes(shape.len()));
+        let (old_flat, flat) = (self.flat(&old_axes, &array.shape), self.flat(&new_axes, &shape));
+        let (mut rest, mut replacements) = (flat, Vec::new());
+        for (axis, &length) in array.shape.iter().rev().enumerate() {
+            let is_first = axis + 1 == array.shape.len();
+            replacements.push((
+                Var::axis(axis),
+                if is_first { rest } else { self.graph.integer(IntOp::Remainder, rest, length) },
+            ));
+            rest = self.graph.integer(IntOp::Divide, rest, length);
+        }
+        let item = array.item.map(|node| self.graph.substitute_knowing(node, &replacements, Some((old_flat, flat))));
+        Ok(Array { shape, item })
+    }
+
+    /// `array` with its axes in another order: the result's axis `k` is its axis `order[k]`.
+    pub(super) fn permute(&mut self, array: &Array, order: &[usize]) -> Array {
+        let axes = self.axes(order.len());
+        let mut indices = axes.clone();
+        order.iter().zip(axes).for_each(|(&from, axis)| indices[from] = axis);
+        Array { shape: order.iter().map(|&from| array.shape[from]).collect(), item: self.at(array, &indices) }
+    }
+
+    /// Readies an array to be read many times: one with a fold inside is computed into a table first.
+    pub(super) fn computed_once(&mut self, array: Array) -> Array {
+        if array.item.nodes().iter().any(|&node| self.graph[node].has_fold) { self.stored(array) } else { array }
+    }
+
+    /// `array` as a table, where it can be one: that is, where it depends on no closure's index.
+    pub(super) fn stored(&mut self, array: Array) -> Array {
+        let nodes = array.item.nodes();
+        let is_closed = nodes.iter().all(|&node| self.graph[node].free.iter().all(|var| var.is_axis()));
+        let is_load = nodes.iter().all(|&node| matches!(self.graph[node].op, Op::Load(_)));
+        if !is_closed || is_load || array.shape.iter().any(|&length| self.graph.known_int(length).is_none()) {
+            return array;
+        }
+        if let Some(known) = self.tabulated.get(&array) {
+            return known.clone();
+        }
+        let item = array.item.map(|node| {
+            self.tabulate(Rule::Copy, &array.shape, &[node])
+                .map_or(node, |(table, flat)| self.graph.add(Op::Load(table), &[flat]))
+        });
+        let stored = Array { shape: array.shape.clone(), item };
+        self.tabulated.insert(array, stored.clone());
+        stored
+    }
+
+    /// A table made by `rule` from `inputs` over `shape`, and the flat index into it. The indices of enclosing
+    /// closures that the inputs use become leading axes.
+    pub(super) fn tabulate(&mut self, rule: Rule, shape: &[NodeId], inputs: &[NodeId]) -> Result<(usize, NodeId)> {
+        let is_used = |(var, _): &(Var, NodeId)| inputs.iter().any(|&input| self.graph[input].free.contains(var));
+        let outer: Vec<_> = self.open.iter().copied().filter(is_used).collect();
+        let lengths: Vec<_> = outer.iter().map(|&(_, length)| length).chain(shape.iter().copied()).collect();
+        self.check_rank(lengths.len())?;
+        let known = self.known_shape(&lengths)?;
+        if known
+            .iter()
+            .try_fold(1usize, |count, &length| count.checked_mul(length.max(1)))
+            .is_none_or(|count| count > MAX_TABLE)
+        {
+            return Err(self.error(format!("this intermediate array is past the limit of {MAX_TABLE} elements")));
+        }
+        let axes = self.axes(lengths.len());
+        let lifted: Vec<_> = outer.iter().map(|&(var, _)| var).zip(axes.iter().copied()).collect();
+        let inputs = inputs.iter().map(|&input| self.graph.substitute(input, &lifted)).collect();
+        let mut indices: Vec<_> = outer.iter().map(|&(var, _)| self.graph.var(var)).collect();
+        indices.extend(&axes[outer.len()..]);
+        let lengths = self.shape_nodes(&known);
+        Ok((self.graph.add_table(rule, known, inputs), self.flat(&indices, &lengths)))
+    }
+}

@@ -1,0 +1,160 @@
+//! What loads read from: a spec's arrays, and tables that are computed whole before they are read.
+
+use super::eval::{Sweep, tabulate};
+use super::graph::Op;
+use super::{Error, Graph, Lanes, NodeId, Precision, Result, Span, Wide};
+use crate::tensor::{Element, Leaf, Tensor};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+pub enum Source {
+    Stored { slot: usize, leaf: Leaf },
+    Table(Table),
+}
+
+/// An array in its own element type, made when it is first read.
+pub struct Slot {
+    pub element: Element,
+    pub shape: Vec<usize>,
+    /// One for each leaf.
+    pub parts: Vec<NodeId>,
+    pub data: Option<Arc<Tensor>>,
+    pub span: Span,
+}
+
+/// Intermediate values at full precision, with their bounds.
+pub struct Table {
+    pub rule: Rule,
+    pub shape: Vec<usize>,
+    pub inputs: Vec<NodeId>,
+    pub is_float: bool,
+    /// An error is kept for whoever reads the table: a branch that is never taken raises none.
+    pub computed: Option<(Option<Precision>, Result<Lanes>)>,
+}
+
+/// How a table follows from its inputs. Those that transform do so along the last axis.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rule {
+    Copy,
+    /// Each input is one entry.
+    List,
+    Sort,
+    Cumsum,
+    /// From real and imaginary parts, to pairs of them.
+    Fft {
+        inverse: bool,
+    },
+    Ntt {
+        root: Wide,
+        modulus: Wide,
+    },
+    /// Supplied from outside.
+    Given,
+}
+
+impl Source {
+    pub fn is_float(&self) -> bool {
+        match self {
+            Self::Stored { leaf, .. } => leaf.scalar.is_float(),
+            Self::Table(table) => table.is_float,
+        }
+    }
+}
+
+impl Graph {
+    pub(super) fn add_source(&mut self, source: Source) -> usize {
+        self.sources.push(source);
+        self.sources.len() - 1
+    }
+
+    pub(super) fn add_table(&mut self, rule: Rule, shape: Vec<usize>, inputs: Vec<NodeId>) -> usize {
+        let is_float = inputs.iter().any(|&input| self[input].is_float);
+        self.add_source(Source::Table(Table { rule, shape, inputs, is_float, computed: None }))
+    }
+
+    /// The value of a node that depends on no index.
+    pub(super) fn constant(&mut self, id: NodeId) -> Result<Lanes> {
+        if !self[id].free.is_empty() {
+            return Err(Error::new(self.span, "this must be known in advance, so it cannot depend on an index"));
+        }
+        self.prepare(&[id], None)?;
+        Sweep::new(self, &[], None).collect(id)
+    }
+
+    /// Makes every array and table that `roots` read. Without a precision, tables get no bounds.
+    pub fn prepare(&mut self, roots: &[NodeId], precision: Option<Precision>) -> Result<()> {
+        let mut pending: Vec<_> = roots.iter().copied().filter(|&root| self[root].reads_data).collect();
+        let mut seen = FxHashSet::default();
+        let mut tables = Vec::new();
+        while let Some(id) = pending.pop() {
+            if let Op::Load(source) = self[id].op {
+                match self.sources[source] {
+                    Source::Stored { slot, .. } => drop(self.fill(slot)?),
+                    Source::Table(_) => tables.push(source),
+                }
+            }
+            pending.extend(self[id].args.iter().filter(|&&arg| self[arg].reads_data && seen.insert(arg)));
+        }
+        tables.into_iter().try_for_each(|table| self.compute(table, precision))
+    }
+
+    fn compute(&mut self, source: usize, precision: Option<Precision>) -> Result<()> {
+        let Source::Table(table) = &self.sources[source] else { return Ok(()) };
+        let serves = |had: &Option<Precision>| precision.is_none() || *had == precision || table.rule == Rule::Given;
+        if table.computed.as_ref().is_some_and(|(had, _)| serves(had)) {
+            return Ok(());
+        }
+        let (rule, shape, inputs) = (table.rule, table.shape.clone(), table.inputs.clone());
+        self.prepare(&inputs, precision)?;
+        let lanes = tabulate(&Sweep::new(self, &shape, precision), rule, &inputs);
+        if let Source::Table(table) = &mut self.sources[source] {
+            table.computed = Some((precision, lanes));
+        }
+        Ok(())
+    }
+
+    pub(super) fn fill(&mut self, slot: usize) -> Result<Arc<Tensor>> {
+        let Slot { element, shape, parts, data, span } = &self.slots[slot];
+        if let Some(data) = data {
+            return Ok(data.clone());
+        }
+        if !self.with_data {
+            return Err(Error::needs_data(self.span));
+        }
+        let tensor = Arc::new(self.materialize(element.clone(), shape.clone(), &parts.clone(), *span)?);
+        self.slots[slot].data = Some(tensor.clone());
+        Ok(tensor)
+    }
+
+    /// Evaluates one node for each leaf of `element`, all over `shape`, into a new array.
+    pub fn materialize(&mut self, element: Element, shape: Vec<usize>, parts: &[NodeId], span: Span) -> Result<Tensor> {
+        self.prepare(parts, None)?;
+        let mut tensor = Tensor::unfilled(element, shape).map_err(|error| Error::new(span, error.to_string()))?;
+        if matches!(tensor.element, Element::Struct(_)) {
+            tensor.bytes.fill(0);
+        }
+        let size = tensor.element.size();
+        for (leaf, &part) in tensor.element.leaves().iter().zip(parts) {
+            let sweep = Sweep::new(self, &leaf.shape_within(&tensor.shape), None);
+            let elements = sweep.chunk_length(&[part]).div_ceil(leaf.count());
+            let fill = |(chunk, bytes): (usize, &mut [u8])| {
+                let first = chunk * elements * leaf.count();
+                sweep.blocks(first..first + bytes.len() / size * leaf.count(), |at, block| {
+                    match &*block.evaluate(part)? {
+                        Lanes::Floats(floats) => leaf.write_floats(bytes, at - first, &floats.values),
+                        Lanes::Ints(ints) => leaf.write_ints(bytes, at - first, &ints.low_bits()),
+                    }
+                    Ok(())
+                })
+            };
+            if tensor.bytes.len() <= elements * size {
+                fill((0, &mut tensor.bytes))?;
+            } else {
+                let chunks = tensor.bytes.par_chunks_mut(elements * size).enumerate();
+                chunks.map(fill).find_first(Result::is_err).unwrap_or(Ok(()))?;
+            }
+        }
+        Ok(tensor)
+    }
+}

@@ -1,0 +1,78 @@
+//! A test as it is sent to a worker: a checked recipe and one case of it, which resolve to builds, arrays and launches.
+//! Nothing here knows TOML.
+
+mod argument;
+mod build;
+mod launch;
+mod recipe;
+mod tolerance;
+
+pub use argument::Argument;
+pub use build::{Build, Define, Entry, Kernel, Language, Piece};
+pub use launch::{Extent, Grid, Launch, Step};
+pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
+pub use tolerance::{Measure, Tolerance, amount};
+
+use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// One value for each of a recipe's axes.
+pub type Case = Vec<Literal>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub case: Case,
+    pub seed: u64,
+    /// How many times to run it on the same data.
+    pub repeat: u32,
+    pub timeout: Duration,
+    /// If set, it is timed once it has passed, for at most about this long.
+    pub bench_budget: Option<Duration>,
+    /// Where to save the arrays and the source if it fails.
+    pub dump: Option<std::path::PathBuf>,
+}
+
+/// What a case comes to.
+pub struct Setup {
+    /// In the order of the recipe's arrays.
+    pub layouts: Vec<Layout>,
+    pub build: Build,
+    pub launches: Vec<Launch>,
+}
+
+impl Recipe {
+    pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
+        let mut scope = Scope::new(&self.definitions, device);
+        self.axes.iter().zip(case).for_each(|(axis, value)| scope.define(axis, value));
+        scope
+    }
+
+    pub fn layouts(&self, scope: &mut Scope) -> Result<Vec<Layout>> {
+        self.usages.keys().map(|name| scope.layout(name)).collect()
+    }
+
+    pub fn build(&self, launches: &[Launch], scope: &mut Scope) -> Result<Build> {
+        self.kernel.resolve(launches, self.usages.values().filter_map(|usage| usage.symbol.clone()).collect(), scope)
+    }
+
+    pub fn setup(&self, scope: &mut Scope) -> Result<Setup> {
+        let layouts = self.layouts(scope)?;
+        let launches = launch::resolve(&self.steps, self.kernel.language, scope)?;
+        Ok(Setup { layouts, build: self.build(&launches, scope)?, launches })
+    }
+}
+
+/// Such as `2s` or `1.5min`.
+pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
+    let duration =
+        humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && duration.as_secs() < 1 << 32);
+    duration.ok_or_else(|| format!("`{text}` is not a length of time, such as \"500ms\", \"2s\" or \"5min\""))
+}
+
+/// Such as `5%`, as a fraction. The sign is needed, since `0.5` could mean either.
+pub fn parse_percentage(text: &str) -> std::result::Result<f64, String> {
+    let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let share = number.filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / 100.0);
+    share.ok_or_else(|| format!("`{text}` is not a percentage, such as 5%"))
+}

@@ -1,0 +1,81 @@
+//! How close to the right answer counts as right.
+
+use crate::expr::{Error, Expr, Literal, Result, Scope};
+use crate::tensor::{Element, Scalar};
+use serde::{Deserialize, Serialize};
+
+/// As the spec gives it.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Tolerance {
+    Derived { scale: Option<Expr>, precision: Option<Expr> },
+    Exact,
+    Ulp(Expr),
+    Near { abs: Option<Expr>, rel: Option<Expr> },
+    Norm(Expr),
+}
+
+/// As it is for one case.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    Derived {
+        scale: f64,
+        precision: Option<Scalar>,
+    },
+    /// Bit for bit.
+    Exact,
+    Ulp(f64),
+    Near {
+        abs: f64,
+        rel: f64,
+    },
+    /// The error's Euclidean norm, relative to the answer's.
+    Norm(f64),
+    /// Ulps of the answer's largest finite magnitude.
+    UlpOfLargest(f64),
+}
+
+impl Measure {
+    pub const DERIVED: Self = Self::Derived { scale: 1.0, precision: None };
+}
+
+impl Tolerance {
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Derived { scale: first, precision: second } | Self::Near { abs: first, rel: second } => {
+                first.iter().chain(second).collect()
+            }
+            Self::Ulp(only) | Self::Norm(only) => vec![only],
+            Self::Exact => Vec::new(),
+        }
+    }
+
+    pub fn resolve(&self, scope: &mut Scope) -> Result<Measure> {
+        let mut or = |expr: &Option<Expr>, default| expr.as_ref().map_or(Ok(default), |expr| amount(expr, scope));
+        Ok(match self {
+            Self::Exact => Measure::Exact,
+            Self::Near { abs, rel } => Measure::Near { abs: or(abs, 0.0)?, rel: or(rel, 0.0)? },
+            Self::Derived { scale, precision } => Measure::Derived {
+                scale: or(scale, 1.0)?,
+                precision: precision.as_ref().map(|expr| float_type(expr, scope)).transpose()?,
+            },
+            Self::Ulp(count) => Measure::Ulp(amount(count, scope)?),
+            Self::Norm(share) => Measure::Norm(amount(share, scope)?),
+        })
+    }
+}
+
+/// A finite number that is not negative.
+pub fn amount(expr: &Expr, scope: &mut Scope) -> Result<f64> {
+    match scope.literal(expr)? {
+        Literal::Int(value) if value >= 0 => Ok(value as f64),
+        Literal::Float(value) if value >= 0.0 && value.is_finite() => Ok(value),
+        other => Err(Error::new(expr.span, format!("expected a number of 0 or more, found {other}"))),
+    }
+}
+
+fn float_type(expr: &Expr, scope: &mut Scope) -> Result<Scalar> {
+    match scope.element(expr)? {
+        Element::Real(scalar) | Element::Complex(scalar) if scalar.is_float() => Ok(scalar),
+        other => Err(Error::new(expr.span, format!("a precision is a float type, not {other}"))),
+    }
+}

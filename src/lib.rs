@@ -1,0 +1,34 @@
+//! Tests compute kernels on every device of a machine, from a kernel and a little TOML.
+//!
+//! A crate runs its `specs/` under `cargo test` with one test target that has `harness = false`:
+//!
+//! ```no_run
+//! fn main() {
+//!     devmatrix::main()
+//! }
+//! ```
+//!
+//! [`Harness`] adds references that are written in Rust. [`discover`] and [`query`] answer what `devmatrix devices`
+//! and `devmatrix query` do.
+
+mod api;
+mod backend;
+mod cache;
+mod cli;
+mod device;
+mod execute;
+mod expr;
+mod harness;
+mod job;
+mod outcome;
+mod plan;
+mod report;
+mod schedule;
+mod spec;
+mod stats;
+mod tensor;
+mod worker;
+
+pub use api::{Error, Harness, command_line, discover, main, query, selector};
+pub use device::{Api, Device, DeviceSpec, Limits, Platform, Query, Selector, Target};
+pub use execute::{Inputs, Values};

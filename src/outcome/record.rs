@@ -1,0 +1,220 @@
+//! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
+
+use super::{Cause, Status};
+use crate::device::Target;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::fmt;
+use std::str::FromStr;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Record {
+    Run(Run),
+    Test(Box<TestRecord>),
+    Mutant(Mutant),
+    End(End),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub format: u32,
+    pub version: String,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub machine: String,
+    pub commit: Option<String>,
+    pub seed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    pub targets: Vec<TargetRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetRecord {
+    pub id: String,
+    pub device: String,
+    pub platform: String,
+    pub driver: String,
+    pub architecture: String,
+    pub host_environment: String,
+    pub tags: Vec<String>,
+}
+
+impl From<&Target> for TargetRecord {
+    fn from(target: &Target) -> Self {
+        let device = &target.device;
+        Self {
+            id: target.id.clone(),
+            device: device.name.clone(),
+            platform: device.platform.name.clone(),
+            driver: device.driver.clone(),
+            architecture: device.architecture.clone(),
+            host_environment: device.host_environment.clone(),
+            tags: target.tags.iter().cloned().collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestRecord {
+    pub name: String,
+    #[serde(default)]
+    pub spec: String,
+    /// Empty where the failure belongs to no target: a spec that does not load, or a driver that crashed.
+    #[serde(default)]
+    pub target: String,
+    #[serde(default)]
+    pub case: Map<String, Value>,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default)]
+    pub seconds: f64,
+    /// The largest error, as a share of what was allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_share: Option<f64>,
+    /// The arrays whose bits differed between repeats.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varied: Vec<String>,
+    /// What the kernel printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// Digests, which tell `compare` what else changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_hash: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec_hash: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Box<Timing>>,
+}
+
+impl TestRecord {
+    pub fn new(name: String, status: Status) -> Self {
+        let (spec, target, case, varied) = Default::default();
+        let (cause, message, error_share, output, kernel_hash, spec_hash, time) = Default::default();
+        Self {
+            name,
+            spec,
+            target,
+            case,
+            status,
+            cause,
+            message,
+            seconds: 0.0,
+            error_share,
+            varied,
+            output,
+            kernel_hash,
+            spec_hash,
+            time,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Timing {
+    pub median_ns: f64,
+    /// The median's 95% confidence interval.
+    #[serde(default)]
+    pub low_ns: f64,
+    #[serde(default)]
+    pub high_ns: f64,
+    #[serde(default)]
+    pub samples_ns: Vec<f64>,
+    /// `cupti`, `events` or `wall`.
+    #[serde(default)]
+    pub clock: String,
+    /// The wall time that measuring took.
+    #[serde(default)]
+    pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gflops: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gbytes_per_s: Option<f64>,
+    /// Of the device's peak arithmetic or bandwidth, whichever is nearer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_share: Option<f64>,
+    /// The spec's own threshold for a regression, as a fraction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mutant {
+    pub status: MutantStatus,
+    pub spec: String,
+    pub file: String,
+    pub line: usize,
+    pub change: String,
+    pub before: String,
+    pub after: String,
+    /// The test that caught it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MutantStatus {
+    Caught,
+    Survived,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    pub passed: u64,
+    pub failed: u64,
+    pub ignored: u64,
+    pub known: u64,
+    pub seconds: f64,
+}
+
+impl End {
+    pub fn count(&mut self, status: Status) {
+        *match status {
+            Status::Passed => &mut self.passed,
+            Status::Failed => &mut self.failed,
+            Status::Ignored => &mut self.ignored,
+            Status::Known => &mut self.known,
+        } += 1;
+    }
+
+    /// The tests that were not ignored.
+    pub fn ran(&self) -> u64 {
+        self.passed + self.failed + self.known
+    }
+}
+
+/// Part `index` of `count`, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let shard =
+            parts.map(|(index, count)| Self { index, count }).filter(|shard| (1..=shard.count).contains(&shard.index));
+        shard.ok_or_else(|| "a shard is I/N, with I from 1 to N".into())
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}

@@ -1,0 +1,106 @@
+//! Narrows the tests by name, label and axis.
+
+use crate::expr::{Literal, suggestion};
+use crate::spec::Computation;
+use std::str::FromStr;
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// A test's name must hold one of these, if there are any.
+    pub names: Vec<String>,
+    pub skip: Vec<String>,
+    pub exact: bool,
+    pub labels: Vec<String>,
+    pub axes: Vec<AxisFilter>,
+    /// Keeps only the cases that `[bench]` makes benchmarks.
+    pub benchmarks: bool,
+}
+
+/// `NAME=V[,V]`. A computation that has no such axis is not narrowed.
+#[derive(Clone, Debug)]
+pub struct AxisFilter {
+    name: String,
+    values: Vec<String>,
+}
+
+impl FromStr for AxisFilter {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, values) = text.split_once('=').ok_or("write it as NAME=VALUE, or NAME=VALUE,VALUE")?;
+        Ok(Self { name: name.trim().into(), values: values.split(',').map(|value| value.trim().into()).collect() })
+    }
+}
+
+fn is_value(given: &str, value: &Literal) -> bool {
+    given == value.to_string() || matches!(*value, Literal::Float(number) if given.parse() == Ok(number))
+}
+
+impl Filter {
+    pub fn keeps(&self, name: &str) -> bool {
+        let matches = |filter: &String| if self.exact { name == filter } else { name.contains(filter) };
+        (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
+    }
+
+    /// The spec and the target of each test that `--exact` names.
+    pub fn exact_parts(&self) -> Option<Vec<(&str, Option<&str>)>> {
+        let parts = self
+            .names
+            .iter()
+            .map(|name| name.split("::"))
+            .map(|mut parts| (parts.next().unwrap_or_default(), parts.next()));
+        (self.exact && !self.names.is_empty()).then(|| parts.collect())
+    }
+
+    pub(super) fn cases(&self, computation: &Computation) -> Vec<usize> {
+        let recipe = &computation.recipe;
+        let is_labelled = self.labels.is_empty() || self.labels.iter().any(|label| computation.labels.contains(label));
+        if !is_labelled || (self.benchmarks && recipe.bench.is_none()) {
+            return Vec::new();
+        }
+        let timed = recipe.bench.as_ref().and_then(|bench| bench.keeps.as_ref()).filter(|_| self.benchmarks);
+        let keeps = |&number: &usize| {
+            let case = computation.matrix.case(number);
+            let is_wanted = |(axis, value): (&String, &Literal)| {
+                let mut given =
+                    self.axes.iter().filter(|filter| filter.name == *axis).flat_map(|filter| &filter.values).peekable();
+                given.peek().is_none() || given.any(|given| is_value(given, value))
+            };
+            // A `where` that cannot be evaluated keeps the case, whose test then fails with the error.
+            recipe.axes.iter().zip(&case).all(is_wanted)
+                && timed.is_none_or(|keeps| recipe.scope(&case, None).boolean(keeps).unwrap_or(true))
+        };
+        (0..computation.matrix.count())
+            .filter(|number| (self.axes.is_empty() && timed.is_none()) || keeps(number))
+            .collect()
+    }
+
+    /// Refuses a label, axis or value that no computation has, since the run would silently lack what was asked for.
+    pub fn check(&self, computations: &[Computation]) -> Result<(), String> {
+        let labels: std::collections::BTreeSet<_> =
+            computations.iter().flat_map(|computation| &computation.labels).collect();
+        if let Some(label) = self.labels.iter().find(|label| !labels.contains(label)) {
+            return Err(format!("no computation has the label `{label}`{}", suggestion(label, labels)));
+        }
+        for AxisFilter { name, values } in &self.axes {
+            let mut known = indexmap::IndexMap::new();
+            for Computation { recipe, matrix, .. } in computations {
+                let Some(at) = recipe.axes.iter().position(|axis| axis == name) else { continue };
+                known.extend(
+                    (0..matrix.count())
+                        .map(|case| matrix.case(case).swap_remove(at))
+                        .map(|value| (value.to_string(), value)),
+                );
+            }
+            if known.is_empty() {
+                let axes: std::collections::BTreeSet<_> =
+                    computations.iter().flat_map(|computation| &computation.recipe.axes).collect();
+                return Err(format!("no computation has the axis `{name}`{}", suggestion(name, axes)));
+            }
+            if let Some(value) = values.iter().find(|given| !known.values().any(|value| is_value(given, value))) {
+                return Err(format!("no case has `{name}={value}`{}", suggestion(value, known.keys())));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! What a verdict comes to, given the failures that the spec records.
+
+use crate::device::Target;
+use crate::expr::Literal;
+use crate::outcome::{Cause, Fault, Pass, Verdict};
+use crate::spec::{Computation, Known};
+
+pub enum Ruling {
+    Passed(Pass),
+    /// With the recorded reason.
+    Known(Fault, String),
+    /// Failed, or ignored.
+    Stopped(Fault),
+}
+
+/// `today` is `YYYY-MM-DD`.
+pub fn rule(verdict: Verdict, computation: &Computation, case: &[Literal], target: &Target, today: &str) -> Ruling {
+    let mut applying: Vec<&Known> = Vec::new();
+    for known in computation.known.iter().filter(|known| known.on.objection(target).is_none()) {
+        let facts = target.device.facts(&target.tags);
+        match known.keeps.as_ref().map_or(Ok(true), |keeps| computation.recipe.scope(case, Some(&facts)).boolean(keeps))
+        {
+            Ok(applies) => applying.extend(applies.then_some(known)),
+            Err(error) => return Ruling::Stopped(error.into()),
+        }
+    }
+    let lapsed = |known: &Known| {
+        known
+            .until
+            .as_ref()
+            .filter(|until| until.as_str() < today)
+            .map(|until| format!("This known failure ({}) was excused only until {until}.", known.reason))
+    };
+    match verdict {
+        Err(fault) => match (applying.iter().find(|known| Some(known.cause) == fault.cause()), applying.first()) {
+            (Some(known), _) => match lapsed(known) {
+                Some(note) => Ruling::Stopped(fault.noting(&note)),
+                None => Ruling::Known(fault, known.reason.clone()),
+            },
+            (None, Some(known)) => {
+                Ruling::Stopped(fault.noting(&format!("Its [[known]] failure is another: {}.", known.cause)))
+            }
+            (None, None) => Ruling::Stopped(fault),
+        },
+        Ok(pass) => match applying.iter().find(|known| !known.flaky || lapsed(known).is_some()) {
+            Some(known) => {
+                let message =
+                    format!("it passed, but is recorded as failing ({}); remove or narrow its [[known]]", known.reason);
+                let fault = Fault::new(Cause::UnexpectedPass, message).at(known.span);
+                Ruling::Stopped(lapsed(known).iter().fold(fault, |fault, note| fault.noting(note)))
+            }
+            None => Ruling::Passed(pass),
+        },
+    }
+}

@@ -1,0 +1,64 @@
+//! Crosses computations with targets, and decides for each test whether it runs and what its outcome means.
+//! Nothing here does I/O.
+
+mod filter;
+mod known;
+mod needs;
+
+pub use filter::{AxisFilter, Filter};
+pub use known::{Ruling, rule};
+pub use needs::{assess, unmet};
+
+use crate::device::Target;
+use crate::outcome::Shard;
+use crate::spec::Computation;
+
+/// A case on a target.
+#[derive(Clone, Debug)]
+pub struct Test {
+    pub name: String,
+    pub computation: usize,
+    pub target: usize,
+    /// `None` for the one test that stands for a computation on a target that cannot run it.
+    pub case: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub tests: Vec<Test>,
+    pub filtered_out: usize,
+}
+
+/// The tests, target by target. Only their names are worked out, so listing is quick.
+pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -> Plan {
+    let mut plan = Plan::default();
+    let cases: Vec<_> = computations.iter().map(|computation| filter.cases(computation)).collect();
+    for (target, on) in targets.iter().enumerate() {
+        for (computation, (spec, cases)) in
+            computations.iter().zip(&cases).enumerate().filter(|(_, (_, cases))| !cases.is_empty())
+        {
+            let stem = format!("{}::{}", spec.recipe.name, on.id);
+            let mut add = |name: String, case| match filter.keeps(&name) {
+                true => plan.tests.push(Test { name, computation, target, case }),
+                false => plan.filtered_out += 1,
+            };
+            match () {
+                () if unmet(spec, on).is_some() => add(stem, None),
+                () if spec.recipe.axes.is_empty() => add(stem, Some(0)),
+                () => cases.iter().for_each(|&case| add(format!("{stem}::{}", spec.matrix.label(case)), Some(case))),
+            }
+        }
+    }
+    plan
+}
+
+/// Which of the items belong to a shard: an even share, cut from a list in which equal keys stand together.
+pub fn in_shard<K: std::hash::Hash + Eq>(keys: impl Iterator<Item = K>, shard: Shard) -> Vec<bool> {
+    let mut groups = indexmap::IndexMap::<K, Vec<usize>>::new();
+    keys.enumerate().for_each(|(item, key)| groups.entry(key).or_default().push(item));
+    let order: Vec<_> = groups.into_values().flatten().collect();
+    let boundary = |index: u32| order.len() * index as usize / shard.count as usize;
+    let mut belongs = vec![false; order.len()];
+    order[boundary(shard.index - 1)..boundary(shard.index)].iter().for_each(|&item| belongs[item] = true);
+    belongs
+}

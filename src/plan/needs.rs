@@ -1,0 +1,121 @@
+//! What a test needs of its target, and why a target that lacks it ignores the test.
+
+use crate::device::Target;
+use crate::expr::{Layout, Literal};
+use crate::job::{Argument, Build, Define, Launch};
+use crate::spec::Computation;
+use crate::tensor::{Element, Scalar};
+use indicatif::HumanBytes;
+
+/// A test holds its inputs twice, and its outputs at most twice.
+const HOST_COPIES: u64 = 2;
+
+#[derive(Default)]
+pub struct Needs {
+    /// `None` where it depends on data, or the spec is at fault: the worker finds out.
+    pub build: Option<Build>,
+    pub host_bytes: u64,
+}
+
+/// Why no case of the computation can run on the target.
+pub fn unmet(computation: &Computation, target: &Target) -> Option<String> {
+    let language = computation.recipe.kernel.language;
+    match language.api().filter(|&api| api != target.device.api) {
+        Some(api) => Some(format!("its language, {language}, runs only on {api}")),
+        None => computation
+            .requires
+            .objection(target)
+            .map(|objection| format!("the target does not meet [requires]: {objection}")),
+    }
+}
+
+/// What one case needs, or why it is ignored.
+pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> Result<Needs, String> {
+    let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
+    let mut scope = recipe.scope(case, Some(&facts));
+    let layouts: Vec<_> = recipe.usages.keys().filter_map(|name| Some((name, scope.layout(name).ok()?))).collect();
+    let bytes = fit_arrays(&layouts, target)?;
+    // A launch that depends on data cannot be seen from here, and the others still can.
+    let launches: Vec<_> = recipe.steps.iter().flat_map(|step| step.launches(&mut scope).unwrap_or_default()).collect();
+    launches.iter().try_for_each(|launch| fit_launch(launch, target))?;
+    let build = recipe.build(&launches, &mut scope).ok();
+    for (_, define) in build.iter().flat_map(|build| &build.defines) {
+        if let Define::Type(element) = define {
+            computes_with(element, target)?;
+        }
+    }
+    Ok(Needs { build, host_bytes: bytes.saturating_mul(HOST_COPIES) })
+}
+
+fn stores(element: &Element, target: &Target) -> Result<(), String> {
+    let is_double = element.scalars().any(|scalar| scalar == Scalar::F64);
+    if is_double && !target.tags.contains("fp64") {
+        Err(format!("{element} needs fp64, which the device lacks"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Any device can store `f16`, through `vload_half` and `vstore_half`.
+fn computes_with(element: &Element, target: &Target) -> Result<(), String> {
+    if *element == Element::Real(Scalar::F16) && !target.tags.contains("fp16") {
+        return Err("f16 needs fp16, which the device lacks".into());
+    }
+    stores(element, target)
+}
+
+fn fit_arrays(layouts: &[(&String, Layout)], target: &Target) -> Result<u64, String> {
+    let (limits, mut total) = (&target.device.limits, 0u64);
+    for (name, layout) in layouts {
+        stores(&layout.element, target)?;
+        let (count, bytes) = (layout.count() as u64, layout.bytes() as u64);
+        if let Some(most) = target.parameters.max_elements.filter(|&most| count > most) {
+            return Err(format!("`{name}` has {count} elements, and this target's `max_elements` is {most}"));
+        }
+        if bytes > limits.max_allocation {
+            return Err(format!(
+                "`{name}` takes {}, and the device holds at most {} in one array",
+                HumanBytes(bytes),
+                HumanBytes(limits.max_allocation)
+            ));
+        }
+        total = total.saturating_add(bytes);
+    }
+    if total > limits.memory {
+        return Err(format!("its arrays take {}, and the device has {}", HumanBytes(total), HumanBytes(limits.memory)));
+    }
+    match total.saturating_mul(HOST_COPIES) {
+        needed if needed > target.device.host_memory => Err(format!(
+            "checking it takes {} of memory, and the machine has {}",
+            HumanBytes(needed),
+            HumanBytes(target.device.host_memory)
+        )),
+        _ => Ok(total),
+    }
+}
+
+fn fit_launch(launch: &Launch, target: &Target) -> Result<(), String> {
+    let (limits, local) = (&target.device.limits, launch.grid.local.unwrap_or([1; 3]));
+    let items: u64 = local.iter().product();
+    if items > limits.max_group_size {
+        return Err(format!("a group has {items} work items, and the device runs at most {}", limits.max_group_size));
+    }
+    if local.iter().zip(limits.max_group_shape).any(|(&size, most)| size > most) {
+        return Err(format!("a group is {local:?}, and the device's largest is {:?}", limits.max_group_shape));
+    }
+    let mut shared = launch.shared;
+    for argument in &launch.arguments {
+        match argument {
+            Argument::Local(bytes) => shared = shared.saturating_add(*bytes),
+            Argument::Value { element, .. } => computes_with(element, target)?,
+            _ => {}
+        }
+    }
+    if shared > limits.local_memory {
+        return Err(format!(
+            "a group needs {shared} bytes of local memory, and the device has {}",
+            limits.local_memory
+        ));
+    }
+    Ok(())
+}

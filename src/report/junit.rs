@@ -1,0 +1,39 @@
+//! JUnit XML, with a suite for each target.
+
+use crate::outcome::{Status, TestRecord};
+use indexmap::IndexMap;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use std::io::Write;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Junit(IndexMap<String, TestSuite>);
+
+impl Junit {
+    pub fn add(&mut self, record: &TestRecord) {
+        let mut status = match record.status {
+            Status::Passed => TestCaseStatus::success(),
+            Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::Ignored | Status::Known => TestCaseStatus::skipped(),
+        };
+        let message = record.message.as_deref().unwrap_or_default();
+        let prefix = if record.status == Status::Known { "known failure: " } else { "" };
+        status.set_message(format!("{prefix}{}", message.lines().next().unwrap_or_default()));
+        if let Some(cause) = record.cause {
+            status.set_type(cause.to_string()).set_description(message);
+        }
+        let mut case = TestCase::new(&record.name, status);
+        case.set_classname(&record.spec).set_time(Duration::try_from_secs_f64(record.seconds).unwrap_or_default());
+        record.output.iter().for_each(|output| _ = case.set_system_out(output));
+        let suite = if record.target.is_empty() { "setup" } else { &record.target };
+        self.0.entry(suite.into()).or_insert_with(|| TestSuite::new(suite)).add_test_case(case);
+    }
+
+    pub fn write(self, to: impl Write) -> Result<(), String> {
+        let mut report = Report::new("devmatrix");
+        report.add_test_suites(self.0.into_values());
+        let mut to = std::io::BufWriter::new(to);
+        report.serialize(&mut to).map_err(|error| error.to_string())?;
+        to.flush().map_err(|error| error.to_string())
+    }
+}

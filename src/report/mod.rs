@@ -1,0 +1,11 @@
+//! Renders records and devices, with one file for each format.
+//! Nothing here runs anything.
+
+pub mod devices;
+pub mod json_lines;
+pub mod junit;
+pub mod summary;
+mod table;
+pub mod timings;
+
+pub use table::table;

@@ -1,0 +1,63 @@
+//! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
+
+use crate::outcome::{End, Status, TestRecord};
+use indexmap::IndexMap;
+use std::collections::HashSet;
+
+#[derive(Default)]
+pub struct Summary {
+    pub counts: End,
+    /// The ids of the targets that ran a test.
+    pub used_targets: HashSet<String>,
+    /// For each computation, why it was first ignored, unless it ran.
+    unrun: IndexMap<String, Option<String>>,
+    /// How many tests each reason excuses.
+    known: IndexMap<(String, String), usize>,
+    varied: Vec<String>,
+    printed: Vec<String>,
+    pub timed: Vec<TestRecord>,
+}
+
+impl Summary {
+    pub fn add(&mut self, record: &TestRecord, keep_output: bool) {
+        self.counts.count(record.status);
+        let message = || record.message.clone().unwrap_or_default();
+        if record.status == Status::Ignored {
+            self.unrun
+                .entry(record.spec.clone())
+                .or_insert_with(|| Some(format!("on {}, {}", record.target, message())));
+            return;
+        }
+        self.unrun.insert(record.spec.clone(), None);
+        self.used_targets.insert(record.target.clone());
+        if record.status == Status::Known {
+            *self.known.entry((record.spec.clone(), message())).or_default() += 1;
+        }
+        self.varied
+            .extend((!record.varied.is_empty()).then(|| format!("{} ({})", record.name, record.varied.join(", "))));
+        self.printed.extend(
+            record
+                .output
+                .as_ref()
+                .filter(|_| keep_output)
+                .map(|output| format!("---- {} output ----\n{output}\n", record.name)),
+        );
+        self.timed.extend(record.time.is_some().then(|| record.clone()));
+    }
+
+    pub fn text(&self) -> String {
+        let section = |title: &str, mut lines: Vec<String>| {
+            lines.sort();
+            if lines.is_empty() { String::new() } else { format!("{title}:\n    {}\n\n", lines.join("\n    ")) }
+        };
+        let known = self.known.iter().map(|((spec, reason), count)| format!("{spec} ({count} tests): {reason}"));
+        let unrun = self.unrun.iter().filter_map(|(spec, reason)| Some(format!("{spec}: {}", reason.as_ref()?)));
+        [
+            self.printed.iter().map(|output| format!("{output}\n")).collect(),
+            section("known failures, counted as passed", known.collect()),
+            section("right on every repeat, but the results differ between runs", self.varied.clone()),
+            section("computations that ran nowhere", unrun.collect()),
+        ]
+        .concat()
+    }
+}

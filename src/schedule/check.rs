@@ -1,0 +1,95 @@
+//! Finds all that is wrong with specs without a device: each case is resolved, and CUDA sources can be compiled.
+
+use crate::backend::{Compiler, cuda};
+use crate::cache::Cache;
+use crate::device::Api;
+use crate::execute::{files_beside, hold_against, lower_answers};
+use crate::expr::{DeviceFacts, Error};
+use crate::job::{Setup, amount};
+use crate::outcome::Fault;
+use crate::spec::{Broken, Computation};
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+pub struct Checked {
+    pub cases: usize,
+    pub builds: usize,
+    pub errors: Vec<String>,
+}
+
+/// With `compile`, sources that run on CUDA are built for that architecture, and their calls held against them.
+pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<(&str, &Cache)>) -> Checked {
+    let compiler = compile.map(|(architecture, cache)| (cuda::Toolchain::new(architecture), cache));
+    let each = |computation: &Computation| {
+        let is_compiled =
+            compiler.is_some() && computation.recipe.kernel.language.api().is_none_or(|api| api == Api::Cuda);
+        let cases = (0..computation.matrix.count())
+            .into_par_iter()
+            .map(|case| (case, check_case(computation, case, is_compiled)));
+        let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
+        // A mistake is told once, with the first case that shows it.
+        let (mut errors, mut builds) = (IndexMap::new(), IndexMap::<_, Vec<_>>::new());
+        let mut add = |case: usize, fault: Fault| {
+            let span = if let Fault::Failed { span, .. } = fault { span } else { None };
+            errors.entry(span).or_insert_with(|| {
+                let label = Some(computation.matrix.label(case))
+                    .filter(|label| !label.is_empty())
+                    .map(|label| format!("\nin the case {label}"));
+                format!(
+                    "error: {fault}\n{}{}",
+                    computation.sources.excerpt(span.unwrap_or_default()),
+                    label.unwrap_or_default()
+                )
+            });
+        };
+        for (case, (found, setup)) in cases {
+            found.into_iter().for_each(|error| add(case, error.into()));
+            setup.into_iter().for_each(|setup| builds.entry(setup.build.clone()).or_default().push((case, setup)));
+        }
+        for ((compiler, cache), (build, setups)) in compiler.iter().cycle().zip(&builds) {
+            let product = compiler.product(build, cache);
+            for (case, setup) in setups {
+                let held = product
+                    .as_ref()
+                    .map_err(Clone::clone)
+                    .and_then(|product| hold_against(&product.kernels, &computation.recipe, setup));
+                held.err().into_iter().for_each(|fault| add(*case, fault));
+            }
+        }
+        (builds.len(), errors.into_values().collect::<Vec<_>>())
+    };
+    let (builds, errors): (Vec<_>, Vec<_>) = computations.par_iter().map(each).unzip();
+    Checked {
+        cases: computations.iter().map(|computation| computation.matrix.count()).sum(),
+        builds: builds.into_iter().sum(),
+        errors: broken.into_iter().flat_map(|spec| spec.errors).chain(errors.into_iter().flatten()).collect(),
+    }
+}
+
+/// What depends on an array's contents is left for the run.
+fn check_case(computation: &Computation, case: usize, keep_setup: bool) -> (Vec<Error>, Option<Setup>) {
+    let (recipe, case, files) = (&computation.recipe, computation.matrix.case(case), files_beside(&computation.recipe));
+    let tags = ["fp64", "fp16", "cuda", "gpu"].map(Into::into).into();
+    let facts = DeviceFacts { tags, max_group_size: 1024, warp_size: 32, compute_units: 8 };
+    let mut scope = recipe.scope(&case, Some(&facts)).with_files(&files);
+    let mut errors = recipe
+        .layouts(&mut scope)
+        .map_or_else(|error| vec![error], |layouts| lower_answers(recipe, &layouts, &mut scope));
+    let setup = recipe.setup(&mut scope).map_err(|error| errors.push(error)).ok();
+    errors.extend(computation.known.iter().filter_map(|known| scope.boolean(known.keeps.as_ref()?).err()));
+    if let Some(bench) = &recipe.bench {
+        match bench.keeps.as_ref().map_or(Ok(true), |keeps| recipe.scope(&case, None).boolean(keeps)) {
+            Ok(is_timed) => errors.extend(
+                bench
+                    .flops
+                    .iter()
+                    .chain(&bench.bytes)
+                    .filter(|_| is_timed)
+                    .filter_map(|expr| amount(expr, &mut scope).err()),
+            ),
+            Err(error) => errors.push(error),
+        }
+    }
+    errors.retain(|error| !error.needs_data);
+    (errors, setup.filter(|_| keep_setup))
+}

@@ -1,0 +1,38 @@
+//! One whole run: discovers devices, loads specs, queues tests by physical device, and gives out their records.
+//! Nothing here prints.
+
+mod check;
+mod discovery;
+mod locks;
+mod memory;
+mod queue;
+mod recording;
+mod suite;
+
+pub use check::{Checked, check};
+pub use discovery::{Discovery, discover};
+pub use locks::DeviceLocks;
+pub use queue::{Settings, run};
+pub use recording::run_record;
+pub use suite::{Entry, Suite, Work};
+
+use crate::cache::Cache;
+use std::path::Path;
+use tempfile::TempDir;
+
+/// The build cache; or, where that cannot be written, one that lasts for this run, and why.
+pub fn open_cache(folder: Option<&Path>) -> Result<(Cache, Option<(TempDir, String)>), String> {
+    let usual =
+        folder.map(Path::to_owned).or_else(Cache::default_folder).ok_or_else(|| "there is no home folder".to_owned());
+    match usual.and_then(|folder| {
+        Cache::open(&folder).map_err(|error| format!("cannot write to the build cache, {}: {error}", folder.display()))
+    }) {
+        Ok(cache) => Ok((cache, None)),
+        Err(fault) => {
+            let passing = tempfile::tempdir().and_then(|folder| Ok((Cache::open(folder.path())?, folder)));
+            let (cache, folder) =
+                passing.map_err(|error| format!("{fault}; nor to a temporary folder: {error}; give --cache-dir"))?;
+            Ok((cache, Some((folder, fault))))
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Hands tests to workers: all physical devices side by side, and on each, a build's cases together.
+
+use super::memory::Budget;
+use super::recording::Recorder;
+use super::{DeviceLocks, Entry, Suite, Work};
+use crate::job::{Build, Job};
+use crate::outcome::TestRecord;
+use crate::worker::{Pool, Seat, deep_thread};
+use indexmap::IndexMap;
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub seed: u64,
+    /// In place of every spec's own.
+    pub timeout: Option<Duration>,
+    pub repeat: u32,
+    /// The most workers on the processor. The default is one for each core.
+    pub workers: Option<usize>,
+    /// If set, tests that pass are timed too, each for at most about this long.
+    pub bench_budget: Option<Duration>,
+    pub dump: Option<PathBuf>,
+    /// The words of the command that repeats a test, less `--exact NAME`.
+    pub rerun: Vec<String>,
+}
+
+impl Settings {
+    pub fn job(&self, suite: &Suite, entry: &Entry) -> Job {
+        let computation = &suite.computations[entry.test.computation];
+        let is_plain = |letter: char| letter.is_alphanumeric() || "=,-_".contains(letter);
+        Job {
+            case: computation.matrix.case(entry.test.case.unwrap_or_default()),
+            seed: self.seed,
+            repeat: self.repeat,
+            timeout: self.timeout.or(computation.timeout).unwrap_or(DEFAULT_TIMEOUT),
+            bench_budget: self.bench_budget,
+            dump: self.dump.as_ref().map(|folder| {
+                folder.join(
+                    entry
+                        .test
+                        .name
+                        .replace("::", "+")
+                        .replace(|letter| !is_plain(letter) && !"+.".contains(letter), "_"),
+                )
+            }),
+        }
+    }
+}
+
+/// The tests that are left for one physical device, as places among the suite's entries.
+struct Queue {
+    waiting: VecDeque<VecDeque<usize>>,
+    /// The batch that each seat is working through.
+    started: Vec<VecDeque<usize>>,
+}
+
+impl Queue {
+    /// From the seat's own batch, or a new one, or else half of the longest that another has left.
+    fn next(&mut self, seat: usize) -> Option<usize> {
+        if self.started[seat].is_empty() {
+            self.started[seat] = self.waiting.pop_front().or_else(|| {
+                let longest = self.started.iter_mut().max_by_key(|batch| batch.len())?;
+                Some(longest.split_off(longest.len() / 2))
+            })?;
+        }
+        self.started[seat].pop_front()
+    }
+}
+
+/// Runs an assessed suite. `on_record` gets each test's number and record as it ends, and returns whether to go on.
+pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(usize, TestRecord) -> bool + Sync)) {
+    let (recorder, is_stopped) = (Recorder::new(suite, settings), AtomicBool::new(false));
+    let report = |number, record| _ = is_stopped.fetch_or(!on_record(number, record), Ordering::Relaxed);
+    suite.failures.iter().enumerate().for_each(|(number, (name, fault))| report(number, recorder.failure(name, fault)));
+    let mut devices = IndexMap::<String, IndexMap<_, VecDeque<usize>>>::new();
+    let physical: Vec<_> = suite.targets.iter().map(|target| target.device.physical()).collect();
+    for (at, entry) in suite.entries.iter().enumerate() {
+        match &entry.work {
+            Work::Ignore(reason) => report(suite.failures.len() + at, recorder.ignored(entry, reason)),
+            _ => devices
+                .entry(physical[entry.test.target].clone())
+                .or_default()
+                .entry(entry.batch())
+                .or_default()
+                .push_back(at),
+        }
+    }
+    let queue_of = |batches: IndexMap<_, VecDeque<usize>>| {
+        let target = &suite.targets[suite.entries[batches[0][0]].test.target];
+        let cores = settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
+        let seats = seats.clamp(1, batches.values().map(VecDeque::len).sum());
+        (seats, Mutex::new(Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] }))
+    };
+    let queues: Vec<_> = devices.into_values().map(queue_of).collect();
+    let budget = Budget::new(suite.targets.iter().map(|target| target.device.host_memory).min().unwrap_or(0) / 4 * 3);
+    let work = |queue: &Mutex<Queue>, number: usize| {
+        // The worker ends before its share of memory is given back.
+        let (mut share, mut locks) = (budget.share(), HashMap::new());
+        let mut seat = Seat::new(pool);
+        let next = || {
+            queue
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next(number)
+                .filter(|_| !is_stopped.load(Ordering::Relaxed))
+        };
+        while let Some(at) = next() {
+            let (entry, job) = (&suite.entries[at], settings.job(suite, &suite.entries[at]));
+            let (target, recipe) =
+                (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
+            if let Work::Run { host_bytes, .. } = entry.work {
+                share.cover(host_bytes, || seat.vacate());
+            }
+            // On a processor every core has a worker already, and while timing nothing else may run.
+            let ahead = || {
+                if target.device.shares_processor() || target.is_sanitized() || job.bench_budget.is_some() {
+                    Vec::new()
+                } else {
+                    builds_from(suite, at)
+                }
+            };
+            let (started, finished) = locks
+                .entry(entry.test.target)
+                .or_insert_with(|| DeviceLocks::of(target))
+                .holding(job.bench_budget.is_some(), || (Instant::now(), seat.run(target, recipe, &job, ahead)));
+            report(suite.failures.len() + at, recorder.finished(entry, &job.case, finished, started.elapsed()));
+        }
+    };
+    std::thread::scope(|scope| {
+        for (queue, seat) in queues.iter().flat_map(|(seats, queue)| (0..*seats).map(move |seat| (queue, seat))) {
+            deep_thread().spawn_scoped(scope, move || work(queue, seat)).expect("a thread can be started");
+        }
+    });
+}
+
+/// The builds that the entry's target needs from that entry on.
+fn builds_from(suite: &Suite, first: usize) -> Vec<Build> {
+    let same_target =
+        suite.entries[first..].iter().take_while(|entry| entry.test.target == suite.entries[first].test.target);
+    let numbers: indexmap::IndexSet<_> = same_target.filter_map(|entry| entry.batch().1.ok()).collect();
+    numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
+}

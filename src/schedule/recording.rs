@@ -1,0 +1,177 @@
+//! Turns what happened to a test into its record.
+
+use super::{Entry, Settings, Suite};
+use crate::cache::{Key, included_files};
+use crate::device::Target;
+use crate::expr::Literal;
+use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing};
+use crate::plan::{Ruling, rule};
+use crate::spec::Computation;
+use crate::stats::median;
+use crate::worker::Finished;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+/// More samples than this are thinned before they are stored.
+const MOST_SAMPLES: usize = 128;
+
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}
+
+/// The first line of a results file.
+pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) -> Run {
+    let git = Command::new("git").arg("-C").arg(specs).args(["rev-parse", "HEAD"]).stdin(Stdio::null()).output();
+    Run {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        started: now(),
+        machine: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
+        commit: git
+            .ok()
+            .filter(|git| git.status.success())
+            .map(|git| String::from_utf8_lossy(&git.stdout).trim().into()),
+        seed,
+        shard,
+        targets: suite.targets.iter().map(Into::into).collect(),
+    }
+}
+
+pub struct Recorder<'a> {
+    suite: &'a Suite,
+    settings: &'a Settings,
+    today: String,
+    /// Of each computation's kernel, and of its spec.
+    digests: Vec<OnceLock<[String; 2]>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(suite: &'a Suite, settings: &'a Settings) -> Self {
+        Self {
+            suite,
+            settings,
+            today: now()[.."YYYY-MM-DD".len()].into(),
+            digests: suite.computations.iter().map(|_| OnceLock::new()).collect(),
+        }
+    }
+
+    /// For a spec that does not load, or a driver that crashed.
+    pub fn failure(&self, name: &str, fault: &Fault) -> TestRecord {
+        let spec = if fault.cause() == Some(Cause::Spec) { name.into() } else { String::new() };
+        TestRecord {
+            spec,
+            cause: fault.cause(),
+            message: Some(fault.to_string()),
+            ..TestRecord::new(name.into(), Status::Failed)
+        }
+    }
+
+    fn blank(&self, entry: &Entry, status: Status) -> TestRecord {
+        let Computation { recipe, matrix, .. } = &self.suite.computations[entry.test.computation];
+        let values = entry.test.case.map(|case| matrix.case(case)).unwrap_or_default();
+        TestRecord {
+            spec: recipe.name.clone(),
+            target: self.suite.targets[entry.test.target].id.clone(),
+            case: recipe.axes.iter().cloned().zip(values.iter().map(Literal::to_json)).collect(),
+            ..TestRecord::new(entry.test.name.clone(), status)
+        }
+    }
+
+    pub fn ignored(&self, entry: &Entry, reason: &str) -> TestRecord {
+        TestRecord { message: Some(reason.into()), ..self.blank(entry, Status::Ignored) }
+    }
+
+    pub fn finished(&self, entry: &Entry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
+        let (computation, target) =
+            (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
+        let mut record = match rule(finished.verdict, computation, case, target, &self.today) {
+            Ruling::Stopped(Fault::Unsuited(reason)) => return self.ignored(entry, &reason),
+            Ruling::Passed(pass) => TestRecord {
+                error_share: Some(rounded(pass.error_share)),
+                varied: pass.varied,
+                time: pass.measured.map(|measured| timing(measured, computation, target).into()),
+                ..self.blank(entry, Status::Passed)
+            },
+            Ruling::Known(fault, reason) => {
+                TestRecord { cause: fault.cause(), message: Some(reason), ..self.blank(entry, Status::Known) }
+            }
+            Ruling::Stopped(fault) => {
+                let message = Some(self.report(&fault, entry, &finished.output));
+                TestRecord { cause: fault.cause(), message, ..self.blank(entry, Status::Failed) }
+            }
+        };
+        let [kernel, spec] = self.digests[entry.test.computation].get_or_init(|| digests(computation)).clone();
+        (record.kernel_hash, record.spec_hash, record.seconds) =
+            (Some(kernel), Some(spec), rounded(time.as_secs_f64()));
+        record.output = Some(finished.output).filter(|output| !output.is_empty() && record.status != Status::Failed);
+        record
+    }
+
+    /// All that a person needs to mend the kernel.
+    fn report(&self, fault: &Fault, entry: &Entry, output: &str) -> String {
+        let (computation, target) =
+            (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
+        let mut lines = vec![fault.to_string()];
+        if let Fault::Failed { span: Some(span), .. } = fault {
+            lines.push(computation.sources.excerpt(*span));
+        }
+        lines.extend((!output.is_empty()).then(|| format!("output:\n{output}")));
+        lines.push(format!("device: {} ({})", target.id, target.describe()));
+        let name = &entry.test.name;
+        let ending = if name.starts_with('-') { vec!["--exact", "--", name] } else { vec!["--exact", name] };
+        let words = self.settings.rerun.iter().map(String::as_str).chain(ending);
+        lines.push(format!("repeat: {}", shlex::try_join(words).unwrap_or_default()));
+        lines.join("\n")
+    }
+}
+
+/// To four significant digits, which keeps a results file short.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
+}
+
+fn digests(computation: &Computation) -> [String; 2] {
+    let kernel = &computation.recipe.kernel;
+    let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
+    let folders: Vec<_> = kernel
+        .pieces
+        .iter()
+        .filter_map(|piece| piece.path.parent())
+        .map(Path::to_owned)
+        .chain(kernel.include.clone())
+        .collect();
+    let headers: Vec<_> = included_files(&texts.join("\n"), &folders).files.into_values().collect();
+    let without_kernel = |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(source, ""));
+    let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
+    [Key::of(&(&texts, headers)), Key::of(&specs)].map(|key| key.name()[..12].into())
+}
+
+fn timing(measured: Measured, computation: &Computation, target: &Target) -> Timing {
+    let (middle, peaks) = (median(&measured.samples_ns), target.device.peaks);
+    let per_ns = |amount: f64| Some(amount / middle.value).filter(|rate| rate.is_finite());
+    let (gflops, gbytes_per_s) = (measured.flops.and_then(per_ns), per_ns(measured.bytes));
+    let share = |rate: Option<f64>, peak: Option<f64>| Some(rate? * 1e9 / peak?);
+    let shares = [
+        share(gflops, if measured.is_double { peaks.f64_flops } else { peaks.f32_flops }),
+        share(gbytes_per_s, peaks.bytes),
+    ];
+    Timing {
+        median_ns: middle.value,
+        low_ns: middle.low,
+        high_ns: middle.high,
+        samples_ns: measured
+            .samples_ns
+            .iter()
+            .copied()
+            .step_by(measured.samples_ns.len().div_ceil(MOST_SAMPLES).max(1))
+            .collect(),
+        clock: measured.clock,
+        seconds: rounded(measured.seconds),
+        gflops: gflops.map(rounded),
+        gbytes_per_s: gbytes_per_s.map(rounded),
+        peak_share: shares.into_iter().flatten().reduce(f64::max).map(rounded),
+        threshold: computation.recipe.bench.as_ref().and_then(|bench| bench.threshold),
+    }
+}

@@ -1,0 +1,111 @@
+//! The tests of one run, each with what is to be done about it.
+
+use crate::device::Target;
+use crate::job::Build;
+use crate::outcome::{Cause, Fault, Shard};
+use crate::plan::{self, Filter, Test};
+use crate::spec::{Broken, Computation};
+use indexmap::IndexSet;
+
+pub struct Suite {
+    pub computations: Vec<Computation>,
+    pub targets: Vec<Target>,
+    /// Specs that do not load and drivers that crashed. Each is one failed test, and they come first.
+    pub failures: Vec<(String, Fault)>,
+    pub entries: Vec<Entry>,
+    pub filtered_out: usize,
+    pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
+}
+
+pub struct Entry {
+    pub test: Test,
+    pub work: Work,
+}
+
+#[derive(Clone)]
+pub enum Work {
+    /// Only its name is known, which is all that a listing needs.
+    Unassessed,
+    Ignore(String),
+    Run {
+        build: Option<usize>,
+        host_bytes: u64,
+    },
+}
+
+impl Suite {
+    pub fn new(
+        computations: Vec<Computation>,
+        broken: Vec<Broken>,
+        drivers: Vec<(String, Fault)>,
+        targets: Vec<Target>,
+        filter: &Filter,
+    ) -> Self {
+        let plan = plan::plan(&computations, &targets, filter);
+        // A filter for one of a broken spec's cases must find the breakage, not nothing.
+        let is_meant = |name: &str| {
+            filter.keeps(name) || filter.names.iter().any(|wanted| wanted.starts_with(&format!("{name}::")))
+        };
+        let mut failures: Vec<_> = broken
+            .into_iter()
+            .map(|spec| (spec.name, Fault::new(Cause::Spec, spec.errors.join("\n\n"))))
+            .chain(drivers)
+            .collect();
+        let all = failures.len();
+        failures.retain(|(name, _)| is_meant(name));
+        let entries = plan.tests.into_iter().map(|test| Entry { test, work: Work::Unassessed }).collect();
+        Self {
+            computations,
+            targets,
+            filtered_out: plan.filtered_out + all - failures.len(),
+            failures,
+            entries,
+            builds: IndexSet::default(),
+        }
+    }
+
+    /// Works out which tests are ignored, and what the others need.
+    pub fn assess(&mut self) {
+        for Entry { test, work } in &mut self.entries {
+            let (computation, target) = (&self.computations[test.computation], &self.targets[test.target]);
+            let needs = match test.case {
+                Some(case) => plan::assess(computation, &computation.matrix.case(case), target),
+                None => Err(plan::unmet(computation, target).unwrap_or_default()),
+            };
+            *work = needs.map_or_else(Work::Ignore, |needs| Work::Run {
+                build: needs.build.map(|build| self.builds.insert_full(build).0),
+                host_bytes: needs.host_bytes,
+            });
+        }
+    }
+
+    /// Keeps one shard of the assessed tests. Failures that belong to no test go to the first.
+    pub fn keep_shard(&mut self, shard: Shard) {
+        let mut belongs = plan::in_shard(self.entries.iter().map(Entry::batch), shard).into_iter();
+        self.retain(|_| belongs.next().unwrap_or(false));
+        // Each machine's drivers are its own, so their failures stay.
+        self.failures.retain(|(_, fault)| shard.index == 1 || fault.cause() != Some(Cause::Spec));
+    }
+
+    pub fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {
+        let before = self.entries.len();
+        self.entries.retain(keeps);
+        self.filtered_out += before - self.entries.len();
+    }
+
+    /// The names of all tests, in the order of their numbers.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.failures
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .chain(self.entries.iter().map(|entry| entry.test.name.as_str()))
+    }
+}
+
+impl Entry {
+    /// Equal for the tests that share a build on a target.
+    pub(super) fn batch(&self) -> (usize, Result<usize, usize>) {
+        let build = if let Work::Run { build, .. } = self.work { build } else { None };
+        (self.test.target, build.ok_or(self.test.computation))
+    }
+}

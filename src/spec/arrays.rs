@@ -1,0 +1,106 @@
+//! `[arrays]` and `[[check]]`.
+
+use super::format::{ArrayTable, CheckTable, Value};
+use super::raw::{At, Raw, by_keys};
+use super::reader::{Reader, check_name};
+use crate::expr::{Contents, Declaration, Literal, Result, Span};
+use crate::job::{Check, Expectation, Tolerance, Usage};
+
+/// Loads the computation that `expect = { spec = … }` names.
+pub type Referee<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
+
+pub fn declaration(name: &At<String>, table: &ArrayTable, reader: &Reader) -> Result<Declaration> {
+    check_name(name, name.span)?;
+    let init = table.init.as_ref().map(|init| contents(init, reader)).transpose()?;
+    Ok(Declaration {
+        element: reader.expression(&table.element)?,
+        shape: reader.expressions(&table.shape)?,
+        init,
+        span: name.span,
+    })
+}
+
+fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
+    let Raw::Table(fields) = &value.value else { return reader.expression(value).map(Contents::Whole) };
+    let fields = fields.iter().map(|(name, field)| Ok((name.value.clone(), reader.expression(field)?)));
+    Ok(Contents::ByField(fields.collect::<Result<_>>()?, value.span))
+}
+
+pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Usage> {
+    let needs_expect = [("tolerance", &table.tolerance), ("written", &table.written)];
+    if let Some((key, Some(value))) =
+        needs_expect.into_iter().find(|(_, value)| value.is_some() && table.expect.is_none())
+    {
+        return Err(value.error(format!("`{key}` belongs beside `expect`")));
+    }
+    if let (Some(expect), true) = (&table.expect, table.scratch) {
+        return Err(expect.error("a scratch array is compared with nothing, so it cannot have `expect`"));
+    }
+    let expect = |value: &Value| -> Result<(Expectation, Span)> {
+        Ok((expectation(value, has_structs, referee, reader)?, value.span))
+    };
+    Ok(Usage {
+        expect: table.expect.as_ref().map(expect).transpose()?,
+        tolerance: table.tolerance.as_ref().map(|value| tolerance(value, reader)).transpose()?,
+        written: reader.optional(table.written.as_ref())?,
+        scratch: table.scratch,
+        symbol: table.symbol.as_ref().map(|symbol| symbol.value.clone()),
+    })
+}
+
+fn expectation(value: &Value, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Expectation> {
+    let Raw::Table(table) = &value.value else { return contents(value, reader).map(Expectation::Contents) };
+    match by_keys(table, ["command", "spec", "function"]) {
+        Ok([Some(words), None, None]) => {
+            let words: Vec<_> = match &words.value {
+                Raw::List(items) => items.iter().map(|word| word.text().map(Into::into)).collect::<Result<_>>()?,
+                _ => shlex::split(words.text()?).unwrap_or_default(),
+            };
+            if words.is_empty() {
+                Err(value.error("a command needs a program, as in [\"python3\", \"ref.py\"]"))
+            } else {
+                Ok(Expectation::Command(words))
+            }
+        }
+        Ok([None, Some(name), None]) => referee(reader, name),
+        Ok([None, None, Some(name)]) => Ok(Expectation::Function(name.text()?.into())),
+        Ok(_) => Err(value.error("give one of `command`, `spec` and `function`")),
+        Err(_) if has_structs => contents(value, reader).map(Expectation::Contents),
+        Err(error) => Err(error),
+    }
+}
+
+fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
+    let forms = || value.error("a tolerance is \"exact\", { scale, precision }, { ulp }, { abs, rel } or { norm }");
+    let table = match &value.value {
+        Raw::Literal(Literal::Text(word)) if word == "exact" => return Ok(Tolerance::Exact),
+        Raw::Table(table) => table,
+        _ => return Err(forms()),
+    };
+    let [scale, precision, ulp, abs, rel, norm] =
+        by_keys(table, ["scale", "precision", "ulp", "abs", "rel", "norm"])?.map(|value| reader.optional(value));
+    Ok(match (scale?, precision?, ulp?, abs?, rel?, norm?) {
+        (scale, precision, None, None, None, None) => Tolerance::Derived { scale, precision },
+        (None, None, Some(count), None, None, None) => Tolerance::Ulp(count),
+        (None, None, None, abs, rel, None) => Tolerance::Near { abs, rel },
+        (None, None, None, None, None, Some(share)) => Tolerance::Norm(share),
+        _ => return Err(forms()),
+    })
+}
+
+pub fn check(table: &At<CheckTable>, reader: &Reader) -> Result<Check> {
+    let (actual, expect) = (reader.parse(&table.actual)?, reader.expression(&table.expect)?);
+    if actual.read_after().is_empty() && expect.read_after().is_empty() {
+        return Err(table
+            .actual
+            .error("this check reads nothing that the kernel wrote; `after.out` is `out` after the launches"));
+    }
+    let tolerance = table.tolerance.as_ref().map(|value| tolerance(value, reader)).transpose()?;
+    let text = table.actual.split_whitespace().collect::<Vec<_>>().join(" ");
+    Ok(Check {
+        actual,
+        expect,
+        tolerance,
+        label: if text.ends_with(')') || !text.contains(' ') { text } else { format!("({text})") },
+    })
+}

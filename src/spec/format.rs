@@ -1,0 +1,169 @@
+//! The keys of a computation's file. Their comments are the hover text of `devmatrix schema`.
+
+use super::raw::{At, Raw, Table};
+use super::selector::SelectorTable;
+use crate::job::Language;
+use crate::outcome::Cause;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub type Value = At<Raw>;
+pub type Text = At<String>;
+
+/// A computation: a kernel, its data, and its right answer.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct ComputationFile {
+    /// What it computes.
+    pub description: Option<String>,
+    /// Names for `--label` to select it by.
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// The longest that one test's device work may take, such as "2s". The default is 60 s.
+    pub timeout: Option<Text>,
+    /// Another spec, whose keys this one overrides.
+    pub extends: Option<Text>,
+    /// Axes, each a list or an expression that gives one. There is a case for each point of their product. Axes that
+    /// move together share a key, as in "m,n"; `where` keeps a case or drops it.
+    pub matrix: Option<At<Table<Value>>>,
+    /// Named values, scalar or array, in any order.
+    #[serde(rename = "let")]
+    pub lets: Option<Table<Value>>,
+    /// Element types, laid out as in C: q4 = "d: f16, qs: [u8; 16]".
+    pub structs: Option<Table<Text>>,
+    /// The kernel's arrays, which are row-major.
+    pub arrays: Option<Table<At<ArrayTable>>>,
+    /// The source, and how to build it.
+    pub kernel: Option<At<KernelTable>>,
+    /// The launches, in order.
+    pub launch: Option<Vec<At<LaunchTable>>>,
+    /// Comparisons of two expressions, for where several answers are right.
+    pub check: Option<Vec<At<CheckTable>>>,
+    /// The targets that it runs on. Any other gets one ignored test.
+    pub requires: Option<SelectorTable>,
+    /// Failures that are known. Such a test still runs, and must fail as recorded.
+    pub known: Option<Vec<At<KnownTable>>>,
+    /// Makes cases benchmarks too.
+    pub bench: Option<BenchTable>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { type = \"f32\", shape = [\"n\"], init = 0 }")]
+pub struct ArrayTable {
+    /// One of i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128, a struct, or an axis or let that names one.
+    #[serde(rename = "type")]
+    pub element: Value,
+    /// The length along each axis.
+    pub shape: Value,
+    /// Its contents before the first launch: an expression, a number or a list. With no `expect`, it must not change.
+    pub init: Option<Value>,
+    /// Its right contents after the last launch: as for `init`, or { command = […] }, { spec = "…" } or
+    /// { function = "…" }.
+    pub expect: Option<Value>,
+    /// Adjusts the derived bound, with { scale } or { precision }, or replaces it: "exact", { ulp }, { abs, rel } or
+    /// { norm }.
+    pub tolerance: Option<Value>,
+    /// Where the kernel writes, as in "|i| i < kept". The rest must not change.
+    pub written: Option<Value>,
+    /// Working memory, compared with nothing.
+    #[serde(default)]
+    pub scratch: bool,
+    /// The `__constant__` or `__device__` variable that holds it.
+    pub symbol: Option<Text>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct KernelTable {
+    /// The source itself.
+    pub source: Option<Text>,
+    /// The source's file, relative to the spec. A list is joined.
+    pub file: Option<Value>,
+    /// Inline source is portable by default, and a file goes by its extension.
+    pub language: Option<Language>,
+    /// The axes and lets that become macros. A type becomes its C name, and `false` is left undefined.
+    pub defines: Option<Vec<Text>>,
+    /// For the compiler.
+    pub options: Option<Value>,
+    /// Folders to look for headers in, relative to the spec.
+    pub include: Option<Value>,
+    /// Lets the compiler use relaxed maths, and widens the derived bound to suit.
+    pub fast_math: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct LaunchTable {
+    /// The kernel and its arguments, as in "saxpy(n as u32, 2.5f32, x, y)".
+    pub call: Text,
+    /// Work items along each of up to three dimensions. With `local`, they are rounded up to whole groups.
+    pub global: Option<Value>,
+    /// Groups along each dimension, in place of `global`.
+    pub groups: Option<Value>,
+    /// The size of a group.
+    pub local: Option<Value>,
+    /// Bytes of CUDA's dynamic shared memory.
+    pub shared: Option<Value>,
+    /// Repeats the launch, as in "stage in 0..log2(n)".
+    #[serde(rename = "for")]
+    pub repeat: Option<Text>,
+    /// The launch happens only where this holds.
+    #[serde(rename = "if")]
+    pub guard: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct CheckTable {
+    /// An expression in which `after.out` is the array `out` after the last launch.
+    pub actual: Text,
+    /// What it must come to.
+    pub expect: Value,
+    /// As for an array.
+    pub tolerance: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct KnownTable {
+    /// How it fails.
+    pub cause: At<Cause>,
+    /// Why, for people.
+    pub reason: Text,
+    /// The targets that it fails on.
+    pub on: Option<SelectorTable>,
+    /// The cases that fail.
+    #[serde(rename = "where")]
+    pub keeps: Option<Value>,
+    /// The last day on which the failure is excused.
+    #[schemars(with = "Option<String>")]
+    pub until: Option<At<toml::Value>>,
+    /// Whether it may pass too.
+    #[serde(default)]
+    pub flaky: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct BenchTable {
+    /// The cases to time.
+    #[serde(rename = "where")]
+    pub keeps: Option<Value>,
+    /// Floating-point operations in one run.
+    pub flops: Option<Value>,
+    /// Bytes moved in one run. The default is the arrays read plus the arrays written.
+    pub bytes: Option<Value>,
+    /// Whether a GPU's cache is flushed before each sample.
+    pub cache: Option<CacheState>,
+    /// The slowdown that `compare` lets pass, such as "10%".
+    pub threshold: Option<Text>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CacheState {
+    /// Flushed.
+    Cold,
+    /// Left as the last sample left it.
+    Warm,
+}

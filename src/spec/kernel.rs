@@ -1,0 +1,69 @@
+//! `[kernel]`.
+
+use super::format::{KernelTable, Text, Value};
+use super::raw::{At, Raw};
+use super::reader::Reader;
+use super::sources::{as_text, read_bytes};
+use crate::expr::{Expr, Literal, Result};
+use crate::job::{Kernel, Language, Piece};
+use std::path::Path;
+
+pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
+    let (pieces, inferred) = match (&table.source, &table.file) {
+        (Some(source), None) => (vec![inline(source, reader)], Some(Language::Portable)),
+        (None, Some(files)) if !files.items().is_empty() => {
+            let pieces: Vec<_> = files.items().iter().map(|file| from_file(file, reader)).collect::<Result<_>>()?;
+            let inferred =
+                pieces.iter().rev().find_map(|piece| Language::of_extension(piece.path.extension()?.to_str()?));
+            (pieces, inferred)
+        }
+        _ => return Err(table.error("a kernel needs either `source` or `file`")),
+    };
+    let unknown = || table.error("the file's extension does not tell its language; give `language`");
+    let define = |name: &Text| {
+        let expr = reader.parse(name).ok().filter(|expr| expr.as_name().is_some());
+        expr.ok_or_else(|| name.error("`defines` lists the names of axes and lets; give the value in [let]"))
+    };
+    let folder = |given: &Value| {
+        let path = reader.sources.resolve(given.span, given.text()?);
+        if Path::new(".").join(&path).is_dir() {
+            Ok(path)
+        } else {
+            Err(given.error(format!("there is no folder {}", path.display())))
+        }
+    };
+    Ok(Kernel {
+        language: table.language.or(inferred).ok_or_else(unknown)?,
+        pieces,
+        defines: table.defines.iter().flatten().map(define).collect::<Result<_>>()?,
+        options: table.options.as_ref().map_or(Ok(Vec::new()), options)?,
+        include: table.include.iter().flat_map(Value::items).map(folder).collect::<Result<_>>()?,
+        fast_math: reader
+            .optional(table.fast_math.as_ref())?
+            .unwrap_or(Expr::literal(Literal::Bool(false), table.span)),
+    })
+}
+
+/// A list of words, or one string of them.
+fn options(given: &Value) -> Result<Vec<String>> {
+    match &given.value {
+        Raw::List(words) => words.iter().map(|word| word.text().map(Into::into)).collect(),
+        _ => shlex::split(given.text()?).ok_or_else(|| given.error("a quote in these options is never closed")),
+    }
+}
+
+fn inline(source: &Text, reader: &Reader) -> Piece {
+    // TOML drops a line break that follows the opening quotes.
+    let starts_below = ["'''\n", "\"\"\"\n"].iter().any(|quotes| reader.sources.text(source.span).starts_with(quotes));
+    let first_line = reader.sources.line(source.span) + usize::from(starts_below);
+    Piece { path: reader.sources.file(source.span).path.clone(), first_line, text: source.as_str().into() }
+}
+
+fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
+    let path = reader.sources.resolve(name.span, name.text()?);
+    let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
+    if bytes.contains(&0) {
+        return Err(name.error(format!("{} is not UTF-8 text; save it as UTF-8", path.display())));
+    }
+    Ok(Piece { path, first_line: 1, text: as_text(&bytes).into() })
+}

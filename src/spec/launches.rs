@@ -1,0 +1,60 @@
+//! `[[launch]]`.
+
+use super::format::{LaunchTable, Value};
+use super::raw::At;
+use super::reader::{Reader, check_name};
+use crate::expr::{Expr, Result, Span, parse_call, parse_loop};
+use crate::job::{Extent, Language, Step};
+
+pub fn read(table: &At<LaunchTable>, language: Language, reader: &Reader) -> Result<Step> {
+    let (kernel, template, arguments) = parse_call(&table.call, reader.origin(&table.call, table.call.span))?;
+    let sizes = |given: &Value| -> Result<Vec<Expr>> {
+        let sizes = reader.expressions(given)?;
+        if (1..=3).contains(&sizes.len()) {
+            Ok(sizes)
+        } else {
+            Err(given.error("a launch has one, two or three dimensions"))
+        }
+    };
+    let local = table.local.as_ref().map(sizes).transpose()?;
+    let extent = match (&table.global, &table.groups, &table.local) {
+        (None, None, None) if language.is_called_once() => Extent::Once,
+        _ if language.is_called_once() => {
+            return Err(table
+                .call
+                .error(format!("a {language} function is called once, so it takes no `global`, `groups` or `local`")));
+        }
+        (Some(_), Some(groups), _) => return Err(groups.error("give `global` or `groups`, not both")),
+        (None, None, _) => return Err(table.call.error("this launch needs `global`, the number of work items")),
+        (_, Some(groups), None) => return Err(groups.error("`groups` needs `local`, the size of each")),
+        (Some(global), _, None) if language == Language::Cuda => {
+            return Err(global.error("a `cuda` source needs `local`, the size of a block"));
+        }
+        (Some(global), ..) => Extent::Items(sizes(global)?),
+        (_, Some(groups), _) => Extent::Groups(sizes(groups)?),
+    };
+    if let (Extent::Items(sizes) | Extent::Groups(sizes), Some(local), Some(given)) = (&extent, &local, &table.local)
+        && sizes.len() != local.len()
+    {
+        return Err(given.error(format!("`local` has {} dimensions, but the launch has {}", local.len(), sizes.len())));
+    }
+    if let Some(shared) = table.shared.as_ref().filter(|_| language != Language::Cuda) {
+        return Err(shared.error("`shared` is for `cuda` sources; in OpenCL, pass `local(bytes)`"));
+    }
+    let repeat = |text: &At<String>| -> Result<(String, Expr)> {
+        let (name, values) = parse_loop(text, reader.origin(text, text.span))?;
+        check_name(&name, text.span).map(|()| (name, values))
+    };
+    let span: Span = table.call.span;
+    Ok(Step {
+        kernel,
+        template,
+        arguments,
+        extent,
+        local,
+        shared: reader.optional(table.shared.as_ref())?,
+        repeat: table.repeat.iter().map(repeat).collect::<Result<_>>()?,
+        guard: reader.optional(table.guard.as_ref())?,
+        span,
+    })
+}

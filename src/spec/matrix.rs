@@ -1,0 +1,161 @@
+//! `[matrix]`: the axes, and the cases that their product has.
+
+use super::format::Value;
+use super::raw::{At, Raw, Table};
+use super::reader::{Reader, check_name};
+use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Result, Scope, Span};
+use crate::job::Case;
+use rayon::prelude::*;
+use std::collections::HashSet;
+
+/// Before `where` drops any.
+const MAX_CASES: usize = 1_000_000;
+
+/// Axes that move together.
+#[derive(Debug)]
+struct Group {
+    rows: Vec<Vec<Literal>>,
+    /// Each row as it appears in a test's name.
+    labels: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Matrix {
+    groups: Vec<Group>,
+    /// The positions in the product that `where` keeps, if there is one.
+    kept: Option<Vec<u32>>,
+}
+
+impl Matrix {
+    pub fn count(&self) -> usize {
+        self.kept.as_ref().map_or_else(|| self.groups.iter().map(|group| group.rows.len()).product(), Vec::len)
+    }
+
+    /// Each group, with its row in case `number`. The last axis varies fastest.
+    fn rows(&self, number: usize) -> impl Iterator<Item = (&Group, usize)> {
+        let position = self.kept.as_ref().map_or(number, |kept| kept[number] as usize);
+        let mut stride: usize = self.groups.iter().map(|group| group.rows.len()).product();
+        self.groups.iter().map(move |group| {
+            stride /= group.rows.len();
+            (group, position / stride % group.rows.len())
+        })
+    }
+
+    pub fn case(&self, number: usize) -> Case {
+        self.rows(number).flat_map(|(group, row)| group.rows[row].iter().cloned()).collect()
+    }
+
+    /// Such as `T=f32,n=1000`.
+    pub fn label(&self, number: usize) -> String {
+        self.rows(number).map(|(group, row)| group.labels[row].as_str()).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// The names of the axes, with where each is written.
+pub fn axes(table: Option<&At<Table<Value>>>) -> Vec<(&str, Span)> {
+    let keys = table.into_iter().flat_map(|table| table.keys()).filter(|key| key.value != "where");
+    keys.flat_map(|key| key.split(',').map(|name| (name.trim(), key.span))).collect()
+}
+
+pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<Matrix> {
+    let (mut groups, mut keeps, errors) = (Vec::new(), None, reader.errors.len());
+    for (key, value) in &table.value {
+        if key.value == "where" {
+            keeps = reader.keep(reader.expression(value).and_then(|expr| names.check(&expr, &[]).map(|()| expr)));
+        } else {
+            groups.extend(reader.keep(group(key, value, names, reader)));
+        }
+    }
+    let count = groups.iter().fold(1u128, |count, group| count.saturating_mul(group.rows.len() as u128));
+    if count > MAX_CASES as u128 {
+        reader
+            .errors
+            .push(table.error(format!("this matrix has {count} cases, which is past the limit of {MAX_CASES}")));
+    }
+    let mut matrix = (reader.errors.len() == errors).then_some(Matrix { groups, kept: None })?;
+    if let Some(keeps) = keeps {
+        matrix.kept = Some(reader.keep(kept(&matrix, &keeps, names))?);
+    }
+    Some(matrix)
+}
+
+fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Result<Group> {
+    let axes: Vec<_> = key.split(',').map(str::trim).collect();
+    axes.iter().try_for_each(|axis| check_name(axis, key.span))?;
+    let rows: Vec<Vec<_>> = match &value.value {
+        Raw::List(rows) => rows.iter().map(|row| written_row(row, axes.len())).collect::<Result<_>>()?,
+        _ => {
+            let expr = reader.expression(value)?;
+            let advice = "; a list of words is written [\"a\", \"b\"]";
+            names.check(&expr, &[]).map_err(|error| {
+                if expr.as_name().is_some() { Error::new(error.span, error.message + advice) } else { error }
+            })?;
+            computed_rows(&expr, axes.len(), names.definitions)?
+        }
+    };
+    let label = |row: &Vec<Literal>| {
+        axes.iter().zip(row).map(|(axis, value)| format!("{axis}={value}")).collect::<Vec<_>>().join(",")
+    };
+    let (labels, mut seen) = (rows.iter().map(label).collect::<Vec<_>>(), HashSet::new());
+    match labels.iter().find(|label| label.contains(char::is_control) || !seen.insert(*label)) {
+        Some(label) if label.contains(char::is_control) => {
+            Err(value.error("a value with a line break or tab cannot be part of a test's name"))
+        }
+        Some(label) => Err(value.error(format!("`{label}` is listed twice"))),
+        None if rows.is_empty() => {
+            Err(value.error(format!("the axis `{}` is empty, so the matrix has no case", key.value)))
+        }
+        None => Ok(Group { rows, labels }),
+    }
+}
+
+fn written_row(row: &Value, width: usize) -> Result<Vec<Literal>> {
+    let literal = |item: &Value| match &item.value {
+        Raw::Literal(literal) => Ok(literal.clone()),
+        _ => Err(item.error("an axis's value is a number, a boolean or a string")),
+    };
+    match row.items() {
+        items if items.len() == width => items.iter().map(literal).collect(),
+        items => Err(row.error(format!(
+            "this has {} values for {width} axes; axes that move together share a key, as in \"m,n\"",
+            items.len()
+        ))),
+    }
+}
+
+fn computed_rows(expr: &Expr, width: usize, definitions: &Definitions) -> Result<Vec<Vec<Literal>>> {
+    let mut scope = Scope::new(definitions, None);
+    let values = match (&expr.kind, scope.array(expr)) {
+        (_, Ok(array)) if width > 1 && scope.known_shape(&array.shape)?.last() != Some(&width) => {
+            return Err(Error::new(expr.span, format!("this must give rows of {width} values")));
+        }
+        (_, Ok(array)) => scope.entries(&array, MAX_CASES * width, expr.span)?,
+        (Kind::List(items), Err(_)) if width == 1 => {
+            items.iter().map(|item| scope.literal(item)).collect::<Result<_>>()?
+        }
+        (_, Err(error)) if width > 1 => return Err(error),
+        (_, Err(_)) => vec![scope.literal(expr)?],
+    };
+    Ok(values.chunks(width).map(<[Literal]>::to_vec).collect())
+}
+
+fn kept(matrix: &Matrix, keeps: &Expr, names: &Names) -> Result<Vec<u32>> {
+    let (definitions, axes) = (names.definitions, &names.axes);
+    let judge = |number: usize| {
+        let mut scope = Scope::new(definitions, None);
+        axes.iter().zip(matrix.case(number)).for_each(|(axis, value)| scope.define(axis, &value));
+        scope
+            .boolean(keeps)
+            .map_err(|error| Error::new(error.span, format!("{}, where {}", error.message, matrix.label(number))))
+    };
+    let verdicts: Vec<_> = match matrix.count() {
+        few @ ..1024 => (0..few).map(judge).collect::<Result<_>>()?,
+        many => (0..many).into_par_iter().map(judge).collect::<Result<_>>()?,
+    };
+    let kept: Vec<_> = (0..).zip(verdicts).filter_map(|(number, is_kept)| is_kept.then_some(number)).collect();
+    if kept.is_empty() {
+        Err(Error::new(keeps.span, "this drops every case, so the matrix is empty"))
+    } else {
+        Ok(kept)
+    }
+}

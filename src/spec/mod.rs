@@ -1,0 +1,53 @@
+//! Reads the two kinds of TOML file into checked computations and device specs.
+//! Every error points at a file, a line and a column.
+
+mod arrays;
+mod computation;
+mod devices;
+mod document;
+mod format;
+mod kernel;
+mod known;
+mod launches;
+mod matrix;
+mod raw;
+mod reader;
+mod selector;
+mod sources;
+
+pub use computation::{Broken, Computation, Library};
+pub use devices::{DeviceFile, load_device_specs};
+pub use format::ComputationFile;
+pub use known::Known;
+pub use matrix::Matrix;
+pub use selector::parse_selector;
+pub use sources::Sources;
+
+use std::path::{Path, PathBuf};
+
+/// The `.toml` files under a folder, in order. A file or folder whose name starts with `_` or `.` is left out.
+pub fn toml_files(folder: &Path) -> Result<Vec<PathBuf>, String> {
+    let is_shown =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with(['_', '.']);
+    let is_toml = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_toml(entry.path()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            // An editor's lock file is a link to nowhere.
+            Err(error) if error.depth() > 0 && error.path().is_some_and(|path| !path.exists()) => {
+                let path = error.path().filter(|path| {
+                    is_toml(path) && !path.file_name().unwrap_or_default().to_string_lossy().starts_with('.')
+                });
+                files.extend(path.map(Path::to_owned));
+            }
+            Err(error) => {
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                return Err(format!("cannot read the folder {}: {cause}", error.path().unwrap_or(folder).display()));
+            }
+        }
+    }
+    Ok(files)
+}

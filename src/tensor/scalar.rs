@@ -1,0 +1,117 @@
+//! The real number types.
+
+use super::{Number, with_number};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Scalar {
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    pub fn size(self) -> usize {
+        with_number!(self, N => size_of::<N>())
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+
+    pub fn is_signed(self) -> bool {
+        !matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// The least and greatest value of an integer type.
+    pub fn range(self) -> (i128, i128) {
+        let count = 1i128 << (8 * self.size());
+        if self.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
+    }
+
+    /// The integer that the low bits of `bits` stand for.
+    pub fn wrap(self, bits: i64) -> i128 {
+        let spare = 64 - 8 * self.size();
+        if self.is_signed() { (bits << spare >> spare).into() } else { ((bits as u64) << spare >> spare).into() }
+    }
+
+    /// The nearest value of a float type.
+    #[inline]
+    pub fn round(self, value: f64) -> f64 {
+        with_number!(self, N => N::from_float(value).to_float())
+    }
+
+    /// Significant bits of a float type, the implicit one included.
+    pub fn digits(self) -> i32 {
+        match self {
+            Self::F16 => 11,
+            Self::Bf16 => 8,
+            Self::F64 => 53,
+            _ => 24,
+        }
+    }
+
+    pub fn min_normal(self) -> f64 {
+        match self {
+            Self::F16 => half::f16::MIN_POSITIVE.into(),
+            Self::F64 => f64::MIN_POSITIVE,
+            _ => f32::MIN_POSITIVE.into(),
+        }
+    }
+
+    pub fn max_finite(self) -> f64 {
+        match self {
+            Self::F16 => half::f16::MAX.into(),
+            Self::Bf16 => half::bf16::MAX.into(),
+            Self::F64 => f64::MAX,
+            _ => f32::MAX.into(),
+        }
+    }
+
+    /// The gap between neighbouring values around `value`: 1 for an integer type.
+    pub fn ulp(self, value: f64) -> f64 {
+        if !self.is_float() {
+            return 1.0;
+        }
+        let magnitude = value.abs().clamp(self.min_normal(), self.max_finite());
+        libm::scalbn(1.0, libm::ilogb(magnitude) + 1 - self.digits())
+    }
+
+    /// The name in C, on a machine whose `long` has 64 bits.
+    pub fn c_name(self) -> &'static str {
+        match self {
+            Self::I8 => "char",
+            Self::I16 => "short",
+            Self::I32 => "int",
+            Self::I64 => "long",
+            Self::U8 => "uchar",
+            Self::U16 => "ushort",
+            Self::U32 => "uint",
+            Self::U64 => "ulong",
+            Self::F16 => "half",
+            Self::Bf16 => "bfloat16",
+            Self::F32 => "float",
+            Self::F64 => "double",
+        }
+    }
+
+    /// The shortest text that reads back as this value of the type.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::F64 => format!("{value:?}"),
+            _ if (value as f32).is_finite() != value.is_finite() => format!("{value:.7e}"),
+            _ => format!("{:?}", value as f32),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Starts workers, keeps them from test to test, and replaces those that a kernel has harmed.
+
+use super::process::{Process, Silence, Start};
+use super::protocol::{Reply, Request};
+use crate::backend::Found;
+use crate::cache::Cache;
+use crate::device::{Api, Target};
+use crate::job::{Build, Job, Recipe};
+use crate::outcome::{Cause, Fault, Verdict};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+/// For a test's builds, data and references, unless its own timeout is longer.
+const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
+
+pub struct Pool {
+    pub cache: Cache,
+    /// Whether kernels are to be timed, and so must be built as the driver would by itself.
+    pub is_for_timing: bool,
+    /// Workers that have loaded a driver to discover its devices, and can go on to use them.
+    idle: Mutex<Vec<Process>>,
+}
+
+pub struct Finished {
+    pub verdict: Verdict,
+    /// What the kernel, its driver or its reference printed.
+    pub output: String,
+}
+
+impl Pool {
+    pub fn new(cache: Cache, is_for_timing: bool) -> Self {
+        Self { cache, is_for_timing, idle: Mutex::default() }
+    }
+
+    fn start(&self, driver: &BTreeMap<String, String>) -> Start {
+        // Otherwise PoCL compiles each kernel again for every group size.
+        let quick = ("POCL_WORK_GROUP_SPECIALIZATION", "0");
+        let usual = Some(quick).filter(|(name, _)| !self.is_for_timing && std::env::var_os(name).is_none());
+        let oclgrind = [("OCLGRIND_LOG", "/dev/stderr"), ("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_MAX_ERRORS", "4")];
+        let env = usual.into_iter().chain(oclgrind).map(|(name, value)| (name.into(), value.into()));
+        Start { env: env.chain(driver.clone()).collect(), ..Start::default() }
+    }
+
+    /// The devices of one driver, which `env` picks. An error means that it crashed or hung.
+    pub fn discover(&self, api: Api, env: &BTreeMap<String, String>, limit: Duration) -> Result<Found, Fault> {
+        let mut process = Process::spawn(self.start(env))
+            .map_err(|error| Fault::new(Cause::Crash, format!("cannot start a worker: {error}")))?;
+        process.send(&Request::Discover(api, self.cache.clone()));
+        let (cause, what) = match process.receive(limit) {
+            Ok(Reply::Found(mut found)) => {
+                found.devices.iter_mut().for_each(|device| device.address.env = env.clone());
+                process.output.take();
+                if !found.devices.is_empty() {
+                    self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
+                }
+                return Ok(found);
+            }
+            Err(Silence::TimedOut) => {
+                (Cause::Timeout, format!("gave no answer in {}", humantime::format_duration(limit)))
+            }
+            Err(Silence::Died(status)) => (Cause::Crash, format!("crashed ({status})")),
+            Ok(_) => (Cause::Crash, "answered out of turn".into()),
+        };
+        Err(Fault::new(
+            cause,
+            format!("the driver {what} while listing its devices\n{}", process.output.take().0).trim_end(),
+        ))
+    }
+
+    /// Ends the idle workers that none of these targets can use.
+    pub fn keep_only_for(&self, targets: &[Target]) {
+        let starts: Vec<_> = targets.iter().map(|target| self.start_for(target)).collect();
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).retain(|process| starts.contains(&process.start));
+    }
+
+    fn start_for(&self, target: &Target) -> Start {
+        let mut start = self.start(&target.device.address.env);
+        start.env.extend(target.parameters.env.clone());
+        Start { wrapper: target.parameters.runner.clone(), cores: target.parameters.pinned_cores.clone(), ..start }
+    }
+
+    fn open(&self, target: &Target, ahead: Vec<Build>) -> Result<Process, Fault> {
+        let start = self.start_for(target);
+        let reused = {
+            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            idle.iter().position(|process| process.start == start).map(|at| idle.swap_remove(at))
+        };
+        let mut process = reused.map_or_else(|| Process::spawn(start), Ok).map_err(|error| {
+            let how = match (target.parameters.runner.first(), &target.parameters.pinned_cores[..]) {
+                (_, cores @ [_, ..]) if error.kind() == std::io::ErrorKind::InvalidInput => {
+                    format!(" on the cores {cores:?}")
+                }
+                (Some(runner), _) => format!(" under `{runner}`"),
+                _ => String::new(),
+            };
+            Fault::new(Cause::Launch, format!("cannot start a worker{how}: {error}"))
+        })?;
+        process.output.is_watched = target.checks_memory();
+        process.send(&Request::Open(Box::new(target.clone()), self.cache.clone(), ahead));
+        Ok(process)
+    }
+}
+
+/// A place for one worker, which runs one test at a time.
+pub struct Seat<'p> {
+    pool: &'p Pool,
+    occupant: Option<Occupant>,
+}
+
+struct Occupant {
+    process: Process,
+    target: String,
+    recipe: Option<Arc<Recipe>>,
+}
+
+impl<'p> Seat<'p> {
+    pub fn new(pool: &'p Pool) -> Self {
+        Self { pool, occupant: None }
+    }
+
+    /// Ends the worker, and so frees its memory.
+    pub fn vacate(&mut self) {
+        self.occupant = None;
+    }
+
+    /// `ahead` gives the builds to compile in the background, should this start a worker.
+    pub fn run(
+        &mut self,
+        target: &Target,
+        recipe: &Arc<Recipe>,
+        job: &Job,
+        ahead: impl Fn() -> Vec<Build>,
+    ) -> Finished {
+        self.occupant.take_if(|occupant| occupant.target != target.id);
+        let is_fresh = self.occupant.is_none();
+        let finished = self.attempt(target, recipe, job, &ahead);
+        // An earlier kernel may have spoilt the worker's memory, so a crash is blamed only once a fresh worker repeats it.
+        match &finished.verdict {
+            Err(fault) if fault.cause() == Some(Cause::Crash) && !is_fresh => self.attempt(target, recipe, job, &ahead),
+            _ => finished,
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        target: &Target,
+        recipe: &Arc<Recipe>,
+        job: &Job,
+        ahead: impl Fn() -> Vec<Build>,
+    ) -> Finished {
+        let fresh = || {
+            self.pool.open(target, ahead()).map(|process| Occupant { process, target: target.id.clone(), recipe: None })
+        };
+        let mut occupant = match self.occupant.take().map_or_else(fresh, Ok) {
+            Ok(occupant) => occupant,
+            Err(fault) => return Finished { verdict: Err(fault), output: String::new() },
+        };
+        if !occupant.recipe.replace(recipe.clone()).is_some_and(|held| Arc::ptr_eq(&held, recipe)) {
+            occupant.process.send(&Request::Recipe(recipe.clone()));
+        }
+        occupant.process.send(&Request::Run(job.clone()));
+        let verdict = await_verdict(&mut occupant.process, job.timeout);
+        let cause = verdict.as_ref().err().and_then(Fault::cause);
+        // A sanitizer prints from a process of its own, and only its end shows that all has been said.
+        if target.is_sanitized() && cause != Some(Cause::Timeout) {
+            occupant.process.finish();
+        }
+        let (output, finding) = occupant.process.output.take();
+        let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();
+        self.occupant = (!is_harmed && !target.is_sanitized()).then_some(occupant);
+        match finding {
+            Some(finding) => Finished { verdict: Err(with_kernel_paths(finding, recipe)), output: String::new() },
+            None => Finished { verdict, output },
+        }
+    }
+}
+
+/// Oclgrind calls every source `input.cl`, though its line numbers are the user's.
+fn with_kernel_paths(finding: Fault, recipe: &Recipe) -> Fault {
+    match (finding.cause(), &recipe.kernel.pieces[..]) {
+        (Some(cause), [only]) => {
+            Fault::new(cause, finding.to_string().replace("input.cl", &only.path.to_string_lossy()))
+        }
+        _ => finding,
+    }
+}
+
+fn await_verdict(process: &mut Process, timeout: Duration) -> Verdict {
+    let mut is_on_device = false;
+    loop {
+        let limit = if is_on_device { timeout } else { timeout.max(OFF_DEVICE_LIMIT) };
+        let (cause, message) = match process.receive(limit) {
+            Ok(Reply::Done(verdict)) => return verdict,
+            Ok(Reply::OnDevice(is_busy)) => {
+                is_on_device = is_busy;
+                continue;
+            }
+            Ok(Reply::Found(_)) => (Cause::Crash, "the worker answered out of turn".into()),
+            Err(Silence::Died(status)) if is_on_device => {
+                (Cause::Crash, format!("the kernel crashed its worker, with {status}"))
+            }
+            Err(Silence::Died(status)) => {
+                (Cause::Crash, format!("the worker crashed outside the kernel, with {status}"))
+            }
+            Err(Silence::TimedOut) if is_on_device => (
+                Cause::Timeout,
+                format!(
+                    "the kernel did not finish in {}; if it is only slow, raise `timeout`",
+                    humantime::format_duration(limit)
+                ),
+            ),
+            Err(Silence::TimedOut) => (
+                Cause::Timeout,
+                format!("building and checking did not finish in {}", humantime::format_duration(limit)),
+            ),
+        };
+        return Err(Fault::new(cause, message));
+    }
+}

@@ -1,0 +1,127 @@
+//! One worker process, as its parent sees it.
+
+use super::findings::Output;
+use super::protocol::{self, Reply, Request};
+use super::{WORKER_ARGUMENT, system};
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+/// Set for a worker that runs under a wrapper.
+pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
+/// How long a process that is ending, or is halfway through a message, is waited for.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// How a worker is started. One that was started in the same way can serve.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Start {
+    /// A variable with an empty value is removed.
+    pub env: BTreeMap<String, String>,
+    pub wrapper: Vec<String>,
+    pub cores: Vec<usize>,
+}
+
+pub enum Silence {
+    /// With how it ended.
+    Died(String),
+    TimedOut,
+}
+
+pub struct Process {
+    pub start: Start,
+    pub output: Output,
+    child: Child,
+    socket: UnixStream,
+    /// `None` once it is closed.
+    printed: Option<PipeReader>,
+}
+
+impl Process {
+    pub fn spawn(start: Start) -> io::Result<Self> {
+        let ((socket, theirs), (printed, writer)) = (UnixStream::pair()?, io::pipe()?);
+        let mut command = match start.wrapper.split_first() {
+            Some((program, arguments)) => {
+                let mut command = Command::new(program);
+                command.args(arguments).arg(std::env::current_exe()?).env(WRAPPED, "1");
+                command
+            }
+            // This stays valid if the program is rebuilt while it runs.
+            None => Command::new("/proc/self/exe"),
+        };
+        for (name, value) in &start.env {
+            if value.is_empty() {
+                command.env_remove(name)
+            } else {
+                command.env(name, value)
+            };
+        }
+        system::pin(&mut command, &start.cores);
+        // In a group of its own, with the compilers that it starts, so that all can be ended at once.
+        command
+            .arg(WORKER_ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .process_group(0);
+        socket.set_read_timeout(Some(GRACE))?;
+        Ok(Self { child: command.spawn()?, start, output: Output::default(), socket, printed: Some(printed) })
+    }
+
+    /// A worker that cannot be written to has died, which waiting for its reply finds.
+    pub fn send(&mut self, request: &Request) {
+        let _ = protocol::send(&self.socket, request);
+    }
+
+    pub fn receive(&mut self, limit: Duration) -> Result<Reply, Silence> {
+        let started = Instant::now();
+        while let Some(left) = limit.checked_sub(started.elapsed()) {
+            // All that it printed before it replied is read first, and so belongs to this reply.
+            match system::readable([self.printed.as_ref().map(AsFd::as_fd), Some(self.socket.as_fd())], left) {
+                [true, _] => self.read_printed(),
+                [_, true] => return protocol::receive(&self.socket).map_err(|_| Silence::Died(self.finish())),
+                _ => {}
+            }
+        }
+        Err(Silence::TimedOut)
+    }
+
+    fn read_printed(&mut self) {
+        let mut bytes = [0; 16 << 10];
+        match self.printed.as_mut().map(|printed| printed.read(&mut bytes)) {
+            Some(Ok(count @ 1..)) => self.output.add(&bytes[..count]),
+            _ => self.printed = None,
+        }
+    }
+
+    /// Lets it end, reads the last that it printed, and tells how it ended.
+    pub fn finish(&mut self) -> String {
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+        if self.start.wrapper.is_empty() {
+            system::kill_group(self.child.id());
+        }
+        let started = Instant::now();
+        while self.printed.is_some()
+            && system::readable([self.printed.as_ref().map(AsFd::as_fd)], GRACE.saturating_sub(started.elapsed()))
+                == [true]
+            && started.elapsed() < GRACE
+        {
+            self.read_printed();
+        }
+        system::kill_group(self.child.id());
+        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Once it has been waited for, its number may be another's.
+        if matches!(self.child.try_wait(), Ok(None)) {
+            system::kill_group(self.child.id());
+            let _ = self.child.wait();
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a worker and its parent say to each other. Arrays never cross.
+
+use crate::backend::Found;
+use crate::cache::Cache;
+use crate::device::{Api, Target};
+use crate::job::{Build, Job, Recipe};
+use crate::outcome::Verdict;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+/// A longer message is the garbage of a worker whose memory a kernel has spoilt.
+const MAX_MESSAGE: u32 = 1 << 30;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Discover(Api, Cache),
+    /// With the builds that are coming, to be compiled ahead.
+    Open(Box<Target>, Cache, Vec<Build>),
+    /// For the jobs that follow.
+    Recipe(Arc<Recipe>),
+    Run(Job),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Found(Found),
+    /// Device work starts or stops.
+    OnDevice(bool),
+    Done(Verdict),
+}
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0u8; 4]).map_err(io::Error::other)?;
+    let len = frame.len() as u32 - 4;
+    frame[..4].copy_from_slice(&len.to_le_bytes());
+    to.write_all(&frame)
+}
+
+pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let mut len = [0; 4];
+    from.read_exact(&mut len)?;
+    let mut body = Vec::new();
+    from.take(u32::from_le_bytes(len).min(MAX_MESSAGE).into()).read_to_end(&mut body)?;
+    postcard::from_bytes(&body).map_err(io::Error::other)
+}

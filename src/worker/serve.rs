@@ -1,0 +1,77 @@
+//! The worker's side: answers requests until its parent goes.
+
+use super::protocol::{Reply, Request, receive, send};
+use super::system;
+use crate::backend::{self, Compiler};
+use crate::cache::Cache;
+use crate::execute::{Executor, Functions};
+use crate::job::Build;
+use crate::outcome::{Cause, Fault};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The argument that makes any program that calls `devmatrix::main` a worker.
+pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
+
+/// A socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
+static PARENT: OnceLock<File> = OnceLock::new();
+
+fn reply(message: &Reply) {
+    // A parent that has gone is noticed by the thread that watches for it.
+    let _ = PARENT.get().map(|parent| send(parent, message));
+}
+
+pub fn serve(functions: Functions) -> io::Result<()> {
+    let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let parent = PARENT.get_or_init(|| socket);
+    system::isolate()?;
+    let is_wrapped = std::env::var_os(super::process::WRAPPED).is_some();
+    std::thread::spawn(move || {
+        system::wait_for_hangup(parent.as_fd());
+        if is_wrapped {
+            // A sanitizer tells its last findings once its program has ended.
+            std::thread::sleep(std::time::Duration::from_secs(2));
+        }
+        system::kill_group(0);
+    });
+    let (mut requests, mut recipe) = (BufReader::new(parent), None);
+    let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
+    while let Ok(request) = receive(&mut requests) {
+        match request {
+            Request::Discover(api, cache) => reply(&Reply::Found(backend::discover(api, &cache))),
+            Request::Open(target, cache, builds) => {
+                let opened = backend::open(&target, &cache, |compiler| compile_ahead(compiler, builds, &cache));
+                executor = opened.map(|opened| {
+                    Executor::new(&target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
+                });
+            }
+            Request::Recipe(next) => recipe = Some(next),
+            Request::Run(job) => reply(&Reply::Done(match (&mut executor, &recipe) {
+                (Ok(executor), Some(recipe)) => executor.run(recipe, &job),
+                (Ok(_), None) => Err(Fault::new(Cause::Spec, "no recipe was sent")),
+                (Err(fault), _) => Err(fault.clone()),
+            })),
+        }
+    }
+    if !is_wrapped {
+        system::kill_group(0);
+    }
+    Ok(())
+}
+
+/// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.
+fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cache: &Cache) {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(builds.len());
+    let builds = Arc::new(Mutex::new(builds.into_iter()));
+    for _ in 0..threads {
+        let (compiler, builds, cache) = (compiler.clone(), builds.clone(), cache.clone());
+        std::thread::spawn(move || {
+            while let Some(build) = builds.lock().ok().and_then(|mut builds| builds.next()) {
+                // A build that fails is tried again by its job, which reports it.
+                let _ = compiler.product(&build, &cache);
+            }
+        });
+    }
+}

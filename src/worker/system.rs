@@ -1,0 +1,93 @@
+//! The calls on processes and descriptors that the standard library lacks.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+/// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
+const STACK_SIZE: usize = 256 << 20;
+
+/// Runs `work` on a thread that has room for the deepest expression allowed.
+pub fn with_deep_stacks<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = deep_thread().spawn_scoped(scope, work).expect("a thread can be started");
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+pub fn deep_thread() -> std::thread::Builder {
+    static POOL: std::sync::Once = std::sync::Once::new();
+    // It fails only where the program that embeds this has set up a pool of its own, which then serves.
+    POOL.call_once(|| drop(rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build_global()));
+    std::thread::Builder::new().stack_size(STACK_SIZE)
+}
+
+/// So that `devmatrix --list | head` ends as other programs do. Sockets are written without the signal.
+pub fn end_quietly_on_closed_pipes() {
+    // SAFETY: restoring a signal's default action has no preconditions.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+/// Confines the command's process to these cores, if there are any.
+pub fn pin(command: &mut Command, cores: &[usize]) {
+    if cores.is_empty() {
+        return;
+    }
+    // SAFETY: an empty set is all zeros, cores were checked against its size, and the hook makes only a system call.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
+        command.pre_exec(move || match libc::sched_setaffinity(0, size_of_val(&set), &set) {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        });
+    }
+}
+
+/// Group 0 is the caller's own.
+pub fn kill_group(group: u32) {
+    // SAFETY: it only sends a signal.
+    unsafe { libc::kill(-(group as i32), libc::SIGKILL) };
+}
+
+/// Which of the descriptors can be read, or are closed, within the time.
+pub fn readable<const N: usize>(descriptors: [Option<BorrowedFd>; N], time: Duration) -> [bool; N] {
+    poll(descriptors, libc::POLLIN, time.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32)
+}
+
+pub fn wait_for_hangup(descriptor: BorrowedFd) {
+    while poll([Some(descriptor)], libc::POLLRDHUP, -1) == [false] {}
+}
+
+fn poll<const N: usize>(descriptors: [Option<BorrowedFd>; N], events: i16, milliseconds: i32) -> [bool; N] {
+    let mut watched = descriptors.map(|descriptor| libc::pollfd {
+        fd: descriptor.map_or(-1, |open| open.as_raw_fd()),
+        events,
+        revents: 0,
+    });
+    // SAFETY: the array has this many entries.
+    unsafe { libc::poll(watched.as_mut_ptr(), N as libc::nfds_t, milliseconds) };
+    watched.map(|entry| entry.revents != 0)
+}
+
+/// Readies a worker for kernels: they read nothing, what they print goes out at once, and a crash leaves no core file.
+pub fn isolate() -> io::Result<()> {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    let nothing = std::fs::File::open("/dev/null")?;
+    // SAFETY: the descriptors are open, and nothing has used C's standard output yet.
+    unsafe {
+        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
+        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+        libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0);
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        // Blocks of values come and go by the million. Left alone, glibc hands their pages back each time.
+        #[cfg(target_env = "gnu")]
+        libc::mallopt(libc::M_TOP_PAD, 4 << 20);
+    }
+    Ok(())
+}
