@@ -2,12 +2,20 @@
 //! It parses flags, calls the layers below, prints, and picks the exit status.
 
 mod check;
+mod compare;
+mod completions;
 mod devices;
 mod flags;
+mod fleet;
+mod init;
 mod libtest;
 mod menu;
+mod mutate;
 mod query;
+mod report;
 mod run;
+mod schema;
+mod survey;
 
 use crate::execute::Functions;
 use crate::worker;
@@ -54,6 +62,20 @@ enum Command {
     Check(check::Check),
     /// Lists the device specs, present or not, that meet some conditions
     Query(query::Query),
+    /// The regression gate over two results files
+    Compare(compare::Compare),
+    /// Merges results into HTML, Markdown, JUnit XML or CSV
+    Report(report::Report),
+    /// Runs the matrix across a Slurm cluster
+    Fleet(fleet::Fleet),
+    /// Plants bugs in each kernel, and lists those that its spec would miss
+    Mutate(mutate::Mutate),
+    /// Writes a starter project, or drafts a spec for a kernel's file
+    Init(init::Init),
+    /// Prints the JSON Schema of a file format, for editors
+    Schema(schema::Schema),
+    /// Prints completions for a shell
+    Completions(completions::Completions),
 }
 
 /// Returns the exit status.
@@ -75,6 +97,13 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
             Command::Devices(devices) => devices.execute(),
             Command::Check(check) => check.execute(),
             Command::Query(query) => query.execute(),
+            Command::Compare(compare) => compare.execute(),
+            Command::Report(report) => report.execute(),
+            Command::Fleet(fleet) => fleet.execute(),
+            Command::Mutate(mutate) => mutate.execute(),
+            Command::Init(init) => init.execute(),
+            Command::Schema(schema) => schema.execute(),
+            Command::Completions(completions) => completions.execute(),
         }
     });
     outcome.map(|exit| exit as i32).unwrap_or_else(|message| {

@@ -1,19 +1,17 @@
 //! `devmatrix run` and `devmatrix bench`, which `cargo test` and `cargo bench` are too.
 
-use super::flags::{DEVICE_SPECS, DeviceFlags, Folders, SPECS, found};
+use super::flags::{DEVICE_SPECS, SPECS};
 use super::libtest::Libtest;
-use super::{Entrance, Exit, Outcome, menu};
-use crate::device::Choice;
+use super::survey::{Selection, Survey};
+use super::{Entrance, Exit, Outcome};
 use crate::harness;
-use crate::job::parse_duration;
 use crate::outcome::{Record, Shard, TestRecord};
-use crate::plan::{AxisFilter, Filter};
+use crate::plan::Filter;
 use crate::report::json_lines::{self, Writer};
 use crate::report::junit::Junit;
 use crate::report::summary::Summary;
 use crate::report::timings;
-use crate::schedule::{self, Discovery, Settings, Suite, Work};
-use crate::spec::Library;
+use crate::schedule::{self, Settings, Work};
 use crate::worker::Pool;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -24,33 +22,15 @@ const BENCH_BUDGET: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args, Clone)]
 pub struct Run {
-    /// Only the cases with these values of an axis
-    #[arg(long, value_name = "NAME=V[,V]")]
-    axis: Vec<AxisFilter>,
-    /// Only the computations with this label
-    #[arg(long)]
-    label: Vec<String>,
-    /// Varies the random data
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
-    /// The limit for one test's device work, in place of each spec's own
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    timeout: Option<Duration>,
     /// Run each test this many times, and report results that differ between runs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
     /// Run one of N even parts of the tests
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Pick the target from a menu
-    #[arg(long)]
-    interactive: bool,
     /// Fail where a test was ignored
     #[arg(long)]
     deny_ignored: bool,
-    /// Succeed though no test ran
-    #[arg(long)]
-    allow_empty: bool,
     /// Write the results as JSON Lines
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
@@ -61,18 +41,9 @@ pub struct Run {
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     #[command(flatten)]
-    devices: DeviceFlags,
-    #[command(flatten)]
-    folders: Folders,
+    selection: Selection,
     #[command(flatten)]
     libtest: Libtest,
-}
-
-/// What a run found before it started.
-struct Survey {
-    suite: Suite,
-    discovery: Discovery,
-    choice: Choice,
 }
 
 /// cargo-nextest starts a process for each test, so no one process sees the whole run.
@@ -88,7 +59,7 @@ impl Run {
 
     pub(super) fn execute(self, entrance: Entrance) -> Outcome {
         let (started, arguments) = (Instant::now(), self.libtest.arguments()?);
-        let (cache, _passing) = self.folders.cache()?;
+        let (cache, _passing) = self.selection.folders.cache()?;
         let pool = Pool::new(cache, self.libtest.bench);
         let survey = self.survey(&pool)?;
         if self.libtest.list {
@@ -99,7 +70,14 @@ impl Run {
         let junit_file =
             self.junit_path().map(|path| json_lines::create(&path, false).map(|file| (file, path))).transpose()?;
         let write = |record: &dyn Fn() -> Record| results.as_ref().map_or(Ok(()), |results| results.write(&record()));
-        write(&|| Record::Run(schedule::run_record(&survey.suite, &self.folders.specs, self.seed, self.shard)))?;
+        write(&|| {
+            Record::Run(schedule::run_record(
+                &survey.suite,
+                &self.selection.folders.specs,
+                self.selection.seed,
+                self.shard,
+            ))
+        })?;
 
         let (settings, gathered) =
             (self.settings(entrance), Mutex::new((Summary::default(), Junit::default(), Ok(()))));
@@ -128,66 +106,14 @@ impl Run {
         self.conclude(&survey, &summary, entrance)
     }
 
-    /// Loads the specs while the drivers load, and plans the tests.
     fn survey(&self, pool: &Pool) -> Result<Survey, String> {
-        let (device_specs, vocabulary) = self.folders.device_specs()?;
-        let (mut choice, filter) = (self.devices.choice(&vocabulary)?, self.filter());
-        let exact = filter.exact_parts();
-        // A test's full name asks for its target, and spares loading any other driver or spec.
-        let named = exact.as_ref().and_then(|parts| {
-            parts
-                .iter()
-                .map(|(_, target)| target.filter(|id| id.contains(':')).map(String::from))
-                .collect::<Option<Vec<_>>>()
-        });
-        let is_narrowed = named.is_some() && choice.only.is_empty();
-        choice.only.extend(named.filter(|_| is_narrowed).into_iter().flatten());
-        if is_one_of_many() && !self.libtest.list {
-            (choice.required, choice.selector.apis) = Default::default();
+        let Libtest { filters, skip, exact, bench, list, .. } = self.libtest.clone();
+        let names = Filter { names: filters, skip, exact, benchmarks: bench, ..Filter::default() };
+        let mut survey = self.selection.survey(pool, names, is_one_of_many() && !list)?;
+        if let Some(advice) = survey.discovery.overlooks_cuda().filter(|_| !list) {
+            eprintln!("note: an NVIDIA driver is installed, but {advice}");
         }
-        let only: Option<Vec<_>> = exact.as_ref().map(|parts| parts.iter().map(|(spec, _)| *spec).collect());
-        let (discovery, loaded) = std::thread::scope(|scope| {
-            let discovery = scope.spawn(|| {
-                schedule::discover(
-                    pool,
-                    &device_specs,
-                    &choice,
-                    self.interactive,
-                    self.timeout.map(|limit| limit.max(Duration::from_secs(2))),
-                )
-            });
-            let loaded = Library { root: &self.folders.specs, vocabulary: &vocabulary }.load(only.as_deref());
-            (discovery.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), loaded)
-        });
-        let (computations, broken) =
-            loaded.map_err(|error| format!("{error}; name the folder of computations with --specs"))?;
-        if exact.is_none() && broken.is_empty() {
-            filter.check(&computations)?;
-        }
-        if self.interactive {
-            let offered: Vec<_> = discovery
-                .targets
-                .iter()
-                .filter(|target| choice.selector.objection(target).is_none())
-                .cloned()
-                .collect();
-            choice.only = Vec::from_iter(
-                (!offered.is_empty()).then(|| menu::pick(&offered, &mut std::io::stdin().lock())).transpose()?,
-            );
-        }
-        let targets = discovery.chosen(&choice);
-        let none = (targets.is_empty() && discovery.failures.is_empty() && !self.allow_empty && !is_narrowed)
-            .then(|| "no test ran: no device is selected".to_owned());
-        if let Some(fault) = discovery.lacks(&choice).or(none) {
-            return Err(format!("{fault}\n\ndevices:\n{}", found(&discovery, &choice).text(false)));
-        }
-        discovery
-            .overlooks_cuda()
-            .filter(|_| !self.libtest.list)
-            .inspect(|advice| eprintln!("note: an NVIDIA driver is installed, but {advice}"));
-        pool.keep_only_for(&targets);
-
-        let mut suite = Suite::new(computations, broken, discovery.failures.clone(), targets, &filter);
+        let suite = &mut survey.suite;
         if !self.libtest.list || self.libtest.ignored || self.shard.is_some() {
             suite.assess();
         }
@@ -198,12 +124,7 @@ impl Run {
             suite.failures.clear();
             suite.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !(self.deny_ignored && is_one_of_many()));
         }
-        Ok(Survey { suite, discovery, choice })
-    }
-
-    fn filter(&self) -> Filter {
-        let Libtest { filters, skip, exact, bench, .. } = self.libtest.clone();
-        Filter { names: filters, skip, exact, labels: self.label.clone(), axes: self.axis.clone(), benchmarks: bench }
+        Ok(survey)
     }
 
     /// Under cargo-nextest each process has a file of its own, since XML cannot be appended to.
@@ -215,8 +136,8 @@ impl Run {
 
     fn settings(&self, entrance: Entrance) -> Settings {
         Settings {
-            seed: self.seed,
-            timeout: self.timeout,
+            seed: self.selection.seed,
+            timeout: self.selection.timeout,
             repeat: self.repeat,
             workers: self.libtest.test_threads.map(usize::from),
             bench_budget: self.libtest.bench.then_some(BENCH_BUDGET),
@@ -249,18 +170,18 @@ impl Run {
             };
         let folder = |path: &Path, usual: &str| (path != Path::new(usual)).then(|| path.to_string_lossy().into_owned());
         let flags = [
-            ("--specs", folder(&self.folders.specs, SPECS)),
-            ("--device-specs", folder(&self.folders.device_specs, DEVICE_SPECS)),
-            ("--seed", (self.seed != 0).then(|| self.seed.to_string())),
+            ("--specs", folder(&self.selection.folders.specs, SPECS)),
+            ("--device-specs", folder(&self.selection.folders.device_specs, DEVICE_SPECS)),
+            ("--seed", (self.selection.seed != 0).then(|| self.selection.seed.to_string())),
             ("--repeat", (self.repeat != 1).then(|| self.repeat.to_string())),
-            ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
+            ("--timeout", self.selection.timeout.map(|limit| humantime::format_duration(limit).to_string())),
         ];
         words.extend(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten());
         words
     }
 
-    fn conclude(&self, Survey { suite, discovery, choice }: &Survey, summary: &Summary, entrance: Entrance) -> Outcome {
-        let counts = &summary.counts;
+    fn conclude(&self, survey: &Survey, summary: &Summary, entrance: Entrance) -> Outcome {
+        let (Survey { suite, choice, .. }, counts) = (survey, &summary.counts);
         let used = || suite.targets.iter().filter(|target| summary.used_targets.contains(&target.id));
         // A shard may have no test for a device; `report` judges the whole.
         if let Some(required) = choice
@@ -280,17 +201,17 @@ impl Run {
         let is_meant_elsewhere = entrance == Entrance::TestTarget
             && ((counts.ignored == 0 && !self.libtest.filters.is_empty()) || self.libtest.ignored);
         let is_others_share = is_one_of_many() || (self.shard.is_some() && suite.filtered_out > 0);
-        if counts.ran() > 0 || self.allow_empty || is_meant_elsewhere || is_others_share {
+        if counts.ran() > 0 || self.selection.allow_empty || is_meant_elsewhere || is_others_share {
             return Ok(Exit::Success);
         }
         let why = match () {
             () if counts.ignored > 0 => format!("all {} were ignored", counts.ignored),
             () if suite.computations.is_empty() && !self.libtest.exact => {
-                format!("there is no spec in {}", self.folders.specs.display())
+                format!("there is no spec in {}", self.selection.folders.specs.display())
             }
             () if self.libtest.bench && suite.filtered_out == 0 => "no case is a benchmark; add a [bench] table".into(),
             () => "none matches the filters".into(),
         };
-        Err(format!("no test ran: {why}\n\ndevices:\n{}", found(discovery, choice).text(false)))
+        Err(survey.nothing_ran(&why))
     }
 }

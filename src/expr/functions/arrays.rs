@@ -219,7 +219,9 @@ fn ntt(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
                 power(NTT_GENERATOR.into(), (1 << 32) / length)?
             }
             None => {
-                return Err(scope.error("give `root`: it has a default only for the default modulus and a power of two"));
+                return Err(
+                    scope.error("give `root`: it has a default only for the default modulus and a power of two")
+                );
             }
         };
         if power(root, length)? != 1 {

@@ -1,0 +1,25 @@
+//! Tests of devmatrix itself, through its real binary and on real drivers.
+
+mod support;
+
+mod bad_input;
+mod bench;
+mod bounds;
+mod cache;
+mod commands;
+mod compose;
+mod cuda;
+mod devices;
+mod docs;
+mod existing;
+mod expressions;
+mod fleet;
+mod languages;
+mod library;
+mod mutate;
+mod piglit;
+mod results;
+mod runners;
+mod starter;
+mod structure;
+mod verdicts;
