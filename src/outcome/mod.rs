@@ -3,6 +3,7 @@
 mod reader;
 mod record;
 
+pub use reader::{Reader, cannot_read};
 pub use record::{End, FORMAT, Mutant, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 
 use crate::expr::{self, Span};

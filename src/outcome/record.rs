@@ -30,6 +30,9 @@ pub struct Run {
     pub seed: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    /// Whether it is a run of `bench`, whose shards are not those of `run`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub timed: bool,
     pub targets: Vec<TargetRecord>,
 }
 

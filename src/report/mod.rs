@@ -2,8 +2,11 @@
 //! Nothing here runs anything.
 
 pub mod devices;
+mod gaps;
 pub mod json_lines;
 pub mod junit;
+pub mod merge;
+mod source;
 pub mod summary;
 mod table;
 pub mod timings;

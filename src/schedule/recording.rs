@@ -35,6 +35,7 @@ pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) 
             .map(|git| String::from_utf8_lossy(&git.stdout).trim().into()),
         seed,
         shard,
+        timed: suite.is_timed,
         targets: suite.targets.iter().map(Into::into).collect(),
     }
 }

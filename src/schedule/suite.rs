@@ -14,6 +14,7 @@ pub struct Suite {
     pub failures: Vec<(String, Fault)>,
     pub entries: Vec<Entry>,
     pub filtered_out: usize,
+    pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
 }
 
@@ -60,6 +61,7 @@ impl Suite {
             filtered_out: plan.filtered_out + all - failures.len(),
             failures,
             entries,
+            is_timed: filter.benchmarks,
             builds: IndexSet::default(),
         }
     }

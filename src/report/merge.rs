@@ -1,0 +1,189 @@
+//! Several results files as one run, in which each test has one record.
+//!
+//! Only names are held while choosing, and the records are read again when wanted, so a million of them fit in little
+//! memory. A caller that only merges needs [`Merge::of`], [`Merge::write`], [`Merge::gaps`] and `counts`.
+
+use super::gaps::gaps;
+use super::json_lines::{cannot_write, create};
+use super::source::{Sighting, Source, add_targets, files_among};
+use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord};
+use rayon::prelude::*;
+use std::collections::HashMap;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+pub struct Merge {
+    /// Oldest first, and otherwise in the order given.
+    pub sources: Vec<Source>,
+    /// Of the records that stand.
+    pub counts: End,
+    /// For each source, which of its tests stand.
+    standing: Vec<Vec<bool>>,
+    /// For each source, whether a later one ran some of its tests again.
+    repeated: Vec<bool>,
+}
+
+/// A test's record, and where it came from.
+pub struct Entry<'a> {
+    pub test: TestRecord,
+    /// An index into `sources`.
+    pub source: usize,
+    pub target: Option<&'a TargetRecord>,
+    /// False where another record of the same test has taken its place.
+    pub stands: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Holder {
+    source: usize,
+    position: usize,
+    status: Status,
+    is_timed: bool,
+}
+
+impl Holder {
+    /// Between `run` and `bench` on one commit neither is a retry, so a failure stands, and after that a time.
+    fn weight(self) -> (bool, bool, bool) {
+        (self.status == Status::Failed, self.is_timed, self.status != Status::Ignored)
+    }
+}
+
+impl Merge {
+    /// Each path is a results file, or a folder of them.
+    pub fn of(paths: &[PathBuf]) -> Result<Self, String> {
+        let scanned: Vec<_> = files_among(paths)?.into_par_iter().map(Source::scan).collect();
+        let mut scanned = scanned.into_iter().collect::<Result<Vec<_>, _>>()?;
+        scanned.sort_by(|(a, _), (b, _)| a.run.started.cmp(&b.run.started));
+        let (sources, tests): (Vec<_>, Vec<_>) = scanned.into_iter().unzip();
+        let counts = End { seconds: sources.iter().map(|source| source.seconds).sum(), ..End::default() };
+        let standing = tests.iter().map(|tests| vec![false; tests.len()]).collect();
+        let mut merge = Self { repeated: vec![false; sources.len()], sources, counts, standing };
+        for (holder, _) in merge.choose(tests).into_values() {
+            merge.standing[holder.source][holder.position] = true;
+            merge.counts.count(holder.status);
+        }
+        Ok(merge)
+    }
+
+    /// Gives each test's record that stands, and the latest source of each kind (`run`, `bench`) that has the test.
+    fn choose(&mut self, tests: Vec<Vec<Sighting>>) -> HashMap<Box<str>, (Holder, [Option<u32>; 2])> {
+        let mut holders = HashMap::new();
+        for (source, tests) in tests.into_iter().enumerate() {
+            let run = &self.sources[source].run;
+            for (position, Sighting { name, status, is_timed }) in tests.into_iter().enumerate() {
+                let rival = Holder { source, position, status, is_timed };
+                let (holder, latest) = holders.entry(name).or_insert((rival, [None; 2]));
+                let earlier = latest[usize::from(run.timed)].replace(source as u32).map(|earlier| earlier as usize);
+                if let Some(earlier) = earlier.filter(|&earlier| earlier != source) {
+                    self.repeated[earlier] = true;
+                }
+                let held = &self.sources[holder.source].run;
+                if held.timed == run.timed || held.commit != run.commit || rival.weight() >= holder.weight() {
+                    *holder = rival;
+                }
+            }
+        }
+        holders
+    }
+
+    /// A sentence for each file that is cut off and each shard that is missing. None means that the results are whole.
+    pub fn gaps(&self) -> Vec<String> {
+        gaps(&Vec::from_iter(&self.sources))
+    }
+
+    /// Whether a source belongs to the latest of several runs: no later one ran any of its tests again.
+    pub fn is_latest(&self, source: usize) -> bool {
+        !self.repeated[source]
+    }
+
+    /// Reads every test's record again, oldest first.
+    pub fn each(&self, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Result<(), String> {
+        (0..self.sources.len()).try_for_each(|source| {
+            let mut targets = HashMap::new();
+            self.reread(source, |record, _, stands| match record {
+                Record::Run(run) => {
+                    targets.extend(run.targets.into_iter().map(|target| (target.id.clone(), target)));
+                    Ok(())
+                }
+                Record::Test(test) => visit(Entry { target: targets.get(&test.target), test: *test, source, stands }),
+                Record::Mutant(_) | Record::End(_) => Ok(()),
+            })
+        })
+    }
+
+    /// Visits a source's records, each with its line and whether it is a test that stands.
+    fn reread(
+        &self,
+        source: usize,
+        mut visit: impl FnMut(Record, &[u8], bool) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let (mut reader, mut standing) = (self.sources[source].reader()?, self.standing[source].iter());
+        while let Some(record) = reader.next().transpose()? {
+            let stands = matches!(record, Record::Test(_)) && standing.next() == Some(&true);
+            visit(record, reader.line(), stands)?;
+        }
+        let shrank = || format!("{} changed while it was being read", self.sources[source].path.display());
+        standing.next().map_or(Ok(()), |_| Err(shrank()))
+    }
+
+    /// Refuses to write over a file that is still to be read.
+    pub fn check_output(&self, path: &Path) -> Result<(), String> {
+        let Ok(output) = path.canonicalize() else { return Ok(()) };
+        match self.sources.iter().any(|source| source.path.canonicalize().is_ok_and(|input| input == output)) {
+            true => Err(cannot_write(path, &"it is one of the files that are read")),
+            false => Ok(()),
+        }
+    }
+
+    /// One `run` line for all the sources.
+    pub fn run(&self) -> Run {
+        let distinct = |field: fn(&Run) -> &str| {
+            let values = self.sources.iter().map(|source| field(&source.run)).filter(|value| !value.is_empty());
+            Vec::from_iter(values.collect::<indexmap::IndexSet<_>>()).join(", ")
+        };
+        let mut run = Run {
+            format: FORMAT,
+            machine: distinct(|run| &run.machine),
+            shard: None,
+            timed: self.sources.iter().any(|source| source.run.timed),
+            targets: Vec::new(),
+            ..self.sources.last().map(|source| source.run.clone()).unwrap_or_default()
+        };
+        self.sources.iter().for_each(|source| add_targets(&mut run.targets, &source.run.targets));
+        run
+    }
+
+    /// Writes one results file. It has no `end` line where there is a gap, so that it cannot pass for whole.
+    pub fn write(&self, path: &Path) -> Result<(), String> {
+        self.check_output(path)?;
+        let mut file = BufWriter::new(create(path, false)?);
+        let mut put = |line: &[u8]| {
+            file.write_all(line).and_then(|()| file.write_all(b"\n")).map_err(|error| cannot_write(path, &error))
+        };
+        let encode = |record: Record| serde_json::to_vec(&record).map_err(|error| cannot_write(path, &error));
+        let (run, mut counts) = (self.run(), End { seconds: self.counts.seconds, ..End::default() });
+        let mut in_force: HashMap<_, _> =
+            run.targets.iter().map(|target| (target.id.clone(), target.clone())).collect();
+        put(&encode(Record::Run(run))?)?;
+        for source in 0..self.sources.len() {
+            self.reread(source, |record, line, stands| match record {
+                // Where one id stood for different devices, a new `run` line says which the next tests had.
+                Record::Run(run) if run.targets.iter().any(|target| in_force.get(&target.id) != Some(target)) => {
+                    in_force.extend(run.targets.iter().map(|target| (target.id.clone(), target.clone())));
+                    put(&encode(Record::End(std::mem::take(&mut counts)))?)?;
+                    put(&encode(Record::Run(Run { shard: None, ..run }))?)
+                }
+                Record::Test(test) if stands => {
+                    counts.count(test.status);
+                    put(line)
+                }
+                Record::Mutant(_) => put(line),
+                _ => Ok(()),
+            })?;
+        }
+        if self.gaps().is_empty() {
+            put(&encode(Record::End(counts))?)?;
+        }
+        file.flush().map_err(|error| cannot_write(path, &error))
+    }
+}
