@@ -74,6 +74,7 @@ impl Executor {
     }
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        self.runner.called.clear();
         let (facts, files) = (self.facts.clone(), files_beside(recipe));
         let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_data(job.seed, &recipe.name);
         let mut case = self.prepare(Role::Subject, recipe, scope, job)?;
@@ -98,6 +99,7 @@ impl Executor {
             self.runner.backend.release();
             pass.measured = Some(measured?);
         }
+        pass.binaries = self.runner.called.drain(..).collect();
         Ok(pass)
     }
 

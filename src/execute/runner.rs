@@ -3,7 +3,7 @@
 use super::arrays::Array;
 use super::{Result, guards, hold_against};
 use crate::backend::{Backend, Call, Compiler, Extent, Opened, Signature};
-use crate::cache::Cache;
+use crate::cache::{Cache, Key};
 use crate::job::{Build, Recipe, Setup};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ struct Program {
     number: usize,
     kernels: Vec<Signature>,
     symbols: Vec<String>,
+    digest: String,
 }
 
 pub struct Runner {
@@ -20,11 +21,13 @@ pub struct Runner {
     /// A build that failed is not tried again for each of its cases.
     programs: FxHashMap<Build, Result<Arc<Program>>>,
     has_guards: bool,
+    /// Digests of the binaries that have been called since this was last emptied.
+    pub called: indexmap::IndexSet<String>,
 }
 
 impl Runner {
     pub fn new(Opened { compiler, backend }: Opened, has_guards: bool) -> Self {
-        Self { backend, compiler, programs: FxHashMap::default(), has_guards }
+        Self { backend, compiler, programs: FxHashMap::default(), has_guards, called: Default::default() }
     }
 
     fn program(&mut self, build: &Build, cache: &Cache) -> Result<Arc<Program>> {
@@ -34,6 +37,7 @@ impl Runner {
         let program = self.compiler.product(build, cache).and_then(|product| {
             Ok(Arc::new(Program {
                 number: self.backend.load(&product)?,
+                digest: Key::of(&product.binary).name(),
                 kernels: product.kernels,
                 symbols: product.symbols,
             }))
@@ -45,6 +49,7 @@ impl Runner {
     /// The launches that have work items, each held against its kernel's signature.
     pub fn calls<'a>(&mut self, recipe: &Recipe, setup: &'a Setup, cache: &Cache, seed: u64) -> Result<Vec<Call<'a>>> {
         let program = self.program(&setup.build, cache)?;
+        self.called.insert(program.digest.clone());
         let kernels = hold_against(&program.kernels, recipe, setup)?;
         let call =
             |(at, (launch, kernel))| Call { program: program.number, kernel, launch, seed: crate::expr::mix(seed, at) };

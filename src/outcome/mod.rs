@@ -4,7 +4,7 @@ mod reader;
 mod record;
 
 pub use reader::{Reader, cannot_read};
-pub use record::{End, FORMAT, Mutant, Record, Run, Shard, TargetRecord, TestRecord, Timing};
+pub use record::{End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 
 use crate::expr::{self, Span};
 use schemars::JsonSchema;
@@ -116,6 +116,8 @@ pub struct Pass {
     /// The arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
     pub measured: Option<Measured>,
+    /// Digests of the compiled programs that ran.
+    pub binaries: Vec<String>,
 }
 
 /// A benchmark's raw times, and the work that each stands for.

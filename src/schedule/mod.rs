@@ -12,8 +12,9 @@ mod suite;
 pub use check::{Checked, check};
 pub use discovery::{Discovery, discover};
 pub use locks::DeviceLocks;
+pub use memory::Budget;
 pub use queue::{Settings, run};
-pub use recording::run_record;
+pub use recording::{Recorder, run_record};
 pub use suite::{Entry, Suite, Work};
 
 use crate::cache::Cache;
