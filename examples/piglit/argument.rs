@@ -106,7 +106,9 @@ impl Argument {
         let count = length.unwrap_or(1) as usize * element.width;
         let data = match values {
             ["NULL" | "null"] => Data::Null,
-            ["repeat" | "REPEAT", pattern @ ..] if !pattern.is_empty() => numbers(&pattern[..count.min(pattern.len())])?,
+            ["repeat" | "REPEAT", pattern @ ..] if !pattern.is_empty() => {
+                numbers(&pattern[..count.min(pattern.len())])?
+            }
             values if values.len() == count => numbers(values)?,
             values => return Err(format!("argument {index} has {} values, but holds {count}", values.len())),
         };

@@ -101,7 +101,8 @@ impl Buffers {
         array.insert("shape".into(), shape.into());
         if let Some(input) = input {
             let values = values(input, count)?;
-            let init = if is_padded { format!("|i, j| if j < 3 {{ {values}[3 * i + j] }} else {{ 0 }}") } else { values };
+            let init =
+                if is_padded { format!("|i, j| if j < 3 {{ {values}[3 * i + j] }} else {{ 0 }}") } else { values };
             array.insert("init".into(), init.into());
         }
         if let Some(output) = output {
@@ -175,6 +176,7 @@ fn options(test: &Section) -> String {
 fn requires(test: &Section) -> Table {
     let extensions = test.get("require_device_extensions").map(|names| names.split_whitespace().collect());
     let masks = |key| test.get(key).map(|mask| vec![mask]);
-    let keys = [("tags", extensions), ("include", masks("device_regex")), ("platform_include", masks("platform_regex"))];
+    let keys =
+        [("tags", extensions), ("include", masks("device_regex")), ("platform_include", masks("platform_regex"))];
     keys.into_iter().filter_map(|(key, words): (_, Option<Vec<_>>)| Some((key.to_owned(), words?.into()))).collect()
 }

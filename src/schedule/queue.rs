@@ -7,12 +7,15 @@ use crate::job::{Build, Job};
 use crate::outcome::TestRecord;
 use crate::worker::{Pool, Seat, deep_thread};
 use indexmap::IndexMap;
+use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+/// Tests that need fewer bytes than this run in the order in which they are printed.
+const LARGE: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -91,7 +94,11 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
                 .push_back(at),
         }
     }
-    let queue_of = |batches: IndexMap<_, VecDeque<usize>>| {
+    let queue_of = |mut batches: IndexMap<(usize, _), VecDeque<usize>>| {
+        // The largest go first: later tests reuse their pages, and no core is left with a long one at the end.
+        let rank = |&at: &usize| Reverse(Some(suite.entries[at].host_bytes()).filter(|&bytes| bytes > LARGE));
+        batches.values_mut().for_each(|batch| batch.make_contiguous().sort_by_key(rank));
+        batches.sort_by_cached_key(|(target, _), batch| (*target, rank(&batch[0])));
         let target = &suite.targets[suite.entries[batches[0][0]].test.target];
         let cores = settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
@@ -115,15 +122,13 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
             let (entry, job) = (&suite.entries[at], settings.job(suite, &suite.entries[at]));
             let (target, recipe) =
                 (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
-            if let Work::Run { host_bytes, .. } = entry.work {
-                share.cover(host_bytes, || seat.vacate());
-            }
+            share.cover(entry.host_bytes(), || seat.vacate());
             // On a processor every core has a worker already, and while timing nothing else may run.
             let ahead = || {
                 if target.device.shares_processor() || target.is_sanitized() || job.bench_budget.is_some() {
                     Vec::new()
                 } else {
-                    builds_from(suite, at)
+                    builds_beside(suite, entry)
                 }
             };
             let (started, finished) = locks
@@ -140,10 +145,9 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
     });
 }
 
-/// The builds that the entry's target needs from that entry on.
-fn builds_from(suite: &Suite, first: usize) -> Vec<Build> {
-    let same_target =
-        suite.entries[first..].iter().take_while(|entry| entry.test.target == suite.entries[first].test.target);
+/// The builds that the entry's target needs.
+fn builds_beside(suite: &Suite, entry: &Entry) -> Vec<Build> {
+    let same_target = suite.entries.iter().filter(|other| other.test.target == entry.test.target);
     let numbers: indexmap::IndexSet<_> = same_target.filter_map(|entry| entry.batch().1.ok()).collect();
     numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
 }

@@ -105,6 +105,10 @@ impl Suite {
 }
 
 impl Entry {
+    pub(super) fn host_bytes(&self) -> u64 {
+        if let Work::Run { host_bytes, .. } = self.work { host_bytes } else { 0 }
+    }
+
     /// Equal for the tests that share a build on a target.
     pub(super) fn batch(&self) -> (usize, Result<usize, usize>) {
         let build = if let Work::Run { build, .. } = self.work { build } else { None };

@@ -6,6 +6,8 @@ pub trait Capacity {
 
 /// Allocations up to this size are kept even while they do not fit.
 const SMALL: usize = 1 << 20;
+/// A spare up to this size serves any smaller array that is not small itself.
+const ROOMY: usize = 160 << 20;
 const MAX_KEPT: usize = 64;
 
 pub struct Pool<T>(Vec<T>);
@@ -17,7 +19,8 @@ impl<T: Capacity> Pool<T> {
 
     /// The closest fit. Where there is none, large spares are freed, so that they never add to the peak.
     pub fn take(&mut self, size: usize) -> Option<T> {
-        let fits = |spare: &T| (size..=(size + size / 4).max(2 * size.min(SMALL))).contains(&spare.capacity());
+        let most = if size > SMALL { (size + size / 4).max(ROOMY) } else { 2 * size };
+        let fits = |spare: &T| (size..=most).contains(&spare.capacity());
         let closest = (0..self.0.len()).filter(|&at| fits(&self.0[at])).min_by_key(|&at| self.0[at].capacity());
         if closest.is_none() && size > SMALL {
             self.0.retain(|spare| spare.capacity() <= SMALL);

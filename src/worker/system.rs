@@ -87,7 +87,7 @@ pub fn isolate() -> io::Result<()> {
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         // Blocks of values come and go by the million. Left alone, glibc hands their pages back each time.
         #[cfg(target_env = "gnu")]
-        libc::mallopt(libc::M_TOP_PAD, 4 << 20);
+        let _ = (libc::mallopt(libc::M_TOP_PAD, 4 << 20), libc::mallopt(libc::M_MXFAST, 0));
     }
     Ok(())
 }

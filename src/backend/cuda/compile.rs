@@ -7,7 +7,6 @@ use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
 use crate::backend::{Compiler, Product, Result, Signature, tool};
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
-use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -49,24 +48,27 @@ impl Toolchain {
         options
     }
 
-    fn with_either(&self, build: &Build, text: &str, scratch: &Path) -> Result<Compiled> {
+    fn with_either(&self, build: &Build, text: &str, names: &[String], scratch: &Path) -> Result<Compiled> {
         let is_portable = build.language == Language::Portable;
         let mut options = self.options(build);
         options.extend(toolkit::include_folders().iter().map(|folder| format!("-I{}", folder.display())));
         options.extend(is_portable.then(|| "-default-device".into()));
-        match (NVRTC.as_ref().map(|nvrtc| nvrtc.compile(text, &options)), toolkit::nvcc()) {
+        match (NVRTC.as_ref().map(|nvrtc| nvrtc.compile(text, &options, names)), toolkit::nvcc()) {
             (Some(Ok(compiled)), _) => Ok(compiled),
             (Some(Err(log)), _) if is_portable => Err(tool::does_not_compile(&log)),
-            (_, Some(nvcc)) => self.with_nvcc(&nvcc, build, text, scratch),
+            (_, Some(nvcc)) => self.with_nvcc(&nvcc, build, text, names, scratch),
             (Some(Err(log)), None) => Err(tool::does_not_compile(&log)
                 .noting("That is NVRTC. A file with host code needs nvcc, which is not installed.")),
             (None, None) => Err(Fault::new(Cause::Build, NO_TOOLKIT)),
         }
     }
 
-    fn with_nvcc(&self, nvcc: &Path, build: &Build, text: &str, scratch: &Path) -> Result<Compiled> {
+    fn with_nvcc(&self, nvcc: &Path, build: &Build, text: &str, names: &[String], scratch: &Path) -> Result<Compiled> {
+        // Taking an address instantiates a template, keeps a `static`, and leaves the mangled name in the PTX.
+        let address = |(at, name)| format!("__device__ const void *dm_address_{at} = (const void *)&{name};\n");
+        let addresses: String = names.iter().enumerate().map(address).collect();
+        tool::write(scratch, "kernel.cu", &format!("{text}extern \"C\" {{\n{addresses}}}\n"))?;
         // nvcc hands its paths to a shell, so it gets only plain ones: links, within its working folder.
-        tool::write(scratch, "kernel.cu", text)?;
         let mut options = self.options(build);
         let mut links = Vec::new();
         for (number, option) in options.iter_mut().enumerate() {
@@ -92,10 +94,9 @@ impl Toolchain {
         let ptx = files
             .find(|path| path.extension().is_some_and(|extension| extension == "ptx"))
             .unwrap_or(scratch.join("kernel.ptx"));
-        Ok(Compiled {
-            ptx: String::from_utf8_lossy(&tool::read(&ptx)?).into_owned(),
-            cubin: tool::read(&scratch.join("kernel.cubin"))?,
-        })
+        let ptx = String::from_utf8_lossy(&tool::read(&ptx)?).into_owned();
+        let names = (0..names.len()).map(|at| ptx::address_in(&ptx, &format!("dm_address_{at}"))).collect();
+        Ok(Compiled { names, cubin: tool::read(&scratch.join("kernel.cubin"))? })
     }
 }
 
@@ -111,12 +112,8 @@ impl Compiler for Toolchain {
             let kernels = names.iter().map(|name| ptx::signature(&text, name)).collect::<Result<_>>()?;
             return Ok(Product { binary: (text + "\0").into_bytes(), kernels, symbols: build.symbols.clone() });
         }
-        // Taking an address instantiates a template, keeps a `static`, and leaves the mangled name in the PTX.
-        let mut uses = String::new();
-        for (at, name) in names.iter().chain(&build.symbols).enumerate() {
-            let _ = writeln!(uses, "__device__ const void *dm_address_{at} = (const void *)&{name};");
-        }
-        names.iter().enumerate().for_each(|(at, name)| _ = writeln!(uses, "__device__ DM_TABLE({at}, {name});"));
+        let table = |(at, name)| format!("__device__ DM_TABLE({at}, {name});\n");
+        let uses: String = names.iter().enumerate().map(table).collect();
         let prelude =
             if build.language == Language::Portable { format!("{PRELUDE_H}{PORTABLE_H}") } else { String::new() };
         let text = format!(
@@ -125,12 +122,12 @@ impl Compiler for Toolchain {
             source::after_body(build)
         );
 
-        let Compiled { ptx, cubin } = self.with_either(build, &text, scratch)?;
+        let wanted = [&names[..], &build.symbols].concat();
+        let Compiled { names: mangled, cubin } = self.with_either(build, &text, &wanted, scratch)?;
         let lost = |name: &String| {
             Fault::new(Cause::Build, format!("`{name}` is not in the compiled code; a kernel must be `__global__`"))
         };
-        let address =
-            |at: usize, name: &String| ptx::address_in(&ptx, &format!("dm_address_{at}")).ok_or_else(|| lost(name));
+        let address = |at: usize, name: &String| mangled[at].clone().ok_or_else(|| lost(name));
         let signature = |(at, name): (usize, &String)| {
             Ok(Signature {
                 name: name.clone(),

@@ -2,7 +2,7 @@
 
 use super::toolkit;
 use libloading::Library;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -14,7 +14,8 @@ pub static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(|| toolkit::load("nvrt
 pub struct Nvrtc(Library);
 
 pub struct Compiled {
-    pub ptx: String,
+    /// The mangled name of each kernel or variable that was asked for.
+    pub names: Vec<Option<String>>,
     pub cubin: Vec<u8>,
 }
 
@@ -41,11 +42,12 @@ impl Nvrtc {
     }
 
     /// An error is the compiler's log.
-    pub fn compile(&self, text: &str, options: &[String]) -> Result<Compiled, String> {
+    pub fn compile(&self, text: &str, options: &[String], names: &[String]) -> Result<Compiled, String> {
         let c_string = |text: &str| CString::new(text).map_err(|_| "the source or an option has a NUL character in it");
         let (text, options) =
             (c_string(text)?, options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?);
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let names = names.iter().map(|name| c_string(&format!("&{name}"))).collect::<Result<Vec<_>, _>>()?;
         let mut program = ptr::null_mut();
         // SAFETY: these are the types in nvrtc.h, the strings outlive the calls, and the program is destroyed last.
         unsafe {
@@ -54,16 +56,25 @@ impl Nvrtc {
             let create = self.function::<Create>("nvrtcCreateProgram")?;
             let compile =
                 self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>("nvrtcCompileProgram")?;
+            let ask =
+                self.function::<unsafe extern "C" fn(Program, *const c_char) -> c_int>("nvrtcAddNameExpression")?;
+            type Lower = unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int;
+            let lower = self.function::<Lower>("nvrtcGetLoweredName")?;
             let destroy = self.function::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
             if create(&mut program, text.as_ptr(), c"devmatrix".as_ptr(), 0, ptr::null(), ptr::null()) != 0 {
                 return Err("NVRTC cannot create a program".into());
             }
-            let as_text = |part| {
-                self.part(program, part).map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+            names.iter().for_each(|name| _ = ask(program, name.as_ptr()));
+            let mangled = |name: &CString| {
+                let mut text = ptr::null();
+                (lower(program, name.as_ptr(), &mut text) == 0)
+                    .then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
             };
             let result = match compile(program, options.len() as c_int, options.as_ptr()) {
-                0 => as_text("PTX").and_then(|ptx| Ok(Compiled { ptx, cubin: self.part(program, "CUBIN")? })),
-                _ => as_text("ProgramLog").and_then(Err),
+                0 => self
+                    .part(program, "CUBIN")
+                    .map(|cubin| Compiled { cubin, names: names.iter().map(mangled).collect() }),
+                _ => self.part(program, "ProgramLog").and_then(|log| Err(String::from_utf8_lossy(&log).into_owned())),
             };
             destroy(&mut program);
             result

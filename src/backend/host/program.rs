@@ -16,7 +16,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub const MAX_GROUP: u64 = 1024;
-const STACK_SIZE: usize = 256 << 10;
+/// An odd number of pages, or the tops of all stacks would fall in the same sets of the TLB.
+const STACK_PAGES: usize = 65;
 /// Work that is shorter than this is not worth waking other threads for.
 const WORTH_SHARING: Duration = Duration::from_micros(150);
 
@@ -89,7 +90,7 @@ impl Program {
             count,
             orders,
             stacks,
-            stack_size: STACK_SIZE,
+            stack_size: STACK_PAGES * page_size(),
             local,
             local_bytes: 0,
             seed: seed as usize % 4,
@@ -125,11 +126,11 @@ impl Program {
         let Some(local_memory) = self.local_memory else { return Ok(launch) };
         // SAFETY: it only takes the address of a thread-local variable.
         (launch.local, launch.local_bytes) = thread_local_block(unsafe { local_memory() });
-        let needed = launch.size.iter().product::<usize>() * STACK_SIZE;
+        let needed = launch.size.iter().product::<usize>() * launch.stack_size;
         launch.stacks = STACKS.with_borrow_mut(|stacks| {
             if stacks.as_ref().is_none_or(|stacks| stacks.len() < needed) {
                 let mut fresh = memmap2::MmapOptions::new().len(needed).no_reserve_swap().map_anon()?;
-                fresh.chunks_mut(STACK_SIZE).try_for_each(|stack| forbid(&mut stack[..page_size()]))?;
+                fresh.chunks_mut(launch.stack_size).try_for_each(|stack| forbid(&mut stack[..page_size()]))?;
                 *stacks = Some(fresh);
             }
             io::Result::Ok(stacks.as_mut().map_or(std::ptr::null_mut(), |stacks| stacks.as_mut_ptr()))

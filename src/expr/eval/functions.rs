@@ -2,6 +2,7 @@
 
 use super::floats::pairwise;
 use super::lanes::Floats;
+use super::vectorised;
 use crate::expr::Precision;
 use crate::expr::maths::{Binary, Unary, spread, widened};
 use crate::expr::precision::settle;
@@ -35,6 +36,9 @@ pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) 
         Unary::Floor => return step(argument, f64::floor),
         _ if function.is_step() => return step(argument, f),
         Unary::Sqrt => simd::map(&argument.values, f64::sqrt),
+        Unary::Exp | Unary::Log | Unary::Sin | Unary::Cos | Unary::Tanh => {
+            vectorised::apply(function, &argument.values)
+        }
         _ => argument.values.iter().map(|&x| f(x)).collect(),
     };
     let Some(precision) = precision else { return Floats::exact(values) };

@@ -11,6 +11,7 @@ mod random;
 mod summation;
 mod sweep;
 mod table;
+mod vectorised;
 
 pub use lanes::{Floats, Ints, Lanes};
 pub use random::mix;
