@@ -1,12 +1,19 @@
 //! `devmatrix completions`.
 
-use super::Outcome;
+use super::{Cli, Exit, Outcome};
+use clap::CommandFactory;
 
 #[derive(clap::Args)]
-pub struct Completions {}
+pub struct Completions {
+    /// The shell that will read them
+    shell: clap_complete::Shell,
+}
 
 impl Completions {
     pub(super) fn execute(self) -> Outcome {
-        Err("`completions` is not built yet".into())
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "devmatrix", &mut script);
+        print!("{}", String::from_utf8_lossy(&script));
+        Ok(Exit::Success)
     }
 }

@@ -1,12 +1,50 @@
 //! `devmatrix init`.
 
-use super::Outcome;
+use super::flags::Folders;
+use super::{Exit, Outcome};
+use crate::device::Choice;
+use crate::schedule::discover;
+use crate::starter::{self, Change};
+use crate::worker::Pool;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub struct Init {}
+pub struct Init {
+    /// Draft a spec for each kernel in this file (.kernel, .cl, .cu, .c, .cpp or .ispc), and write nothing else
+    kernel_file: Option<PathBuf>,
+    #[command(flatten)]
+    folders: Folders,
+}
 
 impl Init {
     pub(super) fn execute(self) -> Outcome {
-        Err("`init` is not built yet".into())
+        if let Some(file) = &self.kernel_file {
+            starter::write_drafts(file, &self.folders.specs)?.iter().for_each(show);
+            println!("\nReplace each TODO, which `devmatrix check` points out, and then run `devmatrix`.");
+            return Ok(Exit::Success);
+        }
+        starter::write_examples(&self.folders.specs)?.iter().for_each(show);
+        let (cache, _passing) = self.folders.cache()?;
+        let targets = || {
+            let discovery = discover(&Pool::new(cache, false), &[], &Choice::default(), true, None);
+            if discovery.targets.is_empty() || !discovery.failures.is_empty() {
+                eprintln!("warning: a driver failed, or there is no device; `devmatrix devices` says why");
+            }
+            discovery.targets
+        };
+        show(&starter::write_device_specs(&self.folders.device_specs, targets)?);
+        let changes = starter::set_up_crate()?;
+        changes.iter().for_each(show);
+        let is_set_up = changes.iter().any(|change| !matches!(change, Change::Kept(..)));
+        println!("\nRun the tests with `devmatrix`{}.", if is_set_up { " or `cargo test --test matrix`" } else { "" });
+        Ok(Exit::Success)
+    }
+}
+
+fn show(change: &Change) {
+    match change {
+        Change::Created(path) => println!("created  {}", path.display()),
+        Change::Extended(path, tables) => println!("extended {}: {}", path.display(), tables.join(", ")),
+        Change::Kept(path, why) => println!("kept     {}: {why}", path.display()),
     }
 }

@@ -1,12 +1,109 @@
 //! `devmatrix mutate`.
 
-use super::Outcome;
+use super::survey::Selection;
+use super::{Exit, Outcome};
+use crate::job::parse_percentage;
+use crate::mutate::Campaign;
+use crate::outcome::{End, Record, Score, TestRecord};
+use crate::plan::Filter;
+use crate::report::json_lines::Writer;
+use crate::report::mutants;
+use crate::schedule::{self, Recorder, Settings};
+use crate::worker::Pool;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
 
 #[derive(clap::Args)]
-pub struct Mutate {}
+pub struct Mutate {
+    /// Use only the tests whose names hold one of these
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Leave out the tests whose names hold this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// Fail unless at least this share of all mutants is caught, such as 90%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    min_score: Option<f64>,
+    /// Try each mutant on every selected target in turn, and not only on the first that can run its spec
+    #[arg(long)]
+    every_target: bool,
+    /// Plant no bugs in included headers
+    #[arg(long)]
+    no_headers: bool,
+    /// The most mutants to try at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    test_threads: Option<NonZeroUsize>,
+    /// Write the mutants as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// `90%`, `90` or `0.9`. A bare 1 is all of them, which is the stricter reading.
+fn parse_share(text: &str) -> Result<f64, String> {
+    let bare = || text.parse().ok().map(|number: f64| if number > 1.0 { number / 100.0 } else { number });
+    let share = parse_percentage(text).ok().or_else(bare).filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| "a score is from 0% to 100%".into())
+}
 
 impl Mutate {
     pub(super) fn execute(self) -> Outcome {
-        Err("`mutate` is not built yet".into())
+        let (started, (cache, _passing)) = (Instant::now(), self.selection.folders.cache()?);
+        let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
+        let mut survey = self.selection.survey(&Pool::new(cache.clone(), false), names, false)?;
+        survey.suite.assess();
+        let (suite, settings) = (&survey.suite, &self.settings());
+        let results = self.results.as_deref().map(|path| Writer::create(path, false)).transpose()?;
+        let write = |record: Record| results.as_ref().map_or(Ok(()), |results| results.write(&record));
+        write(Record::Run(schedule::run_record(suite, &self.selection.folders.specs, settings.seed, None)))?;
+
+        let (mut score, mut end) = (Score::default(), End::default());
+        let mut fail = |test: TestRecord| {
+            end.count(test.status);
+            write(Record::Test(test.into()))
+        };
+        for (name, fault) in &suite.failures {
+            let test = Recorder::new(suite, settings).failure(name, fault);
+            print!("{}", mutants::failure(&test));
+            fail(test)?;
+        }
+        let (uses_every_target, mutates_headers) = (self.every_target, !self.no_headers);
+        for mutation in (Campaign { suite, settings, cache: &cache, uses_every_target, mutates_headers }).mutations() {
+            let mutation = mutation?;
+            print!("{}", mutants::text(&mutation));
+            score.add(&mutation.mutants);
+            mutation.failures.into_iter().try_for_each(&mut fail)?;
+            mutation.mutants.into_iter().try_for_each(|mutant| write(Record::Mutant(mutant)))?;
+        }
+        end.seconds = started.elapsed().as_millis() as f64 / 1e3;
+        write(Record::End(end.clone()))?;
+        println!("score: {}, in {:.1}s", mutants::score(score), end.seconds);
+
+        match self.min_score {
+            _ if end.failed > 0 => eprintln!("error: {} tests fail with no bug planted; mend those first", end.failed),
+            _ if score.counted == 0 && !self.selection.allow_empty => {
+                let why = if suite.entries.is_empty() { "none matches the filters" } else { "there is no mutant" };
+                return Err(survey.nothing_ran(why));
+            }
+            Some(least) if !score.reaches(least) => eprintln!("error: the score is below --min-score"),
+            _ => return Ok(Exit::Success),
+        }
+        Ok(Exit::Failure)
+    }
+
+    fn settings(&self) -> Settings {
+        let mut rerun = vec![std::env::args_os().next().unwrap_or_default().to_string_lossy().into(), "run".into()];
+        rerun.extend(self.selection.conditions());
+        Settings {
+            seed: self.selection.seed,
+            timeout: self.selection.timeout,
+            repeat: 1,
+            workers: self.test_threads.map(usize::from),
+            bench_budget: None,
+            dump: None,
+            rerun,
+        }
     }
 }

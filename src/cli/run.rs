@@ -1,6 +1,5 @@
 //! `devmatrix run` and `devmatrix bench`, which `cargo test` and `cargo bench` are too.
 
-use super::flags::{DEVICE_SPECS, SPECS};
 use super::libtest::Libtest;
 use super::survey::{Selection, Survey};
 use super::{Entrance, Exit, Outcome};
@@ -13,7 +12,7 @@ use crate::report::summary::Summary;
 use crate::report::timings;
 use crate::schedule::{self, Settings, Work};
 use crate::worker::Pool;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -168,15 +167,8 @@ impl Run {
                 }
                 None => vec![program, if is_timed { "bench" } else { "run" }.into()],
             };
-        let folder = |path: &Path, usual: &str| (path != Path::new(usual)).then(|| path.to_string_lossy().into_owned());
-        let flags = [
-            ("--specs", folder(&self.selection.folders.specs, SPECS)),
-            ("--device-specs", folder(&self.selection.folders.device_specs, DEVICE_SPECS)),
-            ("--seed", (self.selection.seed != 0).then(|| self.selection.seed.to_string())),
-            ("--repeat", (self.repeat != 1).then(|| self.repeat.to_string())),
-            ("--timeout", self.selection.timeout.map(|limit| humantime::format_duration(limit).to_string())),
-        ];
-        words.extend(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten());
+        words.extend(self.selection.conditions());
+        words.extend((self.repeat != 1).then(|| ["--repeat".into(), self.repeat.to_string()]).into_iter().flatten());
         words
     }
 

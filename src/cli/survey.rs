@@ -1,6 +1,6 @@
 //! The flags that pick tests, and finding those tests.
 
-use super::flags::{DeviceFlags, Folders, found};
+use super::flags::{DEVICE_SPECS, DeviceFlags, Folders, SPECS, found};
 use super::menu;
 use crate::device::{Api, Choice};
 use crate::job::parse_duration;
@@ -8,6 +8,7 @@ use crate::plan::{AxisFilter, Filter};
 use crate::schedule::{self, Discovery, Suite};
 use crate::spec::Library;
 use crate::worker::Pool;
+use std::path::Path;
 use std::time::Duration;
 
 /// Even a short `--timeout` leaves a driver this long to list its devices.
@@ -61,6 +62,18 @@ fn with_devices(fault: &str, discovery: &Discovery, choice: &Choice) -> String {
 }
 
 impl Selection {
+    /// The flags that a command needs to run a test again under the same conditions.
+    pub fn conditions(&self) -> Vec<String> {
+        let folder = |path: &Path, usual: &str| (path != Path::new(usual)).then(|| path.to_string_lossy().into_owned());
+        let flags = [
+            ("--specs", folder(&self.folders.specs, SPECS)),
+            ("--device-specs", folder(&self.folders.device_specs, DEVICE_SPECS)),
+            ("--seed", (self.seed != 0).then(|| self.seed.to_string())),
+            ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
+    }
+
     /// Loads the specs while the drivers load, and plans the tests whose names `names` keeps. One process `is_partial`
     /// when others run the rest of the tests, so that it cannot be asked for every device.
     pub fn survey(&self, pool: &Pool, names: Filter, is_partial: bool) -> Result<Survey, String> {

@@ -15,7 +15,7 @@ pub use path::Category;
 pub use selector::Selector;
 pub use spec::{DeviceSpec, Parameters, Query};
 pub use tags::{Vocabulary, vendor_tag};
-pub use target::{Target, targets};
+pub use target::{Target, slug, targets};
 
 use crate::expr::DeviceFacts;
 use serde::{Deserialize, Serialize};

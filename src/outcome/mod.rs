@@ -1,8 +1,10 @@
 //! How a test ended, and the versioned file that keeps a run's results.
 
+mod mutation;
 mod reader;
 mod record;
 
+pub use mutation::{Mutation, Score};
 pub use reader::{Reader, cannot_read};
 pub use record::{End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 

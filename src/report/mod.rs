@@ -6,6 +6,7 @@ mod gaps;
 pub mod json_lines;
 pub mod junit;
 pub mod merge;
+pub mod mutants;
 mod source;
 pub mod summary;
 mod table;

@@ -12,7 +12,7 @@ mod suite;
 pub use check::{Checked, check};
 pub use discovery::{Discovery, discover};
 pub use locks::DeviceLocks;
-pub use memory::Budget;
+pub use memory::{Budget, Share};
 pub use queue::{Settings, run};
 pub use recording::{Recorder, run_record};
 pub use suite::{Entry, Suite, Work};

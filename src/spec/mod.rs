@@ -20,8 +20,9 @@ pub use devices::{DeviceFile, load_device_specs};
 pub use format::ComputationFile;
 pub use known::Known;
 pub use matrix::Matrix;
+pub use reader::check_name;
 pub use selector::parse_selector;
-pub use sources::Sources;
+pub use sources::{Sources, as_text, read_bytes};
 
 use std::path::{Path, PathBuf};
 

@@ -1,1 +1,61 @@
-//! Not built yet.
+//! Writes what a new project starts with: specs, device specs and a Rust crate's test target, or drafts for kernels.
+//! It only ever adds: no file is replaced, and no key of a manifest is changed.
+
+mod dependency;
+mod devices;
+mod draft;
+mod manifest;
+mod signature;
+
+pub use devices::write_device_specs;
+pub use draft::write_drafts;
+pub use manifest::set_up_crate;
+
+use crate::spec::toml_files;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const EXAMPLES: [(&str, &str); 3] = [
+    ("axpy.toml", include_str!("specs/axpy.toml")),
+    ("row-sums.toml", include_str!("specs/row-sums.toml")),
+    ("row-sums.kernel", include_str!("specs/row-sums.kernel")),
+];
+
+/// What was done about one file or folder.
+pub enum Change {
+    Created(PathBuf),
+    /// With what was added.
+    Extended(PathBuf, Vec<String>),
+    /// With the reason.
+    Kept(PathBuf, &'static str),
+}
+
+/// Writes the examples, unless the folder has specs already.
+pub fn write_examples(folder: &Path) -> Result<Vec<Change>, String> {
+    if has_specs(folder)? {
+        return Ok(vec![Change::Kept(folder.into(), "it has specs already")]);
+    }
+    EXAMPLES.iter().map(|(name, text)| create(&folder.join(name), text)).collect()
+}
+
+fn has_specs(folder: &Path) -> Result<bool, String> {
+    Ok(folder.exists() && !toml_files(folder)?.is_empty())
+}
+
+/// Makes the file's folder too.
+fn create(path: &Path, text: &str) -> Result<Change, String> {
+    let cannot = |error: io::Error| format!("cannot write {}: {error}", path.display());
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(cannot)?;
+    match std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Ok(()) => Ok(Change::Created(path.into())),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Ok(Change::Kept(path.into(), "it is there already"))
+        }
+        Err(error) => Err(cannot(error)),
+    }
+}
+
+/// As a TOML string.
+fn quoted(text: &str) -> String {
+    toml_edit::Value::from(text).to_string()
+}

@@ -1,0 +1,144 @@
+//! The bugs that can be planted in a piece of code.
+
+use super::syntax::walk;
+use std::ops::Range;
+use tree_sitter::Node;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// A comparison or a condition.
+    Bound,
+    Barrier,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Bug {
+    pub kind: Kind,
+    pub range: Range<usize>,
+    pub replacement: String,
+    /// For people.
+    pub change: String,
+}
+
+#[rustfmt::skip]
+const BOUNDS: &[(&str, &str)] =
+    &[("<", "<="), ("<=", "<"), (">", ">="), (">=", ">"), ("==", "!="), ("!=", "=="), ("&&", "||"), ("||", "&&")];
+#[rustfmt::skip]
+const OPERATORS: &[(&str, &str)] = &[
+    ("+", "-"), ("-", "+"), ("*", "/"), ("/", "*"), ("%", "/"), ("<<", ">>"), (">>", "<<"), ("&", "|"), ("|", "&"),
+    ("^", "|"), ("++", "--"), ("--", "++"),
+];
+#[rustfmt::skip]
+const FUNCTIONS: &[(&str, &str)] = &[
+    ("min", "max"), ("fmin", "fmax"), ("fminf", "fmaxf"), ("sin", "cos"), ("sinf", "cosf"), ("sinpi", "cospi"),
+    ("floor", "ceil"), ("floorf", "ceilf"), ("atomic_add", "atomic_sub"), ("atomic_min", "atomic_max"),
+    ("atomicMin", "atomicMax"),
+];
+const BARRIERS: &[&str] = &["LOCAL_BARRIER", "barrier", "work_group_barrier", "__syncthreads", "__syncwarp"];
+
+/// The bugs for all the code under a node.
+pub fn within(root: Node, code: &str) -> Vec<Bug> {
+    let mut bugs = Vec::new();
+    walk(root, |node| {
+        let is_live = !is_inert(node, code);
+        bugs.extend(is_live.then(|| at(node, code)).flatten());
+        is_live
+    });
+    bugs
+}
+
+/// Whether the node computes nothing that a spec could check: a size, a diagnostic, or an idiom.
+fn is_inert(node: Node, code: &str) -> bool {
+    match node.kind() {
+        "array_declarator" | "parameter_list" | "template_argument_list" | "sizeof_expression" => true,
+        "gnu_asm_expression" | "static_assert_declaration" => true,
+        "expression_statement" => ["printf", "fprintf", "assert", "static_assert"].contains(&called(node, code)),
+        "parenthesized_expression" => {
+            &code[node.byte_range()] == "(0)" && node.parent().is_some_and(|parent| parent.kind() == "do_statement")
+        }
+        _ => false,
+    }
+}
+
+/// What a statement starts with, which for a call is the function.
+fn called<'c>(statement: Node, code: &'c str) -> &'c str {
+    code[statement.byte_range()].split(['(', ';']).next().unwrap_or_default().trim()
+}
+
+fn at(node: Node, code: &str) -> Option<Bug> {
+    let (text, field) = (|node: Node| &code[node.byte_range()], |name: &str| node.child_by_field_name(name));
+    let bug = |kind, range, replacement: &str, change: &str| {
+        Some(Bug { kind, range, replacement: replacement.into(), change: change.into() })
+    };
+    let swap =
+        |kind, old: Node, new: &str| bug(kind, old.byte_range(), new, &format!("`{}` became `{new}`", text(old)));
+    let partner =
+        |pairs: &[(&str, &'static str)], old: &str| pairs.iter().find(|pair| pair.0 == old).map(|pair| pair.1);
+    match node.kind() {
+        "binary_expression" | "update_expression" => {
+            let operator = field("operator")?;
+            match partner(BOUNDS, text(operator)) {
+                Some(new) => swap(Kind::Bound, operator, new),
+                None => swap(Kind::Other, operator, partner(OPERATORS, text(operator))?),
+            }
+        }
+        "assignment_expression" => {
+            let operator = field("operator")?;
+            swap(Kind::Other, operator, &format!("{}=", partner(OPERATORS, text(operator).strip_suffix('=')?)?))
+        }
+        "unary_expression" => {
+            let operator = field("operator").filter(|&operator| text(operator) != "+")?;
+            bug(Kind::Other, operator.byte_range(), "", &format!("`{}` was dropped", text(operator)))
+        }
+        "call_expression" => {
+            let function = field("function")?;
+            let back = || FUNCTIONS.iter().find(|pair| pair.1 == text(function)).map(|pair| pair.0);
+            swap(Kind::Other, function, partner(FUNCTIONS, text(function)).or_else(back)?)
+        }
+        "number_literal" => swap(Kind::Other, node, &another_number(text(node))?),
+        "subscript_expression" if !is_assigned(node) => {
+            let brackets = field("argument")?.end_byte()..node.end_byte();
+            code[brackets.clone()].find(char::is_alphabetic)?;
+            bug(Kind::Other, brackets, "[0]", "an index became 0")
+        }
+        "if_statement" if field("alternative").is_none() => {
+            bug(Kind::Bound, field("condition")?.byte_range(), "(1)", "a guard was dropped")
+        }
+        "expression_statement" if BARRIERS.contains(&called(node, code)) => {
+            bug(Kind::Barrier, node.byte_range(), ";", "a barrier was dropped")
+        }
+        _ if can_be_dropped(node) => bug(Kind::Other, node.byte_range(), ";", "a statement was dropped"),
+        _ => None,
+    }
+}
+
+pub fn is_assigned(node: Node) -> bool {
+    let assignment = node.parent().filter(|parent| parent.kind() == "assignment_expression");
+    assignment.is_some_and(|assignment| assignment.child_by_field_name("left") == Some(node))
+}
+
+fn can_be_dropped(node: Node) -> bool {
+    match (node.kind(), node.named_child(0)) {
+        ("break_statement" | "continue_statement" | "return_statement", None) => true,
+        // `(void)x;` only quiets a warning.
+        ("expression_statement", Some(inner)) => inner.kind() != "cast_expression",
+        _ => false,
+    }
+}
+
+/// 1 becomes 0, since as a truth value 2 is no change. A mask keeps its width.
+fn another_number(literal: &str) -> Option<String> {
+    let (sign, unsigned) = literal.split_at(usize::from(literal.starts_with(['-', '+'])));
+    let whole = unsigned.trim_end_matches(['u', 'U', 'l', 'L']);
+    let suffix = &unsigned[whole.len()..];
+    if let Some(digits) = whole.strip_prefix("0x").or(whole.strip_prefix("0X")) {
+        return Some(format!("{sign}{:#x}{suffix}", u64::from_str_radix(digits, 16).ok()? ^ 1));
+    }
+    if let Ok(value) = whole.parse::<u64>() {
+        return Some(format!("{sign}{}{suffix}", if value == 1 { 0 } else { value.wrapping_add(1) }));
+    }
+    let digits = unsigned.trim_end_matches(['f', 'F', 'h', 'H', 'l', 'L']);
+    let value: f64 = digits.parse().ok()?;
+    Some(format!("{sign}{:?}{}", if value == 0.0 { 1.0 } else { 2.0 * value }, &unsigned[digits.len()..]))
+}

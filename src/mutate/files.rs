@@ -1,0 +1,120 @@
+//! A kernel's files, and recipes in which one of them is edited. The user's own files are only ever read.
+
+use super::bugs::Bug;
+use super::outline::Outline;
+use crate::backend::{body, include_folders};
+use crate::cache::{Cache, included_files};
+use crate::job::{Build, Language, Piece, Recipe};
+use crate::outcome::{Mutant, MutantStatus};
+use std::io;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use tempfile::TempDir;
+
+pub struct Files {
+    pub original: Arc<Recipe>,
+    /// The recipe's own pieces, and then the headers that they include.
+    pieces: Vec<Piece>,
+    folders: Vec<PathBuf>,
+}
+
+pub struct Edited {
+    pub recipe: Arc<Recipe>,
+    /// Holds the headers, where one of those is edited.
+    _mirror: Option<TempDir>,
+}
+
+/// A copy by the route that a recipe takes to a worker.
+fn copy(recipe: &Recipe) -> io::Result<Recipe> {
+    postcard::to_stdvec(recipe).and_then(|bytes| postcard::from_bytes(&bytes)).map_err(io::Error::other)
+}
+
+impl Files {
+    /// Headers are those that `build` includes.
+    pub fn new(recipe: &Recipe, build: Option<&Build>, is_for_host: bool) -> io::Result<Self> {
+        let mut original = copy(recipe)?;
+        let kernel = &mut original.kernel;
+        // Compiling is most of the work. This level still folds away dead code, and the spec's own options follow it.
+        if is_for_host && kernel.language != Language::Ispc {
+            kernel.options.insert(0, "-O1".into());
+        }
+        let folders = build.map(include_folders).unwrap_or_default();
+        let headers = included_files(&build.map(body).unwrap_or_default(), &folders).files.into_iter();
+        let headers =
+            headers.map(|(path, bytes)| Piece { path, first_line: 1, text: String::from_utf8_lossy(&bytes).into() });
+        let pieces = kernel.pieces.iter().cloned().chain(headers).collect();
+        Ok(Self { original: original.into(), pieces, folders })
+    }
+
+    pub fn is_header(&self, file: usize) -> bool {
+        file >= self.original.kernel.pieces.len()
+    }
+
+    pub fn outlines(&self) -> Vec<Outline> {
+        let outline = |(file, piece): (usize, &Piece)| {
+            let is_assembly = piece.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"));
+            Outline::of(if is_assembly { "" } else { &piece.text }, self.original.kernel.language, self.is_header(file))
+        };
+        self.pieces.iter().enumerate().map(outline).collect()
+    }
+
+    pub fn edited(&self, file: usize, range: Range<usize>, replacement: &str, cache: &Cache) -> io::Result<Edited> {
+        let (mut recipe, mut text) = (copy(&self.original)?, self.pieces[file].text.to_string());
+        text.replace_range(range, replacement);
+        if let Some(piece) = recipe.kernel.pieces.get_mut(file) {
+            piece.text = text.into();
+            return Ok(Edited { recipe: recipe.into(), _mirror: None });
+        }
+        // Headers find each other by relative paths, so all are copied, each to its own place under another root.
+        let mirror = cache.scratch()?;
+        let mirrored =
+            |path: &Path| std::path::absolute(Path::new(".").join(path)).map(|path| under(mirror.path(), &path));
+        let mut folders = self.folders.iter().map(|folder| mirrored(folder)).collect::<io::Result<Vec<_>>>()?;
+        folders.iter().try_for_each(std::fs::create_dir_all)?;
+        for (number, header) in self.pieces.iter().enumerate().filter(|(number, _)| self.is_header(*number)) {
+            let path = mirrored(&header.path)?;
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(path, if number == file { &text } else { &*header.text })?;
+        }
+        for piece in &mut recipe.kernel.pieces {
+            piece.path = mirrored(&piece.path)?;
+        }
+        // The real folders come last, for any header that a macro names.
+        folders.extend(self.folders.iter().cloned());
+        recipe.kernel.include = folders;
+        Ok(Edited { recipe: recipe.into(), _mirror: Some(mirror) })
+    }
+
+    /// The record of a bug that nothing has caught.
+    pub fn describe(&self, file: usize, bug: &Bug) -> Mutant {
+        let Piece { path, first_line, text } = &self.pieces[file];
+        let (above, below) = (&text[..bug.range.start], &text[bug.range.end..]);
+        let head = above.rsplit('\n').next().unwrap_or_default().trim_start();
+        let tail = below.split('\n').next().unwrap_or_default().trim_end();
+        Mutant {
+            status: MutantStatus::Survived,
+            spec: self.original.name.clone(),
+            file: path.strip_prefix(".").unwrap_or(path).to_string_lossy().into(),
+            line: first_line + above.matches('\n').count(),
+            change: bug.change.clone(),
+            before: format!("{head}{}{tail}", &text[bug.range.clone()]),
+            after: format!("{head}{}{tail}", bug.replacement),
+            by: None,
+            hint: None,
+        }
+    }
+}
+
+/// An absolute path under another root, which no `..` leads out of.
+fn under(root: &Path, path: &Path) -> PathBuf {
+    let mut relative = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => relative.push(name),
+            Component::ParentDir => _ = relative.pop(),
+            _ => {}
+        }
+    }
+    root.join(relative)
+}

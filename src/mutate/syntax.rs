@@ -1,0 +1,112 @@
+//! Parses kernels with tree-sitter's C and C++ grammars, once all that those do not know is blanked out.
+
+use crate::job::Language;
+use regex::Regex;
+use std::ops::Range;
+use std::sync::LazyLock;
+use tree_sitter::{Node, Parser, Tree};
+
+/// The portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
+const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_DECL CONSTANT_MEM CONSTANT_MEM_DECL \
+    __kernel __global __local __constant __private __global__ __device__ __host__ __shared__ __constant__ \
+    __managed__ __forceinline__ __noinline__ __grid_constant__ __restrict__ __restrict";
+/// These go with the parentheses that follow them.
+const ATTRIBUTES: &str = "__attribute__ __launch_bounds__ __align__ __cluster_dims__ _Pragma";
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?mx)
+        (?<directive> ^[\ \t]*\# (?: \\\r?\n | /\*(?s:.*?)\*/ | [^\n] )* )
+        | (?<ignored> //[^\n]* | /\*(?s:.*?)\*/ | <<<[^;]*?>>> | \\\r?\n )
+        | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
+        | [0-9A-Za-z_]+"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub struct Parsed {
+    /// The text without its comments, directives and qualifiers, and with everything else at its own offset.
+    pub code: String,
+    pub tree: Tree,
+    pub directives: Vec<Range<usize>>,
+    pub qualifiers: Vec<Range<usize>>,
+}
+
+pub fn parse(text: &str, language: Language) -> Parsed {
+    let own_words = match language {
+        Language::OpenCl => "kernel global local constant private",
+        Language::Ispc => "export task uniform varying",
+        _ => "",
+    };
+    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    let (mut code, mut directives, mut qualifiers) = (text.as_bytes().to_vec(), Vec::new(), Vec::new());
+    for token in TOKEN.captures_iter(text) {
+        let (word, range) = (&token[0], token.get_match().range());
+        let blank = match () {
+            () if token.name("directive").is_some() => {
+                directives.push(range.clone());
+                range
+            }
+            () if token.name("ignored").is_some() => range,
+            () if is_among(QUALIFIERS, word) || is_among(own_words, word) => {
+                qualifiers.push(range.clone());
+                range
+            }
+            () if is_among(ATTRIBUTES, word) => range.start..range.end + parenthesised(&text[range.end..]),
+            () => continue,
+        };
+        code[blank].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    }
+    let grammar = match language {
+        Language::Cuda | Language::Cpp => tree_sitter_cpp::LANGUAGE,
+        _ => tree_sitter_c::LANGUAGE,
+    };
+    let mut parser = Parser::new();
+    parser.set_language(&grammar.into()).expect("the grammar suits this version of tree-sitter");
+    let tree = parser.parse(&code, None).expect("a parser that has a grammar gives a tree");
+    Parsed { code: String::from_utf8_lossy(&code).into_owned(), tree, directives, qualifiers }
+}
+
+/// The length of the balanced parentheses that the text starts with, or else 0.
+fn parenthesised(text: &str) -> usize {
+    let mut depth = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'(' => depth += 1,
+            b')' if depth == 1 => return at + 1,
+            b')' if depth > 1 => depth -= 1,
+            _ if depth == 0 && !byte.is_ascii_whitespace() => break,
+            _ => {}
+        }
+    }
+    0
+}
+
+/// Visits the nodes under `root` in the order of the text. `enters` says whether to go inside one.
+pub fn walk<'t>(root: Node<'t>, mut enters: impl FnMut(Node<'t>) -> bool) {
+    let mut cursor = root.walk();
+    loop {
+        if enters(cursor.node()) && cursor.goto_first_child() {
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+        }
+    }
+}
+
+/// The identifiers of a text, with their offsets.
+pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b[A-Za-z_]\w*").expect("the pattern is valid"));
+    WORD.find_iter(text).map(|word| (word.start(), word.as_str()))
+}
+
+/// The name that a definition, a declarator or a parameter declares. An operator has none.
+pub fn declared_name<'c>(mut node: Node, code: &'c str) -> Option<&'c str> {
+    while !matches!(node.kind(), "identifier" | "field_identifier") {
+        let is_wrapper = matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");
+        let inner = node.child_by_field_name("declarator").or_else(|| node.child_by_field_name("name"));
+        node = inner.or_else(|| node.named_child(0).filter(|_| is_wrapper))?;
+    }
+    Some(&code[node.byte_range()])
+}

@@ -1,0 +1,37 @@
+//! What came of planting bugs in one spec's kernel.
+
+use super::{Mutant, MutantStatus, TestRecord};
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct Mutation {
+    pub spec: String,
+    pub targets: BTreeSet<String>,
+    /// Why no bug was planted.
+    pub skipped: Option<String>,
+    /// The tests that fail with no bug planted.
+    pub failures: Vec<TestRecord>,
+    /// Those that count.
+    pub mutants: Vec<Mutant>,
+    pub unbuilt: usize,
+    /// Those that compile to the same programs as the original.
+    pub equivalent: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Score {
+    pub caught: usize,
+    pub counted: usize,
+}
+
+impl Score {
+    pub fn add(&mut self, mutants: &[Mutant]) {
+        self.caught += mutants.iter().filter(|mutant| mutant.status == MutantStatus::Caught).count();
+        self.counted += mutants.len();
+    }
+
+    /// Whether at least this share was caught. The margin absorbs the rounding of a percentage to binary.
+    pub fn reaches(self, share: f64) -> bool {
+        self.caught as f64 + 1e-9 >= share * self.counted as f64
+    }
+}
