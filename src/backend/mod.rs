@@ -12,7 +12,7 @@ mod tool;
 
 pub use opencl::installed_drivers;
 pub use signature::{Parameter, Passing, Signature};
-pub use source::{body, entry_name, include_folders};
+pub use source::{body, entry_name, headers_of, include_folders};
 
 use crate::cache::{Cache, Key, included_files};
 use crate::device::{Api, Device, Target};

@@ -1,7 +1,9 @@
 //! Assembles the text that a compiler gets, such that its messages point into the user's own files.
 
-use crate::job::{Build, Define, Entry, Language};
+use crate::cache::included_files;
+use crate::job::{Build, Define, Entry, Kernel, Language, Piece};
 use crate::tensor::{Element, Scalar};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -38,14 +40,24 @@ fn quoted(path: &Path) -> String {
 
 /// Where `#include` looks: beside the pieces, in `include`, and wherever an `-I` among the options says.
 pub fn include_folders(build: &Build) -> Vec<PathBuf> {
-    let beside = build.pieces.iter().filter_map(|piece| piece.path.parent()).map(|folder| Path::new(".").join(folder));
-    let mut options = build.options.iter();
+    folders(&build.pieces, &build.include, &build.options)
+}
+
+/// The files that a kernel may include, with their contents.
+pub fn headers_of(kernel: &Kernel) -> BTreeMap<PathBuf, Vec<u8>> {
+    let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
+    included_files(&texts.join("\n"), &folders(&kernel.pieces, &kernel.include, &kernel.options)).files
+}
+
+fn folders(pieces: &[Piece], include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {
+    let beside = pieces.iter().filter_map(|piece| piece.path.parent()).map(|folder| Path::new(".").join(folder));
+    let mut options = options.iter();
     let named = std::iter::from_fn(|| {
         let folder = options.find_map(|option| option.strip_prefix("-I"))?;
         if folder.is_empty() { options.next().map(PathBuf::from) } else { Some(folder.into()) }
     });
     let mut folders: Vec<PathBuf> = Vec::new();
-    for folder in beside.chain(build.include.iter().cloned()).chain(named).map(|folder| folder.components().collect()) {
+    for folder in beside.chain(include.iter().cloned()).chain(named).map(|folder| folder.components().collect()) {
         if !folders.contains(&folder) {
             folders.push(folder);
         }

@@ -13,6 +13,7 @@ mod menu;
 mod mutate;
 mod query;
 mod report;
+mod rerun;
 mod run;
 mod schema;
 mod survey;
@@ -106,6 +107,11 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
             Command::Completions(completions) => completions.execute(),
         }
     });
+    exit_status(outcome)
+}
+
+/// Prints an error, too.
+fn exit_status(outcome: Outcome) -> i32 {
     outcome.map(|exit| exit as i32).unwrap_or_else(|message| {
         eprintln!("{}{}", if message.starts_with("error: ") { "" } else { "error: " }, message.trim_end());
         2

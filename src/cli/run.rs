@@ -2,17 +2,17 @@
 
 use super::libtest::Libtest;
 use super::survey::{Selection, Survey};
-use super::{Entrance, Exit, Outcome};
+use super::{Entrance, Exit, Outcome, rerun};
 use crate::harness;
-use crate::outcome::{Record, Shard, TestRecord};
+use crate::outcome::{Record, Shard};
 use crate::plan::Filter;
-use crate::report::json_lines::{self, Writer};
-use crate::report::junit::Junit;
+use crate::report::json_lines::Writer;
+use crate::report::outputs::Outputs;
 use crate::report::summary::Summary;
 use crate::report::timings;
-use crate::schedule::{self, Settings, Work};
+use crate::schedule::{self, Baseline, Settings, Suite, Watch, Work};
 use crate::worker::Pool;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -33,12 +33,24 @@ pub struct Run {
     /// Write the results as JSON Lines
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
+    /// Keep the tests that the results file has already, and run the rest
+    #[arg(long, requires = "results")]
+    resume: bool,
     /// Write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     /// Save a failing test's arrays as .npy files, with its source
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
+    /// Run again whenever a spec, a kernel or a header changes
+    #[arg(long, conflicts_with_all = ["resume", "list"])]
+    watch: bool,
+    /// For `bench`: time another version of the specs in turns with this one, and fail on a regression
+    #[arg(long, value_name = "DIR_OR_REV")]
+    against: Option<String>,
+    /// The slowdown that --against lets pass, unless a spec has its own
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::job::parse_percentage)]
+    threshold: f64,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -57,45 +69,40 @@ impl Run {
     }
 
     pub(super) fn execute(self, entrance: Entrance) -> Outcome {
+        if !self.watch {
+            return self.once(entrance);
+        }
+        loop {
+            let watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
+            super::exit_status(self.once(entrance));
+            eprintln!("Waiting for a change. Ctrl-C ends this.");
+            watch.wait();
+        }
+    }
+
+    fn once(&self, entrance: Entrance) -> Outcome {
         let (started, arguments) = (Instant::now(), self.libtest.arguments()?);
         let (cache, _passing) = self.selection.folders.cache()?;
         let pool = Pool::new(cache, self.libtest.bench);
-        let survey = self.survey(&pool)?;
+        let mut survey = self.survey(&pool)?;
         if self.libtest.list {
             harness::list(&survey.suite, &arguments);
             return Ok(Exit::Success);
         }
-        let results = self.results.as_deref().map(|path| Writer::create(path, is_one_of_many())).transpose()?;
-        let junit_file =
-            self.junit_path().map(|path| json_lines::create(&path, false).map(|file| (file, path))).transpose()?;
-        let write = |record: &dyn Fn() -> Record| results.as_ref().map_or(Ok(()), |results| results.write(&record()));
-        write(&|| {
-            Record::Run(schedule::run_record(
-                &survey.suite,
-                &self.selection.folders.specs,
-                self.selection.seed,
-                self.shard,
-            ))
-        })?;
-
-        let (settings, gathered) =
-            (self.settings(entrance), Mutex::new((Summary::default(), Junit::default(), Ok(()))));
+        survey.suite.baseline = self.against.as_ref().map(|version| self.baseline(version, &pool)).transpose()?;
+        let results = self.results.as_deref().map(|path| self.start_results(path, &mut survey.suite)).transpose()?;
+        let (results, stored) = results.unzip();
+        let (settings, stored) = (self.settings(entrance), stored.unwrap_or_default());
+        let outputs = Mutex::new(Outputs::new(results, self.junit_path(), self.libtest.nocapture)?);
         harness::run(&survey.suite, &arguments, |show| {
-            schedule::run(&survey.suite, &pool, &settings, &|number, record: TestRecord| {
-                let (summary, junit, written) = &mut *gathered.lock().unwrap_or_else(PoisonError::into_inner);
-                *written = written.clone().and_then(|()| write(&|| Record::Test(record.clone().into())));
-                summary.add(&record, self.libtest.nocapture);
-                junit_file.iter().for_each(|_| junit.add(&record));
+            schedule::run(&survey.suite, &pool, &settings, &|number, record| {
+                let is_stored = stored.get(number) == Some(&true);
+                let goes_on = outputs.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
                 show(number, &record);
-                written.is_ok()
+                goes_on
             });
         });
-        let (mut summary, junit, written) = gathered.into_inner().unwrap_or_else(PoisonError::into_inner);
-        summary.counts.seconds = started.elapsed().as_millis() as f64 / 1e3;
-        written.and_then(|()| write(&|| Record::End(summary.counts.clone())))?;
-        junit_file.map_or(Ok(()), |(file, path)| {
-            junit.write(file).map_err(|error| json_lines::cannot_write(&path, &error))
-        })?;
+        let summary = outputs.into_inner().unwrap_or_else(PoisonError::into_inner).finish(started.elapsed())?;
         let text = timings::text(&summary.timed) + &summary.text();
         if self.libtest.is_json() {
             eprint!("{text}")
@@ -103,6 +110,24 @@ impl Run {
             print!("{text}")
         }
         self.conclude(&survey, &summary, entrance)
+    }
+
+    fn baseline(&self, version: &str, pool: &Pool) -> Result<Baseline, String> {
+        if !self.libtest.bench {
+            return Err("--against compares times, so it belongs to `bench`".into());
+        }
+        let folders = &self.selection.folders;
+        Baseline::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)
+    }
+
+    /// The file with its first lines written, and which tests, by number, are in it already.
+    fn start_results(&self, path: &Path, suite: &mut Suite) -> Result<(Writer, Vec<bool>), String> {
+        let run = schedule::run_record(suite, &self.selection.folders.specs, self.selection.seed, self.shard);
+        if let Some(kept) = self.resume.then(|| schedule::resume(suite, path, &run)).transpose()?.flatten() {
+            return Ok((Writer::replace(path, &kept.lines)?, kept.tests));
+        }
+        let writer = Writer::create(path, is_one_of_many())?;
+        writer.write(&Record::Run(run)).map(|()| (writer, Vec::new()))
     }
 
     fn survey(&self, pool: &Pool) -> Result<Survey, String> {
@@ -141,35 +166,8 @@ impl Run {
             workers: self.libtest.test_threads.map(usize::from),
             bench_budget: self.libtest.bench.then_some(BENCH_BUDGET),
             dump: self.dump.clone(),
-            rerun: self.rerun(entrance),
+            rerun: rerun::words(entrance, &self.selection, self.repeat, self.libtest.bench),
         }
-    }
-
-    /// The start of a command that runs a test again under the same conditions.
-    fn rerun(&self, entrance: Entrance) -> Vec<String> {
-        let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
-        let is_timed = self.libtest.bench;
-        let mut words: Vec<String> =
-            match std::env::var("CARGO_PKG_NAME").ok().filter(|_| entrance == Entrance::TestTarget) {
-                Some(package) => {
-                    let target = program
-                        .rsplit('/')
-                        .next()
-                        .and_then(|file| file.rsplit_once('-'))
-                        .map_or("matrix", |(name, _)| name);
-                    let features =
-                        (cfg!(feature = "cuda") && package == env!("CARGO_PKG_NAME")).then_some(["--features", "cuda"]);
-                    let command = ["cargo", if is_timed { "bench" } else { "test" }, "-p", &package, "--test", target];
-                    command.into_iter().chain(features.into_iter().flatten()).chain(["--"]).map(Into::into).collect()
-                }
-                None if entrance == Entrance::TestTarget => {
-                    std::iter::once(program).chain(is_timed.then(|| "--bench".into())).collect()
-                }
-                None => vec![program, if is_timed { "bench" } else { "run" }.into()],
-            };
-        words.extend(self.selection.conditions());
-        words.extend((self.repeat != 1).then(|| ["--repeat".into(), self.repeat.to_string()]).into_iter().flatten());
-        words
     }
 
     fn conclude(&self, survey: &Survey, summary: &Summary, entrance: Entrance) -> Outcome {
@@ -186,7 +184,7 @@ impl Run {
         if self.deny_ignored && counts.ignored > 0 {
             eprintln!("error: {} tests were ignored, and --deny-ignored is given", counts.ignored);
         }
-        if counts.failed > 0 || (self.deny_ignored && counts.ignored > 0) {
+        if counts.failed > 0 || !summary.regressions.is_empty() || (self.deny_ignored && counts.ignored > 0) {
             return Ok(Exit::Failure);
         }
         // cargo hands a filter to every test target, and most have no test that matches.

@@ -24,7 +24,7 @@ pub type Case = Vec<Literal>;
 pub struct Job {
     pub case: Case,
     pub seed: u64,
-    /// How many times to run it on the same data.
+    /// How many times to run and check it on the same data. With 0, it is only timed.
     pub repeat: u32,
     pub timeout: Duration,
     /// If set, it is timed once it has passed, for at most about this long.

@@ -76,3 +76,10 @@ impl Recipe {
         names
     }
 }
+
+impl Recipe {
+    /// All the sources that it launches.
+    pub fn kernels(&self) -> Vec<&Kernel> {
+        vec![&self.kernel]
+    }
+}

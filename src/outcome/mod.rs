@@ -6,7 +6,7 @@ mod record;
 
 pub use mutation::{Mutation, Score};
 pub use reader::{Reader, cannot_read};
-pub use record::{End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
+pub use record::{Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 
 use crate::expr::{self, Span};
 use schemars::JsonSchema;

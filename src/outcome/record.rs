@@ -147,6 +147,20 @@ pub struct Timing {
     /// The spec's own threshold for a regression, as a fraction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<Against>,
+}
+
+/// How a benchmark fared in turns with another version of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Against {
+    pub change: crate::stats::Change,
+    /// This version's time over the other's, with its 99.9% interval.
+    pub ratio: f64,
+    pub low: f64,
+    pub high: f64,
+    pub rounds: usize,
+    pub other_median_ns: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -29,6 +29,18 @@ impl Writer {
         Ok(Self { file: create(path, append)?, path: path.into() })
     }
 
+    /// Goes on from `lines`, which take the place of the file in one step so that a kill loses none.
+    pub fn replace(path: &Path, lines: &[u8]) -> Result<Self, String> {
+        let replace = || {
+            let real = path.canonicalize()?;
+            let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+            file.as_file().set_permissions(real.metadata()?.permissions())?;
+            file.write_all(lines)?;
+            io::Result::Ok(file.persist(real)?)
+        };
+        Ok(Self { file: replace().map_err(|error| cannot_write(path, &error))?, path: path.into() })
+    }
+
     pub fn write(&self, record: &Record) -> Result<(), String> {
         let write = || -> io::Result<()> {
             let mut line = serde_json::to_vec(record)?;

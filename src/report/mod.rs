@@ -7,6 +7,7 @@ pub mod json_lines;
 pub mod junit;
 pub mod merge;
 pub mod mutants;
+pub mod outputs;
 mod source;
 pub mod summary;
 mod table;

@@ -1,6 +1,7 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
 use crate::outcome::{End, Status, TestRecord};
+use crate::stats::Change;
 use indexmap::IndexMap;
 use std::collections::HashSet;
 
@@ -14,12 +15,18 @@ pub struct Summary {
     /// How many tests each reason excuses.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
+    shows_output: bool,
     printed: Vec<String>,
+    pub regressions: Vec<String>,
     pub timed: Vec<TestRecord>,
 }
 
 impl Summary {
-    pub fn add(&mut self, record: &TestRecord, keep_output: bool) {
+    pub fn new(shows_output: bool) -> Self {
+        Self { shows_output, ..Self::default() }
+    }
+
+    pub fn add(&mut self, record: &TestRecord) {
         self.counts.count(record.status);
         let message = || record.message.clone().unwrap_or_default();
         if record.status == Status::Ignored {
@@ -39,9 +46,15 @@ impl Summary {
             record
                 .output
                 .as_ref()
-                .filter(|_| keep_output)
+                .filter(|_| self.shows_output)
                 .map(|output| format!("---- {} output ----\n{output}\n", record.name)),
         );
+        let slower = record
+            .time
+            .as_ref()
+            .and_then(|time| time.against.as_ref())
+            .filter(|against| against.change == Change::Slower);
+        self.regressions.extend(slower.map(|against| format!("{}: {}", record.name, super::timings::change(against))));
         self.timed.extend(record.time.is_some().then(|| record.clone()));
     }
 
@@ -56,6 +69,7 @@ impl Summary {
             self.printed.iter().map(|output| format!("{output}\n")).collect(),
             section("known failures, counted as passed", known.collect()),
             section("right on every repeat, but the results differ between runs", self.varied.clone()),
+            section("regressions", self.regressions.clone()),
             section("computations that ran nowhere", unrun.collect()),
         ]
         .concat()

@@ -1,21 +1,27 @@
 //! One whole run: discovers devices, loads specs, queues tests by physical device, and gives out their records.
 //! Nothing here prints.
 
+mod against;
 mod check;
 mod discovery;
 mod locks;
 mod memory;
 mod queue;
 mod recording;
+mod resume;
 mod suite;
+mod watch;
 
+pub use against::Baseline;
 pub use check::{Checked, check};
 pub use discovery::{Discovery, discover};
 pub use locks::DeviceLocks;
 pub use memory::{Budget, Share};
 pub use queue::{Settings, run};
 pub use recording::{Recorder, run_record};
+pub use resume::resume;
 pub use suite::{Entry, Suite, Work};
+pub use watch::Watch;
 
 use crate::cache::Cache;
 use std::path::Path;

@@ -85,6 +85,7 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
     let physical: Vec<_> = suite.targets.iter().map(|target| target.device.physical()).collect();
     for (at, entry) in suite.entries.iter().enumerate() {
         match &entry.work {
+            Work::Done(record) => report(suite.failures.len() + at, (**record).clone()),
             Work::Ignore(reason) => report(suite.failures.len() + at, recorder.ignored(entry, reason)),
             _ => devices
                 .entry(physical[entry.test.target].clone())
@@ -131,11 +132,19 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
                     builds_beside(suite, entry)
                 }
             };
-            let (started, finished) = locks
-                .entry(entry.test.target)
-                .or_insert_with(|| DeviceLocks::of(target))
-                .holding(job.bench_budget.is_some(), || (Instant::now(), seat.run(target, recipe, &job, ahead)));
-            report(suite.failures.len() + at, recorder.finished(entry, &job.case, finished, started.elapsed()));
+            let locks = locks.entry(entry.test.target).or_insert_with(|| DeviceLocks::of(target));
+            let record = locks.holding(job.bench_budget.is_some(), || {
+                let (started, finished) = (Instant::now(), seat.run(target, recipe, &job, ahead));
+                let mut record = recorder.finished(entry, &job.case, finished, started.elapsed());
+                if let (Some(baseline), Some(time), Some(case)) = (&suite.baseline, &mut record.time, entry.test.case) {
+                    match baseline.duel(&mut seat, target, &suite.computations[entry.test.computation], case, &job) {
+                        Ok(against) => time.against = Some(against),
+                        Err(reason) => record.message = Some(format!("not compared: {reason}")),
+                    }
+                }
+                record
+            });
+            report(suite.failures.len() + at, record);
         }
     };
     std::thread::scope(|scope| {

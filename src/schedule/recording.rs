@@ -1,7 +1,8 @@
 //! Turns what happened to a test into its record.
 
 use super::{Entry, Settings, Suite};
-use crate::cache::{Key, included_files};
+use crate::backend::headers_of;
+use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
 use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing};
@@ -134,16 +135,9 @@ fn rounded(value: f64) -> f64 {
 }
 
 fn digests(computation: &Computation) -> [String; 2] {
-    let kernel = &computation.recipe.kernel;
-    let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
-    let folders: Vec<_> = kernel
-        .pieces
-        .iter()
-        .filter_map(|piece| piece.path.parent())
-        .map(Path::to_owned)
-        .chain(kernel.include.clone())
-        .collect();
-    let headers: Vec<_> = included_files(&texts.join("\n"), &folders).files.into_values().collect();
+    let kernels = computation.recipe.kernels();
+    let texts: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.pieces).map(|piece| &*piece.text).collect();
+    let headers: Vec<_> = kernels.iter().flat_map(|kernel| headers_of(kernel).into_values()).collect();
     let without_kernel = |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(source, ""));
     let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
     [Key::of(&(&texts, headers)), Key::of(&specs)].map(|key| key.name()[..12].into())
@@ -174,5 +168,6 @@ fn timing(measured: Measured, computation: &Computation, target: &Target) -> Tim
         gbytes_per_s: gbytes_per_s.map(rounded),
         peak_share: shares.into_iter().flatten().reduce(f64::max).map(rounded),
         threshold: computation.recipe.bench.as_ref().and_then(|bench| bench.threshold),
+        against: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::device::Target;
 use crate::job::Build;
-use crate::outcome::{Cause, Fault, Shard};
+use crate::outcome::{Cause, Fault, Shard, TestRecord};
 use crate::plan::{self, Filter, Test};
 use crate::spec::{Broken, Computation};
 use indexmap::IndexSet;
@@ -14,6 +14,8 @@ pub struct Suite {
     pub failures: Vec<(String, Fault)>,
     pub entries: Vec<Entry>,
     pub filtered_out: usize,
+    /// The version that benchmarks take turns with.
+    pub baseline: Option<super::Baseline>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
 }
@@ -28,6 +30,8 @@ pub enum Work {
     /// Only its name is known, which is all that a listing needs.
     Unassessed,
     Ignore(String),
+    /// In the run that this one resumes.
+    Done(Box<TestRecord>),
     Run {
         build: Option<usize>,
         host_bytes: u64,
@@ -60,6 +64,7 @@ impl Suite {
             targets,
             filtered_out: plan.filtered_out + all - failures.len(),
             failures,
+            baseline: None,
             entries,
             is_timed: filter.benchmarks,
             builds: IndexSet::default(),

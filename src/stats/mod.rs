@@ -1,8 +1,10 @@
 //! The statistics of benchmarks: when to stop sampling, and when two sets of times differ.
 //! Nothing here does I/O or reads a clock.
 
+mod duel;
 mod median;
 mod stopping;
 
+pub use duel::{Change, is_duel_over, judge_duel};
 pub use median::median;
 pub use stopping::next_batch;

@@ -1,0 +1,65 @@
+//! Judges two versions of a benchmark from rounds in which they took turns.
+
+use super::median::{Median, median_within};
+use serde::{Deserialize, Serialize};
+
+/// The interval is asked for after every round, and of every benchmark, so it is a wide one: 99.9%.
+const DEVIATIONS: f64 = 3.3;
+/// The fewest rounds for which such an interval exists.
+const FEWEST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Slower,
+    Faster,
+    Same,
+    TooNoisy,
+}
+
+/// `ratios` are each round's new time over its old time.
+pub fn judge_duel(ratios: &[f64], threshold: f64) -> (Change, Median) {
+    let ratio = median_within(ratios, DEVIATIONS);
+    let (slow, fast) = (1.0 + threshold, 1.0 / (1.0 + threshold));
+    let change = match ratio {
+        _ if ratios.len() < FEWEST_ROUNDS => Change::TooNoisy,
+        Median { value, low, .. } if value > slow && low > 1.0 => Change::Slower,
+        Median { value, high, .. } if value < fast && high < 1.0 => Change::Faster,
+        Median { low, high, .. } if low <= 1.0 && high > slow => Change::TooNoisy,
+        _ => Change::Same,
+    };
+    (change, ratio)
+}
+
+/// Whether more rounds could not change the judgement, or are not worth their time.
+pub fn is_duel_over(ratios: &[f64], threshold: f64, is_late: bool) -> bool {
+    let Median { low, high, .. } = median_within(ratios, DEVIATIONS);
+    let is_settled = [1.0 + threshold, 1.0 / (1.0 + threshold)].iter().all(|edge| !(low..=high).contains(edge));
+    ratios.len() >= MOST_ROUNDS || (ratios.len() >= FEWEST_ROUNDS && (is_settled || is_late))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 1,000 duels are judged slower, where each round is off by up to 6% and one in ten by far more.
+    fn alarms(slowdown: f64) -> usize {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut noise = || if random.u8(..10) == 0 { 0.5 + 1.5 * random.f64() } else { 0.94 + 0.12 * random.f64() };
+        let duel = |_: &usize| {
+            let mut ratios = Vec::new();
+            while !is_duel_over(&ratios, 0.05, false) {
+                ratios.push(slowdown * noise());
+            }
+            judge_duel(&ratios, 0.05).0 == Change::Slower
+        };
+        (0..1000).filter(duel).count()
+    }
+
+    #[test]
+    fn noise_raises_no_alarm_and_a_tenth_slower_does() {
+        assert_eq!(alarms(1.0), 0);
+        assert!(alarms(1.1) >= 990);
+    }
+}
