@@ -187,3 +187,13 @@ local = [64]
 "#
     )
 }
+
+/// Waits for something that another process does. The limit is only there to end a test that has failed.
+#[track_caller]
+pub fn eventually(holds: impl Fn() -> bool) {
+    let started = std::time::Instant::now();
+    while !holds() {
+        assert!(started.elapsed().as_secs() < 120, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}

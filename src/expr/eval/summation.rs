@@ -73,49 +73,72 @@ impl Count {
     }
 }
 
-/// One [`Running`] for each lane, stored field by field so that adding a block of terms is vectorised.
-pub struct Totals {
-    fields: [Vec<f64>; 5],
-    shadows: Vec<f32>,
+const GROUP: usize = 16;
+
+/// A few lanes' [`Running`]s, stored field by field so that adding a term to each is vectorised.
+#[derive(Clone, Copy, Default)]
+struct Group {
+    total: [f64; GROUP],
+    magnitude: [f64; GROUP],
+    partials: [f64; GROUP],
+    inherited: [f64; GROUP],
+    shadow: [f32; GROUP],
+    strayed: [f64; GROUP],
 }
+
+impl Group {
+    #[inline(always)]
+    fn get(&self, at: usize) -> Running {
+        Running {
+            total: self.total[at],
+            magnitude: self.magnitude[at],
+            partials: self.partials[at],
+            inherited: self.inherited[at],
+            shadow: self.shadow[at],
+            strayed: self.strayed[at],
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, at: usize, term: f64, bound: f64) {
+        Running {
+            total: self.total[at],
+            magnitude: self.magnitude[at],
+            partials: self.partials[at],
+            inherited: self.inherited[at],
+            shadow: self.shadow[at],
+            strayed: self.strayed[at],
+        } = self.get(at).add(term, bound);
+    }
+}
+
+/// One [`Running`] for each lane.
+pub struct Totals(Vec<Group>);
 
 impl Totals {
     pub fn new(lanes: usize) -> Self {
-        Self { fields: std::array::from_fn(|_| vec![0.0; lanes]), shadows: vec![0.0; lanes] }
+        Self(vec![Group::default(); lanes.div_ceil(GROUP)])
     }
 
     pub fn get(&self, lane: usize) -> Running {
-        let [total, magnitude, partials, inherited, strayed] = self.fields.each_ref().map(|field| field[lane]);
-        Running { total, magnitude, partials, inherited, shadow: self.shadows[lane], strayed }
+        self.0[lane / GROUP].get(lane % GROUP)
     }
 
     pub fn add(&mut self, terms: &Floats) {
-        let (lanes, bounds) = (terms.values.len(), terms.bounds());
-        let [totals, magnitudes, partials, inherited, strayed] =
-            self.fields.each_mut().map(|field| &mut field[..lanes]);
-        let (terms, bounds, shadows) = (&terms.values[..lanes], &bounds[..lanes], &mut self.shadows[..lanes]);
+        let bounds = terms.bounds();
+        let ((terms, last_terms), (bounds, last_bounds)) = (terms.values.as_chunks::<GROUP>(), bounds.as_chunks::<GROUP>());
         simd::run(
             #[inline(always)]
-            move || {
-                for lane in 0..lanes {
-                    let before = Running {
-                        total: totals[lane],
-                        magnitude: magnitudes[lane],
-                        partials: partials[lane],
-                        inherited: inherited[lane],
-                        shadow: shadows[lane],
-                        strayed: strayed[lane],
-                    };
-                    Running {
-                        total: totals[lane],
-                        magnitude: magnitudes[lane],
-                        partials: partials[lane],
-                        inherited: inherited[lane],
-                        shadow: shadows[lane],
-                        strayed: strayed[lane],
-                    } = before.add(terms[lane], bounds[lane]);
+            || {
+                for (group, (&terms, &bounds)) in self.0.iter_mut().zip(terms.iter().zip(bounds)) {
+                    for at in 0..GROUP {
+                        group.add(at, terms[at], bounds[at]);
+                    }
                 }
             },
         );
+        for (at, (&term, &bound)) in last_terms.iter().zip(last_bounds).enumerate() {
+            self.0[terms.len()].add(at, term, bound);
+        }
     }
 }
