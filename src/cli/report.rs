@@ -1,25 +1,49 @@
 //! `devmatrix report`.
 
 use super::{Exit, Outcome};
+use crate::device::Requirement;
 use crate::report::merge::Merge;
+use crate::report::publish::{Outputs, Published};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[command(after_help = "With no file to write, it prints Markdown.")]
 pub struct Report {
     /// Results files, or folders of them
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Write one results file, in which each test appears once
-    #[arg(long, value_name = "FILE")]
-    results: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
+    /// Past runs for the page's history, which have no say in the verdict
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
+    /// Fail unless a test ran on these devices
+    #[arg(long, value_name = "[API:]ID[=COUNT]")]
+    require: Vec<Requirement>,
+    /// Succeed though no test ran
+    #[arg(long)]
+    allow_empty: bool,
 }
 
 impl Report {
     pub(super) fn execute(self) -> Outcome {
         let merge = Merge::of(&self.files)?;
-        self.results.iter().try_for_each(|path| merge.write(path))?;
-        let gaps = merge.gaps();
-        gaps.iter().for_each(|gap| eprintln!("error: {gap}"));
-        Ok(if gaps.is_empty() && merge.counts.failed == 0 { Exit::Success } else { Exit::Failure })
+        let past = self.history.map(|folder| Merge::before(&merge, &folder)).transpose()?;
+        let Published { overview, markdown, lacks_a_device } =
+            self.outputs.publish(&merge, past.as_ref(), &self.require)?;
+        if self.outputs.paths().next().is_none() {
+            print!("{markdown}");
+        } else {
+            eprintln!("{}", overview.headline());
+        }
+        if lacks_a_device {
+            return Err(overview.gaps.join("\nerror: "));
+        }
+        overview.gaps.iter().for_each(|gap| eprintln!("error: {gap}"));
+        match () {
+            () if !overview.gaps.is_empty() || overview.counts.failed > 0 => Ok(Exit::Failure),
+            () if overview.has_passed() || self.allow_empty => Ok(Exit::Success),
+            () => Err(format!("no test ran: the results hold {} ignored tests, and no other", overview.counts.ignored)),
+        }
     }
 }

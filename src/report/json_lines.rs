@@ -19,6 +19,10 @@ pub fn create(path: &Path, append: bool) -> Result<File, String> {
     create().map_err(|error| cannot_write(path, &error))
 }
 
+pub fn write_whole(path: &Path, text: &str) -> Result<(), String> {
+    create(path, false)?.write_all(text.as_bytes()).map_err(|error| cannot_write(path, &error))
+}
+
 pub fn cannot_write(path: &Path, error: &dyn std::fmt::Display) -> String {
     format!("cannot write {}: {error}", path.display())
 }

@@ -1,5 +1,6 @@
 //! JUnit XML, with a suite for each target.
 
+use super::overview::NO_TARGET;
 use crate::outcome::{Status, TestRecord};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -9,6 +10,11 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Junit(IndexMap<String, TestSuite>);
 
+/// Less the two characters that XML 1.0 forbids (section 2.2) and quick-junit lets through.
+fn legal(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "")
+}
+
 impl Junit {
     pub fn add(&mut self, record: &TestRecord) {
         let mut status = match record.status {
@@ -16,17 +22,18 @@ impl Junit {
             Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Status::Ignored | Status::Known => TestCaseStatus::skipped(),
         };
-        let message = record.message.as_deref().unwrap_or_default();
+        let message = legal(record.message.as_deref().unwrap_or_default());
         let prefix = if record.status == Status::Known { "known failure: " } else { "" };
         status.set_message(format!("{prefix}{}", message.lines().next().unwrap_or_default()));
         if let Some(cause) = record.cause {
             status.set_type(cause.to_string()).set_description(message);
         }
-        let mut case = TestCase::new(&record.name, status);
-        case.set_classname(&record.spec).set_time(Duration::try_from_secs_f64(record.seconds).unwrap_or_default());
-        record.output.iter().for_each(|output| _ = case.set_system_out(output));
-        let suite = if record.target.is_empty() { "setup" } else { &record.target };
-        self.0.entry(suite.into()).or_insert_with(|| TestSuite::new(suite)).add_test_case(case);
+        let mut case = TestCase::new(legal(&record.name), status);
+        case.set_classname(legal(&record.spec))
+            .set_time(Duration::try_from_secs_f64(record.seconds).unwrap_or_default());
+        record.output.iter().for_each(|output| _ = case.set_system_out(legal(output)));
+        let suite = if record.target.is_empty() { NO_TARGET } else { &record.target };
+        self.0.entry(suite.into()).or_insert_with(|| TestSuite::new(legal(suite))).add_test_case(case);
     }
 
     pub fn write(self, to: impl Write) -> Result<(), String> {

@@ -5,7 +5,7 @@
 
 use super::gaps::gaps;
 use super::json_lines::{cannot_write, create};
-use super::source::{Sighting, Source, add_targets, files_among};
+use super::source::{Sighting, Source, add_targets, files_among, files_under};
 use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord};
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -31,6 +31,8 @@ pub struct Entry<'a> {
     pub target: Option<&'a TargetRecord>,
     /// False where another record of the same test has taken its place.
     pub stands: bool,
+    /// Whether its file belongs to the latest of several runs: no later file ran any of its tests again.
+    pub is_latest: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +53,19 @@ impl Holder {
 impl Merge {
     /// Each path is a results file, or a folder of them.
     pub fn of(paths: &[PathBuf]) -> Result<Self, String> {
-        let scanned: Vec<_> = files_among(paths)?.into_par_iter().map(Source::scan).collect();
+        Self::of_files(files_among(paths)?)
+    }
+
+    /// The past runs in a file or folder. A folder may hold none, and any files of `new` in it are left out.
+    pub fn before(new: &Self, path: &Path) -> Result<Self, String> {
+        if !path.is_dir() {
+            return Self::of_files(vec![path.into()]);
+        }
+        Self::of_files(files_under(path)?.into_iter().filter(|file| !new.reads(file)).collect())
+    }
+
+    fn of_files(files: Vec<PathBuf>) -> Result<Self, String> {
+        let scanned: Vec<_> = files.into_par_iter().map(Source::scan).collect();
         let mut scanned = scanned.into_iter().collect::<Result<Vec<_>, _>>()?;
         scanned.sort_by(|(a, _), (b, _)| a.run.started.cmp(&b.run.started));
         let (sources, tests): (Vec<_>, Vec<_>) = scanned.into_iter().unzip();
@@ -91,21 +105,24 @@ impl Merge {
         gaps(&Vec::from_iter(&self.sources))
     }
 
-    /// Whether a source belongs to the latest of several runs: no later one ran any of its tests again.
-    pub fn is_latest(&self, source: usize) -> bool {
-        !self.repeated[source]
+    /// The gaps in the latest of several runs.
+    pub fn latest_gaps(&self) -> Vec<String> {
+        let latest = self.sources.iter().zip(&self.repeated).filter(|(_, is_repeated)| !**is_repeated);
+        gaps(&Vec::from_iter(latest.map(|(source, _)| source)))
     }
 
     /// Reads every test's record again, oldest first.
     pub fn each(&self, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Result<(), String> {
         (0..self.sources.len()).try_for_each(|source| {
-            let mut targets = HashMap::new();
+            let (mut targets, is_latest) = (HashMap::new(), !self.repeated[source]);
             self.reread(source, |record, _, stands| match record {
                 Record::Run(run) => {
                     targets.extend(run.targets.into_iter().map(|target| (target.id.clone(), target)));
                     Ok(())
                 }
-                Record::Test(test) => visit(Entry { target: targets.get(&test.target), test: *test, source, stands }),
+                Record::Test(test) => {
+                    visit(Entry { target: targets.get(&test.target), test: *test, source, stands, is_latest })
+                }
                 Record::Mutant(_) | Record::End(_) => Ok(()),
             })
         })
@@ -126,13 +143,13 @@ impl Merge {
         standing.next().map_or(Ok(()), |_| Err(shrank()))
     }
 
-    /// Refuses to write over a file that is still to be read.
+    fn reads(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.sources.iter().any(|source| source.real_path.as_ref() == Some(&path)))
+    }
+
+    /// Refuses to write over a file that is read.
     pub fn check_output(&self, path: &Path) -> Result<(), String> {
-        let Ok(output) = path.canonicalize() else { return Ok(()) };
-        match self.sources.iter().any(|source| source.path.canonicalize().is_ok_and(|input| input == output)) {
-            true => Err(cannot_write(path, &"it is one of the files that are read")),
-            false => Ok(()),
-        }
+        if self.reads(path) { Err(cannot_write(path, &"it is one of the files that are read")) } else { Ok(()) }
     }
 
     /// One `run` line for all the sources.

@@ -7,6 +7,8 @@ use tempfile::NamedTempFile;
 
 pub struct Source {
     pub path: PathBuf,
+    /// With links followed, to tell whether another path is the same file.
+    pub real_path: Option<PathBuf>,
     /// A pipe's contents, since a source is read more than once.
     copy: Option<NamedTempFile>,
     /// Its first `run` line, with the targets of all the others too.
@@ -27,7 +29,14 @@ impl Source {
     /// Also gives the file's tests, in order.
     pub fn scan(path: PathBuf) -> Result<(Self, Vec<Sighting>), String> {
         let copy = (!path.is_file()).then(|| copy_of(&path)).transpose().map_err(|error| cannot_read(&path, &error))?;
-        let mut source = Self { path, copy, run: Run::default(), shortfall: None, seconds: 0.0 };
+        let mut source = Self {
+            real_path: path.canonicalize().ok(),
+            path,
+            copy,
+            run: Run::default(),
+            shortfall: None,
+            seconds: 0.0,
+        };
         let (mut reader, mut tests) = (source.reader()?, Vec::new());
         for record in &mut reader {
             match record? {

@@ -3,8 +3,12 @@
 
 mod duel;
 mod median;
+mod noise;
+mod shift;
 mod stopping;
+mod student;
 
 pub use duel::{Change, is_duel_over, judge_duel};
 pub use median::median;
+pub use shift::{Reading, Series, Trend, shifts};
 pub use stopping::next_batch;

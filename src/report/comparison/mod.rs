@@ -1,0 +1,140 @@
+//! What changed between two sets of results: the regression gate.
+//! This file judges verdicts, `times` judges benchmarks, and `text` words the findings.
+
+mod seen;
+mod text;
+mod times;
+
+use super::merge::Merge;
+use crate::outcome::{Status, TargetRecord};
+use seen::{Past, Seen, Tests};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+/// Accuracy has worsened where the error has at least doubled, and now takes at least this share of its tolerance.
+const LEAST_ERROR_SHARE: f64 = 0.01;
+
+/// A kind of finding, in the order in which they are shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    NotWhole,
+    VanishedDevice,
+    VanishedTest,
+    NewFailure,
+    StillFailing,
+    Slower,
+    Unsure,
+    LessAccurate,
+    NewlyKnown,
+    Fixed,
+    Faster,
+    NotCompared,
+    AlsoChanged,
+}
+
+pub struct Rules {
+    /// The slowdown that passes, as a fraction, where a spec states none.
+    pub threshold: f64,
+    pub allow_missing: bool,
+    /// How many times each run was repeated, at least 1.
+    pub best_of: usize,
+}
+
+pub struct Comparison {
+    rules: Rules,
+    findings: BTreeMap<Kind, BTreeSet<String>>,
+    /// How many tests both sides have.
+    shared: usize,
+    added: usize,
+    timed: usize,
+    /// The most past runs that any benchmark has.
+    past_runs: usize,
+}
+
+impl Comparison {
+    pub fn of(base: &Merge, new: &Merge, rules: Rules) -> Result<Self, String> {
+        let mut comparison = Self { rules, findings: BTreeMap::new(), shared: 0, added: 0, timed: 0, past_runs: 0 };
+        base.latest_gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in BASE, {gap}")));
+        new.gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in NEW, {gap}")));
+        let (before, after) = (seen::tests(base)?, seen::tests(new)?);
+        comparison.find_vanished(&before, &after);
+        for (name, Past { standing: new, .. }) in &after {
+            let old = before.get(name).map(|past| &past.standing);
+            *if old.is_some() { &mut comparison.shared } else { &mut comparison.added } += 1;
+            comparison.judge_verdict(name, old, new);
+            if let Some(old) = old.filter(|old| old.has_run() && new.has_run()) {
+                comparison.judge_accuracy(name, old, new);
+                comparison.find_other_changes(old, new);
+            }
+        }
+        comparison.judge_times(&before, &after);
+        Ok(comparison)
+    }
+
+    pub fn has_passed(&self) -> bool {
+        !self.findings.keys().any(|&kind| self.fails_on(kind))
+    }
+
+    fn fails_on(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::VanishedDevice | Kind::VanishedTest => !self.rules.allow_missing,
+            Kind::NotWhole | Kind::NewFailure | Kind::StillFailing | Kind::Slower => true,
+            _ => false,
+        }
+    }
+
+    fn note(&mut self, kind: Kind, line: String) {
+        self.findings.entry(kind).or_default().insert(line);
+    }
+
+    fn find_vanished(&mut self, before: &Tests, after: &Tests) {
+        let present: HashSet<_> = after.values().map(|past| &past.standing.context.target.id).collect();
+        let mut lost = BTreeMap::<(&str, &str), usize>::new();
+        // A test that an earlier run had, and the latest has not, was removed before NEW.
+        for (name, old) in before.iter().map(|(name, past)| (name, &past.standing)) {
+            let TargetRecord { id, device, .. } = &old.context.target;
+            if !old.is_latest || !old.has_run() {
+                continue;
+            }
+            match after.get(name).map(|past| &past.standing) {
+                None if id.is_empty() && old.status == Status::Failed => self.note(Kind::Fixed, name.clone()),
+                None if !present.contains(id) => *lost.entry((id, device)).or_default() += 1,
+                None => self.note(Kind::VanishedTest, format!("{name}: absent")),
+                Some(new) if !new.has_run() => self.note(Kind::VanishedTest, format!("{name}: ignored: {}", new.why)),
+                Some(new) if new.status == Status::Passed && old.time.is_some() && new.time.is_none() => {
+                    self.note(Kind::VanishedTest, format!("{name}: no longer timed"));
+                }
+                Some(_) => {}
+            }
+        }
+        for ((id, device), count) in lost {
+            self.note(Kind::VanishedDevice, format!("{id} ({device}): it ran {count} tests in BASE"));
+        }
+    }
+
+    fn judge_verdict(&mut self, name: &str, old: Option<&Seen>, new: &Seen) {
+        let kind = match (old.map(|old| old.status), new.status) {
+            (Some(Status::Failed), Status::Failed) => Kind::StillFailing,
+            (_, Status::Failed) => Kind::NewFailure,
+            (Some(Status::Failed | Status::Known), Status::Passed) => Kind::Fixed,
+            (Some(Status::Passed | Status::Failed), Status::Known) => Kind::NewlyKnown,
+            _ => return,
+        };
+        let why = if kind == Kind::Fixed { String::new() } else { format!(": {}", new.why) };
+        self.note(kind, format!("{name}{why}{}", old.map(|old| old.remark(new)).unwrap_or_default()));
+    }
+
+    /// Other data gives other errors, so only runs of one seed are compared.
+    fn judge_accuracy(&mut self, name: &str, old: &Seen, new: &Seen) {
+        let Some((was, is)) = old.error_share.zip(new.error_share) else { return };
+        if old.context.seed == new.context.seed && is >= LEAST_ERROR_SHARE && is >= 2.0 * was {
+            let shares = format!("{:.1}% to {:.1}%", 100.0 * was, 100.0 * is);
+            self.note(Kind::LessAccurate, format!("{name}: from {shares} of its tolerance{}", old.remark(new)));
+        }
+    }
+
+    fn find_other_changes(&mut self, old: &Seen, new: &Seen) {
+        for change in old.context.changes(&new.context) {
+            self.note(Kind::AlsoChanged, change.sentence);
+        }
+    }
+}

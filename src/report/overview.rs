@@ -1,0 +1,86 @@
+//! What every format of a report says first: the counts, the grid, and whatever keeps the results from passing.
+
+use super::merge::{Entry, Merge};
+use crate::device::Requirement;
+use crate::outcome::{End, Run, Status};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+/// The column of the failures that belong to no target.
+pub const NO_TARGET: &str = "setup";
+
+pub struct Overview {
+    pub run: Run,
+    pub counts: End,
+    /// Why the results are not whole.
+    pub gaps: Vec<String>,
+    /// By computation, and then by target.
+    pub grid: BTreeMap<String, BTreeMap<String, End>>,
+    /// The tests whose failure a later record has replaced.
+    pub recovered: Vec<String>,
+    once_failed: HashSet<String>,
+}
+
+impl Overview {
+    pub fn new(merge: &Merge) -> Self {
+        let (grid, recovered, once_failed) = Default::default();
+        Self { run: merge.run(), counts: merge.counts.clone(), gaps: merge.gaps(), grid, recovered, once_failed }
+    }
+
+    pub fn add(&mut self, Entry { test, stands, .. }: &Entry) {
+        let has_failed = test.status == Status::Failed;
+        if !stands {
+            self.once_failed.extend(has_failed.then(|| test.name.clone()));
+            return;
+        }
+        self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
+        let (spec, target) = test.place();
+        self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
+    }
+
+    /// The grid's columns.
+    pub fn targets(&self) -> BTreeSet<&str> {
+        self.grid.values().flat_map(BTreeMap::keys).map(String::as_str).collect()
+    }
+
+    /// The grid's rows, with those that hold a failure first.
+    pub fn rows(&self) -> Vec<(&String, &BTreeMap<String, End>)> {
+        let mut rows = Vec::from_iter(&self.grid);
+        rows.sort_by_cached_key(|(_, cells)| cells.values().all(|cell| cell.failed == 0));
+        rows
+    }
+
+    /// Whether tests ran on as many such devices as are asked for. Twins are numbered `id`, `id-2` and so on.
+    pub fn meets(&self, required: &Requirement) -> bool {
+        let cells = self.grid.values().flatten().filter(|(_, cell)| cell.ran() > 0);
+        let used: HashSet<_> = cells.filter_map(|(target, _)| target.split_once(':')).collect();
+        let twin = |number| if number == 1 { required.id.clone() } else { format!("{}-{number}", required.id) };
+        let mut apis = used.iter().map(|(api, _)| *api);
+        apis.any(|api| {
+            required.api.is_none_or(|wanted| wanted.to_string() == api)
+                && (1..=required.count).all(|number| used.contains(&(api, &twin(number))))
+        })
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.gaps.is_empty() && self.counts.failed == 0 && self.counts.ran() > 0
+    }
+
+    pub fn headline(&self) -> String {
+        let End { passed, failed, ignored, known, .. } = self.counts;
+        let verdict = match () {
+            () if self.has_passed() => "Passed",
+            () if failed > 0 => "Failed",
+            () if self.gaps.is_empty() => "No test ran",
+            () => "Incomplete",
+        };
+        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored")
+    }
+}
+
+impl crate::outcome::TestRecord {
+    /// Its row and column in the grid.
+    pub(super) fn place(&self) -> (&str, &str) {
+        let spec = if self.spec.is_empty() { &self.name } else { &self.spec };
+        (spec, if self.target.is_empty() { NO_TARGET } else { &self.target })
+    }
+}

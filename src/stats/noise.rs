@@ -1,0 +1,132 @@
+//! How far an unchanged benchmark's time strays between runs, learnt from all the benchmarks of its device.
+
+use super::shift::{Reading, Series, middle};
+use super::student::critical_value;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+/// Under normal noise, the chance that any one of a run's unchanged benchmarks is called slower. It is shared out
+/// among them (Bonferroni).
+const FALSE_ALARMS: f64 = 0.01;
+/// A benchmark's own variance is blended with its device's typical one, which counts for this many degrees of freedom
+/// (the moderated t of Smyth, 2004).
+const BORROWED_FREEDOM: usize = 4;
+/// For a variance that comes from the samples within runs alone.
+const AMPLE_FREEDOM: usize = 20;
+/// Fewer benchmarks than this say too little about their device.
+const FEWEST_PEERS: usize = 8;
+/// The next spike may well be somewhat higher than those seen so far.
+const HEADROOM: f64 = 1.5;
+/// A normal distribution's standard deviation, in median absolute deviations.
+const DEVIATIONS: f64 = 1.4826;
+
+pub struct Noise {
+    comparisons: usize,
+    /// The variance between runs of a typical benchmark, and its degrees of freedom.
+    typical: (f64, usize),
+    /// The size of the spikes that this device is seen to have, which normal noise does not explain.
+    spikes: f64,
+    /// By degrees of freedom.
+    critical_values: RefCell<HashMap<usize, f64>>,
+}
+
+/// The largest changes that noise explains.
+pub struct Margins {
+    /// Of this benchmark alone, at about 95%.
+    pub plain: f64,
+    /// Allowing for the number of comparisons, and for spikes.
+    pub strict: f64,
+}
+
+fn mean(era: &[Reading]) -> f64 {
+    era.iter().map(|reading| reading.log).sum::<f64>() / era.len() as f64
+}
+
+/// The sum of squares about each era's mean, and its degrees of freedom.
+fn scatter(series: &Series) -> (f64, usize) {
+    let squares = |era: &Vec<Reading>| {
+        let mean = mean(era);
+        era.iter().map(|reading| (reading.log - mean).powi(2)).sum::<f64>()
+    };
+    (series.eras.iter().map(squares).sum(), series.eras.iter().map(|era| era.len() - 1).sum())
+}
+
+/// The `rank`th largest, from 1, or zero where there are not so many above zero.
+fn nth_largest(values: impl Iterator<Item = f64>, rank: usize) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(|a, b| b.total_cmp(a));
+    values.get(rank - 1).map_or(0.0, |value| value.max(0.0))
+}
+
+/// From past runs where there are any, and otherwise from how the unchanged benchmarks' changes differ.
+fn typical(device: &[Series], unchanged: &[f64]) -> (f64, usize) {
+    let known: Vec<_> = device.iter().map(scatter).filter(|(_, freedom)| *freedom > 0).collect();
+    if !known.is_empty() {
+        // The median of a variance's estimate is too low by this factor (Wilson and Hilferty, 1931).
+        let unbiased = |&(squares, freedom): &(f64, usize)| {
+            squares / freedom as f64 / (1.0 - 2.0 / (9.0 * freedom as f64)).powi(3)
+        };
+        return (middle(known.iter().map(unbiased)), BORROWED_FREEDOM);
+    }
+    if unchanged.len() < FEWEST_PEERS {
+        return (0.0, AMPLE_FREEDOM);
+    }
+    let centre = middle(unchanged.iter().copied());
+    let deviation = DEVIATIONS * middle(unchanged.iter().map(|change| (change - centre).abs()));
+    // A change holds the noise of two runs.
+    (deviation.powi(2) / 2.0, BORROWED_FREEDOM)
+}
+
+impl Noise {
+    pub fn of(device: &[Series], comparisons: usize) -> Self {
+        let unchanged: Vec<_> = device.iter().filter(|series| series.is_unchanged).map(Series::change).collect();
+        let typical = typical(device, &unchanged);
+        let mut noise = Self { comparisons, typical, spikes: 0.0, critical_values: RefCell::default() };
+        // Where many unchanged programs got faster, BASE had spikes, and so may NEW.
+        let speedups = unchanged.iter().map(|change| -change).filter(|_| unchanged.len() >= FEWEST_PEERS);
+        let mirrored = nth_largest(speedups, (unchanged.len() / 10).max(2));
+        // The worst run is passed over, so that one accident does not blind the gate for a month.
+        noise.spikes = HEADROOM * nth_largest(noise.past_spikes(device).into_values(), 2).max(mirrored);
+        noise
+    }
+
+    /// The variance of one run, and its degrees of freedom.
+    fn blended(&self, squares: f64, freedom: usize) -> (f64, usize) {
+        let (variance, borrowed) = self.typical;
+        ((variance * borrowed as f64 + squares) / (borrowed + freedom) as f64, borrowed + freedom)
+    }
+
+    fn critical_value(&self, freedom: usize) -> f64 {
+        let chance = FALSE_ALARMS / self.comparisons.max(1) as f64;
+        *self.critical_values.borrow_mut().entry(freedom).or_insert_with(|| critical_value(chance, freedom))
+    }
+
+    /// For each past run, by its age: the largest slowdown in it that the other runs would not have explained.
+    fn past_spikes(&self, device: &[Series]) -> HashMap<usize, f64> {
+        let mut spikes = HashMap::new();
+        for series in device {
+            let (squares, freedom) = scatter(series);
+            let readings = series.eras.iter().flat_map(|era| era.iter().map(move |reading| (era, reading))).rev();
+            for (age, (era, reading)) in readings.enumerate().filter(|(_, (era, _))| era.len() > 1) {
+                // Leaving one reading out stretches its distance from the mean by this much.
+                let stretch = era.len() as f64 / (era.len() - 1) as f64;
+                let change = (reading.log - mean(era)) * stretch;
+                let (variance, freedom) = self.blended((squares - change.powi(2) / stretch).max(0.0), freedom - 1);
+                if change > self.critical_value(freedom) * (variance * stretch).sqrt() {
+                    let worst = spikes.entry(age).or_insert(change);
+                    *worst = change.max(*worst);
+                }
+            }
+        }
+        spikes
+    }
+
+    pub fn margins(&self, series: &Series) -> Margins {
+        let (era, (squares, freedom)) = (series.era(), scatter(series));
+        let (between, freedom) = self.blended(squares, freedom);
+        // No run is known better than its own samples tell.
+        let within = middle(era.iter().map(|reading| reading.variance));
+        let error = (between.max(series.new.variance) + between.max(within) / era.len() as f64).sqrt();
+        Margins { plain: 2.0 * error, strict: (self.critical_value(freedom) * error).max(self.spikes) }
+    }
+}
