@@ -36,11 +36,18 @@ const FUNCTIONS: &[(&str, &str)] = &[
     ("atomicMin", "atomicMax"),
 ];
 const BARRIERS: &[&str] = &["LOCAL_BARRIER", "barrier", "work_group_barrier", "__syncthreads", "__syncwarp"];
+/// A table with more entries gets bugs only in its first and last, since each costs a build.
+const LONG_TABLE: usize = 16;
 
 /// The bugs for all the code under a node.
 pub fn within(root: Node, code: &str) -> Vec<Bug> {
     let mut bugs = Vec::new();
     walk(root, |node| {
+        if node.kind() == "initializer_list" && node.named_child_count() > LONG_TABLE {
+            let ends = [node.named_child(0), node.named_children(&mut node.walk()).last()];
+            bugs.extend(ends.into_iter().flatten().flat_map(|entry| within(entry, code)));
+            return false;
+        }
         let is_live = !is_inert(node, code);
         bugs.extend(is_live.then(|| at(node, code)).flatten());
         is_live

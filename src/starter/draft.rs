@@ -13,6 +13,7 @@ const HEADING: &str = "\
 # The shapes, values and launch are guesses: hold them against the kernel, and then run `devmatrix mutate`.
 ";
 const UNKNOWN: &str = "TODO";
+const GROUP: usize = 64;
 /// The names that a kernel's length most often has.
 const LENGTHS: [&str; 7] = ["n", "len", "length", "count", "size", "num_elements", "numelements"];
 /// Each element type, and its names in C, OpenCL C, CUDA and ISPC.
@@ -146,7 +147,7 @@ impl<'a> Draft<'a> {
     fn pass(&mut self, parameter: &Parameter, element: &str, width: usize) {
         let (name, Parameter { declared, role, .. }) = (usable(&parameter.name), parameter);
         let argument = match role {
-            Role::Local => format!("local(64 * {width} * size_of({element}))"),
+            Role::Local => format!("local({} * size_of({element}))", GROUP * width),
             Role::Value => format!("{name} as {element}"),
             _ => name.clone(),
         };
@@ -178,7 +179,7 @@ impl<'a> Draft<'a> {
         let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(", ")) };
         let mut launch = vec![format!("call = \"{}{template}({})\"", self.kernel.name, self.arguments.join(", "))];
         if !self.language.is_called_once() {
-            launch.extend([format!("global = [\"{}\"]", self.length), "local = [64]".into()]);
+            launch.extend([format!("global = [\"{}\"]", self.length), format!("local = [{GROUP}]")]);
         }
         let arrays =
             "# `expect` is the right answer, from the arrays as they were: \"a * x + y\", or \"|i| x[n - 1 - i]\".";

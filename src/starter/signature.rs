@@ -111,18 +111,20 @@ fn parameter(number: usize, node: Node, body: Node, parsed: &syntax::Parsed, tex
 }
 
 /// What a function's body does through a pointer that is not `const`.
-fn role_in(body: Node, name: &str, code: &str) -> Role {
+fn role_in<'t>(body: Node<'t>, name: &str, code: &str) -> Role {
     let (mut reads, mut writes) = (false, false);
     walk(body, |node| {
         if node.kind() == "identifier" && &code[node.byte_range()] == name {
             let element = node
                 .parent()
                 .filter(|parent| parent.kind() == "subscript_expression" || code[parent.byte_range()].starts_with('*'));
+            let field = |node: &Node<'t>| node.parent().filter(|parent| parent.kind() == "field_expression");
+            let element = std::iter::successors(element, field).last();
             let user = element.and_then(|element| element.parent());
             let operator = user.and_then(|user| user.child_by_field_name("operator")).map(|operator| operator.kind());
             let (read, written) = match (element.map(is_assigned), user.map(|user| user.kind())) {
                 (Some(true), _) => (operator != Some("="), true),
-                (None, _) | (_, Some("update_expression" | "pointer_expression" | "field_expression")) => (true, true),
+                (None, _) | (_, Some("update_expression" | "pointer_expression")) => (true, true),
                 _ => (true, false),
             };
             (reads, writes) = (reads || read, writes || written);
