@@ -4,7 +4,7 @@ use super::bugs::Kind;
 use super::syntax::words;
 use super::tester::Trial;
 use crate::expr::{self, Contents, Literal};
-use crate::job::{Build, Extent, Launch};
+use crate::job::{Build, Extent, Launch, Tolerance};
 use crate::spec::Computation;
 
 /// What is known of one case without running it.
@@ -76,7 +76,8 @@ pub fn hint(computation: &Computation, cases: &[Facts], kind: Kind, line: &str) 
     };
     let one_group = || (!cases.iter().any(Facts::has_several_groups)).then(|| "no case has more than one group".into());
     let own_tolerance = || {
-        let (name, _) = recipe.usages.iter().find(|(_, usage)| usage.tolerance.is_some())?;
+        let (name, _) =
+            recipe.usages.iter().find(|(_, usage)| !matches!(usage.tolerance, None | Some(Tolerance::Exact)))?;
         Some(format!("{name} has a tolerance of its own, which may be too wide"))
     };
     let in_general = || neutral_value().or_else(constant_array).or_else(one_group);

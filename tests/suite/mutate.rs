@@ -110,7 +110,10 @@ fn code_that_is_left_out_or_never_called_gets_no_bugs() {
 fn headers_get_bugs_in_a_copy_and_the_cache_gets_none() {
     let (project, header) = (Project::new(), "#pragma once\nFUNCTION float square(float a) { return a * a; }\n");
     let spec = square().replace("x[i] * x[i]", "square(x[i])").replace("KERNEL", "#include \"../lib/all.h\"\nKERNEL");
-    project.spec("square", spec).write("lib/all.h", "#include \"maths/square.h\"\n").write("lib/maths/square.h", header);
+    project
+        .spec("square", spec)
+        .write("lib/all.h", "#include \"maths/square.h\"\n")
+        .write("lib/maths/square.h", header);
     let in_header = |flags: &[&str]| {
         let ran = mutate(&project, &[HOST, &["--cache-dir", "cache", "--min-score", "1"], flags].concat()).exits(0);
         let found = mutants(&ran).filter(|mutant| mutant["file"].as_str().unwrap().ends_with("maths/square.h"));

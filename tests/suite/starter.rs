@@ -59,7 +59,8 @@ fn in_a_workspace_the_profile_goes_to_the_root() {
     let member = manifest(&project, "mine/Cargo.toml");
     assert_eq!(member["dev-dependencies"]["devmatrix"]["workspace"].as_bool(), Some(true));
     assert!(!member.contains_key("profile") && manifest(&project, "Cargo.toml").contains_key("profile"));
-    let cargo = Ran::of(project.command(env!("CARGO")).args(["metadata", "--no-deps", "--offline", "--format-version=1"]));
+    let cargo =
+        Ran::of(project.command(env!("CARGO")).args(["metadata", "--no-deps", "--offline", "--format-version=1"]));
     let targets = cargo.exits(0).json()["packages"][0]["targets"].clone();
     assert!(targets.as_array().unwrap().iter().any(|target| target["name"] == "matrix"));
 }
@@ -103,7 +104,11 @@ fn each_kernel_of_a_cuda_or_opencl_file_gets_a_draft() {
         int main() { fill<float, 2><<<1, 2>>>(0); }";
     let opencl = "kernel void sum(constant uchar *x, global long *y, local int *room) { y[0] = x[0]; }";
     let project = Project::new();
-    project.write("two.cu", cuda).write("sum.cl", opencl).write("none.cl", "float f() { return 1; }").write("k.txt", "");
+    project
+        .write("two.cu", cuda)
+        .write("sum.cl", opencl)
+        .write("none.cl", "float f() { return 1; }")
+        .write("k.txt", "");
     ["two.cu", "sum.cl"].iter().for_each(|file| _ = project.devmatrix(&["init", file]).exits(0));
     let [add, fill, sum] = ["two/add", "two/fill", "sum"].map(|name| manifest(&project, &format!("specs/{name}.toml")));
     assert_eq!(std::fs::read_dir(project.path("specs/two")).unwrap().count(), 2);
@@ -134,10 +139,16 @@ for path in sys.argv[2:]:
 fn the_schemas_accept_the_shipped_files_and_refuse_an_unknown_key() {
     let project = Project::new();
     let python = ["python3", "/usr/bin/python3"].into_iter().find(|python| {
-        project.command(python).args(["-c", "import tomllib, jsonschema"]).output().is_ok_and(|ran| ran.status.success())
+        project
+            .command(python)
+            .args(["-c", "import tomllib, jsonschema"])
+            .output()
+            .is_ok_and(|ran| ran.status.success())
     });
-    let Some(python) = python else { return _ = available("Python's jsonschema", false) };
-    let wrong = [("computation", "specs", "[arrays.x]\nexpcet = 1"), ("device", "device_specs", "[[device]]\nexpcet = 1")];
+    available("Python's jsonschema", python.is_some());
+    let Some(python) = python else { return };
+    let wrong =
+        [("computation", "specs", "[arrays.x]\nexpcet = 1"), ("device", "device_specs", "[[device]]\nexpcet = 1")];
     for (kind, folder, wrong) in wrong {
         let schema: Value = project.devmatrix(&["schema", kind]).exits(0).json();
         let tables = schema["definitions"].as_object().unwrap().values().chain([&schema]);
