@@ -21,7 +21,7 @@ fn the_starter_passes_at_once_on_devices_that_it_describes() {
     let ran = project.run(&[]).exits(0);
     assert_eq!([ran.verdict("axpy"), ran.verdict("row-sums")], ["passed", "passed"]);
     let listing = project.devmatrix(&["devices", "--json"]).json();
-    assert!(listing["targets"].as_array().unwrap().iter().all(|target| target["spec"].is_string()), "{listing}");
+    assert!(listing["targets"].as_array().unwrap().iter().all(|target| target["device_spec"].is_string()), "{listing}");
     assert!(!project.path("tests").exists());
 }
 
