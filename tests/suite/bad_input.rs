@@ -9,7 +9,8 @@ fn sound() -> String {
 #[test]
 fn check_tells_every_mistake_at_once_with_its_place() {
     let axes: String = ('a'..='e').map(|axis| format!("\n{axis} = \"0..100\"")).collect();
-    let (too_many, too_deep) = (format!("n = [1]{axes}"), format!("expect = \"{}x{}\"", "(".repeat(5000), ")".repeat(5000)));
+    let (too_many, too_deep) =
+        (format!("n = [1]{axes}"), format!("expect = \"{}x{}\"", "(".repeat(5000), ")".repeat(5000)));
     let mistakes = [
         ("shape", "shap", "5:21", "unknown key `shap`; did you mean `shape`?"),
         ("expect = \"x\"", "expect = \"sqr(x)\"", "6:46", "did you mean `sqrt`?"),
@@ -41,8 +42,12 @@ fn check_tells_every_mistake_at_once_with_its_place() {
     }
     let told = project.devmatrix(&["check"]).exits(2).stderr;
     for (number, (_, _, place, cause)) in mistakes.iter().enumerate() {
-        let own: Vec<_> = told.split("error: ").filter(|error| error.contains(&format!("specs/m{number}.toml:"))).collect();
-        assert!(own.iter().any(|error| error.contains(&format!(".toml:{place}")) && error.contains(cause)), "{place} {cause}: {own:#?}");
+        let own: Vec<_> =
+            told.split("error: ").filter(|error| error.contains(&format!("specs/m{number}.toml:"))).collect();
+        assert!(
+            own.iter().any(|error| error.contains(&format!(".toml:{place}")) && error.contains(cause)),
+            "{place} {cause}: {own:#?}"
+        );
     }
 }
 
@@ -64,12 +69,19 @@ fn a_bad_device_spec_stops_the_run() {
 #[test]
 fn windows_line_ends_byte_order_marks_and_odd_paths_change_nothing() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let kernel = "#include \"größe.h\"\nKERNEL void run(uint n, GLOBAL_MEM float *x, GLOBAL_MEM float *y) {\n    COPY\n}\n";
-    let (before, after) = sound().split_once("source = '''").map(|(before, rest)| (before.to_owned(), rest.split_once("'''").unwrap().1.to_owned())).unwrap();
+    let kernel =
+        "#include \"größe.h\"\nKERNEL void run(uint n, GLOBAL_MEM float *x, GLOBAL_MEM float *y) {\n    COPY\n}\n";
+    let (before, after) = sound()
+        .split_once("source = '''")
+        .map(|(before, rest)| (before.to_owned(), rest.split_once("'''").unwrap().1.to_owned()))
+        .unwrap();
     let project = Project::new();
     project.write("specs/ça va/données.toml", windows(&format!("{before}file = \"mon noyau.kernel\"{after}")));
     project.write("specs/ça va/mon noyau.kernel", [windows(kernel).as_bytes(), b"// caf\xe9\r\n"].concat());
-    project.write("specs/ça va/größe.h", windows("#define COPY \\\n    if (get_global_id(0) < n) y[get_global_id(0)] = x[get_global_id(0)];\n"));
+    project.write(
+        "specs/ça va/größe.h",
+        windows("#define COPY \\\n    if (get_global_id(0) < n) y[get_global_id(0)] = x[get_global_id(0)];\n"),
+    );
     project.write("specs/INLINE.TOML", windows(&sound())).write("specs/.#INLINE.toml", "an editor's lock");
     project.write("device_specs/d.toml", windows("[[device]]\nid = \"d\"\n"));
     for backend in backends() {
@@ -83,5 +95,11 @@ fn a_file_that_is_not_utf8_or_is_too_large_is_refused_by_name() {
     project.write("specs/wide.toml", sound().encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     project.write("specs/latin.toml", [sound().as_bytes(), b"# caf\xe9\n"].concat());
     project.write("specs/large.toml", vec![b'#'; 17 << 20]);
-    project.devmatrix(&["check"]).exits(2).says("wide.toml:1:").says("latin.toml:20:6").says("save the file as UTF-8").says("limit of 16 MiB");
+    project
+        .devmatrix(&["check"])
+        .exits(2)
+        .says("wide.toml:1:")
+        .says("latin.toml:20:6")
+        .says("save the file as UTF-8")
+        .says("limit of 16 MiB");
 }

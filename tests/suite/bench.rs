@@ -20,7 +20,8 @@ fn only_the_cases_named_are_timed_and_only_once_they_pass() {
     project.spec("untimed", elementwise("x", ""));
     for backend in backends() {
         let ran = bench(&project, backend).exits(101).says("GFLOP/s");
-        let timed: Vec<_> = ran.tests().map(|test| (test["spec"].as_str().unwrap(), test["time"].is_object())).collect();
+        let timed: Vec<_> =
+            ran.tests().map(|test| (test["spec"].as_str().unwrap(), test["time"].is_object())).collect();
         assert_eq!(timed, [("right", true), ("wrong", false)]);
         let time = |key: &str| ran.tests().next().unwrap()["time"][key].as_f64().unwrap();
         assert!(time("low_ns") <= time("median_ns") && time("median_ns") <= time("high_ns"));
@@ -34,7 +35,10 @@ fn only_the_cases_named_are_timed_and_only_once_they_pass() {
 fn an_array_that_is_updated_in_place_is_restored_for_each_sample() {
     let crashes_if_run_twice = "if (i < n) { if (y[i] != 1) y[i + ((ulong)n << 33)] = 0; y[i] += 1; }";
     let project = Project::new();
-    project.spec("in-place", elementwise("y + 1", crashes_if_run_twice).replace("expect =", "init = 1, expect =") + "[bench]");
+    project.spec(
+        "in-place",
+        elementwise("y + 1", crashes_if_run_twice).replace("expect =", "init = 1, expect =") + "[bench]",
+    );
     backends().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
 }
 
@@ -43,7 +47,9 @@ fn a_clock_that_is_not_real_is_replaced_by_the_wall_clock() {
     if has_platform("rusticl") && has_platform("Portable") {
         let project = Project::new().with_env(RUSTICL);
         project.spec("copy", working(10));
-        let clock = |platform| bench(&project, &["--platform-include", platform]).exits(0).tests().next().unwrap()["time"]["clock"].clone();
+        let clock = |platform| {
+            bench(&project, &["--platform-include", platform]).exits(0).tests().next().unwrap()["time"]["clock"].clone()
+        };
         assert_eq!([clock("rusticl"), clock("Portable")], ["wall", "events"]);
     }
 }
@@ -51,13 +57,24 @@ fn a_clock_that_is_not_real_is_replaced_by_the_wall_clock() {
 #[test]
 fn against_gates_on_a_folder_or_a_revision() {
     let project = Project::new().with_env([("DEVMATRIX_API", "host")]);
-    project.write("lighter/work.toml", working(2)).write("heavier/specs/work.toml", working(5000)).spec("work", working(2));
-    let git = |arguments: &[&str]| Ran::of(project.command("git").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments)).exits(0);
+    project
+        .write("lighter/work.toml", working(2))
+        .write("heavier/specs/work.toml", working(5000))
+        .spec("work", working(2));
+    let git = |arguments: &[&str]| {
+        Ran::of(
+            project.command("git").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments),
+        )
+        .exits(0)
+    };
     for arguments in [&["init", "-q"][..], &["add", "specs"], &["commit", "-qm", "Start"]] {
         git(arguments);
     }
     project.spec("work", working(100)).spec("new", working(2));
-    bench(&project, &["--against", "heavier"]).exits(0).says("faster: -").says("not compared: the other version has no such spec");
+    bench(&project, &["--against", "heavier"])
+        .exits(0)
+        .says("faster: -")
+        .says("not compared: the other version has no such spec");
     for version in ["lighter", "HEAD"] {
         let ran = bench(&project, &["work", "--against", version]).exits(101).says("regressions:");
         assert_eq!(ran.tests().next().unwrap()["time"]["against"]["change"], "slower");

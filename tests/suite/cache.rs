@@ -48,7 +48,8 @@ fn a_corrupt_entry_is_built_again() {
     for backend in backends() {
         let project = project();
         project.run(backend).exits(0);
-        let spoilers: [fn(&mut Vec<u8>); 2] = [|bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[200..].fill(0xcc)];
+        let spoilers: [fn(&mut Vec<u8>); 2] =
+            [|bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[200..].fill(0xcc)];
         for spoil in spoilers {
             for entry in entries(&project) {
                 let mut bytes = std::fs::read(&entry).unwrap();
@@ -77,8 +78,15 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
 #[test]
 fn a_disk_that_fills_up_is_named_as_the_cause() {
     let project = project();
-    let in_namespace = |script: &str| Ran::of(project.write("cache/empty", "").command("unshare").args(["-rm", "sh", "-c", script, BINARY]));
-    if available("a mount namespace", has_program("unshare") && in_namespace("mount -t tmpfs none cache").code == Some(0)) {
-        in_namespace("mount -t tmpfs -o size=32k none cache && \"$0\" --api host").exits(101).says("No space left on device");
+    let in_namespace = |script: &str| {
+        Ran::of(project.write("cache/empty", "").command("unshare").args(["-rm", "sh", "-c", script, BINARY]))
+    };
+    if available(
+        "a mount namespace",
+        has_program("unshare") && in_namespace("mount -t tmpfs none cache").code == Some(0),
+    ) {
+        in_namespace("mount -t tmpfs -o size=32k none cache && \"$0\" --api host")
+            .exits(101)
+            .says("No space left on device");
     }
 }

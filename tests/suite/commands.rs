@@ -27,12 +27,16 @@ fn filters_work_as_in_libtest() {
     assert_eq!(listed(&project, &["first::host:here::n=10", "--exact"]), ["first n=10"]);
     assert_eq!(listed(&project, &["n=100", "second", "--skip", "n=10"]), ["deep/second n=1"]);
     assert_eq!(listed(&project, &["--label", "quick", "--axis", "n=1,100"]), ["first n=1", "first n=100"]);
-    project.devmatrix(&["first", "--test-threads", "1", "--color", "never"]).exits(0).says("3 passed; 0 failed; 0 ignored; 0 measured; 3 filtered out");
+    project
+        .devmatrix(&["first", "--test-threads", "1", "--color", "never"])
+        .exits(0)
+        .says("3 passed; 0 failed; 0 ignored; 0 measured; 3 filtered out");
 }
 
 #[test]
 fn a_matrix_is_the_product_of_its_axes_in_order() {
-    let axes = "\"a,b\" = [[1, \"f32\"], [2, \"x y\"]]\nn = \"map(1..=3, |e| 1 << e)\"\nfast = [true]\nwhere = \"a * n != 4\"";
+    let axes =
+        "\"a,b\" = [[1, \"f32\"], [2, \"x y\"]]\nn = \"map(1..=3, |e| 1 << e)\"\nfast = [true]\nwhere = \"a * n != 4\"";
     let project = project();
     project.spec("grid", elementwise("x", COPY).replace("n = [1000]", axes));
     let cases = ["a=1,b=f32,n=2", "a=1,b=f32,n=8", "a=2,b=x y,n=4", "a=2,b=x y,n=8"];
@@ -62,7 +66,8 @@ fn a_spec_that_does_not_load_is_one_failed_test() {
 
 #[test]
 fn each_flag_is_a_variable_too() {
-    let project = project().with_env([("DEVMATRIX_AXIS", "n=1,10"), ("DEVMATRIX_LABEL", "quick"), ("DEVMATRIX_SEED", "")]);
+    let project =
+        project().with_env([("DEVMATRIX_AXIS", "n=1,10"), ("DEVMATRIX_LABEL", "quick"), ("DEVMATRIX_SEED", "")]);
     assert_eq!(listed(&project, &[]), ["first n=1", "first n=10"]);
     project.with_env([("DEVMATRIX_ALLOW_EMPTY", "1")]).devmatrix(&["third"]).exits(0);
 }
@@ -71,7 +76,16 @@ fn each_flag_is_a_variable_too() {
 fn the_seed_alone_decides_the_data() {
     let project = project();
     project.spec("wrong", elementwise("-x", COPY));
-    let first_value = |flags: &[&str]| project.run(&[&["wrong"], flags].concat()).stdout.lines().find(|line| line.contains("inputs:")).unwrap().trim().to_owned();
+    let first_value = |flags: &[&str]| {
+        project
+            .run(&[&["wrong"], flags].concat())
+            .stdout
+            .lines()
+            .find(|line| line.contains("inputs:"))
+            .unwrap()
+            .trim()
+            .to_owned()
+    };
     assert_eq!(first_value(&[]), "inputs: x[0] = PINNED");
     assert_ne!(first_value(&["--seed", "1"]), first_value(&[]));
 }
@@ -82,10 +96,17 @@ fn results_open_with_the_run_and_close_with_its_counts() {
     project.spec("wrong <&>", elementwise("-x", COPY));
     let ran = project.run(&["--seed", "9", "--junit", "out/junit.xml"]).exits(101);
     let (first, last) = (&ran.records[0], ran.records.last().unwrap());
-    assert!(first["type"] == "run" && first["format"] == 1 && first["seed"] == 9 && first["targets"][0]["id"] == "host:here");
+    assert!(
+        first["type"] == "run"
+            && first["format"] == 1
+            && first["seed"] == 9
+            && first["targets"][0]["id"] == "host:here"
+    );
     assert!(last["type"] == "end" && last["passed"] == 6 && last["failed"] == 1);
     let wrong = ran.tests().find(|test| test["status"] == "failed").unwrap();
-    assert!(wrong["name"] == "wrong <&>::host:here::n=1000" && wrong["case"]["n"] == 1000 && wrong["cause"] == "mismatch");
+    assert!(
+        wrong["name"] == "wrong <&>::host:here::n=1000" && wrong["case"]["n"] == 1000 && wrong["cause"] == "mismatch"
+    );
     assert!(project.read("out/junit.xml").contains("name=\"wrong &lt;&amp;&gt;::host:here::n=1000\""));
 }
 
@@ -100,7 +121,10 @@ fn results_that_cannot_be_written_are_an_error() {
 fn shards_split_the_tests_exactly_and_keep_builds_together() {
     let project = project();
     let sizes = "n = \"1..8\"\nK = [1, 2]";
-    project.spec("first", elementwise("x", COPY).replace("n = [1000]", sizes).replace("[kernel]", "[kernel]\ndefines = [\"K\"]"));
+    project.spec(
+        "first",
+        elementwise("x", COPY).replace("n = [1000]", sizes).replace("[kernel]", "[kernel]\ndefines = [\"K\"]"),
+    );
     let shards: Vec<_> = (1..=4).map(|index| listed(&project, &["--shard", &format!("{index}/4")])).collect();
     assert_eq!(shards.iter().map(Vec::len).collect::<Vec<_>>(), [4, 4, 4, 5]);
     assert_eq!(shards.concat().into_iter().collect::<BTreeSet<_>>(), listed(&project, &[]).into_iter().collect());
@@ -117,7 +141,10 @@ fn resume_finishes_a_file_and_keeps_what_it_had() {
     project.devmatrix(&["--results", "results.jsonl", "--resume", "--seed", "1"]).exits(2).says("another --seed");
     let ran = project.run(&["--resume"]).exits(101).says("6 passed; 1 failed");
     assert!(project.read("results.jsonl").starts_with(&kept));
-    assert_eq!((ran.records.len(), ran.tests().map(|test| test["name"].to_string()).collect::<BTreeSet<_>>().len()), (9, 7));
+    assert_eq!(
+        (ran.records.len(), ran.tests().map(|test| test["name"].to_string()).collect::<BTreeSet<_>>().len()),
+        (9, 7)
+    );
 }
 
 #[test]
@@ -136,7 +163,8 @@ fn watch_runs_again_when_a_header_changes() {
     project.spec("scaled", elementwise("2 * x", "\n#include \"../scale.h\"\nif (i < n) y[i] = SCALE * x[i];"));
     project.write("scale.h", "#define SCALE 3\n");
     let log = std::fs::File::create(project.path("log")).unwrap();
-    let mut watch = project.command(BINARY).args(HOST).arg("--watch").stdout(log).stderr(Stdio::null()).spawn().unwrap();
+    let mut watch =
+        project.command(BINARY).args(HOST).arg("--watch").stdout(log).stderr(Stdio::null()).spawn().unwrap();
     let watching = std::panic::catch_unwind(|| {
         eventually(|| project.read("log").contains("1 failed"));
         project.write("scale.h", "#define SCALE 2.0f\n");

@@ -26,8 +26,11 @@ fn sources() -> Vec<(String, String, String)> {
 #[test]
 fn imports_go_one_way() {
     let (layers, import) = (layers(), Regex::new(r"crate::(\w+|\{)").unwrap());
-    let layer = |module: &str| layers.iter().position(|own| own == module).unwrap_or_else(|| panic!("`{module}` is not in the table"));
-    let never = [("execute", "spec"), ("execute", "plan"), ("plan", "backend"), ("report", "worker"), ("report", "backend")];
+    let layer = |module: &str| {
+        layers.iter().position(|own| own == module).unwrap_or_else(|| panic!("`{module}` is not in the table"))
+    };
+    let never =
+        [("execute", "spec"), ("execute", "plan"), ("plan", "backend"), ("report", "worker"), ("report", "backend")];
     for (module, path, text) in sources() {
         for used in import.captures_iter(&text).map(|found| found[1].to_owned()) {
             assert!(layer(&used) >= layer(&module) && !never.contains(&(&module, &used)), "{path} imports `{used}`");
@@ -38,6 +41,10 @@ fn imports_go_one_way() {
 
 #[test]
 fn only_backends_and_process_plumbing_are_unsafe() {
-    let allowing: Vec<_> = sources().into_iter().filter(|(.., text)| text.contains("allow(unsafe_code)")).map(|(_, path, _)| path).collect();
+    let allowing: Vec<_> = sources()
+        .into_iter()
+        .filter(|(.., text)| text.contains("allow(unsafe_code)"))
+        .map(|(_, path, _)| path)
+        .collect();
     assert!(allowing.iter().all(|path| path == "backend/mod.rs" || path == "worker/system.rs"), "{allowing:?}");
 }

@@ -58,7 +58,10 @@ fn a_call_is_held_against_the_signature() {
     for backend in backends() {
         let ran = project.run(backend).says("argument 1 of `run` is `uint n`, but the call gives a value of i32");
         let ran = ran.says("takes 3 arguments").says("did you mean `run`?").says("4294967296 does not fit in u32");
-        assert_eq!(["signed", "short", "misnamed", "too-large"].map(|name| ran.verdict(name)), ["launch", "launch", "launch", "spec"]);
+        assert_eq!(
+            ["signed", "short", "misnamed", "too-large"].map(|name| ran.verdict(name)),
+            ["launch", "launch", "launch", "spec"]
+        );
     }
 }
 
@@ -75,7 +78,14 @@ fn a_failure_tells_what_to_mend_and_its_command_repeats_it() {
     project.write("my specs/it's.toml", elementwise("2 * x", "if (i < n) y[i] = i < 993 ? 2 * x[i] : x[i];"));
     let ran = project.run(&["--api", "host", "--specs", "my specs", "--seed", "5"]).exits(101);
     let message = ran.tests().next().unwrap()["message"].as_str().unwrap().to_owned();
-    for part in ["7 of 1000 elements: the last 7", "first  y[993]: expected", "worst", "allowed error", "inputs: x[993] =", "device: host:"] {
+    for part in [
+        "7 of 1000 elements: the last 7",
+        "first  y[993]: expected",
+        "worst",
+        "allowed error",
+        "inputs: x[993] =",
+        "device: host:",
+    ] {
         assert!(message.contains(part), "{part:?} in {message}");
     }
     let (details, command) = message.split_once("\nrepeat: ").unwrap();
@@ -113,9 +123,17 @@ fn processes_in(project: &Project) -> usize {
 fn a_killed_run_keeps_its_results_and_leaves_no_process() {
     for signal in ["-INT", "-KILL"] {
         let project = Project::new();
-        project.spec("a", elementwise("x", COPY)).spec("b", elementwise("x", &format!("if (i == 0) printf(\"in\"); {HANG}")));
+        project
+            .spec("a", elementwise("x", COPY))
+            .spec("b", elementwise("x", &format!("if (i == 0) printf(\"in\"); {HANG}")));
         let arguments = ["--api", "host", "--test-threads", "1", "--results", "results.jsonl"];
-        let mut run = project.command("env").args(["--default-signal", BINARY]).args(arguments).stdout(Stdio::null()).spawn().unwrap();
+        let mut run = project
+            .command("env")
+            .args(["--default-signal", BINARY])
+            .args(arguments)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         eventually(|| std::fs::read_to_string(project.path("results.jsonl")).is_ok_and(|text| text.contains("passed")));
         std::thread::sleep(Duration::from_millis(300));
         assert!(processes_in(&project) >= 2);
@@ -144,17 +162,28 @@ fn through_local_memory(expect: &str, steps: &str) -> String {
 
 #[test]
 fn the_host_shows_a_missing_barrier_whichever_way_the_data_flows() {
-    let flows = [("from-below", "max(i - 1, 0)", "max((int)lane - 1, 0)"), ("from-above", "min(i + 1, 63)", "min(lane + 1, 63u)"), ("from-first", "0", "0")];
+    let flows = [
+        ("from-below", "max(i - 1, 0)", "max((int)lane - 1, 0)"),
+        ("from-above", "min(i + 1, 63)", "min(lane + 1, 63u)"),
+        ("from-first", "0", "0"),
+    ];
     let project = Project::new();
     for (name, index, lane) in flows {
         let steps = |barrier| format!("tile[lane] = x[i]; {barrier} y[i] = tile[{lane}];");
         project.spec(name, through_local_memory(&format!("|i| x[{index}]"), &steps("")));
-        project.spec(&format!("{name}-mended"), through_local_memory(&format!("|i| x[{index}]"), &steps("LOCAL_BARRIER;")));
+        project.spec(
+            &format!("{name}-mended"),
+            through_local_memory(&format!("|i| x[{index}]"), &steps("LOCAL_BARRIER;")),
+        );
     }
     project.spec("assumes-zeros", through_local_memory("x", "tile[lane] += x[i]; y[i] = tile[lane];"));
     let ran = project.run(HOST);
     for (name, ..) in flows {
-        assert_eq!((ran.verdict(name), ran.verdict(&format!("{name}-mended"))), ("mismatch".into(), "passed".into()), "{name}");
+        assert_eq!(
+            (ran.verdict(name), ran.verdict(&format!("{name}-mended"))),
+            ("mismatch".into(), "passed".into()),
+            "{name}"
+        );
     }
     assert_eq!(ran.verdict("assumes-zeros"), "mismatch");
 }
@@ -210,7 +239,9 @@ fn dump_saves_a_failing_tests_arrays_and_source() {
     project.run(&["--api", "host", "--dump", "dump"]).exits(101);
     let folders: Vec<_> = std::fs::read_dir(project.path("dump")).unwrap().map(|entry| entry.unwrap().path()).collect();
     let [folder] = &folders[..] else { panic!("{folders:?}") };
-    let read = |name: &str| npyz::NpyFile::new(std::fs::File::open(folder.join(name)).unwrap()).unwrap().into_vec::<f32>().unwrap();
+    let read = |name: &str| {
+        npyz::NpyFile::new(std::fs::File::open(folder.join(name)).unwrap()).unwrap().into_vec::<f32>().unwrap()
+    };
     assert_eq!(read("y.actual.npy"), read("x.input.npy"));
     assert_eq!(read("y.expected.npy"), read("x.input.npy").iter().map(|x| -x).collect::<Vec<_>>());
     assert!(std::fs::read_to_string(folder.join("source.txt")).unwrap().contains(COPY));

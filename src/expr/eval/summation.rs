@@ -126,7 +126,8 @@ impl Totals {
 
     pub fn add(&mut self, terms: &Floats) {
         let bounds = terms.bounds();
-        let ((terms, last_terms), (bounds, last_bounds)) = (terms.values.as_chunks::<GROUP>(), bounds.as_chunks::<GROUP>());
+        let ((terms, last_terms), (bounds, last_bounds)) =
+            (terms.values.as_chunks::<GROUP>(), bounds.as_chunks::<GROUP>());
         simd::run(
             #[inline(always)]
             || {

@@ -1,0 +1,40 @@
+//! Spares PoCL most of its compile time, which goes into parsing 14,000 declarations of built-in functions.
+//! Its header is switched off, and the source gets a copy with only the functions that the source names.
+
+use rustc_hash::FxHashSet;
+use std::path::Path;
+
+/// Defines the header's include guard.
+pub const WITHOUT_HEADER: &str = "-D_OPENCL_H_";
+
+/// The lines of `opencl-c.h`, each with the function that it declares, if it is all of such a declaration.
+pub struct Header(Vec<(Option<String>, String)>);
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+impl Header {
+    /// The header of the PoCL that this process has loaded.
+    pub fn of_loaded_driver() -> Option<Self> {
+        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+        let library = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/libpocl.so"))?;
+        let mut places = Path::new(library).ancestors().map(|folder| folder.join("share/pocl/include/opencl-c.h"));
+        let text = places.find_map(|path| std::fs::read_to_string(path).ok())?;
+        // What this includes, PoCL has included already.
+        let text = text.replacen("#ifndef _OPENCL_H_", "#if 1", 1).replacen("#define _OPENCL_H_", "", 1).replacen("#include \"opencl-c-base.h\"", "", 1);
+        let declared = |line: &str| {
+            let (before, _) = line.split_once('(').filter(|(before, _)| before.contains(" __ovld ") && line.ends_with(");"))?;
+            before.trim_end().rsplit(|letter| !is_in_word(letter)).next().filter(|name| !name.starts_with("__")).map(Into::into)
+        };
+        Some(Self(text.lines().map(|line| (declared(line), format!("{line}\n"))).collect()))
+    }
+
+    /// A function keeps all of its overloads, so every call means what it would under the whole header. A name that
+    /// only a macro pastes together is missed, and then the build fails and is done again in the usual way.
+    pub fn for_source(&self, source: &str) -> String {
+        let words: FxHashSet<_> = source.split(|letter| !is_in_word(letter)).collect();
+        let is_needed = |name: &Option<String>| name.as_deref().is_none_or(|name| words.contains(name));
+        self.0.iter().filter(|(name, _)| is_needed(name)).map(|(_, line)| line.as_str()).collect()
+    }
+}
