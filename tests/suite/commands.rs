@@ -86,7 +86,7 @@ fn the_seed_alone_decides_the_data() {
             .trim()
             .to_owned()
     };
-    assert_eq!(first_value(&[]), "inputs: x[0] = PINNED");
+    assert_eq!(first_value(&[]), "inputs: x[0] = -0.06044599");
     assert_ne!(first_value(&["--seed", "1"]), first_value(&[]));
 }
 

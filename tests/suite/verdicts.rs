@@ -194,7 +194,7 @@ fn oclgrind_reports_races_and_stray_reads_at_the_kernels_line() {
         return;
     }
     let project = Project::new();
-    project.spec("a-race", through_local_memory("x", "tile[0] = x[i]; y[i] = x[i];"));
+    project.spec("a-race", through_local_memory("x", "tile[lane % 2] = x[i]; y[i] = tile[0] > 5 ? 0 : x[i];"));
     project.spec("b-read", elementwise("x", "if (i < n) { ((GLOBAL_MEM volatile float *)x)[i + 1]; y[i] = x[i]; }"));
     project.spec("c-clean", elementwise("x", COPY));
     let ran = project.run(OCLGRIND).exits(101);

@@ -1,6 +1,7 @@
 //! Builds programs with the driver's compiler, and asks it for their kernels' parameters.
 
 use super::failed;
+use super::pocl::{Header, WITHOUT_HEADER};
 use crate::backend::source::{self, PORTABLE_H};
 use crate::backend::{Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
 use crate::device::Device;
@@ -12,7 +13,7 @@ use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernel
 use opencl3::program::Program;
 use regex::Regex;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use strum::VariantArray;
 
@@ -21,6 +22,7 @@ const PRELUDE_H: &str = include_str!("prelude.h");
 pub struct Driver {
     pub context: Arc<Context>,
     pub device: Device,
+    pub pocl_header: LazyLock<Option<Header>>,
 }
 
 impl Compiler for Driver {
@@ -48,17 +50,22 @@ impl Compiler for Driver {
             }
             options.extend(aliases.iter().map(|(alias, _)| format!("-I{}", alias.path)));
             // Some drivers cache by the source's text alone, and would miss a changed header.
-            head +=
-                &format!("__constant char dm_unique[] = \"{}\";\n", scratch.file_name().unwrap_or_default().display());
+            let contents = crate::cache::Key::of(&(&includes.files, includes.is_partial.then_some(scratch)));
+            head += &format!("__constant char dm_headers[] = \"{}\";\n", contents.name());
         }
         options.extend(build.options.iter().cloned());
-        let program = self.build(&(head + &body), &options.join(" ")).map_err(|log| {
-            self.refusal(
-                &aliases.iter().fold(log, |log, (alias, folder)| log.replace(&alias.path, &folder.to_string_lossy())),
-            )
+        let (text, options) = (head + &body, options.join(" "));
+        let headers = includes.files.values().map(|bytes| String::from_utf8_lossy(bytes));
+        let all_text: String = headers.chain([text.as_str().into()]).collect();
+        let quick = self.pocl_header.as_ref().and_then(|header| {
+            self.build(&(header.for_source(&all_text) + &text), &format!("{options} {WITHOUT_HEADER}")).ok()
+        });
+        let program = quick.map_or_else(|| self.build(&text, &options), Ok).map_err(|log| {
+            let unaliased =
+                |log: String, (alias, folder): &(Alias, PathBuf)| log.replace(&alias.path, &folder.to_string_lossy());
+            self.refusal(&aliases.iter().fold(log, unaliased))
         })?;
-        let texts = includes.files.values().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).chain([body]);
-        let typedefs = typedefs(&texts.collect::<String>());
+        let typedefs = typedefs(&all_text);
         let kernels = create_program_kernels(&program).unwrap_or_default();
         Ok(Product {
             kernels: kernels

@@ -3,6 +3,7 @@
 mod compile;
 mod discover;
 mod drivers;
+mod pocl;
 mod session;
 
 pub use discover::discover;
@@ -13,7 +14,7 @@ use crate::device::Device;
 use crate::outcome::{Cause, Fault};
 use opencl3::context::Context;
 use opencl3::error_codes::ClError;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 pub fn open(device: &Device) -> Result<Opened> {
     let found =
@@ -21,7 +22,8 @@ pub fn open(device: &Device) -> Result<Opened> {
     let found =
         found.ok_or_else(|| Fault::new(Cause::Launch, format!("the device `{}` is no longer there", device.name)))?;
     let context = Arc::new(Context::from_device(&found).map_err(failed("opening the device"))?);
-    let compiler = Arc::new(compile::Driver { context: context.clone(), device: device.clone() });
+    let pocl_header = LazyLock::new(pocl::Header::of_loaded_driver as fn() -> _);
+    let compiler = Arc::new(compile::Driver { context: context.clone(), device: device.clone(), pocl_header });
     Ok(Opened { compiler, backend: Box::new(session::Session::new(context, device)?) })
 }
 

@@ -18,14 +18,25 @@ impl Header {
     /// The header of the PoCL that this process has loaded.
     pub fn of_loaded_driver() -> Option<Self> {
         let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-        let library = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/libpocl.so"))?;
+        let library =
+            maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/libpocl.so"))?;
         let mut places = Path::new(library).ancestors().map(|folder| folder.join("share/pocl/include/opencl-c.h"));
         let text = places.find_map(|path| std::fs::read_to_string(path).ok())?;
         // What this includes, PoCL has included already.
-        let text = text.replacen("#ifndef _OPENCL_H_", "#if 1", 1).replacen("#define _OPENCL_H_", "", 1).replacen("#include \"opencl-c-base.h\"", "", 1);
+        let text = text.replacen("#ifndef _OPENCL_H_", "#if 1", 1).replacen("#define _OPENCL_H_", "", 1).replacen(
+            "#include \"opencl-c-base.h\"",
+            "",
+            1,
+        );
         let declared = |line: &str| {
-            let (before, _) = line.split_once('(').filter(|(before, _)| before.contains(" __ovld ") && line.ends_with(");"))?;
-            before.trim_end().rsplit(|letter| !is_in_word(letter)).next().filter(|name| !name.starts_with("__")).map(Into::into)
+            let (before, _) =
+                line.split_once('(').filter(|(before, _)| before.contains(" __ovld ") && line.ends_with(");"))?;
+            before
+                .trim_end()
+                .rsplit(|letter| !is_in_word(letter))
+                .next()
+                .filter(|name| !name.starts_with("__"))
+                .map(Into::into)
         };
         Some(Self(text.lines().map(|line| (declared(line), format!("{line}\n"))).collect()))
     }
