@@ -4,12 +4,15 @@
 
 pub mod cuda;
 mod host;
+pub mod link;
 mod opencl;
 mod pages;
 mod signature;
 mod source;
 mod tool;
 
+pub use host::guest::discover as discover_guest;
+pub use host::processor::memory as machine_memory;
 pub use opencl::installed_drivers;
 pub use signature::{Parameter, Passing, Signature};
 pub use source::{body, entry_name, headers_of, include_folders};
@@ -44,6 +47,7 @@ pub fn discover(api: Api, cache: &Cache) -> Found {
 /// The compiler for a target. It is ready sooner than the backend, so builds can start while a context is made.
 pub fn open(target: &Target, cache: &Cache, started: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
     match target.device.api {
+        Api::Host if target.parameters.is_cross() => host::guest::open(&target.parameters, cache),
         Api::Host => host::open(&target.parameters.compiler, cache),
         Api::OpenCl => opencl::open(&target.device),
         Api::Cuda => return cuda::open(&target.device, started),
@@ -62,7 +66,7 @@ pub struct Opened {
 }
 
 /// A compiled program, as the cache keeps it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Product {
     pub binary: Vec<u8>,
     pub kernels: Vec<Signature>,
@@ -97,7 +101,7 @@ pub fn no_room(error: &std::io::Error) -> Fault {
 }
 
 /// An array's bytes with a guard band on each side.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {
     /// A multiple of 4,096, which is as strict as any driver's alignment.
     pub guard: usize,

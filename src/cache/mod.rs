@@ -65,10 +65,17 @@ impl Cache {
 
     /// A lasting folder that holds just one file.
     pub fn folder_with(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
-        let folder = self.folder.join("files").join(Key::of(&(name, contents)).name());
-        if fs::read(folder.join(name)).ok().as_deref() != Some(contents.as_bytes()) {
-            fs::create_dir_all(&folder)?;
-            self.write(&folder.join(name), &[contents.as_bytes()])?;
+        self.folder_of(Key::of(&(name, contents)), [(Path::new(name), contents.as_bytes())])
+    }
+
+    /// A lasting folder that holds these files. The key must cover them all.
+    pub fn folder_of<'a>(&self, key: Key, files: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> io::Result<PathBuf> {
+        let folder = self.folder.join("files").join(key.name());
+        for (path, contents) in files.into_iter().map(|(path, contents)| (folder.join(path), contents)) {
+            if fs::read(&path).ok().as_deref() != Some(contents) {
+                fs::create_dir_all(path.parent().unwrap_or(&folder))?;
+                self.write(&path, &[contents])?;
+            }
         }
         Ok(folder)
     }

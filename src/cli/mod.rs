@@ -86,6 +86,9 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
         if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
             return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
         }
+        if arguments.get(1).is_some_and(|first| first == worker::REMOTE_ARGUMENT) {
+            return worker::serve_remotely().map(|status| std::process::exit(status)).map_err(|error| error.to_string());
+        }
         worker::end_quietly_on_closed_pipes();
         if entrance == Entrance::TestTarget {
             arguments.insert(1.min(arguments.len()), "run".into());

@@ -1,7 +1,8 @@
 //! Which targets a run uses, and why it leaves the others out.
 
-use super::{Api, DeviceSpec, Mask, Selector, Target};
+use super::{Api, DeviceSpec, Mask, Runner, Selector, Target};
 use std::str::FromStr;
+use strum::VariantArray;
 
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
@@ -88,19 +89,42 @@ impl Choice {
         !(self.only.is_empty() && self.required.is_empty() && self.selector.include.is_empty())
     }
 
+    /// The apis whose devices could be chosen under this spec.
+    pub fn apis_for(&self, spec: &DeviceSpec) -> Vec<Api> {
+        let is_offered = |api: &Api| {
+            (spec.selector.apis.is_empty() || spec.selector.apis.contains(api))
+                && (*api == Api::Host || !spec.parameters.is_cross())
+        };
+        Api::VARIANTS.iter().copied().filter(|api| is_offered(api) && self.may_use(*api)).collect()
+    }
+
     /// Whether to follow a spec's runner to its devices, which takes a connection or a cross compiler.
     pub fn may_reach(&self, spec: &DeviceSpec) -> bool {
-        let is_emulator = !matches!(spec.parameters.runner_name(), Some("ssh" | "adb"));
-        let names = |name: &String| name.rsplit(':').next().is_some_and(|id| id.starts_with(&spec.id));
+        let is_emulator = spec.parameters.runner_kind() == Some(Runner::Emulator);
+        let ids: Vec<_> = self.apis_for(spec).iter().map(|api| format!("{api}:{}", spec.id)).collect();
+        let is_own = |tag: &String| spec.tags.contains(tag) || (is_emulator && tag == "emulator");
         let asks = |mask: &Mask| match mask {
-            Mask::Tags(tags) => tags.iter().any(|tag| spec.tags.contains(tag) || (is_emulator && tag == "emulator")),
-            Mask::Name(pattern) => {
-                ["host", "opencl", "cuda"].iter().any(|api| pattern.is_in(&format!("{api}:{}", spec.id)))
-            }
+            Mask::Tags(tags) => tags.iter().any(is_own),
+            Mask::Name(pattern) => ids.iter().any(|id| pattern.is_in(id)),
         };
-        self.only.iter().chain(self.required.iter().map(|required| &required.id)).any(names)
-            || self.selector.include.iter().any(asks)
-            || (spec.parameters.default && !is_emulator && self.only.is_empty())
+        let excludes = |mask: &Mask| match mask {
+            Mask::Tags(tags) => tags.iter().all(is_own),
+            Mask::Name(pattern) => ids.iter().all(|id| pattern.is_in(id)),
+        };
+        let names = |name: &String| {
+            let id = name.split_once(':').map_or(name.as_str(), |(_, id)| id);
+            let is_twin = |(family, number): (&str, &str)| family == spec.id && number.parse::<u8>().is_ok();
+            id == spec.id || id.rsplit_once('-').is_some_and(is_twin)
+        };
+        if ids.is_empty() || self.selector.exclude.iter().any(excludes) {
+            false
+        } else if !self.only.is_empty() {
+            self.only.iter().any(names)
+        } else {
+            (spec.parameters.default && !is_emulator)
+                || self.required.iter().any(|required| names(&required.id))
+                || self.selector.include.iter().any(asks)
+        }
     }
 }
 

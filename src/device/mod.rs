@@ -4,6 +4,7 @@
 mod choice;
 mod mask;
 mod path;
+mod runner;
 mod selector;
 mod spec;
 mod tags;
@@ -12,8 +13,9 @@ mod target;
 pub use choice::{Choice, Requirement};
 pub use mask::{Mask, Pattern};
 pub use path::Category;
+pub use runner::Runner;
 pub use selector::Selector;
-pub use spec::{DeviceSpec, Parameters, Query};
+pub use spec::{DeviceSpec, Parameters, Query, Slurm};
 pub use tags::{Vocabulary, vendor_tag};
 pub use target::{Target, slug, targets};
 
@@ -116,6 +118,8 @@ pub struct Address {
     pub device: usize,
     /// The device spec whose runner reaches it, unless it is in this machine.
     pub via: Option<String>,
+    /// The runner that leads to its machine, unless that is this one. Several device specs may share it.
+    pub machine: Option<String>,
 }
 
 impl Device {
@@ -136,9 +140,9 @@ impl Device {
             Some(bus) => bus.clone(),
             None => format!("{} {}", self.platform.name, self.address.device),
         };
-        match &self.address.via {
-            Some(runner) if !self.has("emulator") => format!("{runner} {unit}"),
-            _ => unit,
+        match &self.address.machine {
+            Some(machine) => format!("{machine} {unit}"),
+            None => unit,
         }
     }
 

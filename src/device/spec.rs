@@ -31,10 +31,12 @@ pub struct Parameters {
     pub env: BTreeMap<String, String>,
     /// A case with a larger array is ignored.
     pub max_elements: Option<u64>,
-    /// The C compiler for the host, with its flags.
+    /// The C compiler for the host, with its flags. With an emulator or `adb` as the runner, a cross compiler.
     pub compiler: Vec<String>,
     /// The command that its work runs under: a sanitizer, an emulator, `ssh` or `adb`.
     pub runner: Vec<String>,
+    /// The devmatrix that `ssh` or `adb` starts on the other machine.
+    pub remote_program: Option<String>,
     /// Where `devmatrix fleet` finds it.
     pub slurm: Option<Slurm>,
 }
@@ -54,14 +56,7 @@ pub struct Slurm {
 impl Default for Parameters {
     fn default() -> Self {
         let (pinned_cores, env, compiler, runner) = Default::default();
-        Self { default: true, pinned_cores, env, max_elements: None, compiler, runner, slurm: None }
-    }
-}
-
-impl Parameters {
-    /// The file name of the runner's program.
-    pub fn runner_name(&self) -> Option<&str> {
-        self.runner.first().and_then(|program| program.rsplit('/').next())
+        Self { default: true, pinned_cores, env, max_elements: None, compiler, runner, remote_program: None, slurm: None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Pairs devices with the device specs that they meet.
 
-use super::{Device, DeviceSpec, Parameters};
+use super::{Device, DeviceSpec, Parameters, Runner};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashSet};
 
@@ -34,7 +34,7 @@ impl Target {
     }
 
     pub(crate) fn is_sanitized(&self) -> bool {
-        self.parameters.runner_name() == Some("compute-sanitizer")
+        self.parameters.runner_kind() == Some(Runner::Sanitizer)
     }
 
     /// Whether something watches every access to memory. Guard bands would hide overruns from it.
@@ -113,12 +113,5 @@ fn number_twins(targets: &mut [Target]) {
     for target in targets.iter_mut().filter(|target| !seen.insert(target.id.clone())) {
         let mut numbered = (2..).map(|number| format!("{}-{number}", target.id));
         target.id = numbered.find(|id| taken.insert(id.clone())).unwrap_or_default();
-    }
-}
-
-impl Parameters {
-    /// Whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.
-    pub fn leads_elsewhere(&self) -> bool {
-        matches!(self.runner_name(), Some("ssh" | "adb")) || !(self.runner.is_empty() || self.compiler.is_empty())
     }
 }

@@ -6,7 +6,7 @@ use crate::tensor::{Element, Leaf};
 /// The longest vector or array field that goes by value.
 const MAX_VALUES: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Argument {
     /// By its position among the recipe's arrays.
     Array(usize),

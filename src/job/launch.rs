@@ -29,7 +29,7 @@ pub enum Extent {
     Once,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub entry: Entry,
     pub arguments: Vec<Argument>,
@@ -39,7 +39,7 @@ pub struct Launch {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub dimensions: usize,
     /// Work items, in whole groups if `local` is given.

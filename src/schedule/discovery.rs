@@ -1,14 +1,16 @@
-//! Finds the targets, with a worker for each driver so that a broken one costs only its own platform.
+//! Finds the targets: this machine's, and those that device specs' runners lead to.
 
-use crate::backend::{cuda, installed_drivers};
-use crate::device::{self, Api, Choice, Device, DeviceSpec, Target};
-use crate::outcome::Fault;
-use crate::worker::Pool;
-use std::collections::BTreeMap;
+use crate::backend::cuda;
+use crate::device::{self, Api, Choice, Device, DeviceSpec, Runner, Target};
+use crate::outcome::{Cause, Fault};
+use crate::worker::{Inventory, Pool, Wanted, side_by_side};
 use std::time::Duration;
+use strum::VariantArray;
 
 /// For a driver to list its devices, unless `--timeout` is given.
 const LIMIT: Duration = Duration::from_secs(60);
+/// With a device spec's id, the test that fails where its runner does.
+pub(super) const RUNNER_TEST: &str = "discovery::runner:";
 
 #[derive(Default)]
 pub struct Discovery {
@@ -16,17 +18,11 @@ pub struct Discovery {
     pub targets: Vec<Target>,
     /// Why an api or a driver offers nothing.
     pub notes: Vec<(Api, String)>,
-    /// Drivers that crashed or hung, each under the name of a test.
+    /// Drivers that crashed or hung and runners that failed, each under the name of a test.
     pub failures: Vec<(String, Fault)>,
 }
 
-struct Driver {
-    api: Api,
-    name: String,
-    env: BTreeMap<String, String>,
-}
-
-/// Only drivers that the choice could use are loaded, unless `everything` is wanted.
+/// Only drivers and runners that the choice could use are tried, unless `everything` in this machine is wanted.
 pub fn discover(
     pool: &Pool,
     specs: &[DeviceSpec],
@@ -34,71 +30,54 @@ pub fn discover(
     everything: bool,
     limit: Option<Duration>,
 ) -> Discovery {
-    let mut discovery = Discovery::default();
-    let drivers = drivers(pool, choice, everything, &mut discovery.notes);
-    let answers: Vec<_> = std::thread::scope(|scope| {
-        let ask = |driver: &Driver| pool.discover(driver.api, &driver.env, limit.unwrap_or(LIMIT));
-        let threads: Vec<_> = drivers.iter().map(|driver| scope.spawn(move || ask(driver))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+    let apis = Api::VARIANTS.iter().copied().filter(|&api| everything || choice.may_use(api)).collect();
+    let wanted = Wanted { apis, with_simulator: everything || choice.asks_for_any(), limit: limit.unwrap_or(LIMIT) };
+    let is_tried = |spec: &&DeviceSpec| {
+        (spec.parameters.leads_elsewhere() && choice.may_reach(spec))
+            || (everything && spec.parameters.runner_kind() == Some(Runner::Emulator))
+    };
+    let places: Vec<_> = std::iter::once(None).chain(specs.iter().filter(is_tried).map(Some)).collect();
+    let answers = side_by_side(&places, |place| match place {
+        None => Ok(pool.inventory(&wanted)),
+        Some(spec) => reach(pool, spec, Wanted { apis: choice.apis_for(spec), ..wanted.clone() }, choice),
     });
-    let mut devices = Vec::<Device>::new();
-    for (driver, answer) in drivers.iter().zip(answers) {
-        let prefix = if driver.api == Api::OpenCl { format!("{}: ", driver.name) } else { String::new() };
-        match answer {
-            Ok(mut found) => {
-                // One driver may be listed under two names.
-                found.devices.retain(|device| {
-                    devices.iter().all(|known| known.api != device.api || known.platform != device.platform)
-                });
-                devices.extend(found.devices);
-                discovery.notes.extend(found.notes.into_iter().map(|note| (driver.api, format!("{prefix}{note}"))));
+    let (mut discovery, mut devices) = (Discovery::default(), Vec::new());
+    for (place, answer) in places.iter().zip(answers) {
+        let prefix = place.map(|spec| format!("{}: ", spec.id)).unwrap_or_default();
+        let suffix = place.map(|spec| format!("@{}", spec.id)).unwrap_or_default();
+        match (answer, place) {
+            (Ok(Inventory { devices: found, notes, failures }), _) => {
+                devices.extend(found);
+                discovery.notes.extend(notes.into_iter().map(|(api, note)| (api, format!("{prefix}{note}"))));
+                let named = |(name, fault)| (format!("discovery::{name}{suffix}"), fault);
+                discovery.failures.extend(failures.into_iter().map(named));
             }
-            Err(fault) => discovery.failures.push((format!("discovery::{}:{}", driver.api, driver.name), fault)),
+            (Err(fault), Some(spec)) if choice.may_reach(spec) => {
+                let fault = Fault::new(Cause::Launch, format!("`{}` cannot be reached: {fault}", spec.id));
+                discovery.failures.push((format!("{RUNNER_TEST}{}", spec.id), fault));
+            }
+            (Err(fault), _) => discovery.notes.push((Api::Host, format!("{prefix}{fault}"))),
         }
     }
     discovery.targets = device::targets(devices, specs);
     discovery
 }
 
-fn drivers(pool: &Pool, choice: &Choice, everything: bool, notes: &mut Vec<(Api, String)>) -> Vec<Driver> {
-    let wants = |api| everything || choice.may_use(api);
-    // The variable also keeps a worker that has loaded one api's driver from being taken for another's.
-    let plain = |api: Api| Driver {
-        api,
-        name: "driver".into(),
-        env: [("DEVMATRIX_WORKER_API".into(), api.to_string())].into(),
+/// A machine with no device that meets the spec fails too, unless the flags left some of the spec's apis out.
+fn reach(pool: &Pool, spec: &DeviceSpec, wanted: Wanted, choice: &Choice) -> Result<Inventory, Fault> {
+    let inventory = pool.reach(spec, wanted)?;
+    let is_whole = choice.apis_for(spec) == Choice::default().apis_for(spec);
+    if !is_whole || !device::targets(inventory.devices.clone(), std::slice::from_ref(spec)).is_empty() {
+        return Ok(inventory);
+    }
+    let described = |device: &Device| {
+        format!("{}: {}; {}, {}", device.api, device.name, device.architecture, device.host_environment)
     };
-    let mut drivers = Vec::from_iter(wants(Api::Host).then(|| plain(Api::Host)));
-    if wants(Api::OpenCl) {
-        let libraries = installed_drivers(everything || choice.asks_for_any());
-        notes.extend(libraries.is_empty().then(|| (Api::OpenCl, "no driver is installed".into())));
-        for library in libraries {
-            // A folder is the one way to pick a driver that every loader has.
-            match pool.cache.folder_with("driver.icd", &format!("{library}\n")) {
-                Ok(folder) => {
-                    let env = [
-                        ("OCL_ICD_VENDORS".into(), format!("{}/", folder.display())),
-                        ("OCL_ICD_FILENAMES".into(), String::new()),
-                    ];
-                    drivers.push(Driver {
-                        api: Api::OpenCl,
-                        name: library.rsplit('/').next().unwrap_or_default().into(),
-                        env: env.into(),
-                    });
-                }
-                Err(error) => notes.push((Api::OpenCl, format!("{library}: {}", crate::backend::no_room(&error)))),
-            }
-        }
-    }
-    match () {
-        () if !wants(Api::Cuda) => {}
-        () if cfg!(feature = "cuda") => drivers.push(plain(Api::Cuda)),
-        () => notes.push((Api::Cuda, cuda::TURN_ON.into())),
-    }
-    drivers
+    let lines = (inventory.devices.iter().map(described))
+        .chain(inventory.notes.iter().map(|(api, note)| format!("{api}: {note}")))
+        .chain(inventory.failures.iter().map(|(name, fault)| format!("{name}: {fault}")));
+    let fault = Fault::new(Cause::Launch, "its runner works, but leads to no device that meets the spec");
+    Err(lines.fold(fault, |fault, line| fault.noting(&format!("  {line}"))))
 }
 
 impl Discovery {

@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 /// Tests that need fewer bytes than this run in the order in which they are printed.
 const LARGE: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// To one machine's processor. By default, sshd starts to refuse past ten that are logging in at once.
+const MOST_CONNECTIONS: u64 = 6;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -103,6 +105,8 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
         let target = &suite.targets[suite.entries[batches[0][0]].test.target];
         let cores = settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
+        let is_remote = target.parameters.is_remote();
+        let seats = if is_remote { seats.min(target.device.limits.compute_units.min(MOST_CONNECTIONS) as usize) } else { seats };
         let seats = seats.clamp(1, batches.values().map(VecDeque::len).sum());
         (seats, Mutex::new(Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] }))
     };

@@ -1,5 +1,6 @@
 //! The tests of one run, each with what is to be done about it.
 
+use super::discovery::RUNNER_TEST;
 use crate::device::Target;
 use crate::job::Build;
 use crate::outcome::{Cause, Fault, Shard, TestRecord};
@@ -57,7 +58,10 @@ impl Suite {
             .chain(drivers)
             .collect();
         let all = failures.len();
-        failures.retain(|(name, _)| is_meant(name));
+        // Any filter might have matched the tests of a target that was not reached.
+        let unnamed = Filter { skip: filter.skip.clone(), ..Filter::default() };
+        let is_unreached = |name: &str| name.starts_with(RUNNER_TEST) && !filter.exact && unnamed.keeps(name);
+        failures.retain(|(name, _)| is_meant(name) || is_unreached(name));
         let entries = plan.tests.into_iter().map(|test| Entry { test, work: Work::Unassessed }).collect();
         Self {
             computations,

@@ -109,6 +109,12 @@ fn checked(parameters: &At<Parameters>) -> Result<Parameters> {
     if let Some(core) = parameters.pinned_cores.iter().find(|&&core| core >= libc::CPU_SETSIZE as usize) {
         return fail(format!("core {core} is past the limit of {}", libc::CPU_SETSIZE - 1));
     }
+    if parameters.runner_kind() == Some(crate::device::Runner::Ssh) && parameters.runner.len() < 2 {
+        return fail("an `ssh` runner must end with the machine's name".into());
+    }
+    if parameters.remote_program.is_some() && (!parameters.is_remote() || parameters.is_cross()) {
+        return fail("`remote_program` needs `ssh` as the runner, or `adb` with no `compiler`".into());
+    }
     match parameters.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
         Some(name) => fail(format!("{name:?} cannot be the name of a variable")),
         None => Ok(parameters.value.clone()),

@@ -1,13 +1,17 @@
 //! Long-lived child processes, which alone load drivers and run kernels.
 //! Whatever a kernel does to one, it costs one test, and none outlives the run.
 
+mod drivers;
 mod findings;
 mod pool;
 mod process;
 mod protocol;
+mod remote;
 mod serve;
 mod system;
 
+pub use drivers::{Inventory, Wanted, side_by_side};
+pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use pool::{Finished, Pool, Seat};
 pub use serve::{WORKER_ARGUMENT, serve};
 pub use system::{deep_thread, end_quietly_on_closed_pipes, with_deep_stacks};

@@ -2,17 +2,20 @@
 
 use super::process::{Process, Silence, Start};
 use super::protocol::{Reply, Request};
+use super::{Inventory, Wanted};
 use crate::backend::Found;
 use crate::cache::Cache;
-use crate::device::{Api, Target};
+use crate::device::{Api, DeviceSpec, Parameters, Runner, Target};
 use crate::job::{Build, Job, Recipe};
 use crate::outcome::{Cause, Fault, Verdict};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 /// For a test's builds, data and references, unless its own timeout is longer.
 const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
+/// For a connection to be made, beyond the time that the drivers behind it have.
+const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
     pub cache: Cache,
@@ -20,6 +23,8 @@ pub struct Pool {
     pub is_for_timing: bool,
     /// Workers that have loaded a driver to discover its devices, and can go on to use them.
     idle: Mutex<Vec<Process>>,
+    /// Targets, by id, that could not be connected to. Their other tests fail at once, and do not each wait in turn.
+    lost: Mutex<HashMap<String, Fault>>,
 }
 
 pub struct Finished {
@@ -30,7 +35,7 @@ pub struct Finished {
 
 impl Pool {
     pub fn new(cache: Cache, is_for_timing: bool) -> Self {
-        Self { cache, is_for_timing, idle: Mutex::default() }
+        Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default() }
     }
 
     fn start(&self, driver: &BTreeMap<String, String>) -> Start {
@@ -44,28 +49,32 @@ impl Pool {
 
     /// The devices of one driver, which `env` picks. An error means that it crashed or hung.
     pub fn discover(&self, api: Api, env: &BTreeMap<String, String>, limit: Duration) -> Result<Found, Fault> {
-        let mut process = Process::spawn(self.start(env))
-            .map_err(|error| Fault::new(Cause::Crash, format!("cannot start a worker: {error}")))?;
-        process.send(&Request::Discover(api, self.cache.clone()));
-        let (cause, what) = match process.receive(limit) {
-            Ok(Reply::Found(mut found)) => {
-                found.devices.iter_mut().for_each(|device| device.address.env = env.clone());
-                process.output.take();
-                if !found.devices.is_empty() {
-                    self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
-                }
-                return Ok(found);
-            }
-            Err(Silence::TimedOut) => {
-                (Cause::Timeout, format!("gave no answer in {}", humantime::format_duration(limit)))
-            }
-            Err(Silence::Died(status)) => (Cause::Crash, format!("crashed ({status})")),
-            Ok(_) => (Cause::Crash, "answered out of turn".into()),
+        let request = Request::Discover(api, self.cache.clone());
+        let (Reply::Found(mut found), mut process) = ask(self.start(env), &request, limit, "the driver")? else {
+            return Err(out_of_turn());
         };
-        Err(Fault::new(
-            cause,
-            format!("the driver {what} while listing its devices\n{}", process.output.take().0).trim_end(),
-        ))
+        found.devices.iter_mut().for_each(|device| device.address.env = env.clone());
+        process.output.take();
+        if !found.devices.is_empty() {
+            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
+        }
+        Ok(found)
+    }
+
+    /// The devices that a spec's runner leads to.
+    pub fn reach(&self, spec: &DeviceSpec, wanted: Wanted) -> Result<Inventory, Fault> {
+        let (parameters, limit) = (&spec.parameters, wanted.limit + CONNECTION_LIMIT);
+        let request = Request::Reach(Box::new(parameters.clone()), wanted, self.cache.clone());
+        let start = if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &BTreeMap::new()) };
+        let (Reply::Reached(reached), mut process) = ask(start, &request, limit, "the runner")? else {
+            return Err(out_of_turn());
+        };
+        let mut inventory = reached.map_err(|fault| with_output(fault, &mut process))?;
+        for device in &mut inventory.devices {
+            device.address.via = Some(spec.id.clone());
+            device.address.machine = parameters.is_remote().then(|| parameters.runner_line());
+        }
+        Ok(inventory)
     }
 
     /// Ends the idle workers that none of these targets can use.
@@ -74,32 +83,67 @@ impl Pool {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).retain(|process| starts.contains(&process.start));
     }
 
-    fn start_for(&self, target: &Target) -> Start {
-        let mut start = self.start(&target.device.address.env);
-        start.env.extend(target.parameters.env.clone());
-        Start { wrapper: target.parameters.runner.clone(), cores: target.parameters.pinned_cores.clone(), ..start }
+    /// For the process that runs kernels, on whichever machine that is.
+    fn start_under(&self, parameters: &Parameters, driver: &BTreeMap<String, String>) -> Start {
+        let mut start = self.start(driver);
+        start.env.extend(parameters.env.clone());
+        if matches!(parameters.runner_kind(), Some(Runner::Wrapper | Runner::Sanitizer)) {
+            start.wrapper = parameters.runner.clone();
+        }
+        Start { cores: parameters.pinned_cores.clone(), ..start }
+    }
+
+    /// For the worker on this machine, which another machine's variables and cores do not concern.
+    fn start_for(&self, Target { parameters, device, .. }: &Target) -> Start {
+        if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &device.address.env) }
     }
 
     fn open(&self, target: &Target, ahead: Vec<Build>) -> Result<Process, Fault> {
+        if let Some(fault) = self.lost.lock().unwrap_or_else(PoisonError::into_inner).get(&target.id) {
+            return Err(fault.clone());
+        }
         let start = self.start_for(target);
         let reused = {
             let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
             idle.iter().position(|process| process.start == start).map(|at| idle.swap_remove(at))
         };
-        let mut process = reused.map_or_else(|| Process::spawn(start), Ok).map_err(|error| {
-            let how = match (target.parameters.runner.first(), &target.parameters.pinned_cores[..]) {
-                (_, cores @ [_, ..]) if error.kind() == std::io::ErrorKind::InvalidInput => {
-                    format!(" on the cores {cores:?}")
-                }
-                (Some(runner), _) => format!(" under `{runner}`"),
-                _ => String::new(),
-            };
-            Fault::new(Cause::Launch, format!("cannot start a worker{how}: {error}"))
-        })?;
+        let mut process = reused.map_or_else(|| spawn(start), Ok)?;
         process.output.is_watched = target.checks_memory();
-        process.send(&Request::Open(Box::new(target.clone()), self.cache.clone(), ahead));
+        let (parameters, own, cache) = (&target.parameters, Box::new(target.clone()), self.cache.clone());
+        process.send(&if parameters.is_remote() && !parameters.is_cross() {
+            Request::Connect(own, cache, self.start_under(parameters, &target.device.address.env))
+        } else {
+            Request::Open(own, cache, ahead)
+        });
         Ok(process)
     }
+}
+
+fn spawn(start: Start) -> Result<Process, Fault> {
+    Process::spawn(start.clone()).map_err(|error| start.refusal(&error))
+}
+
+/// Starts a worker, and has it list the devices of `whom`.
+fn ask(start: Start, request: &Request, limit: Duration, whom: &str) -> Result<(Reply, Process), Fault> {
+    let mut process = spawn(start)?;
+    process.send(request);
+    let (cause, what) = match process.receive(limit) {
+        Ok(reply) => return Ok((reply, process)),
+        Err(Silence::TimedOut) => (Cause::Timeout, format!("gave no answer in {}", humantime::format_duration(limit))),
+        Err(Silence::Died(status)) => (Cause::Crash, format!("crashed ({status})")),
+    };
+    Err(with_output(Fault::new(cause, format!("{whom} {what} while listing its devices")), &mut process))
+}
+
+fn with_output(fault: Fault, process: &mut Process) -> Fault {
+    match process.output.take().0.trim_end() {
+        "" => fault,
+        output => fault.noting(output),
+    }
+}
+
+fn out_of_turn() -> Fault {
+    Fault::new(Cause::Crash, "the worker answered out of turn")
 }
 
 /// A place for one worker, which runs one test at a time.
@@ -160,7 +204,9 @@ impl<'p> Seat<'p> {
             occupant.process.send(&Request::Recipe(recipe.clone()));
         }
         occupant.process.send(&Request::Run(job.clone()));
-        let verdict = await_verdict(&mut occupant.process, job.timeout);
+        let verdict = await_verdict(&mut occupant.process, job.timeout, |fault| {
+            self.pool.lost.lock().unwrap_or_else(PoisonError::into_inner).insert(target.id.clone(), fault.clone());
+        });
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
@@ -186,7 +232,7 @@ fn with_kernel_paths(finding: Fault, recipe: &Recipe) -> Fault {
     }
 }
 
-fn await_verdict(process: &mut Process, timeout: Duration) -> Verdict {
+fn await_verdict(process: &mut Process, timeout: Duration, on_lost: impl FnOnce(&Fault)) -> Verdict {
     let mut is_on_device = false;
     loop {
         let limit = if is_on_device { timeout } else { timeout.max(OFF_DEVICE_LIMIT) };
@@ -196,7 +242,11 @@ fn await_verdict(process: &mut Process, timeout: Duration) -> Verdict {
                 is_on_device = is_busy;
                 continue;
             }
-            Ok(Reply::Found(_)) => (Cause::Crash, "the worker answered out of turn".into()),
+            Ok(Reply::Unreachable(fault)) => {
+                let fault = Fault::new(Cause::Launch, format!("the target cannot be reached: {fault}"));
+                return Err(with_output(fault, process)).inspect_err(on_lost);
+            }
+            Ok(Reply::Found(_) | Reply::Reached(_)) => return Err(out_of_turn()),
             Err(Silence::Died(status)) if is_on_device => {
                 (Cause::Crash, format!("the kernel crashed its worker, with {status}"))
             }

@@ -3,6 +3,8 @@
 use super::findings::Output;
 use super::protocol::{self, Reply, Request};
 use super::{WORKER_ARGUMENT, system};
+use crate::outcome::{Cause, Fault};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,12 +19,32 @@ pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
 const GRACE: Duration = Duration::from_secs(10);
 
 /// How a worker is started. One that was started in the same way can serve.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     /// A variable with an empty value is removed.
     pub env: BTreeMap<String, String>,
     pub wrapper: Vec<String>,
     pub cores: Vec<usize>,
+}
+
+impl Start {
+    /// Gives a command the variables and the cores.
+    pub fn prepare(&self, command: &mut Command) {
+        for (name, value) in &self.env {
+            _ = if value.is_empty() { command.env_remove(name) } else { command.env(name, value) };
+        }
+        system::pin(command, &self.cores);
+    }
+
+    /// Why a process could not be started in this way.
+    pub fn refusal(&self, error: &io::Error) -> Fault {
+        let how = match (self.wrapper.first(), &self.cores[..]) {
+            (_, cores @ [_, ..]) if error.kind() == io::ErrorKind::InvalidInput => format!(" on the cores {cores:?}"),
+            (Some(runner), _) => format!(" under `{runner}`"),
+            _ => String::new(),
+        };
+        Fault::new(Cause::Launch, format!("cannot start a worker{how}: {error}"))
+    }
 }
 
 pub enum Silence {
@@ -52,14 +74,7 @@ impl Process {
             // This stays valid if the program is rebuilt while it runs.
             None => Command::new("/proc/self/exe"),
         };
-        for (name, value) in &start.env {
-            if value.is_empty() {
-                command.env_remove(name)
-            } else {
-                command.env(name, value)
-            };
-        }
-        system::pin(&mut command, &start.cores);
+        start.prepare(&mut command);
         // In a group of its own, with the compilers that it starts, so that all can be ended at once.
         command
             .arg(WORKER_ARGUMENT)

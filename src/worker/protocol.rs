@@ -1,10 +1,12 @@
 //! What a worker and its parent say to each other. Arrays never cross.
 
+use super::process::Start;
+use super::{Inventory, Wanted};
 use crate::backend::Found;
 use crate::cache::Cache;
-use crate::device::{Api, Target};
+use crate::device::{Api, Parameters, Target};
 use crate::job::{Build, Job, Recipe};
-use crate::outcome::Verdict;
+use crate::outcome::{Fault, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -16,8 +18,12 @@ const MAX_MESSAGE: u32 = 1 << 30;
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Discover(Api, Cache),
+    /// Lists the devices that a runner leads to.
+    Reach(Box<Parameters>, Wanted, Cache),
     /// With the builds that are coming, to be compiled ahead.
     Open(Box<Target>, Cache, Vec<Build>),
+    /// Opens a target through another machine's devmatrix, which is started in this way.
+    Connect(Box<Target>, Cache, Start),
     /// For the jobs that follow.
     Recipe(Arc<Recipe>),
     Run(Job),
@@ -26,6 +32,9 @@ pub enum Request {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Found(Found),
+    Reached(Result<Inventory, Fault>),
+    /// In place of a verdict: no connection could be made.
+    Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
     Done(Verdict),

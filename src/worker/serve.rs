@@ -1,9 +1,10 @@
 //! The worker's side: answers requests until its parent goes.
 
 use super::protocol::{Reply, Request, receive, send};
-use super::system;
-use crate::backend::{self, Compiler};
+use super::{Inventory, Wanted, remote, system};
+use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
+use crate::device::{Parameters, Target};
 use crate::execute::{Executor, Functions};
 use crate::job::Build;
 use crate::outcome::{Cause, Fault};
@@ -38,27 +39,45 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
+    let mut is_unreachable = false;
+    let executor_of = |target: &Target, opened: Opened, cache| {
+        Executor::new(target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
+    };
     while let Ok(request) = receive(&mut requests) {
         match request {
             Request::Discover(api, cache) => reply(&Reply::Found(backend::discover(api, &cache))),
+            Request::Reach(parameters, wanted, cache) => reply(&Reply::Reached(reach(&parameters, wanted, &cache))),
             Request::Open(target, cache, builds) => {
                 let opened = backend::open(&target, &cache, |compiler| compile_ahead(compiler, builds, &cache));
-                executor = opened.map(|opened| {
-                    Executor::new(&target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
-                });
+                executor = opened.map(|opened| executor_of(&target, opened, cache));
+            }
+            Request::Connect(target, cache, start) => {
+                executor = remote::open(&target, &start).map(|opened| executor_of(&target, opened, cache));
+                is_unreachable = executor.is_err();
             }
             Request::Recipe(next) => recipe = Some(next),
-            Request::Run(job) => reply(&Reply::Done(match (&mut executor, &recipe) {
-                (Ok(executor), Some(recipe)) => executor.run(recipe, &job),
-                (Ok(_), None) => Err(Fault::new(Cause::Spec, "no recipe was sent")),
-                (Err(fault), _) => Err(fault.clone()),
-            })),
+            Request::Run(job) => reply(&match (&mut executor, &recipe) {
+                (Ok(executor), Some(recipe)) => Reply::Done(executor.run(recipe, &job)),
+                (Ok(_), None) => Reply::Done(Err(Fault::new(Cause::Spec, "no recipe was sent"))),
+                (Err(fault), _) if is_unreachable => Reply::Unreachable(fault.clone()),
+                (Err(fault), _) => Reply::Done(Err(fault.clone())),
+            }),
         }
     }
     if !is_wrapped {
         system::kill_group(0);
     }
     Ok(())
+}
+
+fn reach(parameters: &Parameters, wanted: Wanted, cache: &Cache) -> Result<Inventory, Fault> {
+    if parameters.is_cross() {
+        return Ok(Inventory { devices: vec![backend::discover_guest(parameters, cache)?], ..Inventory::default() });
+    }
+    let mut inventory = remote::inventory(parameters, wanted)?;
+    // Their arrays are made and checked here.
+    inventory.devices.iter_mut().for_each(|device| device.host_memory = backend::machine_memory());
+    Ok(inventory)
 }
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.

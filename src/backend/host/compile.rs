@@ -27,7 +27,8 @@ const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-si
 impl Compiler for Toolchain {
     fn identity(&self) -> String {
         let others = ["c++", "ispc"].map(|program| tool::fingerprint(&tool::find(program)?));
-        let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, self.driver_source().unwrap_or_default()];
+        let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H];
+        let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
         format!("{self:?} {others:?} {:?} {}", [FLAGS, PORTABLE_FLAGS, C_FLAGS, FAST_MATH], texts.concat())
     }
 
@@ -52,15 +53,15 @@ impl Compiler for Toolchain {
             }
             _ => self.entries_in_c(build, &head, scratch)?,
         };
-        let driver = self.driver_source().map(|driver| {
-            let runs: String = (0..names.len()).map(|entry| format!("dm_run_{entry}, ")).collect();
-            format!("#define DM_ENTRIES {runs}\n{driver}")
-        });
         let after = source::after_body(build);
-        let text = format!("{head}{after}#undef long\n{SIGNATURE_H}{ENTRY_H}{entries}{}", driver.unwrap_or_default());
+        let text = format!("{head}{after}#undef long\n{SIGNATURE_H}{ENTRY_H}{entries}");
         let output = scratch.join("kernel.out");
-        let mut command = self.command(build, &text, scratch)?;
-        tool::run(command.args(object).arg("-o").arg(&output).args(self.link_flags()), scratch)?;
+        if self.is_cross {
+            self.link_program(build, &text, scratch, &output)?;
+        } else {
+            let mut command = self.command(build, &text, scratch)?;
+            tool::run(command.args(object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]), scratch)?;
+        }
 
         let binary = tool::read(&output)?;
         let signature = |(entry, name)| {
@@ -76,7 +77,7 @@ impl Compiler for Toolchain {
 }
 
 impl Toolchain {
-    fn command(&self, build: &Build, text: &str, scratch: &Path) -> Result<Command> {
+    pub(super) fn command(&self, build: &Build, text: &str, scratch: &Path) -> Result<Command> {
         let is_cpp = build.language == Language::Cpp;
         let mut command = self.base_command(is_cpp);
         command.args(FLAGS).args(if is_cpp { &[] } else { C_FLAGS });

@@ -4,6 +4,7 @@
 mod compile;
 mod declarations;
 mod discover;
+pub(super) mod guest;
 pub(super) mod processor;
 mod program;
 mod session;

@@ -43,8 +43,13 @@ impl Processor {
     }
 
     pub fn architecture(&self) -> String {
+        self.architecture_in(std::env::consts::ARCH)
+    }
+
+    /// For a processor of another machine, whose `family` is such as `aarch64`.
+    pub fn architecture_in(&self, family: &str) -> String {
         let generation = self.generation().map(|name| format!("/{name}"));
-        format!("cpu/{}{}", std::env::consts::ARCH, generation.unwrap_or_default())
+        format!("cpu/{family}{}", generation.unwrap_or_default())
     }
 
     /// Under GCC's names, less its `znver`. An Arm processor goes by the level of the architecture that it has.
@@ -91,11 +96,14 @@ pub fn host_environment() -> String {
     format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH)
 }
 
+/// From the text of `/proc/meminfo`.
+pub fn total_memory(meminfo: &str) -> Option<u64> {
+    Some(meminfo.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
+}
+
 /// The machine's memory, or this process's control group's if that is less.
 pub fn memory() -> u64 {
-    let machine = read_to_string("/proc/meminfo")
-        .ok()
-        .and_then(|text| Some(text.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10));
+    let machine = read_to_string("/proc/meminfo").ok().and_then(|text| total_memory(&text));
     let group = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = std::path::Path::new("/sys/fs/cgroup")
         .join(group.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());

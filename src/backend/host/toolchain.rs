@@ -12,7 +12,7 @@ pub struct Toolchain {
     /// The program and its flags.
     command: Vec<String>,
     /// Whether its products run in another process, as programs of their own.
-    is_cross: bool,
+    pub(super) is_cross: bool,
     macros: BTreeMap<String, String>,
     /// Of the compiler's file and of the processor that `native` means.
     fingerprint: String,
@@ -83,15 +83,6 @@ impl Toolchain {
         let mut command = Command::new(&program[0]);
         command.args(&program[1..]).args(&self.command[1..]).args((!self.is_cross).then_some("-fPIC"));
         command
-    }
-
-    pub(super) fn link_flags(&self) -> &'static [&'static str] {
-        if self.is_cross { &["-static", "-lm"] } else { &["-shared", "-Wl,-Bsymbolic", "-lm"] }
-    }
-
-    /// The `main` that a cross compiler's products need.
-    pub(super) fn driver_source(&self) -> Option<&'static str> {
-        None
     }
 }
 

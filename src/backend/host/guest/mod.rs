@@ -1,0 +1,67 @@
+//! A processor that only a runner reaches: an emulated one, or a phone's.
+//! Each build becomes a static program with `driver.c` as its `main`; data and verdicts stay in the worker.
+
+mod discover;
+mod narrow;
+mod session;
+
+pub use discover::discover;
+
+use super::toolchain::Toolchain;
+use crate::backend::{Opened, Result, tool};
+use crate::cache::Cache;
+use crate::device::Parameters;
+use crate::job::{Build, Language};
+use crate::outcome::{Cause, Fault};
+use std::path::Path;
+use std::sync::Arc;
+
+const EXPORTS_H: &str = include_str!("exports.h");
+const DRIVER_C: &str = concat!(include_str!("../entry.h"), include_str!("system.h"), include_str!("driver.c"));
+/// All the text that goes into a program besides its kernel.
+pub const SOURCES: [&str; 3] = [EXPORTS_H, DRIVER_C, narrow::NARROW_H];
+
+pub fn open(parameters: &Parameters, cache: &Cache) -> Result<Opened> {
+    let backend = Box::new(session::Session::new(parameters.clone(), cache.clone()));
+    Ok(Opened { compiler: Arc::new(toolchain(parameters, cache)?), backend })
+}
+
+fn toolchain(parameters: &Parameters, cache: &Cache) -> Result<Toolchain> {
+    Toolchain::find(&parameters.compiler, true, cache).map_err(|message| Fault::new(Cause::Build, message))
+}
+
+impl Toolchain {
+    /// Links a build's whole `text`, with its entry points, into a program at `output`.
+    pub(super) fn link_program(&self, build: &Build, text: &str, scratch: &Path, output: &Path) -> Result<()> {
+        if build.language == Language::Ispc {
+            return Err(Fault::Unsuited("ispc sources are not cross-compiled".into()));
+        }
+        if build.language == Language::Cpp && tool::find(&self.base_command(true).get_program().to_string_lossy()).is_none() {
+            return Err(Fault::Unsuited("the cross compiler for C++ is not installed".into()));
+        }
+        let (source, driver) = (tool::write(scratch, "driver.c", DRIVER_C)?, scratch.join("driver.o"));
+        tool::run(self.base_command(false).args(["-O1", "-pipe", "-c"]).arg(source).arg("-o").arg(&driver), scratch)?;
+        let runs: String = (0..build.entries.len()).map(|entry| format!("dm_run_{entry}, ")).collect();
+        let text = format!("{text}#define DM_ENTRIES {runs}\n{EXPORTS_H}");
+        // Only a C library for bare machines has start-up code that cannot run under Linux.
+        let system: &[&str] = match self.defines("__linux__") {
+            Some(_) => &["-pthread"],
+            None => &["-nostartfiles", "-Wl,--defsym=__flash_size=0x10000000,--defsym=__ram_size=0x10000000"],
+        };
+        let link = |text: &str| {
+            let mut command = self.command(build, text, scratch)?;
+            command.arg(&driver).arg("-o").arg(output).args(["-static", "-s", "-lm"]).args(system);
+            tool::run(&mut command, scratch).map(drop)
+        };
+        if build.language != Language::Portable || !self.has_narrow_addresses() {
+            return link(&text);
+        }
+        let expanded = tool::run(self.command(build, &text, scratch)?.arg("-E"), scratch)?;
+        // Where a bracket holds no expression, or the kernel is at fault, the text with fewer changes decides.
+        link(&narrow::adapted(&expanded, true)).or_else(|_| link(&narrow::adapted(&expanded, false)))
+    }
+
+    fn has_narrow_addresses(&self) -> bool {
+        self.defines("__SIZEOF_POINTER__") == Some("4")
+    }
+}

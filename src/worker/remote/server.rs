@@ -1,0 +1,110 @@
+//! The other machine's end. It lasts only as long as its standard input stays open.
+
+use super::wire::{GREETING, Order, OwnedCall, Purpose, Queued, VERSION, receive_contents, send_contents};
+use crate::backend::{self, Backend, Opened, Result};
+use crate::cache::Cache;
+use crate::outcome::{Cause, Fault};
+use crate::worker::process::Start;
+use crate::worker::protocol::{receive, send};
+use crate::worker::{Pool, system};
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::Command;
+
+/// The argument that makes devmatrix serve another machine's run.
+pub const REMOTE_ARGUMENT: &str = "--devmatrix-remote";
+/// Set for the second process, which does the work.
+const IS_STARTED: &str = "DEVMATRIX_REMOTE_IS_STARTED";
+
+/// Returns the exit status.
+pub fn serve_remotely() -> io::Result<i32> {
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if std::env::var_os(IS_STARTED).is_none() {
+        return supervise(&input, &output);
+    }
+    system::isolate()?;
+    let watched = input.try_clone()?;
+    std::thread::spawn(move || {
+        system::wait_for_hangup(watched.as_fd());
+        system::kill_group(0);
+    });
+    let mut input = BufReader::new(input);
+    match receive(&mut input)? {
+        Purpose::List(wanted) => send(output, &own_cache().map(|cache| Pool::new(cache, false).inventory(&wanted)))?,
+        Purpose::Open(mut target) => {
+            target.parameters.runner.clear();
+            let opened = own_cache().and_then(|cache| Ok((backend::open(&target, &cache, |_| ())?, cache)));
+            send(&output, &opened.as_ref().map(drop))?;
+            if let Ok((opened, cache)) = opened {
+                // It ends when the connection does, which is no error.
+                let _ = obey(opened, &cache, input, &output);
+            }
+        }
+    }
+    Ok(0)
+}
+
+/// Drivers read their variables as a process starts, so the work is done by a second one. A crash of that one becomes an
+/// exit status, which ssh passes on; a signal would look like a lost connection.
+fn supervise(input: &File, mut output: &File) -> io::Result<i32> {
+    output.write_all(format!("{GREETING}{VERSION}\n").as_bytes())?;
+    let Ok(start) = receive::<Start>(input) else { return Ok(0) };
+    let mut command = Command::new("/proc/self/exe");
+    start.prepare(&mut command);
+    match command.arg(REMOTE_ARGUMENT).env(IS_STARTED, "1").process_group(0).spawn() {
+        Ok(mut child) => {
+            let status = child.wait()?;
+            system::kill_group(child.id());
+            Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+        }
+        Err(error) => send(output, &Result::<()>::Err(start.refusal(&error))).map(|()| 0),
+    }
+}
+
+fn own_cache() -> Result<Cache> {
+    let given = std::env::var_os("DEVMATRIX_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = given.or_else(Cache::default_folder).ok_or_else(|| io::Error::other("there is no home folder"));
+    folder.and_then(|folder| Cache::open(&folder)).map_err(|error| {
+        let advice = "set DEVMATRIX_CACHE_DIR in the device spec's `env`";
+        Fault::new(Cause::Build, format!("cannot write to the other machine's build cache: {error}; {advice}"))
+    })
+}
+
+fn obey(Opened { compiler, mut backend }: Opened, cache: &Cache, mut from: BufReader<File>, to: &File) -> io::Result<()> {
+    let mut queued = Ok(());
+    let filling = |contents: Vec<u8>| move |bytes: &mut [u8]| bytes.copy_from_slice(&contents[..bytes.len()]);
+    loop {
+        match receive(&mut from)? {
+            Order::Compile(parcel) => send(to, &parcel.compile(cache, |build| compiler.product(build, cache)))?,
+            Order::Load(product) => send(to, &backend.load(&product))?,
+            Order::Allocate(extent) => send(to, &backend.allocate(extent, &mut filling(receive_contents(&mut from)?)))?,
+            Order::BindSymbol { program, name } => {
+                let contents = receive_contents(&mut from)?;
+                send(to, &backend.bind_symbol(program, &name, contents.len(), &mut filling(contents)))?;
+            }
+            Order::Inspect(buffer) => {
+                let mut contents = Vec::new();
+                let inspected = backend.inspect(buffer, &mut |bytes| contents = bytes.to_vec());
+                send(to, &inspected)?;
+                inspected.map_or(Ok(()), |()| send_contents(to, &contents))?;
+            }
+            Order::Finish => send(to, &backend.finish().and(std::mem::replace(&mut queued, Ok(()))))?,
+            Order::TakeSamples => send(to, &std::mem::replace(&mut queued, Ok(())).and(backend.take_samples()))?,
+            Order::Release => backend.release(),
+            Order::Queue(work) => queued = queued.and_then(|()| start(&mut *backend, &work)),
+        }
+    }
+}
+
+fn start(backend: &mut dyn Backend, work: &Queued) -> Result<()> {
+    match work {
+        Queued::Launch(owned) => backend.launch(owned.call()).map_err(|fault| fault.at_launch(owned.call().launch.span)),
+        Queued::Sample(calls) => backend.sample(&calls.iter().map(OwnedCall::call).collect::<Vec<_>>()),
+        Queued::Copy(from, to) => backend.copy(*from, *to),
+        Queued::FlushCache => backend.flush_cache(),
+    }
+}
