@@ -73,6 +73,7 @@ pub struct Link {
     to: BufWriter<ChildStdin>,
     from: BufReader<ChildStdout>,
     runner: String,
+    is_remote: bool,
 }
 
 /// A program that ended before it said anything.
@@ -88,8 +89,8 @@ impl Link {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| NoGreeting(cannot_start(parameters, &error), None))?;
         let (to, from) = child.stdin.take().zip(child.stdout.take()).expect("both were piped");
-        let runner = parameters.runner_line();
-        let mut link = Self { child, to: BufWriter::new(to), from: BufReader::new(from), runner };
+        let (runner, is_remote) = (parameters.runner_line(), parameters.is_remote());
+        let mut link = Self { child, to: BufWriter::new(to), from: BufReader::new(from), runner, is_remote };
         let rest = |line: Vec<u8>| Some(String::from_utf8_lossy(&line).split_once(greeting)?.1.trim().to_owned());
         if let Some(rest) = (&mut link.from).take(MAX_NOISE).split(b'\n').map_while(io::Result::ok).find_map(rest) {
             return Ok((link, rest));
@@ -108,7 +109,8 @@ impl Link {
             let message = match status.and_then(|status| status.signal().or(by_shell(status).map(|code| code - 128))) {
                 Some(signal) => format!("the kernel crashed under `{}`{}", self.runner, with_signal(signal)),
                 None if status.is_none() => format!("the program under `{}` answers nonsense: {error}", self.runner),
-                None => format!("the connection through `{}` was lost{}", self.runner, with(status)),
+                None if self.is_remote => format!("the connection through `{}` was lost{}", self.runner, with(status)),
+                None => format!("the program under `{}` ended early{}", self.runner, with(status)),
             };
             Fault::new(Cause::Crash, message)
         })

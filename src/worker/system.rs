@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
@@ -29,6 +30,23 @@ pub fn deep_thread() -> std::thread::Builder {
 pub fn end_quietly_on_closed_pipes() {
     // SAFETY: restoring a signal's default action has no preconditions.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+/// From now on, Ctrl-C and its kin set this flag and end nothing. A hangup stays ignored under `nohup`.
+pub fn interruption() -> &'static AtomicBool {
+    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: libc::c_int) {
+        IS_INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to an atomic.
+        unsafe {
+            if libc::signal(signal, note as *const () as usize) == libc::SIG_IGN && signal == libc::SIGHUP {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+    &IS_INTERRUPTED
 }
 
 /// Confines the command's process to these cores, if there are any.

@@ -95,10 +95,11 @@ static int print_letter(char letter, FILE *unused) { return call(WRITE, 2, (long
 static FILE console = FDEV_SETUP_STREAM(print_letter, 0, 0, _FDEV_SETUP_WRITE);
 FILE *const stdout = &console, *const stderr = &console;
 
-// Picolibc's linker script lays out one thread's variables at `__tls_base`.
+// Picolibc's linker script lays out one thread's variables at `__tls_base`, and leaves zeroing to the start-up code.
 __attribute__((used)) static void serve(void);
 __asm__(".pushsection .text\n.globl _start\n_start:\n.option push\n.option norelax\n"
-        "la gp, __global_pointer$\nla tp, __tls_base\n.option pop\ncall serve\n.popsection");
+        "la gp, __global_pointer$\nla tp, __tls_base\n.option pop\n"
+        "la a0, __bss_start\nli a1, 0\nla a2, __bss_end\nsub a2, a2, a0\ncall memset\ncall serve\n.popsection");
 
 // The processor has no 64-bit atomics, and with one thread it needs none.
 #define ATOMIC(name, operator) \

@@ -1,0 +1,113 @@
+//! Slurm's three commands: `sbatch`, `squeue` and `scancel`.
+
+use crate::device::Slurm;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// The states that a job does not come back from, out of squeue(1). A job on a dead node can stay `COMPLETING` for good.
+const ENDINGS: [&str; 11] = [
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "COMPLETING",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+];
+
+/// One run's jobs, which all have a name that is the run's own.
+pub struct Cluster {
+    name: String,
+    script: PathBuf,
+}
+
+/// One element of a job array.
+pub struct Task {
+    pub job: u64,
+    pub index: u32,
+    pub phase: Phase,
+}
+
+pub enum Phase {
+    /// With Slurm's reason.
+    Pending(Option<String>),
+    Running,
+    /// With Slurm's name for the state.
+    Ended(String),
+}
+
+impl Cluster {
+    /// Fails where there is no Slurm. The folder's random name becomes the jobs'.
+    pub fn new(folder: &Path) -> Result<Self, String> {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let cluster = Self { name: name.trim_start_matches('.').into(), script: folder.join("job.sh") };
+        cluster.tasks().map(|_| cluster)
+    }
+
+    /// Returns the array's job id.
+    pub fn submit(&self, script: &[u8], indices: &[u32], place: &Slurm, options: &[String]) -> Result<u64, String> {
+        std::fs::write(&self.script, script)
+            .map_err(|error| format!("cannot write {}: {error}", self.script.display()))?;
+        let mut command = Command::new("sbatch");
+        let Slurm { partition, constraint, gres } = place;
+        for (option, value) in [("partition", partition), ("constraint", constraint), ("gres", gres)] {
+            command.args(value.as_ref().map(|value| format!("--{option}={value}")));
+        }
+        let indices: Vec<_> = indices.iter().map(u32::to_string).collect();
+        // A job that Slurm started again by itself would write over its results. The script keeps its own log.
+        command.args(["--output=/dev/null"]).args(options).args(["--parsable", "--no-requeue"]);
+        command.arg(format!("--job-name={}", self.name)).arg(format!("--array={}", indices.join(",")));
+        // Out of Ctrl-C's reach, so that a job is never submitted unknown to this process.
+        let printed = output(command.arg(&self.script).env_remove("SBATCH_WAIT").process_group(0))?;
+        let job = printed.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
+        job.ok_or_else(|| format!("`sbatch` printed no job id: {printed}"))
+    }
+
+    /// Slurm forgets a job some minutes after its end.
+    pub fn tasks(&self) -> Result<Vec<Task>, String> {
+        let mut command = self.by_name("squeue");
+        command.args(["--noheader", "--all", "--array", "--states=all", "--format=%F %K %T %r"]);
+        Ok(output(&mut command)?.lines().filter_map(task).collect())
+    }
+
+    pub fn cancel(&self) -> Result<(), String> {
+        let advice = |error| format!("{error}; cancel the jobs with `scancel --name={}`", self.name);
+        output(self.by_name("scancel").process_group(0)).map(drop).map_err(advice)
+    }
+
+    /// Clear of the variables, such as `SQUEUE_PARTITION`, with which a person's defaults would hide some jobs.
+    fn by_name(&self, program: &str) -> Command {
+        let (mut command, prefix) = (Command::new(program), format!("{}_", program.to_uppercase()));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(&prefix)) {
+            command.env_remove(name);
+        }
+        command.arg(format!("--name={}", self.name));
+        command
+    }
+}
+
+fn task(line: &str) -> Option<Task> {
+    let mut fields = line.trim().splitn(4, ' ');
+    let (job, index) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let phase = match fields.next()? {
+        "PENDING" => Phase::Pending(fields.next().filter(|reason| *reason != "None").map(Into::into)),
+        state if ENDINGS.contains(&state) => Phase::Ended(state.into()),
+        _ => Phase::Running,
+    };
+    Some(Task { job, index, phase })
+}
+
+fn output(command: &mut Command) -> Result<String, String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let done = command.stdin(Stdio::null()).output();
+    let done = done.map_err(|error| format!("cannot run Slurm's `{program}`: {error}"))?;
+    if !done.status.success() {
+        return Err(format!("`{program}` failed: {}", String::from_utf8_lossy(&done.stderr).trim()));
+    }
+    Ok(String::from_utf8_lossy(&done.stdout).into())
+}
