@@ -69,7 +69,11 @@ impl Cache {
     }
 
     /// A lasting folder that holds these files. The key must cover them all.
-    pub fn folder_of<'a>(&self, key: Key, files: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> io::Result<PathBuf> {
+    pub fn folder_of<'a>(
+        &self,
+        key: Key,
+        files: impl IntoIterator<Item = (&'a Path, &'a [u8])>,
+    ) -> io::Result<PathBuf> {
         let folder = self.folder.join("files").join(key.name());
         for (path, contents) in files.into_iter().map(|(path, contents)| (folder.join(path), contents)) {
             if fs::read(&path).ok().as_deref() != Some(contents) {

@@ -53,7 +53,8 @@ impl Fleet {
     pub(super) fn execute(self) -> Outcome {
         let (all, _) = self.folders.device_specs()?;
         let (specs, command) = (fleet::select(self.query.answer(&all)?, &self.device)?, self.command()?);
-        let required: Vec<_> = specs.iter().map(|spec| Requirement { api: None, id: spec.id.clone(), count: 1 }).collect();
+        let required: Vec<_> =
+            specs.iter().map(|spec| Requirement { api: None, id: spec.id.clone(), count: 1 }).collect();
         let folder = std::fs::create_dir_all(&self.work_dir)
             .and_then(|()| tempfile::Builder::new().prefix("devmatrix-fleet-").tempdir_in(&self.work_dir))
             .map_err(|error| format!("cannot write to {}: {error}", self.work_dir.display()))?;
@@ -90,10 +91,18 @@ impl Fleet {
         }
         let program = std::env::current_exe().map_err(|error| format!("cannot find this program's file: {error}"))?;
         let Folders { specs, device_specs, cache_dir } = &self.folders;
-        let folders = [("--specs=", Some(specs)), ("--device-specs=", Some(device_specs)), ("--cache-dir=", cache_dir.as_ref())];
-        let folders = folders.into_iter().filter_map(|(flag, path)| Some(OsString::from_iter([flag.as_ref(), path?.as_os_str()])));
+        let folders =
+            [("--specs=", Some(specs)), ("--device-specs=", Some(device_specs)), ("--cache-dir=", cache_dir.as_ref())];
+        let folders = folders
+            .into_iter()
+            .filter_map(|(flag, path)| Some(OsString::from_iter([flag.as_ref(), path?.as_os_str()])));
         let filters = self.filters.iter().map(Into::into);
-        Ok([program.into(), "run".into()].into_iter().chain(folders).chain(filters).chain(self.run_flags.clone()).collect())
+        Ok([program.into(), "run".into()]
+            .into_iter()
+            .chain(folders)
+            .chain(filters)
+            .chain(self.run_flags.clone())
+            .collect())
     }
 }
 
@@ -105,7 +114,9 @@ fn narrator() -> impl FnMut(Event) {
         Event::Progress(progress) => {
             let Progress { done, running, waiting, lost, tests, reason } = &progress;
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-            let line = format!("shards: {done} done, {running} running, {waiting} waiting{reason}, {lost} lost; {tests} tests");
+            let line = format!(
+                "shards: {done} done, {running} running, {waiting} waiting{reason}, {lost} lost; {tests} tests"
+            );
             if bar.is_hidden() && (Progress { tests: shown.tests, ..progress.clone() }) != shown {
                 eprintln!("{line}");
             }

@@ -87,7 +87,9 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
             return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
         }
         if arguments.get(1).is_some_and(|first| first == worker::REMOTE_ARGUMENT) {
-            return worker::serve_remotely().map(|status| std::process::exit(status)).map_err(|error| error.to_string());
+            return worker::serve_remotely()
+                .map(|status| std::process::exit(status))
+                .map_err(|error| error.to_string());
         }
         worker::end_quietly_on_closed_pipes();
         if entrance == Entrance::TestTarget {

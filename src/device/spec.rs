@@ -56,7 +56,16 @@ pub struct Slurm {
 impl Default for Parameters {
     fn default() -> Self {
         let (pinned_cores, env, compiler, runner) = Default::default();
-        Self { default: true, pinned_cores, env, max_elements: None, compiler, runner, remote_program: None, slurm: None }
+        Self {
+            default: true,
+            pinned_cores,
+            env,
+            max_elements: None,
+            compiler,
+            runner,
+            remote_program: None,
+            slurm: None,
+        }
     }
 }
 

@@ -65,7 +65,9 @@ impl<'a> Shard<'a> {
         let stem = quoted(folder.join(format!("{}.try{}.shard", self.spec.id, self.attempt)));
         let words = |words: &[std::ffi::OsString]| words.iter().map(quoted).collect::<Vec<_>>().join(&b' ');
         let id = &self.spec.id;
-        let own = format!(r#" --device={id} --require={id} --shard="$SLURM_ARRAY_TASK_ID/{shards}" --results="$stem.jsonl" "#);
+        let own = format!(
+            r#" --device={id} --require={id} --shard="$SLURM_ARRAY_TASK_ID/{shards}" --results="$stem.jsonl" "#
+        );
         let parts: [&[u8]; 7] = [
             b"#!/bin/sh\nstem=",
             &stem,

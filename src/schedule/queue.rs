@@ -106,7 +106,11 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
         let cores = settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
         let is_remote = target.parameters.is_remote();
-        let seats = if is_remote { seats.min(target.device.limits.compute_units.min(MOST_CONNECTIONS) as usize) } else { seats };
+        let seats = if is_remote {
+            seats.min(target.device.limits.compute_units.min(MOST_CONNECTIONS) as usize)
+        } else {
+            seats
+        };
         let seats = seats.clamp(1, batches.values().map(VecDeque::len).sum());
         (seats, Mutex::new(Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] }))
     };

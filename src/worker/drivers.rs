@@ -53,7 +53,10 @@ impl Pool {
                 Ok(mut found) => {
                     // One driver may be listed under two names.
                     found.devices.retain(|device| {
-                        inventory.devices.iter().all(|known| known.api != device.api || known.platform != device.platform)
+                        inventory
+                            .devices
+                            .iter()
+                            .all(|known| known.api != device.api || known.platform != device.platform)
                     });
                     inventory.devices.extend(found.devices);
                     inventory.notes.extend(found.notes.into_iter().map(|note| (driver.api, format!("{prefix}{note}"))));

@@ -11,7 +11,7 @@ mod serve;
 mod system;
 
 pub use drivers::{Inventory, Wanted, side_by_side};
-pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use pool::{Finished, Pool, Seat};
+pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use serve::{WORKER_ARGUMENT, serve};
 pub use system::{deep_thread, end_quietly_on_closed_pipes, interruption, with_deep_stacks};

@@ -65,7 +65,8 @@ impl Pool {
     pub fn reach(&self, spec: &DeviceSpec, wanted: Wanted) -> Result<Inventory, Fault> {
         let (parameters, limit) = (&spec.parameters, wanted.limit + CONNECTION_LIMIT);
         let request = Request::Reach(Box::new(parameters.clone()), wanted, self.cache.clone());
-        let start = if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &BTreeMap::new()) };
+        let start =
+            if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &BTreeMap::new()) };
         let (Reply::Reached(reached), mut process) = ask(start, &request, limit, "the runner")? else {
             return Err(out_of_turn());
         };

@@ -117,7 +117,8 @@ fn a_device_that_the_cluster_lacks_is_a_failure() {
     let specs = "[[device]]\nid = 'absent'\narchitecture = 'accelerator'\nparameters.slurm.partition = 'nightly'\n\
                  [[device]]\nid = 'refused'\nparameters.slurm = { partition = 'nightly', gres = 'gpu:1' }\n";
     let project = awkward(cluster.project.write("device_specs/all.toml", specs));
-    let ran = project.devmatrix(&["fleet", "--shards", "1", "--results", "all.jsonl", "--", "--api", "host"]).exits(101);
+    let ran =
+        project.devmatrix(&["fleet", "--shards", "1", "--results", "all.jsonl", "--", "--api", "host"]).exits(101);
     ran.says("on its second try").says("--require absent=1 is not met").says("refused: `sbatch` failed");
     assert!(!is_whole(project, "all.jsonl"));
 }

@@ -53,7 +53,10 @@ pub fn awkward(project: &Project) -> &Project {
     let header = format!("{:<117}\n", "{'descr': '<f4', 'fortran_order': False, 'shape': (256,), }");
     let values = (0..256).flat_map(|at| (at as f32 / 8.0).to_le_bytes());
     let npy: Vec<_> = b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(values).collect();
-    project.write("specs/it's a $pec/the data.npy", npy).write(HEADER, "#define SCALE 3\n").spec(AWKWARD, SUM_OF_SQUARES)
+    project
+        .write("specs/it's a $pec/the data.npy", npy)
+        .write(HEADER, "#define SCALE 3\n")
+        .spec(AWKWARD, SUM_OF_SQUARES)
 }
 
 fn with_faults(project: &Project) -> &Project {
@@ -89,7 +92,8 @@ fn emulator_gives_verdicts(id: &str, programs: [&str; 2]) {
         return;
     }
     let project = with_shipped("emulators");
-    let ran = with_faults(awkward(&project)).run(&["--device", id, "--cache-dir", "the \"cache\" of one's own"]).exits(101);
+    let ran =
+        with_faults(awkward(&project)).run(&["--device", id, "--cache-dir", "the \"cache\" of one's own"]).exits(101);
     assert_eq!(ran.verdict(AWKWARD), "passed", "{}", ran.text());
     assert!(ran.tests().any(|test| test["output"].as_str().is_some_and(|output| output.contains("it's 5000000000"))));
     FAULTS.iter().for_each(|(spec, verdict)| assert_eq!(ran.verdict(spec), *verdict, "{}", ran.text()));
@@ -122,7 +126,10 @@ fn variables_reach_an_emulator() {
 fn a_missing_emulator_fails_only_when_asked_for() {
     let project = Project::new();
     project.spec("copy", elementwise("x", "if (i < n) y[i] = x[i];"));
-    project.write("device_specs/a.toml", "[[device]]\nid = 'far'\nparameters = { compiler = ['cc'], runner = ['absent'] }");
+    project.write(
+        "device_specs/a.toml",
+        "[[device]]\nid = 'far'\nparameters = { compiler = ['cc'], runner = ['absent'] }",
+    );
     assert_eq!(project.run(&["--api", "host"]).exits(0).tests().count(), 1);
     project.devmatrix(&["devices", "--api", "host"]).exits(0).says("far: `absent` is not on the PATH");
     project.run(&["--api", "host", "--device-include", "emulator"]).exits(101).says("discovery::runner:far");

@@ -33,7 +33,10 @@ fn plain(path: &Path) -> PathBuf {
 fn headers_under(folder: &PathBuf) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
     let paths = walkdir::WalkDir::new(folder).max_depth(DEEPEST_HEADER).into_iter().flatten();
     let is_header = |path: &PathBuf| path.extension().is_some_and(|own| HEADERS.iter().any(|kind| own == *kind));
-    paths.map(|entry| entry.into_path()).filter(is_header).filter_map(|path| Some((path.clone(), std::fs::read(path).ok()?)))
+    paths
+        .map(|entry| entry.into_path())
+        .filter(is_header)
+        .filter_map(|path| Some((path.clone(), std::fs::read(path).ok()?)))
 }
 
 /// The options less each `-I` and its folder, which `include_folders` has already counted.

@@ -74,7 +74,12 @@ fn own_cache() -> Result<Cache> {
     })
 }
 
-fn obey(Opened { compiler, mut backend }: Opened, cache: &Cache, mut from: BufReader<File>, to: &File) -> io::Result<()> {
+fn obey(
+    Opened { compiler, mut backend }: Opened,
+    cache: &Cache,
+    mut from: BufReader<File>,
+    to: &File,
+) -> io::Result<()> {
     let mut queued = Ok(());
     let filling = |contents: Vec<u8>| move |bytes: &mut [u8]| bytes.copy_from_slice(&contents[..bytes.len()]);
     loop {
@@ -102,7 +107,9 @@ fn obey(Opened { compiler, mut backend }: Opened, cache: &Cache, mut from: BufRe
 
 fn start(backend: &mut dyn Backend, work: &Queued) -> Result<()> {
     match work {
-        Queued::Launch(owned) => backend.launch(owned.call()).map_err(|fault| fault.at_launch(owned.call().launch.span)),
+        Queued::Launch(owned) => {
+            backend.launch(owned.call()).map_err(|fault| fault.at_launch(owned.call().launch.span))
+        }
         Queued::Sample(calls) => backend.sample(&calls.iter().map(OwnedCall::call).collect::<Vec<_>>()),
         Queued::Copy(from, to) => backend.copy(*from, *to),
         Queued::FlushCache => backend.flush_cache(),

@@ -27,7 +27,10 @@ pub enum Order {
     Load(Product),
     /// The contents follow this and the next.
     Allocate(Extent),
-    BindSymbol { program: usize, name: String },
+    BindSymbol {
+        program: usize,
+        name: String,
+    },
     /// The contents follow its answer.
     Inspect(usize),
     Finish,

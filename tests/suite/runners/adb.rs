@@ -13,7 +13,8 @@ const TASKSET: &str = "#!/bin/sh\necho \"$1\" >>\"$PHONE/masks\"\nshift\nexec \"
 fn with_phone(model: &str) -> Project {
     let project = with_shipped("phones");
     let getprop = format!("#!/bin/sh\n[ \"$1\" = ro.product.model ] && echo '{model}'\n");
-    let scripts = [("bin/adb", include_str!("adb.sh")), ("phone/bin/taskset", TASKSET), ("phone/bin/getprop", &getprop)];
+    let scripts =
+        [("bin/adb", include_str!("adb.sh")), ("phone/bin/taskset", TASKSET), ("phone/bin/getprop", &getprop)];
     for (path, text) in scripts {
         std::fs::set_permissions(project.write(path, text).path(path), PermissionsExt::from_mode(0o755)).unwrap();
     }

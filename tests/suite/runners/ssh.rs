@@ -21,7 +21,9 @@ impl Machine {
         let program = server("sshd").filter(|_| has_program("ssh"))?;
         let (project, [port]) = (Project::new(), free_ports());
         for key in ["host key", "user key"] {
-            assert!(project.command("ssh-keygen").args(["-qt", "ed25519", "-N", "", "-f", key]).status().unwrap().success());
+            assert!(
+                project.command("ssh-keygen").args(["-qt", "ed25519", "-N", "", "-f", key]).status().unwrap().success()
+            );
         }
         let path = |name: &str| project.path(name).display().to_string();
         let settings = format!(
@@ -62,7 +64,8 @@ impl Machine {
 
     /// Ends sshd and its sessions, and leaves the programs that they started to notice.
     fn disconnect(&self) {
-        let is_sshd = |id| std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name.starts_with("sshd"));
+        let is_sshd =
+            |id| std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name.starts_with("sshd"));
         signal("KILL", &family(vec![self.sshd.child.id()], is_sshd));
     }
 }

@@ -37,7 +37,10 @@ pub fn discover(parameters: &Parameters, cache: &Cache) -> Result<Device> {
 /// Such as `riscv64`.
 fn family(toolchain: &Toolchain) -> Result<String> {
     if toolchain.defines("__BYTE_ORDER__") != Some("__ORDER_LITTLE_ENDIAN__") {
-        return Err(Fault::new(Cause::Build, "the compiler is for a big-endian processor, and arrays are little-endian"));
+        return Err(Fault::new(
+            Cause::Build,
+            "the compiler is for a big-endian processor, and arrays are little-endian",
+        ));
     }
     // One RISC-V compiler serves both widths under a single name.
     if let Some(width) = toolchain.defines("__riscv_xlen") {
@@ -61,6 +64,7 @@ fn describe_phone(device: &mut Device, family: &str, parameters: &Parameters) ->
     device.host_environment = format!("android/{family}");
     device.tags.extend(processor.vendor().map(Into::into));
     device.limits.memory = processor::total_memory(memory).unwrap_or(NARROW_MEMORY);
-    device.limits.compute_units = Some(parameters.pinned_cores.len()).filter(|&pinned| pinned > 0).unwrap_or(cores) as u64;
+    device.limits.compute_units =
+        Some(parameters.pinned_cores.len()).filter(|&pinned| pinned > 0).unwrap_or(cores) as u64;
     Ok(())
 }

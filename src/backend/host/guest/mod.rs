@@ -36,7 +36,9 @@ impl Toolchain {
         if build.language == Language::Ispc {
             return Err(Fault::Unsuited("ispc sources are not cross-compiled".into()));
         }
-        if build.language == Language::Cpp && tool::find(&self.base_command(true).get_program().to_string_lossy()).is_none() {
+        if build.language == Language::Cpp
+            && tool::find(&self.base_command(true).get_program().to_string_lossy()).is_none()
+        {
             return Err(Fault::Unsuited("the cross compiler for C++ is not installed".into()));
         }
         let (source, driver) = (tool::write(scratch, "driver.c", DRIVER_C)?, scratch.join("driver.o"));
