@@ -10,6 +10,9 @@ pub struct Check {
     /// Also compile portable and CUDA sources for this architecture, such as sm_90. It needs NVRTC, and no GPU
     #[arg(long, value_name = "ARCH")]
     cuda_arch: Option<String>,
+    /// Also print each computation's parameters, in order, as its [[connect]] tables leave them
+    #[arg(long)]
+    parameters: bool,
     #[command(flatten)]
     folders: Folders,
 }
@@ -29,6 +32,9 @@ impl Check {
         errors.extend((specs == 0).then(|| format!("error: there is no spec in {}", self.folders.specs.display())));
         if !errors.is_empty() {
             return Err(errors.join("\n\n"));
+        }
+        for recipe in computations.iter().filter(|_| self.parameters).map(|computation| &computation.recipe) {
+            println!("{}({})", recipe.name, recipe.parameters().join(", "));
         }
         let compiled =
             self.cuda_arch.map(|architecture| format!(", {builds} builds for {architecture}")).unwrap_or_default();

@@ -14,6 +14,8 @@ pub const OUTSIDE: Measure = Measure::UlpOfLargest(64.0);
 pub struct Rounding {
     /// The precision for an answer that has no float type of its own: the narrowest among the arrays.
     narrowest: Scalar,
+    /// What transformations work in, which no wider output can improve on.
+    fused: Option<Scalar>,
     flushes: bool,
     fast_math: bool,
 }
@@ -21,12 +23,15 @@ pub struct Rounding {
 impl Rounding {
     pub fn of(setup: &Setup, flushes: bool) -> Self {
         let narrowest = narrowest_float(setup.layouts.iter()).unwrap_or(Scalar::F32);
-        Self { narrowest, flushes, fast_math: setup.build.fast_math }
+        let fast_math = setup.builds.iter().any(|build| build.fast_math);
+        let fused = setup.fused_floats.iter().copied().min_by_key(|scalar| scalar.digits());
+        Self { narrowest, fused, flushes, fast_math }
     }
 
     pub fn precision(self, scalar: Scalar, measure: Measure) -> Precision {
         let stated = if let Measure::Derived { precision, .. } = measure { precision } else { None };
-        let scalar = stated.unwrap_or(if scalar.is_float() { scalar } else { self.narrowest });
+        let own = if scalar.is_float() { scalar } else { self.narrowest };
+        let scalar = stated.or(self.fused.filter(|fused| fused.digits() < own.digits())).unwrap_or(own);
         Precision::new(scalar, self.flushes, self.fast_math)
     }
 }
@@ -173,7 +178,7 @@ fn settled(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
 
 /// Finds the mistakes in a case's `init`, `expect` and checks, with no device and no data.
 pub fn lower_answers(recipe: &Recipe, layouts: &[Layout], scope: &mut Scope) -> Vec<expr::Error> {
-    let rounding = Rounding { narrowest: Scalar::F32, flushes: false, fast_math: false };
+    let rounding = Rounding { narrowest: Scalar::F32, fused: None, flushes: false, fast_math: false };
     let mut results = Vec::new();
     for ((name, usage), layout) in recipe.usages.iter().zip(layouts) {
         results.extend(recipe.definitions.arrays[name].init.as_ref().map(|_| scope.lower_init(name)));

@@ -8,7 +8,7 @@ use super::runner::Runner;
 use super::{Prepared, Result, explain};
 use crate::backend::Extent;
 use crate::expr::{Layout, Scope};
-use crate::job::{Job, Usage};
+use crate::job::{Job, Setup, Temporary, Usage};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
@@ -55,6 +55,13 @@ impl<'a> Array<'a> {
             .transpose()?;
         let bands = Bands::new(&layout.element, initial.is_some() && answer.is_none() && !usage.scratch, position);
         Ok(Self { name, usage, layout, initial, answer, integers, bands })
+    }
+
+    /// One that a launched computation brings along.
+    pub fn temporary(setup: &Setup<'a>, buffer: usize, Temporary { usage, initial, .. }: &Temporary<'a>) -> Self {
+        let (name, layout, initial) = (setup.names[buffer], setup.layouts[buffer].clone(), initial.clone());
+        let bands = Bands::new(&layout.element, !usage.scratch, buffer);
+        Self { name, usage, layout, initial, answer: None, integers: None, bands }
     }
 
     pub fn is_input(&self) -> bool {
@@ -176,5 +183,5 @@ fn dump(folder: &std::path::Path, case: &mut Prepared, seen: &Seen) -> std::io::
         }
     }
     seen.kept.iter().try_for_each(|(name, tensor)| npy::write(folder, &format!("{name}.actual"), tensor))?;
-    std::fs::write(folder.join("source.txt"), crate::backend::body(&case.setup.build))
+    std::fs::write(folder.join("source.txt"), case.setup.builds.iter().map(crate::backend::body).collect::<String>())
 }

@@ -17,8 +17,8 @@ impl Executor {
             .and_then(|bench| bench.keeps.as_ref())
             .map(|keeps| recipe.scope(&job.case, None).boolean(keeps))
             .transpose()?;
-        let calls = runner.calls(recipe, setup, &self.cache, 0)?;
-        runner.upload(&setup.build, arrays, &self.cache)?;
+        let calls = runner.calls(setup, &self.cache, 0)?;
+        runner.upload(setup, arrays, &self.cache)?;
         // An array that is both read and written is restored from a copy before each sample.
         let mut restores = Vec::new();
         for (buffer, array) in

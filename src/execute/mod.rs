@@ -54,7 +54,7 @@ enum Role {
 struct Prepared<'a> {
     recipe: &'a Recipe,
     scope: Scope<'a>,
-    setup: Setup,
+    setup: Setup<'a>,
     arrays: Vec<Array<'a>>,
     rounding: Rounding,
 }
@@ -107,7 +107,7 @@ impl Executor {
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let cache = self.cache.clone();
-        self.runner(role)?.calls(recipe, &setup, &cache, 0)?;
+        self.runner(role)?.calls(&setup, &cache, 0)?;
         let rounding = Rounding::of(&setup, self.flushes_subnormals);
         let mut outside = reference::Outside::default();
         let mut arrays = Vec::new();
@@ -122,6 +122,8 @@ impl Executor {
             })?;
             arrays.push(Array::new(name, usage, layout.clone(), answer, &mut scope)?);
         }
+        let temporaries = (arrays.len()..).zip(&setup.temporaries);
+        arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary)));
         Ok(Prepared { recipe, scope, setup, arrays, rounding })
     }
 
@@ -145,8 +147,8 @@ impl Executor {
         let (cache, on_device) = (self.cache.clone(), self.on_device);
         let runner = self.runner(role)?;
         let mut attempt = || {
-            let calls = runner.calls(case.recipe, &case.setup, &cache, seed)?;
-            runner.upload(&case.setup.build, &case.arrays, &cache)?;
+            let calls = runner.calls(&case.setup, &cache, seed)?;
+            runner.upload(&case.setup, &case.arrays, &cache)?;
             on_device(true);
             let launched = calls
                 .iter()

@@ -4,7 +4,7 @@ use super::arrays::Array;
 use super::{Result, guards, hold_against};
 use crate::backend::{Backend, Call, Compiler, Extent, Opened, Signature};
 use crate::cache::{Cache, Key};
-use crate::job::{Build, Recipe, Setup};
+use crate::job::{Build, Setup};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -47,17 +47,17 @@ impl Runner {
     }
 
     /// The launches that have work items, each held against its kernel's signature.
-    pub fn calls<'a>(&mut self, recipe: &Recipe, setup: &'a Setup, cache: &Cache, seed: u64) -> Result<Vec<Call<'a>>> {
-        let program = self.program(&setup.build, cache)?;
-        self.called.insert(program.digest.clone());
-        let kernels = hold_against(&program.kernels, recipe, setup)?;
-        let call =
-            |(at, (launch, kernel))| Call { program: program.number, kernel, launch, seed: crate::expr::mix(seed, at) };
-        Ok((0..)
-            .zip(setup.launches.iter().zip(kernels))
-            .map(call)
-            .filter(|call| !call.launch.grid.is_empty())
-            .collect())
+    pub fn calls<'a>(&mut self, setup: &'a Setup, cache: &Cache, seed: u64) -> Result<Vec<Call<'a>>> {
+        let programs: Vec<_> = setup.builds.iter().map(|build| self.program(build, cache)).collect::<Result<_>>()?;
+        self.called.extend(programs.iter().map(|program| program.digest.clone()));
+        let mut calls = Vec::new();
+        for (at, launch) in (0..).zip(&setup.launches) {
+            let program = &programs[launch.build];
+            let kernel = hold_against(&program.kernels, launch, setup)?;
+            let call = Call { program: program.number, kernel, launch, seed: crate::expr::mix(seed, at) };
+            calls.extend((!launch.grid.is_empty()).then_some(call));
+        }
+        Ok(calls)
     }
 
     pub fn extent(&self, array: &Array) -> Extent {
@@ -66,13 +66,14 @@ impl Runner {
     }
 
     /// Makes a buffer for each array, in order.
-    pub fn upload(&mut self, build: &Build, arrays: &[Array], cache: &Cache) -> Result<()> {
-        let program = self.program(build, cache)?;
-        let mut symbols = program.symbols.iter();
+    pub fn upload(&mut self, setup: &Setup, arrays: &[Array], cache: &Cache) -> Result<()> {
+        let with_symbols = setup.builds.iter().find(|build| !build.symbols.is_empty());
+        let program = with_symbols.map(|build| self.program(build, cache)).transpose()?;
+        let mut symbols = program.iter().flat_map(|program| &program.symbols);
         for array in arrays {
             let extent = self.extent(array);
-            match &array.usage.symbol {
-                Some(written) => {
+            match array.usage.symbol.as_ref().zip(program.as_ref()) {
+                Some((written, program)) => {
                     let name = symbols.next().unwrap_or(written);
                     self.backend
                         .bind_symbol(program.number, name, extent.len, &mut |bytes| array.fill(bytes, extent))?;

@@ -3,50 +3,47 @@
 use super::Result;
 use crate::backend::{Parameter, Passing, Signature, entry_name};
 use crate::expr::suggestion;
-use crate::job::{Argument, Recipe, Setup};
+use crate::job::{Argument, Launch, Setup};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Element, Scalar};
 
-/// The number of each launch's kernel.
-pub fn hold_against(kernels: &[Signature], recipe: &Recipe, setup: &Setup) -> Result<Vec<usize>> {
-    let hold = |launch: &crate::job::Launch| {
-        let fail = |message: String| Fault::new(Cause::Launch, message).at(launch.span);
-        let name = entry_name(&launch.entry, setup.build.language);
-        let Some(number) = kernels.iter().position(|kernel| kernel.name == name) else {
-            return Err(fail(format!(
-                "the source has no kernel `{name}`{}",
-                suggestion(&name, kernels.iter().map(|kernel| &kernel.name))
-            )));
-        };
-        let parameters = &kernels[number].parameters;
-        if parameters.len() != launch.arguments.len() {
-            let all: Vec<_> = parameters.iter().map(describe).collect();
-            let given = launch.arguments.len();
-            return Err(fail(format!(
-                "`{name}` takes {} arguments, but the call has {given}: {name}({})",
-                all.len(),
-                all.join(", ")
-            )));
-        }
-        for (at, (parameter, argument)) in parameters.iter().zip(&launch.arguments).enumerate() {
-            if let Some(given) = misfit(parameter, argument, recipe, setup) {
-                let advice = match (parameter.passing, parameter.scalar) {
-                    (Passing::Value, Some(scalar)) if parameter.size == Some(scalar.size()) => {
-                        format!("; write `… as {scalar}`")
-                    }
-                    (Passing::Local, _) => "; write `local(bytes)`".into(),
-                    _ => String::new(),
-                };
-                return Err(fail(format!(
-                    "argument {} of `{name}` is `{}`, but the call gives {given}{advice}",
-                    at + 1,
-                    describe(parameter)
-                )));
-            }
-        }
-        Ok(number)
+/// The number of the launch's kernel.
+pub fn hold_against(kernels: &[Signature], launch: &Launch, setup: &Setup) -> Result<usize> {
+    let fail = |message: String| Fault::new(Cause::Launch, message).at(launch.span);
+    let name = entry_name(&launch.entry, setup.builds[launch.build].language);
+    let Some(number) = kernels.iter().position(|kernel| kernel.name == name) else {
+        return Err(fail(format!(
+            "the source has no kernel `{name}`{}",
+            suggestion(&name, kernels.iter().map(|kernel| &kernel.name))
+        )));
     };
-    setup.launches.iter().map(hold).collect()
+    let parameters = &kernels[number].parameters;
+    if parameters.len() != launch.arguments.len() {
+        let all: Vec<_> = parameters.iter().map(describe).collect();
+        let given = launch.arguments.len();
+        return Err(fail(format!(
+            "`{name}` takes {} arguments, but the call has {given}: {name}({})",
+            all.len(),
+            all.join(", ")
+        )));
+    }
+    for (at, (parameter, argument)) in parameters.iter().zip(&launch.arguments).enumerate() {
+        if let Some(given) = misfit(parameter, argument, setup) {
+            let advice = match (parameter.passing, parameter.scalar) {
+                (Passing::Value, Some(scalar)) if parameter.size == Some(scalar.size()) => {
+                    format!("; write `… as {scalar}`")
+                }
+                (Passing::Local, _) => "; write `local(bytes)`".into(),
+                _ => String::new(),
+            };
+            return Err(fail(format!(
+                "argument {} of `{name}` is `{}`, but the call gives {given}{advice}",
+                at + 1,
+                describe(parameter)
+            )));
+        }
+    }
+    Ok(number)
 }
 
 fn describe(parameter: &Parameter) -> String {
@@ -64,7 +61,7 @@ fn describe(parameter: &Parameter) -> String {
 }
 
 /// What the argument is, if it does not suit the parameter.
-fn misfit(parameter: &Parameter, argument: &Argument, recipe: &Recipe, setup: &Setup) -> Option<String> {
+fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<String> {
     let Parameter { passing, scalar, size, .. } = *parameter;
     let takes_pointer =
         passing == Passing::Pointer || (passing == Passing::Bits && size == Some(8) && scalar.is_none());
@@ -82,7 +79,7 @@ fn misfit(parameter: &Parameter, argument: &Argument, recipe: &Recipe, setup: &S
                 }
                 _ => true,
             };
-            (!(takes_pointer && fits)).then(|| format!("`{}`, an array of {element}", recipe.usages.keys()[*array]))
+            (!(takes_pointer && fits)).then(|| format!("`{}`, an array of {element}", setup.names[*array]))
         }
         Argument::Value { element, count, bytes } => {
             let is_padded = *count == 3 && size == Some(4 * element.size());

@@ -2,6 +2,8 @@
 //! It touches no device and no file.
 
 mod ast;
+mod composing;
+mod device_code;
 mod error;
 mod eval;
 mod functions;
@@ -23,6 +25,7 @@ mod tests;
 mod value;
 
 pub use ast::{Expr, Kind, Literal, Origin, Span};
+pub use device_code::{DeviceCode, Operand, value_type};
 pub use error::{Error, Result, suggestion};
 pub use eval::{Evaluator, Floats, Ints, Lanes, Sweep, mix};
 pub use graph::{Graph, NodeId};

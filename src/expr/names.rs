@@ -27,6 +27,11 @@ impl<'a> Names<'a> {
         self.walk(expr, &mut extra.to_vec(), &mut Vec::new())
     }
 
+    /// Whether there is such an axis or let.
+    pub fn has_value(&self, name: &str) -> bool {
+        self.axes.contains(&name) || self.definitions.lets.contains_key(name)
+    }
+
     /// Checks every let and array, and that none depends on itself.
     pub fn check_definitions(&self) -> Vec<Error> {
         let mut errors = Vec::new();

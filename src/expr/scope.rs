@@ -26,6 +26,8 @@ pub struct Declaration {
     pub element: Expr,
     pub shape: Vec<Expr>,
     pub init: Option<Contents>,
+    /// Whether a transformation computes `init` as it is read, so that it is never in memory.
+    pub is_fused: bool,
     pub span: Span,
 }
 
@@ -94,8 +96,10 @@ pub struct Scope<'a> {
     pub(super) draws: Draws,
     pub(super) tabulated: FxHashMap<Array, Array>,
     pub(super) steps: usize,
-    seed: u64,
-    values: FxHashMap<String, Value>,
+    /// Arrays that a plan has bound, whose contents cannot be known.
+    pub(super) withheld: Vec<&'a str>,
+    pub(super) seed: u64,
+    pub(super) values: FxHashMap<String, Value>,
     slots: FxHashMap<String, usize>,
 }
 
@@ -114,6 +118,7 @@ impl<'a> Scope<'a> {
             draws,
             tabulated,
             steps: 0,
+            withheld: Vec::new(),
             seed: 0,
             values,
             slots,
@@ -191,14 +196,21 @@ impl<'a> Scope<'a> {
         let value = if let Some(expr) = definitions.lets.get(name) {
             self.at_top_level(name, |scope| scope.lower(expr))?
         } else if let Some(declaration) = definitions.arrays.get(name) {
+            if self.withheld.contains(&name) {
+                return Err(Error::new(span, format!("a plan binds `{name}`, so only a kernel can read it")));
+            }
             let Some(init) = &declaration.init else {
                 return Err(Error::new(span, format!("`{name}` has no `init`, so it has no contents to read")));
             };
             let layout = self.layout(name)?;
             let parts = self.contents(name, init, &layout)?;
-            let (slot, value) = self.add_slot(layout, parts, None, declaration.span);
-            self.slots.insert(name.into(), slot);
-            value
+            if declaration.is_fused {
+                self.unstored(&parts, &layout)?
+            } else {
+                let (slot, value) = self.add_slot(layout, parts, None, declaration.span);
+                self.slots.insert(name.into(), slot);
+                value
+            }
         } else if let Some(constant) = super::names::constant(name) {
             Item::Float(self.graph.float(constant)).into()
         } else {
@@ -209,7 +221,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Runs `work` with no closure's names in view, and with the random numbers of `owner`.
-    pub(super) fn at_top_level<T>(&mut self, owner: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn at_top_level<T>(&mut self, owner: &str, work: impl FnOnce(&mut Self) -> T) -> T {
         let element = Element::Real(Scalar::F64);
         let draws = Draws { stream: stream(self.seed, owner), element, shape: Vec::new(), index: None };
         let outer = (std::mem::take(&mut self.locals), std::mem::replace(&mut self.draws, draws), self.graph.span);
@@ -218,7 +230,7 @@ impl<'a> Scope<'a> {
         result
     }
 
-    fn add_slot(
+    pub(super) fn add_slot(
         &mut self,
         layout: Layout,
         parts: Vec<NodeId>,

@@ -8,7 +8,7 @@ const MAX_VALUES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Argument {
-    /// By its position among the recipe's arrays.
+    /// By its position among the recipe's declared arrays; in a launch, among the setup's layouts.
     Array(usize),
     Null,
     /// Bytes of OpenCL local memory.
@@ -67,7 +67,7 @@ fn states_type(expr: &Expr, scope: &Scope) -> bool {
     }
 }
 
-fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<Argument> {
+pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<Argument> {
     let array = scope.array(expr)?;
     let parts = match &element {
         Element::Struct(_) => {

@@ -121,18 +121,20 @@ impl Define {
 }
 
 impl Kernel {
-    pub(super) fn resolve(&self, launches: &[Launch], symbols: Vec<String>, scope: &mut Scope) -> Result<Build> {
+    /// For a plan that only launches other computations.
+    pub fn empty() -> Self {
+        let (pieces, defines, options, include) = Default::default();
+        let fast_math = Expr::literal(Literal::Bool(false), Default::default());
+        Self { language: Language::Portable, pieces, defines, options, include, fast_math }
+    }
+
+    /// A build that has no launch yet.
+    pub(super) fn resolve(&self, symbols: Vec<String>, scope: &mut Scope) -> Result<Build> {
         let mut defines = Vec::new();
         for expr in &self.defines {
             let value = Define::of(expr, scope)?;
             if value != Define::Bool(false) {
                 defines.push((expr.as_name().unwrap_or_default().to_owned(), value));
-            }
-        }
-        let mut entries = Vec::new();
-        for launch in launches.iter().filter(|_| self.language != Language::OpenCl) {
-            if !entries.contains(&launch.entry) {
-                entries.push(launch.entry.clone());
             }
         }
         Ok(Build {
@@ -142,9 +144,25 @@ impl Kernel {
             options: self.options.clone(),
             include: self.include.clone(),
             fast_math: scope.boolean(&self.fast_math)?,
-            entries,
+            entries: Vec::new(),
             symbols,
-            is_huge: launches.iter().any(|launch| launch.grid.is_huge()),
+            is_huge: false,
         })
+    }
+}
+
+impl Build {
+    pub(super) fn include_launch(&mut self, launch: &Launch) {
+        if self.language != Language::OpenCl && !self.entries.contains(&launch.entry) {
+            self.entries.push(launch.entry.clone());
+        }
+        self.is_huge |= launch.grid.is_huge();
+    }
+
+    /// Whether the two differ in nothing but their launches.
+    pub(super) fn has_source_of(&self, other: &Self) -> bool {
+        let Self { language, pieces, defines, options, include, fast_math, symbols, entries: _, is_huge: _ } = self;
+        (language, defines, options, include) == (&other.language, &other.defines, &other.options, &other.include)
+            && (fast_math, symbols, pieces) == (&other.fast_math, &other.symbols, &other.pieces)
     }
 }

@@ -1,25 +1,36 @@
 //! Launches: as the spec gives them, and unrolled for one case.
 
-use super::{Argument, Define, Entry, Language};
+use super::{Argument, Define, Entry, Language, Nested};
 use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
-const MAX_LAUNCHES: usize = 100_000;
 const MAX_ITEMS: u128 = 1 << 62;
 
 /// A `[[launch]]` table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
+    pub action: Action,
+    /// Loops, the outermost first: a name and its values.
+    pub repeat: Vec<(String, Expr)>,
+    pub guard: Option<Expr>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    Call(Call),
+    Nested(Nested),
+}
+
+/// Of a kernel in the spec's own source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
     pub kernel: String,
     pub template: Vec<Expr>,
     pub arguments: Vec<Expr>,
     pub extent: Extent,
     pub local: Option<Vec<Expr>>,
     pub shared: Option<Expr>,
-    /// Loops, the outermost first: a name and its values.
-    pub repeat: Vec<(String, Expr)>,
-    pub guard: Option<Expr>,
-    pub span: Span,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +42,8 @@ pub enum Extent {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
+    /// By its position among the setup's builds.
+    pub build: usize,
     pub entry: Entry,
     pub arguments: Vec<Argument>,
     pub grid: Grid,
@@ -71,49 +84,34 @@ impl Grid {
     }
 }
 
-impl Step {
+impl Call {
+    /// All but its arguments.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let extent = match &self.extent {
             Extent::Items(sizes) | Extent::Groups(sizes) => &sizes[..],
             Extent::Once => &[],
         };
-        self.template.iter().chain(extent).chain(self.local.iter().flatten()).chain(&self.shared).chain(&self.guard)
+        self.template.iter().chain(extent).chain(self.local.iter().flatten()).chain(&self.shared)
     }
 
-    pub fn launches(&self, scope: &mut Scope) -> Result<Vec<Launch>> {
-        let mut launches = Vec::new();
-        self.unroll(0, scope, &mut launches).map(|()| launches)
-    }
-
-    fn unroll(&self, depth: usize, scope: &mut Scope, launches: &mut Vec<Launch>) -> Result<()> {
-        if let Some((name, values)) = self.repeat.get(depth) {
-            let array = scope.array(values)?;
-            if array.shape.len() != 1 {
-                return Err(Error::new(values.span, "`for` takes a range or a list"));
-            }
-            let values = scope.entries(&array, MAX_LAUNCHES, values.span)?;
-            return values
-                .iter()
-                .try_for_each(|value| scope.with_local(name, value, |scope| self.unroll(depth + 1, scope, launches)));
-        }
-        if !self.guard.as_ref().map_or(Ok(true), |guard| scope.boolean(guard))? {
-            return Ok(());
-        }
-        if launches.len() == MAX_LAUNCHES {
-            return Err(Error::new(self.span, format!("a test has a limit of {MAX_LAUNCHES} launches")));
-        }
+    pub(super) fn resolve(&self, language: Language, span: Span, scope: &mut Scope) -> Result<Launch> {
         let template = self.template.iter().map(|argument| Define::of(argument, scope)).collect::<Result<_>>()?;
-        launches.push(Launch {
+        let arguments: Vec<_> = self.arguments.iter().map(|given| Argument::of(given, scope)).collect::<Result<_>>()?;
+        if language != Language::OpenCl && arguments.iter().any(|argument| matches!(argument, Argument::Local(_))) {
+            let advice = "declare the array in the kernel, or use `shared` in CUDA";
+            return Err(Error::new(span, format!("`local(bytes)` is for `opencl` sources; {advice}")));
+        }
+        Ok(Launch {
+            build: 0,
             entry: Entry { name: self.kernel.clone(), template },
-            arguments: self.arguments.iter().map(|argument| Argument::of(argument, scope)).collect::<Result<_>>()?,
-            grid: self.grid(scope)?,
+            arguments,
+            grid: self.grid(span, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,
-            span: self.span,
-        });
-        Ok(())
+            span,
+        })
     }
 
-    fn grid(&self, scope: &mut Scope) -> Result<Grid> {
+    fn grid(&self, span: Span, scope: &mut Scope) -> Result<Grid> {
         let mut sizes = |given: &[Expr], least: usize| {
             let mut sizes = [1; 3];
             for (size, expr) in sizes.iter_mut().zip(given) {
@@ -136,21 +134,8 @@ impl Step {
         });
         let size = |sizes: [u128; 3]| sizes.into_iter().fold(1, |all: u128, size| all.saturating_mul(size.max(1)));
         if size(global).max(size(group.map(u128::from))) > MAX_ITEMS {
-            return Err(Error::new(self.span, "this launch is past the limit of 2^62 work items"));
+            return Err(Error::new(span, "this launch is past the limit of 2^62 work items"));
         }
         Ok(Grid { dimensions: given.len().max(1), global: global.map(|items| items as u64), local })
-    }
-}
-
-pub(super) fn resolve(steps: &[Step], language: Language, scope: &mut Scope) -> Result<Vec<Launch>> {
-    let mut launches = Vec::new();
-    steps.iter().try_for_each(|step| step.unroll(0, scope, &mut launches))?;
-    let has_local = |launch: &&Launch| launch.arguments.iter().any(|argument| matches!(argument, Argument::Local(_)));
-    match launches.iter().find(has_local) {
-        Some(launch) if language != Language::OpenCl => Err(Error::new(
-            launch.span,
-            "`local(bytes)` is for `opencl` sources; declare the array in the kernel, or use `shared` in CUDA",
-        )),
-        _ => Ok(launches),
     }
 }

@@ -3,14 +3,22 @@
 
 mod argument;
 mod build;
+mod connect;
+mod fuse;
 mod launch;
+mod nested;
+mod parameters;
 mod recipe;
+mod setup;
 mod tolerance;
 
 pub use argument::Argument;
 pub use build::{Build, Define, Entry, Kernel, Language, Piece};
-pub use launch::{Extent, Grid, Launch, Step};
+pub use connect::{Connection, Direction};
+pub use launch::{Action, Call, Extent, Grid, Launch, Step};
+pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
+pub use setup::{Setup, Temporary};
 pub use tolerance::{Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
@@ -33,14 +41,6 @@ pub struct Job {
     pub dump: Option<std::path::PathBuf>,
 }
 
-/// What a case comes to.
-pub struct Setup {
-    /// In the order of the recipe's arrays.
-    pub layouts: Vec<Layout>,
-    pub build: Build,
-    pub launches: Vec<Launch>,
-}
-
 impl Recipe {
     pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
         let mut scope = Scope::new(&self.definitions, device);
@@ -50,16 +50,6 @@ impl Recipe {
 
     pub fn layouts(&self, scope: &mut Scope) -> Result<Vec<Layout>> {
         self.usages.keys().map(|name| scope.layout(name)).collect()
-    }
-
-    pub fn build(&self, launches: &[Launch], scope: &mut Scope) -> Result<Build> {
-        self.kernel.resolve(launches, self.usages.values().filter_map(|usage| usage.symbol.clone()).collect(), scope)
-    }
-
-    pub fn setup(&self, scope: &mut Scope) -> Result<Setup> {
-        let layouts = self.layouts(scope)?;
-        let launches = launch::resolve(&self.steps, self.kernel.language, scope)?;
-        Ok(Setup { layouts, build: self.build(&launches, scope)?, launches })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
-use super::{Case, Kernel, Step, Tolerance};
+use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance};
 use crate::expr::{Contents, Definitions, Expr, Span};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -14,11 +14,13 @@ pub struct Recipe {
     pub folders: Vec<(u32, PathBuf)>,
     pub axes: Vec<String>,
     pub definitions: Definitions,
-    /// One for each array, in the same order.
+    /// One for each array that is in memory, in the order declared.
     pub usages: IndexMap<String, Usage>,
     pub checks: Vec<Check>,
+    /// It has no pieces where every step launches another computation.
     pub kernel: Kernel,
     pub steps: Vec<Step>,
+    pub connections: Vec<Connection>,
     pub bench: Option<Bench>,
 }
 
@@ -67,6 +69,24 @@ impl Recipe {
         self.folders.iter().rfind(|(start, _)| *start <= span.start).map_or(Path::new(""), |(_, folder)| folder)
     }
 
+    /// The steps that call its own kernels.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.steps.iter().filter_map(|step| if let Action::Call(call) = &step.action { Some(call) } else { None })
+    }
+
+    /// Whether the array has contents in memory before the first launch.
+    pub fn has_init(&self, name: &str) -> bool {
+        self.definitions.arrays.get(name).is_some_and(|array| array.init.is_some() && !array.is_fused)
+    }
+
+    /// Whether the launches may write the array, in memory or through a transformation.
+    pub fn writes(&self, name: &str) -> bool {
+        let is_blank = || self.definitions.arrays[name].init.is_none();
+        let is_stored = |one: &Connection| one.connector == name && one.direction == super::Direction::Store;
+        self.usages.get(name).is_some_and(|usage| usage.expect.is_some() || usage.scratch || is_blank())
+            || self.connections.iter().any(is_stored)
+    }
+
     /// The arrays that the checks read as they are after the launches.
     pub fn read_after(&self) -> Vec<&str> {
         let mut names: Vec<_> =
@@ -75,11 +95,13 @@ impl Recipe {
         names.dedup();
         names
     }
-}
 
-impl Recipe {
     /// All the sources that it launches.
     pub fn kernels(&self) -> Vec<&Kernel> {
-        vec![&self.kernel]
+        let launched = self.steps.iter().flat_map(|step| match &step.action {
+            Action::Nested(nested) => nested.recipe.kernels(),
+            Action::Call(_) => Vec::new(),
+        });
+        std::iter::once(&self.kernel).chain(launched).collect()
     }
 }

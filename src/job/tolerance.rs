@@ -5,7 +5,7 @@ use crate::tensor::{Element, Scalar};
 use serde::{Deserialize, Serialize};
 
 /// As the spec gives it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Tolerance {
     Derived { scale: Option<Expr>, precision: Option<Expr> },
     Exact,

@@ -4,7 +4,7 @@ use super::bugs::Kind;
 use super::syntax::words;
 use super::tester::Trial;
 use crate::expr::{self, Contents, Literal};
-use crate::job::{Build, Extent, Launch, Tolerance};
+use crate::job::{Build, Extent, Launch, Setup, Tolerance};
 use crate::spec::Computation;
 
 /// What is known of one case without running it.
@@ -22,14 +22,15 @@ impl Facts {
         let (recipe, device) = (&computation.recipe, trial.target.device.facts(&trial.target.tags));
         let mut scope = recipe.scope(&trial.job.case, Some(&device));
         let mut extents = Vec::new();
-        for step in &recipe.steps {
-            let Extent::Items(sizes) = &step.extent else { continue };
+        for call in recipe.calls() {
+            let Extent::Items(sizes) = &call.extent else { continue };
             let written = |size: &expr::Expr| computation.sources.text(size.span).trim_matches(['"', '\'']).to_owned();
             extents.extend(sizes.iter().filter_map(|size| Some((written(size), scope.literal(size).ok()?))));
         }
-        let launches: Vec<_> =
-            recipe.steps.iter().flat_map(|step| step.launches(&mut scope).unwrap_or_default()).collect();
-        let build = recipe.build(&launches, &mut scope).ok();
+        let Setup { mut launches, builds, .. } = recipe.outline(&mut scope);
+        // A launched computation is mutated under its own name.
+        launches.retain(|launch| recipe.steps.iter().any(|step| step.span == launch.span));
+        let build = launches.first().map(|launch| builds[launch.build].clone());
         Self { values: scope.named_values(&recipe.axes), extents, launches, build }
     }
 

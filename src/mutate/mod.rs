@@ -102,7 +102,7 @@ impl Campaign<'_> {
     /// The tests to use, cheapest first. A build costs more than a small case, so its small cases stay together.
     fn trials<'a>(&self, entries: &[&'a Entry], targets: &'a [Target]) -> Vec<(&'a Entry, Trial<'a>)> {
         let trial = |&entry: &&'a Entry| {
-            let Work::Run { build, host_bytes } = entry.work else { return None };
+            let Work::Run { build, host_bytes, .. } = entry.work else { return None };
             let (name, target, batch) = (&entry.test.name, &targets[entry.test.target], (entry.test.target, build));
             let (job, time, binaries) = (self.settings.job(self.suite, entry), Duration::ZERO, Vec::new());
             Some((entry, Trial { name, target, job, batch, host_bytes, time, binaries }))
@@ -157,7 +157,7 @@ fn live_bugs(files: &Files, trials: &[Trial], facts: &[Facts], crew: &Crew) -> i
     for Facts { launches, build, .. } in facts {
         kernels.extend(launches.iter().map(|launch| launch.entry.name.as_str()));
         if launches.is_empty() {
-            kernels.extend(files.original.steps.iter().map(|step| step.kernel.as_str()));
+            kernels.extend(files.original.calls().map(|call| call.kernel.as_str()));
         }
         // A macro's value, an option or a template's argument may name a function.
         if let Some(build) = build {

@@ -1,8 +1,8 @@
 //! What a test needs of its target, and why a target that lacks it ignores the test.
 
 use crate::device::Target;
-use crate::expr::{Layout, Literal};
-use crate::job::{Argument, Build, Define, Launch};
+use crate::expr::Literal;
+use crate::job::{Argument, Build, Define, Language, Launch, Setup};
 use crate::spec::Computation;
 use crate::tensor::{Element, Scalar};
 use indicatif::HumanBytes;
@@ -12,20 +12,23 @@ const HOST_COPIES: u64 = 2;
 
 #[derive(Default)]
 pub struct Needs {
-    /// `None` where it depends on data, or the spec is at fault: the worker finds out.
-    pub build: Option<Build>,
+    /// Less any that depends on data, or where the spec is at fault: the worker finds out.
+    pub builds: Vec<Build>,
     pub host_bytes: u64,
 }
 
 /// Why no case of the computation can run on the target.
 pub fn unmet(computation: &Computation, target: &Target) -> Option<String> {
-    let language = computation.recipe.kernel.language;
+    let objection = || computation.requires.objection(target);
+    speaks(computation.recipe.kernel.language, target)
+        .err()
+        .or_else(|| objection().map(|objection| format!("the target does not meet [requires]: {objection}")))
+}
+
+fn speaks(language: Language, target: &Target) -> Result<(), String> {
     match language.api().filter(|&api| api != target.device.api) {
-        Some(api) => Some(format!("its language, {language}, runs only on {api}")),
-        None => computation
-            .requires
-            .objection(target)
-            .map(|objection| format!("the target does not meet [requires]: {objection}")),
+        Some(api) => Err(format!("its language, {language}, runs only on {api}")),
+        None => Ok(()),
     }
 }
 
@@ -33,18 +36,22 @@ pub fn unmet(computation: &Computation, target: &Target) -> Option<String> {
 pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> Result<Needs, String> {
     let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
     let mut scope = recipe.scope(case, Some(&facts));
-    let layouts: Vec<_> = recipe.usages.keys().filter_map(|name| Some((name, scope.layout(name).ok()?))).collect();
-    let bytes = fit_arrays(&layouts, target)?;
-    // A launch that depends on data cannot be seen from here, and the others still can.
-    let launches: Vec<_> = recipe.steps.iter().flat_map(|step| step.launches(&mut scope).unwrap_or_default()).collect();
-    launches.iter().try_for_each(|launch| fit_launch(launch, target))?;
-    let build = recipe.build(&launches, &mut scope).ok();
-    for (_, define) in build.iter().flat_map(|build| &build.defines) {
+    let setup = recipe.outline(&mut scope);
+    for (name, requires) in computation.nested_requires.iter().filter(|(name, _)| setup.nested.contains(&&**name)) {
+        if let Some(objection) = requires.objection(target) {
+            return Err(format!("the target does not meet [requires] of `{name}`: {objection}"));
+        }
+    }
+    setup.builds.iter().try_for_each(|build| speaks(build.language, target))?;
+    let bytes = fit_arrays(&setup, target)?;
+    setup.launches.iter().try_for_each(|launch| fit_launch(launch, target))?;
+    setup.fused_floats.iter().try_for_each(|&scalar| stores(&Element::Real(scalar), target))?;
+    for (_, define) in setup.builds.iter().flat_map(|build| &build.defines) {
         if let Define::Type(element) = define {
             computes_with(element, target)?;
         }
     }
-    Ok(Needs { build, host_bytes: bytes.saturating_mul(HOST_COPIES) })
+    Ok(Needs { builds: setup.builds, host_bytes: bytes.saturating_mul(HOST_COPIES) })
 }
 
 fn stores(element: &Element, target: &Target) -> Result<(), String> {
@@ -64,9 +71,9 @@ fn computes_with(element: &Element, target: &Target) -> Result<(), String> {
     stores(element, target)
 }
 
-fn fit_arrays(layouts: &[(&String, Layout)], target: &Target) -> Result<u64, String> {
+fn fit_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
     let (limits, mut total) = (&target.device.limits, 0u64);
-    for (name, layout) in layouts {
+    for (name, layout) in setup.names.iter().zip(&setup.layouts) {
         stores(&layout.element, target)?;
         let (count, bytes) = (layout.count() as u64, layout.bytes() as u64);
         if let Some(most) = target.parameters.max_elements.filter(|&most| count > most) {

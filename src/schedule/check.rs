@@ -21,14 +21,12 @@ pub struct Checked {
 pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<(&str, &Cache)>) -> Checked {
     let compiler = compile.map(|(architecture, cache)| (cuda::Toolchain::new(architecture), cache));
     let each = |computation: &Computation| {
-        let is_compiled =
-            compiler.is_some() && computation.recipe.kernel.language.api().is_none_or(|api| api == Api::Cuda);
         let cases = (0..computation.matrix.count())
             .into_par_iter()
-            .map(|case| (case, check_case(computation, case, is_compiled)));
+            .map(|case| (case, check_case(computation, case, compiler.is_some())));
         let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
         // A mistake is told once, with the first case that shows it.
-        let (mut errors, mut builds) = (IndexMap::new(), IndexMap::<_, Vec<_>>::new());
+        let (mut errors, mut builds) = (IndexMap::new(), IndexMap::new());
         let mut add = |case: usize, fault: Fault| {
             let span = if let Fault::Failed { span, .. } = fault { span } else { None };
             errors.entry(span).or_insert_with(|| {
@@ -44,16 +42,15 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
         };
         for (case, (found, setup)) in cases {
             found.into_iter().for_each(|error| add(case, error.into()));
-            setup.into_iter().for_each(|setup| builds.entry(setup.build.clone()).or_default().push((case, setup)));
-        }
-        for ((compiler, cache), (build, setups)) in compiler.iter().cycle().zip(&builds) {
-            let product = compiler.product(build, cache);
-            for (case, setup) in setups {
-                let held = product
-                    .as_ref()
-                    .map_err(Clone::clone)
-                    .and_then(|product| hold_against(&product.kernels, &computation.recipe, setup));
-                held.err().into_iter().for_each(|fault| add(*case, fault));
+            let Some((setup, (compiler, cache))) = setup.zip(compiler.as_ref()) else { continue };
+            for launch in &setup.launches {
+                let build = &setup.builds[launch.build];
+                if build.language.api().is_none_or(|api| api == Api::Cuda) {
+                    let product = builds.entry(build.clone()).or_insert_with(|| compiler.product(build, cache));
+                    let kernels = product.as_ref().map(|product| &product.kernels).map_err(Clone::clone);
+                    let held = kernels.and_then(|kernels| hold_against(kernels, launch, &setup));
+                    held.err().into_iter().for_each(|fault| add(case, fault));
+                }
             }
         }
         (builds.len(), errors.into_values().collect::<Vec<_>>())
@@ -67,7 +64,7 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
 }
 
 /// What depends on an array's contents is left for the run.
-fn check_case(computation: &Computation, case: usize, keep_setup: bool) -> (Vec<Error>, Option<Setup>) {
+fn check_case(computation: &Computation, case: usize, keep_setup: bool) -> (Vec<Error>, Option<Setup<'_>>) {
     let (recipe, case, files) = (&computation.recipe, computation.matrix.case(case), files_beside(&computation.recipe));
     let tags = ["fp64", "fp16", "cuda", "gpu"].map(Into::into).into();
     let facts = DeviceFacts { tags, max_group_size: 1024, warp_size: 32, compute_units: 8 };

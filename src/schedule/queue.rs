@@ -165,6 +165,6 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
 /// The builds that the entry's target needs.
 fn builds_beside(suite: &Suite, entry: &Entry) -> Vec<Build> {
     let same_target = suite.entries.iter().filter(|other| other.test.target == entry.test.target);
-    let numbers: indexmap::IndexSet<_> = same_target.filter_map(|entry| entry.batch().1.ok()).collect();
+    let numbers: indexmap::IndexSet<_> = same_target.flat_map(Entry::builds).collect();
     numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
 }

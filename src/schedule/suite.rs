@@ -35,6 +35,8 @@ pub enum Work {
     Done(Box<TestRecord>),
     Run {
         build: Option<usize>,
+        /// Those of a plan, after its first.
+        more_builds: Vec<usize>,
         host_bytes: u64,
     },
 }
@@ -83,9 +85,9 @@ impl Suite {
                 Some(case) => plan::assess(computation, &computation.matrix.case(case), target),
                 None => Err(plan::unmet(computation, target).unwrap_or_default()),
             };
-            *work = needs.map_or_else(Work::Ignore, |needs| Work::Run {
-                build: needs.build.map(|build| self.builds.insert_full(build).0),
-                host_bytes: needs.host_bytes,
+            *work = needs.map_or_else(Work::Ignore, |needs| {
+                let mut builds = needs.builds.into_iter().map(|build| self.builds.insert_full(build).0);
+                Work::Run { build: builds.next(), more_builds: builds.collect(), host_bytes: needs.host_bytes }
             });
         }
     }
@@ -114,6 +116,11 @@ impl Suite {
 }
 
 impl Entry {
+    pub(super) fn builds(&self) -> Vec<usize> {
+        let Work::Run { build, more_builds, .. } = &self.work else { return Vec::new() };
+        build.iter().chain(more_builds).copied().collect()
+    }
+
     pub(super) fn host_bytes(&self) -> u64 {
         if let Work::Run { host_bytes, .. } = self.work { host_bytes } else { 0 }
     }

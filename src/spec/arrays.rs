@@ -9,13 +9,15 @@ use crate::job::{Check, Expectation, Tolerance, Usage};
 /// Loads the computation that `expect = { spec = … }` names.
 pub type Referee<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
 
-pub fn declaration(name: &At<String>, table: &ArrayTable, reader: &Reader) -> Result<Declaration> {
+pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -> Result<Declaration> {
     check_name(name, name.span)?;
     let init = table.init.as_ref().map(|init| contents(init, reader)).transpose()?;
+    let missing = |key| table.error(format!("the key `{key}` is missing"));
     Ok(Declaration {
-        element: reader.expression(&table.element)?,
-        shape: reader.expressions(&table.shape)?,
+        element: reader.expression(table.element.as_ref().ok_or_else(|| missing("type"))?)?,
+        shape: reader.expressions(table.shape.as_ref().ok_or_else(|| missing("shape"))?)?,
         init,
+        is_fused: false,
         span: name.span,
     })
 }
@@ -28,8 +30,9 @@ fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
 
 pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Usage> {
     let needs_expect = [("tolerance", &table.tolerance), ("written", &table.written)];
-    if let Some((key, Some(value))) =
-        needs_expect.into_iter().find(|(_, value)| value.is_some() && table.expect.is_none())
+    if let Some((key, Some(value))) = needs_expect
+        .into_iter()
+        .find(|(_, value)| value.is_some() && table.expect.is_none() && !table.is_connected_output)
     {
         return Err(value.error(format!("`{key}` belongs beside `expect`")));
     }

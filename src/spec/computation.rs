@@ -1,20 +1,17 @@
-//! Loads one computation, with the specs that it extends or refers to.
+//! Loads one computation, with the specs that it extends, launches or refers to.
 
-use super::format::{BenchTable, CacheState, ComputationFile, Value};
+use super::format::{BenchTable, CacheState, ComputationFile, LaunchTable, Value};
+use super::raw::At;
 use super::reader::{Reader, check_name};
 use super::selector::one;
-use super::{Known, Matrix, Sources, arrays, document, kernel, known, launches, matrix, toml_files};
-use crate::device::{Selector, Vocabulary};
+use super::{Known, Library, Matrix, Sources, arrays, connect, kernel, known, launches, matrix, mistakes, nested};
+use crate::device::{Api, Selector};
 use crate::expr::{Definitions, Error, Names, Result, Span};
-use crate::job::{Bench, Expectation, Language, Recipe};
+use crate::job::{Action, Bench, Expectation, Kernel, Recipe, Step};
 use crate::tensor::Struct;
-use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-
-/// How many files one spec may draw on, through `extends` and `{ spec }`.
-const MAX_FILES: usize = 64;
 
 /// A spec file that has been checked as far as can be without a case.
 #[derive(Debug)]
@@ -24,6 +21,8 @@ pub struct Computation {
     pub labels: Vec<String>,
     pub timeout: Option<Duration>,
     pub requires: Selector,
+    /// What each computation that it can launch requires, by that one's name.
+    pub nested_requires: Vec<(String, Selector)>,
     pub known: Vec<Known>,
     pub sources: Sources,
 }
@@ -36,102 +35,26 @@ pub struct Broken {
     pub errors: Vec<String>,
 }
 
-/// A folder of computations.
-#[derive(Clone, Copy)]
-pub struct Library<'a> {
-    pub root: &'a Path,
-    pub vocabulary: &'a Vocabulary,
-}
-
 impl Library<'_> {
-    /// Loads all of its specs; or, given `only`, just the specs with those names.
-    pub fn load(self, only: Option<&[&str]>) -> std::result::Result<(Vec<Computation>, Vec<Broken>), String> {
-        let direct = only.and_then(|names| {
-            names
-                .iter()
-                .map(|name| Some(self.root.join(format!("{name}.toml"))).filter(|path| path.is_file()))
-                .collect()
-        });
-        let mut paths: Vec<PathBuf> = direct.map_or_else(|| toml_files(self.root), Ok)?;
-        paths.retain(|path| only.is_none_or(|names| names.contains(&self.name_of(path).as_str())));
-        let loaded: Vec<_> = match paths.len() {
-            ..64 => paths.iter().map(|path| self.load_file(path)).collect(),
-            _ => paths.par_iter().map(|path| self.load_file(path)).collect(),
-        };
-        let (mut computations, mut broken) = (Vec::new(), Vec::new());
-        loaded
-            .into_iter()
-            .for_each(|result| result.map_or_else(|spec| broken.push(spec), |spec| computations.push(spec)));
-        Ok((computations, broken))
-    }
-
-    fn name_of(self, path: &Path) -> String {
-        let relative = path.strip_prefix(self.root).ok().filter(|rest| !rest.as_os_str().is_empty());
-        let name = relative.or(path.file_name().map(Path::new)).unwrap_or(path).with_extension("");
-        name.to_string_lossy().replace(char::is_control, "?")
-    }
-
-    fn load_file(self, path: &Path) -> std::result::Result<Computation, Broken> {
-        let mut sources = Sources::default();
-        let mut reader = Reader { sources: &mut sources, vocabulary: self.vocabulary, errors: Vec::new() };
-        let computation = self.read(path, None, &[], &mut reader);
-        let mut errors = reader.errors;
-        errors.sort_by_key(|error| error.span.start);
-        errors.dedup();
-        match computation.filter(|_| errors.is_empty()) {
-            Some(computation) => Ok(Computation { sources, ..computation }),
-            None => Err(Broken {
-                name: self.name_of(path),
-                errors: errors.iter().map(|error| sources.render(error)).collect(),
-            }),
-        }
-    }
-
-    /// The file of a spec that another names: beside that one, or else under the root. `within` are those that led here.
-    fn locate(self, name: &str, span: Span, within: &[PathBuf], sources: &Sources) -> Result<PathBuf> {
-        let file = format!("{}.toml", name.strip_suffix(".toml").unwrap_or(name));
-        let places = [sources.resolve(span, &file), self.root.join(&file)];
-        let path = places
-            .iter()
-            .find(|path| path.is_file())
-            .ok_or_else(|| Error::new(span, format!("there is no spec {}", places[0].display())))?;
-        if within.iter().any(|earlier| earlier.canonicalize().ok() == path.canonicalize().ok()) {
-            return Err(Error::new(span, format!("`{name}` leads back to itself")));
-        }
-        if sources.files().len() >= MAX_FILES {
-            return Err(Error::new(span, format!("a spec has a limit of {MAX_FILES} files that it draws on")));
-        }
-        Ok(path.clone())
-    }
-
-    /// The file's keys, over those of the specs that it extends.
-    fn merged(self, path: &Path, named_at: Option<Span>, sources: &mut Sources) -> Result<(ComputationFile, Span)> {
-        let mut files = vec![document::read(path, named_at, sources)?];
-        loop {
-            let last = files[files.len() - 1].clone();
-            let document = document::parse(&last)?;
-            let Some((span, Some(name))) =
-                document.get_ref().get("extends").map(|value| (Span::from(value.span()), value.get_ref().as_str()))
-            else {
-                let lay_over = |base, file| document::parse(file).map(|own| document::extend(base, own));
-                return Ok((
-                    document::deserialize(files.iter().rev().skip(1).try_fold(document, lay_over)?)?,
-                    files[0].span(0..0),
-                ));
-            };
-            let base =
-                self.locate(name, span, &files.iter().map(|file| file.path.clone()).collect::<Vec<_>>(), sources)?;
-            files.push(document::read(&base, Some(span), sources)?);
-        }
-    }
-
     /// `None` leaves its errors with the reader.
-    fn read(self, path: &Path, named_at: Option<Span>, within: &[PathBuf], reader: &mut Reader) -> Option<Computation> {
+    pub(super) fn read(
+        self,
+        path: &Path,
+        named_at: Option<Span>,
+        within: &[PathBuf],
+        reader: &mut Reader,
+    ) -> Option<Computation> {
         let merged = self.merged(path, named_at, reader.sources);
-        let (file, top) = reader.keep(merged)?;
+        let (mut file, top) = reader.keep(merged)?;
         let (within, errors_before) = ([within, &[path.to_owned()]].concat(), reader.errors.len());
+        let connections = connect::read(&mut file, reader);
+        // The arrays of a connection that was refused have no type or shape.
+        (reader.errors.len() == errors_before).then_some(())?;
         let axes = matrix::axes(file.matrix.as_ref());
-        let definitions = definitions(&file, &axes, reader);
+        let mut definitions = definitions(&file, &axes, reader);
+        if reader.errors.len() == errors_before {
+            reader.keep(connect::define_loads(&connections, &mut definitions));
+        }
         let vocabulary = reader.vocabulary;
         let check_tag = |tag: &str| vocabulary.tag(tag).map(drop);
         let names = Names {
@@ -153,22 +76,19 @@ impl Library<'_> {
             let usage = arrays::usage(table, file.structs.is_some(), &referee, reader);
             usages.extend(reader.keep(usage).map(|usage| (name.value.clone(), usage)));
         }
-        let kernel = file
-            .kernel
-            .as_ref()
-            .ok_or(Error::new(top, "this spec has no [kernel]"))
-            .and_then(|table| kernel::read(table, reader));
-        let kernel = reader.keep(kernel);
+        let is_plan =
+            file.launch.as_ref().is_some_and(|all| !all.is_empty() && all.iter().all(|one| one.spec.is_some()));
+        let kernel = reader.keep(match &file.kernel {
+            Some(table) => kernel::read(table, reader),
+            None if is_plan => Ok(Kernel::empty()),
+            None => Err(Error::new(top, "this spec has no [kernel]")),
+        });
         if file.launch.as_ref().is_none_or(Vec::is_empty) {
             reader.errors.push(Error::new(top, "this spec has no [[launch]]"));
         }
-        let language = kernel.as_ref().map(|kernel| kernel.language);
-        let steps: Vec<_> = file
-            .launch
-            .iter()
-            .flatten()
-            .filter_map(|table| reader.keep(launches::read(table, language?, reader)))
-            .collect();
+        let mut nested_requires = Vec::new();
+        let step = |table| self.step(table, kernel.as_ref(), &names, &within, &mut nested_requires, reader);
+        let steps = file.launch.iter().flatten().filter_map(step).collect();
         let checks: Vec<_> =
             file.check.iter().flatten().filter_map(|table| reader.keep(arrays::check(table, reader))).collect();
         let known: Vec<_> =
@@ -184,7 +104,7 @@ impl Library<'_> {
             .map(|file| (file.start, file.path.parent().unwrap_or(Path::new("")).to_owned()))
             .collect();
         let axes = axes.iter().map(|(name, _)| (*name).to_owned()).collect();
-        let recipe = Recipe {
+        let mut recipe = Recipe {
             name: self.name_of(path),
             folders,
             axes,
@@ -193,6 +113,7 @@ impl Library<'_> {
             checks,
             kernel: kernel?,
             steps,
+            connections,
             bench,
         };
         if has_all_names {
@@ -202,10 +123,11 @@ impl Library<'_> {
                 check_tag: &check_tag,
             };
             reader.errors.extend(known.iter().filter_map(|known| names.check(known.keeps.as_ref()?, &[]).err()));
-            reader.errors.extend(unknown_names(&recipe, &names));
+            reader.errors.extend(mistakes::unknown_names(&recipe, &names));
         }
         if reader.errors.len() == errors_before {
-            reader.errors.extend(unused_arrays(&recipe, top));
+            let applied = connect::apply(&mut recipe);
+            reader.errors.extend(applied.map_or_else(|error| vec![error], |()| mistakes::unused_arrays(&recipe, top)));
         }
         Some(Computation {
             recipe: recipe.into(),
@@ -213,9 +135,41 @@ impl Library<'_> {
             labels: file.labels,
             timeout,
             requires,
+            nested_requires,
             known,
             sources: Sources::default(),
         })
+    }
+
+    /// What a launched computation requires is added to `requires`.
+    fn step(
+        self,
+        table: &At<LaunchTable>,
+        kernel: Option<&Kernel>,
+        names: &Names,
+        within: &[PathBuf],
+        requires: &mut Vec<(String, Selector)>,
+        reader: &mut Reader,
+    ) -> Option<Step> {
+        let (action, span) = match (&table.call, &table.spec) {
+            (Some(call), None) => (launches::call(table, call, kernel?.language, reader).map(Action::Call), call.span),
+            (None, Some(spec)) => {
+                let inner = self.named(spec, spec.span, within, reader);
+                let inner = reader.keep(inner)?;
+                let nested = nested::read(table, spec, &inner, names, reader);
+                requires.extend(inner.nested_requires.into_iter().chain([(inner.recipe.name.clone(), inner.requires)]));
+                (nested.map(Action::Nested), spec.span)
+            }
+            (Some(call), Some(_)) => (Err(call.error("give `call` or `spec`, not both")), call.span),
+            (None, None) => (Err(table.error("the key `call` is missing; a launch needs that or `spec`")), table.span),
+        };
+        reader.keep(action.and_then(|action| launches::step(table, action, span, reader)))
+    }
+
+    /// The computation that another names at `span`.
+    fn named(self, name: &str, span: Span, within: &[PathBuf], reader: &mut Reader) -> Result<Computation> {
+        let path = self.locate(name, span, within, reader.sources)?;
+        self.read(&path, Some(span), within, reader).ok_or_else(|| Error::new(span, format!("`{name}` does not load")))
     }
 
     fn reference(
@@ -227,17 +181,10 @@ impl Library<'_> {
         reader: &mut Reader,
     ) -> Result<Expectation> {
         let name = other.text()?;
-        let path = self.locate(name, other.span, within, reader.sources)?;
-        let Computation { recipe, matrix, .. } = self
-            .read(&path, Some(other.span), within, reader)
-            .ok_or_else(|| other.error(format!("`{name}` does not load")))?;
-        let is_open = |(at, axis): &(usize, &String)| {
-            !names.axes.contains(&axis.as_str())
-                && !names.definitions.lets.contains_key(*axis)
-                && (1..matrix.count()).any(|case| matrix.case(case)[*at] != matrix.case(0)[*at])
-        };
+        let Computation { recipe, matrix, .. } = self.named(name, other.span, within, reader)?;
+        let is_open = |(at, axis): &(usize, &String)| !names.has_value(axis) && matrix.only_value(*at).is_none();
         Err(other.error(match recipe.axes.iter().enumerate().find(is_open) {
-            _ if recipe.kernel.language.api().is_some_and(|api| api != crate::device::Api::Host) => {
+            _ if recipe.kernel.language.api().is_some_and(|api| api != Api::Host) => {
                 format!("`{name}` is in {}, which does not run on the host", recipe.kernel.language)
             }
             _ if !recipe.usages.contains_key(array) => format!("`{name}` has no array `{array}`"),
@@ -286,53 +233,4 @@ fn bench(table: &BenchTable, reader: &Reader) -> Result<Bench> {
         warm_cache: table.cache == Some(CacheState::Warm),
         threshold: one(&table.threshold, crate::job::parse_percentage)?,
     })
-}
-
-/// In all the expressions that are not definitions.
-fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
-    let mut plain: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
-    plain.extend(recipe.bench.iter().flat_map(|bench| [&bench.keeps, &bench.flops, &bench.bytes]).flatten());
-    for usage in recipe.usages.values() {
-        if let Some((Expectation::Contents(contents), _)) = &usage.expect {
-            plain.extend(contents.expressions());
-        }
-        plain.extend(usage.tolerance.iter().flat_map(|tolerance| tolerance.expressions()).chain(&usage.written));
-    }
-    let mut results = Vec::new();
-    for check in &recipe.checks {
-        plain.extend(check.tolerance.iter().flat_map(|tolerance| tolerance.expressions()));
-        results.extend([&check.actual, &check.expect].map(|expr| names.check(expr, &["after"])));
-    }
-    for step in &recipe.steps {
-        let mut in_view = Vec::new();
-        for (name, values) in &step.repeat {
-            results.push(names.check(values, &in_view));
-            in_view.push(name.as_str());
-        }
-        results.extend(step.expressions().map(|expr| names.check(expr, &in_view)));
-        in_view.extend(["null", "local"]);
-        results.extend(step.arguments.iter().map(|argument| names.check(argument, &in_view)));
-    }
-    results.into_iter().chain(plain.into_iter().map(|expr| names.check(expr, &[]))).filter_map(Result::err).collect()
-}
-
-/// A spec must check something, and each of its arrays must have a part to play.
-fn unused_arrays(recipe: &Recipe, top: Span) -> Vec<Error> {
-    let (read_after, mut errors) = (recipe.read_after(), Vec::new());
-    for ((name, usage), array) in recipe.usages.iter().zip(recipe.definitions.arrays.values()) {
-        if array.init.is_none() && usage.expect.is_none() && !usage.scratch && !read_after.contains(&name.as_str()) {
-            errors.push(Error::new(array.span, format!("`{name}` needs `init`, `expect` or `scratch = true`")));
-        }
-        if usage.symbol.is_some() && recipe.kernel.language != Language::Cuda {
-            errors.push(Error::new(
-                array.span,
-                "`symbol` is for `cuda` sources; elsewhere, pass the array as an argument",
-            ));
-        }
-    }
-    if recipe.checks.is_empty() && recipe.usages.values().all(|usage| usage.expect.is_none()) && errors.is_empty() {
-        let place = recipe.definitions.arrays.last().map_or(top, |(_, array)| array.span);
-        errors.push(Error::new(place, "this spec checks nothing: give an array `expect`, or add a [[check]]"));
-    }
-    errors
 }

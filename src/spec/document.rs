@@ -51,7 +51,8 @@ fn moved_value(value: Spanned<DeValue>, by: usize) -> Spanned<DeValue> {
     })
 }
 
-/// Lays a spec's keys over those of the one that it extends. Tables merge, down to an array's own keys.
+/// Lays a spec's keys over those of the one that it extends. Tables merge, down to an array's own keys,
+/// and connections add up.
 pub fn extend<'a>(mut base: Document<'a>, own: Document<'a>) -> Document<'a> {
     let keys_of = |name: &str| {
         own.get_ref().get(name).and_then(|table| table.get_ref().as_table()).into_iter().flat_map(|table| table.keys())
@@ -78,6 +79,9 @@ fn merge<'a>(base: &mut DeTable<'a>, own: DeTable<'a>, levels: usize) {
         match (base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.span(), value.into_inner()) {
             (Some(DeValue::Table(inherited)), _, DeValue::Table(own)) if levels > 0 => {
                 merge(inherited, own, levels - 1)
+            }
+            (Some(DeValue::Array(inherited)), _, DeValue::Array(own)) if key.get_ref() == "connect" => {
+                own.into_iter().for_each(|table| inherited.push(table))
             }
             (_, span, value) => drop(base.insert(key, Spanned::new(span, value))),
         }

@@ -33,10 +33,12 @@ pub struct ComputationFile {
     pub structs: Option<Table<Text>>,
     /// The kernel's arrays, which are row-major.
     pub arrays: Option<Table<At<ArrayTable>>>,
-    /// The source, and how to build it.
+    /// The source, and how to build it. A plan that only launches other computations needs none.
     pub kernel: Option<At<KernelTable>>,
     /// The launches, in order.
     pub launch: Option<Vec<At<LaunchTable>>>,
+    /// Element-wise code that is fused into the loads or stores of an array. These add to those of `extends`.
+    pub connect: Option<Vec<At<ConnectTable>>>,
     /// Comparisons of two expressions, for where several answers are right.
     pub check: Option<Vec<At<CheckTable>>>,
     /// The targets that it runs on. Any other gets one ignored test.
@@ -47,14 +49,15 @@ pub struct ComputationFile {
     pub bench: Option<BenchTable>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { type = \"f32\", shape = [\"n\"], init = 0 }")]
 pub struct ArrayTable {
     /// One of i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128, a struct, or an axis or let that names one.
+    /// In a [[connect]], the default is the connector's.
     #[serde(rename = "type")]
-    pub element: Value,
-    /// The length along each axis.
-    pub shape: Value,
+    pub element: Option<Value>,
+    /// The length along each axis. In a [[connect]], the default is the connector's.
+    pub shape: Option<Value>,
     /// Its contents before the first launch: an expression, a number or a list. With no `expect`, it must not change.
     pub init: Option<Value>,
     /// Its right contents after the last launch: as for `init`, or { command = […] }, { spec = "…" } or
@@ -70,6 +73,9 @@ pub struct ArrayTable {
     pub scratch: bool,
     /// The `__constant__` or `__device__` variable that holds it.
     pub symbol: Option<Text>,
+    /// Whether a [[connect]] stores to it, and so gives it its `expect`.
+    #[serde(skip)]
+    pub is_connected_output: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -95,7 +101,11 @@ pub struct KernelTable {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct LaunchTable {
     /// The kernel and its arguments, as in "saxpy(n as u32, 2.5f32, x, y)".
-    pub call: Text,
+    pub call: Option<Text>,
+    /// Another computation, to launch in place of a kernel.
+    pub spec: Option<Text>,
+    /// That computation's axes, lets and arrays, each with an expression or array of this one: { n = "2 * m", x = "a" }.
+    pub with: Option<Table<Value>>,
     /// Work items along each of up to three dimensions. With `local`, they are rounded up to whole groups.
     pub global: Option<Value>,
     /// Groups along each dimension, in place of `global`.
@@ -110,6 +120,19 @@ pub struct LaunchTable {
     /// The launch happens only where this holds.
     #[serde(rename = "if")]
     pub guard: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct ConnectTable {
+    /// The input whose loads are replaced.
+    pub load: Option<Text>,
+    /// What is loaded in its place, as in "complex(re, im)".
+    pub from: Option<Value>,
+    /// The output whose stores are replaced.
+    pub store: Option<Text>,
+    /// The arrays that are written in its place, as in { out = "y * scale" }. With none, the output is dropped.
+    pub to: Option<Table<Value>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,13 +1,26 @@
 //! `[[launch]]`.
 
-use super::format::{LaunchTable, Value};
+use super::format::{LaunchTable, Text, Value};
 use super::raw::At;
 use super::reader::{Reader, check_name};
 use crate::expr::{Expr, Result, Span, parse_call, parse_loop};
-use crate::job::{Extent, Language, Step};
+use crate::job::{Action, Call, Extent, Language, Step};
 
-pub fn read(table: &At<LaunchTable>, language: Language, reader: &Reader) -> Result<Step> {
-    let (kernel, template, arguments) = parse_call(&table.call, reader.origin(&table.call, table.call.span))?;
+/// The table's `for` and `if`, around what it does. `span` is where that is written.
+pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) -> Result<Step> {
+    let repeat = |text: &At<String>| -> Result<(String, Expr)> {
+        let (name, values) = parse_loop(text, reader.origin(text, text.span))?;
+        check_name(&name, text.span).map(|()| (name, values))
+    };
+    let repeat = table.repeat.iter().map(repeat).collect::<Result<_>>()?;
+    Ok(Step { action, repeat, guard: reader.optional(table.guard.as_ref())?, span })
+}
+
+pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reader) -> Result<Call> {
+    if table.with.is_some() {
+        return Err(text.error("`with` belongs beside `spec`; a kernel gets its arguments in `call`"));
+    }
+    let (kernel, template, arguments) = parse_call(text, reader.origin(text, text.span))?;
     let sizes = |given: &Value| -> Result<Vec<Expr>> {
         let sizes = reader.expressions(given)?;
         if (1..=3).contains(&sizes.len()) {
@@ -20,12 +33,11 @@ pub fn read(table: &At<LaunchTable>, language: Language, reader: &Reader) -> Res
     let extent = match (&table.global, &table.groups, &table.local) {
         (None, None, None) if language.is_called_once() => Extent::Once,
         _ if language.is_called_once() => {
-            return Err(table
-                .call
+            return Err(text
                 .error(format!("a {language} function is called once, so it takes no `global`, `groups` or `local`")));
         }
         (Some(_), Some(groups), _) => return Err(groups.error("give `global` or `groups`, not both")),
-        (None, None, _) => return Err(table.call.error("this launch needs `global`, the number of work items")),
+        (None, None, _) => return Err(text.error("this launch needs `global`, the number of work items")),
         (_, Some(groups), None) => return Err(groups.error("`groups` needs `local`, the size of each")),
         (Some(global), _, None) if language == Language::Cuda => {
             return Err(global.error("a `cuda` source needs `local`, the size of a block"));
@@ -41,20 +53,5 @@ pub fn read(table: &At<LaunchTable>, language: Language, reader: &Reader) -> Res
     if let Some(shared) = table.shared.as_ref().filter(|_| language != Language::Cuda) {
         return Err(shared.error("`shared` is for `cuda` sources; in OpenCL, pass `local(bytes)`"));
     }
-    let repeat = |text: &At<String>| -> Result<(String, Expr)> {
-        let (name, values) = parse_loop(text, reader.origin(text, text.span))?;
-        check_name(&name, text.span).map(|()| (name, values))
-    };
-    let span: Span = table.call.span;
-    Ok(Step {
-        kernel,
-        template,
-        arguments,
-        extent,
-        local,
-        shared: reader.optional(table.shared.as_ref())?,
-        repeat: table.repeat.iter().map(repeat).collect::<Result<_>>()?,
-        guard: reader.optional(table.guard.as_ref())?,
-        span,
-    })
+    Ok(Call { kernel, template, arguments, extent, local, shared: reader.optional(table.shared.as_ref())? })
 }

@@ -45,6 +45,12 @@ impl Matrix {
         self.rows(number).flat_map(|(group, row)| group.rows[row].iter().cloned()).collect()
     }
 
+    /// The value of an axis that is the same in every case.
+    pub fn only_value(&self, axis: usize) -> Option<Literal> {
+        Some(self.case(0).swap_remove(axis))
+            .filter(|first| (1..self.count()).all(|case| self.case(case)[axis] == *first))
+    }
+
     /// Such as `T=f32,n=1000`.
     pub fn label(&self, number: usize) -> String {
         self.rows(number).map(|(group, row)| group.labels[row].as_str()).collect::<Vec<_>>().join(",")

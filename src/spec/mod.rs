@@ -3,22 +3,27 @@
 
 mod arrays;
 mod computation;
+mod connect;
 mod devices;
 mod document;
 mod format;
 mod kernel;
 mod known;
 mod launches;
+mod library;
 mod matrix;
+mod mistakes;
+mod nested;
 mod raw;
 mod reader;
 mod selector;
 mod sources;
 
-pub use computation::{Broken, Computation, Library};
+pub use computation::{Broken, Computation};
 pub use devices::{DeviceFile, load_device_specs};
 pub use format::ComputationFile;
 pub use known::Known;
+pub use library::Library;
 pub use matrix::Matrix;
 pub use reader::check_name;
 pub use selector::parse_selector;

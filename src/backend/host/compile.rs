@@ -153,5 +153,5 @@ fn compile_ispc(build: &Build, scratch: &Path) -> Result<(String, PathBuf)> {
     source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
     command.args(build.fast_math.then_some("--opt=fast-math")).args(&build.options);
     tool::run(command.arg("-h").arg(&header).arg("-o").arg(&object), scratch)?;
-    Ok(("#include <stdbool.h>\n#include \"exported.h\"\n".into(), object))
+    Ok(("#define DM_ISPC\n#include <stdbool.h>\n#include \"exported.h\"\n".into(), object))
 }

@@ -1,0 +1,222 @@
+//! Turns the expressions of a transformation into portable C that works on one element.
+//! They are lowered just as they are for the right answer, so the two cannot drift apart.
+
+mod integers;
+mod writer;
+
+use super::graph::Op;
+use super::{Array, Error, Expr, Item, Kind, Layout, NodeId, Result, Scope, Value};
+use crate::tensor::{Element, Scalar};
+use writer::{Input, Writer};
+
+/// Statements and expressions for the element at `dm_index`. The macro `DM_READ_K(INDEX)` must read operand K.
+pub struct DeviceCode {
+    pub operands: Vec<(String, Operand)>,
+    pub statements: String,
+    /// One for each result, of its type; a 16-bit float is a `float`.
+    pub results: Vec<String>,
+    /// The type that floats are worked in.
+    pub float: Scalar,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Operand {
+    Array(Layout),
+    /// An axis or let, which the kernel gets as an argument.
+    Scalar(Element),
+    /// The value that the kernel stores, which is known at `dm_index` alone.
+    Stored(Layout),
+}
+
+/// The C type that holds one element while it is worked on.
+pub fn value_type(element: &Element) -> String {
+    match element {
+        Element::Real(Scalar::F16 | Scalar::Bf16) => "float".into(),
+        Element::Real(scalar) => scalar.c_name().into(),
+        Element::Complex(part) => format!("{}2", part.c_name()),
+        Element::Struct(record) => record.name.clone(),
+    }
+}
+
+impl Scope<'_> {
+    /// The code for `results`, each over the shape of `connector`. With `is_store`, that name is the value stored.
+    pub fn device_code(&mut self, connector: &str, is_store: bool, results: &[(&Expr, Layout)]) -> Result<DeviceCode> {
+        let own = self.layout(connector)?;
+        let mut operands: Vec<(String, Operand)> = Vec::new();
+        for used in results.iter().flat_map(|(expr, _)| expr.free_names()) {
+            let name = used.as_name().unwrap_or_default();
+            if operands.iter().all(|(known, _)| known != name) {
+                let operand = if is_store && name == connector {
+                    Some(Operand::Stored(own.clone()))
+                } else {
+                    self.operand(used)?
+                };
+                operands.extend(operand.map(|operand| (name.to_owned(), operand)));
+            }
+        }
+        let arrays = operands.iter().filter_map(|(_, operand)| match operand {
+            Operand::Array(layout) | Operand::Stored(layout) => Some(layout),
+            Operand::Scalar(_) => None,
+        });
+        let layouts = arrays.chain(results.iter().map(|(_, layout)| layout)).chain([&own]);
+        let is_double = layouts.flat_map(|layout| layout.element.scalars()).any(|scalar| scalar == Scalar::F64);
+        let float = if is_double { Scalar::F64 } else { Scalar::F32 };
+        for (_, operand) in &mut operands {
+            if let Operand::Scalar(Element::Real(scalar @ Scalar::F64) | Element::Complex(scalar)) = operand {
+                *scalar = float;
+            }
+        }
+        // The operands stand for values that only the device will have.
+        let with_data = std::mem::take(&mut self.graph.with_data);
+        let code = self.write(operands.clone(), &own, float, results).or_else(|_| {
+            // A length, a power or a shift may have to be known to the compiler.
+            operands.retain(|(_, operand)| !matches!(operand, Operand::Scalar(Element::Real(own)) if !own.is_float()));
+            self.write(operands, &own, float, results)
+        });
+        self.graph.with_data = with_data;
+        code.map_err(|error| Error { needs_data: false, ..error })
+    }
+
+    /// `None` for what the compiler is told: a type, a boolean, text, or a constant such as `pi`.
+    fn operand(&mut self, used: &Expr) -> Result<Option<Operand>> {
+        let name = used.as_name().unwrap_or_default();
+        if self.definitions.arrays.contains_key(name) {
+            return match self.layout(name)? {
+                Layout { element: Element::Struct(_), .. } => {
+                    Err(Error::new(used.span, format!("`{name}` holds structs, and a transformation takes numbers")))
+                }
+                layout => Ok(Some(Operand::Array(layout))),
+            };
+        }
+        let Value::Array(Array { shape, item }) = self.lower(used)? else { return Ok(None) };
+        let element = match item {
+            _ if !shape.is_empty() => {
+                return Err(Error::new(
+                    used.span,
+                    format!("the let `{name}` is not on the device; move it to [arrays]"),
+                ));
+            }
+            Item::Bool(_) => return Ok(None),
+            _ if super::names::constant(name).is_some() && !self.definitions.lets.contains_key(name) => {
+                return Ok(None);
+            }
+            Item::Float(_) => Element::Real(Scalar::F64),
+            Item::Complex(..) => Element::Complex(Scalar::F64),
+            Item::Int(_) => {
+                let value = self.whole(used)?;
+                let holds = |scalar: &Scalar| (scalar.range().0..=scalar.range().1).contains(&value);
+                let Some(scalar) = [Scalar::I32, Scalar::I64, Scalar::U64].into_iter().find(holds) else {
+                    return Ok(None);
+                };
+                Element::Real(scalar)
+            }
+        };
+        Ok(Some(Operand::Scalar(element)))
+    }
+
+    fn write(
+        &mut self,
+        operands: Vec<(String, Operand)>,
+        own: &Layout,
+        float: Scalar,
+        results: &[(&Expr, Layout)],
+    ) -> Result<DeviceCode> {
+        let mut inputs = Vec::new();
+        let parts = self.at_top_level("", |scope| {
+            for (number, (name, operand)) in operands.iter().enumerate() {
+                let value = scope.placeholder(number, operand, own, &mut inputs)?;
+                scope.locals.push((name.clone(), value));
+            }
+            results.iter().map(|(expr, layout)| scope.result(expr, layout)).collect::<Result<Vec<_>>>()
+        })?;
+        let mut writer = Writer::new(&self.graph, inputs, &own.shape, float);
+        let mut result = |(parts, (_, layout)): (&Vec<NodeId>, &(&Expr, Layout))| {
+            let parts: Vec<_> = parts.iter().map(|&part| writer.value(part)).collect::<Result<_>>()?;
+            let kind = value_type(&layout.element);
+            Ok(match (&layout.element, &parts[..]) {
+                (Element::Complex(part), [re, im]) => {
+                    format!("COMPLEX_CTR({kind})(({0}){re}, ({0}){im})", part.c_name())
+                }
+                _ => format!("({kind}){}", parts.concat()),
+            })
+        };
+        let results = parts.iter().zip(results).map(&mut result).collect::<Result<_>>()?;
+        Ok(DeviceCode { operands, statements: writer.finish(), results, float })
+    }
+
+    fn result(&mut self, expr: &Expr, layout: &Layout) -> Result<Vec<NodeId>> {
+        let array = self.over(expr, layout)?;
+        match (&layout.element, array.item) {
+            (Element::Real(to), Item::Float(_)) if !to.is_float() => {
+                Err(Error::new(expr.span, format!("this is a float, but the array is of {to}; write `… as {to}`")))
+            }
+            _ => self.conform(Value::Array(array), layout, expr.span),
+        }
+    }
+
+    /// A value that nothing is known of, with its nodes noted in `inputs`.
+    fn placeholder(
+        &mut self,
+        number: usize,
+        operand: &Operand,
+        own: &Layout,
+        inputs: &mut Vec<Input>,
+    ) -> Result<Value> {
+        let (Operand::Array(Layout { element, .. })
+        | Operand::Stored(Layout { element, .. })
+        | Operand::Scalar(element)) = operand;
+        let (value, aligned) = match operand {
+            Operand::Scalar(_) => (self.unknown(element).into(), Vec::new()),
+            Operand::Array(layout) | Operand::Stored(layout) => {
+                let Value::Array(array) = self.add_slot(layout.clone(), Vec::new(), None, self.graph.span).1 else {
+                    return Err(self.error("a transformation takes numbers"));
+                };
+                // Broadcasting may put 0 in place of the index along an axis of length 1.
+                let single = layout.shape.iter().rev().enumerate().filter(|(_, length)| **length == 1);
+                let zeros: Vec<_> =
+                    single.map(|(axis, _)| (super::graph::Var::axis(axis), self.graph.int(0))).collect();
+                let items = [array.item, self.substitute(array.item, &zeros)];
+                (array, if layout.shape == own.shape { items.to_vec() } else { Vec::new() })
+            }
+        };
+        for (part, node) in value.item.nodes().into_iter().enumerate() {
+            inputs.push(Input {
+                node,
+                aligned: aligned.iter().map(|item| item.nodes()[part]).collect(),
+                operand: number,
+                member: if matches!(element, Element::Complex(_)) { [".x", ".y"][part] } else { "" },
+                scalar: element.leaves()[part].scalar,
+                is_stored: matches!(operand, Operand::Stored(_)),
+            });
+        }
+        Ok(Value::Array(value))
+    }
+
+    fn unknown(&mut self, element: &Element) -> Item {
+        let mut part = |is_float| {
+            let var = self.graph.fresh_var();
+            let node = self.graph.var(var);
+            if is_float { self.graph.add(Op::ToFloat, &[node]) } else { node }
+        };
+        match element {
+            Element::Real(scalar) if !scalar.is_float() => Item::Int(part(false)),
+            Element::Complex(_) => Item::Complex(part(true), part(true)),
+            _ => Item::Float(part(true)),
+        }
+    }
+}
+
+impl Expr {
+    /// Each use of a name that no closure within it binds, in the order written.
+    pub fn free_names(&self) -> Vec<&Expr> {
+        let mut names = match &self.kind {
+            Kind::Name(name) if name == "device" => Vec::new(),
+            Kind::Name(_) => vec![self],
+            _ => self.children().into_iter().flat_map(Self::free_names).collect(),
+        };
+        if let Kind::Closure(parameters, _) = &self.kind {
+            names.retain(|used| parameters.iter().all(|parameter| used.as_name() != Some(parameter)));
+        }
+        names
+    }
+}

@@ -1,0 +1,55 @@
+//! C source as tokens that remember their places, with brackets paired.
+
+use regex::Regex;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// Comments, strings, characters, numbers, words, operators of several letters, and then any one letter.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let comments = r"//(?:\\\n|[^\n])*|/\*(?s:.*?)\*/";
+    let quoted = r#""(?:\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
+    let rest = r"[0-9][0-9A-Za-z_.]*|[0-9A-Za-z_]+|->|\+\+|--|&&|\|\||<<=|>>=|[-+*/%&|^=!<>]=|[^ \t\r\n\\]";
+    Regex::new(&format!("{comments}|{quoted}|{rest}")).expect("the pattern is valid")
+});
+
+pub struct Tokens<'a> {
+    text: &'a str,
+    pub places: Vec<Range<usize>>,
+    /// For an opening bracket, the one that closes it.
+    closers: Vec<Option<usize>>,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let is_code = |token: &regex::Match| !token.as_str().starts_with("//") && !token.as_str().starts_with("/*");
+        let places: Vec<_> = TOKEN.find_iter(text).filter(is_code).map(|token| token.range()).collect();
+        let (mut closers, mut open) = (vec![None; places.len()], Vec::new());
+        for (at, place) in places.iter().enumerate() {
+            match &text[place.clone()] {
+                "(" | "[" | "{" => open.push(at),
+                ")" | "]" | "}" => open.pop().into_iter().for_each(|opener| closers[opener] = Some(at)),
+                _ => {}
+            }
+        }
+        Self { text, places, closers }
+    }
+
+    /// Empty past the end.
+    pub fn get(&self, at: usize) -> &'a str {
+        self.places.get(at).map_or("", |place| &self.text[place.clone()])
+    }
+
+    /// What closes the token at `at`, if that is `opener`.
+    pub fn closer(&self, at: usize, opener: &str) -> Option<usize> {
+        self.closers.get(at).copied().flatten().filter(|_| self.get(at) == opener)
+    }
+
+    /// The first token from `start` on that ends an operand of a comma: that, a semicolon, or a closing bracket.
+    pub fn end_of_item(&self, start: usize) -> usize {
+        let mut at = start;
+        while !matches!(self.get(at), "," | ";" | ")" | "]" | "}" | "") {
+            at = self.closers[at].unwrap_or(at) + 1;
+        }
+        at
+    }
+}

@@ -1,0 +1,148 @@
+//! A launch that is another computation.
+
+use super::connect::Binding;
+use super::setup::{Frame, Temporary, Unroller};
+use super::{Argument, Recipe, Usage};
+use crate::expr::{Error, Expr, Layout, Literal, Result, Scope, Span};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+const MAX_TEMPORARIES: usize = 4096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Nested {
+    pub recipe: Arc<Recipe>,
+    /// Each of its axes, and the lets that are overridden, as expressions of the plan.
+    pub values: IndexMap<String, Expr>,
+    /// One for each of its usages.
+    pub arrays: Vec<Supply>,
+}
+
+/// Where an array of a launched computation comes from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Supply {
+    /// An array of the plan. With `is_reshaped`, only the numbers of elements must agree.
+    Bound { array: Expr, is_reshaped: bool },
+    /// It comes along, under this name.
+    Temporary(String),
+}
+
+impl Nested {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let bound = self.arrays.iter().filter_map(|supply| match supply {
+            Supply::Bound { array, .. } => Some(array),
+            Supply::Temporary(_) => None,
+        });
+        self.values.values().chain(bound)
+    }
+}
+
+impl<'a> Unroller<'a> {
+    pub(super) fn nested(
+        &mut self,
+        nested: &'a Nested,
+        span: Span,
+        frame: &Frame<'a>,
+        outer: &mut Scope,
+    ) -> Result<()> {
+        let recipe = &*nested.recipe;
+        let (mut scope, mut values) = (outer.nested(&recipe.definitions), Vec::new());
+        for (name, expr) in &nested.values {
+            values.extend(scope.import(name, expr, outer)?);
+        }
+        let arrays = || recipe.usages.iter().zip(&nested.arrays);
+        let bound = arrays().filter(|(_, supply)| matches!(supply, Supply::Bound { .. }));
+        bound.for_each(|((name, _), _)| scope.withhold(name));
+        let mut bindings = Vec::new();
+        for ((name, usage), supply) in arrays() {
+            let layout = scope.layout(name)?;
+            bindings.push(match supply {
+                Supply::Bound { array, is_reshaped } => {
+                    let parameter = Parameter { recipe, name, layout, is_reshaped: *is_reshaped };
+                    self.bound(&parameter, array, frame, outer)?
+                }
+                Supply::Temporary(_) if self.setup.temporaries.len() == MAX_TEMPORARIES => {
+                    return Err(Error::new(span, format!("a test has a limit of {MAX_TEMPORARIES} temporary arrays")));
+                }
+                Supply::Temporary(label) => self.temporary((name, label), usage, layout, &values, &mut scope)?,
+            });
+        }
+        if !self.setup.nested.contains(&recipe.name.as_str()) {
+            self.setup.nested.push(&recipe.name);
+        }
+        self.computation(recipe, bindings, &mut scope)
+    }
+
+    /// The plan's array, once it is seen to suit.
+    fn bound(&self, parameter: &Parameter, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<Binding> {
+        let Parameter { recipe, name, layout: wanted, is_reshaped } = parameter;
+        let fail = |message: String| Err(Error::new(array.span, message));
+        let found = match Argument::of(array, outer) {
+            Ok(Argument::Array(declared)) => frame.bindings[declared].as_ref().zip(Some(declared)),
+            Err(error) if error.needs_data => return Err(error),
+            _ => None,
+        };
+        let Some((binding, declared)) = found else {
+            return fail(format!("`{name}` of `{}` is an array, so it takes one of this spec's arrays", recipe.name));
+        };
+        let own = &frame.recipe.definitions.arrays.keys()[declared];
+        let (given, theirs) = (outer.layout(own)?, format!("`{name}` of `{}`", recipe.name));
+        let (is_read, is_written) = (recipe.has_init(name), recipe.writes(name));
+        let holds_data = binding.read().is_some_and(|buffers| buffers.iter().all(|&buffer| self.has_contents[buffer]));
+        if given.element != wanted.element {
+            fail(format!("`{own}` is of {}, but {theirs} is of {}", given.element, wanted.element))
+        } else if given.count() != wanted.count() || (given.shape != wanted.shape && !is_reshaped) {
+            let advice = (given.count() == wanted.count()).then(|| format!("; to allow that, write `reshape({own})`"));
+            let (given, wanted) = (&given.shape, &wanted.shape);
+            fail(format!("`{own}` has the shape {given:?}, but {theirs} has {wanted:?}{}", advice.unwrap_or_default()))
+        } else if is_written && !frame.recipe.writes(own) {
+            fail(format!("`{own}` is an input, which must not change, but {theirs} is written"))
+        } else if is_read && !holds_data {
+            fail(format!("{theirs} is read, but `{own}` has no `init` and no earlier launch writes it"))
+        } else {
+            Ok(binding.clone())
+        }
+    }
+
+    /// Launches run in turn, so they share plain scratch arrays and equal constants. Scratch with an `init` is used up.
+    fn temporary(
+        &mut self,
+        (name, label): (&str, &'a str),
+        usage: &'a Usage,
+        layout: Layout,
+        values: &[Literal],
+        scope: &mut Scope,
+    ) -> Result<Binding> {
+        let has_init = scope.definitions().arrays[name].init.is_some();
+        let made_for = if has_init { values } else { &[] };
+        let setup = &mut self.setup;
+        let first = setup.layouts.len() - setup.temporaries.len();
+        let is_same = |(buffer, known): &(usize, &Temporary)| {
+            let is_alike = setup.layouts[*buffer] == layout && known.made_for == made_for;
+            is_alike && if has_init { std::ptr::eq(known.usage, usage) } else { setup.names[*buffer] == label }
+        };
+        if let Some((buffer, _)) = (first..).zip(&setup.temporaries).find(is_same)
+            && !(has_init && usage.scratch)
+        {
+            return Ok(Binding::Buffer(buffer));
+        }
+        if has_init {
+            scope.lower_init(name)?;
+        }
+        let initial = if scope.has_data() { scope.initial(name)? } else { None };
+        setup.temporaries.push(Temporary { usage, initial, made_for: made_for.to_vec() });
+        setup.names.push(label);
+        setup.layouts.push(layout);
+        self.has_contents.push(has_init);
+        Ok(Binding::Buffer(setup.layouts.len() - 1))
+    }
+}
+
+/// An array of the launched computation that the plan gives.
+struct Parameter<'p> {
+    recipe: &'p Recipe,
+    name: &'p str,
+    layout: Layout,
+    is_reshaped: bool,
+}

@@ -1,0 +1,176 @@
+//! What a case comes to: its arrays, builds and launches, with those of every computation that it launches.
+
+use super::connect::{Binding, Fused};
+use super::{Action, Argument, Build, Call, Launch, Recipe, Step, fuse};
+use crate::expr::{Error, Layout, Literal, Result, Scope, Span};
+use crate::tensor::{Element, Scalar, Tensor};
+use std::sync::Arc;
+
+/// Of kernels and of computations together.
+const MAX_LAUNCHES: usize = 100_000;
+const MAX_BUILDS: usize = 1024;
+
+#[derive(Default)]
+pub struct Setup<'a> {
+    /// Of the recipe's arrays, in order, and then of the temporaries.
+    pub layouts: Vec<Layout>,
+    /// One for each layout.
+    pub names: Vec<&'a str>,
+    pub temporaries: Vec<Temporary<'a>>,
+    pub builds: Vec<Build>,
+    pub launches: Vec<Launch>,
+    /// The names of the computations that are launched, at any depth.
+    pub nested: Vec<&'a str>,
+    /// The floats that transformations work in or pass on.
+    pub fused_floats: Vec<Scalar>,
+}
+
+/// A scratch or constant array of a computation that is launched.
+pub struct Temporary<'a> {
+    pub usage: &'a super::Usage,
+    /// `None` too where arrays are not to be made.
+    pub initial: Option<Arc<Tensor>>,
+    /// The axes and lets that its computation was given, if its contents may follow from them.
+    pub(super) made_for: Vec<Literal>,
+}
+
+/// One computation as it is launched.
+pub(super) struct Frame<'a> {
+    pub recipe: &'a Recipe,
+    /// For each array that it declares.
+    pub bindings: Vec<Option<Binding>>,
+    /// Its builds so far, each with the kernel and the arguments that it was specialised for, if it was.
+    builds: Vec<(Option<Specialised>, usize, Vec<Argument>)>,
+}
+
+type Specialised = (String, Vec<(usize, usize)>);
+
+/// A setup in the making.
+#[derive(Default)]
+pub(super) struct Unroller<'a> {
+    pub setup: Setup<'a>,
+    /// For each buffer, whether it has an `init` or some launch so far has been given it.
+    pub has_contents: Vec<bool>,
+    count: usize,
+    /// Whether to carry on past a step that cannot be resolved.
+    is_lenient: bool,
+}
+
+impl Recipe {
+    pub fn setup<'a>(&'a self, scope: &mut Scope) -> Result<Setup<'a>> {
+        let layouts = self.layouts(scope)?;
+        Unroller::default().unroll(self, layouts, scope)
+    }
+
+    /// As much of the setup as can be seen without data: what depends on it is left out.
+    pub fn outline<'a>(&'a self, scope: &mut Scope) -> Setup<'a> {
+        let empty = |_| Layout { element: Element::Real(Scalar::U8), shape: vec![0] };
+        let layouts = self.usages.keys().map(|name| scope.layout(name).unwrap_or_else(empty)).collect();
+        Unroller { is_lenient: true, ..Default::default() }.unroll(self, layouts, scope).unwrap_or_default()
+    }
+}
+
+impl<'a> Unroller<'a> {
+    fn unroll(mut self, recipe: &'a Recipe, layouts: Vec<Layout>, scope: &mut Scope) -> Result<Setup<'a>> {
+        self.setup.names = recipe.usages.keys().map(String::as_str).collect();
+        self.has_contents = recipe.usages.keys().map(|name| recipe.has_init(name)).collect();
+        self.setup.layouts = layouts;
+        let buffers = (0..recipe.usages.len()).map(Binding::Buffer).collect();
+        match self.computation(recipe, buffers, scope) {
+            Err(error) if !self.is_lenient => Err(error),
+            _ => Ok(self.setup),
+        }
+    }
+
+    /// Adds the launches of a recipe, given a binding for each of its usages.
+    pub(super) fn computation(&mut self, recipe: &'a Recipe, given: Vec<Binding>, scope: &mut Scope) -> Result<()> {
+        let bindings = Fused::bind(recipe, given, scope, &mut self.setup.fused_floats)?;
+        let mut frame = Frame { recipe, bindings, builds: Vec::new() };
+        for step in &recipe.steps {
+            self.repeat(step, 0, &mut frame, scope)
+                .or_else(|error| if self.is_lenient { Ok(()) } else { Err(error) })?;
+        }
+        // Device variables need their program, even where every launch is guarded off.
+        if recipe.usages.values().any(|usage| usage.symbol.is_some()) {
+            self.build(&mut frame, None, Span::default(), scope)?;
+        }
+        Ok(())
+    }
+
+    fn repeat(&mut self, step: &'a Step, depth: usize, frame: &mut Frame<'a>, scope: &mut Scope) -> Result<()> {
+        if let Some((name, values)) = step.repeat.get(depth) {
+            let array = scope.array(values)?;
+            if array.shape.len() != 1 {
+                return Err(Error::new(values.span, "`for` takes a range or a list"));
+            }
+            let values = scope.entries(&array, MAX_LAUNCHES, values.span)?;
+            let mut each = |value| scope.with_local(name, value, |scope| self.repeat(step, depth + 1, frame, scope));
+            return values.iter().try_for_each(&mut each);
+        }
+        let is_taken = step.guard.as_ref().map_or(Ok(true), |guard| scope.boolean(guard))?;
+        self.count += usize::from(is_taken);
+        match &step.action {
+            _ if !is_taken => Ok(()),
+            _ if self.count > MAX_LAUNCHES => {
+                Err(Error::new(step.span, format!("a test has a limit of {MAX_LAUNCHES} launches")))
+            }
+            Action::Call(call) => self.call(call, step.span, frame, scope),
+            Action::Nested(nested) => self.nested(nested, step.span, frame, scope),
+        }
+    }
+
+    fn call(&mut self, call: &Call, span: Span, frame: &mut Frame<'a>, scope: &mut Scope) -> Result<()> {
+        let mut launch = call.resolve(frame.recipe.kernel.language, span, scope)?;
+        let mut connected = Vec::new();
+        for (position, argument) in launch.arguments.iter_mut().enumerate() {
+            let Argument::Array(declared) = *argument else { continue };
+            let Some(binding) = &frame.bindings[declared] else { continue };
+            binding.written().into_iter().for_each(|buffer| self.has_contents[buffer] = true);
+            *argument = match binding {
+                Binding::Buffer(buffer) => Argument::Array(*buffer),
+                Binding::Fused(_) => {
+                    connected.push((position, declared));
+                    fuse::no_offset()
+                }
+            };
+        }
+        let specialised = (!connected.is_empty()).then(|| (call.kernel.clone(), connected));
+        let (number, operands) = self.build(frame, specialised, span, scope)?;
+        launch.arguments.extend(operands);
+        launch.build = number;
+        self.setup.builds[number].include_launch(&launch);
+        self.setup.launches.push(launch);
+        Ok(())
+    }
+
+    /// The number of the build, and the arguments that its transformations add.
+    fn build(
+        &mut self,
+        frame: &mut Frame,
+        specialised: Option<Specialised>,
+        span: Span,
+        scope: &mut Scope,
+    ) -> Result<(usize, Vec<Argument>)> {
+        if let Some((_, number, operands)) = frame.builds.iter().find(|(known, ..)| *known == specialised) {
+            return Ok((*number, operands.clone()));
+        }
+        let symbols = frame.recipe.usages.values().filter_map(|usage| usage.symbol.clone()).collect();
+        let mut build = scope.at_top_level("", |scope| frame.recipe.kernel.resolve(symbols, scope))?;
+        let mut operands = Vec::new();
+        if let Some((kernel, connected)) = &specialised {
+            let fused = connected.iter().filter_map(|&(position, declared)| match &frame.bindings[declared] {
+                Some(Binding::Fused(fused)) => Some((position, &**fused)),
+                _ => None,
+            });
+            operands = fuse::fuse(&mut build, kernel, &fused.collect::<Vec<_>>(), &self.setup.layouts, span)?;
+        }
+        let builds = &mut self.setup.builds;
+        let number = builds.iter().position(|known| known.has_source_of(&build)).unwrap_or(builds.len());
+        if number == MAX_BUILDS {
+            return Err(Error::new(span, format!("a test has a limit of {MAX_BUILDS} builds")));
+        }
+        builds.extend((number == builds.len()).then_some(build));
+        frame.builds.push((specialised, number, operands.clone()));
+        Ok((number, operands))
+    }
+}

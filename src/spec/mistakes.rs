@@ -1,0 +1,61 @@
+//! Mistakes that show only in a recipe as a whole.
+
+use crate::expr::{Error, Names, Result, Span};
+use crate::job::{Action, Expectation, Language, Recipe};
+
+/// In all the expressions that are not definitions.
+pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
+    let mut plain: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
+    plain.extend(recipe.bench.iter().flat_map(|bench| [&bench.keeps, &bench.flops, &bench.bytes]).flatten());
+    for usage in recipe.usages.values() {
+        if let Some((Expectation::Contents(contents), _)) = &usage.expect {
+            plain.extend(contents.expressions());
+        }
+        plain.extend(usage.tolerance.iter().flat_map(|tolerance| tolerance.expressions()).chain(&usage.written));
+    }
+    let mut results = Vec::new();
+    for check in &recipe.checks {
+        plain.extend(check.tolerance.iter().flat_map(|tolerance| tolerance.expressions()));
+        results.extend([&check.actual, &check.expect].map(|expr| names.check(expr, &["after"])));
+    }
+    for step in &recipe.steps {
+        let mut in_view = Vec::new();
+        for (name, values) in &step.repeat {
+            results.push(names.check(values, &in_view));
+            in_view.push(name.as_str());
+        }
+        results.extend(step.guard.iter().map(|guard| names.check(guard, &in_view)));
+        match &step.action {
+            Action::Nested(nested) => results.extend(nested.expressions().map(|expr| names.check(expr, &in_view))),
+            Action::Call(call) => {
+                results.extend(call.expressions().map(|expr| names.check(expr, &in_view)));
+                in_view.extend(["null", "local"]);
+                results.extend(call.arguments.iter().map(|argument| names.check(argument, &in_view)));
+            }
+        }
+    }
+    plain.extend(recipe.connections.iter().flat_map(|connection| &connection.results).map(|(_, expr)| expr));
+    results.into_iter().chain(plain.into_iter().map(|expr| names.check(expr, &[]))).filter_map(Result::err).collect()
+}
+
+/// A spec must check something, and each of its arrays must have a part to play.
+pub fn unused_arrays(recipe: &Recipe, top: Span) -> Vec<Error> {
+    let (read_after, mut errors) = (recipe.read_after(), Vec::new());
+    for (name, usage) in &recipe.usages {
+        let array = &recipe.definitions.arrays[name];
+        if array.init.is_none() && usage.expect.is_none() && !usage.scratch && !read_after.contains(&name.as_str()) {
+            errors.push(Error::new(array.span, format!("`{name}` needs `init`, `expect` or `scratch = true`")));
+        }
+        if usage.symbol.is_some() && recipe.kernel.language != Language::Cuda {
+            errors.push(Error::new(
+                array.span,
+                "`symbol` is for `cuda` sources; elsewhere, pass the array as an argument",
+            ));
+        }
+    }
+    if recipe.checks.is_empty() && recipe.usages.values().all(|usage| usage.expect.is_none()) && errors.is_empty() {
+        let place = recipe.definitions.arrays.last().map_or(top, |(_, array)| array.span);
+        errors.push(Error::new(place, "this spec checks nothing: give an array `expect`, or add a [[check]]"));
+    }
+    errors
+}
