@@ -41,7 +41,7 @@ impl Report {
         }
         overview.gaps.iter().for_each(|gap| eprintln!("error: {gap}"));
         match () {
-            () if !overview.gaps.is_empty() || overview.counts.failed > 0 => Ok(Exit::Failure),
+            () if !overview.gaps.is_empty() || overview.has_failed() => Ok(Exit::Failure),
             () if overview.has_passed() || self.allow_empty => Ok(Exit::Success),
             () => Err(format!("no test ran: the results hold {} ignored tests, and no other", overview.counts.ignored)),
         }

@@ -1,6 +1,7 @@
 //! JUnit XML, with a suite for each target.
 
 use super::overview::NO_TARGET;
+use super::timings::regression;
 use crate::outcome::{Status, TestRecord};
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -17,12 +18,14 @@ fn legal(text: &str) -> String {
 
 impl Junit {
     pub fn add(&mut self, record: &TestRecord) {
+        let slower = regression(record);
         let mut status = match record.status {
+            Status::Passed if slower.is_some() => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Status::Passed => TestCaseStatus::success(),
             Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Status::Ignored | Status::Known => TestCaseStatus::skipped(),
         };
-        let message = legal(record.message.as_deref().unwrap_or_default());
+        let message = legal(slower.as_deref().or(record.message.as_deref()).unwrap_or_default());
         let prefix = if record.status == Status::Known { "known failure: " } else { "" };
         status.set_message(format!("{prefix}{}", message.lines().next().unwrap_or_default()));
         if let Some(cause) = record.cause {

@@ -2,7 +2,7 @@
 
 use super::markup::{block, code, left_out, list, table};
 use super::overview::Overview;
-use super::timings::{duration, figure};
+use super::timings::{change, duration, figure};
 use crate::outcome::{End, Status, TestRecord};
 
 const MOST_ROWS: usize = 150;
@@ -27,7 +27,8 @@ impl Markdown {
         self.timed += usize::from(test.time.is_some());
         if let Some(time) = test.time.as_ref().filter(|_| self.timed <= MOST_BENCHMARKS) {
             let [gflops, gbytes] = [time.gflops, time.gbytes_per_s].map(|rate| rate.map(figure).unwrap_or_default());
-            self.benchmarks.push(vec![code(&test.name), duration(time.median_ns), gflops, gbytes]);
+            let against = time.against.as_ref().map(change).unwrap_or_default();
+            self.benchmarks.push(vec![code(&test.name), duration(time.median_ns), gflops, gbytes, against]);
         }
     }
 
@@ -37,6 +38,7 @@ impl Markdown {
             .map(|(word, fact)| if fact.is_empty() { String::new() } else { format!("{word} {} ", code(fact)) });
         let mut text = format!("## {}\n\n{}with seed {}.\n\n", overview.headline(), facts.concat(), run.seed);
         text += &list("These results are not whole", &overview.gaps);
+        text += &list("Slower than the other version", &overview.regressions);
         text += &grid(overview);
         if !self.failures.is_empty() {
             text += &format!("### Failures\n\n{}", self.failures.concat());
@@ -44,7 +46,7 @@ impl Markdown {
         }
         text += &list("Failed in an earlier record, but not in the latest", &overview.recovered);
         if self.timed > 0 {
-            let head = ["benchmark", "median", "GFLOP/s", "GB/s"].map(String::from);
+            let head = ["benchmark", "median", "GFLOP/s", "GB/s", "against"].map(String::from);
             text += &format!("### Benchmarks\n\n{}", table(&head, self.benchmarks.into_iter()));
             text += &left_out(self.timed, MOST_BENCHMARKS, "benchmarks");
         }

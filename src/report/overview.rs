@@ -1,6 +1,7 @@
 //! What every format of a report says first: the counts, the grid, and whatever keeps the results from passing.
 
 use super::merge::{Entry, Merge};
+use super::timings::regression;
 use crate::device::Requirement;
 use crate::outcome::{End, Run, Status};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -17,13 +18,23 @@ pub struct Overview {
     pub grid: BTreeMap<String, BTreeMap<String, End>>,
     /// The tests whose failure a later record has replaced.
     pub recovered: Vec<String>,
+    /// The benchmarks that `bench --against` found slower.
+    pub regressions: Vec<String>,
     once_failed: HashSet<String>,
 }
 
 impl Overview {
     pub fn new(merge: &Merge) -> Self {
-        let (grid, recovered, once_failed) = Default::default();
-        Self { run: merge.run(), counts: merge.counts.clone(), gaps: merge.gaps(), grid, recovered, once_failed }
+        let (grid, recovered, regressions, once_failed) = Default::default();
+        Self {
+            run: merge.run(),
+            counts: merge.counts.clone(),
+            gaps: merge.gaps(),
+            grid,
+            recovered,
+            regressions,
+            once_failed,
+        }
     }
 
     pub fn add(&mut self, Entry { test, stands, .. }: &Entry) {
@@ -33,6 +44,7 @@ impl Overview {
             return;
         }
         self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
+        self.regressions.extend(regression(test).map(|how| format!("{}: {how}", test.name)));
         let (spec, target) = test.place();
         self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
     }
@@ -61,19 +73,25 @@ impl Overview {
         })
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.counts.failed > 0 || !self.regressions.is_empty()
+    }
+
     pub fn has_passed(&self) -> bool {
-        self.gaps.is_empty() && self.counts.failed == 0 && self.counts.ran() > 0
+        self.gaps.is_empty() && !self.has_failed() && self.counts.ran() > 0
     }
 
     pub fn headline(&self) -> String {
         let End { passed, failed, ignored, known, .. } = self.counts;
         let verdict = match () {
             () if self.has_passed() => "Passed",
-            () if failed > 0 => "Failed",
+            () if self.has_failed() => "Failed",
             () if self.gaps.is_empty() => "No test ran",
             () => "Incomplete",
         };
-        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored")
+        let slower =
+            if self.regressions.is_empty() { "".into() } else { format!("; {} slower", self.regressions.len()) };
+        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored{slower}")
     }
 }
 

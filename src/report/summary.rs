@@ -1,7 +1,6 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
 use crate::outcome::{End, Status, TestRecord};
-use crate::stats::Change;
 use indexmap::IndexMap;
 use std::collections::HashSet;
 
@@ -49,12 +48,7 @@ impl Summary {
                 .filter(|_| self.shows_output)
                 .map(|output| format!("---- {} output ----\n{output}\n", record.name)),
         );
-        let slower = record
-            .time
-            .as_ref()
-            .and_then(|time| time.against.as_ref())
-            .filter(|against| against.change == Change::Slower);
-        self.regressions.extend(slower.map(|against| format!("{}: {}", record.name, super::timings::change(against))));
+        self.regressions.extend(super::timings::regression(record).map(|how| format!("{}: {how}", record.name)));
         self.timed.extend(record.time.is_some().then(|| record.clone()));
     }
 

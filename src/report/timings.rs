@@ -29,6 +29,11 @@ pub fn change(against: &Against) -> String {
     format!("{word}: {middle:+.1}% ({low:+.1}% to {high:+.1}%)")
 }
 
+/// How much slower `bench --against` found a test, if it did.
+pub fn regression(record: &TestRecord) -> Option<String> {
+    record.time.as_ref()?.against.as_ref().filter(|against| against.change == Change::Slower).map(change)
+}
+
 fn row(record: &TestRecord, time: &Timing) -> Vec<String> {
     vec![
         record.name.clone(),

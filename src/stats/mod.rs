@@ -10,5 +10,5 @@ mod student;
 
 pub use duel::{Change, is_duel_over, judge_duel};
 pub use median::median;
-pub use shift::{Reading, Series, Trend, shifts};
+pub use shift::{Reading, Series, shifts};
 pub use stopping::next_batch;

@@ -1,8 +1,8 @@
 //! Whether a benchmark's new time differs from its past times by more than the noise between runs.
 //! Times are taken as logarithms, so that noise and changes are ratios.
 
-use super::median;
 use super::noise::Noise;
+use super::{Change, median};
 
 /// One run's median.
 #[derive(Clone, Copy)]
@@ -22,21 +22,12 @@ pub struct Series {
     pub threshold: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Trend {
-    Slower,
-    Faster,
-    Steady,
-    /// Noise could have made the change, or could hide one.
-    Unsure,
-}
-
 pub struct Shift {
     /// The new time over the usual one.
     pub ratio: f64,
     /// The largest slowdown that noise explains, as a fraction.
     pub noise: f64,
-    pub trend: Trend,
+    pub verdict: Change,
 }
 
 impl Reading {
@@ -71,13 +62,13 @@ pub fn shifts(device: &[Series], comparisons: usize) -> Vec<Shift> {
     let noise = Noise::of(device, comparisons);
     let shift = |series: &Series| {
         let (change, limit, margins) = (series.change(), series.threshold.ln_1p(), noise.margins(series));
-        let trend = match () {
-            () if change > limit.max(margins.strict) => Trend::Slower,
-            () if -change > limit.max(margins.strict) => Trend::Faster,
-            () if change.abs() > limit || margins.plain + change.min(0.0) > limit => Trend::Unsure,
-            () => Trend::Steady,
+        let verdict = match () {
+            () if change > limit.max(margins.strict) => Change::Slower,
+            () if -change > limit.max(margins.strict) => Change::Faster,
+            () if change.abs() > limit || margins.plain + change.min(0.0) > limit => Change::TooNoisy,
+            () => Change::Same,
         };
-        Shift { ratio: change.exp(), noise: margins.strict.exp_m1(), trend }
+        Shift { ratio: change.exp(), noise: margins.strict.exp_m1(), verdict }
     };
     device.iter().map(shift).collect()
 }

@@ -4,7 +4,7 @@ use super::seen::{Context, Past, Tests, Timed};
 use super::{Comparison, Kind, Rules};
 use crate::outcome::{TargetRecord, Timing};
 use crate::report::timings::duration;
-use crate::stats::{Reading, Series, Trend, shifts};
+use crate::stats::{Change, Reading, Series, shifts};
 use std::collections::BTreeMap;
 
 /// Older runs say little of today's machine.
@@ -66,11 +66,11 @@ impl Comparison {
         }
         for (labels, series) in by_target.into_values() {
             for ((name, time, remark), shift) in labels.into_iter().zip(shifts(&series, self.timed)) {
-                let kind = match shift.trend {
-                    Trend::Slower => Kind::Slower,
-                    Trend::Faster => Kind::Faster,
-                    Trend::Unsure => Kind::Unsure,
-                    Trend::Steady => continue,
+                let kind = match shift.verdict {
+                    Change::Slower => Kind::Slower,
+                    Change::Faster => Kind::Faster,
+                    Change::TooNoisy => Kind::Unsure,
+                    Change::Same => continue,
                 };
                 let (was, is) = (duration(time / shift.ratio), duration(time));
                 let (change, noise) = (100.0 * (shift.ratio - 1.0), 100.0 * shift.noise);

@@ -4,6 +4,7 @@
 use super::markup::shortened;
 use super::merge::{Entry, Merge};
 use super::overview::Overview;
+use super::timings::change;
 use crate::outcome::{Cause, End, Status};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -41,6 +42,7 @@ struct Benchmark {
     gflops: Option<f64>,
     gbytes_per_s: Option<f64>,
     peak_share: Option<f64>,
+    against: Option<String>,
     past: Vec<(usize, f64)>,
 }
 
@@ -86,6 +88,7 @@ impl Page {
                 gflops: time.gflops,
                 gbytes_per_s: time.gbytes_per_s,
                 peak_share: time.peak_share,
+                against: time.against.as_ref().map(change),
                 past: self.past_times.remove(&(test.name.clone(), device)).unwrap_or_default(),
             });
         }
@@ -128,7 +131,7 @@ impl Page {
             benchmarks: Vec<Benchmark>,
             past_runs: Vec<PastRun>,
         }
-        let Overview { run, counts, gaps, recovered, .. } = overview;
+        let Overview { run, counts, gaps, recovered, regressions, .. } = overview;
         let about = json!({
             "headline": overview.headline(),
             "has_passed": overview.has_passed(),
@@ -136,6 +139,7 @@ impl Page {
             "counts": counts,
             "gaps": gaps,
             "recovered": recovered,
+            "regressions": regressions,
             "specs": Vec::from_iter(overview.rows().into_iter().map(|(spec, _)| spec)),
             "targets": overview.targets(),
         });

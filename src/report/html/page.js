@@ -111,11 +111,11 @@ function historySection(benchmarks) {
 
 /** @param {Benchmark[]} benchmarks */
 function benchmarkSection(benchmarks) {
-  const row = ({ name, median_ns, gflops, gbytes_per_s, peak_share }) => {
+  const row = ({ name, median_ns, gflops, gbytes_per_s, peak_share, against }) => {
     const share = peak_share === null ? "" : `${Math.round(100 * peak_share)}%`;
-    return cells([name, duration(median_ns), figure(gflops), figure(gbytes_per_s), share]);
+    return cells([name, duration(median_ns), figure(gflops), figure(gbytes_per_s), share, against]);
   };
-  const head = ["benchmark", "median", "GFLOP/s", "GB/s", "of peak"];
+  const head = ["benchmark", "median", "GFLOP/s", "GB/s", "of peak", "against"];
   return benchmarks.length > 0 && section("benchmarks", "Benchmarks", table(head, benchmarks, row));
 }
 
@@ -133,6 +133,7 @@ function draw(filter) {
   const failures = tests.filter((test) => test.status === "failed");
   const sections = [
     listSection("gaps", "These results are not whole", about.gaps),
+    listSection("regressions", "Slower than the other version", about.regressions),
     ...gridSections(tests),
     failures.length > 0 && section("failures", "Failures", testList(failures)),
     listSection("recovered", "Failed in an earlier record, but not in the latest", about.recovered),

@@ -52,3 +52,14 @@ fn junit_is_well_formed_and_shows_a_gap_as_a_failure() {
     let parsed = Ran::of(project.command("python3").args(["-c", script])).exits(0);
     parsed.says("3 2 ['=1+1 | `<b>` \"]]>&, ', 'cut.jsonl is cut off']");
 }
+
+#[test]
+fn a_regression_that_bench_found_fails_the_report() {
+    let (project, mut slower) = (Project::new(), timed("k::host:a", 120.0));
+    slower["time"]["against"] =
+        json!({"change": "slower", "ratio": 1.2, "low": 1.1, "high": 1.3, "rounds": 12, "other_median_ns": 100});
+    save(&project, "r.jsonl", run(&["host:a"]), [slower]);
+    project.devmatrix(&["report", "r.jsonl"]).exits(101).says("- `k::host:a: slower: +20.0%");
+    project.devmatrix(&["report", "r.jsonl", "--junit", "j.xml"]).exits(101);
+    assert!(project.read("j.xml").contains("<failure message=\"slower: +20.0%"));
+}
