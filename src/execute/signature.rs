@@ -63,31 +63,32 @@ fn describe(parameter: &Parameter) -> String {
 /// What the argument is, if it does not suit the parameter.
 fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<String> {
     let Parameter { passing, scalar, size, .. } = *parameter;
-    let takes_pointer =
-        passing == Passing::Pointer || (passing == Passing::Bits && size == Some(8) && scalar.is_none());
+    let takes_pointer = passing == Passing::Pointer
+        || (passing == Passing::Bits && size == Some(8) && !scalar.is_some_and(Scalar::is_float));
     match argument {
         Argument::Null => (!takes_pointer).then(|| "`null`".into()),
         Argument::Local(_) => (passing != Passing::Local).then(|| "local memory".into()),
         Argument::Array(array) => {
             let element = &setup.layouts[*array].element;
             let fits = match (element, scalar) {
+                _ if passing == Passing::Bits => true,
                 // A pointer to bytes may point to anything.
                 (_, Some(Scalar::I8 | Scalar::U8)) if size == Some(1) && element.size() > 1 => true,
                 (Element::Real(own) | Element::Complex(own), Some(wanted)) => stands_for(*own, wanted),
-                (Element::Struct(record), None) => {
-                    passing == Passing::Bits || size.is_none_or(|size| size == record.size)
-                }
+                (Element::Struct(record), None) => size.is_none_or(|size| size == record.size),
                 _ => true,
             };
             (!(takes_pointer && fits)).then(|| format!("`{}`, an array of {element}", setup.names[*array]))
         }
         Argument::Value { element, count, bytes } => {
-            let is_padded = *count == 3 && size == Some(4 * element.size());
+            // OpenCL's vectors of 3 take the room of 4. A `float4` must not pass for one.
+            let is_padded = *count == 3 && size == Some(4 * element.size()) && is_vector_of_3(parameter);
             let kinds_agree = match (element, scalar) {
-                (Element::Real(own) | Element::Complex(own), Some(wanted)) => stands_for(*own, wanted),
-                (Element::Real(own @ (Scalar::F32 | Scalar::F64)), None) if *count == 1 => {
-                    passing != Passing::Bits || !own.is_float()
+                // PTX keeps no sign, and passes a 16-bit float as an integer.
+                (Element::Real(own), Some(wanted)) if passing == Passing::Bits && own.size() == wanted.size() => {
+                    own.size() == 2 || own.is_float() == wanted.is_float()
                 }
+                (Element::Real(own) | Element::Complex(own), Some(wanted)) => stands_for(*own, wanted),
                 (Element::Struct(_), Some(_)) => false,
                 _ => true,
             };
@@ -101,6 +102,12 @@ fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<S
             })
         }
     }
+}
+
+/// Drivers give a type as it is spelt, so any name but one that ends in 4 may be such a vector.
+fn is_vector_of_3(parameter: &Parameter) -> bool {
+    let kind = parameter.declared.as_deref().and_then(|declared| declared.rsplit_once(' '));
+    kind.is_some_and(|(kind, _)| parameter.passing == Passing::Value && !kind.ends_with('4'))
 }
 
 /// Languages that lack a 16-bit float hold its bits in an integer.

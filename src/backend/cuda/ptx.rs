@@ -46,7 +46,8 @@ fn parameter(text: &str) -> Parameter {
     Parameter {
         declared: Some(text.split_whitespace().collect::<Vec<_>>().join(" ")),
         passing: Passing::Bits,
-        scalar: kind.and_then(|kind| kind.parse::<Scalar>().ok()).filter(|scalar| scalar.is_float()),
+        // A `.b` type holds anything of its size, and so has no scalar.
+        scalar: kind.and_then(|kind| kind.replace('s', "i").parse::<Scalar>().ok()),
         size: kind.and_then(|kind| kind[1..].parse::<usize>().ok()?.checked_mul(count)).map(|bits| bits / 8),
     }
 }

@@ -20,7 +20,8 @@ fn within_roots(folders: &[&str]) -> impl Iterator<Item = PathBuf> {
 }
 
 pub fn nvcc() -> Option<PathBuf> {
-    tool::find("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find(|path| path.is_file()))
+    // nvcc finds its headers by the folder that it is called in, and conda's `targets/` holds only a link to it.
+    tool::find("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find_map(|path| path.canonicalize().ok()))
 }
 
 /// The folders of the toolkit's headers, which NVRTC does not find by itself.
