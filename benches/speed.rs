@@ -17,7 +17,8 @@ const PARTS: [(&str, fn()); 7] = [
     ("gate", gate),
 ];
 const USUAL_PARTS: [&str; 4] = ["host", "edit", "list", "memory"];
-const CACHES: [&str; 5] = ["DEVMATRIX_CACHE_DIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"];
+const CACHES: [&str; 5] =
+    ["DEVMATRIX_CACHE_DIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"];
 const ROUNDS: usize = 3;
 
 fn main() {
@@ -38,12 +39,17 @@ impl Place {
 
     fn write(&self, path: &str, text: &str) {
         let path = self.0.path().join(path);
-        std::fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| std::fs::write(path, text)).expect("a file is written");
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))
+            .and_then(|()| std::fs::write(path, text))
+            .expect("a file is written");
     }
 
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).envs(CACHES.map(|name| (name, self.0.path().join(name)))).stdout(Stdio::null());
+        command
+            .current_dir(self.0.path())
+            .envs(CACHES.map(|name| (name, self.0.path().join(name))))
+            .stdout(Stdio::null());
         command
     }
 
@@ -56,7 +62,8 @@ impl Place {
     /// The peak memory of the command's largest process, in MB, by GNU time.
     fn peak(&self, arguments: &[&str]) -> f64 {
         seconds(self.command("time").args(["-f", "%M", "-o", "peak"]).arg(binary()).args(arguments));
-        let kibibytes = std::fs::read_to_string(self.0.path().join("peak")).ok().and_then(|text| text.trim().parse::<f64>().ok());
+        let kibibytes =
+            std::fs::read_to_string(self.0.path().join("peak")).ok().and_then(|text| text.trim().parse::<f64>().ok());
         kibibytes.expect("GNU time gives a number") * 1024.0 / 1e6
     }
 }
@@ -105,7 +112,9 @@ fn race(api: &str) {
         };
         let peer = |workers: &str, place: &Place| {
             let mut command = place.command(std::env::var_os("PEER_PYTHON")?);
-            command.args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", workers]).arg(folder.join("test_peer.py"));
+            command
+                .args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", workers])
+                .arg(folder.join("test_peer.py"));
             command.envs([("PEER_SUITE", suite), ("PEER_API", api)]);
             Some(command)
         };
@@ -114,12 +123,18 @@ fn race(api: &str) {
             let places = [(); 3].map(|()| Place::new());
             let commands = [Some(ours(&places[0])), peer("0", &places[1]), peer(&cores, &places[2])];
             for (states, command) in times.iter_mut().zip(commands) {
-                command.into_iter().for_each(|mut command| states.iter_mut().for_each(|state| state.push(seconds(&mut command))));
+                command
+                    .into_iter()
+                    .for_each(|mut command| states.iter_mut().for_each(|state| state.push(seconds(&mut command))));
             }
         }
         for (at, state) in ["cold", "warm"].into_iter().enumerate() {
             let ours = median(times[0][at].clone());
-            let peer = times[1..].iter().filter(|states| !states[at].is_empty()).map(|states| median(states[at].clone())).reduce(f64::min);
+            let peer = times[1..]
+                .iter()
+                .filter(|states| !states[at].is_empty())
+                .map(|states| median(states[at].clone()))
+                .reduce(f64::min);
             let beside = peer.map(|peer| format!(", pytest {peer:.2} s, {:.1}x", peer / ours)).unwrap_or_default();
             println!("{api}, {suite}, {state}: {ours:.2} s{beside}");
         }
@@ -133,10 +148,16 @@ fn edit() {
         place.write("specs/edited.toml", &doubling("[1, 100, 1000]", steps));
         seconds(&mut place.devmatrix(&["edited", "--api", "host"]))
     };
-    println!("from an edit to its verdict, among 1,000 specs: {:.0} ms", 1e3 * median((0..9).map(after_edit).collect()));
+    println!(
+        "from an edit to its verdict, among 1,000 specs: {:.0} ms",
+        1e3 * median((0..9).map(after_edit).collect())
+    );
     place.write("device_specs/here.toml", "[[device]]\nid = \"here\"");
     let alone = |_| seconds(&mut place.devmatrix(&["--exact", "edited::host:here::n=100"]));
-    println!("one test in a process of its own, as under cargo-nextest: {:.1} ms", 1e3 * median((0..21).map(alone).collect()));
+    println!(
+        "one test in a process of its own, as under cargo-nextest: {:.1} ms",
+        1e3 * median((0..21).map(alone).collect())
+    );
 }
 
 fn list() {
@@ -151,7 +172,10 @@ fn list() {
 fn memory() {
     let (place, count) = (Place::new(), 50_000_000);
     place.write("specs/large.toml", &doubling(&format!("[{count}]"), 0));
-    println!("peak memory over a test's arrays: {:.2}x", place.peak(&["--api", "host"]) / (8.0 * f64::from(count) / 1e6));
+    println!(
+        "peak memory over a test's arrays: {:.2}x",
+        place.peak(&["--api", "host"]) / (8.0 * f64::from(count) / 1e6)
+    );
 }
 
 /// How often `bench --against` fails the same kernel, and one that does a tenth more.
@@ -160,7 +184,12 @@ fn gate() {
     place.write("before/work.toml", &doubling("[256]", 1000));
     for (what, steps) in [("unchanged", 1000), ("10% more work", 1100)] {
         place.write("specs/work.toml", &doubling("[256]", steps));
-        let fails = |_: &u32| place.devmatrix(&["bench", "--api", "host", "--against", "before"]).status().is_ok_and(|status| status.code() == Some(101));
+        let fails = |_: &u32| {
+            place
+                .devmatrix(&["bench", "--api", "host", "--against", "before"])
+                .status()
+                .is_ok_and(|status| status.code() == Some(101))
+        };
         println!("--against, {what}: {} alarms in 100 trials", (0..100).filter(fails).count());
     }
 }

@@ -1,10 +1,11 @@
 //! A test's arrays: what each starts as, and what is asked of it afterwards.
 
 use super::answer::Answer;
-use super::compare::{Comparison, Stored};
+use super::compare::Comparison;
 use super::guards::{self, Bands};
 use super::pattern::Pattern;
 use super::runner::Runner;
+use super::scan::Stored;
 use super::{Prepared, Result, explain};
 use crate::backend::Extent;
 use crate::expr::{Layout, Scope};

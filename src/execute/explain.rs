@@ -1,8 +1,9 @@
 //! Words for what went wrong in an array.
 
 use super::answer::Answer;
-use super::compare::{Miss, Number, Scan, Tally};
 use super::pattern::Pattern;
+use super::scan::Scan;
+use super::tally::{Miss, Number, Tally};
 use crate::expr::{Scope, Sweep};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Leaf, Tensor, unravel};

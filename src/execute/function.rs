@@ -58,7 +58,7 @@ impl Inputs {
 
     /// An integer array's numbers, exactly.
     pub fn integers(&self, name: &str) -> Vec<i128> {
-        let Lanes::Ints(ints) = self.lanes(name) else { panic!("`{name}` is not an array of integers") };
+        let Lanes::Ints(ints) = &self.lanes(name) else { panic!("`{name}` is not an array of integers") };
         (0..ints.count()).map(|lane| ints.get(lane).as_i128()).collect()
     }
 

@@ -11,7 +11,9 @@ mod guards;
 mod pattern;
 mod reference;
 mod runner;
+mod scan;
 mod signature;
+mod tally;
 
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};

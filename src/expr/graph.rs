@@ -154,7 +154,7 @@ impl Graph {
         let node = &self[id];
         let decides = !node.is_float || matches!(op, Op::Unary(function) if function.is_step());
         if decides && node.free.is_empty() && !node.reads_data && !node.has_fold {
-            match self.constant(id) {
+            match &self.constant(id) {
                 Ok(Lanes::Ints(ints)) => return self.int(ints.get(0)),
                 Ok(Lanes::Floats(floats)) => return self.float(floats.values[0]),
                 // It is an error only if it is ever needed.

@@ -351,8 +351,8 @@ impl<'a> Scope<'a> {
             return Err(Error::new(span, "this must be known in advance, so it cannot depend on an index"));
         }
         self.graph.prepare(&[node], None)?;
-        match super::Sweep::new(&self.graph, &shape, None).collect(node)? {
-            Lanes::Floats(floats) => Ok(floats.values.into_iter().map(Literal::Float).collect()),
+        match &super::Sweep::new(&self.graph, &shape, None).collect(node)? {
+            Lanes::Floats(floats) => Ok(floats.values.iter().copied().map(Literal::Float).collect()),
             Lanes::Ints(ints) => (0..ints.count())
                 .map(|lane| match (array.item, ints.get(lane)) {
                     (Item::Bool(_), value) => Ok(Literal::Bool(value != 0)),

@@ -1,16 +1,18 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
 use crate::outcome::{End, Status, TestRecord};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
+
+const MOST_REASONS: usize = 3;
 
 #[derive(Default)]
 pub struct Summary {
     pub counts: End,
     /// The ids of the targets that ran a test.
     pub used_targets: HashSet<String>,
-    /// For each computation, why it was first ignored, unless it ran.
-    unrun: IndexMap<String, Option<String>>,
+    /// For each computation, the first few reasons why it was ignored, unless it ran.
+    unrun: IndexMap<String, Option<IndexSet<String>>>,
     /// How many tests each reason excuses.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
@@ -29,9 +31,10 @@ impl Summary {
         self.counts.count(record.status);
         let message = || record.message.clone().unwrap_or_default();
         if record.status == Status::Ignored {
-            self.unrun
-                .entry(record.spec.clone())
-                .or_insert_with(|| Some(format!("on {}, {}", record.target, message())));
+            let reasons = self.unrun.entry(record.spec.clone()).or_insert_with(|| Some(IndexSet::new()));
+            if let Some(reasons) = reasons.as_mut().filter(|reasons| reasons.len() < MOST_REASONS) {
+                reasons.insert(message());
+            }
             return;
         }
         self.unrun.insert(record.spec.clone(), None);
@@ -58,7 +61,10 @@ impl Summary {
             if lines.is_empty() { String::new() } else { format!("{title}:\n    {}\n\n", lines.join("\n    ")) }
         };
         let known = self.known.iter().map(|((spec, reason), count)| format!("{spec} ({count} tests): {reason}"));
-        let unrun = self.unrun.iter().filter_map(|(spec, reason)| Some(format!("{spec}: {}", reason.as_ref()?)));
+        let unrun = self
+            .unrun
+            .iter()
+            .filter_map(|(spec, reasons)| Some(format!("{spec}: {}", Vec::from_iter(reasons.clone()?).join("; "))));
         [
             self.printed.iter().map(|output| format!("{output}\n")).collect(),
             section("known failures, counted as passed", known.collect()),

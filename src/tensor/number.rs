@@ -102,12 +102,13 @@ impl Leaf {
         with_number!(self.scalar, N => self.write(bytes, first, values, N::from_int));
     }
 
-    fn read<N: Number, T: Copy + Default>(&self, bytes: &[u8], at: Positions, widen: impl Fn(N) -> T) -> Vec<T> {
+    fn read<N: Number, T: simd::Word>(&self, bytes: &[u8], at: Positions, widen: impl Fn(N) -> T) -> Vec<T> {
         let numbers: &[N] = bytemuck::cast_slice(bytes);
         match at {
             Positions::Run { first, len } if self.stride == 1 => {
                 simd::collect(numbers[first..first + len].iter().map(|&number| widen(number)))
             }
+            Positions::Listed(places) if self.stride == 1 => simd::map(places, |place| widen(numbers[place as usize])),
             _ => at.gather(|flat| widen(numbers[self.position(flat)])),
         }
     }

@@ -1,6 +1,12 @@
 //! Loops that are compiled once for each width of vector, and picked at run time.
 
+use bytemuck::{Pod, cast_vec};
 use multiversion::multiversion;
+use std::cell::RefCell;
+use std::ops::RangeInclusive;
+
+const SPARE_LENGTHS: RangeInclusive<usize> = 64..=4096;
+const MOST_SPARES: usize = 64;
 
 /// Runs `work`, which should be marked `#[inline(always)]`, with the widest vectors that the processor has.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma+f16c", "x86_64+avx2+fma+f16c"))]
@@ -19,17 +25,48 @@ pub fn write<T>(places: &mut [T], items: impl Iterator<Item = T>) {
     );
 }
 
-pub fn collect<T: Copy + Default>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
-    let mut collected = vec![T::default(); items.len()];
+/// A 64-bit number, whose vectors can be reused as another's.
+pub trait Word: Pod + Default {}
+impl Word for f64 {}
+impl Word for i64 {}
+
+thread_local! {
+    /// Allocating and clearing a block costs about as much as most operations on it.
+    static SPARES: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Keeps a short vector for [`collect`] to use again.
+pub fn recycle<T: Word>(spent: Vec<T>) {
+    if SPARE_LENGTHS.contains(&spent.capacity()) {
+        // It fails only while the thread ends.
+        let _ = SPARES.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
+            if spares.len() < MOST_SPARES {
+                spares.push(cast_vec(spent));
+            }
+        });
+    }
+}
+
+pub fn collect<T: Word>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
+    let mut collected = room(items.len());
     write(&mut collected, items);
     collected
 }
 
-pub fn map<A: Copy, T: Copy + Default>(items: &[A], f: impl Fn(A) -> T) -> Vec<T> {
+fn room<T: Word>(len: usize) -> Vec<T> {
+    let Some(mut spare) = SPARE_LENGTHS.contains(&len).then(|| SPARES.with_borrow_mut(Vec::pop)).flatten() else {
+        return vec![T::default(); len];
+    };
+    spare.resize(len, 0);
+    cast_vec(spare)
+}
+
+pub fn map<A: Copy, T: Word>(items: &[A], f: impl Fn(A) -> T) -> Vec<T> {
     collect(items.iter().map(move |&item| f(item)))
 }
 
-pub fn zip<A: Copy, B: Copy, T: Copy + Default>(left: &[A], right: &[B], f: impl Fn(A, B) -> T) -> Vec<T> {
+pub fn zip<A: Copy, B: Copy, T: Word>(left: &[A], right: &[B], f: impl Fn(A, B) -> T) -> Vec<T> {
     collect(left.iter().zip(right).map(move |(&a, &b)| f(a, b)))
 }
 

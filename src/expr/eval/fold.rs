@@ -105,10 +105,12 @@ impl Evaluator<'_> {
         if !plan.is_float_sum() {
             return Ok(so_far.map_or_else(|| plan.neutral(width), Rc::unwrap_or_clone));
         }
-        let (count, sums) = (Count::new(most as u64), || (0..width).map(|lane| totals.get(lane)));
-        let bounds =
-            self.precision.map(|precision| sums().map(|sum| sum.bound(&count, is_whole, &precision)).collect());
-        Ok(without_zero_bounds(sums().map(|sum| sum.total).collect(), bounds))
+        let unpadded = |mut padded: Vec<f64>| {
+            padded.truncate(width);
+            padded
+        };
+        let bounds = self.precision.map(|precision| totals.bounds(&Count::new(most as u64), is_whole, precision));
+        Ok(without_zero_bounds(unpadded(totals.values()), bounds.map(unpadded)))
     }
 
     /// The body in the lanes that have a term left, and in the rest a value that changes nothing.

@@ -84,6 +84,27 @@ fn width(values: &[i64]) -> u32 {
     64 - simd::union(values.iter().map(|value| value ^ (value >> 63))).leading_zeros()
 }
 
+/// The commonest operations, spared a block of copies of their right operand.
+fn with_constant(op: IntOp, left: &Ints, b: i64) -> Option<Vec<i64>> {
+    let fits = |bits: fn(u32, u32) -> u32| {
+        matches!(op, IntOp::Wrapping(_)) || bits(width(&left.low_bits()), width(&[b])) <= 62
+    };
+    Some(match op {
+        ADD | IntOp::Wrapping(Ring::Add) if fits(u32::max) => simd::map(&left.low_bits(), |a| a.wrapping_add(b)),
+        MULTIPLY | IntOp::Wrapping(Ring::Multiply) if fits(u32::wrapping_add) => {
+            simd::map(&left.low_bits(), |a| a.wrapping_mul(b))
+        }
+        IntOp::Exact(Ring::And) | IntOp::Wrapping(Ring::And) => simd::map(&left.low_bits(), |a| a & b),
+        IntOp::ShiftRight if b >= 0 => simd::map(&left.low_bits(), |a| a >> b.min(63)),
+        IntOp::Min => simd::map(&left.low_bits(), |a| a.min(b)),
+        IntOp::Max => simd::map(&left.low_bits(), |a| a.max(b)),
+        IntOp::Draw if b > 1 && b.count_ones() == 1 => {
+            simd::map(&left.low_bits(), |bits| (bits as u64 >> (64 - b.trailing_zeros())) as i64)
+        }
+        _ => return None,
+    })
+}
+
 /// `None` where some lane may overflow or fail.
 fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
     let reads_low_bits = matches!(op, IntOp::Wrapping(_));
@@ -92,6 +113,9 @@ fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
     }
     if left.is_wide() && !reads_low_bits {
         return None;
+    }
+    if let Some(result) = right.uniform().and_then(|constant| with_constant(op, left, constant)) {
+        return Some(result);
     }
     let (a, b) = (&*left.low_bits(), &*right.low_bits());
     let none = |fails: fn(i64, i64) -> bool| !a.iter().zip(b).any(|(&a, &b)| fails(a, b));
@@ -119,10 +143,6 @@ fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
         IntOp::Min => simd::zip(a, b, i64::min),
         IntOp::Max => simd::zip(a, b, i64::max),
         IntOp::Compare(comparison) => compare(comparison, a, b),
-        IntOp::Draw if power_of_two.is_some_and(|range| range > 1) => {
-            let shift = 64 - power_of_two?.trailing_zeros();
-            simd::map(a, |bits| (bits as u64 >> shift) as i64)
-        }
         IntOp::Draw if none(|_, range| range <= 0) => {
             simd::zip(a, b, |bits, range| ((u128::from(bits as u64) * range as u128) >> 64) as i64)
         }

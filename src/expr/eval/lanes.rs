@@ -150,6 +150,18 @@ impl Ints {
     }
 }
 
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        match self {
+            Self::Floats(Floats { values, bounds }) => {
+                std::iter::once(values).chain(bounds).for_each(|spent| simd::recycle(std::mem::take(spent)));
+            }
+            Self::Ints(Ints { data: IntData::Narrow(values), .. }) => simd::recycle(std::mem::take(values)),
+            Self::Ints(_) => {}
+        }
+    }
+}
+
 impl Lanes {
     pub fn count(&self) -> usize {
         match self {
@@ -246,7 +258,7 @@ impl Lanes {
 
     /// `then` in the lanes where `choice` is not zero, and `otherwise` in the rest.
     pub fn select(choice: &[i64], then: &Self, otherwise: &Self) -> Self {
-        fn pick<T: Copy + Default>(choice: &[i64], then: &[T], otherwise: &[T]) -> Vec<T> {
+        fn pick<T: simd::Word>(choice: &[i64], then: &[T], otherwise: &[T]) -> Vec<T> {
             simd::collect(
                 choice.iter().zip(then).zip(otherwise).map(|((&choice, &a), &b)| if choice != 0 { a } else { b }),
             )

@@ -65,17 +65,17 @@ impl Evaluator<'_> {
     fn as_kernel_reads(&self, lanes: Lanes, scalar: Scalar) -> Lanes {
         let Some(precision) = &self.precision else { return lanes };
         let is_subnormal = |value: f64| (value != 0.0) & (value.abs() < precision.min_normal);
-        match lanes {
+        match &lanes {
             Lanes::Floats(Floats { values, .. }) if scalar.digits() > precision.scalar.digits() => {
-                Lanes::Floats(floats::constants(values, Some(precision)))
+                Lanes::Floats(floats::constants(values.clone(), Some(precision)))
             }
             Lanes::Floats(Floats { values, .. })
                 if precision.flushes && simd::any(values.iter().map(|&v| is_subnormal(v))) =>
             {
-                let bounds = simd::map(&values, |value| if is_subnormal(value) { value.abs() } else { 0.0 });
-                Lanes::Floats(Floats { values, bounds: Some(bounds) })
+                let bounds = simd::map(values, |value| if is_subnormal(value) { value.abs() } else { 0.0 });
+                Lanes::Floats(Floats { values: values.clone(), bounds: Some(bounds) })
             }
-            lanes => lanes,
+            _ => lanes,
         }
     }
 }

@@ -120,8 +120,24 @@ impl Totals {
         Self(vec![Group::default(); lanes.div_ceil(GROUP)])
     }
 
-    pub fn get(&self, lane: usize) -> Running {
-        self.0[lane / GROUP].get(lane % GROUP)
+    /// Like [`Self::bounds`], padded to whole groups.
+    pub fn values(&self) -> Vec<f64> {
+        self.0.iter().map(|group| group.total).collect::<Vec<_>>().into_flattened()
+    }
+
+    pub fn bounds(&self, count: &Count, is_whole: bool, precision: Precision) -> Vec<f64> {
+        let mut bounds = vec![[0.0; GROUP]; self.0.len()];
+        simd::run(
+            #[inline(always)]
+            || {
+                for (group, bounds) in self.0.iter().zip(&mut bounds) {
+                    for (at, bound) in bounds.iter_mut().enumerate() {
+                        *bound = group.get(at).bound(count, is_whole, &precision);
+                    }
+                }
+            },
+        );
+        bounds.into_flattened()
     }
 
     pub fn add(&mut self, terms: &Floats) {

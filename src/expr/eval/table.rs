@@ -16,20 +16,21 @@ pub fn tabulate(sweep: &Sweep, rule: Rule, inputs: &[NodeId]) -> Result<Lanes> {
         return Ok(Lanes::join(inputs.iter().any(|&input| sweep.graph[input].is_float), &entries));
     }
     let (row, precision) = (sweep.shape.last().map_or(1, |&row| row.max(1)), sweep.precision.as_ref());
-    Ok(match (rule, sweep.collect(inputs[0])?) {
-        (Rule::Sort, Lanes::Floats(floats)) => Lanes::Floats(sort_floats(&floats, row)),
-        (Rule::Sort, Lanes::Ints(ints)) => Lanes::Ints(rowwise(&ints, row, |row| row.sort_unstable())),
-        (Rule::Cumsum, Lanes::Floats(floats)) => Lanes::Floats(running_sums(&floats, row, precision)),
-        (Rule::Cumsum, Lanes::Ints(ints)) => Lanes::Ints(rowwise(&ints, row, |row| {
+    let lanes = sweep.collect(inputs[0])?;
+    Ok(match (rule, &lanes) {
+        (Rule::Sort, Lanes::Floats(floats)) => Lanes::Floats(sort_floats(floats, row)),
+        (Rule::Sort, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| row.sort_unstable())),
+        (Rule::Cumsum, Lanes::Floats(floats)) => Lanes::Floats(running_sums(floats, row, precision)),
+        (Rule::Cumsum, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| {
             (1..row.len()).for_each(|at| row[at] = row[at].saturating_add(row[at - 1]));
         })),
         (Rule::Ntt { root, modulus }, Lanes::Ints(ints)) => {
-            Lanes::Ints(rowwise(&ints, row, |row| ntt(row, root, modulus)))
+            Lanes::Ints(rowwise(ints, row, |row| ntt(row, root, modulus)))
         }
         (Rule::Fft { inverse }, real) => {
             Lanes::Floats(fft(real.floats(), sweep.collect(inputs[1])?.floats(), row, inverse, precision))
         }
-        (_, lanes) => lanes,
+        _ => lanes,
     })
 }
 
