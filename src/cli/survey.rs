@@ -47,7 +47,6 @@ pub struct Survey {
     pub suite: Suite,
     pub discovery: Discovery,
     pub choice: Choice,
-    pub filter: Filter,
 }
 
 impl Survey {
@@ -124,6 +123,6 @@ impl Selection {
         }
         pool.keep_only_for(&targets);
         let suite = Suite::new(computations, broken, discovery.failures.clone(), targets, &filter);
-        Ok(Survey { suite, discovery, choice, filter })
+        Ok(Survey { suite, discovery, choice })
     }
 }

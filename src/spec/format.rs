@@ -15,6 +15,7 @@ pub type Text = At<String>;
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct ComputationFile {
     /// What it computes.
+    #[expect(dead_code, reason = "it is for people")]
     pub description: Option<String>,
     /// Names for `--label` to select it by.
     #[serde(default)]
@@ -22,6 +23,7 @@ pub struct ComputationFile {
     /// The longest that one test's device work may take, such as "2s". The default is 60 s.
     pub timeout: Option<Text>,
     /// Another spec, whose keys this one overrides.
+    #[expect(dead_code, reason = "it is followed before the keys are read")]
     pub extends: Option<Text>,
     /// Axes, each a list or an expression that gives one. There is a case for each point of their product. Axes that
     /// move together share a key, as in "m,n"; `where` keeps a case or drops it.
