@@ -1,11 +1,9 @@
 //! Tests compute kernels on every device of a machine, from a kernel and a little TOML.
 //!
-//! A crate runs its `specs/` under `cargo test` with one test target that has `harness = false`:
+//! A crate runs its `specs/` under `cargo test` with one test target that has `harness = false`, and whose `main` is:
 //!
 //! ```no_run
-//! fn main() {
-//!     devmatrix::main()
-//! }
+//! devmatrix::main()
 //! ```
 //!
 //! [`Harness`] adds references that are written in Rust. [`discover`] and [`query`] answer what `devmatrix devices`

@@ -42,7 +42,7 @@ fn missing(family: &Family, present: &BTreeMap<u32, bool>) -> Option<String> {
     let which = match family.count as usize - present.len() {
         0 => return None,
         1 => format!("shard {} is", named[0]),
-        ..=MOST_NAMED => format!("shards {} are", named.join(", ")),
+        2..=MOST_NAMED => format!("shards {} are", named.join(", ")),
         count => format!("shards {} and {} more are", named.join(", "), count - MOST_NAMED),
     };
     let what = if family.timed { "benchmarks" } else { "tests" };

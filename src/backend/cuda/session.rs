@@ -93,10 +93,8 @@ fn c_name(name: &str) -> CString {
 fn variable(module: sys::CUmodule, name: &str) -> Result<(u64, usize)> {
     let (mut address, mut size) = (0, 0);
     // SAFETY: the module is loaded.
-    check(
-        unsafe { sys::cuModuleGetGlobal_v2(&mut address, &mut size, module, c_name(name).as_ptr()) },
-        &format!("finding `{name}`"),
-    )?;
+    let status = unsafe { sys::cuModuleGetGlobal_v2(&mut address, &mut size, module, c_name(name).as_ptr()) };
+    check(status, &format!("finding `{name}`"))?;
     Ok((address, size))
 }
 
@@ -233,11 +231,8 @@ impl Backend for Session {
     fn load(&mut self, product: &Product) -> Result<usize> {
         let mut handle = ptr::null_mut();
         // SAFETY: the image is a cubin, or PTX with a NUL at its end.
-        check(
-            unsafe { sys::cuModuleLoadData(&mut handle, aligned(&product.binary).as_ptr().cast()) },
-            "loading the kernel",
-        )
-        .map_err(|fault| Fault::new(Cause::Build, fault))?;
+        let status = unsafe { sys::cuModuleLoadData(&mut handle, aligned(&product.binary).as_ptr().cast()) };
+        check(status, "loading the kernel").map_err(|fault| Fault::new(Cause::Build, fault))?;
         let kernel = |signature: &crate::backend::Signature| {
             let (mut function, mut most, mut shared) = (ptr::null_mut(), 0, 0);
             // SAFETY: the module is loaded, and the function is used only once it is found.
@@ -290,10 +285,8 @@ impl Backend for Session {
         let Allocation { address, extent, .. } = self.buffers[buffer];
         let mut pages = Pages::take(&mut self.staging, extent)?;
         // SAFETY: both sides have this many bytes.
-        check(
-            unsafe { sys::cuMemcpyDtoH_v2(pages.bytes().as_mut_ptr().cast(), address, extent.total()) },
-            "a download",
-        )?;
+        let status = unsafe { sys::cuMemcpyDtoH_v2(pages.bytes().as_mut_ptr().cast(), address, extent.total()) };
+        check(status, "a download")?;
         look(pages.bytes());
         self.staging.give(pages);
         Ok(())
@@ -307,10 +300,9 @@ impl Backend for Session {
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         let (from, to) = (&self.buffers[from], &self.buffers[to]);
         // SAFETY: both buffers have this extent.
-        check(
-            unsafe { sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.extent.total(), self.stream.as_inner()) },
-            "restoring an array",
-        )
+        let status =
+            unsafe { sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.extent.total(), self.stream.as_inner()) };
+        check(status, "restoring an array")
     }
 
     fn flush_cache(&mut self) -> Result<()> {

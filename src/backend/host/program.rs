@@ -149,8 +149,7 @@ pub fn groups_of(grid: Grid) -> ([usize; 3], [usize; 3]) {
 pub fn orders(items: usize, seed: u64) -> Vec<u16> {
     let shuffled = |stream| {
         let mut order: Vec<_> = (1..items as u16).collect();
-        (1..order.len())
-            .for_each(|at| order.swap(at, ((mix(stream, at as u64) >> 32) * (at as u64 + 1) >> 32) as usize));
+        (1..order.len()).for_each(|at| order.swap(at, (mix(stream, at as u64) % (at as u64 + 1)) as usize));
         order.insert(items / 2, 0);
         order
     };
