@@ -40,7 +40,8 @@ struct DeviceTable {
 }
 
 fn word(text: &str) -> std::result::Result<String, String> {
-    let is_word = !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
+    let is_word =
+        !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
     if is_word {
         Ok(text.to_lowercase())
     } else {

@@ -31,6 +31,7 @@ pub struct Output {
     kept: Vec<u8>,
     dropped: usize,
     line: Vec<u8>,
+    previous: String,
     finding: Option<(Cause, Vec<String>)>,
     is_in_finding: bool,
 }
@@ -57,6 +58,11 @@ impl Output {
             (None, Some(&(_, cause))) => {
                 (self.finding, self.is_in_finding) = (Some((cause, vec![detail.into()])), true)
             }
+            // Any other report of Oclgrind's shows by the line that follows its first.
+            (None, None) if line.starts_with("\tKernel: ") => {
+                (self.finding, self.is_in_finding) = (Some((Cause::Launch, vec![self.previous.clone()])), true);
+            }
+            (None, None) => line.clone_into(&mut self.previous),
             (Some(_), _)
                 if opening.is_some()
                     || detail.starts_with("Saved host backtrace")
