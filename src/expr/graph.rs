@@ -56,6 +56,8 @@ pub enum Op {
     Round(Scalar),
     /// Two or more floats, which a kernel may add in any order.
     Sum,
+    /// Value, length, sum: a value that is added to a sum of that length, so that a kernel may start its total from it.
+    Carried,
     Multiply,
     Divide,
     Min,

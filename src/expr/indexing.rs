@@ -2,6 +2,7 @@
 
 use super::graph::{Op, Var};
 use super::integer::{ADD, Comparison, IntOp};
+use super::scope::whole;
 use super::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope, Value};
 
 impl Scope<'_> {
@@ -55,7 +56,10 @@ impl Scope<'_> {
     }
 
     fn slice_length(&mut self, from: NodeId, count: NodeId, length: NodeId, slice: &Expr) -> Result<NodeId> {
-        if let [Some(from), Some(count), Some(length)] = [from, count, length].map(|node| self.graph.known_int(node))
+        // In a branch, it is left to each element that is read to be out of range.
+        if self.guards.is_empty()
+            && let [Some(from), Some(count), Some(length)] =
+                [from, count, length].map(|node| self.graph.known_int(node))
             && (from < 0 || count < 0 || from.saturating_add(count) > length)
         {
             let message =
@@ -97,7 +101,7 @@ impl Scope<'_> {
         let node = match array.item {
             Item::Int(node) => node,
             Item::Float(node) if self.graph[node].free.is_empty() && array.shape.is_empty() => {
-                let value = self.whole(expr)?;
+                let value = whole(self.entries(&array, 1, expr.span)?.remove(0), expr.span)?;
                 self.graph.int(value)
             }
             Item::Float(node) if matches!(self.graph[node].op, Op::Unary(function) if function.is_step()) => {

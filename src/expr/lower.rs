@@ -10,6 +10,8 @@ use crate::tensor::{Element, Leaf, Scalar};
 
 /// Lets that are functions can call each other without end, and this stops them.
 const MAX_STEPS: usize = 8_000_000;
+/// A let is lowered within whatever first uses it, so their depths add up on the stack.
+const MAX_NESTING: usize = 4096;
 
 impl Scope<'_> {
     pub fn lower(&mut self, expr: &Expr) -> Result<Value> {
@@ -20,8 +22,16 @@ impl Scope<'_> {
                 format!("this spec's expressions are past the limit of {MAX_STEPS} steps"),
             ));
         }
+        if self.depth == MAX_NESTING {
+            return Err(Error::new(
+                expr.span,
+                format!("with its lets, this is past the limit of {MAX_NESTING} levels"),
+            ));
+        }
         let outer = std::mem::replace(&mut self.graph.span, expr.span);
+        self.depth += 1;
         let value = self.lower_kind(expr);
+        self.depth -= 1;
         self.graph.span = outer;
         self.graph.check_size(expr.span)?;
         value
@@ -78,9 +88,18 @@ impl Scope<'_> {
         if let (Some(known), []) = (self.graph.known_int(node), &choice.shape[..]) {
             return self.lower(if known != 0 { then } else { otherwise });
         }
-        let arrays = [choice, self.array(then)?, self.array(otherwise)?];
-        let (shape, [choice, then, otherwise]) = self.broadcast(arrays)?;
+        let then = self.guarded(node, true, |scope| scope.array(then))?;
+        let otherwise = self.guarded(node, false, |scope| scope.array(otherwise))?;
+        let (shape, [choice, then, otherwise]) = self.broadcast([choice, then, otherwise])?;
         Ok(Value::Array(Array { shape, item: self.choose(choice.nodes()[0], then, otherwise) }))
+    }
+
+    /// Runs `work`, whose result is read only where `condition` is `holds`.
+    pub(super) fn guarded<T>(&mut self, condition: NodeId, holds: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.guards.push((condition, holds));
+        let result = work(self);
+        self.guards.pop();
+        result
     }
 
     fn field(&mut self, owner: &Expr, name: &str) -> Result<Value> {

@@ -155,8 +155,23 @@ impl Binary {
         };
         let (dx, dy) =
             if self == Self::Pow { (widened(x, dx, precision), widened(y, dy, precision)) } else { (dx, dy) };
-        let inherited = spread(|x| self.apply(x, y), x, dx, value) + spread(|y| self.apply(x, y), y, dy, value);
+        let smooth = || spread(|x| self.apply(x, y), x, dx, value) + spread(|y| self.apply(x, y), y, dy, value);
+        let inherited = self.jump(value, (x, dx), (y, dy)).unwrap_or_else(smooth);
         if inherited + ulps == 0.0 { 0.0 } else { precision.rounded(value, inherited, ulps) }
+    }
+
+    /// How far the function moves where the arguments' bounds straddle a jump, since there their ends do not tell.
+    fn jump(self, value: f64, (x, dx): (f64, f64), (y, dy): (f64, f64)) -> Option<f64> {
+        let (period, size) = (y.abs(), value.abs());
+        let reach = dx + ((x / y).abs() + 1.0) * dy;
+        let (is_straddled, height) = match self {
+            _ if dx + dy == 0.0 => return None,
+            Self::Fmod => (x.abs() + reach >= period && size.min(period - size) <= reach, period + reach),
+            Self::Remainder => (period / 2.0 - size <= reach, period + reach),
+            Self::Atan2 => (x.abs() <= dx && y <= dy && (dx > 0.0 || y >= -dy), std::f64::consts::TAU),
+            _ => return None,
+        };
+        is_straddled.then_some(height)
     }
 }
 

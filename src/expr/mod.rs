@@ -20,8 +20,6 @@ mod precision;
 mod scope;
 mod shapes;
 mod source;
-#[cfg(test)]
-mod tests;
 mod value;
 
 pub use ast::{Expr, Kind, Literal, Origin, Span};

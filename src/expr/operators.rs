@@ -21,14 +21,18 @@ impl Scope<'_> {
 
     pub(super) fn binary(&mut self, operator: Operator, [left, right]: &[Expr; 2]) -> Result<Value> {
         let left = self.lower(left)?;
-        // A constant that settles `&&` or `||` spares the other side, which may make no sense in this case.
-        if let (Operator::And | Operator::Or, Value::Array(Array { shape, item: Item::Bool(node) })) = (operator, &left)
-            && shape.is_empty()
-            && self.graph.known_int(*node).is_some_and(|known| (known != 0) == (operator == Operator::Or))
-        {
-            return Ok(left);
-        }
-        let is_equal = match (left, self.lower(right)?) {
+        let right = match (operator, &left) {
+            (Operator::And | Operator::Or, Value::Array(Array { shape, item: Item::Bool(node) })) => {
+                let goes_on = operator == Operator::And;
+                // A constant that settles `&&` or `||` spares the other side, which may make no sense in this case.
+                if shape.is_empty() && self.graph.known_int(*node).is_some_and(|known| (known != 0) != goes_on) {
+                    return Ok(left);
+                }
+                self.guarded(*node, goes_on, |scope| scope.lower(right))?
+            }
+            _ => self.lower(right)?,
+        };
+        let is_equal = match (left, right) {
             (Value::Array(left), Value::Array(right)) => {
                 let (shape, [left, right]) = self.broadcast([left, right])?;
                 return Ok(Value::Array(Array { shape, item: self.apply(operator, left, right)? }));
@@ -137,11 +141,30 @@ impl Scope<'_> {
     /// Extends a chain of additions, whose terms a kernel may take in any order.
     fn plus(&mut self, left: NodeId, right: NodeId) -> NodeId {
         const LONGEST_CHAIN: usize = 256;
+        let (left, right) = (self.carried(left, right), self.carried(right, left));
         let chain = &self.graph[left];
         let mut terms =
             if chain.op == Op::Sum && chain.args.len() < LONGEST_CHAIN { chain.args.to_vec() } else { vec![left] };
         terms.push(right);
         self.graph.add(Op::Sum, &terms)
+    }
+
+    /// `start`, which is rounded again with each term if `other` is a sum that a kernel can add up on top of it.
+    fn carried(&mut self, start: NodeId, other: NodeId) -> NodeId {
+        const FURTHEST_SEARCH: usize = 16;
+        let mut found = vec![other];
+        for at in 0..FURTHEST_SEARCH {
+            let Some(node) = found.get(at).map(|&id| &self.graph[id]) else { break };
+            if matches!(node.op, Op::Sum | Op::Carried | Op::Multiply | Op::Unary(Unary::Negate)) {
+                found.extend(node.args.iter().take(FURTHEST_SEARCH));
+            }
+            // A sum that many starts share, as in `x - sum(x)`, is added up by itself.
+            let is_own = self.graph[start].free.iter().all(|var| node.free.contains(var));
+            if let Some(length) = self.graph.terms_of_sum(found[at]).filter(|_| is_own) {
+                return self.graph.add(Op::Carried, &[start, length, other]);
+            }
+        }
+        start
     }
 
     fn minus(&mut self, left: NodeId, right: NodeId) -> NodeId {

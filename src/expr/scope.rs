@@ -93,6 +93,8 @@ pub struct Scope<'a> {
     pub(super) locals: Vec<(String, Value)>,
     /// The enclosing closures' indices, with their lengths.
     pub(super) open: Vec<(Var, NodeId)>,
+    /// The conditions of the enclosing branches, each with the value that leads here.
+    pub(super) guards: Vec<(NodeId, bool)>,
     pub(super) draws: Draws,
     pub(super) tabulated: FxHashMap<Array, Array>,
     pub(super) steps: usize,
@@ -100,6 +102,7 @@ pub struct Scope<'a> {
     pub(super) withheld: Vec<&'a str>,
     pub(super) seed: u64,
     pub(super) values: FxHashMap<String, Value>,
+    pub(super) depth: usize,
     slots: FxHashMap<String, usize>,
 }
 
@@ -115,10 +118,12 @@ impl<'a> Scope<'a> {
             files: None,
             locals,
             open,
+            guards: Vec::new(),
             draws,
             tabulated,
             steps: 0,
             withheld: Vec::new(),
+            depth: 0,
             seed: 0,
             values,
             slots,
@@ -373,17 +378,21 @@ impl<'a> Scope<'a> {
     }
 
     pub fn whole(&mut self, expr: &Expr) -> Result<i128> {
-        match self.literal(expr)? {
-            Literal::Int(value) => Ok(value),
-            Literal::Float(value) if value.fract() == 0.0 => Ok(value as i128),
-            other => Err(Error::new(expr.span, format!("expected a whole number, found {other}"))),
-        }
+        whole(self.literal(expr)?, expr.span)
     }
 
     pub fn length(&mut self, expr: &Expr) -> Result<usize> {
         let value = self.whole(expr)?;
         let length = i64::try_from(value).ok().and_then(|value| value.try_into().ok());
         length.ok_or_else(|| Error::new(expr.span, format!("{value} cannot be a length")))
+    }
+}
+
+pub(super) fn whole(literal: Literal, span: Span) -> Result<i128> {
+    match literal {
+        Literal::Int(value) => Ok(value),
+        Literal::Float(value) if value.fract() == 0.0 => Ok(value as i128),
+        other => Err(Error::new(span, format!("expected a whole number, found {other}"))),
     }
 }
 

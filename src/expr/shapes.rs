@@ -1,7 +1,7 @@
 //! Broadcasting and reshaping, and the tables that keep a costly array from being computed more than once.
 
 use super::graph::{MAX_RANK, Op, Var};
-use super::integer::{ADD, IntOp, MULTIPLY};
+use super::integer::{ADD, Comparison, IntOp, MULTIPLY};
 use super::source::Rule;
 use super::{Array, Item, NodeId, Result, Scope};
 
@@ -192,10 +192,27 @@ impl Scope<'_> {
         }
         let axes = self.axes(lengths.len());
         let lifted: Vec<_> = outer.iter().map(|&(var, _)| var).zip(axes.iter().copied()).collect();
-        let inputs = inputs.iter().map(|&input| self.graph.substitute(input, &lifted)).collect();
+        let lift = |&input: &NodeId| {
+            let reached = self.where_reached(input, &outer);
+            self.graph.substitute(reached, &lifted)
+        };
+        let inputs = inputs.iter().map(lift).collect();
         let mut indices: Vec<_> = outer.iter().map(|&(var, _)| self.graph.var(var)).collect();
         indices.extend(&axes[outer.len()..]);
         let lengths = self.shape_nodes(&known);
         Ok((self.graph.add_table(rule, known, inputs), self.flat(&indices, &lengths)))
+    }
+
+    /// `node`, but zero at those values of `indices` that take another branch. A table is made for all their values.
+    fn where_reached(&mut self, mut node: NodeId, indices: &[(Var, NodeId)]) -> NodeId {
+        for (condition, holds) in self.guards.clone().into_iter().rev() {
+            let free = &self.graph[condition].free;
+            if !free.is_empty() && free.iter().all(|var| indices.iter().any(|(index, _)| index == var)) {
+                let holds = self.graph.int(holds);
+                let is_reached = self.graph.integer(IntOp::Compare(Comparison::Equal), condition, holds);
+                node = self.only_where(is_reached, node);
+            }
+        }
+        node
     }
 }

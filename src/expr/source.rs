@@ -1,7 +1,7 @@
 //! What loads read from: a spec's arrays, and tables that are computed whole before they are read.
 
 use super::eval::{Sweep, tabulate};
-use super::graph::Op;
+use super::graph::{Fold, Op};
 use super::{Error, Graph, Lanes, NodeId, Precision, Result, Span, Wide};
 use crate::tensor::{Element, Leaf, Tensor};
 use rayon::prelude::*;
@@ -71,6 +71,20 @@ impl Graph {
     pub(super) fn add_table(&mut self, rule: Rule, shape: Vec<usize>, inputs: Vec<NodeId>) -> usize {
         let is_float = inputs.iter().any(|&input| self[input].is_float);
         self.add_source(Source::Table(Table { rule, shape, inputs, is_float, computed: None }))
+    }
+
+    /// The number of terms, where the node is a fold that sums floats, or reads a table of those.
+    pub(super) fn terms_of_sum(&self, id: NodeId) -> Option<NodeId> {
+        match self[id].op {
+            Op::Fold(Fold::Sum, _) if self[id].is_float => Some(self[id].args[0]),
+            Op::Load(source) => match &self.sources[source] {
+                Source::Table(Table { rule: Rule::Copy, inputs, .. }) => {
+                    self.terms_of_sum(inputs[0]).filter(|&length| self[length].free.is_empty())
+                }
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The value of a node that depends on no index.

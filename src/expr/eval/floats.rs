@@ -87,32 +87,6 @@ pub fn pairwise(
     ))
 }
 
-/// A chain such as `a + b - c`, which a kernel may add up in any order.
-pub fn sum(terms: &[&Floats], precision: Option<&Precision>) -> Floats {
-    let first = simd::zip(&terms[0].values, &terms[1].values, |a, b| a + b);
-    let mut total =
-        Floats::exact(terms[2..].iter().fold(first, |total, term| simd::zip(&total, &term.values, |a, b| a + b)));
-    let Some(&precision) = precision else { return total };
-    if terms.iter().all(|term| term.are_whole(precision.max_whole / terms.len() as f64)) {
-        return total;
-    }
-    total.bounds = Some(if let [left, right] = terms {
-        pairwise(&total.values, left, right, move |sum, (_, da), (_, db)| precision.rounded(sum, da + db, 0.5))
-    } else {
-        // Each partial sum but the last is at most the sum of the magnitudes. Many roundings partly cancel.
-        let count = terms.len() as f64;
-        let weight = (count - 2.0).min(2.0 * count.sqrt()) * precision.unit;
-        let mut inherited = Floats::exact(vec![0.0; total.values.len()]);
-        for term in terms {
-            inherited.values = pairwise(&term.values, &inherited, term, move |_, (so_far, _), (value, bound)| {
-                so_far + bound + weight * value.abs()
-            });
-        }
-        simd::zip(&total.values, &inherited.values, move |sum, inherited| precision.rounded(sum, inherited, 0.5))
-    });
-    total
-}
-
 pub fn multiply(left: &Floats, right: &Floats, precision: Option<&Precision>) -> Floats {
     let mut product = Floats::exact(simd::zip(&left.values, &right.values, |a, b| a * b));
     let Some(&precision) = precision else { return product };

@@ -1,7 +1,7 @@
 //! Sums, products and extremes over a range, for each lane of a block.
 
 use super::lanes::{BLOCK, Floats, Ints, Lanes};
-use super::summation::{Count, Running, Totals};
+use super::summation::{Count, Imbalance, Running, Totals};
 use super::{Evaluator, floats};
 use crate::expr::graph::{Fold, Var};
 use crate::expr::integer::{ADD, IntOp, MULTIPLY};
@@ -142,6 +142,7 @@ impl Evaluator<'_> {
 
     fn single(&mut self, plan: Loop, count: i64) -> Result<Lanes> {
         let (mut running, mut is_whole, mut so_far) = (Running::default(), true, None);
+        let mut imbalance = Imbalance::default();
         for done in (0..count).step_by(BLOCK) {
             let width = BLOCK.min((count - done) as usize);
             self.bind(plan.var, Ints::ramp(done, 1, width));
@@ -150,6 +151,7 @@ impl Evaluator<'_> {
                 if plan.is_float_sum() {
                     is_whole = is_whole && terms.floats().are_whole(f64::MAX);
                     running = running.add_all(terms.floats());
+                    imbalance.add(&terms.floats().values);
                     return Ok(());
                 }
                 let reduced = this.reduce(plan, &terms)?;
@@ -163,8 +165,10 @@ impl Evaluator<'_> {
         if !plan.is_float_sum() {
             return Ok(so_far.unwrap_or_else(|| plan.neutral(1)));
         }
-        let bound =
-            self.precision.map(|precision| vec![running.bound(&Count::new(count as u64), is_whole, &precision)]);
+        let count = Count::new(count as u64);
+        let bound = self
+            .precision
+            .map(|precision| vec![imbalance.widen(running.bound(&count, is_whole, &precision), &count, &precision)]);
         Ok(without_zero_bounds(vec![running.total], bound))
     }
 

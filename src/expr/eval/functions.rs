@@ -52,6 +52,8 @@ pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) 
         Unary::Sin | Unary::Cos => rule.bounds(|_, dx, y| (((1.0 - y * y).sqrt() + dx) * dx).min(2.0)),
         Unary::Sqrt => rule.bounds(|x, dx, y| (dx / (y + (x - dx).max(0.0).sqrt())).min(dx.sqrt())),
         Unary::Log => rule.bounds(|x, dx, _| dx / (x - dx).max(0.0)),
+        // Across a pole it may be anything.
+        Unary::Tan => rule.bounds(|x, dx, y| if dx * y.hypot(1.0) < 1.0 { spread(f, x, dx, y) } else { f64::INFINITY }),
         _ => rule.bounds(|x, dx, y| spread(f, x, dx, y)),
     };
     Floats { values, bounds: Some(bounds) }

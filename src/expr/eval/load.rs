@@ -56,7 +56,11 @@ impl Evaluator<'_> {
             }
             Source::Table(table) => match &table.computed.as_ref().expect("tables are prepared before a sweep").1 {
                 Ok(lanes) => Ok(clamped(lanes.count(), &|at| lanes.gather(at))),
-                Err(error) => Err(error.clone()),
+                Err(error) if (0..self.width).any(|lane| self.is_active(lane)) => Err(error.clone()),
+                Err(_) => {
+                    self.shortcuts += 1;
+                    Ok(clamped(0, &|_| unreachable!("nothing is read from no elements")))
+                }
             },
         }
     }

@@ -1,6 +1,7 @@
 //! Evaluates a graph over a block of indices at a time.
 //! Floats carry a bound on a correct kernel's error, and integers the lanes where such an error leaves a choice.
 
+mod chain;
 mod floats;
 mod fold;
 mod functions;
@@ -35,6 +36,8 @@ pub struct Evaluator<'g> {
     /// The index that changes from one evaluation to the next. What depends on it is not worth keeping.
     innermost: Var,
     mask: Option<Mask>,
+    /// Whether following a doubt down its other branch has met an error, so that no more are followed.
+    is_strict: bool,
     /// Keyed by node, and by whether it was evaluated for a single lane.
     memo: FxHashMap<(NodeId, bool), Memo>,
     clock: u64,
@@ -75,6 +78,7 @@ impl<'g> Evaluator<'g> {
             bindings,
             innermost: Var::axis(0),
             mask: None,
+            is_strict: false,
             memo,
             clock: 0,
             shortcuts: 0,
@@ -127,6 +131,7 @@ impl<'g> Evaluator<'g> {
                 });
             }
             Op::If => return self.branch(&node.args),
+            Op::Sum => return self.chain(id).map(|sum| Rc::new(Lanes::Floats(sum))),
             Op::Fold(fold, var) => return self.fold(id, fold, var).map(Rc::new),
             _ => {}
         }
@@ -148,7 +153,7 @@ impl<'g> Evaluator<'g> {
                 Op::Float(bits) => floats::constants(vec![f64::from_bits(bits)], precision),
                 Op::ToFloat => floats::from_ints(ints(0), precision),
                 Op::Round(scalar) => functions::round(floats(0), scalar),
-                Op::Sum => floats::sum(&args.iter().map(|term| term.floats()).collect::<SmallVec<[_; 8]>>(), precision),
+                Op::Carried => summation::carried(floats(0), ints(1), floats(2), precision),
                 Op::Multiply => floats::multiply(floats(0), floats(1), precision),
                 Op::Divide => floats::divide(floats(0), floats(1), precision),
                 Op::Min | Op::Max => floats::extreme(floats(0), floats(1), op == Op::Max),
@@ -177,13 +182,25 @@ impl<'g> Evaluator<'g> {
                 }
             }
         }
-        let then = self.narrowed(self.width, Some(then), |this| this.evaluate(args[1]))?;
-        let otherwise = self.narrowed(self.width, Some(otherwise), |this| this.evaluate(args[2]))?;
+        let (then, otherwise) = (self.side(args[1], then, condition)?, self.side(args[2], otherwise, condition)?);
         let mut result = Lanes::select(&choice, &then, &otherwise);
         for doubt in &condition.doubts {
             result.admit(doubt.lane, if choice[doubt.lane] == 0 { &then } else { &otherwise }, doubt.lane);
         }
         Ok(result.into())
+    }
+
+    /// One side of a branch, in the lanes that take it. A lane in doubt takes both sides, unless that is an error.
+    fn side(&mut self, id: NodeId, active: Vec<i64>, condition: &Ints) -> Result<Rc<Lanes>> {
+        if !condition.doubts.is_empty() && !self.is_strict {
+            let mut wider = active.clone();
+            condition.doubts.iter().for_each(|doubt| wider[doubt.lane] = self.is_active(doubt.lane).into());
+            match self.narrowed(self.width, Some(wider), |this| this.evaluate(id)) {
+                Err(_) => self.is_strict = true,
+                values => return values,
+            }
+        }
+        self.narrowed(self.width, Some(active), |this| this.evaluate(id))
     }
 
     /// Clears the lanes that are already hidden.

@@ -1,7 +1,7 @@
 //! Long sums of floats, and how far a kernel that adds in some usual order may be off. `docs/tolerance.md` derives it.
 
-use super::lanes::Floats;
-use crate::expr::Precision;
+use super::lanes::{Floats, Ints};
+use crate::expr::{Precision, settle};
 use crate::tensor::{Scalar, simd};
 
 /// Standard deviations of random rounding, and multiples of the bias measured, that another order is allowed.
@@ -47,7 +47,7 @@ impl Running {
     #[inline(always)]
     pub fn bound(&self, count: &Count, is_whole: bool, precision: &Precision) -> f64 {
         if count.terms <= 1.0 || (is_whole && self.magnitude <= precision.max_whole) {
-            return crate::expr::precision::settle(self.total, self.inherited);
+            return settle(self.total, self.inherited);
         }
         let unit = precision.sum_unit;
         let forwards = self.partials;
@@ -58,6 +58,40 @@ impl Running {
         let parallel = unit * (count.levels + count.root / 16.0) * self.magnitude;
         precision.rounded(self.total, self.inherited + serial.min(MAX_DRIFT * self.magnitude) + parallel, 0.5)
     }
+}
+
+/// The totals of every eighth term. Where signs alternate, a kernel's strided totals grow though the whole does not.
+#[derive(Default)]
+pub struct Imbalance([f64; 8]);
+
+impl Imbalance {
+    /// Every block but the last must have a multiple of 8 terms.
+    pub fn add(&mut self, terms: &[f64]) {
+        for chunk in terms.as_chunks::<8>().0 {
+            self.0 = std::array::from_fn(|at| self.0[at] + chunk[at]);
+        }
+    }
+
+    /// Roundings of totals that grow steadily to `excess` have a deviation of about an eighth of what this adds.
+    /// A sum with no bound is exact in any order.
+    pub fn widen(&self, bound: f64, count: &Count, precision: &Precision) -> f64 {
+        let excess = self.0.iter().map(|total| total.abs()).sum::<f64>() - self.0.iter().sum::<f64>().abs();
+        if bound == 0.0 { 0.0 } else { bound + MARGIN / 8.0 * precision.sum_unit * count.root * excess.max(0.0) }
+    }
+}
+
+/// `start`, allowing for a kernel that adds each of the `terms` of `sum` onto it.
+pub fn carried(start: &Floats, terms: &Ints, sum: &Floats, precision: Option<&Precision>) -> Floats {
+    let is_rounded =
+        |precision: &&Precision| ![start, sum].iter().all(|part| part.are_whole(precision.max_whole / 2.0));
+    let Some(precision) = precision.filter(is_rounded) else { return start.clone() };
+    let (terms, inherited) = (terms.low_bits(), start.bounds());
+    let bound = |((&value, &inherited), &terms): ((&f64, &f64), &i64)| {
+        let terms = terms.max(0) as f64;
+        settle(value, inherited + terms.min(MARGIN * terms.sqrt()) * precision.sum_unit * value.abs())
+    };
+    let bounds = simd::collect(start.values.iter().zip(&*inherited).zip(&*terms).map(bound));
+    Floats { values: start.values.clone(), bounds: Some(bounds) }
 }
 
 /// The number of terms, with the functions of it that the bound needs.
