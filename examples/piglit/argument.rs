@@ -77,7 +77,8 @@ impl Type {
             (value, "f32") if (value as f32).is_infinite() => f64::INFINITY.copysign(value),
             (value, _) => value,
         };
-        Some(format!("{value:?}").to_lowercase())
+        // Formatting drops the sign of NaN, which `signbit` can see.
+        Some(format!("{}{:?}", if value.is_sign_negative() { "-" } else { "" }, value.abs()).to_lowercase())
     }
 }
 

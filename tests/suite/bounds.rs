@@ -1,1 +1,69 @@
+//! The derived bounds: a right kernel passes in any usual order of evaluation, and one with a small error fails.
+//! `SEEDS=20` runs more expressions and data.
 
+mod formula;
+
+use crate::support::{HOST, Project, Ran, backends, seeds};
+use formula::{Formula, ORDERS};
+
+/// Tests with `planted = false` must pass, and the others must fail as a mismatch.
+#[track_caller]
+fn only_planted_errors_fail(ran: &Ran, explain: impl Fn(&serde_json::Value) -> String) {
+    let is_right = |test: &serde_json::Value| match test["case"]["planted"].as_bool() {
+        Some(true) => test["cause"] == "mismatch",
+        _ => test["status"] == "passed",
+    };
+    let wrong: Vec<_> = ran.tests().filter(|test| !is_right(test)).collect();
+    let show = |test: &&serde_json::Value| {
+        format!("{} {}\n{}\n", test["name"], explain(test), test["message"].as_str().unwrap_or("passed"))
+    };
+    assert!(
+        wrong.is_empty(),
+        "{} wrong verdicts:\n{}",
+        wrong.len(),
+        String::from_iter(wrong.iter().take(12).map(show))
+    );
+    assert!(ran.tests().count() > 1, "{}", ran.text());
+}
+
+#[test]
+fn random_formulas_pass_in_every_order_and_fail_with_an_error_planted() {
+    const COUNT: usize = 24;
+    for seed in seeds(1) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let formulas: Vec<_> = (0..COUNT).map(|at| Formula::grown(&mut rng, 2 + at % 2)).collect();
+        let (mut answers, mut cases) = (String::new(), String::new());
+        for (at, formula) in formulas.iter().enumerate() {
+            answers += &format!("if formula == {at} {{ {} }} else ", formula.spec);
+            for (order, code) in formula.code.iter().enumerate() {
+                cases += &format!("case {}: return {code};\n", at * ORDERS + order);
+            }
+        }
+        let spec = include_str!("bounds/formulas.toml").replace("COUNT", &COUNT.to_string());
+        let project = Project::new();
+        project.spec("formulas", spec.replace("ANSWERS", &answers).replace("CASES", &cases));
+        for backend in backends() {
+            only_planted_errors_fail(&project.run(&[backend, &["--seed", &seed.to_string()]].concat()), |test| {
+                test["case"]["formula"].as_u64().map_or(String::new(), |at| formulas[at as usize].spec.clone())
+            });
+        }
+    }
+}
+
+#[test]
+fn sums_pass_in_every_order_and_fail_with_an_error_planted() {
+    let project = Project::new();
+    project.spec("sums", include_str!("bounds/sums.toml"));
+    for seed in seeds(1).map(|seed| seed.to_string()) {
+        for backend in backends() {
+            only_planted_errors_fail(&project.run(&[backend, &["--seed", &seed]].concat()), |_| String::new());
+        }
+    }
+}
+
+#[test]
+fn where_rounding_straddles_a_jump_either_side_is_right() {
+    let project = Project::new();
+    project.spec("jumps", include_str!("bounds/jumps.toml"));
+    only_planted_errors_fail(&project.run(HOST), |_| String::new());
+}

@@ -45,6 +45,11 @@ pub fn backends() -> Vec<&'static [&'static str]> {
     std::iter::once(HOST).chain(has_platform("Portable").then_some(POCL)).collect()
 }
 
+/// The seeds of a random test: the `usual` number of them, or as many as the variable `SEEDS` says.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
 pub struct Project {
     folder: TempDir,
     env: Vec<(String, String)>,
