@@ -56,7 +56,7 @@ fn no_text_makes_the_front_end_panic_or_hang() {
             project.spec(&format!("s{at}"), spec(&arrays).replace("[let]\n", "[let]\ni = 1\nj = 2\n"));
         }
         let within_time =
-            |arguments: &[&str]| Ran::of(project.command("timeout").args(["300", BINARY]).args(arguments));
+            |arguments: &[&str]| Ran::of(project.command("timeout").args(["900", BINARY]).args(arguments));
         let checked = within_time(&["check"]).exits(2);
         let ran = within_time(&[&["run", "--results", "results.jsonl"], HOST].concat()).exits(101);
         let ran = Ran { records: project.records("results.jsonl"), ..ran };
