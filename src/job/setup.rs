@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 /// Of kernels and of computations together.
 const MAX_LAUNCHES: usize = 100_000;
+/// Loops within loops multiply, even where `if` lets nothing through.
+const MAX_TURNS: usize = 1_000_000;
 const MAX_BUILDS: usize = 1024;
 
 #[derive(Default)]
@@ -52,6 +54,7 @@ pub(super) struct Unroller<'a> {
     /// For each buffer, whether it has an `init` or some launch so far has been given it.
     pub has_contents: Vec<bool>,
     count: usize,
+    turns: usize,
     /// Whether to carry on past a step that cannot be resolved.
     is_lenient: bool,
 }
@@ -104,6 +107,10 @@ impl<'a> Unroller<'a> {
                 return Err(Error::new(values.span, "`for` takes a range or a list"));
             }
             let values = scope.entries(&array, MAX_LAUNCHES, values.span)?;
+            self.turns += values.len();
+            if self.turns > MAX_TURNS {
+                return Err(Error::new(step.span, format!("a test's loops have a limit of {MAX_TURNS} turns in all")));
+            }
             let mut each = |value| scope.with_local(name, value, |scope| self.repeat(step, depth + 1, frame, scope));
             return values.iter().try_for_each(&mut each);
         }

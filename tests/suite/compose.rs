@@ -123,6 +123,14 @@ fn plans_nest_a_hundred_deep() {
 }
 
 #[test]
+fn loops_that_multiply_past_the_limit_are_refused() {
+    let project = project();
+    project.spec("_idle", plan("b", &format!("for = 's in 0..50000'\nif = 'false'\n{WEIGH_ONCE}")));
+    let outer = plan("b", "for = 's in 0..50000'\nspec = '_idle'\nwith = { a = 'a', b = 'b' }");
+    is_refused(&project, &outer, "limit of 1000000 turns");
+}
+
+#[test]
 fn a_fault_in_a_launched_computation_fails_the_plan_and_names_its_array() {
     let project = project();
     project.spec("plan", plan(WEIGHED, WEIGH_ONCE)).spec("_weigh", WEIGH.replace("held[i] =", "held[i + 1] ="));
