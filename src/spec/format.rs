@@ -106,7 +106,7 @@ pub struct LaunchTable {
     pub call: Option<Text>,
     /// Another computation, to launch in place of a kernel.
     pub spec: Option<Text>,
-    /// That computation's axes, lets and arrays, each with an expression or array of this one: { n = "2 * m", x = "a" }.
+    /// That computation's axes, lets and arrays, as expressions of this one: { n = "2 * m", x = "a" }.
     pub with: Option<Table<Value>>,
     /// Work items along each of up to three dimensions. With `local`, they are rounded up to whole groups.
     pub global: Option<Value>,

@@ -62,7 +62,7 @@ impl Library<'_> {
         }
     }
 
-    /// The file of a spec that another names: beside that one, or else under the root. `within` are those that led here.
+    /// The file of a spec that another names: beside that one, or else under the root. `within` led here.
     pub(super) fn locate(self, name: &str, span: Span, within: &[PathBuf], sources: &Sources) -> Result<PathBuf> {
         let file = format!("{}.toml", name.strip_suffix(".toml").unwrap_or(name));
         let places = [sources.resolve(span, &file), self.root.join(&file)];

@@ -84,8 +84,10 @@ fn c_takes_structs_complex_numbers_arrays_and_headers() {
     let each = "{ for (int i = 0; i < n; i++) y[i] = 2 * x[i]; }";
     let complex = format!("#include <complex.h>\nstatic int twice(int n, const T x[static n], T *restrict y) {each}");
     let by_struct = "#include <math.h>\n#include <stdint.h>\ntypedef struct { uint32_t count; double by; } Scale;\n\
-        void twice(Scale s, T *x, T *y) { while (s.count-- && (uintptr_t)y % 256 == 0) y[s.count] = fma(s.by, x[s.count], 0); }";
-    let rows = "void twice(int n, T x[n][10], T (*y)[10]) { for (int i = 0; i < n; i++) y[i / 10][i % 10] = 2 * x[i / 10][i % 10]; }";
+        void twice(Scale s, T *x, T *y) { \
+        while (s.count-- && (uintptr_t)y % 256 == 0) y[s.count] = fma(s.by, x[s.count], 0); }";
+    let rows = "void twice(int n, T x[n][10], T (*y)[10]) { \
+        for (int i = 0; i < n; i++) y[i / 10][i % 10] = 2 * x[i / 10][i % 10]; }";
     verdicts_are(
         "c",
         &[
@@ -125,7 +127,8 @@ fn cpp_takes_templates_namespaces_references_and_the_standard_library() {
 
 #[test]
 fn ispc_takes_typed_macros_and_tasks() {
-    let plain = "export void twice(uniform int n, const uniform T x[], uniform T y[]) { foreach (i = 0 ... n) y[i] = 2 * x[i]; }";
+    let plain = "export void twice(uniform int n, const uniform T x[], uniform T y[]) { \
+        foreach (i = 0 ... n) y[i] = 2 * x[i]; }";
     let tasks = "task void one(uniform T x[], uniform T y[]) { y[taskIndex] = 2 * x[taskIndex]; }\n\
         export void twice(uniform int n, uniform T x[], uniform T y[]) { launch[n] one(x, y); }";
     if has_program("ispc") {
