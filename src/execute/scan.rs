@@ -187,6 +187,7 @@ impl Scan<'_> {
             Measure::Derived { scale, .. } => {
                 simd::zip(&expected.bounds(), &actual.bounds(), |a, b| scale * (a + b)).into()
             }
+            Measure::Exact => expected.bounds(),
             _ => {
                 let sizes = magnitude.map_or(values, |magnitude| &magnitude.floats().values);
                 values.iter().zip(sizes).map(|(&value, &size)| settle(value, self.allowance(size))).collect()
@@ -213,7 +214,8 @@ impl Scan<'_> {
             }
         };
         let greatest = simd::greatest(lanes().map(share));
-        if greatest <= 1.0 && self.measure != Measure::Exact {
+        let bits_differ = || simd::any(lanes().map(|(value, got, _)| value.to_bits() != got.to_bits()));
+        if greatest <= 1.0 && !(self.measure == Measure::Exact && bits_differ()) {
             tally.error_share = tally.error_share.max(greatest);
             return Vec::new();
         }

@@ -8,6 +8,8 @@ use strum::{EnumString, VariantNames};
 const WIDENING: f64 = 4.0;
 /// OpenCL's limit under relaxed maths for functions that may be derived from others.
 const DERIVED_ULPS: f64 = 8192.0;
+/// A relative change within which a first derivative tells how far a function moves.
+const SLIGHT: f64 = 1.0 / 256.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -155,6 +157,11 @@ impl Binary {
         };
         let (dx, dy) =
             if self == Self::Pow { (widened(x, dx, precision), widened(y, dy, precision)) } else { (dx, dy) };
+        // A power moves by the relative change in `y·ln x`, which spares four more calls wherever that is slight.
+        let change = if self == Self::Pow { y.abs() * dx / x.abs() + x.abs().ln().abs() * dy } else { f64::NAN };
+        if change < SLIGHT && dx < SLIGHT * x.abs() {
+            return precision.rounded(value, value.abs() * change * (1.0 + 4.0 * SLIGHT), ulps);
+        }
         let smooth = || spread(|x| self.apply(x, y), x, dx, value) + spread(|y| self.apply(x, y), y, dy, value);
         let inherited = self.jump(value, (x, dx), (y, dy)).unwrap_or_else(smooth);
         if inherited + ulps == 0.0 { 0.0 } else { precision.rounded(value, inherited, ulps) }

@@ -71,44 +71,53 @@ fn sort_floats(floats: &Floats, row: usize) -> Floats {
 
 fn running_sums(terms: &Floats, row: usize, precision: Option<&Precision>) -> Floats {
     let is_whole = terms.are_whole(f64::MAX);
-    let (mut values, mut bounds, mut running) = (Vec::new(), Vec::new(), Running::default());
-    for (at, (&term, &bound)) in terms.values.iter().zip(&*terms.bounds()).enumerate() {
-        running = if at % row == 0 { Running::default() } else { running }.add(term, bound);
-        values.push(running.total);
-        bounds
-            .extend(precision.map(|precision| running.bound(&Count::new((at % row + 1) as u64), is_whole, precision)));
-    }
+    let (mut values, mut bounds) = (terms.values.clone(), terms.bounds().into_owned());
+    values.par_chunks_mut(row).zip(bounds.par_chunks_mut(row)).for_each(|(values, bounds)| {
+        let mut running = Running::default();
+        for (count, (value, bound)) in (1..).zip(values.iter_mut().zip(bounds)) {
+            running = running.add(*value, *bound);
+            *value = running.total;
+            *bound = precision.map_or(0.0, |precision| running.bound(&Count::new(count), is_whole, precision));
+        }
+    });
     Floats { values, bounds: precision.map(|_| bounds) }
 }
 
 /// Real and imaginary parts, interleaved. An FFT spreads its rounding over the whole row, so a row has one bound.
 fn fft(real: &Floats, imaginary: &Floats, row: usize, inverse: bool, precision: Option<&Precision>) -> Floats {
-    let mut points: Vec<_> =
-        real.values.iter().zip(&imaginary.values).map(|(&re, &im)| Complex64::new(re, im)).collect();
     let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
-    let scale = if inverse { 1.0 / row as f64 } else { 1.0 };
-    if !points.is_empty() {
-        FftPlanner::new().plan_fft(row, direction).process(&mut points);
-    }
-    let inherited: Vec<_> = real.bounds().iter().zip(&*imaginary.bounds()).map(|(re, im)| re.hypot(*im)).collect();
-    let bound = |precision: &Precision, points: &[Complex64], inherited: &[f64]| {
-        let root_mean_square = (points.iter().map(Complex64::norm_sqr).sum::<f64>() / row as f64).sqrt();
-        let peak = points.iter().map(|point| point.norm()).fold(0.0, f64::max);
-        // Independent errors in the input add like a random walk, and never to more than their sum.
-        let walk = 4.0 * inherited.iter().map(|bound| bound * bound).sum::<f64>().sqrt();
-        let stages = (2.0 * row as f64).log2();
-        let twiddles = if precision.relaxed { 2f64.powi(-11) } else { 0.0 };
-        let rounding = stages * (precision.unit * (8.0 * root_mean_square + 2.0 * peak) + twiddles * peak);
-        scale * (rounding + walk.min(inherited.iter().sum()))
-    };
-    let values: Vec<_> = points.iter().flat_map(|point| [point.re * scale, point.im * scale]).collect();
-    let bounds = precision.map(|precision| {
-        let rows = points.chunks(row).zip(inherited.chunks(row));
-        let bounds =
-            rows.flat_map(|(points, inherited)| std::iter::repeat_n(bound(precision, points, inherited), 2 * row));
-        bounds.zip(&values).map(|(bound, &value)| precision.rounded(value, bound, 0.0)).collect()
+    let (plan, scale) = (FftPlanner::new().plan_fft(row, direction), if inverse { 1.0 / row as f64 } else { 1.0 });
+    let (real_bounds, imaginary_bounds) = (real.bounds(), imaginary.bounds());
+    let (mut values, mut bounds) = (vec![0.0; 2 * real.values.len()], vec![0.0; 2 * real.values.len()]);
+    let rows = values.par_chunks_mut(2 * row).zip(bounds.par_chunks_mut(2 * row)).enumerate();
+    rows.for_each(|(number, (values, bounds))| {
+        let places = number * row..(number + 1) * row;
+        let mut points: Vec<_> =
+            places.clone().map(|at| Complex64::new(real.values[at], imaginary.values[at])).collect();
+        plan.process(&mut points);
+        values
+            .iter_mut()
+            .zip(points.iter().flat_map(|point| [point.re, point.im]))
+            .for_each(|(value, part)| *value = part * scale);
+        if let Some(precision) = precision {
+            let inherited: Vec<_> = places.map(|at| real_bounds[at].hypot(imaginary_bounds[at])).collect();
+            let shared = scale * fft_bound(&points, &inherited, precision);
+            bounds.iter_mut().zip(values).for_each(|(bound, value)| *bound = precision.rounded(*value, shared, 0.0));
+        }
     });
-    Floats { values, bounds }
+    Floats { values, bounds: precision.map(|_| bounds) }
+}
+
+/// For a row's unscaled `points`, given the bounds of its inputs.
+fn fft_bound(points: &[Complex64], inherited: &[f64], precision: &Precision) -> f64 {
+    let length = points.len() as f64;
+    let root_mean_square = (points.iter().map(Complex64::norm_sqr).sum::<f64>() / length).sqrt();
+    let peak = points.iter().map(Complex64::norm_sqr).fold(0.0, f64::max).sqrt();
+    // Independent errors in the input add like a random walk, and never to more than their sum.
+    let walk = 4.0 * inherited.iter().map(|bound| bound * bound).sum::<f64>().sqrt();
+    let twiddles = if precision.relaxed { 2f64.powi(-11) } else { 0.0 };
+    let each_stage = precision.unit * (8.0 * root_mean_square + 2.0 * peak) + twiddles * peak;
+    (2.0 * length).log2() * each_stage + walk.min(inherited.iter().sum())
 }
 
 /// `X[k] = sum(x[j] * root^(j * k)) mod modulus`: by halves while the length is even, and then by the definition.
