@@ -116,7 +116,8 @@ struct Group {
     magnitude: [f64; GROUP],
     partials: [f64; GROUP],
     inherited: [f64; GROUP],
-    shadow: [f32; GROUP],
+    /// Widened, since fields of two widths leave the compiler unsure that they do not overlap.
+    shadow: [f64; GROUP],
     strayed: [f64; GROUP],
 }
 
@@ -128,21 +129,16 @@ impl Group {
             magnitude: self.magnitude[at],
             partials: self.partials[at],
             inherited: self.inherited[at],
-            shadow: self.shadow[at],
+            shadow: self.shadow[at] as f32,
             strayed: self.strayed[at],
         }
     }
 
     #[inline(always)]
     fn add(&mut self, at: usize, term: f64, bound: f64) {
-        Running {
-            total: self.total[at],
-            magnitude: self.magnitude[at],
-            partials: self.partials[at],
-            inherited: self.inherited[at],
-            shadow: self.shadow[at],
-            strayed: self.strayed[at],
-        } = self.get(at).add(term, bound);
+        let Running { total, magnitude, partials, inherited, shadow, strayed } = self.get(at).add(term, bound);
+        (self.total[at], self.magnitude[at], self.partials[at]) = (total, magnitude, partials);
+        (self.inherited[at], self.shadow[at], self.strayed[at]) = (inherited, shadow.into(), strayed);
     }
 }
 
