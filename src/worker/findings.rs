@@ -24,6 +24,9 @@ const OPENINGS: [(&str, Cause); 14] = [
     ("========= Error: ", Cause::Launch),
 ];
 
+/// The host's own report, which counts whether or not a tool is watching.
+const BAD_INDEX: &str = "An index is outside a local or private array";
+
 #[derive(Default)]
 pub struct Output {
     /// Whether a tool is watching, so that its findings count.
@@ -41,7 +44,7 @@ impl Output {
         let room = MAX_KEPT.saturating_sub(self.kept.len()).min(bytes.len());
         self.kept.extend(&bytes[..room]);
         self.dropped += bytes.len() - room;
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n').filter(|_| self.is_watched).collect::<Vec<_>>() {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend(piece.iter().take(MAX_KEPT.saturating_sub(self.line.len())));
             if piece.ends_with(b"\n") {
                 let line = std::mem::take(&mut self.line);
@@ -52,6 +55,11 @@ impl Output {
 
     /// Keeps the first finding. The rest are mostly the same one, in other work items.
     fn read_line(&mut self, line: &str) {
+        if !self.is_watched {
+            let finding = || line.starts_with(BAD_INDEX).then(|| (Cause::OutOfBounds, vec![line.into()]));
+            self.finding = self.finding.take().or_else(finding);
+            return;
+        }
         let opening = OPENINGS.iter().find(|(start, _)| line.starts_with(start));
         let detail = line.strip_prefix("=========").unwrap_or(line).trim();
         match (&mut self.finding, opening) {

@@ -18,6 +18,7 @@ mod languages;
 mod library;
 mod mutate;
 mod piglit;
+mod portable;
 mod results;
 mod runners;
 mod starter;

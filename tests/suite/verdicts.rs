@@ -189,6 +189,13 @@ fn the_host_shows_a_missing_barrier_whichever_way_the_data_flows() {
 }
 
 #[test]
+fn the_host_sees_an_index_outside_local_memory() {
+    let project = Project::new();
+    project.spec("overrun", through_local_memory("x", "tile[lane + 1] = x[i]; LOCAL_BARRIER; y[i] = tile[lane + 1];"));
+    assert_eq!(project.run(HOST).says("64, at specs/overrun.toml:12").verdict("overrun"), "out-of-bounds");
+}
+
+#[test]
 fn oclgrind_reports_races_and_stray_reads_at_the_kernels_line() {
     if !has_platform("Oclgrind") {
         return;

@@ -19,6 +19,7 @@ typedef unsigned long ulong;
 #define LOCAL_MEM_DECL __shared__
 #define CONSTANT_MEM
 #define CONSTANT_MEM_DECL __constant__
+#define restrict __restrict__
 #define SIZE_T size_t
 #define LOCAL_BARRIER __syncthreads()
 #define barrier(fences) __syncthreads()

@@ -21,6 +21,8 @@ const FLAGS: &[&str] = &["-O3", "-pipe", "-fno-trapping-math", "-fno-math-errno"
 const PORTABLE_FLAGS: &[&str] =
     &["-std=gnu11", "-fsigned-char", "-fno-strict-aliasing", "-fno-builtin", "-fstack-clash-protection"];
 const C_FLAGS: &[&str] = &["-Werror=implicit-function-declaration"];
+/// Local memory can have no guard bands, so its indices are checked. `turns.h` stands in for the sanitizer's library.
+const INDEX_CHECKS: &[&str] = &["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-nodefaultlibs", "-lc", "-lgcc"];
 /// Not `-ffast-math`: linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
@@ -29,7 +31,11 @@ impl Compiler for Toolchain {
         let others = ["c++", "ispc"].map(|program| tool::fingerprint(&tool::find(program)?));
         let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H];
         let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
-        format!("{self:?} {others:?} {:?} {}", [FLAGS, PORTABLE_FLAGS, C_FLAGS, FAST_MATH], texts.concat())
+        format!(
+            "{self:?} {others:?} {:?} {}",
+            [FLAGS, PORTABLE_FLAGS, C_FLAGS, INDEX_CHECKS, FAST_MATH],
+            texts.concat()
+        )
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
@@ -60,7 +66,8 @@ impl Compiler for Toolchain {
             self.link_program(build, &text, scratch, &output)?;
         } else {
             let mut command = self.command(build, &text, scratch)?;
-            tool::run(command.args(object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]), scratch)?;
+            command.args(object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]);
+            tool::run(command.args(if entries.starts_with(TURNS_H) { INDEX_CHECKS } else { &[] }), scratch)?;
         }
 
         let binary = tool::read(&output)?;

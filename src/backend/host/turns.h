@@ -27,6 +27,14 @@ DM_SWITCH("addi sp, sp, -208\n" DM_SAVED("s") "s" DM_WORD " sp, 0(a0)\nl" DM_WOR
 #error "barriers on the host need an x86-64, AArch64 or RISC-V processor"
 #endif
 
+// What `-fsanitize=bounds` calls. `worker/findings.rs` knows these words.
+struct dm_place { const char *dm_file; unsigned dm_line; };
+void __ubsan_handle_out_of_bounds_abort(void *dm_data, void *dm_index) {
+    const struct dm_place *dm_at = dm_data;
+    printf("\nAn index is outside a local or private array: %d, at %s:%u\n", (int)(size_t)dm_index, dm_at->dm_file, dm_at->dm_line);
+    __builtin_trap();
+}
+
 enum { DM_MAX_GROUP = 1024, DM_ORDERS = 4 };
 
 struct dm_turns {
@@ -43,7 +51,9 @@ static __thread struct dm_turns *dm_turns;
 // An address within this thread's local memory.
 void *dm_local_memory(void) { return &dm_turns; }
 
-KERNEL void dm_next_turn(struct dm_turns *dm_t, void **dm_from) {
+#define DM_UNCHECKED __attribute__((no_sanitize("bounds")))
+
+DM_UNCHECKED KERNEL void dm_next_turn(struct dm_turns *dm_t, void **dm_from) {
     do {
         if (++dm_t->dm_turn >= dm_t->dm_items) {
             dm_t->dm_turn = 0;
@@ -54,25 +64,25 @@ KERNEL void dm_next_turn(struct dm_turns *dm_t, void **dm_from) {
     dm_switch(dm_from, &dm_t->dm_paused[dm_t->dm_current]);
 }
 
-KERNEL void dm_enter_item(const struct dm_turns *dm_t) {
+DM_UNCHECKED KERNEL void dm_enter_item(const struct dm_turns *dm_t) {
     const unsigned short *dm_id = dm_t->dm_ids[dm_t->dm_current];
     DM_SET_ID(0, dm_id[0]), DM_SET_ID(1, dm_id[1]), DM_SET_ID(2, dm_id[2]);
 }
 
-KERNEL void dm_barrier(void) {
+DM_UNCHECKED KERNEL void dm_barrier(void) {
     struct dm_turns *dm_t = dm_turns;
     dm_next_turn(dm_t, &dm_t->dm_paused[dm_t->dm_current]);
     dm_enter_item(dm_t);
 }
 
-KERNEL void dm_leave_item(struct dm_turns *dm_t) {
+DM_UNCHECKED KERNEL void dm_leave_item(struct dm_turns *dm_t) {
     void *dm_discarded;
     dm_t->dm_paused[dm_t->dm_current] = 0;
     if (--dm_t->dm_running == 0) dm_switch(&dm_discarded, &dm_t->dm_home);
     dm_next_turn(dm_t, &dm_discarded);
 }
 
-__attribute__((optimize("O1"))) static void dm_take_turns(const struct dm_launch *dm_l, size_t dm_first, size_t dm_end, void (*dm_item)(void)) {
+DM_UNCHECKED __attribute__((optimize("O1"))) static void dm_take_turns(const struct dm_launch *dm_l, size_t dm_first, size_t dm_end, void (*dm_item)(void)) {
     struct dm_turns dm_t;
     dm_t.dm_l = dm_l, dm_t.dm_items = 0;
     for (size_t dm_z = 0; dm_z < dm_l->dm_size[2]; dm_z++)
