@@ -96,8 +96,23 @@ impl Noise {
         ((variance * borrowed as f64 + squares) / (borrowed + freedom) as f64, borrowed + freedom)
     }
 
+    fn chance(&self) -> f64 {
+        FALSE_ALARMS / self.comparisons.max(1) as f64
+    }
+
+    /// The slowdown that bad luck in every repeat explains. A time that a share p of repeats reach is reached by all
+    /// N with the chance p^N, whatever their distribution.
+    fn bad_luck(&self, series: &Series) -> f64 {
+        if series.best_of == 1 {
+            return 0.0;
+        }
+        let (share, usual) = (self.chance().powf(1.0 / series.best_of as f64), series.usual());
+        let rank = (share * series.repeats.len() as f64).ceil() as usize;
+        nth_largest(series.repeats.iter().map(|repeat| repeat.log - usual), rank.max(1))
+    }
+
     fn critical_value(&self, freedom: usize) -> f64 {
-        let chance = FALSE_ALARMS / self.comparisons.max(1) as f64;
+        let chance = self.chance();
         *self.critical_values.borrow_mut().entry(freedom).or_insert_with(|| critical_value(chance, freedom))
     }
 
@@ -127,6 +142,7 @@ impl Noise {
         // No run is known better than its own samples tell.
         let within = middle(era.iter().map(|reading| reading.variance));
         let error = (between.max(series.new.variance) + between.max(within) / era.len() as f64).sqrt();
-        Margins { plain: 2.0 * error, strict: (self.critical_value(freedom) * error).max(self.spikes) }
+        let strict = (self.critical_value(freedom) * error + self.bad_luck(series)).max(self.spikes);
+        Margins { plain: 2.0 * error, strict }
     }
 }

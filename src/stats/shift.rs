@@ -16,6 +16,10 @@ pub struct Series {
     /// The past readings, oldest first. A new era starts where the program changed, and none is empty.
     pub eras: Vec<Vec<Reading>>,
     pub new: Reading,
+    /// How many repeats each reading is the fastest of.
+    pub best_of: usize,
+    /// All the repeats of the last era, the slower ones too.
+    pub repeats: Vec<Reading>,
     /// Whether the new reading is known to be of the last era's program.
     pub is_unchanged: bool,
     /// The slowdown that passes, as a fraction.
@@ -51,9 +55,12 @@ impl Series {
         self.eras.last().map_or(&[], Vec::as_slice)
     }
 
-    /// From the last era's median.
+    pub(super) fn usual(&self) -> f64 {
+        middle(self.era().iter().map(|reading| reading.log))
+    }
+
     pub(super) fn change(&self) -> f64 {
-        self.new.log - middle(self.era().iter().map(|reading| reading.log))
+        self.new.log - self.usual()
     }
 }
 

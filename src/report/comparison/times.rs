@@ -33,13 +33,17 @@ fn series(past: &Past, new: &Past, time: &Timing, rules: &Rules) -> Result<Serie
         return Err(format!("{id}: BASE has no times from a device named {device}"));
     }
     let is_comparable = |(other, taken): &&Timed| other.target.device == *device && taken.clock == time.clock;
-    let [before, after] = [past, new].map(|side| Vec::from_iter(side.times.iter().filter(is_comparable)));
-    let [before, after] = [before, after].map(|times| fastest(&times, rules.best_of));
+    let times = [past, new].map(|side| Vec::from_iter(side.times.iter().filter(is_comparable)));
+    let [before, after] = times.each_ref().map(|times| fastest(times, rules.best_of));
     let Some(((latest, _), &(_, new))) = before.last().zip(after.last()) else {
         return Err(format!("{id}: one side has no times above zero from the clock `{}`", time.clock));
     };
     let eras = before.chunk_by(|(a, _), (b, _)| a.is_same_program(b));
+    let recent = times[0].iter().rev().take(MOST_PAST_RUNS.saturating_mul(rules.best_of));
+    let repeats = recent.filter(|(context, _)| context.is_same_program(latest)).filter_map(|(_, time)| reading(time));
     Ok(Series {
+        best_of: rules.best_of,
+        repeats: repeats.collect(),
         eras: eras.map(|era| era.iter().map(|(_, reading)| *reading).collect()).collect(),
         new,
         is_unchanged: latest.is_same_program(context) && context.kernel_hash.is_some(),

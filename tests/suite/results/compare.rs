@@ -155,12 +155,18 @@ fn one_spike_in_the_past_does_not_blind_the_gate() {
 }
 
 #[test]
-fn best_of_takes_the_fastest_repeat_on_each_side() {
-    let project = Project::new();
-    for (path, time) in [("a/1", 100.0), ("a/2", 170.0), ("b/1", 101.0), ("b/2", 400.0), ("c/1", 150.0), ("c/2", 130.0)]
-    {
-        save(&project, &format!("{path}.jsonl"), run(A), [timed(K, time)]);
-    }
-    project.devmatrix(&["compare", "a", "b", "--best-of", "2"]).exits(0);
-    project.devmatrix(&["compare", "a", "c", "--best-of", "2"]).exits(101).says("100 ns to 130 ns");
+fn best_of_takes_the_fastest_repeat_and_allows_for_bad_luck_in_all_of_them() {
+    let compare = |base: [f64; 4], new: [f64; 4]| {
+        let project = Project::new();
+        for (side, times) in [("base", base), ("new", new)] {
+            for (repeat, time) in times.into_iter().enumerate() {
+                save(&project, &format!("{side}/{repeat}.jsonl"), run(A), [timed(K, time)]);
+            }
+        }
+        project.devmatrix(&["compare", "base", "new", "--best-of", "4"])
+    };
+    let (seldom_slow, often_slow) = ([100.0, 100.0, 100.0, 170.0], [130.0, 100.0, 130.0, 130.0]);
+    compare(seldom_slow, [170.0, 101.0, 170.0, 400.0]).exits(0);
+    compare(seldom_slow, [150.0, 130.0, 150.0, 150.0]).exits(101).says("100 ns to 130 ns");
+    compare(often_slow, [130.0; 4]).exits(0).says("too noisy to tell");
 }
