@@ -33,6 +33,9 @@ pub fn hold_against(kernels: &[Signature], launch: &Launch, setup: &Setup) -> Re
                 (Passing::Value, Some(scalar)) if parameter.size == Some(scalar.size()) => {
                     format!("; write `… as {scalar}`")
                 }
+                (Passing::Value | Passing::Pointer, None) if parameter.declared.is_some() => {
+                    parameter.size.map(|size| format!("; the kernel's type has {size} bytes")).unwrap_or_default()
+                }
                 (Passing::Local, _) => "; write `local(bytes)`".into(),
                 _ => String::new(),
             };

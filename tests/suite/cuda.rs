@@ -1,7 +1,7 @@
 //! CUDA sources: compiled by the toolkit in `CUDA_HOME`, and run where there is a GPU.
 
 use crate::existing::{all_end, changed, judge, shipped_with, sixteen_bit_specs};
-use crate::support::{Project, Ran, available, shipped};
+use crate::support::{Project, Ran, available, has_program, shipped};
 
 const CUDA: &[&str] = &["--api", "cuda"];
 const CUDA_SPECS: [&str; 2] = ["filter", "rmsnorm"];
@@ -186,4 +186,25 @@ fn on_a_gpu_every_kind_of_source_runs_beside_a_crash() {
         ("much-shared", format!("{SCALE_SPEC}shared = \"1 << 30\"\n"), "ignored", "1073741824 bytes"),
     ];
     judge(&sources(), &[CUDA], &[&specs[..], &sixteen_bit_specs()].concat());
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
+fn on_a_gpu_the_sanitizers_see_what_the_answer_hides() {
+    if !(has_gpu() && has_program("compute-sanitizer")) {
+        return;
+    }
+    let project = sources();
+    project.write("device_specs/gpus.toml", std::fs::read(shipped("device_specs/gpus.toml")).unwrap());
+    let bugs = [
+        ("cuda:memcheck", "if (x[i + 1] == 7) return;", "out-of-bounds"),
+        ("cuda:racecheck", "__shared__ volatile int seen[1]; seen[0] = i; if (seen[0] < 0) return;", "race"),
+    ];
+    for (device, bug, cause) in bugs {
+        let body = format!("if (i >= range.end) return; {bug}");
+        project.write("my kernels/scale.cu", changed(SCALE, "if (i < range.end)", &body));
+        let spec = changed(SCALE_SPEC, "[32]", "[64]");
+        judge(&project, &[CUDA], &[("scale", spec.clone(), "passed", "")]);
+        judge(&project, &[&["--device", device]], &[("scale", spec, cause, "scale.cu")]);
+    }
 }

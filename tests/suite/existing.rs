@@ -59,11 +59,15 @@ fn expecting(reference: &str) -> String {
 }
 
 #[test]
-fn the_shipped_opencl_kernels_pass_on_every_driver() {
+fn the_shipped_opencl_kernels_pass_on_every_driver_and_a_struct_of_another_size_does_not() {
     let rusticl: &[&str] = &["--api", "opencl", "--platform-include", "rusticl"];
     for (platform, flags) in [("Portable", POCL), ("rusticl", rusticl), ("Oclgrind", OCLGRIND)] {
         if has_platform(platform) {
-            all_end(&shipped_with(&[]).run(flags).exits(0), &OPENCL_SPECS, "passed");
+            let project = shipped_with(&[]);
+            let padded = changed(&project.read("specs/q4-matvec.toml"), "16]\"", "16], pad: u16\"");
+            let ran = project.spec("padded", changed(&padded, "{ scale", "{ pad = 0, scale")).run(flags);
+            all_end(&ran, &OPENCL_SPECS, "passed");
+            all_end(&ran.says("the kernel's type has 18 bytes"), &["padded"], "launch");
         }
     }
 }
@@ -146,6 +150,7 @@ local = [4]
         ("groups", changed(spec, "[25]", "[24]"), "unwritten", "96"),
         ("missing", changed(spec, ", tag: 7", ""), "spec", "the field `tag` must be given once"),
         ("layout", changed(spec, "tag: i64", "tag: i32"), "launch", "argument 1"),
+        ("stride", changed(spec, "float at[2]", "float at[3]"), "launch", "`p`, an array of Point"),
     ];
     judge(&Project::new(), &backends(), &specs);
 }

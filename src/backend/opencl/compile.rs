@@ -18,6 +18,7 @@ use std::sync::{Arc, LazyLock};
 use strum::VariantArray;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
+const SIZES_H: &str = include_str!("sizes.h");
 
 pub struct Driver {
     pub context: Arc<Context>,
@@ -31,7 +32,7 @@ impl Compiler for Driver {
         // These change what PoCL builds.
         let settings = ["POCL_WORK_GROUP_SPECIALIZATION", "POCL_WORK_GROUP_METHOD", "POCL_EXTRA_BUILD_FLAGS"]
             .map(std::env::var_os);
-        format!("{platform:?} {name} {driver} {tags:?} {settings:?} {PRELUDE_H}{PORTABLE_H}")
+        format!("{platform:?} {name} {driver} {tags:?} {settings:?} {PRELUDE_H}{PORTABLE_H}{SIZES_H}")
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
@@ -67,12 +68,14 @@ impl Compiler for Driver {
         })?;
         let typedefs = typedefs(&all_text);
         let kernels = create_program_kernels(&program).unwrap_or_default();
+        let mut kernels = kernels
+            .iter()
+            .map(|kernel| signature(kernel, &typedefs))
+            .collect::<opencl3::Result<Vec<_>>>()
+            .map_err(failed("reading a kernel's parameters"))?;
+        self.measure_structs(&mut kernels, &text, &options);
         Ok(Product {
-            kernels: kernels
-                .iter()
-                .map(|kernel| signature(kernel, &typedefs))
-                .collect::<opencl3::Result<_>>()
-                .map_err(failed("reading a kernel's parameters"))?,
+            kernels,
             binary: program.get_binaries().map_err(failed("reading the built program"))?.swap_remove(0),
             symbols: Vec::new(),
         })
@@ -122,6 +125,27 @@ impl Driver {
         }
     }
 
+    /// Builds the source once more, with a probe for each struct among the parameters. A driver that refuses leaves
+    /// the sizes unknown.
+    fn measure_structs(&self, kernels: &mut [Signature], text: &str, options: &str) {
+        let parameters = kernels.iter_mut().flat_map(|kernel| &mut kernel.parameters);
+        let structs: Vec<_> = parameters.filter_map(|parameter| Some((struct_name(parameter)?, parameter))).collect();
+        if structs.is_empty() {
+            return;
+        }
+        let probes: String = structs
+            .iter()
+            .enumerate()
+            .map(|(at, (name, _))| format!("DM_SIZE_PROBE(dm_size_{at}, {name})\n"))
+            .collect();
+        let Ok(program) = self.build(&format!("{text}{SIZES_H}{probes}"), options) else { return };
+        for (at, (_, parameter)) in structs.into_iter().enumerate() {
+            let sizes = Kernel::create(&program, &format!("dm_size_{at}"))
+                .and_then(|probe| probe.get_compile_work_group_size(self.context.default_device()));
+            parameter.size = sizes.ok().and_then(|sizes| sizes.first().copied()).filter(|&size| size > 0);
+        }
+    }
+
     /// A kernel that uses `double` or `half` inside needs what the spec's types do not show.
     fn refusal(&self, log: &str) -> Fault {
         let mut errors = log.lines().filter(|line| line.contains("error:"));
@@ -143,6 +167,14 @@ impl Driver {
             None => tool::does_not_compile(log),
         }
     }
+}
+
+/// The type that a parameter holds or points to, where that is the source's own and has a size.
+fn struct_name(parameter: &Parameter) -> Option<String> {
+    let name = parameter.declared.as_ref()?.rsplit_once(' ')?.0.trim_end_matches(['*', ' ']);
+    let is_opaque =
+        ["void", "sampler_t", "queue_t"].contains(&name) || (name.starts_with("image") && name.ends_with("_t"));
+    (parameter.size.is_none() && parameter.passing != Passing::Local && !is_opaque).then(|| name.into())
 }
 
 /// The plain typedefs in a source, less any name that has several meanings. Drivers report types as they are spelt.
