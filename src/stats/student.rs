@@ -14,7 +14,7 @@ fn chance_within(angle: f64, freedom: usize) -> f64 {
     if is_odd { (angle + sine * sum) / FRAC_PI_2 } else { sine * sum }
 }
 
-/// The value that T exceeds with this chance, which is under a half. Its cost grows with `freedom`, which is at least 1.
+/// The value that T exceeds with this chance, which is under a half. `freedom` is at least 1, and sets the cost.
 pub fn critical_value(chance: f64, freedom: usize) -> f64 {
     let (mut low, mut high) = (0.0, FRAC_PI_2);
     for _ in 0..50 {

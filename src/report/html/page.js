@@ -38,7 +38,8 @@ function testList(tests) {
     const verdict = test.status === "failed" ? test.cause ?? test.status : test.status;
     const line = [element("b", { class: test.status }, verdict), test.name];
     if (!test.message) return element("div", { class: "test" }, line);
-    const details = element("details", { class: "test" }, element("summary", {}, line), element("pre", {}, test.message));
+    const parts = [element("summary", {}, line), element("pre", {}, test.message)];
+    const details = element("details", { class: "test" }, parts);
     details.open = test === tests[0];
     return details;
   };
@@ -104,7 +105,7 @@ function historySection(benchmarks) {
   if (runs.length < 2) return null;
   const followed = byComputation(benchmarks.filter(({ past }) => past.length > 0 && past[0][1] > 0));
   const row = ({ started, commit, counts, is_whole }) =>
-    cells([started, commit?.slice(0, 12), ...STATUSES.map((status) => String(counts[status])), is_whole ? "yes" : "no"]);
+    cells([started, commit?.slice(0, 12), ...STATUSES.map((key) => String(counts[key])), is_whole ? "yes" : "no"]);
   const listing = table(["started", "commit", ...STATUSES, "whole"], [...runs].reverse(), row);
   return section("history", "History", plots(followed, (some) => historyPlot(some, runs)), listing);
 }

@@ -46,7 +46,8 @@ function plot(title, all, across, up) {
     const line = shape("polyline", { points: path, stroke: colour(number) });
     return shape("g", { fill: colour(number) }, line, points.map((point) => dot(label, point)));
   };
-  const key = (line, number) => element("span", {}, element("b", { style: `color:${colour(number)}` }, "● "), line.label);
+  const key = (line, number) =>
+    element("span", {}, element("b", { style: `color:${colour(number)}` }, "● "), line.label);
   const rest = all.length > lines.length && `and ${all.length - lines.length} more: filter to see them`;
   const frame = { width, height, role: "img", "aria-label": title };
   const drawing = shape("svg", frame, y.ticks.flatMap(rule), x.ticks.map(mark), lines.map(stroke));
