@@ -48,9 +48,9 @@ pub fn shell(parameters: &Parameters, line: &str) -> Command {
     command
 }
 
-/// One word for a POSIX shell.
+/// One word for a POSIX shell. No command line can hold a NUL, so a word with one is empty.
 pub fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
+    shlex::try_quote(word).unwrap_or_default().into()
 }
 
 /// What a short command printed.

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// The flags of `run` that `fleet` sets itself, or that make no sense on a node.
-const RESERVED: [&str; 7] = ["shard", "results", "junit", "resume", "device", "list", "interactive"];
+const RESERVED: [&str; 8] = ["shard", "results", "junit", "resume", "watch", "device", "list", "interactive"];
 
 #[derive(Args)]
 pub struct Fleet {

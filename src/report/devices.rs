@@ -48,10 +48,14 @@ impl Found<'_> {
     pub fn specs_text(&self, specs: &[DeviceSpec]) -> String {
         let row = |spec: &DeviceSpec| {
             let targets = self.targets_of(spec);
-            vec![
-                spec.id.clone(),
-                if targets.is_empty() { "no device here meets it".into() } else { targets.join(", ") },
-            ]
+            let state = match () {
+                () if !targets.is_empty() => targets.join(", "),
+                () if spec.parameters.is_remote() && !self.choice.may_reach(spec) => {
+                    format!("its runner is tried only when asked for, as by `--device {}`", spec.id)
+                }
+                () => "no device here meets it".into(),
+            };
+            vec![spec.id.clone(), state]
         };
         table(&specs.iter().map(row).collect::<Vec<_>>())
     }

@@ -13,7 +13,7 @@ const HANG: &str = "while (((GLOBAL_MEM volatile float *)x)[0] < 2) {}";
 const FAULTS: [(&str, &str); 4] =
     [("crashes", "crash"), ("hangs", "timeout"), ("overruns", "out-of-bounds"), ("reads-unset-local", "mismatch")];
 
-/// It takes barriers, maths, 64-bit integers and atomics, printing, a header, and data from a file.
+/// It takes barriers, maths, 64-bit integers, atomics, printing, a header, and data from a file.
 const SUM_OF_SQUARES: &str = r#"
 [arrays]
 x = { type = "f32", shape = [256], init = 'npy("the data.npy")' }
@@ -112,6 +112,30 @@ fn riscv_32_gives_verdicts() {
 #[test]
 fn riscv_64_gives_verdicts() {
     emulator_gives_verdicts("emulator-riscv-64", ["riscv64-linux-gnu-gcc", "qemu-riscv64-static"]);
+}
+
+#[test]
+fn a_plans_arrays_pass_between_its_programs() {
+    if !has_program("riscv64-unknown-elf-gcc") || !has_program("qemu-riscv32-static") {
+        return;
+    }
+    let project = with_shipped("emulators");
+    project.spec("_twice", elementwise("2 * x", "if (i < n) y[i] = 2 * x[i];"));
+    project.spec("_negate", elementwise("-x", "if (i < n) y[i] = -x[i];"));
+    let plan = r#"
+        launch = [
+            { spec = "_twice", with = { n = "n", x = "a", y = "b" } },
+            { spec = "_negate", with = { n = "n", x = "b", y = "c" } },
+            { spec = "_twice", with = { n = "n", x = "c", y = "d" } },
+        ]
+        let = { n = 1000 }
+        [arrays]
+        a = { type = "f32", shape = ["n"], init = "uniform(-1, 1)" }
+        b = { type = "f32", shape = ["n"], expect = "2 * a" }
+        c = { type = "f32", shape = ["n"], scratch = true }
+        d = { type = "f32", shape = ["n"], expect = "-4 * a" }
+    "#;
+    assert_eq!(project.spec("plan", plan).run(&["--device", "emulator-riscv-32"]).exits(0).verdict("plan"), "passed");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 // It follows `entry.h` and `system.h`.
 
 enum { BUFFER, LAUNCH, FETCH, COPY, RELEASE };
-enum { MAX_BUFFERS = 4096, MAX_ARGUMENTS = 256, MAX_GROUP = 1024, FENCE = 2 << 20, STACK_SIZE = 256 << 10 };
+enum { MAX_BUFFERS = 16384, MAX_ARGUMENTS = 256, MAX_GROUP = 1024, FENCE = 2 << 20, STACK_SIZE = 256 << 10 };
 // Work that is shorter than this is not worth starting threads for.
 enum { WORTH_SHARING_NS = 500000 };
 
