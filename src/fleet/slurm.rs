@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// The states that a job does not come back from, out of squeue(1). A job on a dead node can stay `COMPLETING` for good.
+/// The states in squeue(1) that a job does not come back from. One on a dead node can stay `COMPLETING` for good.
 const ENDINGS: [&str; 11] = [
     "BOOT_FAIL",
     "CANCELLED",

@@ -180,7 +180,7 @@ impl<'p> Seat<'p> {
         self.occupant.take_if(|occupant| occupant.target != target.id);
         let is_fresh = self.occupant.is_none();
         let finished = self.attempt(target, recipe, job, &ahead);
-        // An earlier kernel may have spoilt the worker's memory, so a crash is blamed only once a fresh worker repeats it.
+        // An earlier kernel may have spoilt the worker's memory, so a crash is blamed only if a fresh one repeats it.
         match &finished.verdict {
             Err(fault) if fault.cause() == Some(Cause::Crash) && !is_fresh => self.attempt(target, recipe, job, &ahead),
             _ => finished,

@@ -73,7 +73,8 @@ fn reading_a_variable<'p>(project: &'p Project, parameters: &str) -> &'p Project
     let value = serde_json::json!(r#"it's "$(a b)" \ `c`; *"#);
     let spec = format!(
         "[arrays]\nsame = {{ type = 'i32', shape = [1], expect = 1 }}\n[kernel]\nlanguage = 'c'\nsource = '''\n\
-         #include <stdlib.h>\n#include <string.h>\nvoid run(int *same) {{ *same = !strcmp(getenv(\"WORDS\"), {value}); }}\n\
+         #include <stdlib.h>\n#include <string.h>\n\
+         void run(int *same) {{ *same = !strcmp(getenv(\"WORDS\"), {value}); }}\n\
          '''\n[[launch]]\ncall = 'run(same)'\n"
     );
     let device = format!("[[device]]\nid = 'far'\nparameters = {{ {parameters}, env = {{ WORDS = {value} }} }}");

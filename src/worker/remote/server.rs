@@ -48,8 +48,8 @@ pub fn serve_remotely() -> io::Result<i32> {
     Ok(0)
 }
 
-/// Drivers read their variables as a process starts, so the work is done by a second one. A crash of that one becomes an
-/// exit status, which ssh passes on; a signal would look like a lost connection.
+/// Drivers read their variables as a process starts, so the work is done by a second one. A crash of that one becomes
+/// an exit status, which ssh passes on; a signal would look like a lost connection.
 fn supervise(input: &File, mut output: &File) -> io::Result<i32> {
     output.write_all(format!("{GREETING}{VERSION}\n").as_bytes())?;
     let Ok(start) = receive::<Start>(input) else { return Ok(0) };

@@ -10,7 +10,7 @@ command=$1
 shift
 case $command in
 push)
-    if [ "$(od -An -j18 -N1 -tx1 "$1")" != " b7" ]; then echo "adb: the stand-in takes only AArch64 programs" >&2; exit 1; fi
+    [ "$(od -An -j18 -N1 -tx1 "$1")" = " b7" ] || { echo "adb: the stand-in takes only AArch64 code" >&2; exit 1; }
     # This machine cannot start AArch64 code by itself, so a script of that name hands it to qemu.
     code=$(mktemp "$PHONE/code/XXXXXX")
     cp "$1" "$code" && chmod +x "$code"

@@ -49,6 +49,12 @@ static void add_buffer(void) {
     buffers[buffer_count].bytes = bytes, buffers[buffer_count++].size = size;
 }
 
+static void release_buffers(void) {
+    for (size_t at = 0; at < buffer_count; at++)
+        unreserve(buffers[at].bytes - FENCE, whole_pages(buffers[at].size) + 2 * FENCE);
+    buffer_count = 0;
+}
+
 // The lowest page of each stack faults.
 static char *stacks_of(size_t thread, size_t items) {
     if (!stacks[thread].bytes) stacks[thread].bytes = reserve((size_t)MAX_GROUP * STACK_SIZE);
@@ -85,7 +91,8 @@ static uint64_t run_groups(void) {
     step = (groups + 255) / 256, next_group = 0;
     uint64_t started = nanoseconds();
     run_next_groups(&own);
-    if (groups > step && (nanoseconds() - started) * (groups / step) > WORTH_SHARING_NS) on_every_core(run_remaining_groups);
+    uint64_t expected = (nanoseconds() - started) * (groups / step);
+    if (groups > step && expected > WORTH_SHARING_NS) on_every_core(run_remaining_groups);
     else while (run_next_groups(&own)) {}
     return nanoseconds() - started;
 }
@@ -121,10 +128,7 @@ static void serve(void) {
         case LAUNCH: run_launch(); break;
         case FETCH: from = word(), transmit(buffers[from].bytes, buffers[from].size); break;
         case COPY: from = word(), memcpy(buffers[word()].bytes, buffers[from].bytes, buffers[from].size); break;
-        case RELEASE:
-            for (; buffer_count; buffer_count--)
-                unreserve(buffers[buffer_count - 1].bytes - FENCE, whole_pages(buffers[buffer_count - 1].size) + 2 * FENCE);
-            break;
+        case RELEASE: release_buffers(); break;
         default: require(0, "the worker's request makes no sense");
     }
 }

@@ -104,7 +104,10 @@ __asm__(".pushsection .text\n.globl _start\n_start:\n.option push\n.option norel
 // The processor has no 64-bit atomics, and with one thread it needs none.
 #define ATOMIC(name, operator) \
     uint64_t dm_##name(uint64_t *place, uint64_t value) __asm__("__atomic_fetch_" #name "_8"); \
-    uint64_t dm_##name(uint64_t *place, uint64_t value) { uint64_t old = *place; *place = old operator value; return old; }
+    uint64_t dm_##name(uint64_t *place, uint64_t value) { \
+        uint64_t old = *place; \
+        *place = old operator value; \
+        return old; }
 ATOMIC(add, +) ATOMIC(sub, -) ATOMIC(and, &) ATOMIC(or, |) ATOMIC(xor, ^)
 
 uint64_t dm_swap_if(uint64_t *place, uint64_t expected, uint64_t value) __asm__("__sync_val_compare_and_swap_8");
@@ -136,7 +139,7 @@ int dm_printf(const char *format, ...) {
     char widened[2 * strlen(format) + 1], *end = widened;
     for (int is_within = 0; *format; format++) {
         *end++ = *format;
-        if (is_within && *format == 'l' && format[1] != 'l' && format[-1] != 'l' && strchr("diouxX", format[1])) *end++ = 'l';
+        if (is_within && *format == 'l' && format[-1] != 'l' && strchr("diouxX", format[1])) *end++ = 'l';
         is_within = is_within ? strchr("-+ #.*0123456789hl", *format) != 0 : *format == '%';
     }
     *end = 0;
