@@ -54,6 +54,9 @@ impl Campaign<'_> {
 
     fn mutate(&self, computation: &Computation, entries: &[&Entry]) -> io::Result<Mutation> {
         let mut mutation = Mutation { spec: computation.recipe.name.clone(), ..Mutation::default() };
+        if computation.recipe.calls().next().is_none() {
+            return Ok(Mutation { skipped: Some("it only launches other computations".into()), ..mutation });
+        }
         let scratch = self.cache.scratch()?;
         let pool = Pool::new(Cache::open(scratch.path())?, false);
         let targets: Vec<_> = self.suite.targets.iter().map(|target| with_caches_in(scratch.path(), target)).collect();

@@ -124,7 +124,7 @@ impl Tester<'_> {
                 Ok(pass) if pass.binaries == trial.binaries => _ = unchanged.insert((trial.batch, &trial.binaries)),
                 Ok(_) => fate = Fate::Survived,
                 Err(fault) => match fault.cause() {
-                    None | Some(Cause::Build | Cause::Launch) => return Fate::DoesNotBuild,
+                    None | Some(Cause::Build | Cause::Launch | Cause::Spec) => return Fate::DoesNotBuild,
                     Some(_) => return Fate::Caught(trial.name),
                 },
             }
