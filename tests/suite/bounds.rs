@@ -9,9 +9,12 @@ use formula::{Formula, ORDERS};
 /// Tests with `planted = false` must pass, and the others must fail as a mismatch.
 #[track_caller]
 fn only_planted_errors_fail(ran: &Ran, explain: impl Fn(&serde_json::Value) -> String) {
+    // Now and then a random formula sits on a jump in every element, as `fmod(z, 0.1)` does, and is rightly vacuous.
+    let is_vacuous = |test: &&serde_json::Value| test["cause"] == "vacuous" && test["spec"] == "formulas";
+    let vacuous = ran.tests().filter(is_vacuous).count();
     let is_right = |test: &serde_json::Value| match test["case"]["planted"].as_bool() {
         Some(true) => test["cause"] == "mismatch",
-        _ => test["status"] == "passed",
+        _ => test["status"] == "passed" || (is_vacuous(&test) && vacuous * 20 < ran.tests().count()),
     };
     let wrong: Vec<_> = ran.tests().filter(|test| !is_right(test)).collect();
     let show = |test: &&serde_json::Value| {
