@@ -10,6 +10,7 @@ mod nested;
 mod parameters;
 mod recipe;
 mod setup;
+mod tokens;
 mod tolerance;
 
 pub use argument::Argument;
@@ -19,6 +20,7 @@ pub use launch::{Action, Call, Extent, Grid, Launch, Step};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
+pub use tokens::Tokens;
 pub use tolerance::{Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};

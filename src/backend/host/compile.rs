@@ -6,7 +6,7 @@ use crate::backend::signature::read_table;
 use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
 use crate::backend::{Compiler, Product, Result, Signature, tool};
 use crate::expr::suggestion;
-use crate::job::{Build, Language};
+use crate::job::{Build, Language, Tokens};
 use crate::outcome::{Cause, Fault};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -102,20 +102,19 @@ impl Toolchain {
     fn entries_in_c(&self, build: &Build, head: &str, scratch: &Path) -> Result<(String, Vec<Vec<String>>)> {
         const START: &str = "dm_to_bfloat16";
         let preprocessed = tool::run(self.command(build, head, scratch)?.args(["-E", "-P"]), scratch)?;
-        let tokens = declarations::tokens(&preprocessed);
+        let tokens = Tokens::new(&preprocessed);
         let functions = declarations::functions(&tokens);
         let own = &functions[functions.iter().position(|(name, _)| *name == START).map_or(0, |last| last + 1)..];
-        let users = &tokens[tokens.iter().position(|&token| token == START).unwrap_or(0)..];
+        let mut users = (0..tokens.places.len()).map(|at| tokens.get(at)).skip_while(|&token| token != START);
+        let takes_turns = users.any(|token| token == "dm_barrier" || token == "__thread");
         let (mut text, runner) = match build.language {
-            Language::Portable if users.iter().any(|&token| token == "dm_barrier" || token == "__thread") => {
-                (TURNS_H.into(), "DM_TURNS")
-            }
+            Language::Portable if takes_turns => (TURNS_H.into(), "DM_TURNS"),
             Language::Portable => (String::new(), "DM_LOOP"),
             _ => (String::new(), "DM_ONCE"),
         };
         let mut declared = Vec::new();
         for (at, entry) in build.entries.iter().enumerate() {
-            let Some((_, list)) = own.iter().rfind(|(name, _)| *name == entry.name) else {
+            let Some(&(_, opening)) = own.iter().rfind(|(name, _)| *name == entry.name) else {
                 // A slip that hides the function from this search is better told by the compiler.
                 tool::run(self.command(build, head, scratch)?.arg("-fsyntax-only"), scratch)?;
                 let names = own.iter().map(|(name, _)| *name).filter(|name| !name.starts_with("__"));
@@ -124,7 +123,7 @@ impl Toolchain {
                     format!("the source has no kernel `{}`{}", entry.name, suggestion(&entry.name, names)),
                 ));
             };
-            let parameters = declarations::parameters(list);
+            let parameters = declarations::parameters(&tokens, opening);
             text += &entry_in_c(at, &entry.name, &parameters, runner);
             declared.push(parameters.iter().map(Declared::text).collect());
         }

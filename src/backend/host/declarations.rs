@@ -1,5 +1,7 @@
 //! Finds functions' parameter lists in preprocessed C.
 
+use crate::job::Tokens;
+
 /// One parameter, as its tokens.
 pub struct Declared<'a>(Vec<&'a str>);
 
@@ -24,60 +26,25 @@ fn is_word(token: &str) -> bool {
     token.starts_with(|letter: char| letter.is_alphanumeric() || letter == '_')
 }
 
-pub fn tokens(text: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    for mut rest in text.lines().map(str::trim_start).filter(|line| !line.starts_with('#')) {
-        while let Some(first) = rest.chars().next() {
-            let len = if is_word(rest) {
-                rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len())
-            } else if first == '"' || first == '\'' {
-                let mut escaped = false;
-                let closes = |letter: char| {
-                    !std::mem::replace(&mut escaped, false) && {
-                        escaped = letter == '\\';
-                        letter == first
-                    }
-                };
-                rest[1..].find(closes).map_or(rest.len(), |end| end + 2)
-            } else {
-                first.len_utf8()
-            };
-            tokens.push(&rest[..len]);
-            rest = rest[len..].trim_start();
+/// Each function declared at file scope, with the place of its opening bracket.
+pub fn functions<'a>(tokens: &Tokens<'a>) -> Vec<(&'a str, usize)> {
+    let (mut found, mut at) = (Vec::new(), 0);
+    while at < tokens.places.len() {
+        if is_word(tokens.get(at)) && tokens.closer(at + 1, "(").is_some() {
+            found.push((tokens.get(at), at + 1));
         }
-    }
-    tokens
-}
-
-/// Each function declared at file scope, with the tokens between its brackets.
-pub fn functions<'t, 'a>(tokens: &'t [&'a str]) -> Vec<(&'a str, &'t [&'a str])> {
-    let (mut found, mut depth, mut opened) = (Vec::new(), 0usize, None);
-    for (at, &token) in tokens.iter().enumerate() {
-        match token {
-            "(" | "{" => {
-                if depth == 0 {
-                    opened = (token == "(" && at > 0 && is_word(tokens[at - 1])).then_some(at);
-                }
-                depth += 1;
-            }
-            ")" | "}" => {
-                depth = depth.saturating_sub(1);
-                found.extend(opened.take_if(|_| depth == 0).map(|open| (tokens[open - 1], &tokens[open + 1..at])));
-            }
-            _ => {}
-        }
+        at = tokens.closer(at, "(").or(tokens.closer(at, "{")).unwrap_or(at) + 1;
     }
     found
 }
 
-pub fn parameters<'a>(list: &[&'a str]) -> Vec<Declared<'a>> {
-    let mut depth = 0;
-    let separates = |token: &&str| {
-        depth += i32::from(matches!(*token, "(" | "[")) - i32::from(matches!(*token, ")" | "]"));
-        depth == 0 && *token == ","
-    };
-    list.split(separates)
-        .filter(|tokens| !matches!(tokens, [] | ["void"]))
-        .map(|tokens| Declared(tokens.to_vec()))
-        .collect()
+pub fn parameters<'a>(tokens: &Tokens<'a>, opening: usize) -> Vec<Declared<'a>> {
+    let (mut parameters, mut end) = (Vec::new(), opening);
+    while end == opening || tokens.get(end) == "," {
+        let start = end + 1;
+        end = tokens.end_of_item(start);
+        parameters.push(Declared((start..end).map(|at| tokens.get(at)).collect()));
+    }
+    parameters.retain(|parameter| !matches!(parameter.0[..], [] | ["void"]));
+    parameters
 }

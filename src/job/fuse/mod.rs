@@ -3,7 +3,6 @@
 
 mod accessors;
 mod rewrite;
-mod tokens;
 
 use super::connect::{Direction, Fused};
 use super::{Argument, Build, Language, Piece};
