@@ -197,7 +197,20 @@ pub fn spread(f: impl Fn(f64) -> f64, argument: f64, bound: f64, value: f64) -> 
     match (below.is_nan(), above.is_nan()) {
         (false, false) => below.max(above),
         (true, true) => 0.0,
-        // One end is outside the domain. Edges are at worst like a square root's, which 2.5 covers.
-        _ => 2.5 * below.max(above),
+        // One end is outside the domain, whose edge may be a pole.
+        (is_below, _) => {
+            let outside = if is_below { argument - bound } else { argument + bound };
+            below.max(above).max((at_edge(&f, argument, outside) - value).abs())
+        }
     }
+}
+
+/// `f` at the edge of its domain, found by bisection.
+#[cold]
+fn at_edge(f: &dyn Fn(f64) -> f64, mut inside: f64, mut outside: f64) -> f64 {
+    for _ in 0..128 {
+        let middle = inside.midpoint(outside);
+        *(if f(middle).is_nan() { &mut outside } else { &mut inside }) = middle;
+    }
+    f(inside)
 }
