@@ -30,7 +30,8 @@ fn inputs_that_are_all_one_let_more_through_and_fail_the_gate() {
 
     let ones = mutate(&project, &[HOST, &["ones", "--min-score", "90"]].concat())
         .exits(101)
-        .says("specs/ones.toml:12: survived: `*` became `/`\n  - if (i < n) y[i] = x[i] * x[i];\n  + if (i < n) y[i] = x[i] / x[i];")
+        .says("specs/ones.toml:12: survived: `*` became `/`\n")
+        .says("  - if (i < n) y[i] = x[i] * x[i];\n  + if (i < n) y[i] = x[i] / x[i];")
         .says("hint: every element of x is 1");
     assert_eq!(survivors(&ones, "ones").len(), 3);
     assert_eq!([&ones.records[0]["type"], &ones.records.last().unwrap()["type"]], ["run", "end"]);
