@@ -33,11 +33,9 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
                 let label = Some(computation.matrix.label(case))
                     .filter(|label| !label.is_empty())
                     .map(|label| format!("\nin the case {label}"));
-                format!(
-                    "error: {fault}\n{}{}",
-                    computation.sources.excerpt(span.unwrap_or_default()),
-                    label.unwrap_or_default()
-                )
+                let file = || format!("in {}", computation.sources.files()[0].path.display());
+                let place = span.map_or_else(file, |span| computation.sources.excerpt(span));
+                format!("error: {fault}\n{place}{}", label.unwrap_or_default())
             });
         };
         for (case, (found, setup)) in cases {
