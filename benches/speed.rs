@@ -115,7 +115,7 @@ fn race(api: &str) {
             command
                 .args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", workers])
                 .arg(folder.join("test_peer.py"));
-            command.envs([("PEER_SUITE", suite), ("PEER_API", api)]);
+            command.envs([("PEER_SUITE", suite), ("PEER_API", api)]).stderr(Stdio::null());
             Some(command)
         };
         let mut times: [[Vec<f64>; 2]; 3] = Default::default();
