@@ -92,7 +92,7 @@ fn doubling(sizes: &str, steps: u32) -> String {
         arrays.y = {{ type = "u32", shape = ["n"], expect = "2 * x" }}
         kernel.source = """KERNEL void run(GLOBAL_MEM const uint *x, GLOBAL_MEM uint *y) {{
             uint i = get_global_id(0), state = x[i] + 1;
-            for (uint step = 0; step < {steps}; step++) state = state * state | 1;
+            for (uint step = 0; step < {steps}; step++) state = state * state + 1;
             y[i] = state ? 2 * x[i] : 0;
         }}"""
         launch = [{{ call = "run(x, y)", global = ["n"] }}]
@@ -185,10 +185,10 @@ fn gate() {
     for (what, steps) in [("unchanged", 1000), ("10% more work", 1100)] {
         place.write("specs/work.toml", &doubling("[256]", steps));
         let fails = |_: &u32| {
-            place
-                .devmatrix(&["bench", "--api", "host", "--against", "before"])
-                .status()
-                .is_ok_and(|status| status.code() == Some(101))
+            let status = place.devmatrix(&["bench", "--api", "host", "--against", "before"]).status();
+            let code = status.ok().and_then(|status| status.code());
+            assert!(matches!(code, Some(0 | 101)), "the benchmark did not run");
+            code == Some(101)
         };
         println!("--against, {what}: {} alarms in 100 trials", (0..100).filter(fails).count());
     }
