@@ -55,14 +55,21 @@ impl<'a> Shard<'a> {
 
     /// Each attempt has files of its own, since a node that was given up for dead may still be writing.
     fn file(&self, attempt: u32, ending: &str) -> PathBuf {
-        self.plan.folder.join(format!("{}.try{attempt}.shard{}.{ending}", self.spec.id, self.index))
+        let mut path = self.stem(attempt);
+        path.as_mut_os_string().push(format!("{}.{ending}", self.index));
+        path
+    }
+
+    /// What comes before the shard's number, here and in the script.
+    fn stem(&self, attempt: u32) -> PathBuf {
+        self.plan.folder.join(format!("{}.try{attempt}.shard", self.spec.id))
     }
 
     /// It serves every shard of this spec and attempt. Slurm starts it in the folder that it was submitted from.
     pub fn script(&self) -> Vec<u8> {
-        let Plan { command, folder, shards, .. } = self.plan;
+        let Plan { command, shards, .. } = self.plan;
         let (program, arguments) = command.split_at(2);
-        let stem = quoted(folder.join(format!("{}.try{}.shard", self.spec.id, self.attempt)));
+        let stem = quoted(self.stem(self.attempt));
         let words = |words: &[std::ffi::OsString]| words.iter().map(quoted).collect::<Vec<_>>().join(&b' ');
         let id = &self.spec.id;
         let own = format!(
