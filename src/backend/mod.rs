@@ -15,7 +15,7 @@ pub use host::guest::discover as discover_guest;
 pub use host::processor::memory as machine_memory;
 pub use opencl::installed_drivers;
 pub use signature::{Parameter, Passing, Signature};
-pub use source::{body, entry_name, headers_of, include_folders};
+pub use source::{body, entry_name, headers_of, include_folders, plain_path};
 
 use crate::cache::{Cache, Key, included_files};
 use crate::device::{Api, Device, Target};

@@ -5,7 +5,7 @@ use crate::job::{Build, Define, Entry, Kernel, Language, Piece};
 use crate::tensor::{Element, Scalar};
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub const SIGNATURE_H: &str = include_str!("signature.h");
 pub const PORTABLE_H: &str = include_str!("portable.h");
@@ -47,6 +47,15 @@ pub fn include_folders(build: &Build) -> Vec<PathBuf> {
 pub fn headers_of(kernel: &Kernel) -> BTreeMap<PathBuf, Vec<u8>> {
     let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
     included_files(&texts.join("\n"), &folders(&kernel.pieces, &kernel.include, &kernel.options)).files
+}
+
+/// Absolute, and with no `..`.
+pub fn plain_path(path: &Path) -> PathBuf {
+    let mut plain = std::env::current_dir().unwrap_or_default();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+    }
+    plain
 }
 
 fn folders(pieces: &[Piece], include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {

@@ -2,13 +2,13 @@
 
 use super::bugs::Bug;
 use super::outline::Outline;
-use crate::backend::{body, include_folders};
+use crate::backend::{body, include_folders, plain_path};
 use crate::cache::{Cache, included_files};
 use crate::job::{Build, Language, Piece, Recipe};
 use crate::outcome::{Mutant, MutantStatus};
 use std::io;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::TempDir;
 
@@ -68,17 +68,16 @@ impl Files {
         }
         // Headers find each other by relative paths, so all are copied, each to its own place under another root.
         let mirror = cache.scratch()?;
-        let mirrored =
-            |path: &Path| std::path::absolute(Path::new(".").join(path)).map(|path| under(mirror.path(), &path));
-        let mut folders = self.folders.iter().map(|folder| mirrored(folder)).collect::<io::Result<Vec<_>>>()?;
+        let mirrored = |path: &Path| mirror.path().join(plain_path(path).iter().skip(1).collect::<PathBuf>());
+        let mut folders: Vec<_> = self.folders.iter().map(|folder| mirrored(folder)).collect();
         folders.iter().try_for_each(std::fs::create_dir_all)?;
         for (number, header) in self.pieces.iter().enumerate().filter(|(number, _)| self.is_header(*number)) {
-            let path = mirrored(&header.path)?;
+            let path = mirrored(&header.path);
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             std::fs::write(path, if number == file { &text } else { &*header.text })?;
         }
         for piece in &mut recipe.kernel.pieces {
-            piece.path = mirrored(&piece.path)?;
+            piece.path = mirrored(&piece.path);
         }
         // The real folders come last, for any header that a macro names.
         folders.extend(self.folders.iter().cloned());
@@ -104,17 +103,4 @@ impl Files {
             hint: None,
         }
     }
-}
-
-/// An absolute path under another root, which no `..` leads out of.
-fn under(root: &Path, path: &Path) -> PathBuf {
-    let mut relative = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => relative.push(name),
-            Component::ParentDir => _ = relative.pop(),
-            _ => {}
-        }
-    }
-    root.join(relative)
 }

@@ -1,12 +1,12 @@
 //! A build with the files that it includes, so that another machine can compile it as if they were there.
 
-use crate::backend::{Result, body, include_folders, no_room};
+use crate::backend::{Result, body, include_folders, no_room, plain_path};
 use crate::cache::{Cache, Key, included_files};
 use crate::job::Build;
 use crate::outcome::Fault;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// Where an `#include` names a macro, every file of these kinds near the source goes.
 const HEADERS: [&str; 11] = ["h", "hh", "hpp", "hxx", "cuh", "cl", "clh", "inc", "inl", "isph", "kernel"];
@@ -19,15 +19,6 @@ pub struct Parcel {
     files: BTreeMap<PathBuf, Vec<u8>>,
     /// That folder as the sender's messages should name it.
     origin: PathBuf,
-}
-
-/// Absolute, and with no `..`.
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = std::env::current_dir().unwrap_or_default();
-    for part in path.components().filter(|part| *part != Component::CurDir) {
-        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
-    }
-    plain
 }
 
 fn headers_under(folder: &PathBuf) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
@@ -52,11 +43,11 @@ impl Parcel {
         if includes.is_partial {
             includes.files.extend(folders.iter().flat_map(headers_under));
         }
-        let mut root = plain(folders.first().map_or(Path::new(""), PathBuf::as_path));
-        for path in folders.iter().chain(includes.files.keys()).map(|path| plain(path)) {
+        let mut root = plain_path(folders.first().map_or(Path::new(""), PathBuf::as_path));
+        for path in folders.iter().chain(includes.files.keys()).map(|path| plain_path(path)) {
             while !path.starts_with(&root) && root.pop() {}
         }
-        let within = |path: &Path| plain(path).strip_prefix(&root).map(Path::to_owned).unwrap_or_default();
+        let within = |path: &Path| plain_path(path).strip_prefix(&root).map(Path::to_owned).unwrap_or_default();
         let mut build = Build {
             include: folders.iter().map(|folder| within(folder)).collect(),
             options: without_folders(&build.options),
@@ -64,7 +55,7 @@ impl Parcel {
         };
         build.pieces.iter_mut().for_each(|piece| piece.path = within(&piece.path));
         let files = includes.files.into_iter().map(|(path, bytes)| (within(&path), bytes)).collect();
-        Self { build, files, origin: root.strip_prefix(plain(Path::new(""))).unwrap_or(&root).into() }
+        Self { build, files, origin: root.strip_prefix(plain_path(Path::new(""))).unwrap_or(&root).into() }
     }
 
     /// Lays the files out in the cache, and has `compile` build from there. Its messages name the sender's files.
