@@ -8,8 +8,6 @@ use strum::{EnumString, VariantNames};
 const WIDENING: f64 = 4.0;
 /// OpenCL's limit under relaxed maths for functions that may be derived from others.
 const DERIVED_ULPS: f64 = 8192.0;
-/// A relative change within which a first derivative tells how far a function moves.
-const SLIGHT: f64 = 1.0 / 256.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -75,7 +73,7 @@ impl Unary {
             Self::Rint => f64::round_ties_even,
             Self::Sqrt => f64::sqrt,
             Self::Rsqrt => |x| 1.0 / x.sqrt(),
-            Self::Cbrt => f64::cbrt,
+            Self::Cbrt => libm::cbrt,
             Self::Exp => f64::exp,
             Self::Exp2 => f64::exp2,
             Self::Exp10 => libm::exp10,
@@ -145,26 +143,22 @@ impl Binary {
         }
     }
 
-    /// The bound on `value`, given each argument with its own.
-    pub fn bound(self, value: f64, (x, dx): (f64, f64), (y, dy): (f64, f64), precision: &Precision) -> f64 {
-        let ulps = match self {
+    /// The error allowed to the function itself.
+    pub fn ulps(self, precision: &Precision) -> f64 {
+        match self {
             Self::Pow | Self::Atan2 if precision.relaxed => DERIVED_ULPS,
             Self::Pow => 16.0,
             Self::Atan2 => 6.0,
             Self::Hypot => 4.0,
             Self::Fdim => 0.5,
             Self::Fmod | Self::Remainder | Self::Copysign => 0.0,
-        };
-        let (dx, dy) =
-            if self == Self::Pow { (widened(x, dx, precision), widened(y, dy, precision)) } else { (dx, dy) };
-        // A power moves by the relative change in `y·ln x`, which spares four more calls wherever that is slight.
-        let change = if self == Self::Pow { y.abs() * dx / x.abs() + x.abs().ln().abs() * dy } else { f64::NAN };
-        if change < SLIGHT && dx < SLIGHT * x.abs() {
-            return precision.rounded(value, value.abs() * change * (1.0 + 4.0 * SLIGHT), ulps);
         }
+    }
+
+    /// How far it moves from `value` while each argument moves by its bound.
+    pub fn spread(self, value: f64, (x, dx): (f64, f64), (y, dy): (f64, f64)) -> f64 {
         let smooth = || spread(|x| self.apply(x, y), x, dx, value) + spread(|y| self.apply(x, y), y, dy, value);
-        let inherited = self.jump(value, (x, dx), (y, dy)).unwrap_or_else(smooth);
-        if inherited + ulps == 0.0 { 0.0 } else { precision.rounded(value, inherited, ulps) }
+        self.jump(value, (x, dx), (y, dy)).unwrap_or_else(smooth)
     }
 
     /// How far the function moves where the arguments' bounds straddle a jump, since there their ends do not tell.

@@ -2,9 +2,9 @@
 
 use super::floats::pairwise;
 use super::lanes::Floats;
-use super::vectorised;
+use super::{slopes, vectorised};
 use crate::expr::Precision;
-use crate::expr::maths::{Binary, Unary, spread, widened};
+use crate::expr::maths::{Binary, Unary, widened};
 use crate::expr::precision::settle;
 use crate::tensor::{Scalar, simd};
 
@@ -25,7 +25,6 @@ fn step(floats: &Floats, f: impl Fn(f64) -> f64 + Copy) -> Floats {
 }
 
 pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) -> Floats {
-    let f = function.function();
     let values = match function {
         Unary::Negate => {
             return Floats { values: simd::map(&argument.values, |x| -x), bounds: argument.bounds.clone() };
@@ -34,51 +33,24 @@ pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) 
             return Floats { values: simd::map(&argument.values, f64::abs), bounds: argument.bounds.clone() };
         }
         Unary::Floor => return step(argument, f64::floor),
-        _ if function.is_step() => return step(argument, f),
-        Unary::Sqrt => simd::map(&argument.values, f64::sqrt),
-        Unary::Exp | Unary::Log | Unary::Sin | Unary::Cos | Unary::Tanh => {
-            vectorised::apply(function, &argument.values)
-        }
-        _ => argument.values.iter().map(|&x| f(x)).collect(),
+        Unary::Ceil => return step(argument, f64::ceil),
+        Unary::Trunc => return step(argument, f64::trunc),
+        Unary::Round => return step(argument, f64::round),
+        Unary::Rint => return step(argument, f64::round_ties_even),
+        _ => vectorised::unary(function, &argument.values, precision.is_some()),
     };
-    let Some(precision) = precision else { return Floats::exact(values) };
-    let rule = Rule { argument, values: &values, limit: function.limit(precision), precision: *precision };
-    // The common functions have a closed form for how far they move, which spares two more calls for each lane.
-    let is_slight = || !simd::any(argument.bounds().iter().map(|&bound| bound > 1.0 / 64.0));
-    let bounds = match function {
-        Unary::Exp | Unary::Exp2 if is_slight() => rule.bounds(|_, dx, y| y * dx * (1.0 + dx)),
-        Unary::Tanh if is_slight() => rule.bounds(|_, dx, y| (1.0 - y * y) * dx * (1.0 + 2.0 * dx)),
-        Unary::Erf if is_slight() => rule.bounds(|x, dx, y| (1.0 - y * y) * 1.13 * (1.0 + x.abs().min(6.0)) * dx),
-        Unary::Sin | Unary::Cos => rule.bounds(|_, dx, y| (((1.0 - y * y).sqrt() + dx) * dx).min(2.0)),
-        Unary::Sqrt => rule.bounds(|x, dx, y| (dx / (y + (x - dx).max(0.0).sqrt())).min(dx.sqrt())),
-        Unary::Log => rule.bounds(|x, dx, _| dx / (x - dx).max(0.0)),
-        // Across a pole it may be anything.
-        Unary::Tan => rule.bounds(|x, dx, y| if dx * y.hypot(1.0) < 1.0 { spread(f, x, dx, y) } else { f64::INFINITY }),
-        _ => rule.bounds(|x, dx, y| spread(f, x, dx, y)),
-    };
-    Floats { values, bounds: Some(bounds) }
-}
-
-struct Rule<'a> {
-    argument: &'a Floats,
-    values: &'a [f64],
-    limit: (f64, f64),
-    precision: Precision,
-}
-
-impl Rule<'_> {
-    /// `moves` takes the argument, its bound and the result.
-    fn bounds(&self, moves: impl Fn(f64, f64, f64) -> f64) -> Vec<f64> {
-        let (precision, (ulps, absolute)) = (self.precision, self.limit);
-        pairwise(self.values, self.argument, self.argument, move |y, (x, dx), _| {
-            precision.rounded(y, moves(x, widened(x, dx, &precision), y) + absolute, ulps)
-        })
-    }
+    let Some(&precision) = precision else { return Floats::exact(values) };
+    let (ulps, absolute) = function.limit(&precision);
+    let widen = move |x, dx| widened(x, dx, &precision);
+    let finish = move |value, moves| precision.rounded(value, moves + absolute, ulps);
+    Floats { bounds: Some(slopes::unary(function, argument, &values, widen, finish)), values }
 }
 
 pub fn binary(function: Binary, left: &Floats, right: &Floats, precision: Option<&Precision>) -> Floats {
-    let values: Vec<_> = left.values.iter().zip(&right.values).map(|(&x, &y)| function.apply(x, y)).collect();
-    let bounds =
-        precision.map(|precision| pairwise(&values, left, right, |z, x, y| function.bound(z, x, y, precision)));
-    Floats { values, bounds }
+    let values = vectorised::binary(function, &left.values, &right.values, precision.map(|precision| precision.scalar));
+    let Some(&precision) = precision else { return Floats::exact(values) };
+    let ulps = function.ulps(&precision);
+    let widen = move |x, dx| if function == Binary::Pow { widened(x, dx, &precision) } else { dx };
+    let finish = move |value, moves| if moves + ulps == 0.0 { 0.0 } else { precision.rounded(value, moves, ulps) };
+    Floats { bounds: Some(slopes::binary(function, [left, right], &values, widen, finish)), values }
 }

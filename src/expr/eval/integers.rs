@@ -2,6 +2,7 @@
 
 use super::Evaluator;
 use super::lanes::{IntData, Ints};
+use super::vectorised::ROUNDER;
 use crate::expr::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT, power_modulo};
 use crate::expr::{NodeId, Result, Wide};
 use crate::tensor::{Scalar, simd};
@@ -119,6 +120,7 @@ fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
     }
     let (a, b) = (&*left.low_bits(), &*right.low_bits());
     let none = |fails: fn(i64, i64) -> bool| !a.iter().zip(b).any(|(&a, &b)| fails(a, b));
+    let suits_floats = || width(a).max(width(b)) <= 50 && !simd::any(b.iter().map(|&b| b == 0));
     let is_natural = |values: &[i64]| simd::union(values.iter().copied()) >= 0;
     let power_of_two = right.uniform().filter(|&divisor| divisor > 0 && divisor.count_ones() == 1);
     Some(match op {
@@ -136,6 +138,8 @@ fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
             simd::map(a, |a| a >> shift)
         }
         IntOp::Remainder if power_of_two.is_some() && is_natural(a) => simd::zip(a, b, |a, b| a & (b - 1)),
+        IntOp::Divide if suits_floats() => simd::zip(a, b, quotient),
+        IntOp::Remainder if suits_floats() => simd::zip(a, b, |a, b| a - quotient(a, b) * b),
         IntOp::Divide | IntOp::Remainder | IntOp::Modulo if !none(|a, b| b == 0 || a == i64::MIN) => return None,
         IntOp::Divide => simd::zip(a, b, i64::wrapping_div),
         IntOp::Remainder => simd::zip(a, b, i64::wrapping_rem),
@@ -152,6 +156,12 @@ fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
         IntOp::Popcount if is_natural(a) => simd::map(a, |a| a.count_ones().into()),
         _ => return None,
     })
+}
+
+/// Only floats can be divided in vectors. Below 2⁵⁰, rounding never carries a quotient up to a whole number.
+#[inline(always)]
+pub fn quotient(a: i64, b: i64) -> i64 {
+    ((a as f64 / b as f64).trunc() + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
 }
 
 /// Names each variant, so that its loop is compiled with the operation known.

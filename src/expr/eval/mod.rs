@@ -9,6 +9,7 @@ mod integers;
 mod lanes;
 mod load;
 mod random;
+mod slopes;
 mod summation;
 mod sweep;
 mod table;

@@ -1,10 +1,11 @@
 //! Walks all indices of a shape in blocks, on several threads where that pays.
 
 use super::Evaluator;
+use super::integers::quotient;
 use super::lanes::{BLOCK, Ints, Lanes};
 use crate::expr::graph::Var;
 use crate::expr::{Graph, NodeId, Precision, Result};
-use crate::tensor::unravel;
+use crate::tensor::{simd, unravel};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::rc::Rc;
@@ -56,15 +57,14 @@ impl<'g> Sweep<'g> {
         let row = self.shape.last().copied().unwrap_or(1);
         let mut first = range.start;
         while first < range.end {
-            let mut index = unravel(first, &self.shape);
             let rest_of_row = row - first % row;
             evaluator.width = BLOCK.min(range.end - first).min(if row >= LONG_ROW { rest_of_row } else { BLOCK });
             if evaluator.width <= rest_of_row {
-                for (axis, &at) in index.iter().rev().enumerate() {
+                for (axis, &at) in unravel(first, &self.shape).iter().rev().enumerate() {
                     evaluator.bind(Var::axis(axis), Ints::ramp(at as i64, i64::from(axis == 0), evaluator.width));
                 }
             } else {
-                for (axis, values) in self.count_from(&mut index, evaluator.width).into_iter().rev().enumerate() {
+                for (axis, values) in self.count_from(first, evaluator.width).into_iter().enumerate() {
                     evaluator.bind(Var::axis(axis), Ints::narrow(values));
                 }
             }
@@ -74,18 +74,15 @@ impl<'g> Sweep<'g> {
         Ok(())
     }
 
-    /// Each axis's values over `width` elements from `index` on.
-    fn count_from(&self, index: &mut [usize], width: usize) -> Vec<Vec<i64>> {
-        let mut axes = vec![vec![0; width]; index.len()];
-        for lane in 0..width {
-            axes.iter_mut().zip(&*index).for_each(|(values, &at)| values[lane] = at as i64);
-            for (at, &length) in index.iter_mut().zip(&self.shape).rev() {
-                *at = if *at + 1 == length { 0 } else { *at + 1 };
-                if *at != 0 {
-                    break;
-                }
-            }
+    /// Each axis's values over `width` elements from `first` on, the last axis first.
+    fn count_from(&self, first: usize, width: usize) -> Vec<Vec<i64>> {
+        let (mut axes, mut flat) = (Vec::new(), simd::collect((first..first + width).map(|flat| flat as i64)));
+        for length in self.shape[1..].iter().rev().map(|&length| length as i64) {
+            let outer = simd::map(&flat, |flat| quotient(flat, length));
+            axes.push(simd::zip(&flat, &outer, |flat, outer| flat - outer * length));
+            simd::recycle(std::mem::replace(&mut flat, outer));
         }
+        axes.push(flat);
         axes
     }
 
