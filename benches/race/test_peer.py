@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 HERE = Path(__file__).parent
-TYPES = {"f32": (np.float32, "float"), "f64": (np.float64, "double"), "u8": (np.uint8, "unsigned char"), "i16": (np.int16, "short")}
+TYPES = {"f32": (np.float32, "float"), "f64": (np.float64, "double"), "i8": (np.int8, "signed char"), "u16": (np.uint16, "unsigned short")}
 GROUP = 128
 
 # Takes a kernel's name, its type, its lengths (the first is the output's) and its inputs. Returns its output.
@@ -79,20 +79,21 @@ def assert_close(actual: np.ndarray, expected: np.ndarray) -> None:
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
-@cases("convolve")
-def test_convolve(run, T, taps, n):
-    x, w = uniform(1, n + taps - 1, T), uniform(1, taps, T)
-    assert_close(run("convolve", T, [n, taps], [x, w]), np.correlate(x, w))
+@cases("pool")
+def test_pool(run, T, window, n):
+    x, w = uniform(1, 2 * n + window, T), uniform(1, window, T)
+    expected = functools.reduce(np.maximum, (x[k : k + 2 * n : 2] * w[k] for k in range(window)))
+    assert_close(run("pool", T, [n, window], [x, w]), expected)
 
 
-@cases("blend")
-def test_blend(run, T, n):
-    a, b = np.random.default_rng(0).integers(0, 256, (2, n), TYPES[T][0])
-    wide = a.astype(np.int16) * 3 + b.astype(np.int16) * 2
-    np.testing.assert_array_equal(run("blend", T, [n], [a, b]), np.minimum((wide + 2) >> 2, 120))
+@cases("requantise")
+def test_requantise(run, T, n):
+    a, b = np.random.default_rng(0).integers(0, 128, (2, n), TYPES[T][0])
+    expected = (a.astype(np.int16) * b.astype(np.int16) + 50) // 101 % 97 | (a & 1) << 6
+    np.testing.assert_array_equal(run("requantise", T, [n], [a, b]), expected)
 
 
-@cases("squash")
-def test_squash(run, T, n):
+@cases("warp")
+def test_warp(run, T, n):
     x = uniform(4, n, T)
-    assert_close(run("squash", T, [n], [x]), np.tanh(x) * np.sqrt(1 + x * x) + np.log(2 + np.cos(x)))
+    assert_close(run("warp", T, [n], [x]), np.arcsin(x / 5) * np.cosh(x) + np.log10(1 + x * x))

@@ -1,5 +1,5 @@
 //! Converts piglit's OpenCL program tests to specs, one for each subtest.
-//! `cargo run --release --example piglit -- OUT DIR…`; see `docs/piglit.md`.
+//! `cargo run --example piglit -- OUT DIR…`; see `docs/piglit.md`.
 
 mod argument;
 mod config;
