@@ -2,6 +2,7 @@
 //! An entry is checksummed and written atomically, so a bad one is only ever a miss.
 
 mod includes;
+mod prune;
 
 pub use includes::included_files;
 
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 
 /// A scratch folder this old belongs to a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(3600);
+const NAME_LENGTH: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);
@@ -28,7 +30,12 @@ impl Key {
     }
 
     pub fn name(self) -> String {
-        self.0.to_hex()[..32].to_owned()
+        self.0.to_hex()[..NAME_LENGTH].to_owned()
+    }
+
+    fn is_name(file: &str) -> bool {
+        let name = file.trim_end_matches(".lock");
+        name.len() == NAME_LENGTH && name.bytes().all(|letter| letter.is_ascii_hexdigit())
     }
 }
 
@@ -49,17 +56,14 @@ impl Cache {
         fs::create_dir_all(cache.folder.join("builds"))?;
         fs::create_dir_all(cache.folder.join("scratch"))?;
         tempfile::tempfile_in(cache.folder.join("scratch"))?.write_all(b"room")?;
+        prune::daily(&cache.folder, ["builds", "files"], Key::is_name);
         Ok(cache)
     }
 
     /// A folder for one build's files, which goes when it is dropped.
     pub fn scratch(&self) -> io::Result<TempDir> {
         let parent = self.folder.join("scratch");
-        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        for abandoned in fs::read_dir(&parent)?.flatten().filter(|entry| age(entry) > Some(ABANDONED)) {
-            // Another run may be removing it too.
-            let _ = fs::remove_dir_all(abandoned.path());
-        }
+        prune::sweep(&parent, ABANDONED, |name| name.starts_with(".tmp"))?;
         tempfile::tempdir_in(parent)
     }
 
@@ -75,6 +79,7 @@ impl Cache {
         files: impl IntoIterator<Item = (&'a Path, &'a [u8])>,
     ) -> io::Result<PathBuf> {
         let folder = self.folder.join("files").join(key.name());
+        prune::note_use(&folder);
         for (path, contents) in files.into_iter().map(|(path, contents)| (folder.join(path), contents)) {
             if fs::read(&path).ok().as_deref() != Some(contents) {
                 fs::create_dir_all(path.parent().unwrap_or(&folder))?;
@@ -102,7 +107,9 @@ impl Cache {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
-        let bytes = fs::read(self.path(key)).ok()?;
+        let path = self.path(key);
+        let bytes = fs::read(&path).ok()?;
+        prune::note_use(&path);
         let (checksum, payload) = bytes.split_at_checked(blake3::OUT_LEN)?;
         (blake3::keyed_hash(key.0.as_bytes(), payload) == *checksum).then(|| postcard::from_bytes(payload).ok())?
     }

@@ -90,3 +90,26 @@ fn a_disk_that_fills_up_is_named_as_the_cause() {
             .says("No space left on device");
     }
 }
+
+#[test]
+fn entries_that_no_run_has_used_for_a_month_are_removed() {
+    let project = project();
+    let age = |days: u64, path: &std::path::Path| {
+        let then = std::time::SystemTime::now() - std::time::Duration::from_secs(days * 24 * 3600);
+        std::fs::File::open(path).unwrap().set_modified(then).unwrap();
+    };
+    let pass = |days| {
+        let paths = entries(&project).into_iter().chain([project.path("cache/pruned")]);
+        let days_old =
+            |path: &std::path::Path| path.metadata().unwrap().modified().unwrap().elapsed().unwrap().as_secs() / 86400;
+        paths.for_each(|path| age(days_old(&path) + days, &path));
+        project.run(HOST).exits(0);
+        entries(&project).len()
+    };
+    project.run(HOST).exits(0);
+    project.write("cache/builds/not ours.txt", "");
+    let count = pass(0);
+    project.write("specs/inner/scale.h", "#define SCALE (1 + 1)\n");
+    assert_eq!([pass(0), pass(20), pass(20)], [count + 1, count + 1, count]);
+    assert!(project.path("cache/builds/not ours.txt").exists());
+}
