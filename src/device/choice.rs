@@ -105,7 +105,7 @@ impl Choice {
         let is_own = |tag: &String| spec.tags.contains(tag) || (is_emulator && tag == "emulator");
         let asks = |mask: &Mask| match mask {
             Mask::Tags(tags) => tags.iter().any(is_own),
-            Mask::Name(pattern) => ids.iter().any(|id| pattern.is_in(id)),
+            Mask::Name(pattern) => ids.iter().any(|id| pattern.singles_out(id)),
         };
         let excludes = |mask: &Mask| match mask {
             Mask::Tags(tags) => tags.iter().all(is_own),

@@ -20,6 +20,12 @@ impl Pattern {
     pub fn is_in(&self, text: &str) -> bool {
         self.0.is_match(text)
     }
+
+    /// Whether it is in a target's id by more than the api, which all of that api's targets share.
+    pub(super) fn singles_out(&self, id: &str) -> bool {
+        let (api, own) = id.split_at(id.find(':').map_or(0, |colon| colon + 1));
+        self.is_in(own) || (self.is_in(id) && !self.is_in(api))
+    }
 }
 
 impl fmt::Display for Pattern {
@@ -54,7 +60,7 @@ impl Mask {
         let is_own = |tag: &String| !target.device.has(tag) || tag == "simulator" || tag == "emulator";
         match self {
             Self::Tags(tags) => self.matches(target) && tags.iter().any(is_own),
-            Self::Name(pattern) => pattern.is_in(&target.id),
+            Self::Name(pattern) => pattern.singles_out(&target.id),
         }
     }
 }
