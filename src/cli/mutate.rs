@@ -102,6 +102,7 @@ impl Mutate {
             repeat: 1,
             workers: self.test_threads.map(usize::from),
             bench_budget: None,
+            patience: std::time::Duration::ZERO,
             dump: None,
             rerun,
         }

@@ -51,6 +51,9 @@ pub struct Run {
     /// The slowdown that --against lets pass, unless a spec has its own
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::job::parse_percentage)]
     threshold: f64,
+    /// For `bench` on a processor: how long benchmarks take turns on a calm machine. On a busy one, a multiple of this
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = crate::job::parse_duration)]
+    patience: Duration,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -165,6 +168,7 @@ impl Run {
             repeat: self.repeat,
             workers: self.libtest.test_threads.map(usize::from),
             bench_budget: self.libtest.bench.then_some(BENCH_BUDGET),
+            patience: self.patience,
             dump: self.dump.clone(),
             rerun: rerun::words(entrance, &self.selection, self.repeat, self.libtest.bench),
         }

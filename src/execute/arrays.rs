@@ -23,7 +23,10 @@ pub struct Array<'a> {
     pub usage: &'a Usage,
     pub layout: Layout,
     pub initial: Option<Arc<Tensor>>,
+    /// A job that is only timed has none.
     pub answer: Option<Answer>,
+    /// Whether the launches must leave it as it is.
+    pub is_input: bool,
     /// An output's right integers, which its poison is made from.
     integers: Option<Tensor>,
     bands: Bands,
@@ -54,19 +57,17 @@ impl<'a> Array<'a> {
             .filter(|_| needs_integers)
             .map(|answer| answer.materialize(scope, declaration.span))
             .transpose()?;
-        let bands = Bands::new(&layout.element, initial.is_some() && answer.is_none() && !usage.scratch, position);
-        Ok(Self { name, usage, layout, initial, answer, integers, bands })
+        let is_input = initial.is_some() && usage.expect.is_none() && !usage.scratch;
+        let bands = Bands::new(&layout.element, is_input, position);
+        Ok(Self { name, usage, layout, initial, answer, is_input, integers, bands })
     }
 
     /// One that a launched computation brings along.
     pub fn temporary(setup: &Setup<'a>, buffer: usize, Temporary { usage, initial, .. }: &Temporary<'a>) -> Self {
         let (name, layout, initial) = (setup.names[buffer], setup.layouts[buffer].clone(), initial.clone());
         let bands = Bands::new(&layout.element, !usage.scratch, buffer);
-        Self { name, usage, layout, initial, answer: None, integers: None, bands }
-    }
-
-    pub fn is_input(&self) -> bool {
-        self.initial.is_some() && self.answer.is_none() && !self.usage.scratch
+        let is_input = initial.is_some() && !usage.scratch;
+        Self { name, usage, layout, initial, answer: None, is_input, integers: None, bands }
     }
 
     pub fn fill(&self, bytes: &mut [u8], extent: Extent) {
@@ -129,7 +130,7 @@ pub fn judge(runner: &mut Runner, case: &mut Prepared, keep: &[&str], job: &Job)
     for (buffer, array) in arrays.iter().enumerate() {
         let extent = runner.extent(array);
         let is_kept =
-            keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input());
+            keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
         runner.backend.inspect(buffer, &mut |bytes| {
             verdicts.push(array.judge(bytes, extent, scope));
             let contents = &bytes[extent.array()];

@@ -21,8 +21,7 @@ impl Executor {
         runner.upload(setup, arrays, &self.cache)?;
         // An array that is both read and written is restored from a copy before each sample.
         let mut restores = Vec::new();
-        for (buffer, array) in
-            arrays.iter().enumerate().filter(|(_, array)| array.initial.is_some() && !array.is_input())
+        for (buffer, array) in arrays.iter().enumerate().filter(|(_, array)| array.initial.is_some() && !array.is_input)
         {
             let extent = runner.extent(array);
             runner.backend.allocate(extent, &mut |bytes| array.fill(bytes, extent))?;
@@ -42,7 +41,8 @@ impl Executor {
         // The first use of a clock loads its library, which is no part of this measurement.
         take(0)?;
         let started = Instant::now();
-        let (_, mut clock) = take(WARM_UPS)?;
+        // With no budget it is one turn of many, of which only the fastest samples count.
+        let (_, mut clock) = take(if budget.is_zero() { 0 } else { WARM_UPS })?;
         let mut samples_ns = Vec::new();
         while let count @ 1.. = next_batch(&samples_ns, started.elapsed(), budget) {
             let (times, used) = take(count)?;
@@ -56,13 +56,14 @@ impl Executor {
         let moved =
             arrays.iter().enumerate().filter(|(buffer, array)| is_passed(*buffer) || array.usage.symbol.is_some()).map(
                 |(_, array)| {
-                    let (is_read, is_written) = (array.initial.is_some(), !array.is_input() && !array.usage.scratch);
+                    let (is_read, is_written) = (array.initial.is_some(), !array.is_input && !array.usage.scratch);
                     array.layout.bytes() * (usize::from(is_read) + usize::from(is_written))
                 },
             );
         let mut stated = |expr: Option<&crate::expr::Expr>| expr.map(|expr| amount(expr, scope)).transpose();
         Ok(Measured {
             samples_ns,
+            floor_interval_ns: None,
             clock: clock.into(),
             seconds,
             flops: stated(bench.and_then(|bench| bench.flops.as_ref()))?,

@@ -114,6 +114,10 @@ impl Executor {
         let mut outside = reference::Outside::default();
         let mut arrays = Vec::new();
         for ((name, usage), layout) in recipe.usages.iter().zip(&setup.layouts) {
+            if job.repeat == 0 {
+                arrays.push(Array::new(name, usage, layout.clone(), None, &mut scope)?);
+                continue;
+            }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
                 self.answer_from_outside(
                     &mut outside,

@@ -20,7 +20,7 @@ pub use launch::{Action, Call, Extent, Grid, Launch, Step};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
-pub use tokens::Tokens;
+pub use tokens::{COMMENT, QUOTED, Tokens};
 pub use tolerance::{Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};

@@ -4,12 +4,14 @@ use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+/// Patterns for a comment, and for a string or a character. A backslash carries either on to the next line.
+pub const COMMENT: &str = r"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)\*/";
+pub const QUOTED: &str = r#""(?:\\\r\n|\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
+
 /// Comments, strings, characters, numbers, words, operators of several letters, and then any one letter.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let comments = r"//(?:\\\n|[^\n])*|/\*(?s:.*?)\*/";
-    let quoted = r#""(?:\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
     let rest = r"[0-9][0-9A-Za-z_.]*|[0-9A-Za-z_]+|->|\+\+|--|&&|\|\||<<=|>>=|[-+*/%&|^=!<>]=|[^ \t\r\n\\]";
-    Regex::new(&format!("{comments}|{quoted}|{rest}")).expect("the pattern is valid")
+    Regex::new(&format!("{COMMENT}|{QUOTED}|{rest}")).expect("the pattern is valid")
 });
 
 pub struct Tokens<'a> {

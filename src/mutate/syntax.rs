@@ -1,6 +1,6 @@
 //! Parses kernels with tree-sitter's C and C++ grammars, once all that those do not know is blanked out.
 
-use crate::job::Language;
+use crate::job::{COMMENT, Language, QUOTED};
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -14,12 +14,10 @@ const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_
 const ATTRIBUTES: &str = "__attribute__ __launch_bounds__ __align__ __cluster_dims__ _Pragma";
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?mx)
-        (?<directive> ^[\ \t]*\# (?: \\\r?\n | /\*(?s:.*?)\*/ | [^\n] )* )
-        | (?<ignored> //[^\n]* | /\*(?s:.*?)\*/ | <<<[^;]*?>>> | \\\r?\n )
-        | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-        | [0-9A-Za-z_]+"#;
-    Regex::new(pattern).expect("the pattern is valid")
+    let directive = format!(r"(?m)^[ \t]*#(?:\\\r?\n|{COMMENT}|{QUOTED}|[^\n])*");
+    let ignored = format!(r"{COMMENT}|<<<[^;]*?>>>|\\\r?\n");
+    Regex::new(&format!("(?<directive>{directive})|(?<ignored>{ignored})|{QUOTED}|[0-9A-Za-z_]+"))
+        .expect("the pattern is valid")
 });
 
 pub struct Parsed {

@@ -4,7 +4,7 @@ use crate::device::{Api, Target};
 use crate::job::{Job, Recipe};
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::schedule::{Budget, DeviceLocks, Share};
-use crate::worker::{Finished, Pool, Seat, deep_thread};
+use crate::worker::{Finished, Pool, Seat, side_by_side};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,7 +16,7 @@ const SLOWDOWN: u32 = 10;
 const GRACE: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(200)];
 /// A driver may put off some of its compiling until the launch.
 const LATE_COMPILING: Duration = Duration::from_millis(500);
-/// A worker keeps every program that it has loaded, and a file open for each.
+/// A worker keeps every program that it has loaded.
 const RUNS_PER_WORKER: usize = 400;
 
 /// One case on one target.
@@ -57,17 +57,12 @@ impl Crew<'_> {
     /// Shares out the items, and gives the results in the items' order.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&mut Tester, &T) -> R + Sync) -> Vec<R> {
         let next = AtomicUsize::new(0);
-        let share = || {
+        let share = |_| {
             let mut tester = self.tester();
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             numbers.map_while(|at| Some((at, work(&mut tester, items.get(at)?)))).collect::<Vec<_>>()
         };
-        let mut results: Vec<_> = std::thread::scope(|scope| {
-            let start = |_| deep_thread().spawn_scoped(scope, share).expect("a thread can be started");
-            let threads: Vec<_> = (0..self.size.min(items.len())).map(start).collect();
-            let joined = threads.into_iter().map(|thread| thread.join());
-            joined.flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-        });
+        let mut results = Vec::from_iter(side_by_side(0..self.size.min(items.len()), share).into_iter().flatten());
         results.sort_by_key(|(at, _)| *at);
         results.into_iter().map(|(_, result)| result).collect()
     }

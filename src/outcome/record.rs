@@ -124,13 +124,16 @@ impl TestRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timing {
     pub median_ns: f64,
-    /// The median's 95% confidence interval.
+    /// The median's 95% confidence interval, unless it is a floor.
     #[serde(default)]
     pub low_ns: f64,
     #[serde(default)]
     pub high_ns: f64,
     #[serde(default)]
     pub samples_ns: Vec<f64>,
+    /// Whether the samples are only the fastest of many.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub floor: bool,
     /// `cupti`, `events` or `wall`.
     #[serde(default)]
     pub clock: String,

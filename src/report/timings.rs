@@ -53,7 +53,7 @@ pub fn text(records: &[TestRecord]) -> String {
         return String::new();
     }
     let against = if rows.iter().any(|row| row.last().is_some_and(|cell| !cell.is_empty())) { "against" } else { "" };
-    let titles = ["benchmark", "median", "95% interval", "GFLOP/s", "GB/s", "of peak", "clock", against];
+    let titles = ["benchmark", "median", "interval", "GFLOP/s", "GB/s", "of peak", "clock", against];
     rows.insert(0, titles.map(Into::into).to_vec());
     table(&rows) + "\n"
 }

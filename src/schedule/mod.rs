@@ -9,6 +9,8 @@ mod memory;
 mod queue;
 mod recording;
 mod resume;
+mod settle;
+mod station;
 mod suite;
 mod watch;
 

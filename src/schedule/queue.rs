@@ -2,17 +2,18 @@
 
 use super::memory::Budget;
 use super::recording::Recorder;
-use super::{DeviceLocks, Entry, Suite, Work};
-use crate::job::{Build, Job};
+use super::station::Station;
+use super::{Entry, Suite, Work};
+use crate::job::Job;
 use crate::outcome::TestRecord;
-use crate::worker::{Pool, Seat, deep_thread};
+use crate::worker::{Pool, Seat, side_by_side};
 use indexmap::IndexMap;
 use std::cmp::Reverse;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Tests that need fewer bytes than this run in the order in which they are printed.
 const LARGE: u64 = 16 << 20;
@@ -30,6 +31,8 @@ pub struct Settings {
     pub workers: Option<usize>,
     /// If set, tests that pass are timed too, each for at most about this long.
     pub bench_budget: Option<Duration>,
+    /// How long a processor's benchmarks take turns where nothing disturbs them.
+    pub patience: Duration,
     pub dump: Option<PathBuf>,
     /// The words of the command that repeats a test, less `--exact NAME`.
     pub rerun: Vec<String>,
@@ -116,55 +119,11 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
     };
     let queues: Vec<_> = devices.into_values().map(queue_of).collect();
     let budget = Budget::new(suite.targets.iter().map(|target| target.device.host_memory).min().unwrap_or(0) / 4 * 3);
-    let work = |queue: &Mutex<Queue>, number: usize| {
-        // The worker ends before its share of memory is given back.
-        let (mut share, mut locks) = (budget.share(), HashMap::new());
-        let mut seat = Seat::new(pool);
-        let next = || {
-            queue
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .next(number)
-                .filter(|_| !is_stopped.load(Ordering::Relaxed))
-        };
-        while let Some(at) = next() {
-            let (entry, job) = (&suite.entries[at], settings.job(suite, &suite.entries[at]));
-            let (target, recipe) =
-                (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
-            share.cover(entry.host_bytes(), || seat.vacate());
-            // On a processor every core has a worker already, and while timing nothing else may run.
-            let ahead = || {
-                if target.device.shares_processor() || target.is_sanitized() || job.bench_budget.is_some() {
-                    Vec::new()
-                } else {
-                    builds_beside(suite, entry)
-                }
-            };
-            let locks = locks.entry(entry.test.target).or_insert_with(|| DeviceLocks::of(target));
-            let record = locks.holding(job.bench_budget.is_some(), || {
-                let (started, finished) = (Instant::now(), seat.run(target, recipe, &job, ahead));
-                let mut record = recorder.finished(entry, &job.case, finished, started.elapsed());
-                if let (Some(baseline), Some(time), Some(case)) = (&suite.baseline, &mut record.time, entry.test.case) {
-                    match baseline.duel(&mut seat, target, &suite.computations[entry.test.computation], case, &job) {
-                        Ok(against) => time.against = Some(against),
-                        Err(reason) => record.message = Some(format!("not compared: {reason}")),
-                    }
-                }
-                record
-            });
-            report(suite.failures.len() + at, record);
-        }
-    };
-    std::thread::scope(|scope| {
-        for (queue, seat) in queues.iter().flat_map(|(seats, queue)| (0..*seats).map(move |seat| (queue, seat))) {
-            deep_thread().spawn_scoped(scope, move || work(queue, seat)).expect("a thread can be started");
-        }
+    let seats = queues.iter().flat_map(|(seats, queue)| (0..*seats).map(move |number| (queue, number)));
+    side_by_side(seats, |(queue, number)| {
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next(number);
+        let (recorder, report) = (&recorder, &|at, record| report(suite.failures.len() + at, record));
+        Station { suite, settings, recorder, report, seat: Seat::new(pool), share: budget.share() }
+            .work(std::iter::from_fn(next).take_while(|_| !is_stopped.load(Ordering::Relaxed)));
     });
-}
-
-/// The builds that the entry's target needs.
-fn builds_beside(suite: &Suite, entry: &Entry) -> Vec<Build> {
-    let same_target = suite.entries.iter().filter(|other| other.test.target == entry.test.target);
-    let numbers: indexmap::IndexSet<_> = same_target.flat_map(Entry::builds).collect();
-    numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
 }

@@ -152,16 +152,18 @@ fn timing(measured: Measured, computation: &Computation, target: &Target) -> Tim
         share(gflops, if measured.is_double { peaks.f64_flops } else { peaks.f32_flops }),
         share(gbytes_per_s, peaks.bytes),
     ];
+    let [low_ns, high_ns] = measured.floor_interval_ns.unwrap_or([middle.low, middle.high]);
     Timing {
         median_ns: middle.value,
-        low_ns: middle.low,
-        high_ns: middle.high,
+        low_ns,
+        high_ns,
         samples_ns: measured
             .samples_ns
             .iter()
             .copied()
             .step_by(measured.samples_ns.len().div_ceil(MOST_SAMPLES).max(1))
             .collect(),
+        floor: measured.floor_interval_ns.is_some(),
         clock: measured.clock,
         seconds: rounded(measured.seconds),
         gflops: gflops.map(rounded),

@@ -46,9 +46,8 @@ impl<'a> Watch<'a> {
         };
         let beside = homes.into_iter().flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
         let beside: Vec<_> = beside.filter(|path| path.is_file() && !is_output(path)).collect();
-        let stamp =
-            |path: PathBuf| (path.metadata().ok().and_then(|about| Some((about.modified().ok()?, about.len()))), path);
-        self.files.iter().cloned().chain(beside).map(stamp).map(|(stamp, path)| (path, stamp)).collect()
+        let stamp = |path: &Path| path.metadata().ok().and_then(|about| Some((about.modified().ok()?, about.len())));
+        self.files.iter().chain(&beside).map(|path| (path.clone(), stamp(path))).collect()
     }
 
     /// Returns once something has changed and then stood still, since an editor may save in several steps.

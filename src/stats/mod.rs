@@ -2,6 +2,7 @@
 //! Nothing here does I/O or reads a clock.
 
 mod duel;
+mod floor;
 mod median;
 mod noise;
 mod shift;
@@ -9,6 +10,7 @@ mod stopping;
 mod student;
 
 pub use duel::{Change, is_duel_over, judge_duel};
+pub use floor::{Floor, floor, is_calm, is_pinned};
 pub use median::median;
 pub use shift::{Reading, Series, shifts};
 pub use stopping::next_batch;

@@ -26,6 +26,10 @@ pub struct Noise {
     typical: (f64, usize),
     /// The size of the spikes that this device is seen to have, which normal noise does not explain.
     spikes: f64,
+    /// The same, in standard errors of the benchmark that had each. A loud one's spikes need not deafen the gate to all.
+    spike_errors: f64,
+    /// The speedup that many unchanged benchmarks show.
+    mirrored: f64,
     /// By degrees of freedom.
     critical_values: RefCell<HashMap<usize, f64>>,
 }
@@ -81,13 +85,15 @@ impl Noise {
     pub fn of(device: &[Series], comparisons: usize) -> Self {
         let unchanged: Vec<_> = device.iter().filter(|series| series.is_unchanged).map(Series::change).collect();
         let typical = typical(device, &unchanged);
-        let mut noise = Self { comparisons, typical, spikes: 0.0, critical_values: RefCell::default() };
         // Where many unchanged programs got faster, BASE had spikes, and so may NEW.
         let speedups = unchanged.iter().map(|change| -change).filter(|_| unchanged.len() >= FEWEST_PEERS);
         let mirrored = nth_largest(speedups, (unchanged.len() / 10).max(2));
+        let critical_values = RefCell::default();
+        let noise = Self { comparisons, typical, spikes: 0.0, spike_errors: 0.0, mirrored, critical_values };
         // The worst run is passed over, so that one accident does not blind the gate for a month.
-        noise.spikes = HEADROOM * nth_largest(noise.past_spikes(device).into_values(), 2).max(mirrored);
-        noise
+        let past = noise.past_spikes(device);
+        let [spikes, spike_errors] = [0, 1].map(|unit| nth_largest(past.values().map(|spike| spike[unit]), 2));
+        Self { spikes, spike_errors, ..noise }
     }
 
     /// The variance of one run, and its degrees of freedom.
@@ -116,9 +122,10 @@ impl Noise {
         *self.critical_values.borrow_mut().entry(freedom).or_insert_with(|| critical_value(chance, freedom))
     }
 
-    /// For each past run, by its age: the largest slowdown in it that the other runs would not have explained.
-    fn past_spikes(&self, device: &[Series]) -> HashMap<usize, f64> {
-        let mut spikes = HashMap::new();
+    /// For each past run, by its age: the largest slowdown in it that the other runs would not have explained, as it
+    /// is and in standard errors.
+    fn past_spikes(&self, device: &[Series]) -> HashMap<usize, [f64; 2]> {
+        let mut spikes = HashMap::<_, [f64; 2]>::new();
         for series in device {
             let (squares, freedom) = scatter(series);
             let readings = series.eras.iter().flat_map(|era| era.iter().map(move |reading| (era, reading))).rev();
@@ -127,9 +134,10 @@ impl Noise {
                 let stretch = era.len() as f64 / (era.len() - 1) as f64;
                 let change = (reading.log - mean(era)) * stretch;
                 let (variance, freedom) = self.blended((squares - change.powi(2) / stretch).max(0.0), freedom - 1);
-                if change > self.critical_value(freedom) * (variance * stretch).sqrt() {
-                    let worst = spikes.entry(age).or_insert(change);
-                    *worst = change.max(*worst);
+                let errors = change / (variance * stretch).sqrt();
+                if errors > self.critical_value(freedom) {
+                    let worst = spikes.entry(age).or_default();
+                    *worst = [change.max(worst[0]), errors.max(worst[1])];
                 }
             }
         }
@@ -142,7 +150,8 @@ impl Noise {
         // No run is known better than its own samples tell.
         let within = middle(era.iter().map(|reading| reading.variance));
         let error = (between.max(series.new.variance) + between.max(within) / era.len() as f64).sqrt();
-        let strict = (self.critical_value(freedom) * error + self.bad_luck(series)).max(self.spikes);
+        let spikes = HEADROOM * self.spikes.min(self.spike_errors * error).max(self.mirrored);
+        let strict = (self.critical_value(freedom) * error + self.bad_luck(series)).max(spikes);
         Margins { plain: 2.0 * error, strict }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
 
-use super::Pool;
+use super::{Pool, side_by_side};
 use crate::backend::{cuda, installed_drivers, no_room};
 use crate::device::{Api, Device};
 use crate::outcome::Fault;
@@ -31,15 +31,6 @@ struct Driver {
     api: Api,
     name: String,
     env: BTreeMap<String, String>,
-}
-
-/// `work` on each of the items at once.
-pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
-        let results = threads.into_iter().map(|thread| thread.join());
-        results.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
 }
 
 impl Pool {

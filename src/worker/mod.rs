@@ -9,9 +9,11 @@ mod protocol;
 mod remote;
 mod serve;
 mod system;
+mod threads;
 
-pub use drivers::{Inventory, Wanted, side_by_side};
+pub use drivers::{Inventory, Wanted};
 pub use pool::{Finished, Pool, Seat};
 pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use serve::{WORKER_ARGUMENT, serve};
-pub use system::{deep_thread, end_quietly_on_closed_pipes, interruption, with_deep_stacks};
+pub use system::{end_quietly_on_closed_pipes, interruption};
+pub use threads::{side_by_side, with_deep_stacks};

@@ -8,24 +8,6 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
-const STACK_SIZE: usize = 256 << 20;
-
-/// Runs `work` on a thread that has room for the deepest expression allowed.
-pub fn with_deep_stacks<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| {
-        let thread = deep_thread().spawn_scoped(scope, work).expect("a thread can be started");
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}
-
-pub fn deep_thread() -> std::thread::Builder {
-    static POOL: std::sync::Once = std::sync::Once::new();
-    // It fails only where the program that embeds this has set up a pool of its own, which then serves.
-    POOL.call_once(|| drop(rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build_global()));
-    std::thread::Builder::new().stack_size(STACK_SIZE)
-}
-
 /// So that `devmatrix --list | head` ends as other programs do. Sockets are written without the signal.
 pub fn end_quietly_on_closed_pipes() {
     // SAFETY: restoring a signal's default action has no preconditions.

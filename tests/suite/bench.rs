@@ -20,10 +20,11 @@ fn only_the_cases_named_are_timed_and_only_once_they_pass() {
     project.spec("untimed", elementwise("x", ""));
     for backend in backends() {
         let ran = bench(&project, backend).exits(101).says("GFLOP/s");
-        let timed: Vec<_> =
+        let mut timed: Vec<_> =
             ran.tests().map(|test| (test["spec"].as_str().unwrap(), test["time"].is_object())).collect();
+        timed.sort_unstable();
         assert_eq!(timed, [("right", true), ("wrong", false)]);
-        let time = |key: &str| ran.tests().next().unwrap()["time"][key].as_f64().unwrap();
+        let time = |key: &str| ran.tests().find(|test| test["spec"] == "right").unwrap()["time"][key].as_f64().unwrap();
         assert!(time("low_ns") <= time("median_ns") && time("median_ns") <= time("high_ns"));
         for (rate, amount) in [("gflops", 3.0 * 256.0), ("gbytes_per_s", 8.0 * 256.0)] {
             assert!((time(rate) * time("median_ns") / amount - 1.0).abs() < 1e-3, "{rate}");
@@ -82,4 +83,21 @@ fn against_gates_on_a_folder_or_a_revision() {
     bench(&project, &["work", "--against", "HEAD", "--threshold", "1000000%"]).exits(0);
     bench(&project, &["--against", "no-such-branch"]).exits(2).says("not a folder, or a revision");
     assert_eq!(git(&["diff", "--cached", "--name-only"]).stdout, "");
+}
+
+#[test]
+fn a_processors_benchmarks_take_turns_and_a_fault_in_a_late_one_is_not_lost() {
+    let logging = |letter: char, ending: &str| {
+        format!(
+            "arrays.y = {{ type = 'i32', shape = [1], expect = 1 }}\nlaunch = [{{ call = 'run(y)' }}]\nbench = {{}}\n\
+             [kernel]\nlanguage = 'c'\nsource = '''\n#include <stdio.h>\n#include <stdlib.h>\n\
+             void run(int *y) {{ FILE *log = fopen(\"log\", \"a\"); fputs(\"{letter}\", log);\n\
+             long calls = ftell(log); fclose(log); *y = 1; {ending} }}'''"
+        )
+    };
+    let project = Project::new();
+    project.spec("a", logging('a', "")).spec("b", logging('b', "if (calls > 40) abort();"));
+    let ran = bench(&project, &["--api", "host", "--patience", "1s"]).exits(101);
+    assert_eq!([ran.verdict("a"), ran.verdict("b")], ["passed", "crash"]);
+    assert!(project.read("log").matches("ab").count() > 2);
 }

@@ -36,6 +36,8 @@ pub struct Context {
     spec: String,
     pub kernel_hash: Option<String>,
     spec_hash: Option<String>,
+    /// Where it was timed: whether by its fastest samples.
+    is_floor: Option<bool>,
 }
 
 pub struct Change {
@@ -57,13 +59,17 @@ impl Context {
         let of_spec = of_spec.map(|(what, ..)| Change { what, sentence: format!("{}: the {what} changed", new.spec) });
         let seed = (self.seed != new.seed)
             .then(|| Change { what: "seed", sentence: format!("the seed was {}, and is {}", self.seed, new.seed) });
-        of_target.chain(of_spec).chain(seed).collect()
+        let method = self.is_floor.zip(new.is_floor).filter(|(old, new)| old != new).map(|_| Change {
+            what: "method",
+            sentence: format!("{}: only one side's times are those of the fastest samples", is.id),
+        });
+        of_target.chain(of_spec).chain(seed).chain(method).collect()
     }
 
-    /// Whether nothing that sets a kernel's speed is known to differ.
+    /// Whether nothing that sets a kernel's time is known to differ.
     pub fn is_same_program(&self, other: &Self) -> bool {
-        (&self.target.driver, &self.kernel_hash, &self.spec_hash)
-            == (&other.target.driver, &other.kernel_hash, &other.spec_hash)
+        (&self.target.driver, &self.kernel_hash, &self.spec_hash, self.is_floor)
+            == (&other.target.driver, &other.kernel_hash, &other.spec_hash, other.is_floor)
     }
 }
 
@@ -92,6 +98,7 @@ pub fn tests(merge: &Merge) -> Result<Tests, String> {
             spec: test.spec,
             kernel_hash: test.kernel_hash,
             spec_hash: test.spec_hash,
+            is_floor: test.time.as_ref().map(|time| time.floor),
         };
         let context = last.take().filter(|last| **last == context).unwrap_or_else(|| context.into());
         last = Some(context.clone());

@@ -124,6 +124,18 @@ fn a_regression_shows_what_else_changed() {
 }
 
 #[test]
+fn the_step_from_medians_to_floors_is_named_and_is_not_noise() {
+    let night = |(time, is_floor): (f64, bool)| {
+        let mut test = timed(K, time);
+        test["time"]["floor"] = is_floor.into();
+        vec![test]
+    };
+    let nights = [(170.0, false), (171.0, false), (100.0, true), (100.5, true), (99.5, true), (120.0, true)];
+    compare_nights(nights[..3].iter().copied().map(night).collect()).exits(0).says("[changed: method]");
+    compare_nights(nights.map(night).to_vec()).exits(101).says("regressions:");
+}
+
+#[test]
 fn accuracy_that_worsened_is_shown_and_passes() {
     let erring = |share: f64| with(test(K, "passed"), json!({"error_share": share}));
     compare(erring(0.1), erring(0.6), &[]).exits(0).says("k::host:a: from 10.0% to 60.0% of its tolerance");

@@ -1,5 +1,6 @@
 //! Keeps the portable language's meaning where `long` and addresses have 32 bits.
 
+use crate::job::QUOTED;
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -9,7 +10,7 @@ const DEEPEST_CHECK: usize = 4;
 
 /// Text that stays as it is; an integer with one `L`; or a bracket.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let kept = r#"(?m)^#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[\s*\]"#;
+    let kept = format!(r"(?m)^#.*|{QUOTED}|\[\s*\]");
     let long = r"(?<digits>\.?\b(?:0[xX][[:xdigit:]]+|0[bB][01]+|[0-9]+))(?<suffix>[uU]?[lL]|[lL][uU])\b";
     Regex::new(&format!(r"{kept}|{long}|\[|\]")).expect("the pattern is valid")
 });

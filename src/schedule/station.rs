@@ -1,0 +1,96 @@
+//! One worker's part of a run: runs the tests that it is handed, and gives out their records.
+
+use super::recording::Recorder;
+use super::settle::{Tried, is_full, settle};
+use super::{DeviceLocks, Entry, Settings, Share, Suite};
+use crate::job::Build;
+use crate::outcome::TestRecord;
+use crate::worker::Seat;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+pub struct Station<'a> {
+    pub suite: &'a Suite,
+    pub settings: &'a Settings,
+    pub recorder: &'a Recorder<'a>,
+    /// Takes a test's place among the suite's entries, and its record.
+    pub report: &'a dyn Fn(usize, TestRecord),
+    /// The worker ends before its share of memory is given back.
+    pub seat: Seat<'a>,
+    pub share: Share<'a>,
+}
+
+impl<'a> Station<'a> {
+    /// `places` are among the suite's entries.
+    pub fn work(mut self, places: impl Iterator<Item = usize>) {
+        let (suite, mut locks, mut group) = (self.suite, HashMap::new(), Vec::<Tried>::new());
+        for at in places {
+            let (entry, number) = (&suite.entries[at], suite.entries[at].test.target);
+            if is_full(&group) || group.iter().any(|tried| suite.entries[tried.at].test.target != number) {
+                self.conclude(std::mem::take(&mut group), &locks);
+            }
+            self.share.cover(entry.host_bytes(), || self.seat.vacate());
+            let held = locks.entry(number).or_insert_with(|| DeviceLocks::of(&suite.targets[number]));
+            let record = held.holding(self.settings.bench_budget.is_some(), || {
+                let mut tried = self.try_once(at);
+                if tried.measured().is_some() && self.takes_turns(entry) {
+                    group.push(tried);
+                    return None;
+                }
+                Some(self.record(tried))
+            });
+            record.into_iter().for_each(|record| (self.report)(at, record));
+        }
+        self.conclude(group, &locks);
+    }
+
+    /// A duel has turns of its own.
+    fn takes_turns(&self, entry: &Entry) -> bool {
+        self.suite.targets[entry.test.target].device.shares_processor() && self.suite.baseline.is_none()
+    }
+
+    fn try_once(&mut self, at: usize) -> Tried<'a> {
+        let (suite, entry) = (self.suite, &self.suite.entries[at]);
+        let (target, recipe) = (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
+        let mut job = self.settings.job(suite, entry);
+        if self.takes_turns(entry) {
+            // Each turn has only the fewest samples.
+            job.bench_budget = job.bench_budget.and(Some(Duration::ZERO));
+        }
+        // On a processor every core has a worker already, and while timing nothing else may run.
+        let is_busy = target.device.shares_processor() || target.is_sanitized() || job.bench_budget.is_some();
+        let ahead = || if is_busy { Vec::new() } else { builds_beside(suite, entry) };
+        let (started, finished) = (Instant::now(), self.seat.run(target, recipe, &job, ahead));
+        Tried { at, recipe, job, finished, time: started.elapsed() }
+    }
+
+    /// Settles the times of a group of one target's benchmarks, and reports them.
+    fn conclude(&mut self, mut group: Vec<Tried>, locks: &HashMap<usize, DeviceLocks>) {
+        let Some(number) = group.first().map(|tried| self.suite.entries[tried.at].test.target) else { return };
+        let (target, patience) = (&self.suite.targets[number], self.settings.patience);
+        locks[&number].holding(true, || settle(&mut group, &mut self.seat, target, patience));
+        group.into_iter().for_each(|tried| (self.report)(tried.at, self.record(tried)));
+    }
+
+    /// With the duel against the other version, where there is one.
+    fn record(&mut self, Tried { at, job, finished, time, .. }: Tried) -> TestRecord {
+        let (suite, entry) = (self.suite, &self.suite.entries[at]);
+        let mut record = self.recorder.finished(entry, &job.case, finished, time);
+        if let (Some(baseline), Some(time), Some(case)) = (&suite.baseline, &mut record.time, entry.test.case) {
+            let (target, computation) =
+                (&suite.targets[entry.test.target], &suite.computations[entry.test.computation]);
+            match baseline.duel(&mut self.seat, target, computation, case, &job) {
+                Ok(against) => time.against = Some(against),
+                Err(reason) => record.message = Some(format!("not compared: {reason}")),
+            }
+        }
+        record
+    }
+}
+
+/// The builds that the entry's target needs.
+fn builds_beside(suite: &Suite, entry: &Entry) -> Vec<Build> {
+    let same_target = suite.entries.iter().filter(|other| other.test.target == entry.test.target);
+    let numbers: indexmap::IndexSet<_> = same_target.flat_map(Entry::builds).collect();
+    numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
+}
