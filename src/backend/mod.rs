@@ -123,7 +123,7 @@ impl Extent {
     }
 }
 
-/// A launch of the `kernel`th kernel of the `program`th program loaded.
+/// A launch of the `kernel`th kernel of a loaded program.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub program: usize,
@@ -135,8 +135,8 @@ pub struct Call<'a> {
 
 /// One open device. Buffers are numbered from 0 as they are made, until they are all released.
 pub trait Backend {
-    /// Returns the program's number.
-    fn load(&mut self, product: &Product) -> Result<usize>;
+    /// Any program that had this number is unloaded, so that its variables start afresh.
+    fn load(&mut self, program: usize, product: &Product) -> Result<()>;
 
     /// `fill` writes all of the extent, guard bands included.
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;

@@ -76,7 +76,7 @@ impl Executor {
     }
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
-        self.runner.called.clear();
+        std::iter::once(&mut self.runner).chain(&mut self.reference).for_each(Runner::start_test);
         let (facts, files) = (self.facts.clone(), files_beside(recipe));
         let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_data(job.seed, &recipe.name);
         let mut case = self.prepare(Role::Subject, recipe, scope, job)?;

@@ -2,16 +2,15 @@
 
 use super::arrays::Array;
 use super::{Result, guards, hold_against};
-use crate::backend::{Backend, Call, Compiler, Extent, Opened, Signature};
+use crate::backend::{Backend, Call, Compiler, Extent, Opened, Product};
 use crate::cache::{Cache, Key};
 use crate::job::{Build, Setup};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 struct Program {
     number: usize,
-    kernels: Vec<Signature>,
-    symbols: Vec<String>,
+    product: Product,
     digest: String,
 }
 
@@ -20,27 +19,38 @@ pub struct Runner {
     compiler: Arc<dyn Compiler>,
     /// A build that failed is not tried again for each of its cases.
     programs: FxHashMap<Build, Result<Arc<Program>>>,
+    /// The programs that have been loaded for this test.
+    fresh: FxHashSet<usize>,
     has_guards: bool,
-    /// Digests of the binaries that have been called since this was last emptied.
+    /// Digests of the binaries that this test has called.
     pub called: indexmap::IndexSet<String>,
 }
 
 impl Runner {
     pub fn new(Opened { compiler, backend }: Opened, has_guards: bool) -> Self {
-        Self { backend, compiler, programs: FxHashMap::default(), has_guards, called: Default::default() }
+        let (programs, fresh, called) = Default::default();
+        Self { backend, compiler, programs, fresh, has_guards, called }
     }
 
+    pub fn start_test(&mut self) {
+        self.fresh.clear();
+        self.called.clear();
+    }
+
+    /// One that may have variables is loaded again for each test, so that no verdict depends on the tests before it.
     fn program(&mut self, build: &Build, cache: &Cache) -> Result<Arc<Program>> {
-        if let Some(program) = self.programs.get(build) {
-            return program.clone();
+        if let Some(known) = self.programs.get(build) {
+            let program = known.clone()?;
+            if build.may_keep_state() && self.fresh.insert(program.number) {
+                self.backend.load(program.number, &program.product)?;
+            }
+            return Ok(program);
         }
+        let number = self.programs.len();
         let program = self.compiler.product(build, cache).and_then(|product| {
-            Ok(Arc::new(Program {
-                number: self.backend.load(&product)?,
-                digest: Key::of(&product.binary).name(),
-                kernels: product.kernels,
-                symbols: product.symbols,
-            }))
+            self.backend.load(number, &product)?;
+            self.fresh.insert(number);
+            Ok(Arc::new(Program { number, digest: Key::of(&product.binary).name(), product }))
         });
         self.programs.insert(build.clone(), program.clone());
         program
@@ -53,7 +63,7 @@ impl Runner {
         let mut calls = Vec::new();
         for (at, launch) in (0..).zip(&setup.launches) {
             let program = &programs[launch.build];
-            let kernel = hold_against(&program.kernels, launch, setup)?;
+            let kernel = hold_against(&program.product.kernels, launch, setup)?;
             let call = Call { program: program.number, kernel, launch, seed: crate::expr::mix(seed, at) };
             calls.extend((!launch.grid.is_empty()).then_some(call));
         }
@@ -69,7 +79,7 @@ impl Runner {
     pub fn upload(&mut self, setup: &Setup, arrays: &[Array], cache: &Cache) -> Result<()> {
         let with_symbols = setup.builds.iter().find(|build| !build.symbols.is_empty());
         let program = with_symbols.map(|build| self.program(build, cache)).transpose()?;
-        let mut symbols = program.iter().flat_map(|program| &program.symbols);
+        let mut symbols = program.iter().flat_map(|program| &program.product.symbols);
         for array in arrays {
             let extent = self.extent(array);
             match array.usage.symbol.as_ref().zip(program.as_ref()) {

@@ -107,6 +107,19 @@ pub struct Build {
     pub is_huge: bool,
 }
 
+impl Build {
+    /// Whether its language has variables that outlast a launch. OpenCL C has them from version 2.
+    pub fn may_keep_state(&self) -> bool {
+        match self.language {
+            Language::Portable => false,
+            Language::OpenCl => {
+                self.options.iter().any(|option| option.contains("-cl-std=") && !option.contains("-cl-std=CL1"))
+            }
+            Language::Cuda | Language::C | Language::Cpp | Language::Ispc => true,
+        }
+    }
+}
+
 impl Define {
     pub fn of(expr: &Expr, scope: &mut Scope) -> Result<Self> {
         Ok(match scope.literal(expr)? {

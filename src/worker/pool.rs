@@ -16,6 +16,8 @@ use std::time::Duration;
 const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
 /// For a connection to be made, beyond the time that the drivers behind it have.
 const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
+/// How often a test must pass in a fresh worker before its crash is blamed on another's kernel.
+const REPEATS_TO_CLEAR: usize = 16;
 
 pub struct Pool {
     pub cache: Cache,
@@ -157,6 +159,8 @@ struct Occupant {
     process: Process,
     target: String,
     recipe: Option<Arc<Recipe>>,
+    /// Whether it has run any other recipe.
+    is_shared: bool,
 }
 
 impl<'p> Seat<'p> {
@@ -178,13 +182,24 @@ impl<'p> Seat<'p> {
         ahead: impl Fn() -> Vec<Build>,
     ) -> Finished {
         self.occupant.take_if(|occupant| occupant.target != target.id);
-        let is_fresh = self.occupant.is_none();
+        let is_anothers = |held: &Arc<Recipe>| !Arc::ptr_eq(held, recipe);
+        // Another spec's kernel may have spoilt the worker's memory, or a connection may have dropped while idle.
+        let may_be_blameless = self.occupant.as_ref().is_some_and(|occupant| {
+            occupant.is_shared || occupant.recipe.iter().any(is_anothers) || target.parameters.is_remote()
+        });
         let finished = self.attempt(target, recipe, job, &ahead);
-        // An earlier kernel may have spoilt the worker's memory, so a crash is blamed only if a fresh one repeats it.
-        match &finished.verdict {
-            Err(fault) if fault.cause() == Some(Cause::Crash) && !is_fresh => self.attempt(target, recipe, job, &ahead),
-            _ => finished,
+        if !may_be_blameless || finished.verdict.as_ref().err().and_then(Fault::cause) != Some(Cause::Crash) {
+            return finished;
         }
+        let mut again = finished;
+        for _ in 0..REPEATS_TO_CLEAR {
+            again = self.attempt(target, recipe, job, &ahead);
+            if again.verdict.is_err() {
+                return again;
+            }
+        }
+        again.output += &format!("It crashed after other tests, and passed {REPEATS_TO_CLEAR} times in a new worker.");
+        again
     }
 
     fn attempt(
@@ -195,13 +210,15 @@ impl<'p> Seat<'p> {
         ahead: impl Fn() -> Vec<Build>,
     ) -> Finished {
         let fresh = || {
-            self.pool.open(target, ahead()).map(|process| Occupant { process, target: target.id.clone(), recipe: None })
+            let process = self.pool.open(target, ahead())?;
+            Ok(Occupant { process, target: target.id.clone(), recipe: None, is_shared: false })
         };
         let mut occupant = match self.occupant.take().map_or_else(fresh, Ok) {
             Ok(occupant) => occupant,
             Err(fault) => return Finished { verdict: Err(fault), output: String::new() },
         };
-        if !occupant.recipe.replace(recipe.clone()).is_some_and(|held| Arc::ptr_eq(&held, recipe)) {
+        if !occupant.recipe.as_ref().is_some_and(|held| Arc::ptr_eq(held, recipe)) {
+            occupant.is_shared = occupant.recipe.replace(recipe.clone()).is_some();
             occupant.process.send(&Request::Recipe(recipe.clone()));
         }
         occupant.process.send(&Request::Run(job.clone()));

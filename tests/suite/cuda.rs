@@ -66,12 +66,12 @@ groups = [1]
 local = [32]
 "#;
 
-fn has_toolkit() -> bool {
+pub fn has_toolkit() -> bool {
     available("a CUDA toolkit in CUDA_HOME", std::env::var_os("CUDA_HOME").is_some())
 }
 
 /// No machine is bound to have one, so this is not held to `available`.
-fn has_gpu() -> bool {
+pub fn has_gpu() -> bool {
     let listing = Project::new().devmatrix(&["devices", "--json"]).json();
     let is_there = listing["targets"].as_array().unwrap().iter().any(|target| target["api"] == "cuda");
     if !is_there {

@@ -1,6 +1,6 @@
 //! `devmatrix fleet`, on a real Slurm.
 
-mod cluster;
+pub mod cluster;
 
 use crate::runners::daemon::{Daemon, signal, wait_until};
 use crate::runners::{AWKWARD, awkward};
@@ -39,8 +39,9 @@ source = '''
 #include <string.h>
 #include <unistd.h>
 void run(int n, int *y) {
-    static int calls;
-    if (++calls == 2 && !strcmp(getenv("SLURMD_NODENAME"), "two")) fclose(fopen("stalled", "w")), pause();
+    int has_run = getenv("HAS_RUN") != NULL;
+    setenv("HAS_RUN", "", 1);
+    if (has_run && !strcmp(getenv("SLURMD_NODENAME"), "two")) fclose(fopen("stalled", "w")), pause();
     *y = n;
 }
 '''

@@ -14,6 +14,7 @@ mod docs;
 mod existing;
 mod expressions;
 mod fleet;
+mod isolation;
 mod languages;
 mod library;
 mod mutate;

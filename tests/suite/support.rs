@@ -81,6 +81,11 @@ impl Project {
         self.write(&format!("specs/{name}.toml"), text.as_ref())
     }
 
+    /// Copies a folder of this repository into the project.
+    pub fn copy_shipped(&self, folder: &str) {
+        Ran::of(self.command("cp").arg("-r").arg(shipped(folder)).arg(".")).exits(0);
+    }
+
     pub fn read(&self, path: &str) -> String {
         std::fs::read_to_string(self.path(path)).unwrap()
     }
@@ -92,7 +97,8 @@ impl Project {
             ["DEVMATRIX_", "NEXTEST", "RUSTICL_", "CARGO_PKG_"].iter().any(|prefix| name.starts_with(prefix))
         };
         std::env::vars().filter(|(name, _)| steers(name)).for_each(|(name, _)| _ = command.env_remove(name));
-        command.env("DEVMATRIX_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache")).envs(self.env.clone());
+        command.env("DEVMATRIX_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
+        command.env("DEVMATRIX_PATIENCE", "10ms").envs(self.env.clone());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }

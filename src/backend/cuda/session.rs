@@ -14,6 +14,7 @@ use cust::event::{Event, EventFlags};
 use cust::memory::DeviceBuffer;
 use cust::stream::{Stream, StreamFlags};
 use cust::sys::{self, CUfunction_attribute as Attribute, CUresult};
+use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString};
 use std::ptr;
 
@@ -44,7 +45,7 @@ struct Allocation {
 }
 
 pub struct Session {
-    modules: Vec<Module>,
+    modules: FxHashMap<usize, Module>,
     buffers: Vec<Allocation>,
     spares: Pool<DeviceBuffer<u8>>,
     staging: Pool<Pages>,
@@ -149,7 +150,7 @@ impl Session {
 
     /// Returns the number of kernels launched: several where the grid is past the device's limits.
     fn enqueue(&mut self, call: Call) -> Result<usize> {
-        let (module, launch) = (&self.modules[call.program], call.launch);
+        let (module, launch) = (&self.modules[&call.program], call.launch);
         let kernel = &module.kernels[call.kernel];
         let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
         let (items, shared) = (block.iter().product::<u64>(), kernel.static_shared + launch.shared);
@@ -228,7 +229,7 @@ impl Session {
 }
 
 impl Backend for Session {
-    fn load(&mut self, product: &Product) -> Result<usize> {
+    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
         let mut handle = ptr::null_mut();
         // SAFETY: the image is a cubin, or PTX with a NUL at its end.
         let status = unsafe { sys::cuModuleLoadData(&mut handle, aligned(&product.binary).as_ptr().cast()) };
@@ -248,8 +249,11 @@ impl Backend for Session {
         };
         let is_huge = product.binary.windows(8).any(|window| window == b"dm_grid\0");
         let grid = is_huge.then(|| variable(handle, "dm_grid")).transpose()?.map(|(address, _)| address);
-        self.modules.push(Module { handle, kernels: product.kernels.iter().map(kernel).collect::<Result<_>>()?, grid });
-        Ok(self.modules.len() - 1)
+        let kernels = product.kernels.iter().map(kernel).collect::<Result<_>>()?;
+        self.modules.insert(program, Module { handle, kernels, grid }).map_or(Ok(()), |old| {
+            // SAFETY: its test has ended, and nothing else refers to it.
+            check(unsafe { sys::cuModuleUnload(old.handle) }, "unloading the kernel")
+        })
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
@@ -262,7 +266,7 @@ impl Backend for Session {
     }
 
     fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let (address, size) = variable(self.modules[program].handle, name)?;
+        let (address, size) = variable(self.modules[&program].handle, name)?;
         if len > size {
             return Err(Fault::new(
                 Cause::Launch,

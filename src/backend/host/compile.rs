@@ -23,13 +23,15 @@ const PORTABLE_FLAGS: &[&str] =
 const C_FLAGS: &[&str] = &["-Werror=implicit-function-declaration"];
 /// Local memory can have no guard bands, so its indices are checked. `turns.h` stands in for the sanitizer's library.
 const INDEX_CHECKS: &[&str] = &["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-nodefaultlibs", "-lc", "-lgcc"];
+/// The loader gives C++'s exported inline variables one copy for the whole process, which other builds would share.
+const EXPORTS: &str = "{ global: dm_*; local: *; };";
 /// Not `-ffast-math`: linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
 impl Compiler for Toolchain {
     fn identity(&self) -> String {
         let others = ["c++", "ispc"].map(|program| tool::fingerprint(&tool::find(program)?));
-        let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H];
+        let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, EXPORTS];
         let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
         format!(
             "{self:?} {others:?} {:?} {}",
@@ -67,6 +69,7 @@ impl Compiler for Toolchain {
         } else {
             let mut command = self.command(build, &text, scratch)?;
             command.args(object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]);
+            command.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(tool::write(scratch, "exports", EXPORTS)?);
             tool::run(command.args(if entries.starts_with(TURNS_H) { INDEX_CHECKS } else { &[] }), scratch)?;
         }
 

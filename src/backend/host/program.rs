@@ -46,8 +46,6 @@ pub struct Program {
     /// Present where work items take turns.
     local_memory: Option<unsafe extern "C" fn() -> *mut c_void>,
     _library: Library,
-    /// The loader knows a library by its path, so the descriptor's number must not be used again.
-    _file: File,
 }
 
 thread_local! {
@@ -63,7 +61,7 @@ impl Program {
         let file = in_memory(&product.binary).map_err(|error| fail(&error))?;
         // SAFETY: this runs the user's code, which is what a worker is for. The entry points have these types.
         unsafe {
-            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let path = path_to(&file);
             let library: Library =
                 libloading::os::unix::Library::open(Some(&path), libc::RTLD_NOW).map_err(|error| fail(&error))?.into();
             let runs = product.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
@@ -72,7 +70,6 @@ impl Program {
                 runs,
                 local_memory: library.get("dm_local_memory").ok().map(|function| *function),
                 _library: library,
-                _file: file,
             })
         }
     }
@@ -158,6 +155,14 @@ pub fn orders(items: usize, seed: u64) -> Vec<u16> {
         .iter()
         .flat_map(|order| order.iter().chain(order.iter().rev()).copied())
         .collect()
+}
+
+/// The loader knows a library by its path, and keeps some after they are closed. Descriptors' numbers are used again,
+/// so each path is spelt in a new way.
+fn path_to(file: &File) -> String {
+    static PATHS: AtomicUsize = AtomicUsize::new(0);
+    let spelling = format!("{:b}", PATHS.fetch_add(1, Ordering::Relaxed)).replace('0', "./").replace('1', ".//");
+    format!("/proc/self/fd/{spelling}{}", file.as_raw_fd())
 }
 
 /// A file that is on no disk, so that neither a full one nor a `noexec` mount matters.

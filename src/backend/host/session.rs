@@ -5,11 +5,12 @@ use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Backend, Call, Extent, Product, Result};
 use crate::job::Argument;
 use crate::tensor::Pool;
+use rustc_hash::FxHashMap;
 use std::time::Instant;
 
 #[derive(Default)]
 pub struct Session {
-    programs: Vec<Program>,
+    programs: FxHashMap<usize, Program>,
     buffers: Vec<(Pages, Extent)>,
     spares: Pool<Pages>,
     samples: Vec<f64>,
@@ -34,15 +35,16 @@ impl Session {
         let arguments: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
         let started = Instant::now();
         // SAFETY: the call was held against the kernel's signature. What the kernel does then is the worker's risk.
-        unsafe { self.programs[call.program].run(call.kernel, call.launch.grid, &arguments, call.seed) }?;
+        unsafe { self.programs[&call.program].run(call.kernel, call.launch.grid, &arguments, call.seed) }?;
         Ok(started.elapsed().as_nanos() as f64)
     }
 }
 
 impl Backend for Session {
-    fn load(&mut self, product: &Product) -> Result<usize> {
-        self.programs.push(Program::load(product)?);
-        Ok(self.programs.len() - 1)
+    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
+        // The old one goes last, so that the libraries which both use, and their threads, stay.
+        self.programs.insert(program, Program::load(product)?);
+        Ok(())
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {

@@ -15,6 +15,7 @@ use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer, CL_MAP_READ, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
+use rustc_hash::FxHashMap;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -37,7 +38,7 @@ pub struct Session {
     context: Arc<Context>,
     queue: CommandQueue,
     device: Device,
-    programs: Vec<(Vec<Kernel>, Program)>,
+    programs: FxHashMap<usize, (Vec<Kernel>, Program)>,
     buffers: Vec<Allocation>,
     spares: Pool<Pages>,
     filler: Option<Buffer<u8>>,
@@ -78,7 +79,7 @@ impl Session {
 
     fn enqueue(&mut self, call: Call) -> Result<Event> {
         let (kernel, grid, device) =
-            (&self.programs[call.program].0[call.kernel], call.launch.grid, self.context.default_device());
+            (&self.programs[&call.program].0[call.kernel], call.launch.grid, self.context.default_device());
         self.set_arguments(kernel, &call.launch.arguments)?;
         let (needed, limit) = (kernel.get_local_mem_size(device).unwrap_or(0), self.device.limits.local_memory);
         if needed > limit {
@@ -123,12 +124,13 @@ fn crashed(error: ClError) -> Fault {
 }
 
 impl Backend for Session {
-    fn load(&mut self, product: &Product) -> Result<usize> {
+    fn load(&mut self, number: usize, product: &Product) -> Result<()> {
         let program = Program::create_and_build_from_binary(&self.context, &[&product.binary], "")
             .map_err(failed("loading the program"))?;
         let kernels = product.kernels.iter().map(|kernel| Kernel::create(&program, &kernel.symbol));
-        self.programs.push((kernels.collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?, program));
-        Ok(self.programs.len() - 1)
+        let kernels = kernels.collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
+        self.programs.insert(number, (kernels, program));
+        Ok(())
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {

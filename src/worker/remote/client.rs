@@ -99,8 +99,8 @@ impl Compiler for Remote {
 }
 
 impl Backend for Remote {
-    fn load(&mut self, product: &Product) -> Result<usize> {
-        self.ask(&Order::Load(product.clone()))
+    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
+        self.ask(&Order::Load(program, product.clone()))
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {

@@ -85,7 +85,7 @@ fn obey(
     loop {
         match receive(&mut from)? {
             Order::Compile(parcel) => send(to, &parcel.compile(cache, |build| compiler.product(build, cache)))?,
-            Order::Load(product) => send(to, &backend.load(&product))?,
+            Order::Load(program, product) => send(to, &backend.load(program, &product))?,
             Order::Allocate(extent) => send(to, &backend.allocate(extent, &mut filling(receive_contents(&mut from)?)))?,
             Order::BindSymbol { program, name } => {
                 let contents = receive_contents(&mut from)?;

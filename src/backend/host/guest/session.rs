@@ -6,6 +6,7 @@ use crate::backend::{Backend, Call, Extent, Product, Result, no_room};
 use crate::cache::Cache;
 use crate::device::{Parameters, Runner};
 use crate::job::Argument;
+use rustc_hash::FxHashMap;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -38,7 +39,7 @@ struct Running {
 pub struct Session {
     parameters: Parameters,
     cache: Cache,
-    programs: Vec<Vec<u8>>,
+    programs: FxHashMap<usize, Vec<u8>>,
     buffers: Vec<Buffer>,
     running: Option<Running>,
     samples: Vec<f64>,
@@ -54,14 +55,21 @@ fn sized(link: &mut Link, bytes: &[u8]) -> io::Result<()> {
 
 impl Session {
     pub fn new(parameters: Parameters, cache: Cache) -> Self {
-        Self { parameters, cache, programs: Vec::new(), buffers: Vec::new(), running: None, samples: Vec::new() }
+        Self {
+            parameters,
+            cache,
+            programs: FxHashMap::default(),
+            buffers: Vec::new(),
+            running: None,
+            samples: Vec::new(),
+        }
     }
 
     fn start(&self, program: usize) -> Result<Link> {
         let folder = self.cache.scratch().map_err(|error| no_room(&error))?;
         // On a phone, the folder's random name keeps workers from replacing each other's programs.
         let file = folder.path().join(format!("devmatrix{}", folder.path().file_name().unwrap_or_default().display()));
-        std::fs::write(&file, &self.programs[program])
+        std::fs::write(&file, &self.programs[&program])
             .and_then(|()| std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
             .map_err(|error| no_room(&error))?;
         let mut command = link::runner(&self.parameters);
@@ -143,10 +151,10 @@ fn mask(cores: &[usize]) -> String {
 
 impl Backend for Session {
     /// It is started now, so that a test's timeout does not pay for that.
-    fn load(&mut self, product: &Product) -> Result<usize> {
-        self.programs.push(product.binary.clone());
-        self.enter(self.programs.len() - 1)?;
-        Ok(self.programs.len() - 1)
+    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
+        self.running.take_if(|running| running.program == program);
+        self.programs.insert(program, product.binary.clone());
+        self.enter(program).map(drop)
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
