@@ -1,8 +1,8 @@
 //! Device specs' runners: emulators, ssh and adb.
 
-mod adb;
+pub mod adb;
 pub mod daemon;
-mod ssh;
+pub mod ssh;
 
 use crate::support::{Project, elementwise, has_program, shipped};
 

@@ -10,7 +10,7 @@ const CPUINFO: &str = "processor\t: 0\nFeatures\t: fp asimd fphp asimdhp dcpop a
 const TASKSET: &str = "#!/bin/sh\necho \"$1\" >>\"$PHONE/masks\"\nshift\nexec \"$@\"\n";
 
 /// A project that has the shipped phone specs, with this model attached.
-fn with_phone(model: &str) -> Project {
+pub fn with_phone(model: &str) -> Project {
     let project = with_shipped("phones");
     let getprop = format!("#!/bin/sh\n[ \"$1\" = ro.product.model ] && echo '{model}'\n");
     let scripts =
@@ -27,7 +27,7 @@ fn with_phone(model: &str) -> Project {
     project.with_env([("PATH", path.as_str()), ("PHONE", phone.as_str())])
 }
 
-fn can_run_aarch64() -> bool {
+pub fn can_run_aarch64() -> bool {
     has_program("aarch64-linux-gnu-gcc") && has_program("qemu-aarch64-static")
 }
 

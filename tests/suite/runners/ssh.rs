@@ -10,14 +10,14 @@ use std::process::Command;
 /// Its name needs quoting in the remote shell.
 const PROGRAM: &str = "far side/dev'matrix";
 
-struct Machine {
+pub struct Machine {
     sshd: Daemon,
     port: u16,
-    project: Project,
+    pub project: Project,
 }
 
 impl Machine {
-    fn start() -> Option<Self> {
+    pub fn start() -> Option<Self> {
         let program = server("sshd").filter(|_| has_program("ssh"))?;
         let (project, [port]) = (Project::new(), free_ports());
         for key in ["host key", "user key"] {
@@ -45,17 +45,17 @@ impl Machine {
         let machine = Self { sshd, port, project };
         let spec = format!(
             "[[device]]\nid = 'far'\nmatch = {{ platform_include = ['host', 'Portable'] }}\nparameters = {{ {} }}",
-            machine.parameters()
+            machine.parameters().join(", ")
         );
         machine.project.write("device_specs/far.toml", spec);
         Some(machine)
     }
 
-    fn parameters(&self) -> String {
+    pub fn parameters(&self) -> [String; 2] {
         let known = format!("-oUserKnownHostsFile={}", self.project.path("known_hosts").display());
         let (port, key) = (self.port.to_string(), self.project.path("user key"));
         let runner = json!(["ssh", "-F", "none", "-oIdentityAgent=none", known, "-i", key, "-p", port, "127.0.0.1"]);
-        format!("runner = {runner}, remote_program = {}", json!(self.project.path(PROGRAM)))
+        [format!("runner = {runner}"), format!("remote_program = {}", json!(self.project.path(PROGRAM)))]
     }
 
     fn processes(&self) -> Vec<u32> {
@@ -97,7 +97,7 @@ fn faults_get_their_verdicts_and_no_remote_process_remains() {
 #[test]
 fn variables_reach_the_other_machine_and_benchmarks_come_back() {
     let Some(machine) = Machine::start() else { return };
-    let project = super::reading_a_variable(&machine.project, &machine.parameters());
+    let project = super::reading_a_variable(&machine.project, &machine.parameters().join(", "));
     assert_eq!(project.run(&["--device", "host:far"]).exits(0).verdict("variable"), "passed");
     project.spec("timed", elementwise("x", "if (i < n) y[i] = x[i];") + "[bench]\n");
     let ran = project.run(&["--bench", "--device", "host:far"]).exits(0);

@@ -1,0 +1,101 @@
+//! Follows each page as a reader would. A block whose first line is a comment with only a path is saved there, and each
+//! `sh` block is run. A word after `sh` names the stage that the block needs.
+
+use super::{pages, stages};
+use crate::support::*;
+use regex::Regex;
+use std::path::Path;
+use std::process::Command;
+
+/// Commands on these have the optimised build that is there already. One that only has to link is not optimised.
+const CARGO: &str = r#"cargo() {
+    case $1 in
+    bench) command cargo bench --profile dev "${@:2}" ;;
+    install) command cargo install --locked --profile dev --config profile.dev.package.devmatrix.opt-level=0 "${@:2}" ;;
+    *) command cargo "$@" ;;
+    esac
+}"#;
+
+pub struct Block<'a> {
+    language: &'a str,
+    stage: &'a str,
+    pub body: &'a str,
+    pub saved_as: Option<&'a str>,
+}
+
+fn blocks(text: &str) -> Vec<Block<'_>> {
+    let fenced = Regex::new(r"(?ms)^```(\w*) ?(\w*)\n(.*?)^```").unwrap();
+    let names_file = Regex::new(r"\A(?:#|//) ([\w./-]+/[\w.-]+\.\w+)\n").unwrap();
+    let block = |[language, stage, body]: [_; 3]| Block {
+        language,
+        stage,
+        body,
+        saved_as: names_file.captures(body).map(|found| found.extract::<1>().1[0]),
+    };
+    let blocks: Vec<_> = fenced.captures_iter(text).map(|found| block(found.extract().1)).collect();
+    assert_eq!(2 * blocks.len(), text.matches("```").count(), "a fence is not understood in:\n{text}");
+    blocks
+}
+
+/// With the binary under test on the PATH.
+pub fn bash(project: &Project, script: &str) -> Command {
+    let mut command = project.command("bash");
+    let script = format!("PATH=$0:$PATH\n{script}");
+    command.args(["-e", "-c", &script]).arg(Path::new(BINARY).parent().unwrap());
+    command
+}
+
+fn follow(text: &str) {
+    let (blocks, project) = (blocks(text), Project::new().with_env([("DEVMATRIX_API", "host")]));
+    project.copy_shipped("device_specs");
+    if !blocks.iter().filter_map(|block| block.saved_as).any(|path| path.starts_with("specs/")) {
+        project.copy_shipped("specs");
+    }
+    for (at, &Block { language, stage, body, saved_as }) in blocks.iter().enumerate() {
+        match (saved_as, language, stage) {
+            (Some(path), ..) => _ = project.write(path, body),
+            (_, "sh", "") => _ = Ran::of(&mut bash(&project, body)).exits(0),
+            (_, "sh", "clone") => {}
+            (_, "sh", _) => stages::perform(stage, &blocks[..at], body),
+            (_, "toml" | "text" | "json" | "rust" | "c" | "python", _) => {
+                assert!(!(body.contains("[arrays]") && body.contains("[[launch]]")), "a spec is not saved:\n{body}")
+            }
+            _ => panic!("nothing runs this block:\n{body}"),
+        }
+    }
+    if project.path("specs").exists() {
+        project.devmatrix(&["check"]).exits(0);
+    }
+}
+
+#[test]
+fn every_page_can_be_followed() {
+    std::thread::scope(|scope| {
+        for (page, text) in pages() {
+            let thread = std::thread::Builder::new().name(page.display().to_string());
+            thread.spawn_scoped(scope, move || follow(&text)).unwrap();
+        }
+    });
+}
+
+/// This repository's own `matrix` target stands for a user's.
+#[test]
+#[ignore = "it runs cargo on this repository, which replaces the binary that other tests use"]
+fn every_cargo_command_works_in_a_clone() {
+    let (project, ci) = (Project::new(), std::fs::read_to_string(shipped(".ci/run")).unwrap());
+    project.spec("saxpy", stages::small_spec());
+    let pages = pages();
+    let in_clone = pages.iter().flat_map(|(_, text)| blocks(text)).filter(|block| block.stage == "clone");
+    let mut scripts: Vec<_> = in_clone.map(|block| block.body).collect();
+    // A binary with CUDA does not start where there is no GPU, so it is built last.
+    scripts.sort_by_key(|script| script.contains("--features cuda"));
+    assert!(!scripts.is_empty());
+    for script in scripts {
+        let is_run_by_ci = |line: &str| ci.lines().any(|own| Some(own) == line.split('#').next().map(str::trim));
+        let script = Vec::from_iter(script.lines().filter(|line| !is_run_by_ci(line))).join("\n");
+        let mut command = bash(&project, &format!("{CARGO}\n{script}"));
+        command.current_dir(shipped("")).env("DEVMATRIX_SPECS", project.path("specs")).env("SPEED_ROUNDS", "1");
+        Ran::of(command.env("CARGO_INSTALL_ROOT", project.path("installed"))).exits(0);
+    }
+    assert!(project.path("installed/bin/devmatrix").is_file());
+}
