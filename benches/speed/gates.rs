@@ -17,20 +17,43 @@ pub fn against() {
     }
 }
 
-/// Fifty, from a microsecond to milliseconds: bound by arithmetic, caches or memory, with barriers and without.
-fn write_benchmarks(place: &Place) {
+/// The sizes of fifty benchmarks: bound by arithmetic, caches or memory, with barriers and without.
+pub struct Sizes {
+    saxpy: [u32; 5],
+    matmul: [u32; 5],
+    transpose: [u32; 5],
+    /// An expression, for each of two more kernels.
+    others: &'static str,
+}
+
+/// Each is over too soon for a second thread to join in.
+pub const SHORT: Sizes = Sizes {
+    saxpy: [3000, 10_000, 25_000, 50_000, 90_000],
+    matmul: [8, 20, 32, 44, 56],
+    transpose: [20, 32, 48, 64, 80],
+    others: "map(1..=10, |e| 1500 * e)",
+};
+/// From a microsecond to milliseconds, so that a third of them use all cores.
+pub const MIXED: Sizes = Sizes {
+    saxpy: [4000, 20_000, 60_000, 300_000, 4_000_000],
+    matmul: [16, 48, 64, 128, 192],
+    transpose: [32, 64, 128, 256, 512],
+    others: "map(8..18, |e| 1 << e)",
+};
+
+fn write_benchmarks(place: &Place, sizes: &Sizes) {
     let squares = |sides: [u32; 5], times: usize| json!(sides.map(|side| [vec![side; times], vec![1]].concat()));
     let library = [
-        ("blas/saxpy", format!("n = {}", json!([4000, 20_000, 60_000, 300_000, 4_000_000]))),
-        ("blas/matmul", format!("'m,n,k,grow' = {}", squares([16, 48, 64, 128, 192], 3))),
-        ("basics/transpose", format!("T = ['f32', 'f64']\n'rows,cols,grow' = {}", squares([32, 64, 128, 256, 512], 2))),
+        ("blas/saxpy", format!("n = {}", json!(sizes.saxpy))),
+        ("blas/matmul", format!("'m,n,k,grow' = {}", squares(sizes.matmul, 3))),
+        ("basics/transpose", format!("T = ['f32', 'f64']\n'rows,cols,grow' = {}", squares(sizes.transpose, 2))),
     ];
     for (spec, axes) in library {
         let base = json!(shipped(&format!("specs/{spec}")));
         place
             .write(&format!("specs/{spec}.toml"), &format!("extends = {base}\nbench.where = 'true'\n[matrix]\n{axes}"));
     }
-    let sizes = "\"map(8..18, |e| 1 << e)\"";
+    let sizes = &json!(sizes.others).to_string();
     place.write("specs/chain.toml", &doubling(sizes, 20));
     let waves = doubling(sizes, 0).replace("state = x[i] + 1", "state = 2 + sin((float)x[i])");
     place.write("specs/waves.toml", &waves);
@@ -50,9 +73,9 @@ fn slowed(results: &str, number: usize) -> (String, String) {
 }
 
 /// `compare`, on runs that follow one another. Each is judged as it is, and again with a slowdown planted in it.
-pub fn nightly() {
+pub fn nightly(sizes: &Sizes) {
     let (place, nights) = (Place::new(), rounds(100));
-    write_benchmarks(&place);
+    write_benchmarks(&place, sizes);
     let (mut times, mut counts) = (Vec::new(), [[0; 2]; 2]);
     for night in 0..FIRST_RUNS + nights {
         times.push(seconds(&mut place.devmatrix(&["bench", "--api", "host", "--results", "tonight.jsonl"])));

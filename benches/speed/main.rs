@@ -7,7 +7,7 @@ mod place;
 mod race;
 mod scale;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("host", || race::pytest("host")),
     ("opencl", || race::pytest("opencl")),
     ("cuda", || race::pytest("cuda")),
@@ -16,7 +16,8 @@ const PARTS: [(&str, fn()); 9] = [
     ("list", scale::list),
     ("memory", scale::memory),
     ("gate", gates::against),
-    ("nightly", gates::nightly),
+    ("nightly-short", || gates::nightly(&gates::SHORT)),
+    ("nightly-mixed", || gates::nightly(&gates::MIXED)),
 ];
 const USUAL_PARTS: [&str; 4] = ["host", "edit", "list", "memory"];
 

@@ -14,6 +14,8 @@ const MOST_FIRST_TIME: Duration = Duration::from_secs(10);
 /// Where the machine is not calm, a group has this many stages, and one more for every so many benchmarks.
 const FEWEST_STAGES: usize = 2;
 const BENCHMARKS_PER_STAGE: usize = 4;
+/// The stages are shared among so many, since where a process lies in memory can slow a kernel for all of its life.
+const WORKERS: usize = 3;
 /// A benchmark whose floor is pinned gets one turn for so many that it would have had.
 const EASING: u32 = 4;
 
@@ -56,7 +58,8 @@ impl Share {
 /// A stage lasts for `patience`.
 pub fn settle(group: &mut [Tried], seat: &mut Seat, target: &Target, patience: Duration) {
     let (started, mut shares) = (Instant::now(), vec![Share::default(); group.len()]);
-    for stage in 1..=FEWEST_STAGES + group.len() / BENCHMARKS_PER_STAGE {
+    let stages = FEWEST_STAGES + group.len() / BENCHMARKS_PER_STAGE;
+    for stage in 1..=stages {
         while started.elapsed() < patience * stage as u32 {
             let unfailed = group.iter_mut().zip(&mut shares).filter(|(tried, _)| tried.finished.verdict.is_ok());
             let Some((tried, share)) = unfailed.min_by_key(|(_, share)| share.rank()) else { break };
@@ -65,6 +68,9 @@ pub fn settle(group: &mut [Tried], seat: &mut Seat, target: &Target, patience: D
         }
         if group.iter_mut().filter_map(Tried::measured).all(|measured| is_calm(&measured.samples_ns)) {
             break;
+        }
+        if stage < stages && stage.is_multiple_of(stages.div_ceil(WORKERS)) {
+            seat.vacate();
         }
         for (tried, share) in group.iter_mut().zip(&mut shares) {
             share.is_pinned = tried.measured().is_some_and(|measured| is_pinned(&measured.samples_ns));
