@@ -7,7 +7,7 @@ use regex::Regex;
 use std::path::Path;
 use std::process::Command;
 
-/// Commands on these have the optimised build that is there already. One that only has to link is not optimised.
+/// Spares a release build: `bench` uses the optimised one that is there, and `install` only has to link.
 const CARGO: &str = r#"cargo() {
     case $1 in
     bench) command cargo bench --profile dev "${@:2}" ;;
@@ -57,7 +57,7 @@ fn follow(text: &str) {
             (_, "sh", "") => _ = Ran::of(&mut bash(&project, body)).exits(0),
             (_, "sh", "clone") => {}
             (_, "sh", _) => stages::perform(stage, &blocks[..at], body),
-            (_, "toml" | "text" | "json" | "rust" | "c" | "python", _) => {
+            (_, "toml" | "text" | "rust" | "c", _) => {
                 assert!(!(body.contains("[arrays]") && body.contains("[[launch]]")), "a spec is not saved:\n{body}")
             }
             _ => panic!("nothing runs this block:\n{body}"),
