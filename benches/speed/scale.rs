@@ -26,7 +26,7 @@ pub fn list() {
         let (place, arguments) = (Place::new(), ["--list", "--api", "host"]);
         (0..specs).for_each(|number| place.write(&format!("specs/{number}.toml"), &doubling("\"1..=1000\"", 0)));
         let time = median((0..rounds(3)).map(|_| seconds(&mut place.devmatrix(&arguments))).collect());
-        println!("listing {specs},000 tests: {time:.2} s, {:.0} MB", place.peak(&arguments));
+        println!("listing {} tests: {time:.2} s, {:.0} MB", specs * 1000, place.peak(&arguments));
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::floats::pairwise;
 use super::lanes::Floats;
-use super::vectorised::{exp, log, mended, only_if};
+use super::vectorised::{exp, is_moderate, log, mended, only_if};
 use crate::expr::maths::{Binary, Unary, spread};
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, LOG2_E, LOG10_E};
 
@@ -122,7 +122,7 @@ pub fn binary(
         Binary::Atan2 => each!(|_, (y, dy), (x, dx)| {
             let (size, is_clear_of_cut) = ((x * x + y * y).sqrt(), (x > 0.0) | (y.abs() > dy));
             let first_order = ((x.abs() + dx) / size * dy + y.abs() / size * dx) / size;
-            only_if(is_clear_of_cut & (1e-150..1e150).contains(&size), slight(first_order, 4.0 * (dx + dy) / size))
+            only_if(is_clear_of_cut & is_moderate(size), slight(first_order, 4.0 * (dx + dy) / size))
         }),
         _ => vec![f64::NAN; values.len()],
     };

@@ -31,7 +31,7 @@ fn unless_whole(value: f64) -> f64 {
 
 /// Whether its square is neither too large nor too small to be held.
 #[inline(always)]
-fn is_moderate(x: f64) -> bool {
+pub fn is_moderate(x: f64) -> bool {
     (x.abs() > 1e-150) & (x.abs() < 1e150)
 }
 
