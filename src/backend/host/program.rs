@@ -20,6 +20,8 @@ pub const MAX_GROUP: u64 = 1024;
 const STACK_PAGES: usize = 65;
 /// Work that is shorter than this is not worth waking other threads for.
 const WORTH_SHARING: Duration = Duration::from_micros(150);
+/// The first groups run on cold caches, so less work than this does not tell how long the rest will take.
+const ENOUGH_TO_TELL: Duration = Duration::from_micros(15);
 
 type Run = unsafe extern "C" fn(*const Launch, usize, usize);
 
@@ -109,8 +111,10 @@ impl Program {
         };
         let started = Instant::now();
         let is_long = || {
-            let done = next.load(Ordering::Relaxed);
-            done > 0 && done < groups && started.elapsed().mul_f64((groups - done) as f64 / done as f64) > WORTH_SHARING
+            let (done, spent) = (next.load(Ordering::Relaxed), started.elapsed());
+            (1..groups).contains(&done)
+                && spent > ENOUGH_TO_TELL
+                && spent.mul_f64((groups - done) as f64 / done as f64) > WORTH_SHARING
         };
         let mut result = work(&is_long);
         if result.is_ok() && next.load(Ordering::Relaxed) < groups {
