@@ -15,6 +15,9 @@ const BORROWED_FREEDOM: usize = 4;
 const AMPLE_FREEDOM: usize = 20;
 /// Fewer benchmarks than this say too little about their device.
 const FEWEST_PEERS: usize = 8;
+/// With one past run, nothing shows which benchmarks are the loud ones. Each is allowed so many times the variance of
+/// the typical one.
+const LOUDER: f64 = 1.5;
 /// The next spike may well be somewhat higher than those seen so far.
 const HEADROOM: f64 = 1.5;
 /// A normal distribution's standard deviation, in median absolute deviations.
@@ -78,7 +81,7 @@ fn typical(device: &[Series], unchanged: &[f64]) -> (f64, usize) {
     let centre = middle(unchanged.iter().copied());
     let deviation = DEVIATIONS * middle(unchanged.iter().map(|change| (change - centre).abs()));
     // A change holds the noise of two runs.
-    (deviation.powi(2) / 2.0, BORROWED_FREEDOM)
+    (LOUDER * deviation.powi(2) / 2.0, BORROWED_FREEDOM)
 }
 
 impl Noise {
@@ -147,11 +150,14 @@ impl Noise {
     pub fn margins(&self, series: &Series) -> Margins {
         let (era, (squares, freedom)) = (series.era(), scatter(series));
         let (between, freedom) = self.blended(squares, freedom);
-        // No run is known better than its own samples tell.
+        let learnt = (between + between / era.len() as f64).sqrt();
+        // No run is known better than its own samples tell, and they are many.
         let within = middle(era.iter().map(|reading| reading.variance));
         let error = (between.max(series.new.variance) + between.max(within) / era.len() as f64).sqrt();
+        let normal =
+            (self.critical_value(freedom) * learnt).max(self.critical_value(freedom.max(AMPLE_FREEDOM)) * error);
         let spikes = HEADROOM * self.spikes.min(self.spike_errors * error).max(self.mirrored);
-        let strict = (self.critical_value(freedom) * error + self.bad_luck(series)).max(spikes);
+        let strict = (normal + self.bad_luck(series)).max(spikes);
         Margins { plain: 2.0 * error, strict }
     }
 }
