@@ -51,7 +51,7 @@ pub struct Run {
     /// The slowdown that --against lets pass, unless a spec has its own
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::job::parse_percentage)]
     threshold: f64,
-    /// For `bench` on a processor: how long benchmarks take turns on a calm machine. On a busy one, a multiple of this
+    /// For `bench` on a processor: the least time that benchmarks take turns. On a busy one, a multiple of this
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = crate::job::parse_duration)]
     patience: Duration,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 //! Nothing here loads a driver.
 
 mod choice;
+mod cores;
 mod mask;
 mod path;
 mod runner;
@@ -11,6 +12,7 @@ mod tags;
 mod target;
 
 pub use choice::{Choice, Requirement};
+pub use cores::Cores;
 pub use mask::{Mask, Pattern};
 pub use path::Category;
 pub use runner::Runner;

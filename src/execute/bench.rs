@@ -1,6 +1,6 @@
 //! Times a case that has passed.
 
-use super::{Executor, Prepared, Result};
+use super::{Executor, Prepared, Result, gauge};
 use crate::job::{Argument, Job, amount};
 use crate::outcome::Measured;
 use crate::stats::next_batch;
@@ -42,13 +42,18 @@ impl Executor {
         take(0)?;
         let started = Instant::now();
         // With no budget it is one turn of many, of which only the fastest samples count.
-        let (_, mut clock) = take(if budget.is_zero() { 0 } else { WARM_UPS })?;
-        let mut samples_ns = Vec::new();
-        while let count @ 1.. = next_batch(&samples_ns, started.elapsed(), budget) {
-            let (times, used) = take(count)?;
-            samples_ns.extend(times);
-            clock = used;
-        }
+        let is_turn = budget.is_zero();
+        let mut take_all = || {
+            let (mut samples_ns, mut clock) = (Vec::new(), take(if is_turn { 0 } else { WARM_UPS })?.1);
+            while let count @ 1.. = next_batch(&samples_ns, started.elapsed(), budget) {
+                let (times, used) = take(count)?;
+                samples_ns.extend(times);
+                clock = used;
+            }
+            Result::Ok((samples_ns, clock))
+        };
+        let (taken, gauged) = if is_turn { gauge::around(take_all) } else { (take_all(), None) };
+        let (samples_ns, clock) = taken?;
         let seconds = started.elapsed().as_secs_f64();
         (self.on_device)(false);
 
@@ -64,6 +69,7 @@ impl Executor {
         Ok(Measured {
             samples_ns,
             floor_interval_ns: None,
+            gauged,
             clock: clock.into(),
             seconds,
             flops: stated(bench.and_then(|bench| bench.flops.as_ref()))?,

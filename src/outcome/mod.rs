@@ -128,6 +128,8 @@ pub struct Measured {
     pub samples_ns: Vec<f64>,
     /// Set where the samples are only the fastest of many, and so cannot give an interval themselves.
     pub floor_interval_ns: Option<[f64; 2]>,
+    /// Set for a turn on a processor.
+    pub gauged: Option<crate::stats::Gauged>,
     pub clock: String,
     pub seconds: f64,
     pub flops: Option<f64>,

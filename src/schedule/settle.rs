@@ -3,7 +3,7 @@
 use crate::device::Target;
 use crate::job::{Job, Recipe};
 use crate::outcome::Measured;
-use crate::stats::{Floor, floor, is_calm, is_pinned};
+use crate::stats::{Floor, Gauged, Quiet, floor, is_calm};
 use crate::worker::{Finished, Seat};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,12 +11,15 @@ use std::time::{Duration, Instant};
 /// The records of a group wait for its turns, and a killed run loses them. So a group is not too large.
 const MOST_BENCHMARKS: usize = 64;
 const MOST_FIRST_TIME: Duration = Duration::from_secs(10);
-/// Where the machine is not calm, a group has this many stages, and one more for every so many benchmarks.
-const FEWEST_STAGES: usize = 2;
-const BENCHMARKS_PER_STAGE: usize = 4;
-/// The stages are shared among so many, since where a process lies in memory can slow a kernel for all of its life.
-const WORKERS: usize = 3;
-/// A benchmark whose floor is pinned gets one turn for so many that it would have had.
+/// Each round has a worker of its own, since where a process lies in memory can slow a kernel for all of its life.
+const ROUNDS: u32 = 3;
+/// What each benchmark needs from a round. Even a quiet turn may be slow, by the luck of its threads and predictors.
+const QUIET_TURNS: usize = 8;
+/// A group waits for those no longer than so many times the patience, and once more for each benchmark.
+const LEAST_WAIT: u32 = 12;
+/// How often the quiet turns are counted, in the time of the patience.
+const COUNTS: u32 = 12;
+/// A benchmark that has what it needs gets one turn for so many that it would have had.
 const EASING: u32 = 4;
 
 /// A test that has run once.
@@ -41,58 +44,88 @@ pub fn is_full(group: &[Tried]) -> bool {
 
 /// What a benchmark has had so far.
 #[derive(Clone, Default)]
-struct Share {
+struct Turns {
     time: Duration,
-    turns: u32,
-    is_pinned: bool,
+    count: u32,
+    gauged: Vec<Gauged>,
+    has_enough: bool,
 }
 
-impl Share {
+impl Turns {
     /// The least goes next. It lies between equal time and equal turns: a slow one needs more time, but not all of it.
     fn rank(&self) -> Duration {
-        self.time.saturating_mul(self.turns).saturating_mul(if self.is_pinned { EASING * EASING } else { 1 })
+        self.time.saturating_mul(self.count).saturating_mul(if self.has_enough { EASING * EASING } else { 1 })
+    }
+
+    /// Adds a few samples.
+    fn take(&mut self, tried: &mut Tried, seat: &mut Seat, target: &Target) {
+        let (started, job) = (Instant::now(), Job { repeat: 0, ..tried.job.clone() });
+        match (seat.run(target, tried.recipe, &job, Vec::new), tried.measured()) {
+            (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
+                if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {
+                    // The gauge is read on this machine, and says nothing of another.
+                    self.gauged.extend(turn.gauged.filter(|_| !target.parameters.is_remote()));
+                    measured.samples_ns.extend(turn.samples_ns);
+                    measured.seconds += turn.seconds;
+                }
+            }
+            (failed, _) => tried.finished = failed,
+        }
+        let time = started.elapsed();
+        (tried.time, self.time, self.count) = (tried.time + time, self.time + time, self.count + 1);
+    }
+
+    /// Whether more would be wasted: it has failed, or its samples agree. They also agree while a neighbour is steadily
+    /// busy, so that counts only where there is no gauge, or after much time.
+    fn is_finished(&self, tried: &mut Tried, patience: Duration) -> bool {
+        let may_be_calm = self.gauged.is_empty() || self.time >= patience;
+        tried.measured().is_none_or(|measured| may_be_calm && is_calm(&measured.samples_ns))
     }
 }
 
 /// Leaves each benchmark with its fastest samples, or with the fault that one of its turns met.
-/// A stage lasts for `patience`.
 pub fn settle(group: &mut [Tried], seat: &mut Seat, target: &Target, patience: Duration) {
-    let (started, mut shares) = (Instant::now(), vec![Share::default(); group.len()]);
-    let stages = FEWEST_STAGES + group.len() / BENCHMARKS_PER_STAGE;
-    for stage in 1..=stages {
-        while started.elapsed() < patience * stage as u32 {
-            let unfailed = group.iter_mut().zip(&mut shares).filter(|(tried, _)| tried.finished.verdict.is_ok());
-            let Some((tried, share)) = unfailed.min_by_key(|(_, share)| share.rank()) else { break };
-            let time = take_turn(tried, seat, target);
-            (tried.time, share.time, share.turns) = (tried.time + time, share.time + time, share.turns + 1);
-        }
-        if group.iter_mut().filter_map(Tried::measured).all(|measured| is_calm(&measured.samples_ns)) {
-            break;
-        }
-        if stage < stages && stage.is_multiple_of(stages.div_ceil(WORKERS)) {
-            seat.vacate();
-        }
-        for (tried, share) in group.iter_mut().zip(&mut shares) {
-            share.is_pinned = tried.measured().is_some_and(|measured| is_pinned(&measured.samples_ns));
-        }
-    }
-    for measured in group.iter_mut().filter_map(Tried::measured) {
-        let Floor { fastest, interval } = floor(&measured.samples_ns);
-        (measured.samples_ns, measured.floor_interval_ns) = (fastest, Some(interval));
+    let mut all = vec![Turns::default(); group.len()];
+    take_turns(group, &mut all, seat, target, patience);
+    let quiet = quiet_among(&all);
+    for (tried, turns) in group.iter_mut().zip(&all) {
+        let Some(measured) = tried.measured() else { continue };
+        let Floor { fastest, interval: [low, high] } = floor(&measured.samples_ns);
+        // Where the wait ran out, the floor may lie below every sample.
+        let shortfall = if turns.has_enough { 1.0 } else { quiet.shortfall(&turns.gauged, QUIET_TURNS) };
+        (measured.samples_ns, measured.floor_interval_ns) = (fastest, Some([low / shortfall, high]));
     }
 }
 
-/// Adds a few samples, and returns how long that took.
-fn take_turn(tried: &mut Tried, seat: &mut Seat, target: &Target) -> Duration {
-    let (started, job) = (Instant::now(), Job { repeat: 0, ..tried.job.clone() });
-    match (seat.run(target, tried.recipe, &job, Vec::new), tried.measured()) {
-        (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
-            if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {
-                measured.samples_ns.extend(turn.samples_ns);
-                measured.seconds += turn.seconds;
-            }
+fn quiet_among(all: &[Turns]) -> Quiet {
+    Quiet::among(all.iter().flat_map(|turns| &turns.gauged))
+}
+
+/// Goes on for `patience` at least, and until each benchmark has had enough quiet turns.
+fn take_turns(group: &mut [Tried], all: &mut [Turns], seat: &mut Seat, target: &Target, patience: Duration) {
+    let (started, longest) = (Instant::now(), patience.saturating_mul(LEAST_WAIT + group.len() as u32));
+    for round in 1..=ROUNDS {
+        if round > 1 {
+            seat.vacate();
         }
-        (failed, _) => tried.finished = failed,
+        let (round_started, mut is_over) = (Instant::now(), false);
+        while !is_over && started.elapsed() < longest / ROUNDS * round {
+            let counted = Instant::now();
+            while counted.elapsed() < patience / COUNTS {
+                let unfailed = group.iter_mut().zip(&mut *all).filter(|(tried, _)| tried.finished.verdict.is_ok());
+                let Some((tried, turns)) = unfailed.min_by_key(|(_, turns)| turns.rank()) else { return };
+                turns.take(tried, seat, target);
+            }
+            let (quiet, mut are_finished) = (quiet_among(all), true);
+            for (tried, turns) in group.iter_mut().zip(&mut *all) {
+                let is_finished = turns.is_finished(tried, patience);
+                turns.has_enough = is_finished || quiet.count(&turns.gauged) >= QUIET_TURNS * round as usize;
+                are_finished &= is_finished;
+            }
+            if are_finished && started.elapsed() >= patience {
+                return;
+            }
+            is_over = round_started.elapsed() >= patience / ROUNDS && all.iter().all(|turns| turns.has_enough);
+        }
     }
-    started.elapsed()
 }

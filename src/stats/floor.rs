@@ -10,8 +10,6 @@ const FEWEST: usize = 5;
 const SPANS: usize = 3;
 /// On a machine that nothing disturbs, the median of all samples is within this share of the floor.
 const CALM: f64 = 0.05;
-/// A floor is pinned once its interval is within this share of it.
-const PINNED: f64 = 0.03;
 
 pub struct Floor {
     pub fastest: Vec<f64>,
@@ -27,11 +25,6 @@ pub fn floor(samples: &[f64]) -> Floor {
     let least = |span: &[f64]| span.iter().copied().fold(f64::INFINITY, f64::min);
     let (middle, spans) = (median(&fastest).value, samples.chunks(samples.len().div_ceil(SPANS).max(1)));
     Floor { interval: [least(samples).min(middle), spans.map(least).fold(middle, f64::max)], fastest }
-}
-
-pub fn is_pinned(samples: &[f64]) -> bool {
-    let [low, high] = floor(samples).interval;
-    high <= (1.0 + PINNED) * low
 }
 
 pub fn is_calm(samples: &[f64]) -> bool {
@@ -62,6 +55,6 @@ mod tests {
     fn a_floor_that_was_not_reached_throughout_has_a_wide_interval() {
         let samples = [samples(0.5), samples(1.0)].concat();
         let [low, high] = floor(&samples).interval;
-        assert!(low < 1005.0 && high > 1200.0 && !is_pinned(&samples) && is_pinned(&samples[..2000]));
+        assert!(low < 1005.0 && high > 1200.0);
     }
 }

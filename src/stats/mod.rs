@@ -5,12 +5,14 @@ mod duel;
 mod floor;
 mod median;
 mod noise;
+mod quiet;
 mod shift;
 mod stopping;
 mod student;
 
 pub use duel::{Change, is_duel_over, judge_duel};
-pub use floor::{Floor, floor, is_calm, is_pinned};
+pub use floor::{Floor, floor, is_calm};
 pub use median::median;
+pub use quiet::{Gauged, Quiet};
 pub use shift::{Reading, Series, shifts};
 pub use stopping::next_batch;

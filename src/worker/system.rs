@@ -1,6 +1,7 @@
 //! The calls on processes and descriptors that the standard library lacks.
 #![allow(unsafe_code)]
 
+use crate::device::Cores;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
@@ -36,15 +37,9 @@ pub fn pin(command: &mut Command, cores: &[usize]) {
     if cores.is_empty() {
         return;
     }
-    // SAFETY: an empty set is all zeros, cores were checked against its size, and the hook makes only a system call.
-    unsafe {
-        let mut set: libc::cpu_set_t = std::mem::zeroed();
-        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut set));
-        command.pre_exec(move || match libc::sched_setaffinity(0, size_of_val(&set), &set) {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        });
-    }
+    let cores = Cores::of(cores);
+    // SAFETY: the hook makes only a system call.
+    unsafe { command.pre_exec(move || cores.confine()) };
 }
 
 /// Group 0 is the caller's own.
