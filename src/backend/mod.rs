@@ -2,7 +2,9 @@
 //! Nothing here knows a verdict, and only a worker may open a backend.
 #![allow(unsafe_code)]
 
+mod cores;
 pub mod cuda;
+pub mod gauge;
 mod host;
 pub mod link;
 mod opencl;
@@ -11,6 +13,7 @@ mod signature;
 mod source;
 mod tool;
 
+pub use cores::Cores;
 pub use host::guest::discover as discover_guest;
 pub use host::processor::memory as machine_memory;
 pub use opencl::installed_drivers;

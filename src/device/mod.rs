@@ -2,7 +2,6 @@
 //! Nothing here loads a driver.
 
 mod choice;
-mod cores;
 mod mask;
 mod path;
 mod runner;
@@ -12,7 +11,6 @@ mod tags;
 mod target;
 
 pub use choice::{Choice, Requirement};
-pub use cores::Cores;
 pub use mask::{Mask, Pattern};
 pub use path::Category;
 pub use runner::Runner;

@@ -1,6 +1,7 @@
 //! Times a case that has passed.
 
-use super::{Executor, Prepared, Result, gauge};
+use super::{Executor, Prepared, Result};
+use crate::backend::gauge;
 use crate::job::{Argument, Job, amount};
 use crate::outcome::Measured;
 use crate::stats::next_batch;

@@ -7,7 +7,6 @@ mod bench;
 mod compare;
 mod explain;
 mod function;
-mod gauge;
 mod guards;
 mod pattern;
 mod reference;

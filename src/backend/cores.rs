@@ -1,5 +1,4 @@
 //! A set of this machine's cores, to which a thread can be confined.
-#![allow(unsafe_code)]
 
 use std::io;
 
@@ -7,7 +6,7 @@ pub struct Cores(libc::cpu_set_t);
 
 impl Cores {
     /// Cores have numbers below this.
-    pub const LIMIT: usize = libc::CPU_SETSIZE as usize;
+    const LIMIT: usize = libc::CPU_SETSIZE as usize;
 
     /// Numbers past the limit are left out.
     pub fn of(numbers: &[usize]) -> Self {

@@ -1,7 +1,7 @@
 //! Tells whether a core is shared. Its other hardware thread, which may be another virtual machine's, takes slots from
 //! a loop that does nothing but fill them.
 
-use crate::device::Cores;
+use super::Cores;
 use crate::stats::Gauged;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -29,7 +29,6 @@ fn read_two_cores(call: usize) -> Option<[f64; 2]> {
 }
 
 /// Nanoseconds. The better of two tries has met neither a cold cache nor an interrupt.
-#[allow(unsafe_code)]
 fn read() -> f64 {
     let time = || {
         let started = Instant::now();
