@@ -111,10 +111,11 @@ impl Program {
         };
         let started = Instant::now();
         let is_long = || {
-            let (done, spent) = (next.load(Ordering::Relaxed), started.elapsed());
-            (1..groups).contains(&done)
-                && spent > ENOUGH_TO_TELL
-                && spent.mul_f64((groups - done) as f64 / done as f64) > WORTH_SHARING
+            let done = next.load(Ordering::Relaxed);
+            (1..groups).contains(&done) && {
+                let spent = started.elapsed();
+                spent > ENOUGH_TO_TELL && spent.mul_f64((groups - done) as f64 / done as f64) > WORTH_SHARING
+            }
         };
         let mut result = work(&is_long);
         if result.is_ok() && next.load(Ordering::Relaxed) < groups {
