@@ -19,7 +19,7 @@ pub use spec::{DeviceSpec, Parameters, Query, Slurm};
 pub use tags::{Vocabulary, vendor_tag};
 pub use target::{Target, slug, targets};
 
-use crate::expr::DeviceFacts;
+use crate::expr::{Arithmetic, DeviceFacts};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use strum::{Display, EnumString, VariantArray};
@@ -102,7 +102,7 @@ pub struct Device {
     /// Its PCI address, where it has one.
     pub bus: Option<String>,
     pub(crate) peaks: Peaks,
-    pub(crate) flushes_subnormals: bool,
+    pub(crate) arithmetic: Arithmetic,
     /// The memory of the machine that it is in.
     pub(crate) host_memory: u64,
     pub(crate) address: Address,

@@ -68,7 +68,7 @@ impl Executor {
             runner,
             reference: None,
             facts,
-            flushes_subnormals: target.device.flushes_subnormals,
+            flushes_subnormals: target.device.arithmetic.single.flushes_subnormals,
             cache,
             functions,
             on_device,

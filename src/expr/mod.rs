@@ -2,6 +2,7 @@
 //! It touches no device and no file.
 
 mod ast;
+mod bound;
 mod composing;
 mod device_code;
 mod error;
@@ -23,6 +24,7 @@ mod source;
 mod value;
 
 pub use ast::{Expr, Kind, Literal, Origin, Span};
+pub use bound::{Arithmetic, FloatMode};
 pub use device_code::{DeviceCode, Operand, value_type};
 pub use error::{Error, Result, suggestion};
 pub use eval::{Evaluator, Floats, Ints, Lanes, Sweep, mix};

@@ -86,7 +86,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             f32_flops: flops(lanes.map(|lanes| lanes.0)),
             f64_flops: flops(lanes.map(|lanes| lanes.1)),
         },
-        flushes_subnormals: false,
+        arithmetic: Default::default(),
         host_memory: processor::memory(),
         address: Address { device: ordinal as usize, ..Address::default() },
     })

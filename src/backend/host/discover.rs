@@ -41,7 +41,7 @@ pub(super) fn describe(toolchain: &Toolchain) -> Device {
         },
         bus: None,
         peaks: Default::default(),
-        flushes_subnormals: false,
+        arithmetic: Default::default(),
         host_memory: memory,
         address: Default::default(),
     }

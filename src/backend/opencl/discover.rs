@@ -4,6 +4,7 @@ use crate::backend::Found;
 use crate::backend::cuda::architecture_of;
 use crate::backend::host::processor::{self, Processor};
 use crate::device::{Address, Api, Device, Limits, Platform, vendor_tag};
+use crate::expr::{Arithmetic, FloatMode};
 use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL};
 use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::get_platforms;
@@ -95,10 +96,27 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
         },
         bus: bus.map(|bus| format!("{:04x}:{:02x}:{:02x}", bus.pci_domain, bus.pci_bus, bus.pci_device)),
         peaks: Default::default(),
-        flushes_subnormals: device.single_fp_config()? & cl::CL_FP_DENORM == 0,
+        arithmetic: Arithmetic {
+            single: float_mode(device.single_fp_config()?),
+            // Without the extension there is only `vload_half` and `vstore_half`, which follow IEEE 754.
+            half: if has("cl_khr_fp16") {
+                float_mode(device.half_fp_config().unwrap_or(0))
+            } else {
+                FloatMode::default()
+            },
+            is_embedded: device.profile()? == "EMBEDDED_PROFILE",
+        },
         host_memory: processor::memory(),
         address,
     })
+}
+
+/// Reads a `cl_device_fp_config`. A device rounds toward zero only if it cannot round to nearest.
+fn float_mode(config: u64) -> FloatMode {
+    FloatMode {
+        flushes_subnormals: config & cl::CL_FP_DENORM == 0,
+        rounds_toward_zero: config & (cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO) == cl::CL_FP_ROUND_TO_ZERO,
+    }
 }
 
 /// The family of a GPU whose driver tells only its name.
@@ -110,5 +128,21 @@ fn family(name: &str) -> Option<&'static str> {
         Some("31" | "51" | "52" | "71" | "72" | "76") => Some("bifrost"),
         Some("57" | "68" | "77" | "78" | "310" | "510" | "610" | "615" | "710" | "715") => Some("valhall"),
         _ => ["adreno", "llvmpipe"].into_iter().find(|family| name.contains(family)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_config_gives_the_default_rounding_and_flushing() {
+        let modes = |config| {
+            let mode = float_mode(config);
+            [mode.flushes_subnormals, mode.rounds_toward_zero]
+        };
+        assert_eq!(modes(cl::CL_FP_ROUND_TO_ZERO), [true, true]);
+        assert_eq!(modes(cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_INF_NAN), [true, false]);
+        assert_eq!(modes(cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_DENORM), [false, false]);
     }
 }

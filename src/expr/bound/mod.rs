@@ -1,0 +1,5 @@
+//! The rules of the derived bound.
+
+mod arithmetic;
+
+pub use arithmetic::{Arithmetic, FloatMode};
