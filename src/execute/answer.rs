@@ -1,47 +1,12 @@
 //! A right answer: the nodes that compute it, and how closely a kernel must meet it.
 
 use super::Result;
-use crate::expr::{self, Contents, Expr, Item, Kind, Layout, NodeId, Precision, Scope};
-use crate::job::{Check, Expectation, Measure, Recipe, Setup};
+use super::rounding::Rounding;
+use crate::expr::{self, Contents, Expr, Item, Kind, Layout, NodeId, Scope};
+use crate::job::{Adjustment, Check, Expectation, Measure, Recipe};
 use crate::tensor::{Element, Scalar};
 
 const LIST_ULPS: f64 = 4.0;
-/// For an answer that comes with no derivation.
-pub const OUTSIDE: Measure = Measure::UlpOfLargest(64.0);
-
-/// What, besides an array's own type, decides the rounding that a kernel may do.
-#[derive(Clone, Copy)]
-pub struct Rounding {
-    /// The precision for an answer that has no float type of its own: the narrowest among the arrays.
-    narrowest: Scalar,
-    /// What transformations work in, which no wider output can improve on.
-    fused: Option<Scalar>,
-    flushes: bool,
-    fast_math: bool,
-}
-
-impl Rounding {
-    pub fn of(setup: &Setup, flushes: bool) -> Self {
-        let narrowest = narrowest_float(setup.layouts.iter()).unwrap_or(Scalar::F32);
-        let fast_math = setup.builds.iter().any(|build| build.fast_math);
-        let fused = setup.fused_floats.iter().copied().min_by_key(|scalar| scalar.digits());
-        Self { narrowest, fused, flushes, fast_math }
-    }
-
-    pub fn precision(self, scalar: Scalar, measure: Measure) -> Precision {
-        let stated = if let Measure::Derived { precision, .. } = measure { precision } else { None };
-        let own = if scalar.is_float() { scalar } else { self.narrowest };
-        let scalar = stated.or(self.fused.filter(|fused| fused.digits() < own.digits())).unwrap_or(own);
-        Precision::new(scalar, self.flushes, self.fast_math)
-    }
-}
-
-fn narrowest_float<'a>(layouts: impl Iterator<Item = &'a Layout>) -> Option<Scalar> {
-    layouts
-        .flat_map(|layout| layout.element.scalars())
-        .filter(|scalar| scalar.is_float())
-        .min_by_key(|scalar| scalar.digits())
-}
 
 pub struct Answer {
     /// What it is the answer for: an array's name, or a check's `actual`.
@@ -122,7 +87,8 @@ impl Answer {
         let (shape, items) = scope.pair(&check.actual, &check.expect)?;
         let read = [&check.actual, &check.expect].into_iter().flat_map(Expr::read_after);
         let layouts: Vec<_> = read.map(|name| scope.layout(name)).collect::<expr::Result<_>>()?;
-        let float = narrowest_float(layouts.iter()).unwrap_or(rounding.narrowest);
+        let float = Scalar::narrowest_float(layouts.iter().flat_map(|layout| layout.element.scalars()))
+            .unwrap_or(rounding.narrowest);
         let element = match items[0] {
             Item::Bool(_) | Item::Int(_) => Element::Real(Scalar::I64),
             Item::Float(_) => Element::Real(float),
@@ -156,29 +122,29 @@ fn is_listed(expr: &Expr) -> bool {
 fn usual_measure(expr: &Expr) -> Option<Measure> {
     match &expr.kind {
         Kind::List(_) if is_listed(expr) => Some(Measure::Ulp(LIST_ULPS)),
-        Kind::Call { name, .. } if name == "npy" => Some(OUTSIDE),
+        Kind::Call { name, .. } if name == "npy" => Some(Measure::OUTSIDE),
         _ => None,
     }
 }
 
 /// `scale` and `precision` adjust whatever the default is. By default, integers must be equal.
 fn settled(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
-    let Measure::Derived { scale, precision } = stated.unwrap_or(Measure::DERIVED) else {
-        return stated.unwrap_or(usual);
+    let adjustment = match stated {
+        None => usual.adjustment().unwrap_or(Adjustment::NONE),
+        Some(Measure::Derived(adjustment)) => adjustment,
+        Some(outright) => return outright,
     };
-    let scale_in_ulps = scale * precision.map_or(1.0, |precision| 2f64.powi(scalar.digits() - precision.digits()));
+    let coarseness = adjustment.precision.map_or(1.0, |precision| 2f64.powi(scalar.digits() - precision.digits()));
     match usual {
-        Measure::Ulp(_) | Measure::UlpOfLargest(_) if !scalar.is_float() => Measure::DERIVED,
-        Measure::Ulp(count) => Measure::Ulp(count * scale_in_ulps),
-        Measure::UlpOfLargest(count) => Measure::UlpOfLargest(count * scale_in_ulps),
-        Measure::Derived { .. } => Measure::Derived { scale, precision },
-        other => other,
+        Measure::Ulp(_) | Measure::Outside(_) if !scalar.is_float() => Measure::DERIVED,
+        Measure::Ulp(count) => Measure::Ulp(count * adjustment.scale * coarseness),
+        other => other.adjusted(adjustment),
     }
 }
 
 /// Finds the mistakes in a case's `init`, `expect` and checks, with no device and no data.
 pub fn lower_answers(recipe: &Recipe, layouts: &[Layout], scope: &mut Scope) -> Vec<expr::Error> {
-    let rounding = Rounding { narrowest: Scalar::F32, fused: None, flushes: false, fast_math: false };
+    let rounding = Rounding::default();
     let mut results = Vec::new();
     for ((name, usage), layout) in recipe.usages.iter().zip(layouts) {
         results.extend(recipe.definitions.arrays[name].init.as_ref().map(|_| scope.lower_init(name)));

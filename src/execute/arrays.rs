@@ -1,15 +1,14 @@
 //! A test's arrays: what each starts as, and what is asked of it afterwards.
 
 use super::answer::Answer;
-use super::compare::Comparison;
-use super::guards::{self, Bands};
-use super::pattern::Pattern;
+use super::compare::{Comparison, Pattern, Stored, explain};
+use super::guards::{self, Bands, POISON_BYTES};
+use super::rounding::Rounding;
 use super::runner::Runner;
-use super::scan::Stored;
-use super::{Prepared, Result, explain};
+use super::{Prepared, Result};
 use crate::backend::Extent;
-use crate::expr::{Layout, Scope};
-use crate::job::{Job, Setup, Temporary, Usage};
+use crate::expr::{Layout, Scope, Unwritten};
+use crate::job::{Check, Job, Setup, Temporary, Usage};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
@@ -30,12 +29,23 @@ pub struct Array<'a> {
     /// An output's right integers, which its poison is made from.
     integers: Option<Tensor>,
     bands: Bands,
+    poison: Poison,
+}
+
+/// The poison of an array that has no answer.
+#[derive(Default)]
+struct Poison {
+    /// Which of [`POISON_BYTES`] its integers start as.
+    number: usize,
+    /// The numbers that were still poison after each launch so far, where a check reads the array.
+    left: Option<Unwritten>,
 }
 
 /// What a passing attempt leaves.
 #[derive(Default)]
 pub struct Seen {
     pub error_share: f64,
+    pub compared: u64,
     /// Of each output, where the job is repeated.
     pub digests: Vec<(String, blake3::Hash)>,
     pub kept: Vec<(String, Arc<Tensor>)>,
@@ -59,7 +69,7 @@ impl<'a> Array<'a> {
             .transpose()?;
         let is_input = initial.is_some() && usage.expect.is_none() && !usage.scratch;
         let bands = Bands::new(&layout.element, is_input, position);
-        Ok(Self { name, usage, layout, initial, answer, is_input, integers, bands })
+        Ok(Self { name, usage, layout, initial, answer, is_input, integers, bands, poison: Poison::default() })
     }
 
     /// One that a launched computation brings along.
@@ -67,7 +77,7 @@ impl<'a> Array<'a> {
         let (name, layout, initial) = (setup.names[buffer], setup.layouts[buffer].clone(), initial.clone());
         let bands = Bands::new(&layout.element, !usage.scratch, buffer);
         let is_input = initial.is_some() && !usage.scratch;
-        Self { name, usage, layout, initial, answer: None, is_input, integers: None, bands }
+        Self { name, usage, layout, initial, answer: None, is_input, integers: None, bands, poison: Poison::default() }
     }
 
     pub fn fill(&self, bytes: &mut [u8], extent: Extent) {
@@ -77,7 +87,10 @@ impl<'a> Array<'a> {
             let range = at * share..at * share + part.len();
             match &self.initial {
                 Some(initial) => part.copy_from_slice(&initial.bytes[range]),
-                None => guards::write_poison(part, element, self.integers.as_ref().map(|right| &right.bytes[range])),
+                None => {
+                    let right = self.integers.as_ref().map(|right| &right.bytes[range]);
+                    guards::write_poison(part, element, right, POISON_BYTES[self.poison.number]);
+                }
             }
         };
         match &mut bytes[extent.array()] {
@@ -86,8 +99,34 @@ impl<'a> Array<'a> {
         }
     }
 
+    pub fn reset_poison(&mut self) {
+        self.poison = Poison::default();
+    }
+
+    /// Moves on to another poison, if some integers may only have looked unwritten. Returns whether it did.
+    pub fn change_poison(&mut self) -> bool {
+        let mut leaves = self.layout.element.scalars().zip(self.poison.left.iter().flatten());
+        let is_in_doubt = leaves.any(|(scalar, left)| !scalar.is_float() && left.contains(&true));
+        let changes = is_in_doubt && self.poison.number + 1 < POISON_BYTES.len();
+        self.poison.number += usize::from(changes);
+        changes
+    }
+
+    /// The numbers of `result` that no launch so far has written. An answer has its own way to tell.
+    fn unwritten(&mut self, result: &Tensor) -> Unwritten {
+        if self.initial.is_some() || self.answer.is_some() {
+            return Unwritten::new();
+        }
+        let mut left = guards::find_poison(result, POISON_BYTES[self.poison.number]);
+        for (now, before) in left.iter_mut().zip(self.poison.left.iter().flatten()) {
+            now.truncate(before.len());
+            now.iter_mut().zip(before).for_each(|(now, before)| *now &= before);
+        }
+        self.poison.left.insert(left).clone()
+    }
+
     /// Returns the largest share of the allowed error that was used.
-    fn judge(&self, bytes: &[u8], extent: Extent, scope: &mut Scope) -> Result<f64> {
+    fn judge(&self, bytes: &[u8], extent: Extent, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
         let (name, size, contents) = (self.name, self.layout.element.size(), &bytes[extent.array()]);
         if let Some(damage) = self.bands.damage(bytes, extent, size) {
             return Err(Fault::new(Cause::OutOfBounds, explain::stray_writes(name, self.layout.count(), damage)));
@@ -100,7 +139,7 @@ impl<'a> Array<'a> {
                     initial: initial.as_ref().map(|initial| &*initial.bytes),
                     is_exactly_right,
                 };
-                Comparison { answer, stored: Some(stored) }.judge(scope)
+                Comparison { answer, stored: Some(stored), inputs }.judge(scope)
             }
             (None, Some(initial)) if !self.usage.scratch && !same(&initial.bytes, contents) => {
                 let pairs = initial.bytes.chunks(size).zip(contents.chunks(size)).enumerate();
@@ -127,12 +166,14 @@ fn same(left: &[u8], right: &[u8]) -> bool {
 pub fn judge(runner: &mut Runner, case: &mut Prepared, keep: &[&str], job: &Job) -> Result<Seen> {
     let Prepared { recipe, scope, arrays, .. } = case;
     let (mut seen, mut verdicts, read_after) = (Seen::default(), Vec::new(), recipe.read_after());
+    let inputs: Vec<_> = arrays.iter().filter_map(|array| array.initial.clone()).collect();
     for (buffer, array) in arrays.iter().enumerate() {
+        seen.compared += array.answer.as_ref().map_or(0, |answer| answer.layout.count() as u64);
         let extent = runner.extent(array);
         let is_kept =
             keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
         runner.backend.inspect(buffer, &mut |bytes| {
-            verdicts.push(array.judge(bytes, extent, scope));
+            verdicts.push(array.judge(bytes, extent, &inputs, scope));
             let contents = &bytes[extent.array()];
             if job.repeat > 1 && (array.answer.is_some() || read_after.contains(&array.name)) {
                 seen.digests.push((array.name.into(), blake3::hash(contents)));
@@ -144,12 +185,14 @@ pub fn judge(runner: &mut Runner, case: &mut Prepared, keep: &[&str], job: &Job)
             }
         })?;
     }
-    for (name, tensor) in &seen.kept {
-        scope.supply(&format!("after.{name}"), tensor.clone());
+    for (name, tensor) in seen.kept.iter().filter(|(name, _)| read_after.contains(&name.as_str())) {
+        let array = arrays.iter_mut().find(|array| array.name == name).expect("each that is kept is an array");
+        scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
     }
     for check in &recipe.checks {
-        let answer = Answer::of_check(check, case.rounding, scope).map_err(Fault::from);
-        verdicts.push(answer.and_then(|answer| Comparison { answer: &answer, stored: None }.judge(scope)));
+        let verdict = judge_check(check, case.rounding, &inputs, scope);
+        seen.compared += verdict.as_ref().map_or(0, |&(count, _)| count as u64);
+        verdicts.push(verdict.map(|(_, error_share)| error_share));
     }
     seen.error_share = verdicts.iter().flatten().copied().fold(0.0, f64::max);
     let rank = |fault: &Fault| match fault.cause() {
@@ -170,6 +213,22 @@ pub fn judge(runner: &mut Runner, case: &mut Prepared, keep: &[&str], job: &Job)
         }
         None => fault,
     })
+}
+
+/// Returns the number of elements that were compared, and the largest share of the allowed error that was used.
+fn judge_check(check: &Check, rounding: Rounding, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<(usize, f64)> {
+    let uses_before = scope.graph.results_used;
+    let answer = Answer::of_check(check, rounding, scope);
+    // Once a length has come from the kernel, a slice that does not fit is its fault.
+    let has_length_from_kernel = scope.graph.results_used > uses_before;
+    let answer = answer.map_err(|error| error.after(has_length_from_kernel))?;
+    match (Comparison { answer: &answer, stored: None, inputs }).judge(scope) {
+        Ok(error_share) => Ok((answer.layout.count(), error_share)),
+        Err(Fault::Failed { cause: Cause::Spec, message, span: Some(span) }) if has_length_from_kernel => {
+            Err(crate::expr::Error::new(span, message).after(true).into())
+        }
+        Err(fault) => Err(fault),
+    }
 }
 
 /// Saves `NAME.input.npy`, `NAME.expected.npy` and `NAME.actual.npy`, and the source.

@@ -1,6 +1,6 @@
 //! References that are written in Rust.
 
-use crate::expr::{Lanes, Layout, Literal};
+use crate::expr::{Given, Lanes, Layout, Literal};
 use crate::tensor::{Element, Positions, Scalar, Tensor};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,10 +10,7 @@ pub type Functions = BTreeMap<String, Arc<dyn Fn(&Inputs) -> Values + Send + Syn
 /// What a reference function may read: the arrays as they are before the first launch, and the case's values.
 ///
 /// Asking for a name that the spec lacks panics, which fails that test alone.
-pub struct Inputs {
-    pub(super) arrays: Vec<(String, Arc<Tensor>)>,
-    pub(super) values: Vec<(String, Literal)>,
-}
+pub struct Inputs(pub(super) Given);
 
 /// A reference function's answer, in row-major order. A complex number is two values: real, then imaginary.
 pub struct Values {
@@ -73,7 +70,7 @@ impl Inputs {
             Literal::Int(value) => value as f64,
             Literal::Float(value) => value,
             Literal::Bool(value) => value.into(),
-            Literal::Text(_) => panic!("`{name}` is not a number"),
+            Literal::Text(_) | Literal::List(_) => panic!("`{name}` is not a number"),
         }
     }
 
@@ -83,11 +80,12 @@ impl Inputs {
     }
 
     fn value(&self, name: &str) -> &Literal {
-        &self.values.iter().find(|(own, _)| own == name).unwrap_or_else(|| panic!("the spec has no value `{name}`")).1
+        &self.0.values.iter().find(|(own, _)| own == name).unwrap_or_else(|| panic!("the spec has no value `{name}`")).1
     }
 
     fn array(&self, name: &str) -> &Tensor {
         &self
+            .0
             .arrays
             .iter()
             .find(|(own, _)| own == name)

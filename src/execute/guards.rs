@@ -1,14 +1,17 @@
 //! Guard bands, which show a stray write and spoil a stray read, and the poison that outputs start as.
 
 use crate::backend::Extent;
-use crate::expr::mix;
-use crate::tensor::{Element, Leaf, Scalar, simd};
+use crate::expr::{Unwritten, mix};
+use crate::tensor::{Element, Leaf, Scalar, Tensor, simd};
+use rayon::prelude::*;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 const LEAST_BAND: usize = 4 << 10;
 const WIDEST_BAND: usize = 64 << 10;
 /// An integer output starts as its answer with these bits flipped in every byte.
 const FLIPPED: u8 = 0xa5;
+/// Integers with no known answer start as one of these in every byte, the first unless that leaves a doubt.
+pub const POISON_BYTES: [u8; 4] = [FLIPPED, 0x5a, 0xc3, 0x3c];
 
 pub fn around(len: usize) -> Extent {
     Extent { guard: (len / 16).next_multiple_of(LEAST_BAND).clamp(LEAST_BAND, WIDEST_BAND), len }
@@ -94,8 +97,20 @@ pub fn poison(scalar: Scalar, answer: u64) -> u64 {
     }
 }
 
-/// `answer` holds the right integers, where they are known.
-pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>) {
+/// For each leaf of an array with no known answer, which numbers are the poison that [`write_poison`] gave `byte`.
+pub fn find_poison(tensor: &Tensor, byte: u8) -> Unwritten {
+    let count: usize = tensor.shape.iter().product();
+    let of_leaf = |leaf: Leaf| {
+        let bits = poison(leaf.scalar, u64::from_ne_bytes([byte ^ FLIPPED; 8]));
+        let is_poison = |flat: usize| leaf.read_bits(&tensor.bytes, flat) == bits;
+        let found: Vec<_> = (0..count * leaf.count()).into_par_iter().with_min_len(1 << 16).map(is_poison).collect();
+        if found.contains(&true) { found } else { Vec::new() }
+    };
+    tensor.element.leaves().into_iter().map(of_leaf).collect()
+}
+
+/// `answer` holds the right integers, where they are known. Other integers get `byte`.
+pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>, byte: u8) {
     let floats: Vec<Leaf> = element.leaves().into_iter().filter(|leaf| leaf.scalar.is_float()).collect();
     if let (Element::Real(_) | Element::Complex(_), Some(leaf)) = (element, floats.first()) {
         let one = &poison(leaf.scalar, 0).to_le_bytes()[..leaf.scalar.size()];
@@ -104,7 +119,7 @@ pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>) 
     }
     match answer {
         Some(answer) => simd::write(bytes, answer.iter().map(|byte| byte ^ FLIPPED)),
-        None => bytes.fill(FLIPPED),
+        None => bytes.fill(byte),
     }
     for leaf in floats {
         (0..bytes.len() / element.size() * leaf.count())

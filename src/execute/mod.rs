@@ -4,16 +4,14 @@
 mod answer;
 mod arrays;
 mod bench;
+mod command;
 mod compare;
-mod explain;
 mod function;
 mod guards;
-mod pattern;
 mod reference;
+mod rounding;
 mod runner;
-mod scan;
 mod signature;
-mod tally;
 
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
@@ -22,15 +20,20 @@ pub use signature::hold_against;
 use crate::backend::Opened;
 use crate::cache::Cache;
 use crate::device::Target;
-use crate::expr::{DeviceFacts, Scope, Span};
+use crate::expr::{Conditions, DeviceFacts, Request, Scope, Span};
 use crate::job::{Job, Recipe, Setup};
-use crate::outcome::{Fault, Pass, Verdict};
+use crate::outcome::{Cause, Fault, Pass, Verdict};
 use crate::tensor::{Tensor, npy};
-use answer::{Answer, Rounding};
+use answer::Answer;
 use arrays::Array;
+use command::Commands;
+use rounding::Rounding;
 use runner::Runner;
 
 type Result<T> = std::result::Result<T, Fault>;
+
+/// How many sets of data a small answer gets, to tell bad luck from a tolerance that is too loose.
+const DRAWS: u64 = 8;
 
 /// Runs jobs on one target.
 pub struct Executor {
@@ -38,7 +41,7 @@ pub struct Executor {
     /// The host, once some spec's answer has needed it.
     reference: Option<Runner>,
     facts: DeviceFacts,
-    flushes_subnormals: bool,
+    conditions: Conditions,
     cache: Cache,
     functions: Functions,
     /// Told when device work starts and stops, which is what the timeout covers.
@@ -68,7 +71,11 @@ impl Executor {
             runner,
             reference: None,
             facts,
-            flushes_subnormals: target.device.arithmetic.single.flushes_subnormals,
+            conditions: Conditions {
+                arithmetic: target.device.arithmetic,
+                fast_math: false,
+                is_gpu: target.device.has("gpu"),
+            },
             cache,
             functions,
             on_device,
@@ -76,10 +83,33 @@ impl Executor {
     }
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        let verdict = self.run_seeded(recipe, job);
+        let is_vacuous = |verdict: &Verdict| verdict.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Vacuous));
+        if !is_vacuous(&verdict) || !self.may_have_few_elements(recipe, job) {
+            return verdict;
+        }
+        // A few elements can be too small to test by the luck of their data, so other data decides.
+        let mut others = (1..DRAWS).map(|draw| {
+            let other = Job { seed: crate::expr::mix(!job.seed, draw), ..job.clone() };
+            self.run_seeded(recipe, &other)
+        });
+        others.find(|other| !is_vacuous(other)).unwrap_or(verdict)
+    }
+
+    fn may_have_few_elements(&self, recipe: &Recipe, job: &Job) -> bool {
+        let mut scope = recipe.scope(&job.case, Some(&self.facts));
+        let mut outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());
+        !recipe.checks.is_empty()
+            || outputs.any(|(name, _)| scope.layout(name).map_or(true, |layout| layout.count() < compare::FEW_ELEMENTS))
+    }
+
+    fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         std::iter::once(&mut self.runner).chain(&mut self.reference).for_each(Runner::start_test);
         let (facts, files) = (self.facts.clone(), files_beside(recipe));
-        let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_data(job.seed, &recipe.name);
-        let mut case = self.prepare(Role::Subject, recipe, scope, job)?;
+        let commands = Commands::new(recipe, self.cache.clone());
+        let generate = |request: Request| commands.output(request);
+        let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate);
+        let mut case = self.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
         let (mut pass, mut first_digests) = (Pass::default(), None);
         for repeat in 0..job.repeat {
             let seed = crate::expr::mix(job.seed, repeat.into());
@@ -91,6 +121,7 @@ impl Executor {
                     fault
                 }
             })?;
+            pass.compared = seen.compared;
             pass.error_share = pass.error_share.max(seen.error_share);
             let first: &Vec<_> = first_digests.get_or_insert_with(|| seen.digests.clone());
             let varied = seen.digests.into_iter().filter(|digest| !first.contains(digest)).map(|(name, _)| name);
@@ -105,13 +136,19 @@ impl Executor {
         Ok(pass)
     }
 
-    fn prepare<'a>(&mut self, role: Role, recipe: &'a Recipe, mut scope: Scope<'a>, job: &Job) -> Result<Prepared<'a>> {
+    fn prepare<'a>(
+        &mut self,
+        role: Role,
+        recipe: &'a Recipe,
+        mut scope: Scope<'a>,
+        commands: &Commands,
+        job: &Job,
+    ) -> Result<Prepared<'a>> {
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let cache = self.cache.clone();
         self.runner(role)?.calls(&setup, &cache, 0)?;
-        let rounding = Rounding::of(&setup, self.flushes_subnormals);
-        let mut outside = reference::Outside::default();
+        let rounding = Rounding::of(&setup, self.conditions);
         let mut arrays = Vec::new();
         for ((name, usage), layout) in recipe.usages.iter().zip(&setup.layouts) {
             if job.repeat == 0 {
@@ -120,7 +157,7 @@ impl Executor {
             }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
                 self.answer_from_outside(
-                    &mut outside,
+                    commands,
                     reference::Question { recipe, name, layout, job, rounding },
                     expectation,
                     scope,
@@ -141,8 +178,27 @@ impl Executor {
         })
     }
 
-    /// Launches once, and judges all arrays and checks. The arrays in `keep` come back.
+    /// Launches, and judges all arrays and checks. The arrays in `keep` come back.
     fn attempt(
+        &mut self,
+        role: Role,
+        case: &mut Prepared,
+        seed: u64,
+        job: &Job,
+        keep: &[&str],
+    ) -> Result<arrays::Seen> {
+        case.arrays.iter_mut().for_each(Array::reset_poison);
+        loop {
+            let seen = self.launch_and_judge(role, case, seed, job, keep);
+            // An integer that a check reads may equal its poison by chance, but not each of several poisons.
+            let is_unwritten = seen.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Unwritten));
+            if !is_unwritten || !case.arrays.iter_mut().fold(false, |changed, array| array.change_poison() | changed) {
+                return seen;
+            }
+        }
+    }
+
+    fn launch_and_judge(
         &mut self,
         role: Role,
         case: &mut Prepared,

@@ -1,17 +1,14 @@
 //! Answers that come from outside the spec: a command, a Rust function, or another computation.
 
-use super::answer::{OUTSIDE, Rounding, Sourced};
+use super::answer::{Answer, Sourced};
+use super::command::Commands;
+use super::rounding::Rounding;
 use super::{Executor, Inputs, Result, Role, files_beside};
-use crate::expr::{Floats, Lanes, Layout, Literal, Scope, Span, Sweep, Value, suggestion};
-use crate::job::{Expectation, Job, Measure, Recipe};
+use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
+use crate::job::{Adjustment, Expectation, Job, Measure, Recipe};
 use crate::outcome::{Cause, Fault};
-use crate::tensor::{Element, Positions, Tensor, npy};
-use std::collections::HashMap;
-use std::io;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use crate::tensor::{Positions, Tensor};
 use std::sync::Arc;
-use tempfile::TempDir;
 
 /// The array whose answer is wanted.
 #[derive(Clone, Copy)]
@@ -23,10 +20,6 @@ pub struct Question<'a> {
     pub rounding: Rounding,
 }
 
-/// What each command left, so that it runs once for all the arrays that name it.
-#[derive(Default)]
-pub struct Outside(HashMap<Vec<String>, TempDir>);
-
 fn fail(message: impl ToString) -> Fault {
     Fault::new(Cause::Spec, message)
 }
@@ -34,51 +27,42 @@ fn fail(message: impl ToString) -> Fault {
 impl Executor {
     pub(super) fn answer_from_outside(
         &mut self,
-        outside: &mut Outside,
+        commands: &Commands,
         question: Question,
         expectation: &Expectation,
         scope: &mut Scope,
     ) -> Result<Sourced> {
         let Question { recipe, name, layout, .. } = question;
         let span = recipe.usages[name].expect.as_ref().map_or(Span::default(), |(_, span)| *span);
-        let mut inputs = Inputs { arrays: Vec::new(), values: scope.named_values(&recipe.axes) };
         for array in recipe.usages.keys() {
-            inputs.arrays.extend(scope.initial(array)?.map(|tensor| (array.clone(), tensor)));
+            scope.initial(array)?;
         }
-        let value = match expectation {
-            Expectation::Spec(other, case) => return self.answer_from_spec(question, other, case, &inputs, scope),
+        let given = scope.given();
+        let nodes = match expectation {
+            Expectation::Spec(other, case) => return self.answer_from_spec(question, other, case, &given, scope),
             Expectation::Function(function) => {
-                let unknown = || {
-                    fail(format!(
-                        "no function `{function}` is registered in this program{}",
-                        suggestion(function, self.functions.keys())
-                    ))
-                };
-                let run = std::panic::AssertUnwindSafe(
-                    self.functions.get(function).ok_or_else(unknown).map(|run| || run(&inputs))?,
-                );
-                let values =
-                    std::panic::catch_unwind(run).map_err(|_| fail(format!("the function `{function}` panicked")))?;
-                scope
-                    .hold(
-                        values
-                            .into_tensor(layout)
-                            .map_err(|fault| fail(format!("the function `{function}` is wrong: {fault}")))?
-                            .into(),
-                    )
-                    .1
+                let value = scope.hold(self.call(function, &Inputs(given), layout)?.into()).1;
+                scope.conform(value, layout, span)?
             }
             Expectation::Command(words) => {
-                if !outside.0.contains_key(words) {
-                    let folder = self.cache.scratch().map_err(|error| crate::backend::no_room(&error))?;
-                    run_command(words, recipe.folder_of(span), folder.path(), &inputs)?;
-                    outside.0.insert(words.clone(), folder);
-                }
-                read_answer(&outside.0[words].path().join("out"), name, &layout.element, scope)?
+                let request = Request { words, span, name, element: &layout.element, given: &given };
+                scope.read_back(commands.output(request).map_err(fail)?, layout, span)?
             }
             Expectation::Contents(_) => unreachable!("an expression is lowered in place"),
         };
-        Ok((scope.conform(value, layout, span)?, OUTSIDE))
+        Ok((nodes, Measure::OUTSIDE))
+    }
+
+    fn call(&self, name: &str, inputs: &Inputs, layout: &Layout) -> Result<Tensor> {
+        let function = self.functions.get(name).ok_or_else(|| {
+            fail(format!(
+                "no function `{name}` is registered in this program{}",
+                suggestion(name, self.functions.keys())
+            ))
+        })?;
+        let values = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| function(inputs)))
+            .map_err(|_| fail(format!("the function `{name}` panicked")))?;
+        values.into_tensor(layout).map_err(|fault| fail(format!("the function `{name}` is wrong: {fault}")))
     }
 
     /// The other computation takes its axes and inputs from this one's names, and must pass by itself.
@@ -87,15 +71,18 @@ impl Executor {
         question: Question,
         other: &Recipe,
         fallback: &[Literal],
-        inputs: &Inputs,
+        inputs: &Given,
         scope: &mut Scope,
     ) -> Result<Sourced> {
-        let Question { name, layout, job, rounding, .. } = question;
+        let Question { name, layout, job, .. } = question;
         let own = |axis: &String| inputs.values.iter().find(|(own, _)| own == axis).map(|(_, value)| value);
         let case: Vec<_> =
             other.axes.iter().zip(fallback).map(|(axis, fallback)| own(axis).unwrap_or(fallback).clone()).collect();
         let (facts, files) = (self.facts.clone(), files_beside(other));
-        let mut theirs = other.scope(&case, Some(&facts)).with_files(&files).with_data(job.seed, &other.name);
+        let commands = Commands::new(other, self.cache.clone());
+        let generate = |request: Request| commands.output(request);
+        let theirs = other.scope(&case, Some(&facts)).with_files(&files).with_commands(&generate);
+        let mut theirs = theirs.with_data(job.seed, &other.name);
         let agree = |array: &str, ours: &Layout, theirs: Layout| match *ours == theirs {
             true => Ok(()),
             false => Err(fail(format!(
@@ -118,7 +105,7 @@ impl Executor {
         agree(name, layout, theirs.layout(name)?)?;
         let blame = |fault: Fault| fail(format!("the reference, `{}`, fails on the host: {fault}", other.name));
         let job = Job { repeat: 1, dump: None, ..job.clone() };
-        let mut prepared = self.prepare(Role::Reference, other, theirs, &job).map_err(blame)?;
+        let mut prepared = self.prepare(Role::Reference, other, theirs, &commands, &job).map_err(blame)?;
         let seen = self.attempt(Role::Reference, &mut prepared, job.seed, &job, &[name]).map_err(blame)?;
         let output = seen
             .kept
@@ -131,65 +118,40 @@ impl Executor {
         let Some(answer) =
             prepared.arrays.iter().find(|array| array.name == name).and_then(|array| array.answer.as_ref())
         else {
-            return Ok((nodes, OUTSIDE));
+            return Ok((nodes, Measure::OUTSIDE));
         };
-        for ((node, part), leaf) in nodes.iter_mut().zip(&answer.parts).zip(layout.element.leaves()) {
-            let (Measure::Derived { scale, .. }, true) = (part.measure, leaf.scalar.is_float()) else { continue };
-            let (shape, precision) =
-                (leaf.shape_within(&layout.shape), Some(rounding.precision(leaf.scalar, part.measure)));
-            prepared.scope.graph.prepare(&[part.expected], precision)?;
-            let truth: Lanes = Sweep::new(&prepared.scope.graph, &shape, precision).collect(part.expected)?;
-            let values = leaf.read_floats(&output.bytes, Positions::Run { first: 0, len: truth.count() });
-            // Both kernels may be a whole bound from the truth, and the other's distance from it is known.
-            let (truth, bounds) = (truth.floats(), truth.floats().bounds());
-            let reach =
-                |at: usize| crate::expr::settle(values[at], scale * bounds[at] + (values[at] - truth.values[at]).abs());
-            *node = scope.given(Floats { bounds: Some((0..values.len()).map(reach).collect()), values }, &shape);
-        }
         let measure = answer.parts[0].measure;
-        Ok((nodes, if matches!(measure, Measure::Derived { .. }) { Measure::DERIVED } else { measure }))
+        let Measure::Derived(adjustment) = measure else { return Ok((nodes, measure)) };
+        let stated = question.recipe.usages[name].tolerance.as_ref().map(|stated| stated.resolve(scope)).transpose()?;
+        let declared = stated.and_then(Measure::adjustment).and_then(|stated| stated.precision);
+        attach_bounds(&mut nodes, (answer, &mut prepared.scope), &output, (question.rounding, declared), scope)?;
+        Ok((nodes, Measure::Derived(Adjustment { scale: 1.0, ..adjustment })))
     }
 }
 
-/// The command gets two more arguments: a folder with the inputs and `case.json`, and one for its answers.
-fn run_command(words: &[String], beside: &Path, folder: &Path, inputs: &Inputs) -> Result<()> {
-    let (given, answers) = (folder.join("in"), folder.join("out"));
-    let save = || -> io::Result<()> {
-        std::fs::create_dir(&given).and_then(|()| std::fs::create_dir(&answers))?;
-        inputs.arrays.iter().try_for_each(|(name, tensor)| npy::write(&given, name, tensor))?;
-        let values: serde_json::Map<_, _> =
-            inputs.values.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
-        std::fs::write(given.join("case.json"), serde_json::to_string(&values)?)
-    };
-    save().map_err(|error| crate::backend::no_room(&error))?;
-    let beside = std::path::absolute(Path::new(".").join(beside)).map_err(fail)?;
-    let program = if words[0].contains('/') { beside.join(&words[0]) } else { words[0].clone().into() };
-    let done = Command::new(program)
-        .args(&words[1..])
-        .args([given, answers])
-        .current_dir(beside)
-        .stdin(Stdio::null())
-        .stdout(Stdio::inherit())
-        .stderr(Stdio::inherit())
-        .status();
-    match done.map_err(|error| fail(format!("cannot run `{}`: {error}", words[0])))? {
-        status if status.success() => Ok(()),
-        status => Err(fail(format!("the reference `{}` failed with {status}", words.join(" ")))),
-    }
-}
-
-fn read_answer(folder: &Path, name: &str, element: &Element, scope: &mut Scope) -> Result<Value> {
-    let mut read = |file: String| {
-        if !folder.join(&file).exists() {
-            return Err(fail(format!("the reference wrote no `{file}` into the folder given as its last argument")));
+/// Replaces the `nodes` that read another computation's floats with ones that carry its bound.
+fn attach_bounds(
+    nodes: &mut [NodeId],
+    (answer, their_scope): (&Answer, &mut Scope),
+    output: &Tensor,
+    (rounding, declared): (Rounding, Option<crate::tensor::Scalar>),
+    scope: &mut Scope,
+) -> Result<()> {
+    for ((node, part), leaf) in nodes.iter_mut().zip(&answer.parts).zip(output.element.leaves()) {
+        let (Measure::Derived(theirs), true) = (part.measure, leaf.scalar.is_float()) else { continue };
+        let shape = leaf.shape_within(&output.shape);
+        let values = leaf.read_floats(&output.bytes, Positions::Run { first: 0, len: shape.iter().product() });
+        let precisions = rounding.precisions(leaf.scalar, declared.or(theirs.precision));
+        let mut bounded = Vec::new();
+        for precision in std::iter::once(precisions.working).chain(precisions.narrowed) {
+            their_scope.graph.prepare(&[part.expected], Some(precision))?;
+            let truth = Sweep::new(&their_scope.graph, &shape, Some(precision)).collect(part.expected)?;
+            let (truth, bounds) = (&truth.floats().values, truth.floats().bounds());
+            // Both kernels may be a whole bound from the truth, and the other's distance from it is known.
+            let reach = |at: usize| settle(values[at], theirs.scale * bounds[at] + (values[at] - truth[at]).abs());
+            bounded.push((precision, Floats::new(values.clone(), Some((0..values.len()).map(reach).collect()))));
         }
-        let tensor: Tensor = npy::read(&folder.join(file)).map_err(fail)?;
-        Ok(scope.hold(tensor.into()).1)
-    };
-    let Element::Struct(record) = element else { return read(format!("{name}.npy")) };
-    let field = |leaf: &crate::tensor::Leaf| match read(format!("{name}.{}.npy", leaf.name))? {
-        Value::Array(array) => Ok((leaf.name.clone(), array)),
-        other => Err(fail(format!("expected numbers, found {}", other.describe()))),
-    };
-    record.fields.iter().map(field).collect::<Result<_>>().map(Value::Record)
+        *node = scope.computed_elsewhere(bounded, &shape);
+    }
+    Ok(())
 }

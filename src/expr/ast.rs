@@ -48,9 +48,13 @@ pub enum Literal {
     Int(i128),
     Float(f64),
     Text(String),
+    /// Of numbers or booleans, such as a shape.
+    List(Vec<Literal>),
 }
 
 impl Literal {
+    pub const LONGEST_LIST: usize = 256;
+
     /// What JSON has no number for goes as text.
     pub fn to_json(&self) -> serde_json::Value {
         let number = match *self {
@@ -58,6 +62,7 @@ impl Literal {
             Self::Int(value) => serde_json::Number::from_i128(value),
             Self::Float(value) => serde_json::Number::from_f64(value),
             Self::Text(_) => None,
+            Self::List(ref items) => return items.iter().map(Self::to_json).collect(),
         };
         number.map_or_else(|| self.to_string().into(), Into::into)
     }
@@ -70,6 +75,7 @@ impl fmt::Display for Literal {
             Self::Int(value) => value.fmt(f),
             Self::Float(value) => write!(f, "{value:?}"),
             Self::Text(value) => value.fmt(f),
+            Self::List(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(",")),
         }
     }
 }

@@ -11,6 +11,7 @@ impl<'a> Scope<'a> {
     {
         let mut inner = Scope::new(definitions, self.device);
         (inner.files, inner.seed, inner.graph.with_data) = (self.files, self.seed, self.graph.with_data);
+        inner.commands = self.commands;
         inner
     }
 
@@ -21,7 +22,7 @@ impl<'a> Scope<'a> {
                 let parts = outer.split_complex(array).map(|part| outer.entries(&part, 1, expr.span));
                 parts.into_iter().collect::<Result<Vec<_>>>()?.concat()
             }
-            _ => vec![outer.literal(expr)?],
+            _ => vec![outer.literal_or_list(expr)?],
         };
         if let [super::Literal::Float(re), super::Literal::Float(im)] = literals[..] {
             let item = Item::Complex(self.graph.float(re), self.graph.float(im));

@@ -11,15 +11,29 @@ pub struct Error {
     pub message: String,
     /// Nothing is wrong: the value depends on arrays, and they were not to be made.
     pub needs_data: bool,
+    pub blame: Blame,
+}
+
+/// Whose fault an error is. A check reads what a kernel left, so it can go wrong through no fault of the spec.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Blame {
+    Spec,
+    WrongResult,
+    UnwrittenResult,
 }
 
 impl Error {
     pub fn new(span: impl Into<Span>, message: impl Into<String>) -> Self {
-        Self { span: span.into(), message: message.into(), needs_data: false }
+        Self { span: span.into(), message: message.into(), needs_data: false, blame: Blame::Spec }
     }
 
     pub fn needs_data(span: Span) -> Self {
-        Self { span, message: "this cannot depend on the contents of an array".into(), needs_data: true }
+        Self { needs_data: true, ..Self::new(span, "this cannot depend on the contents of an array") }
+    }
+
+    /// Blames the kernel, if the error came of a value that `reads_result`.
+    pub fn after(self, reads_result: bool) -> Self {
+        if reads_result && self.blame == Blame::Spec { Self { blame: Blame::WrongResult, ..self } } else { self }
     }
 }
 

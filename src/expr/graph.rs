@@ -1,5 +1,6 @@
 //! The graph of scalar operations that expressions are lowered to. Equal nodes are one node, and constants are folded.
 
+use super::analysis::Provenance;
 use super::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT, Wide};
 use super::maths::{Binary, Unary};
 use super::source::{Slot, Source};
@@ -37,8 +38,14 @@ pub type Vars = SmallVec<[Var; 4]>;
 pub enum Fold {
     Sum,
     Product,
-    Min,
-    Max,
+    Extreme {
+        greatest: bool,
+        keeps_nan: bool,
+    },
+    /// The index of the extreme.
+    Position {
+        greatest: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,6 +61,8 @@ pub enum Op {
     Compare(Comparison),
     ToFloat,
     Round(Scalar),
+    ToBits(Scalar),
+    FromBits(Scalar),
     /// Two or more floats, which a kernel may add in any order.
     Sum,
     /// Value, length, sum: a value that is added to a sum of that length, so that a kernel may start its total from it.
@@ -88,6 +97,7 @@ pub struct Node {
     pub contiguous: Vars,
     pub reads_data: bool,
     pub has_fold: bool,
+    pub provenance: Provenance,
     pub uses: u32,
     depth: u32,
 }
@@ -102,6 +112,8 @@ pub struct Graph {
     pub(super) with_data: bool,
     /// The text that new nodes are blamed on.
     pub(super) span: Span,
+    /// Counts the evaluations that read a kernel's result. One while lowering means that a length came from the kernel.
+    pub results_used: usize,
     vars: u32,
 }
 
@@ -175,6 +187,10 @@ impl Graph {
                 Some(args[0])
             }
             (Op::If, Some(condition), _) => Some(args[if condition == 0 { 2 } else { 1 }]),
+            (Op::Round(scalar), ..) => match self[args[0]].op {
+                Op::Float(bits) => Some(self.float(scalar.round(f64::from_bits(bits)))),
+                _ => None,
+            },
             (Op::ToFloat, Some(value), _) => Some(self.float(value.as_f64())),
             _ => None,
         }
@@ -208,6 +224,7 @@ impl Graph {
             contiguous,
             reads_data: matches!(op, Op::Load(_)) || any(|node| node.reads_data),
             has_fold: matches!(op, Op::Fold(..)) || any(|node| node.has_fold),
+            provenance: self.provenance_of(op, args),
             uses: 0,
             depth: 1 + args.iter().map(|&arg| self[arg].depth).max().unwrap_or(0),
         };
@@ -221,7 +238,7 @@ impl Graph {
     fn gives_float(&self, op: Op, args: &[NodeId]) -> bool {
         match op {
             Op::Int(_) | Op::Var(_) | Op::Integer(_) | Op::PowerModulo | Op::RandomBits(_) => false,
-            Op::Wrap(_) | Op::ToInt(_) | Op::Compare(_) => false,
+            Op::Wrap(_) | Op::ToInt(_) | Op::ToBits(_) | Op::Compare(_) | Op::Fold(Fold::Position { .. }, _) => false,
             Op::If | Op::Fold(..) => self[args[1]].is_float,
             Op::Load(source) => self.sources[source].is_float(),
             _ => true,

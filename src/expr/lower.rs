@@ -4,7 +4,8 @@ use super::graph::{Op, Var};
 use super::integer::{ADD, IntOp, Ring};
 use super::source::{Rule, Source, Table};
 use super::{
-    Array, Contents, Error, Expr, Floats, Item, Kind, Lanes, Layout, NodeId, Result, Scope, Span, Value, suggestion,
+    Array, Contents, Error, Expr, Floats, Item, Kind, Lanes, Layout, NodeId, Precision, Result, Scope, Span, Value,
+    suggestion,
 };
 use crate::tensor::{Element, Leaf, Scalar};
 
@@ -129,7 +130,7 @@ impl Scope<'_> {
         found.ok_or_else(|| self.error(format!("there is no field `{name}`{}", advice())))
     }
 
-    fn list(&mut self, items: &[Expr]) -> Result<Array> {
+    pub(super) fn list(&mut self, items: &[Expr]) -> Result<Array> {
         let arrays: Vec<_> = items.iter().map(|item| self.array(item)).collect::<Result<_>>()?;
         let inner = arrays.first().map_or_else(Vec::new, |first| first.shape.clone());
         if let Some(odd) = arrays.iter().position(|array| array.shape != inner) {
@@ -212,6 +213,7 @@ impl Scope<'_> {
                 };
                 record.fields.iter().map(&mut field).collect()
             }
+            (Contents::Command(..), _) => unreachable!("only an `init` is a command, and its lookup runs it"),
             (Contents::ByField(_, span), element) => {
                 Err(Error::new(*span, format!("a table gives a struct's fields, but `{owner}` is of {element}")))
             }
@@ -304,10 +306,19 @@ impl Scope<'_> {
         }
     }
 
-    /// A node over `shape` that reads floats computed elsewhere, with their bounds.
-    pub fn given(&mut self, floats: Floats, shape: &[usize]) -> NodeId {
-        let computed = Some((None, Ok(Lanes::Floats(floats))));
-        let table = Table { rule: Rule::Given, shape: shape.to_vec(), inputs: Vec::new(), is_float: true, computed };
+    /// A node over `shape` that reads floats computed elsewhere, with their bounds at each precision.
+    pub fn computed_elsewhere(&mut self, floats: Vec<(Precision, Floats)>, shape: &[usize]) -> NodeId {
+        let table = Table {
+            rule: Rule::Given,
+            shape: shape.to_vec(),
+            inputs: Vec::new(),
+            is_float: true,
+            provenance: Default::default(),
+            computed: floats
+                .into_iter()
+                .map(|(precision, floats)| (Some(precision), Ok(Lanes::Floats(floats))))
+                .collect(),
+        };
         let (source, shape) = (self.graph.add_source(Source::Table(table)), self.shape_nodes(shape));
         self.load(source, &shape)
     }

@@ -1,13 +1,6 @@
-//! The maths functions: their values, and how far off a correct device may be.
-//! The limits are those of the OpenCL C specification, "Relative Error as ULPs".
+//! The maths functions: their values, and how far they move with their arguments.
 
-use super::Precision;
 use strum::{EnumString, VariantNames};
-
-/// A function's argument is taken as uncertain by 2 ulp, which admits `exp2(x * log2(e))` and its like.
-const WIDENING: f64 = 4.0;
-/// OpenCL's limit under relaxed maths for functions that may be derived from others.
-const DERIVED_ULPS: f64 = 8192.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -105,29 +98,6 @@ impl Unary {
     pub fn is_step(self) -> bool {
         matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round | Self::Rint)
     }
-
-    /// The error allowed to the function itself: in ulps, and beyond that an absolute amount.
-    pub fn limit(self, precision: &Precision) -> (f64, f64) {
-        let strict = match self {
-            Self::Rsqrt | Self::Cbrt | Self::Log1p => 2.0,
-            Self::Sqrt | Self::Exp | Self::Exp2 | Self::Exp10 | Self::Expm1 | Self::Log | Self::Log2 | Self::Log10 => {
-                3.0
-            }
-            Self::Tan | Self::Atan | Self::Tanh | Self::Atanh => 5.0,
-            Self::Erf | Self::Erfc | Self::Tgamma | Self::Lgamma => 16.0,
-            _ => 4.0,
-        };
-        match self {
-            // OpenCL sets no limit, and it has roots, so part of the allowance is absolute.
-            Self::Lgamma => (strict, 32.0 * precision.unit),
-            _ if !precision.relaxed => (strict, 0.0),
-            Self::Log | Self::Log2 | Self::Log10 | Self::Log1p | Self::Expm1 => (strict, 2f64.powi(-21)),
-            Self::Sin | Self::Cos => (strict, 2f64.powi(-11)),
-            Self::Tan | Self::Sinh | Self::Tanh | Self::Asinh | Self::Atanh => (DERIVED_ULPS, 2f64.powi(-21)),
-            Self::Asin | Self::Acos | Self::Atan | Self::Cosh | Self::Acosh | Self::Cbrt => (DERIVED_ULPS, 0.0),
-            _ => (strict, 0.0),
-        }
-    }
 }
 
 impl Binary {
@@ -140,18 +110,6 @@ impl Binary {
             Self::Remainder => libm::remainder(x, y),
             Self::Copysign => x.copysign(y),
             Self::Fdim => libm::fdim(x, y),
-        }
-    }
-
-    /// The error allowed to the function itself.
-    pub fn ulps(self, precision: &Precision) -> f64 {
-        match self {
-            Self::Pow | Self::Atan2 if precision.relaxed => DERIVED_ULPS,
-            Self::Pow => 16.0,
-            Self::Atan2 => 6.0,
-            Self::Hypot => 4.0,
-            Self::Fdim => 0.5,
-            Self::Fmod | Self::Remainder | Self::Copysign => 0.0,
         }
     }
 
@@ -174,11 +132,6 @@ impl Binary {
         };
         is_straddled.then_some(height)
     }
-}
-
-#[inline(always)]
-pub fn widened(argument: f64, bound: f64, precision: &Precision) -> f64 {
-    super::precision::settle(argument, bound + WIDENING * precision.unit * argument.abs())
 }
 
 /// How far `f` moves from `value` while its argument moves by `bound`, judged from both ends.

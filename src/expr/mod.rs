@@ -1,6 +1,7 @@
 //! The expression language: parses it, lowers it to a graph of scalar operations, and evaluates that with error bounds.
 //! It touches no device and no file.
 
+mod analysis;
 mod ast;
 mod bound;
 mod composing;
@@ -8,6 +9,7 @@ mod device_code;
 mod error;
 mod eval;
 mod functions;
+mod generated;
 mod graph;
 mod indexing;
 mod integer;
@@ -17,21 +19,21 @@ mod maths;
 mod names;
 mod operators;
 mod parser;
-mod precision;
 mod scope;
 mod shapes;
 mod source;
 mod value;
 
 pub use ast::{Expr, Kind, Literal, Origin, Span};
-pub use bound::{Arithmetic, FloatMode};
+pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle};
 pub use device_code::{DeviceCode, Operand, value_type};
-pub use error::{Error, Result, suggestion};
-pub use eval::{Evaluator, Floats, Ints, Lanes, Sweep, mix};
+pub use error::{Blame, Error, Result, suggestion};
+pub use eval::{Choices, Evaluator, Floats, Ints, Lanes, Sweep, mix};
+pub use generated::{Given, Request};
 pub use graph::{Graph, NodeId};
 pub use integer::Wide;
 pub use names::Names;
 pub use parser::{parse, parse_call, parse_loop};
-pub use precision::{Precision, settle};
 pub use scope::{Contents, Declaration, Definitions, DeviceFacts, Layout, Scope};
+pub use source::Unwritten;
 pub use value::{Array, Item, Value};

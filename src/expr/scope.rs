@@ -1,9 +1,10 @@
 //! One case's names: its axes, lets and arrays, each worked out when it is first needed.
 
+use super::generated::Commands;
 use super::graph::{MAX_RANK, Var};
-use super::source::{Slot, Source};
+use super::source::{Slot, Source, Unwritten};
 use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value, suggestion};
-use crate::tensor::{Element, Leaf, Scalar, Struct, Tensor};
+use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Struct, Tensor};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,8 @@ pub struct Declaration {
 pub enum Contents {
     Whole(Expr),
     ByField(IndexMap<String, Expr>, Span),
+    /// What a program writes. Only an `init` is this, since an `expect` has more ways to come from outside.
+    Command(Vec<String>, Span),
 }
 
 impl Contents {
@@ -43,6 +46,7 @@ impl Contents {
         match self {
             Self::Whole(expr) => vec![expr],
             Self::ByField(fields, _) => fields.values().collect(),
+            Self::Command(..) => Vec::new(),
         }
     }
 }
@@ -90,6 +94,9 @@ pub struct Scope<'a> {
     pub(super) definitions: &'a Definitions,
     pub(super) device: Option<&'a DeviceFacts>,
     pub(super) files: Option<Files<'a>>,
+    pub(super) commands: Option<Commands<'a>>,
+    /// The axes' values.
+    pub(super) axes: Vec<(String, Literal)>,
     pub(super) locals: Vec<(String, Value)>,
     /// The enclosing closures' indices, with their lengths.
     pub(super) open: Vec<(Var, NodeId)>,
@@ -116,6 +123,8 @@ impl<'a> Scope<'a> {
             definitions,
             device,
             files: None,
+            commands: None,
+            axes: Vec::new(),
             locals,
             open,
             guards: Vec::new(),
@@ -149,6 +158,9 @@ impl<'a> Scope<'a> {
     pub fn define(&mut self, name: &str, literal: &Literal) {
         let value = self.literal_value(literal);
         self.values.insert(name.into(), value);
+        if !self.definitions.lets.contains_key(name) {
+            self.axes.push((name.into(), literal.clone()));
+        }
     }
 
     /// Runs `work` with one more name in view.
@@ -160,7 +172,23 @@ impl<'a> Scope<'a> {
         result
     }
 
-    /// Gives `name` these contents: an array in place of its `init`, or `after.NAME`.
+    /// Gives `after.NAME` what the kernel left in the array `name`.
+    pub fn supply_result(&mut self, name: &str, tensor: Arc<Tensor>, unwritten: Unwritten) {
+        let (element, shape, span) = (tensor.element.clone(), tensor.shape.clone(), self.graph.span);
+        let slot = Slot {
+            element,
+            shape,
+            parts: Vec::new(),
+            data: Some(tensor),
+            result: Some((name.into(), unwritten)),
+            span,
+        };
+        let (slot, value) = self.place(slot);
+        self.slots.insert(format!("after.{name}"), slot);
+        self.values.insert(format!("after.{name}"), value);
+    }
+
+    /// Gives the array `name` these contents in place of its `init`.
     pub fn supply(&mut self, name: &str, tensor: Arc<Tensor>) {
         let (slot, value) = self.hold(tensor);
         self.slots.insert(name.into(), slot);
@@ -185,6 +213,10 @@ impl<'a> Scope<'a> {
             Literal::Int(value) => Item::Int(self.graph.int(*value)).into(),
             Literal::Float(value) => Item::Float(self.graph.float(*value)).into(),
             Literal::Text(text) => self.named_type(text).map_or_else(|| Value::Text(text.clone()), Value::Type),
+            Literal::List(items) => {
+                let items = items.iter().map(|item| Expr::literal(item.clone(), self.graph.span));
+                Value::Array(self.list(&items.collect::<Vec<_>>()).expect("a list holds single numbers"))
+            }
         }
     }
 
@@ -200,15 +232,18 @@ impl<'a> Scope<'a> {
         let definitions = self.definitions;
         let value = if let Some(expr) = definitions.lets.get(name) {
             self.at_top_level(name, |scope| scope.lower(expr))?
-        } else if let Some(declaration) = definitions.arrays.get(name) {
-            if self.withheld.contains(&name) {
+        } else if let Some((name, declaration)) = definitions.arrays.get_key_value(name) {
+            if self.withheld.contains(&name.as_str()) {
                 return Err(Error::new(span, format!("a plan binds `{name}`, so only a kernel can read it")));
             }
             let Some(init) = &declaration.init else {
                 return Err(Error::new(span, format!("`{name}` has no `init`, so it has no contents to read")));
             };
             let layout = self.layout(name)?;
-            let parts = self.contents(name, init, &layout)?;
+            let parts = match init {
+                Contents::Command(words, span) => self.generated(name, words, *span, &layout)?,
+                _ => self.contents(name, init, &layout)?,
+            };
             if declaration.is_fused {
                 self.unstored(&parts, &layout)?
             } else {
@@ -243,11 +278,17 @@ impl<'a> Scope<'a> {
         span: Span,
     ) -> (usize, Value) {
         let Layout { element, shape } = layout;
-        let slot = self.graph.slots.len();
+        self.place(Slot { element, shape, parts, data, result: None, span })
+    }
+
+    /// Adds a slot to the graph. Returns its number, and a value that reads it.
+    fn place(&mut self, new: Slot) -> (usize, Value) {
+        let (element, shape, slot) = (new.element.clone(), new.shape.clone(), self.graph.slots.len());
+        self.graph.slots.push(new);
         let mut fields = Vec::new();
-        for leaf in element.leaves() {
+        for (part, leaf) in element.leaves().into_iter().enumerate() {
             let (name, is_float, shape) = (leaf.name.clone(), leaf.scalar.is_float(), leaf.shape_within(&shape));
-            let source = self.graph.add_source(Source::Stored { slot, leaf });
+            let source = self.graph.add_source(Source::Stored { slot, part, leaf });
             let shape = self.shape_nodes(&shape);
             let load = self.load(source, &shape);
             fields.push((name, Array { shape, item: if is_float { Item::Float(load) } else { Item::Int(load) } }));
@@ -260,7 +301,6 @@ impl<'a> Scope<'a> {
             }),
             _ => Value::Record(fields),
         };
-        self.graph.slots.push(Slot { element, shape, parts, data, span });
         (slot, value)
     }
 
@@ -269,7 +309,15 @@ impl<'a> Scope<'a> {
         let declaration = &self.definitions.arrays[name];
         self.at_top_level(name, |scope| {
             let element = scope.element(&declaration.element)?;
-            let shape: Vec<_> = declaration.shape.iter().map(|length| scope.length(length)).collect::<Result<_>>()?;
+            if element == Element::Real(Scalar::Tf32) {
+                return Err(Error::new(declaration.element.span, NOT_STORED));
+            }
+            let mut shape = Vec::new();
+            for expr in &declaration.shape {
+                for value in scope.wholes(expr)? {
+                    shape.push(length(value, expr.span)?);
+                }
+            }
             let bytes =
                 shape.iter().fold(element.size() as u128, |size, &length| size.saturating_mul(length.max(1) as u128));
             if shape.len() >= MAX_RANK || bytes > MAX_BYTES {
@@ -297,20 +345,9 @@ impl<'a> Scope<'a> {
         0..self.graph.sources.len()
     }
 
-    /// The axes, and those lets that are single values.
-    pub fn named_values(&mut self, axes: &[String]) -> Vec<(String, Literal)> {
-        let names = axes.iter().chain(self.definitions.lets.keys());
-        let value = |name: &String| {
-            self.literal(&Expr { kind: super::Kind::Name(name.clone()), span: Span::default() })
-                .ok()
-                .map(|value| (name.clone(), value))
-        };
-        names.filter_map(value).collect()
-    }
-
     /// The element of a named array that a load read: its name, array, leaf and flat index.
     pub fn loaded(&self, (source, flat): (usize, usize)) -> Option<(&str, &Tensor, &Leaf, usize)> {
-        let Source::Stored { slot, leaf } = &self.graph.sources[source] else { return None };
+        let Source::Stored { slot, leaf, .. } = &self.graph.sources[source] else { return None };
         let (name, _) = self.slots.iter().find(|(_, own)| *own == slot)?;
         let tensor = self.graph.slots[*slot].data.as_deref()?;
         (flat < tensor.shape.iter().product::<usize>() * leaf.count()).then_some((name, tensor, leaf, flat))
@@ -329,11 +366,26 @@ impl<'a> Scope<'a> {
 
     /// The value of a scalar. A type gives its name.
     pub fn literal(&mut self, expr: &Expr) -> Result<Literal> {
+        let value = self.lower(expr)?;
+        self.single(value, expr.span)
+    }
+
+    /// The same, or a short list of numbers, as an axis's value may be.
+    pub fn literal_or_list(&mut self, expr: &Expr) -> Result<Literal> {
         match self.lower(expr)? {
+            Value::Array(array) if array.shape.len() == 1 => {
+                self.entries(&array, Literal::LONGEST_LIST, expr.span).map(Literal::List)
+            }
+            value => self.single(value, expr.span),
+        }
+    }
+
+    fn single(&mut self, value: Value, span: Span) -> Result<Literal> {
+        match value {
             Value::Type(element) => Ok(Literal::Text(element.to_string())),
             Value::Text(text) => Ok(Literal::Text(text)),
-            Value::Array(array) if array.shape.is_empty() => Ok(self.entries(&array, 1, expr.span)?.remove(0)),
-            other => Err(Error::new(expr.span, format!("expected a single value, found {}", other.describe()))),
+            Value::Array(array) if array.shape.is_empty() => Ok(self.entries(&array, 1, span)?.remove(0)),
+            other => Err(Error::new(span, format!("expected a single value, found {}", other.describe()))),
         }
     }
 
@@ -381,11 +433,22 @@ impl<'a> Scope<'a> {
         whole(self.literal(expr)?, expr.span)
     }
 
-    pub fn length(&mut self, expr: &Expr) -> Result<usize> {
-        let value = self.whole(expr)?;
-        let length = i64::try_from(value).ok().and_then(|value| value.try_into().ok());
-        length.ok_or_else(|| Error::new(expr.span, format!("{value} cannot be a length")))
+    /// One whole number, or a list of them.
+    pub fn wholes(&mut self, expr: &Expr) -> Result<Vec<i128>> {
+        match self.literal_or_list(expr)? {
+            Literal::List(items) => items.into_iter().map(|item| whole(item, expr.span)).collect(),
+            single => Ok(vec![whole(single, expr.span)?]),
+        }
     }
+
+    pub fn length(&mut self, expr: &Expr) -> Result<usize> {
+        length(self.whole(expr)?, expr.span)
+    }
+}
+
+fn length(value: i128, span: Span) -> Result<usize> {
+    let length = i64::try_from(value).ok().and_then(|value| value.try_into().ok());
+    length.ok_or_else(|| Error::new(span, format!("{value} cannot be a length")))
 }
 
 pub(super) fn whole(literal: Literal, span: Span) -> Result<i128> {

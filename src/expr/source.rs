@@ -1,5 +1,6 @@
 //! What loads read from: a spec's arrays, and tables that are computed whole before they are read.
 
+use super::analysis::Provenance;
 use super::eval::{Sweep, tabulate};
 use super::graph::{Fold, Op};
 use super::{Error, Graph, Lanes, NodeId, Precision, Result, Span, Wide};
@@ -8,8 +9,19 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
+/// A comparison needs a table at no more than two precisions at once.
+const MOST_PRECISIONS: usize = 2;
+
+/// For each leaf of an array, which numbers the kernel did not write. A leaf that is all written may have no list.
+pub type Unwritten = Vec<Vec<bool>>;
+
 pub enum Source {
-    Stored { slot: usize, leaf: Leaf },
+    /// `part` is the leaf's position in the element.
+    Stored {
+        slot: usize,
+        part: usize,
+        leaf: Leaf,
+    },
     Table(Table),
 }
 
@@ -20,6 +32,8 @@ pub struct Slot {
     /// One for each leaf.
     pub parts: Vec<NodeId>,
     pub data: Option<Arc<Tensor>>,
+    /// For an array as the kernel left it: its name, and what was not written.
+    pub result: Option<(String, Unwritten)>,
     pub span: Span,
 }
 
@@ -29,8 +43,10 @@ pub struct Table {
     pub shape: Vec<usize>,
     pub inputs: Vec<NodeId>,
     pub is_float: bool,
-    /// An error is kept for whoever reads the table: a branch that is never taken raises none.
-    pub computed: Option<(Option<Precision>, Result<Lanes>)>,
+    pub provenance: Provenance,
+    /// The most recently needed comes last. An error is kept for whoever reads the table, since a branch that is never
+    /// taken raises none.
+    pub computed: Vec<(Option<Precision>, Result<Lanes>)>,
 }
 
 /// How a table follows from its inputs. Those that transform do so along the last axis.
@@ -40,7 +56,11 @@ pub enum Rule {
     /// Each input is one entry.
     List,
     Sort,
+    Argsort {
+        is_stable: bool,
+    },
     Cumsum,
+    Cumprod,
     /// From real and imaginary parts, to pairs of them.
     Fft {
         inverse: bool,
@@ -62,6 +82,18 @@ impl Source {
     }
 }
 
+impl Table {
+    fn find(&self, precision: &Option<Precision>) -> Option<usize> {
+        self.computed.iter().position(|(had, _)| precision.is_none() || had == precision)
+    }
+
+    /// One that is supplied from outside serves every precision that it was not supplied at.
+    pub fn at(&self, precision: &Option<Precision>) -> &Result<Lanes> {
+        let at = if self.computed.len() == 1 { None } else { self.find(precision) };
+        &self.computed.get(at.unwrap_or(0)).expect("tables are prepared before a sweep").1
+    }
+}
+
 impl Graph {
     pub(super) fn add_source(&mut self, source: Source) -> usize {
         self.sources.push(source);
@@ -70,7 +102,9 @@ impl Graph {
 
     pub(super) fn add_table(&mut self, rule: Rule, shape: Vec<usize>, inputs: Vec<NodeId>) -> usize {
         let is_float = inputs.iter().any(|&input| self[input].is_float);
-        self.add_source(Source::Table(Table { rule, shape, inputs, is_float, computed: None }))
+        let is_float = is_float && !matches!(rule, Rule::Argsort { .. });
+        let provenance = self.provenance_of_all(&inputs);
+        self.add_source(Source::Table(Table { rule, shape, inputs, is_float, provenance, computed: Vec::new() }))
     }
 
     /// The number of terms, where the node is a fold that sums floats, or reads a table of those.
@@ -98,6 +132,7 @@ impl Graph {
 
     /// Makes every array and table that `roots` read. Without a precision, tables get no bounds.
     pub fn prepare(&mut self, roots: &[NodeId], precision: Option<Precision>) -> Result<()> {
+        self.results_used += usize::from(self.provenance_of_all(roots).reads_result);
         let mut pending: Vec<_> = roots.iter().copied().filter(|&root| self[root].reads_data).collect();
         let mut seen = FxHashSet::default();
         let mut tables = Vec::new();
@@ -114,22 +149,29 @@ impl Graph {
     }
 
     fn compute(&mut self, source: usize, precision: Option<Precision>) -> Result<()> {
-        let Source::Table(table) = &self.sources[source] else { return Ok(()) };
-        let serves = |had: &Option<Precision>| precision.is_none() || *had == precision || table.rule == Rule::Given;
-        if table.computed.as_ref().is_some_and(|(had, _)| serves(had)) {
+        let Source::Table(table) = &mut self.sources[source] else { return Ok(()) };
+        if table.rule == Rule::Given {
             return Ok(());
+        }
+        if let Some(at) = table.find(&precision) {
+            table.computed[at..].rotate_left(1);
+            return Ok(());
+        }
+        table.computed.retain(|(had, _)| had.is_some());
+        if table.computed.len() == MOST_PRECISIONS {
+            table.computed.drain(..1);
         }
         let (rule, shape, inputs) = (table.rule, table.shape.clone(), table.inputs.clone());
         self.prepare(&inputs, precision)?;
         let lanes = tabulate(&Sweep::new(self, &shape, precision), rule, &inputs);
         if let Source::Table(table) = &mut self.sources[source] {
-            table.computed = Some((precision, lanes));
+            table.computed.push((precision, lanes));
         }
         Ok(())
     }
 
     pub(super) fn fill(&mut self, slot: usize) -> Result<Arc<Tensor>> {
-        let Slot { element, shape, parts, data, span } = &self.slots[slot];
+        let Slot { element, shape, parts, data, span, .. } = &self.slots[slot];
         if let Some(data) = data {
             return Ok(data.clone());
         }

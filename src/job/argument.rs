@@ -1,7 +1,7 @@
 //! A kernel's arguments.
 
 use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, suggestion};
-use crate::tensor::{Element, Leaf};
+use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
 
 /// The longest vector or array field that goes by value.
 const MAX_VALUES: usize = 4096;
@@ -73,6 +73,7 @@ pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<
         Element::Struct(_) => {
             return Err(Error::new(expr.span, format!("write the struct out, as `{element} {{ … }}`")));
         }
+        Element::Real(Scalar::Tf32) => return Err(Error::new(expr.span, NOT_STORED)),
         Element::Complex(_) => scope.split_complex(array).to_vec(),
         Element::Real(_) => vec![array],
     };
@@ -118,12 +119,10 @@ fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Resu
             Literal::Int(value) => (Some(value), value as f64),
             Literal::Bool(value) => (Some(value.into()), value.into()),
             Literal::Float(value) => ((value.fract() == 0.0).then_some(value as i128), value),
-            Literal::Text(_) => (None, f64::NAN),
+            Literal::Text(_) | Literal::List(_) => (None, f64::NAN),
         };
         let bits = if scalar.is_float() {
-            let mut number = [0u64];
-            Element::Real(scalar).leaves()[0].write_floats(bytemuck::cast_slice_mut(&mut number), 0, &[float]);
-            (scalar.round(float).is_finite() == float.is_finite()).then_some(number[0])
+            (scalar.round(float).is_finite() == float.is_finite()).then(|| scalar.to_bits(float))
         } else {
             whole.filter(|&whole| scalar.wrap(whole as i64) == whole).map(|whole| whole as u64)
         };

@@ -122,7 +122,8 @@ impl Build {
 
 impl Define {
     pub fn of(expr: &Expr, scope: &mut Scope) -> Result<Self> {
-        Ok(match scope.literal(expr)? {
+        Ok(match scope.literal_or_list(expr)? {
+            Literal::List(items) => Self::Text(items.iter().map(Literal::to_string).collect::<Vec<_>>().join(",")),
             Literal::Bool(value) => Self::Bool(value),
             Literal::Text(text) => scope.named_type(&text).map_or(Self::Text(text), Self::Type),
             Literal::Int(value) if value > i128::from(i64::MAX) => Self::Text(format!("{value}UL")),

@@ -21,7 +21,7 @@ pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
 pub use tokens::{COMMENT, QUOTED, Tokens};
-pub use tolerance::{Measure, Tolerance, amount};
+pub use tolerance::{Adjustment, Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
 use serde::{Deserialize, Serialize};

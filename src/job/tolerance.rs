@@ -17,10 +17,9 @@ pub enum Tolerance {
 /// As it is for one case.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
-    Derived {
-        scale: f64,
-        precision: Option<Scalar>,
-    },
+    Derived(Adjustment),
+    /// The default for an answer that comes with no formula.
+    Outside(Adjustment),
     /// Bit for bit.
     Exact,
     Ulp(f64),
@@ -30,12 +29,37 @@ pub enum Measure {
     },
     /// The error's Euclidean norm, relative to the answer's.
     Norm(f64),
-    /// Ulps of the answer's largest finite magnitude.
-    UlpOfLargest(f64),
+}
+
+/// What a spec changes in a default bound.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Adjustment {
+    pub scale: f64,
+    /// The type that the kernel works in throughout.
+    pub precision: Option<Scalar>,
+}
+
+impl Adjustment {
+    pub const NONE: Self = Self { scale: 1.0, precision: None };
 }
 
 impl Measure {
-    pub const DERIVED: Self = Self::Derived { scale: 1.0, precision: None };
+    pub const DERIVED: Self = Self::Derived(Adjustment::NONE);
+    pub const OUTSIDE: Self = Self::Outside(Adjustment::NONE);
+
+    /// `None` for a tolerance that is stated outright.
+    pub fn adjustment(self) -> Option<Adjustment> {
+        if let Self::Derived(adjustment) | Self::Outside(adjustment) = self { Some(adjustment) } else { None }
+    }
+
+    /// A default bound with this adjustment in place of its own.
+    pub fn adjusted(self, adjustment: Adjustment) -> Self {
+        match self {
+            Self::Derived(_) => Self::Derived(adjustment),
+            Self::Outside(_) => Self::Outside(adjustment),
+            stated => stated,
+        }
+    }
 }
 
 impl Tolerance {
@@ -54,10 +78,10 @@ impl Tolerance {
         Ok(match self {
             Self::Exact => Measure::Exact,
             Self::Near { abs, rel } => Measure::Near { abs: or(abs, 0.0)?, rel: or(rel, 0.0)? },
-            Self::Derived { scale, precision } => Measure::Derived {
+            Self::Derived { scale, precision } => Measure::Derived(Adjustment {
                 scale: or(scale, 1.0)?,
                 precision: precision.as_ref().map(|expr| float_type(expr, scope)).transpose()?,
-            },
+            }),
             Self::Ulp(count) => Measure::Ulp(amount(count, scope)?),
             Self::Norm(share) => Measure::Norm(amount(share, scope)?),
         })

@@ -31,7 +31,7 @@ impl Facts {
         // A launched computation is mutated under its own name.
         launches.retain(|launch| recipe.steps.iter().any(|step| step.span == launch.span));
         let build = launches.first().map(|launch| builds[launch.build].clone());
-        Self { values: scope.named_values(&recipe.axes), extents, launches, build }
+        Self { values: scope.named_values(), extents, launches, build }
     }
 
     fn value(&self, name: &str) -> Option<&Literal> {

@@ -8,7 +8,7 @@ pub use mutation::{Mutation, Score};
 pub use reader::{Reader, cannot_read};
 pub use record::{Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 
-use crate::expr::{self, Span};
+use crate::expr::{self, Blame, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -106,7 +106,15 @@ impl std::fmt::Display for Fault {
 
 impl From<expr::Error> for Fault {
     fn from(error: expr::Error) -> Self {
-        Self::new(Cause::Spec, error.message).at(error.span)
+        let expr::Error { span, message, blame, .. } = error;
+        match blame {
+            Blame::Spec => Self::new(Cause::Spec, message),
+            Blame::WrongResult => {
+                Self::new(Cause::Mismatch, format!("a check cannot use what the kernel wrote: {message}"))
+            }
+            Blame::UnwrittenResult => Self::new(Cause::Unwritten, message),
+        }
+        .at(span)
     }
 }
 
@@ -115,6 +123,8 @@ impl From<expr::Error> for Fault {
 pub struct Pass {
     /// The largest error, as a share of what was allowed.
     pub error_share: f64,
+    /// How many elements were compared with an answer.
+    pub compared: u64,
     /// The arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
     pub measured: Option<Measured>,

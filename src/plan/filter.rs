@@ -28,12 +28,23 @@ impl FromStr for AxisFilter {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, values) = text.split_once('=').ok_or("write it as NAME=VALUE, or NAME=VALUE,VALUE")?;
-        Ok(Self { name: name.trim().into(), values: values.split(',').map(|value| value.trim().into()).collect() })
+        // The commas within a list such as `[2,5]` do not part values.
+        let mut depth = 0;
+        let is_separator = |letter: char| {
+            depth += i32::from(letter == '[') - i32::from(letter == ']');
+            letter == ',' && depth <= 0
+        };
+        let values = values.split(is_separator).map(|value| value.trim().into()).collect();
+        Ok(Self { name: name.trim().into(), values })
     }
 }
 
 fn is_value(given: &str, value: &Literal) -> bool {
-    given == value.to_string() || matches!(*value, Literal::Float(number) if given.parse() == Ok(number))
+    match *value {
+        Literal::List(_) => given.replace(' ', "") == value.to_string(),
+        Literal::Float(number) if given.parse() == Ok(number) => true,
+        _ => given == value.to_string(),
+    }
 }
 
 impl Filter {

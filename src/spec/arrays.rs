@@ -11,7 +11,7 @@ pub type Referee<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
 
 pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -> Result<Declaration> {
     check_name(name, name.span)?;
-    let init = table.init.as_ref().map(|init| contents(init, reader)).transpose()?;
+    let init = table.init.as_ref().map(|init| initial(init, reader)).transpose()?;
     let missing = |key| table.error(format!("the key `{key}` is missing"));
     Ok(Declaration {
         element: reader.expression(table.element.as_ref().ok_or_else(|| missing("type"))?)?,
@@ -20,6 +20,27 @@ pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -
         is_fused: false,
         span: name.span,
     })
+}
+
+fn initial(value: &Value, reader: &Reader) -> Result<Contents> {
+    if let Raw::Table(table) = &value.value
+        && let Ok([Some(words)]) = by_keys(table, ["command"])
+    {
+        return Ok(Contents::Command(command(words)?, value.span));
+    }
+    contents(value, reader)
+}
+
+fn command(value: &Value) -> Result<Vec<String>> {
+    let words: Vec<_> = match &value.value {
+        Raw::List(items) => items.iter().map(|word| word.text().map(Into::into)).collect::<Result<_>>()?,
+        _ => shlex::split(value.text()?).unwrap_or_default(),
+    };
+    if words.is_empty() {
+        Err(value.error("a command needs a program, as in [\"python3\", \"ref.py\"]"))
+    } else {
+        Ok(words)
+    }
 }
 
 fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
@@ -54,17 +75,7 @@ pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader
 fn expectation(value: &Value, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Expectation> {
     let Raw::Table(table) = &value.value else { return contents(value, reader).map(Expectation::Contents) };
     match by_keys(table, ["command", "spec", "function"]) {
-        Ok([Some(words), None, None]) => {
-            let words: Vec<_> = match &words.value {
-                Raw::List(items) => items.iter().map(|word| word.text().map(Into::into)).collect::<Result<_>>()?,
-                _ => shlex::split(words.text()?).unwrap_or_default(),
-            };
-            if words.is_empty() {
-                Err(value.error("a command needs a program, as in [\"python3\", \"ref.py\"]"))
-            } else {
-                Ok(Expectation::Command(words))
-            }
-        }
+        Ok([Some(words), None, None]) => command(words).map(Expectation::Command),
         Ok([None, Some(name), None]) => referee(reader, name),
         Ok([None, None, Some(name)]) => Ok(Expectation::Function(name.text()?.into())),
         Ok(_) => Err(value.error("give one of `command`, `spec` and `function`")),

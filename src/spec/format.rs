@@ -58,9 +58,10 @@ pub struct ArrayTable {
     /// In a [[connect]], the default is the connector's.
     #[serde(rename = "type")]
     pub element: Option<Value>,
-    /// The length along each axis. In a [[connect]], the default is the connector's.
+    /// The length along each axis, or an axis or let that is a list of them. In a [[connect]], the default is the connector's.
     pub shape: Option<Value>,
-    /// Its contents before the first launch: an expression, a number or a list. With no `expect`, it must not change.
+    /// Its contents before the first launch: an expression, a number, a list or { command = […] }. With no `expect`, it
+    /// must not change.
     pub init: Option<Value>,
     /// Its right contents after the last launch: as for `init`, or { command = […] }, { spec = "…" } or
     /// { function = "…" }.

@@ -116,16 +116,29 @@ fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Res
 }
 
 fn written_row(row: &Value, width: usize) -> Result<Vec<Literal>> {
-    let literal = |item: &Value| match &item.value {
-        Raw::Literal(literal) => Ok(literal.clone()),
-        _ => Err(item.error("an axis's value is a number, a boolean or a string")),
-    };
     match row.items() {
-        items if items.len() == width => items.iter().map(literal).collect(),
+        _ if width == 1 => Ok(vec![written_value(row)?]),
+        items if items.len() == width => items.iter().map(written_value).collect(),
         items => Err(row.error(format!(
             "this has {} values for {width} axes; axes that move together share a key, as in \"m,n\"",
             items.len()
         ))),
+    }
+}
+
+fn written_value(value: &Value) -> Result<Literal> {
+    let number = |item: &Value| match &item.value {
+        Raw::Literal(number @ (Literal::Bool(_) | Literal::Int(_) | Literal::Float(_))) => Ok(number.clone()),
+        _ => Err(item
+            .error("a list that is an axis's value holds numbers; axes that move together share a key, as in \"m,n\"")),
+    };
+    match &value.value {
+        Raw::Literal(literal) => Ok(literal.clone()),
+        Raw::List(items) if items.len() > Literal::LONGEST_LIST => {
+            Err(value.error(format!("this list is past the limit of {} numbers", Literal::LONGEST_LIST)))
+        }
+        Raw::List(items) => items.iter().map(number).collect::<Result<_>>().map(Literal::List),
+        Raw::Table(_) => Err(value.error("an axis's value is a number, a boolean, a string or a list of numbers")),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What one element of an array is: a real number, a complex number or a struct.
 
-use super::Scalar;
+use super::{Scalar, unravel};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use strum::VariantArray;
 
 /// No field of a struct has more items than this.
 const MAX_FIELD_ITEMS: usize = 1 << 20;
+pub const NOT_STORED: &str = "`tf32` is a precision, not a type in memory; write `f32` here, and `tolerance = { precision = \"tf32\" }` on the output";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
@@ -94,6 +95,18 @@ impl Leaf {
         shape.iter().copied().chain(self.items).collect()
     }
 
+    /// The leaf's `flat`th number in the array `name`, such as `w[3].qs[1]`.
+    pub fn path(&self, name: &str, shape: &[usize], flat: usize) -> String {
+        let indices: String = unravel(flat / self.count(), shape).iter().map(|index| format!("[{index}]")).collect();
+        let item = self.items.map(|items| format!("[{}]", flat % items)).unwrap_or_default();
+        format!("{}{item}", self.within(&format!("{name}{indices}")))
+    }
+
+    /// The leaf as a field of `owner`, such as `w.qs`.
+    pub fn within(&self, owner: &str) -> String {
+        if self.name.is_empty() { owner.into() } else { format!("{owner}.{}", self.name) }
+    }
+
     /// Where the leaf's `flat`th number lies, counted in scalars from the start of the array.
     #[inline]
     pub fn position(&self, flat: usize) -> usize {
@@ -112,6 +125,9 @@ impl Struct {
         for field in text.split(',').map(str::trim).filter(|field| !field.is_empty()) {
             let (name, scalar, items) = parse_field(field)
                 .ok_or_else(|| format!("`{field}` is not a field; write one such as `d: f16` or `qs: [u8; 16]`"))?;
+            if scalar == Scalar::Tf32 {
+                return Err(NOT_STORED.into());
+            }
             if fields.iter().any(|other| other.name == name) {
                 return Err(format!("there are two fields named `{name}`"));
             }

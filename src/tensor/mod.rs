@@ -2,6 +2,7 @@
 //! Everything above this layer reads and writes elements through a [`Leaf`].
 
 mod element;
+mod format;
 pub mod npy;
 mod number;
 mod pool;
@@ -9,7 +10,8 @@ mod scalar;
 pub mod simd;
 mod storage;
 
-pub use element::{Element, Leaf, Struct};
+pub use element::{Element, Leaf, NOT_STORED, Struct};
+pub use format::FloatFormat;
 pub use number::{Number, Positions};
 pub use pool::{Capacity, Pool};
 pub use scalar::Scalar;

@@ -45,7 +45,7 @@ fn round_to_odd(value: f64) -> f32 {
 macro_rules! with_number {
     ($scalar:expr, $name:ident => $body:expr) => {
         with_number!($scalar, $name, $body, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
-            F16 half::f16, Bf16 half::bf16, F32 f32, F64 f64)
+            F16 half::f16, Bf16 half::bf16, F32 f32, F64 f64, Tf32 f32)
     };
     ($scalar:expr, $name:ident, $body:expr, $($variant:ident $kind:ty),*) => {
         match $scalar {

@@ -1,6 +1,6 @@
 //! The real number types.
 
-use super::{Number, with_number};
+use super::{FloatFormat, Number, with_number};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
@@ -19,6 +19,8 @@ pub enum Scalar {
     Bf16,
     F32,
     F64,
+    /// The range of `f32` with the digits of `f16`. It is a precision and a cast, and never the type of an array.
+    Tf32,
 }
 
 impl Scalar {
@@ -27,7 +29,26 @@ impl Scalar {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64 | Self::Tf32)
+    }
+
+    /// Whether it is a float type with fewer digits than `f32`.
+    pub fn is_narrow(self) -> bool {
+        self.digits() < Self::F32.digits()
+    }
+
+    pub fn narrowest_float(scalars: impl IntoIterator<Item = Self>) -> Option<Self> {
+        scalars.into_iter().filter(|scalar| scalar.is_float()).min_by_key(|scalar| scalar.digits())
+    }
+
+    /// The unsigned integer type of the same size.
+    pub fn unsigned(self) -> Self {
+        match self.size() {
+            1 => Self::U8,
+            2 => Self::U16,
+            4 => Self::U32,
+            _ => Self::U64,
+        }
     }
 
     pub fn is_signed(self) -> bool {
@@ -49,13 +70,32 @@ impl Scalar {
     /// The nearest value of a float type.
     #[inline]
     pub fn round(self, value: f64) -> f64 {
-        with_number!(self, N => N::from_float(value).to_float())
+        self.format().round(value)
+    }
+
+    /// The bits of the nearest value of a float type.
+    pub fn to_bits(self, value: f64) -> u64 {
+        let mut bits = [0; 8];
+        with_number!(self, N => bits[..self.size()].copy_from_slice(bytemuck::bytes_of(&N::from_float(value))));
+        u64::from_le_bytes(bits)
+    }
+
+    /// The float that the low bits of `bits` stand for.
+    pub fn value_of(self, bits: u64) -> f64 {
+        with_number!(self, N => bytemuck::pod_read_unaligned::<N>(&bits.to_le_bytes()[..self.size()]).to_float())
+    }
+
+    /// Of a float type.
+    #[inline]
+    pub fn format(self) -> FloatFormat {
+        let epsilon = 1.0 / (1u64 << (self.digits() - 1)) as f64;
+        FloatFormat { min_normal: self.min_normal(), max_finite: self.max_finite(), epsilon }
     }
 
     /// Significant bits of a float type, the implicit one included.
     pub fn digits(self) -> i32 {
         match self {
-            Self::F16 => 11,
+            Self::F16 | Self::Tf32 => 11,
             Self::Bf16 => 8,
             Self::F64 => 53,
             _ => 24,
@@ -81,11 +121,7 @@ impl Scalar {
 
     /// The gap between neighbouring values around `value`: 1 for an integer type.
     pub fn ulp(self, value: f64) -> f64 {
-        if !self.is_float() {
-            return 1.0;
-        }
-        let magnitude = value.abs().clamp(self.min_normal(), self.max_finite());
-        libm::scalbn(1.0, libm::ilogb(magnitude) + 1 - self.digits())
+        if self.is_float() { self.format().ulp(value) } else { 1.0 }
     }
 
     /// The name in C, on a machine whose `long` has 64 bits.
@@ -101,7 +137,7 @@ impl Scalar {
             Self::U64 => "ulong",
             Self::F16 => "half",
             Self::Bf16 => "bfloat16",
-            Self::F32 => "float",
+            Self::F32 | Self::Tf32 => "float",
             Self::F64 => "double",
         }
     }

@@ -121,7 +121,9 @@ impl<'a> Writer<'a> {
             (Op::ToFloat, [Number::Integer(from)]) => format!("({float}){}", from.exactly().map_err(refuse)?),
             (Op::Round(Scalar::F32), [from]) => format!("(float){}", from.text()),
             (Op::Round(_), _) => {
-                return Err(refuse("a transformation rounds to 16 bits only by storing in an array of that type"));
+                return Err(refuse(
+                    "a transformation rounds to fewer digits than `f32` only by storing in an array of that type",
+                ));
             }
             (Op::Sum, _) => texts.join(" + "),
             (Op::Multiply, _) => texts.join(" * "),

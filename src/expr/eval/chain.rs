@@ -3,10 +3,11 @@
 use super::Evaluator;
 use super::floats::pairwise;
 use super::lanes::{Floats, Lanes};
+use crate::expr::bound::steps;
 use crate::expr::graph::Op;
 use crate::expr::maths::Unary;
 use crate::expr::{NodeId, Precision, Result};
-use crate::tensor::simd;
+use crate::tensor::{Scalar, simd};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -22,7 +23,8 @@ impl Evaluator<'_> {
         let mut terms = Terms::new();
         let total = Floats::exact(self.add_up(id, 0, &mut terms)?);
         let Some(precision) = self.precision else { return Ok(total) };
-        Ok(bounded(total, &terms.iter().map(|term| term.floats()).collect::<SmallVec<[_; 8]>>(), precision))
+        let terms: SmallVec<[_; 8]> = terms.iter().map(|term| term.floats()).collect();
+        Ok(bounded(total, &terms, precision, self.narrowed_to()))
     }
 
     /// Returns the sum, and leaves its innermost terms in `terms`, whatever their signs.
@@ -37,7 +39,7 @@ impl Evaluator<'_> {
                 let sum = self.add_up(inner, depth + 1, terms)?;
                 Rc::new(Lanes::Floats(Floats::exact(if is_negated { simd::map(&sum, |x| -x) } else { sum })))
             } else {
-                let term = self.evaluate(arg)?;
+                let term = self.operand(id, arg)?;
                 terms.push(term.clone());
                 term
             });
@@ -47,20 +49,21 @@ impl Evaluator<'_> {
     }
 }
 
-fn bounded(mut total: Floats, terms: &[&Floats], precision: Precision) -> Floats {
-    if terms.iter().all(|term| term.are_whole(precision.max_whole / terms.len() as f64)) {
+/// With a `storage` type, partial sums may be rounded to it.
+fn bounded(mut total: Floats, terms: &[&Floats], precision: Precision, storage: Option<Scalar>) -> Floats {
+    let count = terms.len() as f64;
+    let max_whole = storage.map_or(precision.max_whole, |storage| 2f64.powi(storage.digits()));
+    if terms.iter().all(|term| term.are_whole(max_whole / count)) {
         return total;
     }
     total.bounds = Some(if let [left, right] = terms {
-        pairwise(&total.values, left, right, move |sum, (_, da), (_, db)| precision.rounded(sum, da + db, 0.5))
+        pairwise(&total.values, left, right, move |sum, left, right| steps::sum(&precision, sum, left, right))
     } else {
-        // Each partial sum but the last is at most the sum of the magnitudes. Many roundings partly cancel.
-        let count = terms.len() as f64;
-        let weight = (count - 2.0).min(2.0 * count.sqrt()) * precision.unit;
+        let two_roundings = storage.map_or(0.0, |storage| storage.format().epsilon);
         let mut inherited = Floats::exact(vec![0.0; total.values.len()]);
         for term in terms {
-            inherited.values = pairwise(&term.values, &inherited, term, move |_, (so_far, _), (value, bound)| {
-                so_far + bound + weight * value.abs()
+            inherited.values = pairwise(&term.values, &inherited, term, move |_, (so_far, _), term| {
+                so_far + steps::term_of_chain(&precision, count, two_roundings, term)
             });
         }
         simd::zip(&total.values, &inherited.values, move |sum, inherited| precision.rounded(sum, inherited, 0.5))

@@ -1,19 +1,17 @@
-//! Float arithmetic on blocks, with the bound that each operation adds.
+//! Float arithmetic on blocks, each operation with the rule for its bound.
 
 use super::integers;
-use super::lanes::{Floats, Ints};
+use super::lanes::{Floats, Ints, Lanes};
+use crate::expr::bound::sums::{SumRule, Terms};
+use crate::expr::bound::{limits, steps};
 use crate::expr::integer::Comparison;
-use crate::expr::precision::settle;
 use crate::expr::{Precision, Wide};
 use crate::tensor::{Scalar, simd};
-
-/// OpenCL's limit for a division, which also admits multiplying by a reciprocal.
-const DIVISION_ULPS: f64 = 2.5;
 
 /// Values that a kernel holds rounded to its own precision.
 pub fn constants(values: Vec<f64>, precision: Option<&Precision>) -> Floats {
     let bounds = precision.map(|precision| values.iter().map(|&value| precision.constant(value)).collect::<Vec<_>>());
-    Floats { values, bounds: bounds.filter(|bounds| bounds.iter().any(|&bound| bound != 0.0)) }
+    Floats::new(values, bounds)
 }
 
 pub fn from_ints(ints: &Ints, precision: Option<&Precision>) -> Floats {
@@ -55,15 +53,35 @@ pub fn to_int(floats: &Floats, scalar: Scalar) -> Ints {
     ints
 }
 
-/// `is_same` says that both sides are one value, which no rounding can part.
-pub fn compare(comparison: Comparison, left: &Floats, right: &Floats, is_same: bool) -> Ints {
+pub fn to_bits(floats: &Floats, scalar: Scalar) -> Ints {
+    let mut ints = Ints::unsigned(floats.values.iter().map(|&value| scalar.to_bits(value) as i64).collect());
+    for (lane, (&value, &bound)) in floats.values.iter().zip(&*floats.bounds()).enumerate() {
+        if bound > 0.0 {
+            // Bits rise with the magnitude, so a bound that spans zero spans both zeros.
+            let zeros = if bound >= value.abs() { [0.0, -0.0] } else { [value; 2] };
+            let ends = [value - bound, value + bound].into_iter().chain(zeros);
+            ints.admit(lane, ends.map(|end| Wide::from(scalar.to_bits(end))));
+        }
+    }
+    ints
+}
+
+pub fn from_bits(bits: &Ints, scalar: Scalar) -> Lanes {
+    let floats = |bits: &[i64]| Lanes::Floats(Floats::exact(simd::map(bits, |bits| scalar.value_of(bits as u64))));
+    let mut result = floats(&bits.low_bits());
+    for doubt in &bits.doubts {
+        let ends = floats(&[doubt.low.as_i64(), doubt.high.as_i64()]);
+        (0..2).for_each(|end| result.admit(doubt.lane, &ends, end));
+    }
+    result
+}
+
+pub fn compare(comparison: Comparison, left: &Floats, right: &Floats) -> Ints {
     let mut ints = Ints::narrow(integers::compare(comparison, &left.values, &right.values));
-    if is_same || (left.bounds.is_none() && right.bounds.is_none()) {
+    if left.bounds.is_none() && right.bounds.is_none() {
         return ints;
     }
-    let straddles = pairwise(&left.values, left, right, |_, (a, da), (b, db)| {
-        f64::from((da + db > 0.0) & ((a - b).abs() <= da + db))
-    });
+    let straddles = pairwise(&left.values, left, right, |_, left, right| f64::from(steps::may_cross(left, right)));
     if simd::any(straddles.iter().map(|&straddles| straddles != 0.0)) {
         (0..straddles.len())
             .filter(|&lane| straddles[lane] != 0.0)
@@ -87,13 +105,19 @@ pub fn pairwise(
     ))
 }
 
-pub fn multiply(left: &Floats, right: &Floats, precision: Option<&Precision>) -> Floats {
+/// `multiplications` counts those of the whole product that this one ends.
+pub fn multiply(left: &Floats, right: &Floats, multiplications: u32, precision: Option<&Precision>) -> Floats {
     let mut product = Floats::exact(simd::zip(&left.values, &right.values, |a, b| a * b));
     let Some(&precision) = precision else { return product };
     if ![right, left, &product].iter().all(|floats| floats.are_whole(precision.max_whole)) {
-        product.bounds = Some(pairwise(&product.values, left, right, move |product, (a, da), (b, db)| {
-            precision.rounded(product, a.abs() * db + b.abs() * da + da * db, 0.5)
-        }));
+        let count = f64::from(multiplications);
+        product.bounds = Some(pairwise(
+            &product.values,
+            left,
+            right,
+            #[inline(always)]
+            move |product, left, right| steps::product(&precision, count, product, left, right),
+        ));
     }
     product
 }
@@ -101,28 +125,38 @@ pub fn multiply(left: &Floats, right: &Floats, precision: Option<&Precision>) ->
 pub fn divide(left: &Floats, right: &Floats, precision: Option<&Precision>) -> Floats {
     let values = simd::zip(&left.values, &right.values, |a, b| a / b);
     let bounds = precision.map(|&precision| {
-        pairwise(&values, left, right, move |quotient, (a, da), (b, db)| {
-            let moved = da + quotient.abs() * db;
-            let inherited = if b.abs() > db { moved / (b.abs() - db) } else { f64::INFINITY };
-            // A divisor past the type's range is infinite to the kernel, as in `1 / (1 + exp(90))`.
-            let vanishes = (b.abs() + db > precision.max_finite) & (a.abs() <= precision.max_finite);
-            precision.rounded(quotient, inherited + if vanishes { quotient.abs() } else { 0.0 }, DIVISION_ULPS)
-        })
+        let ulps = limits::division_ulps(&precision);
+        pairwise(
+            &values,
+            left,
+            right,
+            #[inline(always)]
+            move |quotient, left, right| steps::quotient(&precision, ulps, quotient, left, right),
+        )
     });
     Floats { values, bounds }
 }
 
-/// As C's `fmin` and `fmax`, which prefer a number to NaN.
-pub fn extreme(left: &Floats, right: &Floats, greatest: bool) -> Floats {
+/// Unless it `keeps_nan`, this prefers a number to NaN, as C's `fmin` and `fmax` do.
+pub fn extreme(left: &Floats, right: &Floats, greatest: bool, keeps_nan: bool) -> Floats {
+    let or_nan =
+        move |winner: f64, a: f64, b: f64| if keeps_nan & (a.is_nan() | b.is_nan()) { f64::NAN } else { winner };
     let values = match greatest {
-        true => simd::zip(&left.values, &right.values, f64::max),
-        false => simd::zip(&left.values, &right.values, f64::min),
+        true => simd::zip(&left.values, &right.values, move |a, b| or_nan(a.max(b), a, b)),
+        false => simd::zip(&left.values, &right.values, move |a, b| or_nan(a.min(b), a, b)),
     };
-    // The loser matters only as far as its bound reaches past the winner.
-    let bounds = (left.bounds.is_some() || right.bounds.is_some()).then(|| {
-        pairwise(&values, left, right, |value, (a, da), (b, db)| {
-            settle(value, (da - (a - value).abs()).max(db - (b - value).abs()).max(0.0))
-        })
-    });
+    let is_bounded = left.bounds.is_some() || right.bounds.is_some();
+    let bounds = is_bounded.then(|| pairwise(&values, left, right, steps::extreme));
     Floats { values, bounds }
+}
+
+/// `start`, allowing for a kernel that adds each of the `count` terms of `sum` onto it.
+pub fn carried(start: &Floats, count: &Ints, sum: &Floats, precision: Option<&Precision>, terms: Terms) -> Floats {
+    let is_rounded =
+        |precision: &&Precision| ![start, sum].iter().all(|part| part.are_whole(precision.max_whole / 2.0));
+    let Some(&precision) = precision.filter(is_rounded) else { return start.clone() };
+    let rule = SumRule::new(precision, terms);
+    let counts = simd::map(&count.low_bits(), |count| count.max(0) as f64);
+    let bounds = pairwise(&counts, start, start, move |count, start, _| rule.carried(count, start));
+    Floats { values: start.values.clone(), bounds: Some(bounds) }
 }

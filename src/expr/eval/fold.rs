@@ -1,8 +1,10 @@
 //! Sums, products and extremes over a range, for each lane of a block.
 
 use super::lanes::{BLOCK, Floats, Ints, Lanes};
-use super::summation::{Count, Imbalance, Running, Totals};
+use super::ranking::Leaders;
+use super::totals::{Total, Totals};
 use super::{Evaluator, floats};
+use crate::expr::bound::sums::{Count, SumRule};
 use crate::expr::graph::{Fold, Var};
 use crate::expr::integer::{ADD, IntOp, MULTIPLY};
 use crate::expr::{Error, NodeId, Result};
@@ -52,7 +54,8 @@ impl Evaluator<'_> {
         let is_even = most * self.width as i64 <= 4 * all + 32 * self.width as i64;
 
         let outer = (self.slot(var).take(), std::mem::replace(&mut self.innermost, var));
-        let result = if self.width >= 8 && is_even && (most < LONG || (loads_across && self.width >= 32)) {
+        let suits_lanes = self.width >= 8 && is_even && (most < LONG || (loads_across && self.width >= 32));
+        let result = if suits_lanes && !matches!(fold, Fold::Position { .. }) {
             self.side_by_side(plan, &counts, most)
         } else {
             self.one_by_one(plan, &counts, &varying)
@@ -75,7 +78,7 @@ impl Evaluator<'_> {
                 format!("this range is past the limit of {MAX_TERMS} terms"),
             ));
         }
-        if matches!(plan.fold, Fold::Min | Fold::Max) {
+        if matches!(plan.fold, Fold::Extreme { .. } | Fold::Position { .. }) {
             for lane in (0..self.width).filter(|&lane| counts[lane] == 0) {
                 self.fault(plan.id, lane, || "the range is empty, so it has no extreme".into())?;
             }
@@ -83,42 +86,37 @@ impl Evaluator<'_> {
         Ok(counts)
     }
 
+    fn sum_rule(&self, plan: Loop) -> Option<SumRule> {
+        self.precision.map(|precision| SumRule::new(precision, self.graph.terms(plan.body)))
+    }
+
     /// All lanes take their next term at once.
     fn side_by_side(&mut self, plan: Loop, counts: &[i64], most: i64) -> Result<Lanes> {
         let (width, least) = (self.width, counts.iter().copied().min().unwrap_or(0));
-        let mut totals = Totals::new(if plan.is_float_sum() { width } else { 0 });
-        let (mut so_far, mut is_whole) = (None::<Rc<Lanes>>, true);
+        let mut totals = plan.is_float_sum().then(|| Totals::new(self.sum_rule(plan), width));
+        let mut so_far = None::<Rc<Lanes>>;
         for step in 0..most {
             self.bind(plan.var, Ints::ramp(step, 0, width));
-            let mut term =
-                self.term(plan, (step >= least).then(|| simd::map(counts, |count| i64::from(step < count))), &so_far)?;
-            if plan.is_float_sum() {
-                is_whole = is_whole && term.floats().are_whole(f64::MAX);
-                totals.add(term.floats());
-                continue;
+            let left = (step >= least).then(|| simd::map(counts, |count| i64::from(step < count)));
+            let term = self.term(plan, left, &so_far)?;
+            match (&mut totals, &so_far) {
+                (Some(totals), _) => totals.add(term.floats()),
+                (None, Some(earlier)) => so_far = Some(self.combine(plan, earlier, &term)?.into()),
+                (None, None) => so_far = Some(term),
             }
-            if let Some(so_far) = &so_far {
-                term = self.combine(plan, so_far, &term)?.into();
-            }
-            so_far = Some(term);
         }
-        if !plan.is_float_sum() {
-            return Ok(so_far.map_or_else(|| plan.neutral(width), Rc::unwrap_or_clone));
-        }
-        let unpadded = |mut padded: Vec<f64>| {
-            padded.truncate(width);
-            padded
-        };
-        let bounds = self.precision.map(|precision| totals.bounds(&Count::new(most as u64), is_whole, precision));
-        Ok(without_zero_bounds(unpadded(totals.values()), bounds.map(unpadded)))
+        Ok(match totals {
+            Some(totals) => Lanes::Floats(totals.finish(&Count::new(most as u64))),
+            None => so_far.map_or_else(|| plan.neutral(width), Rc::unwrap_or_clone),
+        })
     }
 
     /// The body in the lanes that have a term left, and in the rest a value that changes nothing.
     fn term(&mut self, plan: Loop, left: Option<Vec<i64>>, so_far: &Option<Rc<Lanes>>) -> Result<Rc<Lanes>> {
-        let Some(left) = left else { return self.evaluate(plan.body) };
-        let term = self.narrowed(self.width, Some(left.clone()), |this| this.evaluate(plan.body))?;
+        let Some(left) = left else { return self.operand(plan.id, plan.body) };
+        let term = self.narrowed(self.width, Some(left.clone()), |this| this.operand(plan.id, plan.body))?;
         Ok(match (plan.fold, so_far) {
-            (Fold::Min | Fold::Max, Some(so_far)) => Lanes::select(&left, &term, so_far),
+            (Fold::Extreme { .. }, Some(so_far)) => Lanes::select(&left, &term, so_far),
             _ => Lanes::select(&left, &term, &plan.neutral(self.width)),
         }
         .into())
@@ -141,35 +139,50 @@ impl Evaluator<'_> {
     }
 
     fn single(&mut self, plan: Loop, count: i64) -> Result<Lanes> {
-        let (mut running, mut is_whole, mut so_far) = (Running::default(), true, None);
-        let mut imbalance = Imbalance::default();
+        if plan.is_float_sum() {
+            let mut total = Total::new(self.sum_rule(plan));
+            self.each_block(plan, count, |_, terms| {
+                total.add(terms.floats());
+                Ok(())
+            })?;
+            return Ok(Lanes::Floats(total.finish(&Count::new(count as u64))));
+        }
+        if let Fold::Position { greatest } = plan.fold {
+            let mut leaders = Leaders::new(greatest);
+            self.each_block(plan, count, |_, terms| {
+                leaders.add(terms);
+                Ok(())
+            })?;
+            return Ok(Lanes::Ints(leaders.finish()));
+        }
+        let mut so_far = None;
+        self.each_block(plan, count, |this, terms| {
+            let reduced = this.reduce(plan, terms)?;
+            so_far = Some(match so_far.take() {
+                Some(so_far) => this.combine(plan, &so_far, &reduced)?,
+                None => reduced,
+            });
+            Ok(())
+        })?;
+        Ok(so_far.unwrap_or_else(|| plan.neutral(1)))
+    }
+
+    /// Calls `visit` with one lane's `count` terms, a block at a time.
+    fn each_block(
+        &mut self,
+        plan: Loop,
+        count: i64,
+        mut visit: impl FnMut(&mut Self, &Lanes) -> Result<()>,
+    ) -> Result<()> {
         for done in (0..count).step_by(BLOCK) {
             let width = BLOCK.min((count - done) as usize);
             self.bind(plan.var, Ints::ramp(done, 1, width));
             self.narrowed(width, None, |this| {
-                let terms = this.evaluate(plan.body)?;
-                if plan.is_float_sum() {
-                    is_whole = is_whole && terms.floats().are_whole(f64::MAX);
-                    running = running.add_all(terms.floats());
-                    imbalance.add(&terms.floats().values);
-                    return Ok(());
-                }
-                let reduced = this.reduce(plan, &terms)?;
-                so_far = Some(match so_far.take() {
-                    Some(so_far) => this.combine(plan, &so_far, &reduced)?,
-                    None => reduced,
-                });
-                Ok(())
+                let terms = this.operand(plan.id, plan.body)?;
+                visit(this, &terms)
             })?;
         }
-        if !plan.is_float_sum() {
-            return Ok(so_far.unwrap_or_else(|| plan.neutral(1)));
-        }
-        let count = Count::new(count as u64);
-        let bound = self
-            .precision
-            .map(|precision| vec![imbalance.widen(running.bound(&count, is_whole, &precision), &count, &precision)]);
-        Ok(without_zero_bounds(vec![running.total], bound))
+        Ok(())
     }
 
     /// Combines all lanes into one, by halves.
@@ -191,20 +204,17 @@ impl Evaluator<'_> {
     fn combine(&mut self, plan: Loop, left: &Lanes, right: &Lanes) -> Result<Lanes> {
         if let (Lanes::Floats(left), Lanes::Floats(right)) = (left, right) {
             return Ok(Lanes::Floats(match plan.fold {
-                Fold::Product => floats::multiply(left, right, self.precision.as_ref()),
-                fold => floats::extreme(left, right, fold == Fold::Max),
+                Fold::Extreme { greatest, keeps_nan } => floats::extreme(left, right, greatest, keeps_nan),
+                _ => floats::multiply(left, right, 2, self.precision.as_ref()),
             }));
         }
         let op = match plan.fold {
             Fold::Sum => ADD,
             Fold::Product => MULTIPLY,
-            Fold::Min => IntOp::Min,
-            Fold::Max => IntOp::Max,
+            Fold::Extreme { greatest: false, .. } => IntOp::Min,
+            Fold::Extreme { greatest: true, .. } => IntOp::Max,
+            Fold::Position { .. } => unreachable!("a position is found one lane at a time"),
         };
         self.integer(plan.id, op, left.ints(), right.ints()).map(Lanes::Ints)
     }
-}
-
-fn without_zero_bounds(values: Vec<f64>, bounds: Option<Vec<f64>>) -> Lanes {
-    Lanes::Floats(Floats { values, bounds: bounds.filter(|bounds| bounds.iter().any(|&bound| bound != 0.0)) })
 }

@@ -3,25 +3,26 @@
 use super::floats::pairwise;
 use super::lanes::Floats;
 use super::{slopes, vectorised};
-use crate::expr::Precision;
-use crate::expr::maths::{Binary, Unary, widened};
-use crate::expr::precision::settle;
+use crate::expr::bound::{limits, steps};
+use crate::expr::maths::{Binary, Unary};
+use crate::expr::{Precision, settle};
 use crate::tensor::{Scalar, simd};
 
 pub fn round(floats: &Floats, scalar: Scalar) -> Floats {
-    match scalar {
-        Scalar::F32 => step(floats, |value| value as f32 as f64),
-        _ => step(floats, |value| scalar.round(value)),
+    let format = scalar.format();
+    if scalar != Scalar::Tf32 {
+        return step(floats, move |value| format.round(value));
     }
+    // CUDA's conversion takes ties away from zero, and others take them to even, so both are right.
+    let bounds = simd::zip(&floats.values, &floats.bounds(), |x, dx| settle(x, dx + f64::EPSILON * x.abs()));
+    step(&Floats { values: floats.values.clone(), bounds: Some(bounds) }, move |value| format.round(value))
 }
 
-/// A function that is exact, and jumps: its bound is zero unless the argument's straddles a jump.
-fn step(floats: &Floats, f: impl Fn(f64) -> f64 + Copy) -> Floats {
-    let values = simd::map(&floats.values, f);
-    let bounds = floats.bounds.as_ref().map(|_| {
-        pairwise(&values, floats, floats, |value, (x, dx), _| settle(value, (f(x + dx) - value).max(value - f(x - dx))))
-    });
-    Floats { values, bounds: bounds.filter(|bounds| simd::any(bounds.iter().map(|&bound| bound != 0.0))) }
+fn step(floats: &Floats, function: impl Fn(f64) -> f64 + Copy) -> Floats {
+    let values = simd::map(&floats.values, function);
+    let bounds =
+        floats.bounds.as_ref().map(|_| pairwise(&values, floats, floats, |y, x, _| steps::step(function, y, x)));
+    Floats::new(values, bounds)
 }
 
 pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) -> Floats {
@@ -40,17 +41,23 @@ pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) 
         _ => vectorised::unary(function, &argument.values, precision.is_some()),
     };
     let Some(&precision) = precision else { return Floats::exact(values) };
-    let (ulps, absolute) = function.limit(&precision);
-    let widen = move |x, dx| widened(x, dx, &precision);
-    let finish = move |value, moves| precision.rounded(value, moves + absolute, ulps);
-    Floats { bounds: Some(slopes::unary(function, argument, &values, widen, finish)), values }
+    let (ulps, widening) = (limits::unary_ulps(function, &precision), limits::widening(&precision));
+    let widen = move |x: f64, dx| settle(x, dx + widening * x.abs());
+    let finish = move |value, moves| precision.rounded(value, moves, ulps);
+    let mut bounds = slopes::unary(function, argument, &values, widen, finish);
+    if limits::has_excess(function, &precision) {
+        let excess = simd::zip(&argument.values, &values, |x, y| limits::excess(function, &precision, x, y));
+        bounds = simd::zip(&bounds, &excess, |bound, excess| bound + excess);
+    }
+    Floats { bounds: Some(bounds), values }
 }
 
 pub fn binary(function: Binary, left: &Floats, right: &Floats, precision: Option<&Precision>) -> Floats {
     let values = vectorised::binary(function, &left.values, &right.values, precision.map(|precision| precision.scalar));
     let Some(&precision) = precision else { return Floats::exact(values) };
-    let ulps = function.ulps(&precision);
-    let widen = move |x, dx| if function == Binary::Pow { widened(x, dx, &precision) } else { dx };
+    let ulps = limits::binary_ulps(function, &precision);
+    let widening = if function == Binary::Pow { limits::widening(&precision) } else { 0.0 };
+    let widen = move |x: f64, dx| settle(x, dx + widening * x.abs());
     let finish = move |value, moves| if moves + ulps == 0.0 { 0.0 } else { precision.rounded(value, moves, ulps) };
     Floats { bounds: Some(slopes::binary(function, [left, right], &values, widen, finish)), values }
 }

@@ -15,9 +15,18 @@ impl Evaluator<'_> {
             None => self.lane_by_lane(id, left.count(), |lane| op.apply(left.get(lane), right.get(lane)))?,
         };
         for lane in left.doubts.iter().chain(&right.doubts).map(|doubt| doubt.lane) {
-            let (lefts, rights) = (candidates(left, right, lane), candidates(right, left, lane));
-            let pairs = lefts.iter().flat_map(|&left| rights.iter().map(move |&right| (left, right)));
-            result.admit(lane, pairs.filter_map(|(left, right)| op.apply(left, right).ok()));
+            let results = |lefts: Vec<Wide>, rights: Vec<Wide>| {
+                let pairs = lefts.iter().flat_map(|&left| rights.iter().map(move |&right| (left, right)));
+                pairs.filter_map(|(left, right)| op.apply(left, right).ok()).collect::<Vec<_>>()
+            };
+            let has_choices = left.has_choices(lane) || right.has_choices(lane);
+            match (left.doubt(lane), has_choices.then(|| left.values(lane).zip(right.values(lane))).flatten()) {
+                (Some(doubt), _) if op == IntOp::Within && doubt.low >= 0 && doubt.high < right.get(lane) => {
+                    result.set(doubt.clone());
+                }
+                (_, Some((lefts, rights))) => result.admit_only(lane, results(lefts, rights)),
+                _ => result.admit(lane, results(candidates(left, right, lane), candidates(right, left, lane))),
+            }
         }
         Ok(result)
     }
@@ -189,7 +198,11 @@ pub fn wrap(ints: &Ints, scalar: Scalar) -> Ints {
         Ints::unsigned(simd::map(&bits, |bits| ((bits as u64) << spare >> spare) as i64))
     };
     for doubt in &ints.doubts {
-        wrapped.admit(doubt.lane, [doubt.low, doubt.high].map(|end| scalar.wrap(end.as_i64()).into()));
+        let ends = [doubt.low, doubt.high];
+        match ends.map(|end| Wide::from(scalar.wrap(end.as_i64()))) {
+            same if same == ends => wrapped.set(doubt.clone()),
+            other => wrapped.admit(doubt.lane, other),
+        }
     }
     wrapped
 }

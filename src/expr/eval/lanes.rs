@@ -1,6 +1,7 @@
 //! The values of one node across a block of indices.
 
-use crate::expr::Wide;
+use super::doubts::Doubt;
+use crate::expr::{Wide, settle};
 use crate::tensor::{Positions, simd};
 use std::borrow::Cow;
 
@@ -36,15 +37,12 @@ pub enum IntData {
     Wide(Vec<Wide>),
 }
 
-/// A lane where rounding upstream leaves a correct kernel a range of integers to arrive at.
-#[derive(Clone, Copy, Debug)]
-pub struct Doubt {
-    pub lane: usize,
-    pub low: Wide,
-    pub high: Wide,
-}
-
 impl Floats {
+    /// Bounds that are all zero are dropped.
+    pub fn new(values: Vec<f64>, bounds: Option<Vec<f64>>) -> Self {
+        Self { values, bounds: bounds.filter(|bounds| simd::any(bounds.iter().map(|&bound| bound != 0.0))) }
+    }
+
     pub fn exact(values: Vec<f64>) -> Self {
         Self { values, bounds: None }
     }
@@ -129,25 +127,6 @@ impl Ints {
             IntData::Wide(ref values) => values.iter().map(|value| value.as_i64()).collect(),
         }
     }
-
-    pub fn doubt(&self, lane: usize) -> Option<Doubt> {
-        self.doubts.binary_search_by_key(&lane, |doubt| doubt.lane).ok().map(|at| self.doubts[at])
-    }
-
-    /// The least and greatest value that the lane may have.
-    pub fn range(&self, lane: usize) -> (Wide, Wide) {
-        self.doubt(lane).map_or_else(|| (self.get(lane), self.get(lane)), |doubt| (doubt.low, doubt.high))
-    }
-
-    /// Widens the lane's range to hold `values`.
-    pub fn admit(&mut self, lane: usize, values: impl IntoIterator<Item = Wide>) {
-        let (low, high) = values.into_iter().fold(self.range(lane), |(low, high), v| (low.min(v), high.max(v)));
-        match self.doubts.binary_search_by_key(&lane, |doubt| doubt.lane) {
-            Ok(at) => self.doubts[at] = Doubt { lane, low, high },
-            Err(at) if low < high => self.doubts.insert(at, Doubt { lane, low, high }),
-            Err(_) => {}
-        }
-    }
 }
 
 impl Drop for Lanes {
@@ -199,9 +178,7 @@ impl Lanes {
                 let first = ints.get(0);
                 let mut all =
                     i64::try_from(first).map_or_else(|_| Ints::wide(vec![first; len]), |v| Ints::ramp(v, 0, len));
-                all.doubts.extend(
-                    ints.doubt(0).into_iter().flat_map(|doubt| (0..len).map(move |lane| Doubt { lane, ..doubt })),
-                );
+                all.doubts.extend(ints.doubt(0).into_iter().flat_map(|doubt| (0..len).map(move |lane| doubt.at(lane))));
                 Self::Ints(all)
             }
         }
@@ -223,7 +200,7 @@ impl Lanes {
                 };
                 if !ints.doubts.is_empty() {
                     let doubts = at.gather(|place| ints.doubt(place)).into_iter().enumerate();
-                    picked.doubts.extend(doubts.filter_map(|(lane, doubt)| Some(Doubt { lane, ..doubt? })));
+                    picked.doubts.extend(doubts.filter_map(|(lane, doubt)| Some(doubt?.at(lane))));
                 }
                 Self::Ints(picked)
             }
@@ -250,7 +227,7 @@ impl Lanes {
         };
         let mut first = 0;
         for part in ints() {
-            joined.doubts.extend(part.doubts.iter().map(|doubt| Doubt { lane: first + doubt.lane, ..*doubt }));
+            joined.doubts.extend(part.doubts.iter().map(|doubt| doubt.at(first + doubt.lane)));
             first += part.count();
         }
         Self::Ints(joined)
@@ -275,8 +252,8 @@ impl Lanes {
         } else {
             Ints::narrow(pick(choice, &a.low_bits(), &b.low_bits()))
         };
-        picked.doubts.extend(a.doubts.iter().filter(|doubt| choice[doubt.lane] != 0));
-        picked.doubts.extend(b.doubts.iter().filter(|doubt| choice[doubt.lane] == 0));
+        picked.doubts.extend(a.doubts.iter().filter(|doubt| choice[doubt.lane] != 0).cloned());
+        picked.doubts.extend(b.doubts.iter().filter(|doubt| choice[doubt.lane] == 0).cloned());
         picked.doubts.sort_by_key(|doubt| doubt.lane);
         Self::Ints(picked)
     }
@@ -284,13 +261,16 @@ impl Lanes {
     /// Widens `lane` so that what `other` has in its lane `from` is right too.
     pub fn admit(&mut self, lane: usize, other: &Self, from: usize) {
         match self {
-            Self::Ints(ints) => ints.admit(lane, <[Wide; 2]>::from(other.ints().range(from))),
+            Self::Ints(ints) => match other.ints().values(from) {
+                Some(values) => ints.admit_only(lane, values),
+                None => ints.admit(lane, <[Wide; 2]>::from(other.ints().range(from))),
+            },
             Self::Floats(Floats { values, bounds }) => {
                 let other = other.floats();
                 let reach =
                     (other.values[from] - values[lane]).abs() + other.bounds.as_ref().map_or(0.0, |all| all[from]);
                 let bound = &mut bounds.get_or_insert_with(|| vec![0.0; values.len()])[lane];
-                *bound = bound.max(crate::expr::precision::settle(values[lane], reach));
+                *bound = bound.max(settle(values[lane], reach));
             }
         }
     }

@@ -2,9 +2,12 @@
 
 use super::lanes::{Floats, IntData, Ints, Lanes};
 use super::{Evaluator, floats};
-use crate::expr::Result;
 use crate::expr::source::Source;
+use crate::expr::{Blame, Error, NodeId, Result};
 use crate::tensor::{Leaf, Positions, Scalar, simd};
+
+/// The most right values that an index may have, where all of them have to be read.
+const MOST_INDICES: usize = 1024;
 
 impl Lanes {
     /// Numbers exactly as they are stored.
@@ -18,7 +21,7 @@ impl Lanes {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn load(&mut self, source: usize, flat: &Ints) -> Result<Lanes> {
+    pub(super) fn load(&mut self, id: NodeId, source: usize, flat: &Ints) -> Result<Lanes> {
         let listed;
         let at = match flat.data {
             IntData::Ramp { start, step: 1, len } => Positions::Run { first: start as usize, len },
@@ -30,12 +33,37 @@ impl Evaluator<'_> {
         if let Some(trace) = &mut self.trace {
             trace.extend(at.gather(|flat| (source, flat)).into_iter().take(if trace.len() < 64 { 2 } else { 0 }));
         }
+        self.refuse_unwritten(id, source, at)?;
         let mut loaded = self.read(source, at)?;
         for doubt in &flat.doubts {
-            let ends = self.read(source, Positions::Listed(&[doubt.low.as_i64(), doubt.high.as_i64()]))?;
-            (0..2).for_each(|end| loaded.admit(doubt.lane, &ends, end));
+            let indices = match doubt.choices {
+                None => vec![doubt.low, doubt.high],
+                Some(_) => doubt.values(MOST_INDICES).ok_or_else(|| {
+                    let advice = "settle the ties, as `argsort(x, stable = true)` does";
+                    Error::new(self.graph[id].span, format!("an index has over {MOST_INDICES} right values; {advice}"))
+                })?,
+            };
+            let indices: Vec<_> = indices.into_iter().map(|index| index.as_i64()).collect();
+            let others = self.read(source, Positions::Listed(&indices))?;
+            (0..indices.len()).for_each(|other| loaded.admit(doubt.lane, &others, other));
         }
         Ok(loaded)
+    }
+
+    /// A check may not read what the kernel never wrote.
+    fn refuse_unwritten(&mut self, id: NodeId, source: usize, at: Positions) -> Result<()> {
+        let graph = self.graph;
+        let Source::Stored { slot, part, leaf } = &graph.sources[source] else { return Ok(()) };
+        let slot = &graph.slots[*slot];
+        let Some((name, leaves)) = &slot.result else { return Ok(()) };
+        let Some(unwritten) = leaves.get(*part).filter(|unwritten| !unwritten.is_empty()) else { return Ok(()) };
+        for (lane, flat) in at.gather(|flat| flat).into_iter().enumerate() {
+            if unwritten.get(flat) == Some(&true) {
+                let message = || format!("a check reads {}, which was not written", leaf.path(name, &slot.shape, flat));
+                self.fault(id, lane, message).map_err(|error| Error { blame: Blame::UnwrittenResult, ..error })?;
+            }
+        }
+        Ok(())
     }
 
     fn read(&mut self, source: usize, at: Positions) -> Result<Lanes> {
@@ -49,12 +77,12 @@ impl Evaluator<'_> {
             _ => Lanes::Ints(Ints::narrow(at.gather(|_| 0))),
         };
         match source {
-            Source::Stored { slot, leaf } => {
+            Source::Stored { slot, leaf, .. } => {
                 let tensor = self.graph.slots[*slot].data.as_ref().expect("arrays are prepared before a sweep");
                 let count = tensor.shape.iter().product::<usize>() * leaf.count();
                 Ok(self.as_kernel_reads(clamped(count, &|at| Lanes::read(leaf, &tensor.bytes, at)), leaf.scalar))
             }
-            Source::Table(table) => match &table.computed.as_ref().expect("tables are prepared before a sweep").1 {
+            Source::Table(table) => match table.at(&self.precision) {
                 Ok(lanes) => Ok(clamped(lanes.count(), &|at| lanes.gather(at))),
                 Err(error) if (0..self.width).any(|lane| self.is_active(lane)) => Err(error.clone()),
                 Err(_) => {
@@ -68,13 +96,15 @@ impl Evaluator<'_> {
     /// Bounds for inputs that a kernel narrows, or that its device flushes to zero.
     fn as_kernel_reads(&self, lanes: Lanes, scalar: Scalar) -> Lanes {
         let Some(precision) = &self.precision else { return lanes };
-        let is_subnormal = |value: f64| (value != 0.0) & (value.abs() < precision.min_normal);
+        let flushed = [scalar, precision.scalar].into_iter().filter(|&own| precision.conditions.flushes(own));
+        let min_normal = flushed.map(Scalar::min_normal).fold(0.0, f64::max);
+        let is_subnormal = |value: f64| (value != 0.0) & (value.abs() < min_normal);
         match &lanes {
             Lanes::Floats(Floats { values, .. }) if scalar.digits() > precision.scalar.digits() => {
                 Lanes::Floats(floats::constants(values.clone(), Some(precision)))
             }
             Lanes::Floats(Floats { values, .. })
-                if precision.flushes && simd::any(values.iter().map(|&v| is_subnormal(v))) =>
+                if min_normal > 0.0 && simd::any(values.iter().map(|&v| is_subnormal(v))) =>
             {
                 let bounds = simd::map(values, |value| if is_subnormal(value) { value.abs() } else { 0.0 });
                 Lanes::Floats(Floats { values: values.clone(), bounds: Some(bounds) })

@@ -2,24 +2,29 @@
 //! Floats carry a bound on a correct kernel's error, and integers the lanes where such an error leaves a choice.
 
 mod chain;
+mod doubts;
 mod floats;
 mod fold;
 mod functions;
 mod integers;
 mod lanes;
 mod load;
+mod operands;
 mod random;
+mod ranking;
 mod slopes;
-mod summation;
 mod sweep;
 mod table;
+mod totals;
 mod vectorised;
 
+pub use doubts::Choices;
 pub use lanes::{Floats, Ints, Lanes};
 pub use random::mix;
 pub use sweep::Sweep;
 pub use table::tabulate;
 
+use super::bound::sums::Terms;
 use super::graph::{Op, Var};
 use super::{Error, Graph, NodeId, Precision, Result};
 use crate::tensor::simd;
@@ -121,7 +126,9 @@ impl<'g> Evaluator<'g> {
     }
 
     fn compute(&mut self, id: NodeId) -> Result<Rc<Lanes>> {
-        let node = &self.graph[id];
+        let (graph, node) = (self.graph, &self.graph[id]);
+        // A wrong condition or length leads to elements that were never meant to be read.
+        let blame = |error: Error| error.after(graph[node.args[0]].provenance.reads_result);
         match node.op {
             Op::Var(var) => {
                 let values = &self.binding(var).values;
@@ -131,12 +138,12 @@ impl<'g> Evaluator<'g> {
                     values.broadcast(self.width).into()
                 });
             }
-            Op::If => return self.branch(&node.args),
+            Op::If => return self.branch(&node.args).map_err(blame),
             Op::Sum => return self.chain(id).map(|sum| Rc::new(Lanes::Floats(sum))),
-            Op::Fold(fold, var) => return self.fold(id, fold, var).map(Rc::new),
+            Op::Fold(fold, var) => return self.fold(id, fold, var).map(Rc::new).map_err(blame),
             _ => {}
         }
-        let args = node.args.iter().map(|&arg| self.evaluate(arg)).collect::<Result<SmallVec<[_; 3]>>>()?;
+        let args = node.args.iter().map(|&arg| self.operand(id, arg)).collect::<Result<SmallVec<[_; 3]>>>()?;
         let (ints, floats) = (|at: usize| args[at].ints(), |at: usize| args[at].floats());
         let precision = self.precision.as_ref();
         Ok(Rc::new(match node.op {
@@ -145,19 +152,24 @@ impl<'g> Evaluator<'g> {
             Op::PowerModulo => Lanes::Ints(self.power_modulo(id, [ints(0), ints(1), ints(2)])?),
             Op::Wrap(scalar) => Lanes::Ints(integers::wrap(ints(0), scalar)),
             Op::ToInt(scalar) => Lanes::Ints(floats::to_int(floats(0), scalar)),
-            Op::Compare(comparison) => {
-                Lanes::Ints(floats::compare(comparison, floats(0), floats(1), node.args[0] == node.args[1]))
-            }
+            Op::ToBits(scalar) => Lanes::Ints(floats::to_bits(floats(0), scalar)),
+            Op::Compare(comparison) => Lanes::Ints(floats::compare(comparison, floats(0), floats(1))),
+            Op::FromBits(scalar) => floats::from_bits(ints(0), scalar),
             Op::RandomBits(stream) => Lanes::Ints(Ints::narrow(random::bits(stream, ints(0)))),
-            Op::Load(source) => self.load(source, ints(0))?,
+            Op::Load(source) => self.load(id, source, ints(0))?,
             op => Lanes::Floats(match op {
                 Op::Float(bits) => floats::constants(vec![f64::from_bits(bits)], precision),
                 Op::ToFloat => floats::from_ints(ints(0), precision),
                 Op::Round(scalar) => functions::round(floats(0), scalar),
-                Op::Carried => summation::carried(floats(0), ints(1), floats(2), precision),
-                Op::Multiply => floats::multiply(floats(0), floats(1), precision),
+                Op::Carried => {
+                    let sum = graph[node.args[2]].provenance;
+                    let terms =
+                        Terms { narrowest: sum.narrowest.filter(|_| sum.has_sum_of_products), ..Terms::default() };
+                    floats::carried(floats(0), ints(1), floats(2), precision, terms)
+                }
+                Op::Multiply => floats::multiply(floats(0), floats(1), graph.multiplications(id), precision),
                 Op::Divide => floats::divide(floats(0), floats(1), precision),
-                Op::Min | Op::Max => floats::extreme(floats(0), floats(1), op == Op::Max),
+                Op::Min | Op::Max => floats::extreme(floats(0), floats(1), op == Op::Max, false),
                 Op::Unary(function) => functions::unary(function, floats(0), precision),
                 Op::Binary(function) => functions::binary(function, floats(0), floats(1), precision),
                 Op::Uniform(stream, scalar) => {
@@ -229,7 +241,12 @@ impl<'g> Evaluator<'g> {
     /// Raises an error, unless its lane is hidden.
     fn fault(&mut self, id: NodeId, lane: usize, message: impl FnOnce() -> String) -> Result<()> {
         self.shortcuts += 1;
-        if self.is_active(lane) { Err(Error::new(self.graph[id].span, message())) } else { Ok(()) }
+        let node = &self.graph[id];
+        if self.is_active(lane) {
+            Err(Error::new(node.span, message()).after(node.provenance.reads_result))
+        } else {
+            Ok(())
+        }
     }
 
     fn binding(&self, var: Var) -> &Binding {

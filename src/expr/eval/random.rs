@@ -37,7 +37,10 @@ pub fn uniform(stream: u64, index: &Ints, low: &Floats, high: &Floats, scalar: S
     let (index, low, high) = (&*index.low_bits(), &low.values, &high.values);
     match scalar {
         Scalar::F32 => draw(stream, index, low, high, |value| value as f32 as f64),
-        Scalar::F16 | Scalar::Bf16 => draw(stream, index, low, high, |value| scalar.round(value)),
+        Scalar::F16 | Scalar::Bf16 => {
+            let format = scalar.format();
+            draw(stream, index, low, high, move |value| format.round(value))
+        }
         _ => draw(stream, index, low, high, |value| value),
     }
 }

@@ -1,10 +1,13 @@
 //! Computes the tables that need a whole row at once: sorts, running sums and transforms.
 
 use super::lanes::{Floats, Ints, Lanes};
-use super::summation::{Count, Running};
 use super::sweep::Sweep;
+use super::{ranking, totals};
+use crate::expr::bound::sums::SumRule;
+use crate::expr::bound::{limits, steps};
+use crate::expr::integer::MULTIPLY;
 use crate::expr::source::Rule;
-use crate::expr::{NodeId, Precision, Result, Wide};
+use crate::expr::{Error, NodeId, Precision, Result, Wide};
 use rayon::prelude::*;
 use rustfft::num_complex::Complex64;
 use rustfft::{FftDirection, FftPlanner};
@@ -20,7 +23,16 @@ pub fn tabulate(sweep: &Sweep, rule: Rule, inputs: &[NodeId]) -> Result<Lanes> {
     Ok(match (rule, &lanes) {
         (Rule::Sort, Lanes::Floats(floats)) => Lanes::Floats(sort_floats(floats, row)),
         (Rule::Sort, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| row.sort_unstable())),
-        (Rule::Cumsum, Lanes::Floats(floats)) => Lanes::Floats(running_sums(floats, row, precision)),
+        (Rule::Argsort { is_stable }, _) => ranking::argsort(&lanes, row, is_stable),
+        (Rule::Cumprod, Lanes::Floats(floats)) => Lanes::Floats(running_products(floats, row, precision)),
+        (Rule::Cumprod, Lanes::Ints(ints)) => {
+            let products = whole_running_products(ints, row);
+            Lanes::Ints(products.map_err(|message| Error::new(sweep.graph[inputs[0]].span, message))?)
+        }
+        (Rule::Cumsum, Lanes::Floats(floats)) => {
+            let rule = precision.map(|&precision| SumRule::new(precision, sweep.graph.terms(inputs[0])));
+            Lanes::Floats(running_sums(floats, row, rule))
+        }
         (Rule::Cumsum, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| {
             (1..row.len()).for_each(|at| row[at] = row[at].saturating_add(row[at - 1]));
         })),
@@ -69,18 +81,40 @@ fn sort_floats(floats: &Floats, row: usize) -> Floats {
     Floats { values, bounds }
 }
 
-fn running_sums(terms: &Floats, row: usize, precision: Option<&Precision>) -> Floats {
+/// Runs `work` on the values and the bounds of each row.
+fn each_row(floats: &Floats, row: usize, work: impl Fn(&mut [f64], &mut [f64]) + Sync) -> Floats {
+    let (mut values, mut bounds) = (floats.values.clone(), floats.bounds().into_owned());
+    values.par_chunks_mut(row).zip(bounds.par_chunks_mut(row)).for_each(|(values, bounds)| work(values, bounds));
+    Floats::new(values, Some(bounds))
+}
+
+fn running_sums(terms: &Floats, row: usize, rule: Option<SumRule>) -> Floats {
     let is_whole = terms.are_whole(f64::MAX);
-    let (mut values, mut bounds) = (terms.values.clone(), terms.bounds().into_owned());
-    values.par_chunks_mut(row).zip(bounds.par_chunks_mut(row)).for_each(|(values, bounds)| {
-        let mut running = Running::default();
-        for (count, (value, bound)) in (1..).zip(values.iter_mut().zip(bounds)) {
-            running = running.add(*value, *bound);
-            *value = running.total;
-            *bound = precision.map_or(0.0, |precision| running.bound(&Count::new(count), is_whole, precision));
+    each_row(terms, row, |values, bounds| totals::running_sums(values, bounds, rule, is_whole))
+}
+
+fn running_products(factors: &Floats, row: usize, precision: Option<&Precision>) -> Floats {
+    each_row(factors, row, |values, bounds| {
+        for at in 1..values.len() {
+            let (so_far, factor) = ((values[at - 1], bounds[at - 1]), (values[at], bounds[at]));
+            values[at] *= values[at - 1];
+            bounds[at] = precision.map_or(0.0, |own| steps::product(own, at as f64, values[at], so_far, factor));
         }
-    });
-    Floats { values, bounds: precision.map(|_| bounds) }
+    })
+}
+
+fn whole_running_products(factors: &Ints, row: usize) -> std::result::Result<Ints, String> {
+    let mut values: Vec<_> = (0..factors.count()).map(|lane| factors.get(lane)).collect();
+    let mut ranges: Vec<_> = (0..factors.count()).map(|lane| <[Wide; 2]>::from(factors.range(lane))).collect();
+    for at in (0..values.len()).filter(|at| at % row != 0) {
+        values[at] = MULTIPLY.apply(values[at - 1], values[at])?;
+        let corners = ranges[at - 1].map(|so_far| ranges[at].map(|factor| so_far.saturating_mul(factor)));
+        let corners = corners.as_flattened().iter();
+        ranges[at] = corners.fold([values[at]; 2], |[low, high], &corner| [low.min(corner), high.max(corner)]);
+    }
+    let mut products = Ints::wide(values);
+    ranges.into_iter().enumerate().for_each(|(lane, ends)| products.admit(lane, ends));
+    Ok(products)
 }
 
 /// Real and imaginary parts, interleaved. An FFT spreads its rounding over the whole row, so a row has one bound.
@@ -115,7 +149,7 @@ fn fft_bound(points: &[Complex64], inherited: &[f64], precision: &Precision) -> 
     let peak = points.iter().map(Complex64::norm_sqr).fold(0.0, f64::max).sqrt();
     // Independent errors in the input add like a random walk, and never to more than their sum.
     let walk = 4.0 * inherited.iter().map(|bound| bound * bound).sum::<f64>().sqrt();
-    let twiddles = if precision.relaxed { 2f64.powi(-11) } else { 0.0 };
+    let twiddles = if precision.is_relaxed() { limits::SINE_ERROR } else { 0.0 };
     let each_stage = precision.unit * (8.0 * root_mean_square + 2.0 * peak) + twiddles * peak;
     (2.0 * length).log2() * each_stage + walk.min(inherited.iter().sum())
 }

@@ -21,7 +21,9 @@ pub const FUNCTIONS: &[Builtin] = &[
     Builtin { name: "reshape", parameters: &["x", "[lengths]"], lower: reshape },
     Builtin { name: "roll", parameters: &["x", "shift", "axis?"], lower: roll },
     Builtin { name: "sort", parameters: ROWWISE, lower: |scope, given| rowwise(scope, given, 1, sort) },
+    Builtin { name: "argsort", parameters: &["x", "axis?", "stable?"], lower: argsort },
     Builtin { name: "cumsum", parameters: ROWWISE, lower: |scope, given| rowwise(scope, given, 1, cumsum) },
+    Builtin { name: "cumprod", parameters: ROWWISE, lower: |scope, given| rowwise(scope, given, 1, cumprod) },
     Builtin {
         name: "fft",
         parameters: ROWWISE,
@@ -36,8 +38,16 @@ pub const FUNCTIONS: &[Builtin] = &[
 ];
 
 /// An axis's position. As in NumPy, -1 is the last.
-pub fn axis(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<usize> {
-    let given = scope.whole(expr)?;
+fn axis(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<usize> {
+    position(scope.whole(expr)?, rank, expr)
+}
+
+/// The same for one axis or a list of them.
+pub fn axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
+    scope.wholes(expr)?.into_iter().map(|given| position(given, rank, expr)).collect()
+}
+
+fn position(given: i128, rank: usize, expr: &Expr) -> Result<usize> {
     let position =
         usize::try_from(if given < 0 { given + rank as i128 } else { given }).ok().filter(|&axis| axis < rank);
     position.ok_or_else(|| Error::new(expr.span, format!("an array of {rank} dimensions has no axis {given}")))
@@ -100,8 +110,9 @@ fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
         right = with_unit_axis(scope, right, b_rank - 2);
     }
     let (shape, [left, right]) = scope.broadcast([left, right])?;
-    let item = scope.apply(Operator::Multiply, left, right)?;
-    folds::folded(scope, Fold::Sum, var, length, Array { shape, item })
+    let term = scope.apply(Operator::Multiply, left, right)?;
+    let item = folds::Series { var, length, term }.fold(scope, Fold::Sum)?;
+    Ok(folds::finished(scope, Array { shape, item }))
 }
 
 /// `array` with an axis of length 1 inserted at `position`.
@@ -113,15 +124,11 @@ pub fn with_unit_axis(scope: &mut Scope, mut array: Array, position: usize) -> A
     array
 }
 
-fn items(expr: &Expr) -> &[Expr] {
-    if let Kind::List(items) = &expr.kind { items } else { std::slice::from_ref(expr) }
-}
-
 fn transpose(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let array = scope.array(arguments.first::<1>()[0])?;
     let rank = array.shape.len();
     let order: Vec<_> = match arguments.optional(1) {
-        Some(axes) => items(axes).iter().map(|expr| axis(scope, expr, rank)).collect::<Result<_>>()?,
+        Some(listed) => axes(scope, listed, rank)?,
         None => (0..rank).rev().collect(),
     };
     if order.len() != rank || (0..rank).any(|axis| !order.contains(&axis)) {
@@ -136,7 +143,7 @@ fn reshape(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let old = scope.known_shape(&array.shape)?;
     let size = |lengths: &mut dyn Iterator<Item = i128>| lengths.fold(1i128, i128::saturating_mul);
     let count = size(&mut old.iter().map(|&length| length as i128));
-    let mut new: Vec<_> = items(lengths).iter().map(|length| scope.whole(length)).collect::<Result<_>>()?;
+    let mut new = scope.wholes(lengths)?;
     if let Some(open) = new.iter().position(|&length| length == -1) {
         new[open] = count.checked_div(size(&mut new.iter().copied()).saturating_neg()).unwrap_or(-1);
     }
@@ -173,15 +180,30 @@ fn roll(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     })
 }
 
-fn by_rule(scope: &mut Scope, rule: Rule, shape: &[NodeId], node: NodeId) -> Result<NodeId> {
+pub fn by_rule(scope: &mut Scope, rule: Rule, shape: &[NodeId], node: NodeId) -> Result<NodeId> {
     let (table, flat) = scope.tabulate(rule, shape, &[node])?;
     Ok(scope.graph.add(Op::Load(table), &[flat]))
 }
 
-fn sort(scope: &mut Scope, rows: &Array) -> Result<Item> {
+/// A table that `rule` makes of real numbers, which keep their kind.
+fn of_reals(scope: &mut Scope, rule: Rule, rows: &Array) -> Result<NodeId> {
     let node = rows.item.as_int().map_or_else(|| scope.real(rows.item), Ok)?;
-    let sorted = by_rule(scope, Rule::Sort, &rows.shape, node)?;
+    by_rule(scope, rule, &rows.shape, node)
+}
+
+fn sort(scope: &mut Scope, rows: &Array) -> Result<Item> {
+    let sorted = of_reals(scope, Rule::Sort, rows)?;
     Ok(rows.item.map(|_| sorted))
+}
+
+fn argsort(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let is_stable = arguments.optional(2).map_or(Ok(false), |stable| scope.boolean(stable))?;
+    rowwise(scope, arguments, 1, |scope, rows| of_reals(scope, Rule::Argsort { is_stable }, rows).map(Item::Int))
+}
+
+fn cumprod(scope: &mut Scope, rows: &Array) -> Result<Item> {
+    let products = of_reals(scope, Rule::Cumprod, rows)?;
+    Ok(rows.item.map(|_| products))
 }
 
 fn cumsum(scope: &mut Scope, rows: &Array) -> Result<Item> {

@@ -1,17 +1,18 @@
 //! Functions that make data: random numbers, a type's awkward values, and files.
 
-use super::{Arguments, Builtin};
+use super::{Arguments, Builtin, arrays};
 use crate::expr::ast::Operator;
 use crate::expr::graph::Op;
 use crate::expr::integer::{ADD, Comparison, IntOp, SUBTRACT};
 use crate::expr::source::Rule;
-use crate::expr::{Array, Error, Item, NodeId, Result, Scope, Value, mix};
+use crate::expr::{Array, Error, Item, NodeId, Result, Scope, mix};
 use crate::tensor::{Element, Scalar};
 
 pub const FUNCTIONS: &[Builtin] = &[
     Builtin { name: "uniform", parameters: &["lo", "hi"], lower: uniform },
     Builtin { name: "normal", parameters: &["mean", "sd"], lower: normal },
     Builtin { name: "integers", parameters: &["lo", "hi"], lower: integers },
+    Builtin { name: "permutation", parameters: &["n"], lower: permutation },
     Builtin { name: "edges", parameters: &[], lower: edges },
     Builtin { name: "npy", parameters: &["file"], lower: npy },
 ];
@@ -83,6 +84,24 @@ fn below(scope: &mut Scope, draw: &Draw, range: NodeId) -> NodeId {
     scope.graph.integer(IntOp::Draw, bits, range)
 }
 
+/// The order that sorts random numbers. Each row of the array being described gets its own, if its rows are that long.
+fn permutation(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let length = scope.length(arguments.first::<1>()[0])?;
+    let length = scope.graph.size(length);
+    let outer = scope.draws.clone();
+    scope.draws.element = Element::Real(Scalar::I64);
+    if outer.shape.last() != Some(&length) {
+        scope.draws.shape = vec![length];
+    }
+    let keys = drawn(scope, arguments, |scope, draw, []| {
+        Ok(Item::Int(scope.graph.add(Op::RandomBits(draw.stream), &[draw.index])))
+    });
+    (scope.draws.element, scope.draws.shape) = (outer.element, outer.shape);
+    let Array { shape, item } = keys?;
+    let order = arrays::by_rule(scope, Rule::Argsort { is_stable: true }, &shape, item.nodes()[0])?;
+    Ok(Array { shape, item: Item::Int(order) })
+}
+
 /// Each awkward value once, and then at random, so that two such arrays meet in many pairs.
 fn edges(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     drawn(scope, arguments, |scope, draw, []| {
@@ -113,9 +132,5 @@ fn npy(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let name = scope.literal(file)?.to_string();
     let tensor = scope.files.ok_or(Error::needs_data(file.span))?(&name, file.span)
         .map_err(|message| Error::new(file.span, message))?;
-    scope.check_rank(tensor.shape.len())?;
-    match scope.hold(tensor.into()).1 {
-        Value::Array(array) => Ok(array),
-        other => Err(scope.error(format!("expected numbers, found {}", other.describe()))),
-    }
+    scope.numbers(tensor)
 }

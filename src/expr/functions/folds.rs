@@ -1,54 +1,128 @@
-//! Sums, products, extremes and counts: of a whole array, along one axis, or of a closure over a range.
+//! Sums, products, extremes and counts: of a whole array, along some axes, or of a closure over a range.
 
 use super::{Arguments, Builtin, arrays, numbers};
+use crate::expr::ast::Operator;
 use crate::expr::graph::{Fold, Op, Var};
-use crate::expr::{Array, Expr, Item, Kind, NodeId, Result, Scope};
+use crate::expr::integer::Comparison;
+use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
 
 const PARAMETERS: &[&str] = &["values", "closure?", "axis?", "keepdims?"];
 const EXTREME_PARAMETERS: &[&str] = &["values", "other?", "axis?", "keepdims?"];
 
+/// A fold that reduces its terms by `$reduce`.
+macro_rules! fold {
+    ($name:literal, $reduce:expr) => {
+        Builtin { name: $name, parameters: PARAMETERS, lower: |scope, given| fold(scope, given, $reduce) }
+    };
+}
+
+/// A fold of one argument, or an element-wise function of two.
+macro_rules! extreme {
+    ($name:literal, greatest: $greatest:literal, keeps_nan: $keeps_nan:literal) => {
+        Builtin {
+            name: $name,
+            parameters: EXTREME_PARAMETERS,
+            lower: |scope, given| extreme(scope, given, $greatest, $keeps_nan),
+        }
+    };
+}
+
 pub const FUNCTIONS: &[Builtin] = &[
-    Builtin { name: "sum", parameters: PARAMETERS, lower: |scope, given| fold(scope, given, Fold::Sum, false) },
-    Builtin { name: "count", parameters: PARAMETERS, lower: |scope, given| fold(scope, given, Fold::Sum, true) },
-    Builtin { name: "product", parameters: PARAMETERS, lower: |scope, given| fold(scope, given, Fold::Product, false) },
-    Builtin { name: "min", parameters: EXTREME_PARAMETERS, lower: |scope, given| extreme(scope, given, Fold::Min) },
-    Builtin { name: "max", parameters: EXTREME_PARAMETERS, lower: |scope, given| extreme(scope, given, Fold::Max) },
+    fold!("sum", |scope, series| series.fold(scope, Fold::Sum)),
+    fold!("product", |scope, series| series.fold(scope, Fold::Product)),
+    fold!("mean", mean),
+    fold!("count", count),
+    fold!("any", any),
+    fold!("all", all),
+    fold!("argmin", |scope, series| series.fold(scope, Fold::Position { greatest: false })),
+    fold!("argmax", |scope, series| series.fold(scope, Fold::Position { greatest: true })),
+    extreme!("min", greatest: false, keeps_nan: true),
+    extreme!("max", greatest: true, keeps_nan: true),
+    extreme!("fmin", greatest: false, keeps_nan: false),
+    extreme!("fmax", greatest: true, keeps_nan: false),
 ];
 
-fn extreme(scope: &mut Scope, arguments: &Arguments, kind: Fold) -> Result<Array> {
-    match arguments.optional(1) {
-        Some(other) if !matches!(other.kind, Kind::Closure(..)) && arguments.optional(2).is_none() => {
-            scope.elementwise(arguments.first(), |scope, [x, y]| numbers::extreme(scope, x, y, kind == Fold::Max))
+/// The terms of a fold: `term` for each value of `var` below `length`.
+#[derive(Clone, Copy)]
+pub struct Series {
+    pub var: Var,
+    pub length: NodeId,
+    pub term: Item,
+}
+
+impl Series {
+    pub fn fold(self, scope: &mut Scope, kind: Fold) -> Result<Item> {
+        let folded = |body| scope.graph.add(Op::Fold(kind, self.var), &[self.length, body]);
+        match (self.term, kind) {
+            (Item::Bool(node), Fold::Sum) => Ok(Item::Int(node).map(folded)),
+            (term, Fold::Sum) => Ok(term.map(folded)),
+            (Item::Complex(..), _) => Err(scope.error("this fold does not take complex numbers")),
+            (term, Fold::Position { .. }) => Ok(Item::Int(term.nodes()[0]).map(folded)),
+            (term, _) => Ok(term.map(folded)),
         }
-        _ => fold(scope, arguments, kind, false),
     }
 }
 
-fn fold(scope: &mut Scope, arguments: &Arguments, kind: Fold, counts: bool) -> Result<Array> {
+fn mean(scope: &mut Scope, series: Series) -> Result<Item> {
+    let total = series.fold(scope, Fold::Sum)?;
+    let count = Item::Float(scope.real(Item::Int(series.length))?);
+    scope.apply(Operator::Divide, total, count)
+}
+
+fn count(scope: &mut Scope, series: Series) -> Result<Item> {
+    Series { term: scope.truth(series.term)?, ..series }.fold(scope, Fold::Sum)
+}
+
+fn any(scope: &mut Scope, series: Series) -> Result<Item> {
+    count(scope, series).and_then(|count| scope.truth(count))
+}
+
+fn all(scope: &mut Scope, series: Series) -> Result<Item> {
+    let count = count(scope, series)?;
+    scope.apply(Operator::Compare(Comparison::Equal), count, Item::Int(series.length))
+}
+
+fn extreme(scope: &mut Scope, arguments: &Arguments, greatest: bool, keeps_nan: bool) -> Result<Array> {
+    match arguments.optional(1) {
+        Some(other) if !matches!(other.kind, Kind::Closure(..)) && arguments.optional(2).is_none() => {
+            scope.elementwise(arguments.first(), |scope, [x, y]| numbers::extreme(scope, x, y, greatest))
+        }
+        _ => fold(scope, arguments, |scope, series| series.fold(scope, Fold::Extreme { greatest, keeps_nan })),
+    }
+}
+
+fn fold(
+    scope: &mut Scope,
+    arguments: &Arguments,
+    reduce: impl FnOnce(&mut Scope, Series) -> Result<Item>,
+) -> Result<Array> {
     let values = scope.array(arguments.first::<1>()[0])?;
     let rank = values.shape.len();
-    let axis = arguments.optional(2).map(|axis| arrays::axis(scope, axis, rank)).transpose()?;
-    let (var, length, mut term) = match (arguments.optional(1), axis) {
+    let axes = arguments.optional(2).map_or(Ok((0..rank).collect()), |axes| distinct_axes(scope, axes, rank))?;
+    let (var, length, term) = match (arguments.optional(1), arguments.optional(2)) {
         (Some(closure @ Expr { kind: Kind::Closure(..), .. }), None) => arrays::each_row(scope, values, closure)?,
         (Some(_), _) => return Err(scope.error("a fold takes a closure, as in `sum(0..n, |i| x[i])`, or `axis = -1`")),
-        (None, Some(axis)) => along(scope, values, axis),
-        (None, None) => {
-            let size = scope.count(&values.shape);
-            let flat = scope.reshape(values, vec![size])?;
-            along(scope, flat, 0)
-        }
+        (None, _) => along_all(scope, values, &axes)?,
     };
-    if counts {
-        term.item = scope.truth(term.item)?;
-    }
-    let mut result = folded(scope, kind, var, length, term)?;
+    let item = reduce(scope, Series { var, length, term: term.item })?;
+    let mut result = finished(scope, Array { shape: term.shape, item });
     if arguments.optional(3).map(|keep| scope.boolean(keep)).transpose()? == Some(true) {
         result = scope.computed_once(result);
-        while result.shape.len() < rank {
-            result = arrays::with_unit_axis(scope, result, axis.unwrap_or(0));
+        for axis in axes.into_iter().take(rank.saturating_sub(result.shape.len())) {
+            result = arrays::with_unit_axis(scope, result, axis);
         }
     }
     Ok(result)
+}
+
+/// One axis or a list of them, in rising order.
+fn distinct_axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
+    let mut axes = arrays::axes(scope, expr, rank)?;
+    axes.sort_unstable();
+    match axes.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(Error::new(expr.span, format!("axis {} is listed twice", pair[0]))),
+        None => Ok(axes),
+    }
 }
 
 /// A fresh index along `axis`, its length, and the rest of the array at that index.
@@ -60,15 +134,22 @@ pub fn along(scope: &mut Scope, mut array: Array, axis: usize) -> (Var, NodeId, 
     (var, array.shape.remove(axis), array)
 }
 
-pub fn folded(scope: &mut Scope, kind: Fold, var: Var, length: NodeId, term: Array) -> Result<Array> {
-    let item = match term.item {
-        Item::Complex(..) if kind != Fold::Sum => {
-            return Err(scope.error("of the folds, only `sum` takes complex numbers"));
-        }
-        Item::Bool(node) if kind == Fold::Sum => Item::Int(node),
-        item => item,
-    };
-    let result =
-        Array { shape: term.shape, item: item.map(|body| scope.graph.add(Op::Fold(kind, var), &[length, body])) };
-    Ok(if result.shape.is_empty() { scope.computed_once(result) } else { result })
+/// The same along several axes at once, which the index walks in row-major order.
+fn along_all(scope: &mut Scope, array: Array, axes: &[usize]) -> Result<(Var, NodeId, Array)> {
+    if let [axis] = *axes {
+        return Ok(along(scope, array, axis));
+    }
+    let mut order: Vec<_> = (0..array.shape.len()).filter(|axis| !axes.contains(axis)).collect();
+    let kept = order.len();
+    order.extend(axes);
+    let array = scope.permute(&array, &order);
+    let mut shape = array.shape[..kept].to_vec();
+    shape.push(scope.count(&array.shape[kept..]));
+    let rows = scope.reshape(array, shape)?;
+    Ok(along(scope, rows, kept))
+}
+
+/// A fold that gives a single value is computed once.
+pub fn finished(scope: &mut Scope, result: Array) -> Array {
+    if result.shape.is_empty() { scope.computed_once(result) } else { result }
 }

@@ -1,6 +1,7 @@
 //! The built-in functions, by family, and how a call's arguments find their parameters.
 
 mod arrays;
+mod bits;
 mod data;
 mod folds;
 mod numbers;
@@ -17,7 +18,8 @@ struct Builtin {
     lower: fn(&mut Scope, &Arguments) -> Result<Array>,
 }
 
-const FAMILIES: [&[Builtin]; 4] = [arrays::FUNCTIONS, data::FUNCTIONS, folds::FUNCTIONS, numbers::FUNCTIONS];
+const FAMILIES: [&[Builtin]; 5] =
+    [arrays::FUNCTIONS, bits::FUNCTIONS, data::FUNCTIONS, folds::FUNCTIONS, numbers::FUNCTIONS];
 
 /// One place for each parameter.
 struct Arguments<'a>(Vec<Option<&'a Expr>>);

@@ -21,8 +21,6 @@ macro_rules! each {
 
 pub const FUNCTIONS: &[Builtin] = &[
     each!("abs", |scope, x| abs(scope, x)),
-    each!("fmin", |scope, x, y| extreme(scope, x, y, false)),
-    each!("fmax", |scope, x, y| extreme(scope, x, y, true)),
     each!("clamp", |scope, x, low, high| extreme(scope, x, low, true).and_then(|x| extreme(scope, x, high, false))),
     each!("fma", |scope, a, b, c| scope.apply(Operator::Multiply, a, b).and_then(|ab| scope.apply(
         Operator::Add,

@@ -109,7 +109,8 @@ pub fn binary(function: Binary, left: &[f64], right: &[f64], bounded_in: Option<
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::expr::Precision;
+    use crate::expr::bound::limits;
+    use crate::expr::{Conditions, Narrowing, Precision};
     use strum::VariantNames;
 
     /// Of every size and sign, near 1, whole, and at the edges.
@@ -136,11 +137,12 @@ pub mod tests {
 
     #[test]
     fn they_agree_with_the_c_library() {
-        let (xs, ys, precision) = (arguments(1), arguments(2), Precision::new(Scalar::F64, false, false));
+        let (xs, ys, precision) =
+            (arguments(1), arguments(2), Precision::new(Scalar::F64, Narrowing::None, Conditions::default()));
         for function in Unary::VARIANTS.iter().filter_map(|name| name.parse::<Unary>().ok()) {
             let right = function.function();
             for (&x, got) in xs.iter().zip(unary(function, &xs, true)) {
-                agree(got, right(x), function.limit(&precision).0, || format!("{function:?}({x:e})"));
+                agree(got, right(x), limits::unary_ulps(function, &precision), || format!("{function:?}({x:e})"));
             }
         }
         for (function, scalar, ulps) in

@@ -1,25 +1,14 @@
 //! Words for what went wrong in an array.
 
-use super::answer::Answer;
 use super::pattern::Pattern;
 use super::scan::Scan;
 use super::tally::{Miss, Number, Tally};
+use crate::execute::answer::Answer;
 use crate::expr::{Scope, Sweep};
 use crate::outcome::{Cause, Fault};
-use crate::tensor::{Leaf, Tensor, unravel};
+use crate::tensor::Tensor;
 
 const MOST_INPUTS: usize = 6;
-
-/// Such as `w[3].qs[1]`.
-fn element(name: &str, shape: &[usize], leaf: &Leaf, flat: usize) -> String {
-    let indices: String = unravel(flat / leaf.count(), shape).iter().map(|index| format!("[{index}]")).collect();
-    let item = leaf.items.map(|items| format!("[{}]", flat % items)).unwrap_or_default();
-    format!("{name}{indices}{}{item}", field(leaf))
-}
-
-fn field(leaf: &Leaf) -> String {
-    if leaf.name.is_empty() { String::new() } else { format!(".{}", leaf.name) }
-}
 
 pub fn stray_writes(name: &str, count: usize, (first, last, changed): (i64, i64, usize)) -> String {
     let place = if changed == 1 {
@@ -40,7 +29,7 @@ pub fn changed_input(name: &str, initial: &Tensor, now: &[u8], pattern: &Pattern
         numbers.filter(|(flat, leaf)| leaf.read_bits(&initial.bytes, *flat) != leaf.read_bits(now, *flat));
     let example = changed.next().map(|(flat, leaf)| {
         let [before, after] = [&*initial.bytes, now].map(|bytes| Number::read(&leaf, bytes, flat).show(leaf.scalar));
-        format!("\n  first  {}: was {before}, is {after}", element(name, &initial.shape, &leaf, flat))
+        format!("\n  first  {}: was {before}, is {after}", leaf.path(name, &initial.shape, flat))
     });
     let advice = "If that is meant, give it an `expect`, or `scratch = true`.";
     format!(
@@ -50,13 +39,18 @@ pub fn changed_input(name: &str, initial: &Tensor, now: &[u8], pattern: &Pattern
     )
 }
 
-pub fn wrong_elements(answer: &Answer, scan: &Scan, tally: &Tally, scope: &Scope) -> Vec<Fault> {
-    let name = format!("{}{}", answer.label, field(&scan.leaf));
+pub(super) fn wrong_elements(answer: &Answer, scan: &Scan, tally: &Tally, scope: &Scope) -> Vec<Fault> {
+    let name = scan.leaf.within(&answer.label);
     let mut faults = Vec::new();
     if tally.strays.count > 0 {
         let message =
             format!("the kernel wrote to `{name}` where `written` is false, in {}", tally.strays.describe(&scan.shape));
         faults.push(Fault::new(Cause::OutOfBounds, message));
+    }
+    if let (Some(picks), 0) = (tally.repeated_pick(), tally.wrong.count) {
+        let [first, second] = picks.map(|pick| scan.leaf.path(&answer.label, &answer.layout.shape, pick.flat));
+        let message = format!("`{name}` has the index {} twice in one order, at {first} and {second}", picks[0].index);
+        faults.push(Fault::new(Cause::Mismatch, message));
     }
     let (Some(first), Some(worst)) = (tally.first, tally.worst) else { return faults };
     let place = tally.wrong.describe(&scan.shape);
@@ -86,7 +80,7 @@ fn one_element(title: &str, miss: Miss, answer: &Answer, scan: &Scan, scope: &Sc
         _ => String::new(),
     };
     let allowed = if miss.allowed == 0.0 { "0".into() } else { format!("{:.2e}", miss.allowed) };
-    let place = element(&answer.label, &answer.layout.shape, &scan.leaf, miss.flat);
+    let place = scan.leaf.path(&answer.label, &answer.layout.shape, miss.flat);
     let line = format!(
         "\n  {title}  {place}: expected {}, actual {actual}{error}, allowed error {allowed}",
         miss.expected.show(scalar)
@@ -112,7 +106,7 @@ fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<String> {
     for (name, tensor, leaf, flat) in read {
         let text = format!(
             "{} = {}",
-            element(name, &tensor.shape, leaf, flat),
+            leaf.path(name, &tensor.shape, flat),
             Number::read(leaf, &tensor.bytes, flat).show(leaf.scalar)
         );
         if !shown.contains(&text) {

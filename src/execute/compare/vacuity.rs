@@ -1,0 +1,115 @@
+//! Finds a comparison that is too loose to mean anything.
+
+use super::sample::{Sample, median};
+use super::scan::Scan;
+use super::tally::{StandIn, Tally};
+use super::{Comparison, outside};
+use crate::execute::Result;
+use crate::expr::Scope;
+use crate::job::Measure;
+use crate::outcome::{Cause, Fault};
+use crate::tensor::Scalar;
+
+/// An answer with fewer elements may be small, or NaN, by the luck of its data.
+pub const FEW_ELEMENTS: usize = 16;
+/// A small answer whose bound is within this share of the largest input is pinned down, whatever its own size.
+const FINE_SHARE: f64 = 1.0 / 1024.0;
+/// A bound may reach these shares of its answer: in `f64`, in `f32`, and where every step is narrower.
+const LOOSEST_DOUBLE: f64 = 1.0 / 65536.0;
+const LOOSEST_SINGLE: f64 = 1.0 / 128.0;
+const LOOSEST_NARROW: f64 = 0.5;
+/// It may also reach this many ulp of the narrowest type that the answer reads or is stored in.
+const LOOSEST_ULPS: f64 = 32.0;
+
+/// For an answer whose elements are all right.
+pub fn fault(comparison: &Comparison, leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<Fault>> {
+    let (answer, label) = (comparison.answer, &comparison.answer.label);
+    let vacuous = |message: String| Ok(Some(Fault::new(Cause::Vacuous, message)));
+    let is_few = answer.layout.count() < FEW_ELEMENTS;
+    if !is_few && !answer.is_listed && leaves.iter().all(|(_, tally)| !tally.has_number) {
+        return vacuous(format!(
+            "the answer for `{label}` is NaN throughout. Choose inputs within the domain of its expression"
+        ));
+    }
+
+    let measure = answer.parts[0].measure;
+    let passes = |stand_in: fn(&Tally) -> StandIn| {
+        let merged = leaves.iter().map(|(_, tally)| stand_in(tally)).fold(StandIn::default(), StandIn::merge);
+        merged.differs && !merged.is_rejected
+    };
+    let (zeros_pass, unchanged_passes) = match measure {
+        Measure::Norm(share) => (share >= 1.0 && passes(|tally| tally.zeros), false),
+        _ => (passes(|tally| tally.zeros), passes(|tally| tally.unchanged)),
+    };
+    let advice = match measure {
+        Measure::Derived(_) | Measure::Outside(_) => "rounding alone could account for it",
+        _ => "its tolerance is as large as that. Tighten the tolerance, or leave it out",
+    };
+    let message = if zeros_pass {
+        let remedy = if measure.adjustment().is_some() { ". Use inputs that cancel less, or fewer terms" } else { "" };
+        Some(format!("zeros would pass for `{label}`, though its answer is not zero: {advice}{remedy}"))
+    } else if unchanged_passes {
+        let remedy = if measure.adjustment().is_some() { ". Use inputs that make a larger change" } else { "" };
+        Some(format!("`{label}` would pass if it were left as it was, though its answer is a change: {advice}{remedy}"))
+    } else {
+        overgrown(leaves, scope)?.map(|share| {
+            format!(
+                "the allowed error of `{label}` has grown to {:.2}% of its values, far past the precision of its type\n  \
+                 That comes of a long iteration, or of terms that cancel. Write `expect` in a closed form, use inputs \
+                 that cancel less, or state a tolerance such as {{ ulp = 16 }}.",
+                100.0 * share
+            )
+        })
+    };
+    match message {
+        Some(message) if !(is_few && is_pinned_down(comparison, leaves)) => vacuous(message),
+        _ => Ok(None),
+    }
+}
+
+/// Whether the default bound is tiny beside the inputs, as it is where chosen values cancel.
+fn is_pinned_down(comparison: &Comparison, leaves: &[(Scan, Tally)]) -> bool {
+    let inputs = comparison.inputs.iter().flat_map(|input| outside::sampled(input));
+    let finest = FINE_SHARE * inputs.map(f64::abs).fold(0.0, f64::max);
+    leaves.iter().all(|(scan, tally)| {
+        scan.measure.adjustment().is_some() && tally.samples.iter().all(|sample| sample.allowed <= finest)
+    })
+}
+
+/// The median bound as a share of its answer, if that is far past what the type and the length of the sums explain.
+fn overgrown(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>> {
+    for (scan, tally) in leaves {
+        let Measure::Derived(adjustment) = scan.measure else { continue };
+        let share = |sample: &Sample, floor: f64| sample.allowed / adjustment.scale / sample.expected.abs().max(floor);
+        let inexact = || tally.samples.iter().filter(|sample| sample.expected.is_finite());
+        let is_loose = |limit: f64, floor: f64| {
+            2 * inexact().filter(|sample| share(sample, floor) > limit).count() > inexact().count()
+        };
+        let precision = scan.precisions.working;
+        let least = scan.leaf.scalar.min_normal();
+        let mut limit = match precision.scalar {
+            Scalar::F64 => LOOSEST_DOUBLE,
+            Scalar::F32 => LOOSEST_SINGLE,
+            _ => LOOSEST_NARROW,
+        };
+        let read = scope.graph[scan.part.expected].provenance.narrowest;
+        let narrowest = Scalar::narrowest_float(read.into_iter().chain([scan.leaf.scalar]));
+        limit = limit.max(narrowest.map_or(0.0, |narrowest| LOOSEST_ULPS * narrowest.format().epsilon));
+        if !is_loose(limit, least) {
+            continue;
+        }
+        let sums =
+            scan.roots().into_iter().map(|root| scope.graph.outline(root, &scan.shape, scan.leaf.scalar).longest_sum);
+        limit = limit.max(sums.max().unwrap_or(0) as f64 * precision.conditions.unit(precision.total()) / 2.0);
+        // Most of a spectrum can be zero, with a bound that suits its peaks.
+        let mut floor = least;
+        for (other, _) in leaves.iter().filter(|(other, _)| scan.part.magnitude.is_some() || other.leaf == scan.leaf) {
+            floor = floor.max(other.survey(scope)?.rms());
+        }
+        // A check that something is zero has no magnitude to be held against.
+        if floor > least && is_loose(limit, floor) {
+            return Ok(median(inexact().map(|sample| share(sample, floor))));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,126 @@
+//! How much rounding a correct kernel may do in one step.
+
+use super::Arithmetic;
+use crate::tensor::Scalar;
+
+const F64_UNIT: f64 = f64::EPSILON / 2.0;
+
+/// Where and how a kernel runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Conditions {
+    pub arithmetic: Arithmetic,
+    pub fast_math: bool,
+    /// A GPU may add up narrow products on tensor cores.
+    pub is_gpu: bool,
+}
+
+/// The values that a kernel may round to a narrower type than it works in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Narrowing {
+    None,
+    /// The computed factors of a sum of products, to the narrowest type that the sum reads.
+    Factors,
+    /// Any two values along each path from the inputs to the result.
+    Intermediates(Scalar),
+    /// Only constants, whose rounding moves all elements the same way.
+    Constants(Scalar),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Precision {
+    /// The type that the kernel works in.
+    pub scalar: Scalar,
+    pub narrowing: Narrowing,
+    pub conditions: Conditions,
+    /// The relative error of one rounding: the kernel's, plus the reference's own in `f64`.
+    pub unit: f64,
+    pub min_normal: f64,
+    pub max_finite: f64,
+    /// Every whole number up to this is exact.
+    pub max_whole: f64,
+    /// The absolute error of one rounding among subnormals.
+    pub underflow: f64,
+    pub flushes: bool,
+    /// The bits of an `f64` that are zero in any value of the type. For `f64` itself that tells nothing, so it is all.
+    pub surplus_bits: u64,
+}
+
+impl Conditions {
+    /// `fast_math` flushes `f32` and the types with its range, in OpenCL and in CUDA.
+    pub fn flushes(&self, scalar: Scalar) -> bool {
+        self.arithmetic.mode(scalar).flushes_subnormals
+            || (self.fast_math && scalar.min_normal() == Scalar::F32.min_normal())
+    }
+
+    /// Tensor cores ignore the bits that `tf32` has no room for.
+    pub fn truncates(&self, scalar: Scalar) -> bool {
+        scalar == Scalar::Tf32 || self.arithmetic.mode(scalar).rounds_toward_zero
+    }
+
+    /// The relative error of one rounding to `scalar`, plus the reference's own.
+    pub fn unit(&self, scalar: Scalar) -> f64 {
+        let format = scalar.format();
+        F64_UNIT + if self.truncates(scalar) { format.epsilon } else { format.unit() }
+    }
+}
+
+impl Precision {
+    pub fn new(scalar: Scalar, narrowing: Narrowing, conditions: Conditions) -> Self {
+        let flushes = conditions.flushes(scalar);
+        Self {
+            scalar,
+            narrowing,
+            conditions,
+            unit: conditions.unit(scalar),
+            min_normal: scalar.min_normal(),
+            max_finite: scalar.max_finite(),
+            max_whole: 2f64.powi(scalar.digits()),
+            underflow: if flushes { scalar.min_normal() } else { scalar.ulp(0.0) },
+            flushes,
+            surplus_bits: if scalar == Scalar::F64 { u64::MAX } else { (1 << (53 - scalar.digits())) - 1 },
+        }
+    }
+
+    /// The type of running totals. No hardware keeps them in `tf32`.
+    pub fn total(&self) -> Scalar {
+        if self.scalar == Scalar::Tf32 { Scalar::F32 } else { self.scalar }
+    }
+
+    /// Whether a sum of products may be added up on tensor cores, which cut their totals short.
+    pub fn has_truncated_totals(&self, has_narrow_factors: bool) -> bool {
+        self.scalar == Scalar::Tf32 || (self.scalar == Scalar::F32 && self.conditions.is_gpu && has_narrow_factors)
+    }
+
+    /// Whether maths functions have OpenCL's relaxed limits, which never bear on `f64`.
+    pub fn is_relaxed(&self) -> bool {
+        self.conditions.fast_math && self.scalar != Scalar::F64
+    }
+
+    /// Whether the type evidently has enough digits for `value`.
+    #[inline(always)]
+    pub fn holds(&self, value: f64) -> bool {
+        value.to_bits() & self.surplus_bits == 0
+    }
+
+    /// The bound on a result that inherits an error and is then off by up to `ulps`. What is not finite has none.
+    #[inline(always)]
+    pub fn rounded(&self, value: f64, inherited: f64, ulps: f64) -> f64 {
+        let size = value.abs();
+        let is_tiny = (size != 0.0) & (size < self.min_normal + inherited);
+        let underflow = if self.flushes || ulps < 1.0 { self.underflow } else { self.underflow * ulps };
+        let bound = inherited + 2.0 * ulps * self.unit * (size + inherited) + if is_tiny { underflow } else { 0.0 };
+        settle(value, bound)
+    }
+
+    /// The bound on a constant, which a kernel holds at its own precision.
+    pub fn constant(&self, value: f64) -> f64 {
+        if self.scalar.round(value) == value { 0.0 } else { self.rounded(value, 0.0, 0.5) }
+    }
+}
+
+/// A bound fit to be stored: none on what is not finite, and never NaN.
+#[inline(always)]
+pub fn settle(value: f64, bound: f64) -> f64 {
+    let bound = if bound.is_nan() { f64::INFINITY } else { bound };
+    if value.abs() < f64::INFINITY { bound } else { 0.0 }
+}

@@ -1,0 +1,57 @@
+//! Operands that a kernel may round to its storage type before it uses them.
+
+use super::Evaluator;
+use super::lanes::{Floats, Lanes};
+use crate::expr::bound::steps;
+use crate::expr::graph::{Fold, Op};
+use crate::expr::maths::Unary;
+use crate::expr::{Narrowing, NodeId, Result};
+use crate::tensor::{Scalar, simd};
+use std::rc::Rc;
+
+impl Evaluator<'_> {
+    /// The value of `id` as the node `user` gets it.
+    pub(super) fn operand(&mut self, user: NodeId, id: NodeId) -> Result<Rc<Lanes>> {
+        let lanes = self.evaluate(id)?;
+        let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &*lanes) else { return Ok(lanes) };
+        let (graph, op) = (self.graph, self.graph[user].op);
+        let bounds = match precision.narrowing {
+            Narrowing::Intermediates(storage) if self.may_be_narrowed(user, id) => {
+                let (format, is_factor) = (storage.format(), op == Op::Multiply);
+                simd::zip(&floats.values, &floats.bounds(), move |x, dx| steps::narrowed(format, is_factor, (x, dx)))
+            }
+            Narrowing::Constants(storage) if graph.is_constant(id) && !graph.is_constant(user) => {
+                let (format, is_divisor) = (storage.format(), op == Op::Divide);
+                simd::zip(&floats.values, &floats.bounds(), |x, dx| {
+                    steps::narrowed_constant(format, is_divisor, (x, dx))
+                })
+            }
+            _ => return Ok(lanes),
+        };
+        Ok(Lanes::Floats(Floats::new(floats.values.clone(), Some(bounds))).into())
+    }
+
+    fn may_be_narrowed(&self, user: NodeId, id: NodeId) -> bool {
+        let graph = self.graph;
+        let unsigned = |id: NodeId| if graph[id].op == Op::Unary(Unary::Negate) { graph[id].args[0] } else { id };
+        match graph[user].op {
+            // These are exact, or pass their operand on to a step that will narrow it.
+            Op::Round(_) | Op::ToBits(_) | Op::Carried | Op::Unary(Unary::Negate | Unary::Fabs) => false,
+            // The terms of a long sum go straight into its total.
+            Op::Fold(Fold::Sum, _) => false,
+            // `1 + tanh(x)` is one function, whose tail would be lost by a rounding within it.
+            Op::Sum if matches!(graph[unsigned(id)].op, Op::Unary(_)) => {
+                graph[user].args.iter().any(|&other| other != id && !graph.is_constant(other))
+            }
+            _ => true,
+        }
+    }
+
+    /// The storage type, where intermediate values may be rounded to it.
+    pub(super) fn narrowed_to(&self) -> Option<Scalar> {
+        match self.precision?.narrowing {
+            Narrowing::Intermediates(storage) => Some(storage),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Adds up floats, and gathers what the rule for sums needs to know of them.
+
+use super::lanes::Floats;
+use crate::expr::bound::sums::{Count, Moments, Serial, Squares, SumRule};
+use crate::tensor::simd;
+
+/// Evaluates `$body` with `$round` as the rounding of a total from `f32` to the type that the `$rule` keeps it in.
+macro_rules! with_rounding {
+    ($rule:expr, $round:ident => $body:expr) => {
+        match $rule.and_then(|rule| rule.narrow_total) {
+            Some(format) => {
+                let $round = move |total: f32| format.round(total.into()) as f32;
+                $body
+            }
+            None => {
+                let $round = |total: f32| total;
+                $body
+            }
+        }
+    };
+}
+
+/// What is known of a sum after adding its terms forwards.
+#[derive(Clone, Copy, Default)]
+struct Running {
+    total: f64,
+    magnitude: f64,
+    partials: f64,
+    inherited: f64,
+    /// The same sum, really added up in the kernel's type.
+    shadow: f32,
+    drift: f64,
+}
+
+impl Running {
+    #[inline(always)]
+    fn add(self, term: f64, bound: f64, round: impl Fn(f32) -> f32) -> Self {
+        let (total, shadow) = (self.total + term, round(self.shadow + term as f32));
+        let drift = (f64::from(shadow) - total).abs();
+        Self {
+            total,
+            magnitude: self.magnitude + term.abs(),
+            partials: self.partials + total.abs(),
+            inherited: self.inherited + bound,
+            shadow,
+            drift: if drift > self.drift { drift } else { self.drift },
+        }
+    }
+
+    #[inline(always)]
+    fn bound(&self, rule: &SumRule, squares: Squares, count: &Count, is_whole: bool) -> f64 {
+        let Self { total, magnitude, partials, inherited, drift, .. } = *self;
+        let serial = Serial { partials: Some(partials), drift };
+        rule.bound(&Moments { total, magnitude, inherited, squares }, serial, count, is_whole)
+    }
+}
+
+#[inline(always)]
+fn with_squares(so_far: Squares, term: f64, bound: f64) -> Squares {
+    Squares { terms: so_far.terms + term * term, bounds: so_far.bounds + bound * bound }
+}
+
+/// One sum, whose terms come a block at a time. With no rule it gets no bound.
+pub struct Total {
+    rule: Option<SumRule>,
+    running: Running,
+    squares: Squares,
+    /// The totals of every eighth term.
+    strided: [f64; 8],
+    is_whole: bool,
+}
+
+impl Total {
+    pub fn new(rule: Option<SumRule>) -> Self {
+        Self { rule, running: Running::default(), squares: Squares::default(), strided: [0.0; 8], is_whole: true }
+    }
+
+    /// Every block but the last must have a multiple of 8 terms.
+    pub fn add(&mut self, terms: &Floats) {
+        self.is_whole = self.is_whole && terms.are_whole(f64::MAX);
+        let bounds = terms.bounds();
+        let pairs = || terms.values.iter().zip(&*bounds);
+        self.running = with_rounding!(self.rule, round =>
+            pairs().fold(self.running, |running, (&term, &bound)| running.add(term, bound, round)));
+        if self.rule.is_some_and(|rule| rule.needs_squares()) {
+            self.squares = pairs().fold(self.squares, |so_far, (&term, &bound)| with_squares(so_far, term, bound));
+        }
+        for chunk in terms.values.as_chunks::<8>().0 {
+            self.strided = std::array::from_fn(|at| self.strided[at] + chunk[at]);
+        }
+    }
+
+    pub fn finish(self, count: &Count) -> Floats {
+        let excess = self.strided.iter().map(|total| total.abs()).sum::<f64>() - self.strided.iter().sum::<f64>().abs();
+        let bound = |rule: SumRule| {
+            vec![rule.strided(self.running.bound(&rule, self.squares, count, self.is_whole), excess, count)]
+        };
+        Floats::new(vec![self.running.total], self.rule.map(bound))
+    }
+}
+
+/// Replaces each of a row's terms with the sum so far.
+pub fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, is_whole: bool) {
+    let (mut running, mut squares) = (Running::default(), Squares::default());
+    with_rounding!(rule, round => for (count, (value, bound)) in (1..).zip(values.iter_mut().zip(bounds)) {
+        running = running.add(*value, *bound, round);
+        squares = with_squares(squares, *value, *bound);
+        *value = running.total;
+        *bound = rule.as_ref().map_or(0.0, |rule| running.bound(rule, squares, &Count::new(count), is_whole));
+    });
+}
+
+const GROUP: usize = 16;
+
+/// A few lanes' [`Running`]s, stored field by field so that adding a term to each is vectorised.
+#[derive(Clone, Copy, Default)]
+struct Group {
+    total: [f64; GROUP],
+    magnitude: [f64; GROUP],
+    partials: [f64; GROUP],
+    inherited: [f64; GROUP],
+    /// Widened, since fields of two widths leave the compiler unsure that they do not overlap.
+    shadow: [f64; GROUP],
+    drift: [f64; GROUP],
+}
+
+impl Group {
+    #[inline(always)]
+    fn get(&self, at: usize) -> Running {
+        Running {
+            total: self.total[at],
+            magnitude: self.magnitude[at],
+            partials: self.partials[at],
+            inherited: self.inherited[at],
+            shadow: self.shadow[at] as f32,
+            drift: self.drift[at],
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, at: usize, term: f64, bound: f64, round: impl Fn(f32) -> f32) {
+        let Running { total, magnitude, partials, inherited, shadow, drift } = self.get(at).add(term, bound, round);
+        (self.total[at], self.magnitude[at], self.partials[at]) = (total, magnitude, partials);
+        (self.inherited[at], self.shadow[at], self.drift[at]) = (inherited, shadow.into(), drift);
+    }
+}
+
+/// One sum for each lane, all of which take their next term at once.
+pub struct Totals {
+    rule: Option<SumRule>,
+    lanes: usize,
+    groups: Vec<Group>,
+    /// Empty where the rule has no need of them.
+    squares: Vec<Squares>,
+    is_whole: bool,
+}
+
+impl Totals {
+    pub fn new(rule: Option<SumRule>, lanes: usize) -> Self {
+        let squares = vec![Squares::default(); if rule.is_some_and(|rule| rule.needs_squares()) { lanes } else { 0 }];
+        Self { rule, lanes, groups: vec![Group::default(); lanes.div_ceil(GROUP)], squares, is_whole: true }
+    }
+
+    pub fn add(&mut self, terms: &Floats) {
+        self.is_whole = self.is_whole && terms.are_whole(f64::MAX);
+        let bounds = terms.bounds();
+        with_rounding!(self.rule, round => add_to_groups(&mut self.groups, &terms.values, &bounds, round));
+        simd::run(
+            #[inline(always)]
+            || {
+                for (squares, (&term, &bound)) in self.squares.iter_mut().zip(terms.values.iter().zip(&*bounds)) {
+                    *squares = with_squares(*squares, term, bound);
+                }
+            },
+        );
+    }
+
+    pub fn finish(mut self, count: &Count) -> Floats {
+        self.squares.resize(self.groups.len() * GROUP, Squares::default());
+        let unpadded = |padded: Vec<[f64; GROUP]>| {
+            let mut lanes = padded.into_flattened();
+            lanes.truncate(self.lanes);
+            lanes
+        };
+        let values = unpadded(self.groups.iter().map(|group| group.total).collect());
+        Floats::new(values, self.rule.map(|rule| unpadded(self.bounds(rule, count))))
+    }
+
+    fn bounds(&self, rule: SumRule, count: &Count) -> Vec<[f64; GROUP]> {
+        let mut bounds = vec![[0.0; GROUP]; self.groups.len()];
+        let groups = self.groups.iter().zip(self.squares.as_chunks::<GROUP>().0);
+        let is_whole = self.is_whole;
+        simd::run(
+            #[inline(always)]
+            || {
+                for ((group, squares), bounds) in groups.zip(&mut bounds) {
+                    for (at, bound) in bounds.iter_mut().enumerate() {
+                        *bound = group.get(at).bound(&rule, squares[at], count, is_whole);
+                    }
+                }
+            },
+        );
+        bounds
+    }
+}
+
+fn add_to_groups(groups: &mut [Group], terms: &[f64], bounds: &[f64], round: impl Fn(f32) -> f32 + Copy) {
+    let ((terms, last_terms), (bounds, last_bounds)) = (terms.as_chunks::<GROUP>(), bounds.as_chunks::<GROUP>());
+    simd::run(
+        #[inline(always)]
+        || {
+            for (group, (&terms, &bounds)) in groups.iter_mut().zip(terms.iter().zip(bounds)) {
+                for at in 0..GROUP {
+                    group.add(at, terms[at], bounds[at], round);
+                }
+            }
+        },
+    );
+    for (at, (&term, &bound)) in last_terms.iter().zip(last_bounds).enumerate() {
+        groups[terms.len()].add(at, term, bound, round);
+    }
+}

@@ -1,0 +1,62 @@
+//! Numbers as the bits that store them.
+
+use super::{Arguments, Builtin};
+use crate::expr::graph::Op;
+use crate::expr::source::Source;
+use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
+use crate::tensor::{Element, Leaf, Scalar};
+
+pub const FUNCTIONS: &[Builtin] = &[
+    Builtin { name: "to_bits", parameters: &["x"], lower: to_bits },
+    Builtin { name: "from_bits", parameters: &["type", "bits"], lower: from_bits },
+];
+
+fn real_type(scope: &mut Scope, expr: &Expr) -> Result<Scalar> {
+    match scope.element(expr)? {
+        Element::Real(scalar) => Ok(scalar),
+        other => Err(Error::new(expr.span, format!("expected a type of real numbers, found {other}"))),
+    }
+}
+
+fn to_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [x] = arguments.first();
+    let cast = if let Kind::Cast(parts) = &x.kind { Some(real_type(scope, &parts[1])?) } else { None };
+    scope.elementwise([x], |scope, [item]| {
+        let node = item.as_int().map_or_else(|| scope.real(item), Ok)?;
+        let scalar = match (cast, scope.graph[node].op) {
+            (Some(scalar), _)
+            | (_, Op::Round(scalar) | Op::Wrap(scalar) | Op::ToInt(scalar) | Op::FromBits(scalar)) => scalar,
+            _ => {
+                let untyped = || Error::new(x.span, "this has no type of its own; cast it, as in `to_bits(x as f32)`");
+                return stored_bits(scope, node).map(Item::Int).ok_or_else(untyped);
+            }
+        };
+        if scalar.is_float() {
+            return Ok(Item::Int(scope.graph.add(Op::ToBits(scalar), &[node])));
+        }
+        scope.cast(item, &Element::Real(scalar.unsigned()))
+    })
+}
+
+/// An array's element, read as an unsigned integer. Unlike a conversion, this keeps a signalling NaN as it is.
+fn stored_bits(scope: &mut Scope, node: NodeId) -> Option<NodeId> {
+    let Op::Load(source) = scope.graph[node].op else { return None };
+    let Source::Stored { slot, part, ref leaf } = scope.graph.sources[source] else { return None };
+    let leaf = Leaf { scalar: leaf.scalar.unsigned(), ..leaf.clone() };
+    let source = scope.graph.add_source(Source::Stored { slot, part, leaf });
+    let flat = scope.graph[node].args[0];
+    Some(scope.graph.add(Op::Load(source), &[flat]))
+}
+
+fn from_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [element, bits] = arguments.first();
+    let scalar = real_type(scope, element)?;
+    scope.elementwise([bits], |scope, [item]| {
+        let bits = scope.int(item)?;
+        if !scalar.is_float() {
+            return scope.cast(item, &Element::Real(scalar));
+        }
+        let low = scope.graph.low_bits(bits);
+        Ok(Item::Float(scope.graph.add(Op::FromBits(scalar), &[low])))
+    })
+}
