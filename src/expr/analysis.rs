@@ -2,6 +2,7 @@
 
 use super::bound::sums::Terms;
 use super::graph::{Fold, Op};
+use super::integer::IntOp;
 use super::maths::Unary;
 use super::source::{Rule, Source};
 use super::{Graph, NodeId};
@@ -37,6 +38,12 @@ pub struct Outline {
     /// How many values the most widely shared intermediate has: one for each row, if that is a row's norm.
     pub fewest_values: usize,
     pub longest_sum: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Quantiser {
+    NearestEven,
+    Other,
 }
 
 impl Graph {
@@ -113,6 +120,20 @@ impl Graph {
             1 + graph[id].args.iter().map(|&arg| count(graph, arg, depth - 1)).sum::<u32>()
         }
         count(self, id, DEEPEST_PATTERN)
+    }
+
+    /// How an integer was rounded from a float, unless it is something else, such as an index or a count.
+    pub fn quantiser(&self, mut id: NodeId) -> Option<Quantiser> {
+        let mut found = None;
+        loop {
+            match self[id].op {
+                Op::Unary(Unary::Rint) => return found.and(Some(Quantiser::NearestEven)),
+                Op::ToInt(_) => found = Some(Quantiser::Other),
+                Op::Wrap(_) | Op::Integer(IntOp::Min | IntOp::Max) | Op::Min | Op::Max => {}
+                _ => return found,
+            }
+            id = self[id].args[0];
+        }
     }
 
     /// For `root` over `shape`, which is stored as `storage`.

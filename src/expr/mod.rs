@@ -24,6 +24,7 @@ mod shapes;
 mod source;
 mod value;
 
+pub use analysis::Quantiser;
 pub use ast::{Expr, Kind, Literal, Origin, Span};
 pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle};
 pub use device_code::{DeviceCode, Operand, value_type};

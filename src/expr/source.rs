@@ -3,7 +3,7 @@
 use super::analysis::Provenance;
 use super::eval::{Sweep, tabulate};
 use super::graph::{Fold, Op};
-use super::{Error, Graph, Lanes, NodeId, Precision, Result, Span, Wide};
+use super::{Error, Graph, Lanes, Narrowing, NodeId, Precision, Result, Span, Wide};
 use crate::tensor::{Element, Leaf, Tensor};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -84,7 +84,10 @@ impl Source {
 
 impl Table {
     fn find(&self, precision: &Option<Precision>) -> Option<usize> {
-        self.computed.iter().position(|(had, _)| precision.is_none() || had == precision)
+        let has_true_values = |had: Precision| !matches!(had.narrowing, Narrowing::Constants { .. });
+        self.computed
+            .iter()
+            .position(|(had, _)| had == precision || (precision.is_none() && had.is_some_and(has_true_values)))
     }
 
     /// One that is supplied from outside serves every precision that it was not supplied at.

@@ -2,6 +2,11 @@
 //! `SEEDS=20` runs more expressions and data.
 
 mod formula;
+mod indices;
+mod kernel;
+mod narrow;
+mod outside;
+mod vacuous;
 
 use crate::support::{HOST, Project, Ran, backends, seeds};
 use formula::{Formula, ORDERS};

@@ -3,7 +3,7 @@
 use crate::support::{HOST, OCLGRIND, Project, RUSTICL, Ran, has_platform, shipped};
 use std::collections::BTreeSet;
 
-const LIBRARY: [&str; 16] = [
+const LIBRARY: [&str; 18] = [
     "basics/copy",
     "basics/histogram",
     "basics/norm",
@@ -14,6 +14,8 @@ const LIBRARY: [&str; 16] = [
     "blas/matmul",
     "blas/saxpy",
     "crypto/negacyclic",
+    "nn/attention",
+    "nn/rmsnorm",
     "nn/softmax",
     "random/philox",
     "random/threefry",

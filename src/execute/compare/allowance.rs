@@ -1,7 +1,9 @@
 //! How far each element may be from its answer.
 
 use super::scan::Scan;
-use crate::expr::{Floats, settle};
+use super::tally::Tally;
+use crate::execute::Result;
+use crate::expr::{Floats, Scope, settle};
 use crate::job::Measure;
 use crate::tensor::{FloatFormat, simd};
 use std::borrow::Cow;
@@ -11,13 +13,17 @@ use std::borrow::Cow;
 const NARROWING_CAP_ULPS: f64 = 4.0;
 
 impl Scan<'_> {
-    /// Lets the next pass allow for intermediate values that are rounded to the storage type, if the default does.
-    pub fn allow_narrowing(&mut self, largest: f64) -> bool {
-        if let (Measure::Derived(_), Some(_)) = (self.measure, self.precisions.narrowed) {
-            let epsilon = self.precisions.narrow_type().map_or(0.0, |storage| storage.format().epsilon);
-            self.narrowing_cap = Some(NARROWING_CAP_ULPS * epsilon * largest);
-        }
-        self.narrowing_cap.is_some()
+    /// After a pass that left this `tally`, allows for intermediate values that are rounded to the storage type, if the
+    /// default does. Returns whether another pass could end differently.
+    pub fn allow_narrowing(&mut self, tally: &Tally, scope: &mut Scope) -> Result<bool> {
+        let (Measure::Derived(_), Some(_), Some(worst)) = (self.measure, self.precisions.narrowed, tally.worst) else {
+            return Ok(false);
+        };
+        let epsilon = self.precisions.narrow_type().map_or(0.0, |storage| storage.format().epsilon);
+        self.narrowing_cap = Some(NARROWING_CAP_ULPS * epsilon * tally.largest);
+        let again = self.tally_within(Some(worst.flat..worst.flat + 1), scope)?.worst;
+        // An element by itself has its sums added up in another way, which can change its bound a little.
+        Ok(again.is_none_or(|again| again.allowed > 1.01 * worst.allowed))
     }
 
     /// For a tolerance that the spec states outright, and an answer of this magnitude.

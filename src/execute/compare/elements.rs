@@ -4,10 +4,14 @@ use super::allowance::once_stored;
 use super::sample::{self, Sample};
 use super::scan::{Scan, Sides};
 use super::tally::{Miss, Number, Pick, Tally};
+use super::vacuity::FEW_ELEMENTS;
 use crate::expr::{Choices, Floats, Ints, Lanes, Wide};
 use crate::job::Measure;
 use crate::tensor::simd;
 use std::sync::Arc;
+
+/// An answer within this share of what it started as is the same but for rounding in `f64`, as after a round trip.
+const REFERENCE_NOISE: f64 = 256.0 * f64::EPSILON;
 
 /// The error as a multiple of what is allowed.
 #[inline(always)]
@@ -126,7 +130,12 @@ impl Scan<'_> {
         let nonzero = lanes().filter(|&(value, _)| value.abs() > least && format.round(value).is_finite());
         tally.zeros.note(nonzero.map(|(value, bound)| self.accepts(value, bound, 0.0)));
         if let Some(before) = before {
-            let differs = |value: f64, old: f64| format.round(value) != old && !(value.is_nan() && old.is_nan());
+            // A few elements may stay as they were by the luck of their rounding, but many show a step that is too small.
+            let is_few = self.count() < FEW_ELEMENTS;
+            let differs = |value: f64, old: f64| {
+                let is_same = value == old || (value - old).abs() <= REFERENCE_NOISE * old.abs().min(f64::MAX);
+                !(is_same || (is_few && format.round(value) == old) || (value.is_nan() && old.is_nan()))
+            };
             let changed = lanes().zip(&before.floats().values).filter(|&((value, _), &old)| differs(value, old));
             tally.unchanged.note(changed.map(|((value, bound), &old)| self.accepts(value, bound, old)));
         }
@@ -150,6 +159,12 @@ impl Scan<'_> {
         tally.zeros.note((0..expected.count()).filter_map(|lane| differing(&zeros, lane)));
         if let Some(before) = before {
             tally.unchanged.note((0..expected.count()).filter_map(|lane| differing(before.ints(), lane)));
+        }
+        if self.narrowing_cap.is_some() {
+            for flat in sample::positions(self.count(), first..first + expected.count()) {
+                let [expected, actual] = [expected, actual].map(|side| side.get(flat - first).as_f64());
+                tally.samples.push(Sample { flat, expected, actual, allowed: 1.0 });
+            }
         }
         for doubt in &expected.doubts {
             if let Some(Choices::Ranked { ranking, position, .. }) = &doubt.choices {

@@ -1,36 +1,40 @@
-//! Finds errors that lean one way, though each is within its bound: a truncation, or a scale that is slightly off.
+//! Finds errors that lean one way, though each is small: a truncation, or a scale that is slightly off.
 
 use super::sample::Sample;
 use super::scan::Scan;
 use crate::execute::Result;
-use crate::expr::{Narrowing, Precision, Scope};
+use crate::expr::{Lanes, Narrowing, Precision, Quantiser, Scope};
 use crate::outcome::{Cause, Fault};
-use crate::tensor::FloatFormat;
+use crate::tensor::Scalar;
 use rustc_hash::FxHashSet;
 
-/// Fewer different answers than this may all round the same way by chance.
-const FEWEST_ANSWERS: usize = 256;
-/// The mean error that is always allowed, in ulp. A truncation has 0.5.
+/// Fewer different answers than this may all round the same way by chance. Integers have fewer values to take.
+const FEWEST_FLOATS: usize = 256;
+const FEWEST_INTEGERS: usize = 64;
+/// The mean error that is always allowed. This and the other leans are in ulp of the storage type.
 const LEAST_LEAN: f64 = 0.3;
-const STANDARD_ERRORS: f64 = 5.0;
-/// Two roundings of a value that every element shares move them all by up to this many ulp, on average.
-const SHARED_LEAN: f64 = 1.44;
-/// With n such values the mean is within this over √n.
+const TRUNCATION_LEAN: f64 = 0.5;
+/// One rounding of a value that every element shares moves them all by up to this, on average.
+const SHARED_LEAN: f64 = 0.72;
+/// Two roundings each of n shared values leave a mean within this over √n.
 const SHARED_WALK: f64 = 2.0;
+const STANDARD_ERRORS: f64 = 5.0;
 /// No scale gives the truncated answer in this share of the elements.
 const TRUNCATED_SHARE: f64 = 0.97;
 
-/// A sample whose answer is a normal number of the type.
+/// A sample whose answer is a normal number of the storage type.
 struct Observation {
     flat: usize,
     value: f64,
     ulp: f64,
-    /// From the nearest value of the type, in ulp.
+    /// From the answer as the array would hold it.
     error: f64,
+    /// The bound, in ulp, and one more. An element with a wide bound tells less.
+    width: f64,
     is_truncated: bool,
-    /// An element with a wide bound tells less.
-    weight: f64,
 }
+
+struct Observations(Vec<Observation>);
 
 #[derive(Clone, Copy)]
 enum Direction {
@@ -38,119 +42,169 @@ enum Direction {
     Upward,
 }
 
-struct Lean {
-    direction: Direction,
-    ulps: f64,
-    standard_error: f64,
-}
-
-fn observe(format: FloatFormat, sample: &Sample) -> Option<Observation> {
-    let &Sample { flat, expected: value, actual, allowed } = sample;
-    let is_normal = (format.min_normal..format.max_finite).contains(&value.abs());
-    let ulp = format.ulp(value);
-    (is_normal && actual.is_finite() && allowed.is_finite()).then(|| Observation {
-        flat,
-        value,
-        ulp,
-        error: (actual - format.round(value)) / ulp,
-        is_truncated: actual == format.truncate(value),
-        weight: (1.0 + allowed / ulp).powi(-2),
-    })
-}
-
-fn weighted_mean(all: &[Observation], of: impl Fn(usize, &Observation) -> f64) -> f64 {
-    let total: f64 = all.iter().enumerate().map(|(at, one)| one.weight * of(at, one)).sum();
-    total / all.iter().map(|one| one.weight).sum::<f64>()
-}
-
-impl Lean {
-    fn of(all: &[Observation], direction: Direction) -> Self {
-        let ulps = weighted_mean(all, |_, one| match direction {
-            Direction::Outward => one.error * one.value.signum(),
-            Direction::Upward => one.error,
-        });
-        let spread = all.iter().map(|one| (one.weight * one.error).powi(2)).sum::<f64>().sqrt();
-        Self { direction, ulps, standard_error: spread / all.iter().map(|one| one.weight).sum::<f64>() }
+impl Direction {
+    /// A change to an element, in ulp along this direction.
+    fn measure(self, change: f64, of: &Observation) -> f64 {
+        match self {
+            Self::Outward => change * of.value.signum() / of.ulp,
+            Self::Upward => change / of.ulp,
+        }
     }
 
-    fn words(&self) -> &'static str {
-        match (self.direction, self.ulps > 0.0) {
-            (Direction::Outward, true) => "too large in magnitude",
-            (Direction::Outward, false) => "too small in magnitude",
-            (Direction::Upward, true) => "too high",
-            (Direction::Upward, false) => "too low",
+    fn words(self, lean: f64) -> &'static str {
+        match (self, lean > 0.0) {
+            (Self::Outward, true) => "too large in magnitude",
+            (Self::Outward, false) => "too small in magnitude",
+            (Self::Upward, true) => "too high",
+            (Self::Upward, false) => "too low",
         }
+    }
+}
+
+impl Observations {
+    fn new(scalar: Scalar, storage: Scalar, samples: &[Sample]) -> Self {
+        let format = storage.format();
+        let observe = |&Sample { flat, expected: value, actual, allowed }: &Sample| {
+            let is_normal = (format.min_normal..format.max_finite).contains(&value.abs());
+            (is_normal && actual.is_finite() && allowed.is_finite()).then(|| Observation {
+                flat,
+                value,
+                ulp: format.ulp(value),
+                error: actual - if scalar.is_float() { format.round(value) } else { value },
+                width: 1.0 + allowed / format.ulp(value),
+                is_truncated: scalar.is_float() && actual == format.truncate(value),
+            })
+        };
+        Self(samples.iter().filter_map(observe).collect())
+    }
+
+    fn total_weight(&self) -> f64 {
+        self.0.iter().map(|one| one.width.powi(-2)).sum()
+    }
+
+    fn mean(&self, of: impl Fn(usize, &Observation) -> f64) -> f64 {
+        self.0.iter().enumerate().map(|(at, one)| of(at, one) / one.width.powi(2)).sum::<f64>() / self.total_weight()
+    }
+
+    fn lean(&self, direction: Direction) -> f64 {
+        self.mean(|_, one| direction.measure(one.error, one))
+    }
+
+    /// Of the mean of the errors in ulp, each times its `factor`.
+    fn standard_error(&self, factor: impl Fn(&Observation) -> f64) -> f64 {
+        let squares = self.0.iter().map(|one| (factor(one) * one.error / one.ulp / one.width.powi(2)).powi(2));
+        squares.sum::<f64>().sqrt() / self.total_weight()
+    }
+
+    fn different_answers(&self) -> usize {
+        self.0.iter().map(|one| one.value.to_bits()).collect::<FxHashSet<_>>().len()
+    }
+
+    /// Whether the lean is that of a truncation, and not of a scale. Either nearly every element is the truncated
+    /// answer, or the lean is as many ulp at the bottom of a binade as at its top, where a scale's is twice as many.
+    fn are_truncated(&self) -> bool {
+        if self.0.iter().filter(|one| one.is_truncated).count() as f64 >= TRUNCATED_SHARE * self.0.len() as f64 {
+            return true;
+        }
+        let steps = |one: &Observation| one.value.abs() / one.ulp;
+        let mean_steps = self.mean(|_, one| steps(one));
+        let variance = self.mean(|_, one| (steps(one) - mean_steps).powi(2));
+        // The weight of an error in the intercept of a straight line through them all.
+        let leverage = |one: &Observation| 1.0 - mean_steps * (steps(one) - mean_steps) / variance;
+        let intercept = self.mean(|_, one| leverage(one) * Direction::Outward.measure(one.error, one));
+        let noise = STANDARD_ERRORS * self.standard_error(leverage);
+        -intercept > LEAST_LEAN.max(noise) && -intercept < TRUNCATION_LEAN + noise
     }
 }
 
 /// For a leaf whose elements are each right. In `f32` and `f64` the bound on each is as tight as this would be.
 pub fn fault(label: &str, scan: &Scan, samples: &[Sample], scope: &mut Scope) -> Result<Option<Fault>> {
     let (scalar, working) = (scan.leaf.scalar, scan.precisions.working);
-    let Some(adjustment) = scan.measure.adjustment().filter(|_| scalar.is_narrow()) else { return Ok(None) };
-    let all: Vec<_> = samples.iter().filter_map(|sample| observe(scalar.format(), sample)).collect();
-    let [outward, upward] = [Direction::Outward, Direction::Upward].map(|direction| Lean::of(&all, direction));
-    let lean = if upward.ulps.abs() > outward.ulps.abs() + upward.standard_error { upward } else { outward };
-    // A device that can only round toward zero leans by half an ulp with each rounding.
-    let of_device = if working.conditions.truncates(scalar) { 3.0 * 0.5 } else { 0.0 };
-    let found = (lean.ulps.abs() - of_device) / adjustment.scale;
-    let noise = STANDARD_ERRORS * lean.standard_error;
-    if all.is_empty() || found <= LEAST_LEAN.max(noise) || !has_enough_answers(&all) {
+    let (storage, fewest, mut excused) =
+        match (scan.precisions.narrow_type(), scope.graph.quantiser(scan.part.expected)) {
+            _ if scalar.is_narrow() => (scalar, FEWEST_FLOATS, 0.0),
+            (Some(storage), Some(Quantiser::NearestEven)) => (storage, FEWEST_INTEGERS, 0.0),
+            // Narrowing puts many values right on a jump, and the others take all of those the same way.
+            (Some(storage), Some(Quantiser::Other)) => (storage, FEWEST_INTEGERS, TRUNCATION_LEAN),
+            _ => return Ok(None),
+        };
+    if working.conditions.truncates(storage) {
+        // The device has no other way to round the result, or two values before it.
+        excused += 3.0 * TRUNCATION_LEAN;
+    }
+    let all = Observations::new(scalar, storage, samples);
+    let Some(adjustment) = scan.measure.adjustment().filter(|_| !all.0.is_empty()) else { return Ok(None) };
+    let [outward, upward] = [Direction::Outward, Direction::Upward].map(|direction| (direction, all.lean(direction)));
+    let standard_error = all.standard_error(|_| 1.0);
+    let (direction, lean) = if upward.1.abs() > outward.1.abs() + standard_error { upward } else { outward };
+    let found = (lean.abs() - excused) / adjustment.scale;
+    let noise = STANDARD_ERRORS * standard_error;
+    if found <= LEAST_LEAN.max(noise) || all.different_answers() < fewest {
         return Ok(None);
     }
 
-    let is_truncated = all.iter().filter(|one| one.is_truncated).count() as f64 >= TRUNCATED_SHARE * all.len() as f64;
+    let is_truncated = lean < 0.0 && all.are_truncated();
     let allowed = match is_truncated {
         true => LEAST_LEAN,
         // Where every step is narrow, all of the bound may lean one way.
         false if working.scalar.is_narrow() => return Ok(None),
-        false => LEAST_LEAN.max(shared_lean(scan, scope).hypot(noise) + systematic_lean(scan, &all, scope)?),
+        false => {
+            let shared = shared_lean(scan, storage, scope);
+            LEAST_LEAN.max(shared.hypot(noise) + systematic_lean(scan, &all, direction, scope)?)
+        }
     };
     if found <= allowed {
         return Ok(None);
     }
-    let cause = match lean.direction {
-        _ if is_truncated => format!("They are cut toward zero; a conversion to {scalar} must round to nearest"),
+    let cause = match direction {
+        _ if is_truncated => format!("They are cut toward zero; a conversion to {storage} must round to nearest"),
         Direction::Outward => {
-            let percent = 100.0 * weighted_mean(&all, |_, one| one.error * one.ulp / one.value);
+            let percent = 100.0 * all.mean(|_, one| one.error / one.value);
             format!("That is {percent:+.2}%: look for a wrong scale, or a conversion that truncates")
         }
         Direction::Upward => "Look for an offset, or a conversion that always rounds one way".into(),
     };
     let message = format!(
-        "the errors of `{}` lean one way, though each is small: on average its elements are {:.2} ulp {}, and {:.2} is \
-         allowed\n  {cause}.",
+        "the errors of `{}` lean one way, though each is small: on average its elements are {:.2} ulp of {storage} {}, \
+         and {:.2} is allowed\n  {cause}.",
         scan.leaf.within(label),
-        lean.ulps.abs(),
-        lean.words(),
-        allowed * adjustment.scale + of_device,
+        lean.abs(),
+        direction.words(lean),
+        allowed * adjustment.scale + excused,
     );
     Ok(Some(Fault::new(Cause::Mismatch, message)))
 }
 
-fn has_enough_answers(all: &[Observation]) -> bool {
-    all.iter().map(|one| one.value.to_bits()).collect::<FxHashSet<_>>().len() >= FEWEST_ANSWERS
-}
-
 /// What the rounding of values that many elements share may add, such as a row's norm.
-fn shared_lean(scan: &Scan, scope: &Scope) -> f64 {
-    let values = match scan.outside {
-        _ if scan.precisions.narrowed.is_none() => return 0.0,
-        Some(_) => 1,
-        None => scope.graph.outline(scan.part.expected, &scan.shape, scan.leaf.scalar).fewest_values,
+fn shared_lean(scan: &Scan, storage: Scalar, scope: &Scope) -> f64 {
+    let of_values = |count: usize| SHARED_WALK / (count as f64).sqrt();
+    let lean = match scan.outside {
+        _ if scan.precisions.narrowed.is_none() => 0.0,
+        // With no formula to go by, there may be a constant, and a value for each row.
+        Some(_) => SHARED_LEAN + scan.row_length().map_or(0.0, |length| of_values(scan.count() / length)),
+        None => of_values(scope.graph.outline(scan.part.expected, &scan.shape, storage).fewest_values),
     };
-    SHARED_LEAN.min(SHARED_WALK / (values as f64).sqrt())
+    lean.min(2.0 * SHARED_LEAN)
 }
 
-/// The mean of the errors that may all go one way: those of `f32` arithmetic, and of constants in the storage type.
-fn systematic_lean(scan: &Scan, all: &[Observation], scope: &mut Scope) -> Result<f64> {
+/// What may all go one way: the errors of `f32` arithmetic, and those of holding constants in the storage type.
+fn systematic_lean(scan: &Scan, all: &Observations, direction: Direction, scope: &mut Scope) -> Result<f64> {
     if let Some(outside) = &scan.outside {
-        return Ok(weighted_mean(all, |_, one| outside.own_share * one.value.abs() / one.ulp));
+        return Ok(all.mean(|_, one| outside.own_share * one.value.abs() / one.ulp));
     }
-    let narrowing = scan.precisions.narrow_type().map_or(Narrowing::None, Narrowing::Constants);
-    let sweep = scan.sweep(Some(Precision { narrowing, ..scan.precisions.working }), scope)?;
-    let mut bounds = Vec::new();
-    for one in all {
-        bounds.push(sweep.collect_range(scan.part.expected, one.flat..one.flat + 1)?.floats().bounds()[0]);
+    let mut most = 0f64;
+    for inverts in [false, true] {
+        let storage = scan.precisions.narrow_type();
+        let narrowing = storage.map_or(Narrowing::None, |storage| Narrowing::Constants { storage, inverts });
+        let sweep = scan.sweep(Some(Precision { narrowing, ..scan.precisions.working }), scope)?;
+        let (mut changes, mut bounds) = (Vec::new(), Vec::new());
+        for one in &all.0 {
+            let lanes = sweep.collect_range(scan.part.expected, one.flat..one.flat + 1)?;
+            changes.push(lanes.to_floats()[0] - one.value);
+            bounds.push(if let Lanes::Floats(floats) = &lanes { floats.bounds()[0] } else { 0.0 });
+        }
+        let of_constants = all.mean(|at, one| direction.measure(changes[at], one)).abs();
+        most = most.max(of_constants + all.mean(|at, one| (bounds[at] / one.ulp).min(one.width)));
     }
-    Ok(weighted_mean(all, |at, one| (bounds[at] / one.ulp).min(one.weight.sqrt().recip())))
+    Ok(most)
 }

@@ -77,7 +77,7 @@ impl<'a> Comparison<'a> {
         for mut scan in scans {
             let mut tally = scan.tally(scope)?;
             // Most kernels round only when they store, so the costlier bound is left until an element needs it.
-            if tally.wrong.count > 0 && tally.unwritten == 0 && scan.allow_narrowing(tally.largest) {
+            if tally.unwritten == 0 && scan.allow_narrowing(&tally, scope)? {
                 tally = scan.tally(scope)?;
             }
             faults.extend(explain::wrong_elements(self.answer, &scan, &tally, scope));

@@ -20,6 +20,8 @@ const LOOSEST_SINGLE: f64 = 1.0 / 128.0;
 const LOOSEST_NARROW: f64 = 0.5;
 /// It may also reach this many ulp of the narrowest type that the answer reads or is stored in.
 const LOOSEST_ULPS: f64 = 32.0;
+/// Or this many roundings of a total for each term of the longest sum, whose terms may cancel.
+const LOOSEST_UNITS_PER_TERM: f64 = 8.0;
 
 /// For an answer whose elements are all right.
 pub fn fault(comparison: &Comparison, leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<Fault>> {
@@ -53,11 +55,11 @@ pub fn fault(comparison: &Comparison, leaves: &[(Scan, Tally)], scope: &mut Scop
         Some(format!("`{label}` would pass if it were left as it was, though its answer is a change: {advice}{remedy}"))
     } else {
         overgrown(leaves, scope)?.map(|share| {
+            let size = if share < 1.0 { format!("{:.2}% of", 100.0 * share) } else { "more than".into() };
             format!(
-                "the allowed error of `{label}` has grown to {:.2}% of its values, far past the precision of its type\n  \
-                 That comes of a long iteration, or of terms that cancel. Write `expect` in a closed form, use inputs \
-                 that cancel less, or state a tolerance such as {{ ulp = 16 }}.",
-                100.0 * share
+                "the allowed error of `{label}` has grown to {size} its values, far past the precision of its type\n  \
+                 That comes of a long iteration, of terms that cancel, or of values at a jump. Write `expect` in a closed form, use other \
+                 inputs, or state a tolerance such as {{ ulp = 16 }}."
             )
         })
     };
@@ -79,7 +81,7 @@ fn is_pinned_down(comparison: &Comparison, leaves: &[(Scan, Tally)]) -> bool {
 /// The median bound as a share of its answer, if that is far past what the type and the length of the sums explain.
 fn overgrown(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>> {
     for (scan, tally) in leaves {
-        let Measure::Derived(adjustment) = scan.measure else { continue };
+        let (Measure::Derived(adjustment), true) = (scan.measure, scan.leaf.scalar.is_float()) else { continue };
         let share = |sample: &Sample, floor: f64| sample.allowed / adjustment.scale / sample.expected.abs().max(floor);
         let inexact = || tally.samples.iter().filter(|sample| sample.expected.is_finite());
         let is_loose = |limit: f64, floor: f64| {
@@ -100,7 +102,9 @@ fn overgrown(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>>
         }
         let sums =
             scan.roots().into_iter().map(|root| scope.graph.outline(root, &scan.shape, scan.leaf.scalar).longest_sum);
-        limit = limit.max(sums.max().unwrap_or(0) as f64 * precision.conditions.unit(precision.total()) / 2.0);
+        limit = limit.max(
+            sums.max().unwrap_or(0) as f64 * LOOSEST_UNITS_PER_TERM * precision.conditions.unit(precision.total()),
+        );
         // Most of a spectrum can be zero, with a bound that suits its peaks.
         let mut floor = least;
         for (other, _) in leaves.iter().filter(|(other, _)| scan.part.magnitude.is_some() || other.leaf == scan.leaf) {

@@ -22,8 +22,11 @@ pub enum Narrowing {
     Factors,
     /// Any two values along each path from the inputs to the result.
     Intermediates(Scalar),
-    /// Only constants, whose rounding moves all elements the same way.
-    Constants(Scalar),
+    /// Only constants, or for divisors their reciprocals. These are really rounded, so the values change.
+    Constants {
+        storage: Scalar,
+        inverts: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -80,22 +80,34 @@ pub fn step(function: impl Fn(f64) -> f64, value: f64, (x, dx): Operand) -> f64 
     settle(value, (function(x + dx) - value).max(value - function(x - dx)))
 }
 
-/// The bound on an operand that may be rounded to `storage`. This rule takes the larger of the inherited error and that
-/// of two roundings, so the result allows for two along each path, wherever they do the most harm.
-/// Subnormals count only in a factor. Elsewhere they would excuse a small constant that vanishes, such as an epsilon.
-#[inline(always)]
-pub fn narrowed(storage: FloatFormat, is_factor: bool, (value, bound): Operand) -> f64 {
-    let underflow = if is_factor { value.abs().min(storage.ulp(0.0)) } else { 0.0 };
-    let is_held = (bound == 0.0) & (storage.round(value) == value);
-    settle(value, if is_held { 0.0 } else { bound.max(storage.epsilon * value.abs()).max(underflow) })
+/// What an operand is used as.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Factor,
+    Divisor,
+    Other,
 }
 
-/// The bound on a constant that is held in `storage`. A kernel may hold the reciprocal of a divisor.
-pub fn narrowed_constant(storage: FloatFormat, is_divisor: bool, (value, bound): Operand) -> f64 {
-    let relative_error = |value: f64| {
-        let is_normal = (storage.min_normal..=storage.max_finite).contains(&value.abs());
-        if is_normal { (storage.round(value) / value - 1.0).abs() } else { 0.0 }
+/// The bound on an operand that may be rounded to `storage`. This rule takes the larger of the inherited error and that
+/// of two roundings, so the result allows for two along each path, wherever they do the most harm.
+/// Subnormals count only in a factor, or in the reciprocal that stands for a divisor. Elsewhere they would excuse a small
+/// constant that vanishes, such as an epsilon.
+#[inline(always)]
+pub fn narrowed(storage: FloatFormat, role: Role, (value, bound): Operand) -> f64 {
+    let (size, least) = (value.abs(), storage.ulp(0.0));
+    let underflow = match role {
+        Role::Factor => size.min(least),
+        Role::Divisor => size * (size * least).min(0.5),
+        Role::Other => 0.0,
     };
-    let share = relative_error(value).max(if is_divisor { relative_error(1.0 / value) } else { 0.0 });
-    settle(value, bound + share * value.abs())
+    let is_held = (bound == 0.0) & (storage.round(value) == value);
+    settle(value, if is_held { 0.0 } else { bound.max(storage.epsilon * size).max(underflow) })
+}
+
+/// A constant as it is once it, or its reciprocal, is held in `storage`. One that is out of range stays as it is.
+pub fn held_constant(storage: FloatFormat, as_reciprocal: bool, value: f64) -> f64 {
+    let held = |value: f64| {
+        if (storage.min_normal..=storage.max_finite).contains(&value.abs()) { storage.round(value) } else { value }
+    };
+    if as_reciprocal { held(value.recip()).recip() } else { held(value) }
 }

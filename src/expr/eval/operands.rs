@@ -2,7 +2,7 @@
 
 use super::Evaluator;
 use super::lanes::{Floats, Lanes};
-use crate::expr::bound::steps;
+use crate::expr::bound::steps::{self, Role};
 use crate::expr::graph::{Fold, Op};
 use crate::expr::maths::Unary;
 use crate::expr::{Narrowing, NodeId, Result};
@@ -14,21 +14,26 @@ impl Evaluator<'_> {
     pub(super) fn operand(&mut self, user: NodeId, id: NodeId) -> Result<Rc<Lanes>> {
         let lanes = self.evaluate(id)?;
         let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &*lanes) else { return Ok(lanes) };
-        let (graph, op) = (self.graph, self.graph[user].op);
-        let bounds = match precision.narrowing {
+        let (graph, node) = (self.graph, &self.graph[user]);
+        let role = match node.op {
+            Op::Multiply => Role::Factor,
+            Op::Divide if node.args[1] == id => Role::Divisor,
+            _ => Role::Other,
+        };
+        let narrowed = match precision.narrowing {
             Narrowing::Intermediates(storage) if self.may_be_narrowed(user, id) => {
-                let (format, is_factor) = (storage.format(), op == Op::Multiply);
-                simd::zip(&floats.values, &floats.bounds(), move |x, dx| steps::narrowed(format, is_factor, (x, dx)))
+                let format = storage.format();
+                let bounds =
+                    simd::zip(&floats.values, &floats.bounds(), move |x, dx| steps::narrowed(format, role, (x, dx)));
+                Floats::new(floats.values.clone(), Some(bounds))
             }
-            Narrowing::Constants(storage) if graph.is_constant(id) && !graph.is_constant(user) => {
-                let (format, is_divisor) = (storage.format(), op == Op::Divide);
-                simd::zip(&floats.values, &floats.bounds(), |x, dx| {
-                    steps::narrowed_constant(format, is_divisor, (x, dx))
-                })
+            Narrowing::Constants { storage, inverts } if graph.is_constant(id) && !graph.is_constant(user) => {
+                let held = |value| steps::held_constant(storage.format(), inverts && role == Role::Divisor, value);
+                Floats { values: simd::map(&floats.values, held), bounds: floats.bounds.clone() }
             }
             _ => return Ok(lanes),
         };
-        Ok(Lanes::Floats(Floats::new(floats.values.clone(), Some(bounds))).into())
+        Ok(Lanes::Floats(narrowed).into())
     }
 
     fn may_be_narrowed(&self, user: NodeId, id: NodeId) -> bool {

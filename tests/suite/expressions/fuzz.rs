@@ -9,7 +9,8 @@ const LEAVES: &str = "x m f z w n T q4 early x m f 0 1 2 3 -1 0.5 2.0 nan inf tr
 /// Each `#` is another expression.
 const FORMS: &str = "(#+#) (#-#) (#*#) (#/#) (#%#) (#<<#) (#>>#) (#&#) (#^#) (#<#) (#==#) (#>#&&#>#) (#||#) -# !# \
     (#~as~u8) (#~as~i64) (#~as~f16) (#~as~c64) #[#] #[#,#] x[#..#] m[..,#..] #[..=#] #.re [#,#] [#] (#%4..#%9) \
-    if~#>#{#}else{#} if~i>1{#}else{#} sum(#) max(#) product(#) count(#) min(#,#) sum(#,axis=#) sum(#,|j|#) \
+    if~#>#{#}else{#} if~i>1{#}else{#} sum(#) max(#) mean(#) all(#) argmax(#) argsort(#) cumprod(#) to_bits(#) from_bits(f16,#) \
+    permutation(#) fmin(#,axis=[#,0]) product(#) count(#) min(#,#) sum(#,axis=#) sum(#,|j|#) \
     max(#,axis=0,keepdims=true) sum(0..i,|j|#) min(0..3,|i|#) map(#,|j|#) map(0..2,|i|#) matmul(#,#) transpose(#) \
     reshape(#,[#,-1]) roll(#,#) sort(#) cumsum(#) fft(#) ifft(#,#) ntt(#) ntt(#,#,#) len(#) abs(#) exp(#) floor(#) \
     tan(#) pow(#,#) fmod(#,#) complex(#,#) conj(#) popcount(#) div_ceil(#,#) mulmod(#,#,#) powmod(#,#,#) size_of(#) \

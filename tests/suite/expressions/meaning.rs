@@ -1,6 +1,7 @@
 //! Each operator and function, on values that can be checked by eye or against a handbook.
 
 use super::{agreement, all_pass, run, spec};
+use crate::support::{HOST, Project};
 use std::f64::consts::{E, FRAC_PI_2, FRAC_PI_3, FRAC_PI_4, FRAC_PI_6, LN_2, PI, SQRT_2};
 use std::fmt::Debug;
 
@@ -126,7 +127,7 @@ fn maths_functions_have_cs_values() {
             ("copysign(2, -0.0) + fdim(5, 1) + fdim(1, 5)", 2.0),
             ("fma(2.0, 3, 4)", 10.0),
             ("fmin(nan, 1) + fmax(2, nan) + min(nan, 4.0)", 7.0),
-            ("1e-20 + (1.0 - f[0] * 2) == 1e-20", 1.0),
+            ("2 + (1e-20 + (1.0 - f[0] * 2) == 1e-20)", 3.0),
             ("sqrt(-1)", f64::NAN),
             ("1 / 0.0", f64::INFINITY),
         ],
@@ -194,6 +195,75 @@ fn folds_take_whole_arrays_axes_and_ranges() {
             ("|i| f[i] - sum(0..i, |p| f[p] * 0.5)", &[4], &[0.5, -1.75, 3.0, 3.25]),
         ],
     );
+}
+
+#[test]
+fn folds_give_means_truths_and_positions_along_several_axes() {
+    agree::<i64>(
+        "i64",
+        &[
+            ("[all(m), all(m > 0), any(m > 8), any(m > 9), all(x[0..0]), any(x[0..0])]", &[6], &[1, 0, 1, 0, 1, 0]),
+            ("all(m > -5, axis = 1)", &[2], &[1, 0]),
+            ("[argmax(m), argmin(m), argmax(f), argmin(0..6, |i| abs(x[i] - 4))]", &[4], &[5, 4, 3, 2]),
+            ("argmax(m, axis = 0)", &[3], &[0, 0, 1]),
+            ("[argmax([1, nan, 3]), argmin([1, nan, -3])]", &[2], &[1, 1]),
+            ("sum(reshape(0..12, [2, 3, 2]), axis = [0, 2])", &[3], &[14, 22, 30]),
+            ("m - max([m, -m], axis = [-1, 0], keepdims = true)[0]", &[2, 3], &[-1, -5, 0, -8, -14, 0]),
+            ("argsort(x)", &[6], &[4, 1, 3, 0, 2, 5]),
+            ("argsort(m, axis = 0)", &[2, 3], &[1, 1, 0, 0, 0, 1]),
+            ("cumprod(m)", &[2, 3], &[3, -3, -12, 1, -5, -45]),
+        ],
+    );
+    agree(
+        "f64",
+        &[
+            ("mean(m, axis = 0)", &[3], &[2.0, -3.0, 6.5]),
+            ("[mean(f), mean(z).im, mean(1..=4, |i| i * i)]", &[3], &[1.375, -1.0, 7.5]),
+            ("cumprod(f)", &[4], &[0.5, -0.75, -1.875, -7.5]),
+            ("[max([1, nan]), min([nan, 1]), fmax([1, nan]), fmin([nan, 2])]", &[4], &[f64::NAN, f64::NAN, 1.0, 2.0]),
+        ],
+    );
+}
+
+#[test]
+fn numbers_convert_to_and_from_their_bits() {
+    singles::<i64>(
+        "i64",
+        &[
+            ("to_bits(f[1])", 0xbfc0_0000),
+            ("to_bits(w[0].d)", 0x3800),
+            ("to_bits(f[2] as bf16)", 0x4020),
+            ("to_bits(1.0 as f64)", 0x3ff0 << 48),
+            ("to_bits(x[1])", 0xffff_ffff),
+            ("from_bits(i8, 255)", -1),
+            ("4 * from_bits(f16, 0x3d00 + 0 * x[0])", 5),
+            ("from_bits(f32, to_bits(f[2]) + (1 << 23))", 5),
+        ],
+    );
+}
+
+#[test]
+fn a_list_is_an_axis_a_shape_and_a_macro() {
+    let project = Project::new();
+    project.spec(
+        "ranks",
+        r#"[matrix]
+        dims = [[], [3], [2, 5]]
+        [arrays]
+        y = { type = "i32", shape = [2, "dims"], expect = "sum(dims)" }
+        [kernel]
+        defines = ["dims"]
+        source = """KERNEL void fill(GLOBAL_MEM int *y) {
+            int lengths[3] = {0, dims};
+            y[get_global_id(0)] = lengths[1] + lengths[2];
+        }"""
+        [[launch]]
+        call = "fill(y)"
+        global = ["2 * product(dims)"]"#,
+    );
+    let ran = project.run(HOST).exits(0).says("dims=[2,5]");
+    assert_eq!(ran.tests().filter(|test| test["case"]["dims"].is_array()).count(), 3);
+    project.run(&[HOST, &["--axis", "dims=[2, 5],[3]"]].concat()).exits(0).says("running 2 tests");
 }
 
 #[test]
@@ -283,7 +353,8 @@ fn random_data_has_the_stated_distribution() {
         has("u64", "integers(0, 1 << 64)", "abs(count(r >> 63) - 10000) < 500"),
         has("f64", "|i, j| uniform(0, 1)", "count(r == other) + count(r[0] == r[1]) + count(r == roll(r, 1)) == 0"),
         has("c64", "uniform(0, 1)", "count(re(r) == im(r)) < 3"),
-        has("f32", "edges()", "max(isnan(r)) && min(r) == -inf && max(r > 0 && r < 1e-44) && max(r == 0)"),
+        has("f32", "edges()", "max(isnan(r)) && fmin(r) == -inf && max(r > 0 && r < 1e-44) && max(r == 0)"),
+        has("i32", "permutation(200)", "all(sort(r) == (0..200)) && count(r == r[0]) < 400"),
         has("i16", "edges()", "min(r) == -32768 && max(r) == 32767 && max(r == -1)"),
     ]);
 }
