@@ -34,11 +34,11 @@ impl Check {
             return Err(errors.join("\n\n"));
         }
         for recipe in computations.iter().filter(|_| self.parameters).map(|computation| &computation.recipe) {
-            println!("{}({})", recipe.name, recipe.parameters().join(", "));
+            outln!("{}({})", recipe.name, recipe.parameters().join(", "))?;
         }
         let compiled =
             self.cuda_arch.map(|architecture| format!(", {builds} builds for {architecture}")).unwrap_or_default();
-        println!("ok: {specs} computations, {cases} cases, {} device specs{compiled}", devices.0.len());
+        outln!("ok: {specs} computations, {cases} cases, {} device specs{compiled}", devices.0.len())?;
         Ok(Exit::Success)
     }
 }

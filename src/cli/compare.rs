@@ -3,7 +3,7 @@
 use super::{Exit, Outcome};
 use crate::job::parse_percentage;
 use crate::report::comparison::{Comparison, Rules};
-use crate::report::json_lines::write_whole;
+use crate::report::files::{clear, write_whole};
 use crate::report::merge::Merge;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ pub struct Compare {
     /// The slowdown that passes, where a spec's [bench] states none
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse_percentage)]
     threshold: f64,
-    /// Pass though a device or test of BASE is absent, ignored or no longer timed in NEW
+    /// Pass though a device or test of BASE is absent, ignored or no longer timed in NEW, or times cannot be compared
     #[arg(long)]
     allow_missing: bool,
     /// Take the fastest of each N runs in a row, on both sides, as one run
@@ -30,6 +30,7 @@ pub struct Compare {
 
 impl Compare {
     pub(super) fn execute(self) -> Outcome {
+        clear(&self.markdown, &[&self.base, &self.new])?;
         let new = Merge::of(std::slice::from_ref(&self.new))?;
         let base = Merge::before(&new, &self.base)?;
         if base.sources.is_empty() {
@@ -41,7 +42,7 @@ impl Compare {
             base.check_output(path).and(new.check_output(path))?;
             write_whole(path, &comparison.markdown())?;
         }
-        print!("{}", comparison.text());
+        out!("{}", comparison.text())?;
         match comparison.has_passed() {
             true if new.counts.ran() == 0 => Err(format!("no test ran in {}", self.new.display())),
             true => Ok(Exit::Success),

@@ -13,7 +13,7 @@ impl Completions {
     pub(super) fn execute(self) -> Outcome {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "devmatrix", &mut script);
-        print!("{}", String::from_utf8_lossy(&script));
+        out!("{}", String::from_utf8_lossy(&script))?;
         Ok(Exit::Success)
     }
 }

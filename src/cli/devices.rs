@@ -23,11 +23,11 @@ impl Devices {
         let discovery = discover(&Pool::new(cache, false), &specs, &choice, true, None);
         let found = found(&discovery, &choice);
         if self.json {
-            println!("{:#}", found.json(&specs));
+            outln!("{:#}", found.json(&specs))?;
         } else {
-            print!("targets:\n{}", found.text(true));
+            out!("targets:\n{}", found.text(true))?;
             if !specs.is_empty() {
-                print!("\ndevice specs:\n{}", found.specs_text(&specs));
+                out!("\ndevice specs:\n{}", found.specs_text(&specs))?;
             }
         }
         discovery

@@ -38,7 +38,7 @@ impl Folders {
     pub fn cache(&self) -> Result<(Cache, Option<TempDir>), String> {
         let (cache, passing) = schedule::open_cache(self.cache_dir.as_deref())?;
         let passing = passing.map(|(folder, fault)| {
-            eprintln!("warning: {fault}; builds will not be kept");
+            noteln!("warning: {fault}; builds will not be kept");
             folder
         });
         Ok((cache, passing))

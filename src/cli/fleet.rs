@@ -2,10 +2,11 @@
 
 use super::flags::Folders;
 use super::run::Run;
-use super::{Exit, Outcome};
+use super::{Entrance, Exit, Outcome, usage};
 use crate::device::{Query, Requirement};
 use crate::fleet::{self, Event, Plan, Progress};
 use crate::job::parse_duration;
+use crate::report::files::clear;
 use crate::report::merge::Merge;
 use crate::report::publish::Outputs;
 use crate::worker::interruption;
@@ -51,6 +52,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub(super) fn execute(self) -> Outcome {
+        clear(self.outputs.paths(), &[])?;
         let (all, _) = self.folders.device_specs()?;
         let (specs, command) = (fleet::select(self.query.answer(&all)?, &self.device)?, self.command()?);
         let required: Vec<_> =
@@ -61,22 +63,23 @@ impl Fleet {
         let (shards, time_limit, sbatch_options) = (self.shards, self.time_limit, self.sbatch_option);
         let plan = Plan { specs, shards, command, sbatch_options, folder: folder.path(), time_limit };
         let ended = fleet::run(&plan, interruption(), &mut narrator())?;
-        ended.faults.iter().for_each(|fault| eprintln!("error: {fault}"));
+        ended.faults.iter().for_each(|fault| noteln!("error: {fault}"));
 
         // From here on, the shards' files are all that a failure would leave of the run.
         let folder = folder.keep();
         let kept = format!("the shards' results and logs are in {}", folder.display());
-        let published = Merge::of(&ended.results).and_then(|merge| self.outputs.publish(&merge, None, &required));
-        let published = published.map_err(|error| format!("{error}; {kept}"))?;
-        print!("{}", published.markdown);
-        if !ended.faults.is_empty() {
-            eprintln!("note: {kept}");
-            return Ok(Exit::Failure);
+        let merge = Merge::of(&ended.results).map_err(|error| format!("{error}; {kept}"))?;
+        let published = self.outputs.publish(&merge, None, &required).map_err(|error| format!("{error}; {kept}"))?;
+        out!("{}", published.markdown)?;
+        if ended.faults.is_empty() {
+            let _ = std::fs::remove_dir_all(folder);
+        } else {
+            noteln!("note: {kept}");
         }
-        let _ = std::fs::remove_dir_all(folder);
+        let has_only_run_nothing = published.lacks_a_device && merge.gaps().is_empty() && merge.counts.failed == 0;
         match published.overview {
-            overview if overview.has_passed() => Ok(Exit::Success),
-            overview if overview.counts.failed == 0 && published.lacks_a_device => Err(overview.gaps.join("\nerror: ")),
+            overview if has_only_run_nothing => Err(overview.gaps.join("\nerror: ")),
+            overview if overview.has_passed() && ended.faults.is_empty() => Ok(Exit::Success),
             _ => Ok(Exit::Failure),
         }
     }
@@ -89,6 +92,7 @@ impl Fleet {
         if let Some(flag) = given.ids().map(clap::Id::as_str).filter(|id| RESERVED.contains(id)).find(is_given) {
             return Err(format!("--{flag} cannot be given to the shards"));
         }
+        usage::check("run", &given, Entrance::Binary)?;
         let program = std::env::current_exe().map_err(|error| format!("cannot find this program's file: {error}"))?;
         let Folders { specs, device_specs, cache_dir } = &self.folders;
         let folders =
@@ -110,7 +114,7 @@ impl Fleet {
 fn narrator() -> impl FnMut(Event) {
     let (bar, mut shown) = (ProgressBar::new_spinner(), Progress::default());
     move |event| match event {
-        Event::Note(note) => bar.suspend(|| eprintln!("{note}")),
+        Event::Note(note) => bar.suspend(|| noteln!("{note}")),
         Event::Progress(progress) => {
             let Progress { done, running, waiting, lost, tests, reason } = &progress;
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -118,7 +122,7 @@ fn narrator() -> impl FnMut(Event) {
                 "shards: {done} done, {running} running, {waiting} waiting{reason}, {lost} lost; {tests} tests"
             );
             if bar.is_hidden() && (Progress { tests: shown.tests, ..progress.clone() }) != shown {
-                eprintln!("{line}");
+                noteln!("{line}");
             }
             bar.set_message(line);
             shown = progress;

@@ -19,32 +19,32 @@ pub struct Init {
 impl Init {
     pub(super) fn execute(self) -> Outcome {
         if let Some(file) = &self.kernel_file {
-            starter::write_drafts(file, &self.folders.specs)?.iter().for_each(show);
-            println!("\nReplace each TODO, which `devmatrix check` points out, and then run `devmatrix`.");
+            starter::write_drafts(file, &self.folders.specs)?.iter().try_for_each(show)?;
+            outln!("\nReplace each TODO, which `devmatrix check` points out, and then run `devmatrix`.")?;
             return Ok(Exit::Success);
         }
-        starter::write_examples(&self.folders.specs)?.iter().for_each(show);
+        starter::write_examples(&self.folders.specs)?.iter().try_for_each(show)?;
         let (cache, _passing) = self.folders.cache()?;
         let targets = || {
             let discovery = discover(&Pool::new(cache, false), &[], &Choice::default(), true, None);
             if discovery.targets.is_empty() || !discovery.failures.is_empty() {
-                eprintln!("warning: a driver failed, or there is no device; `devmatrix devices` says why");
+                noteln!("warning: a driver failed, or there is no device; `devmatrix devices` says why");
             }
             discovery.targets
         };
-        show(&starter::write_device_specs(&self.folders.device_specs, targets)?);
+        show(&starter::write_device_specs(&self.folders.device_specs, targets)?)?;
         let changes = starter::set_up_crate()?;
-        changes.iter().for_each(show);
+        changes.iter().try_for_each(show)?;
         let is_set_up = changes.iter().any(|change| !matches!(change, Change::Kept(..)));
-        println!("\nRun the tests with `devmatrix`{}.", if is_set_up { " or `cargo test --test matrix`" } else { "" });
+        outln!("\nRun the tests with `devmatrix`{}.", if is_set_up { " or `cargo test --test matrix`" } else { "" })?;
         Ok(Exit::Success)
     }
 }
 
-fn show(change: &Change) {
+fn show(change: &Change) -> Result<(), String> {
     match change {
-        Change::Created(path) => println!("created  {}", path.display()),
-        Change::Extended(path, tables) => println!("extended {}: {}", path.display(), tables.join(", ")),
-        Change::Kept(path, why) => println!("kept     {}: {why}", path.display()),
+        Change::Created(path) => outln!("created  {}", path.display()),
+        Change::Extended(path, tables) => outln!("extended {}: {}", path.display(), tables.join(", ")),
+        Change::Kept(path, why) => outln!("kept     {}: {why}", path.display()),
     }
 }

@@ -43,19 +43,30 @@ pub struct Libtest {
     /// Print the tests to this file
     #[arg(long, value_name = "PATH")]
     logfile: Option<String>,
-    /// Flags that change nothing here.
-    #[arg(long, hide = true, aliases = ["test", "force-run-in-process", "exclude-should-panic", "report-time", "ensure-time", "shuffle"])]
+    /// These change nothing, since an ignored test cannot run and no test is meant to panic.
+    #[arg(long, hide = true, aliases = ["test", "force-run-in-process", "exclude-should-panic"])]
     include_ignored: bool,
-    #[arg(short = 'Z', long, hide = true)]
-    shuffle_seed: Vec<String>,
+    #[arg(short = 'Z', hide = true)]
+    unstable: Vec<String>,
+    /// This and those below are parsed only so that `usage` can say that they are not acted on.
+    #[arg(long, hide = true)]
+    shuffle: bool,
+    #[arg(long, hide = true)]
+    shuffle_seed: Option<String>,
+    #[arg(long, hide = true)]
+    report_time: bool,
+    #[arg(long, hide = true)]
+    ensure_time: bool,
 }
 
 impl Libtest {
     /// The part that libtest-mimic acts on: tests are filtered before it sees them.
     pub fn arguments(&self) -> Result<Arguments, String> {
         let Self { list, ignored, quiet, format, color, .. } = *self;
+        // As in libtest, --format wins over --quiet.
+        let quiet = quiet && format.is_none();
         // libtest-mimic panics on a file that it cannot make.
-        self.logfile.iter().try_for_each(|path| crate::report::json_lines::create(path.as_ref(), false).map(drop))?;
+        self.logfile.iter().try_for_each(|path| crate::report::files::create(path.as_ref()).map(drop))?;
         Ok(Arguments { list, ignored, quiet, format, color, logfile: self.logfile.clone(), ..Arguments::default() })
     }
 

@@ -1,9 +1,14 @@
 //! The command line: one file for each command.
 //! It parses flags, calls the layers below, prints, and picks the exit status.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+#[macro_use]
+mod console;
 
 mod check;
 mod compare;
 mod completions;
+mod conclusion;
 mod devices;
 mod flags;
 mod fleet;
@@ -11,12 +16,14 @@ mod init;
 mod libtest;
 mod menu;
 mod mutate;
+mod nextest;
 mod query;
 mod report;
 mod rerun;
 mod run;
 mod schema;
 mod survey;
+mod usage;
 
 use crate::execute::Functions;
 use crate::worker;
@@ -82,10 +89,12 @@ enum Command {
 /// Returns the exit status.
 pub fn main(entrance: Entrance, functions: Functions) -> i32 {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    let outcome = worker::with_deep_stacks(|| {
+    let outcome = worker::with_deep_stack(|| {
         if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
             return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
         }
+        // A worker is told how many threads to start.
+        worker::start_thread_pool(usize::MAX);
         if arguments.get(1).is_some_and(|first| first == worker::REMOTE_ARGUMENT) {
             return worker::serve_remotely()
                 .map(|status| std::process::exit(status))
@@ -95,7 +104,13 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
         if entrance == Entrance::TestTarget {
             arguments.insert(1.min(arguments.len()), "run".into());
         }
-        let matches = with_variables(Cli::command()).get_matches_from(arguments);
+        let matches = match with_variables(Cli::command()).try_get_matches_from(arguments) {
+            Ok(matches) => matches,
+            Err(error) if error.use_stderr() => error.exit(),
+            Err(help) => return help.print().map(|()| Exit::Success).map_err(console::cannot_print),
+        };
+        let (name, flags) = matches.subcommand().unwrap_or(("run", &matches));
+        usage::check(name, flags, entrance)?;
         let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         match cli.command.unwrap_or(Command::Run(cli.run)) {
             Command::Run(run) => run.execute(entrance),
@@ -118,7 +133,7 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
 /// Prints an error, too.
 fn exit_status(outcome: Outcome) -> i32 {
     outcome.map(|exit| exit as i32).unwrap_or_else(|message| {
-        eprintln!("{}{}", if message.starts_with("error: ") { "" } else { "error: " }, message.trim_end());
+        noteln!("{}{}", if message.starts_with("error: ") { "" } else { "error: " }, message.trim_end());
         2
     })
 }

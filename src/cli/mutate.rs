@@ -6,6 +6,7 @@ use crate::job::parse_percentage;
 use crate::mutate::Campaign;
 use crate::outcome::{End, Record, Score, TestRecord};
 use crate::plan::Filter;
+use crate::report::files::Mode;
 use crate::report::json_lines::Writer;
 use crate::report::mutants;
 use crate::schedule::{self, Recorder, Settings};
@@ -50,12 +51,13 @@ fn parse_share(text: &str) -> Result<f64, String> {
 
 impl Mutate {
     pub(super) fn execute(self) -> Outcome {
+        // The file is emptied first, so that an earlier run's cannot outlast an error.
+        let results = self.results.as_deref().map(|path| Writer::open(path, Mode::Truncate)).transpose()?;
         let (started, (cache, _passing)) = (Instant::now(), self.selection.folders.cache()?);
         let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
         let mut survey = self.selection.survey(&Pool::new(cache.clone(), false), names, false)?;
         survey.suite.assess();
         let (suite, settings) = (&survey.suite, &self.settings());
-        let results = self.results.as_deref().map(|path| Writer::create(path, false)).transpose()?;
         let write = |record: Record| results.as_ref().map_or(Ok(()), |results| results.write(&record));
         write(Record::Run(schedule::run_record(suite, &self.selection.folders.specs, settings.seed, None)))?;
 
@@ -66,28 +68,28 @@ impl Mutate {
         };
         for (name, fault) in &suite.failures {
             let test = Recorder::new(suite, settings).failure(name, fault);
-            print!("{}", mutants::failure(&test));
+            out!("{}", mutants::failure(&test))?;
             fail(test)?;
         }
         let (uses_every_target, mutates_headers) = (self.every_target, !self.no_headers);
         for mutation in (Campaign { suite, settings, cache: &cache, uses_every_target, mutates_headers }).mutations() {
             let mutation = mutation?;
-            print!("{}", mutants::text(&mutation));
+            out!("{}", mutants::text(&mutation))?;
             score.add(&mutation.mutants);
             mutation.failures.into_iter().try_for_each(&mut fail)?;
             mutation.mutants.into_iter().try_for_each(|mutant| write(Record::Mutant(mutant)))?;
         }
         end.seconds = started.elapsed().as_millis() as f64 / 1e3;
         write(Record::End(end.clone()))?;
-        println!("score: {}, in {:.1}s", mutants::score(score), end.seconds);
+        outln!("score: {}, in {:.1}s", mutants::score(score), end.seconds)?;
 
         match self.min_score {
-            _ if end.failed > 0 => eprintln!("error: {} tests fail with no bug planted; mend those first", end.failed),
+            _ if end.failed > 0 => noteln!("error: {} tests fail with no bug planted; mend those first", end.failed),
             _ if score.counted == 0 && !self.selection.allow_empty => {
                 let why = if suite.entries.is_empty() { "none matches the filters" } else { "there is no mutant" };
                 return Err(survey.nothing_ran(why));
             }
-            Some(least) if !score.reaches(least) => eprintln!("error: the score is below --min-score"),
+            Some(least) if !score.reaches(least) => noteln!("error: the score is below --min-score"),
             _ => return Ok(Exit::Success),
         }
         Ok(Exit::Failure)
@@ -105,6 +107,8 @@ impl Mutate {
             patience: std::time::Duration::ZERO,
             dump: None,
             rerun,
+            is_resumable: false,
+            on_wait: super::console::note_once,
         }
     }
 }

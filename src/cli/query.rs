@@ -24,11 +24,11 @@ impl Query {
         let specs = load_device_specs(&self.device_specs)?;
         let answer = self.query.answer(&specs)?;
         if self.json {
-            println!("{}", serde_json::to_string(&answer).map_err(|error| error.to_string())?);
+            outln!("{}", serde_json::to_string(&answer).map_err(|error| error.to_string())?)?;
         } else if answer.is_empty() {
-            eprintln!("none of the {} device specs in {} meets the query", specs.len(), self.device_specs.display());
+            noteln!("none of the {} device specs in {} meets the query", specs.len(), self.device_specs.display());
         } else {
-            print!("{}", specs_table(&answer));
+            out!("{}", specs_table(&answer))?;
         }
         Ok(Exit::Success)
     }

@@ -2,6 +2,7 @@
 
 use super::{Exit, Outcome};
 use crate::device::Requirement;
+use crate::report::files::clear;
 use crate::report::merge::Merge;
 use crate::report::publish::{Outputs, Published};
 use std::path::PathBuf;
@@ -27,19 +28,21 @@ pub struct Report {
 
 impl Report {
     pub(super) fn execute(self) -> Outcome {
+        let inputs: Vec<_> = self.files.iter().chain(&self.history).map(PathBuf::as_path).collect();
+        clear(self.outputs.paths(), &inputs)?;
         let merge = Merge::of(&self.files)?;
         let past = self.history.map(|folder| Merge::before(&merge, &folder)).transpose()?;
         let Published { overview, markdown, lacks_a_device } =
             self.outputs.publish(&merge, past.as_ref(), &self.require)?;
         if self.outputs.paths().next().is_none() {
-            print!("{markdown}");
+            out!("{markdown}")?;
         } else {
-            eprintln!("{}", overview.headline());
+            noteln!("{}", overview.headline());
         }
         if lacks_a_device {
             return Err(overview.gaps.join("\nerror: "));
         }
-        overview.gaps.iter().for_each(|gap| eprintln!("error: {gap}"));
+        overview.gaps.iter().for_each(|gap| noteln!("error: {gap}"));
         match () {
             () if !overview.gaps.is_empty() || overview.has_failed() => Ok(Exit::Failure),
             () if overview.has_passed() || self.allow_empty => Ok(Exit::Success),

@@ -1,18 +1,19 @@
 //! `devmatrix run` and `devmatrix bench`, which `cargo test` and `cargo bench` are too.
 
+use super::conclusion::{Conclusion, Gate};
 use super::libtest::Libtest;
 use super::survey::{Selection, Survey};
-use super::{Entrance, Exit, Outcome, rerun};
+use super::{Entrance, Exit, Outcome, console, nextest, rerun};
+use crate::cache::Key;
 use crate::harness;
-use crate::outcome::{Record, Shard};
+use crate::outcome::Shard;
 use crate::plan::Filter;
-use crate::report::json_lines::Writer;
+use crate::report::files::Mode;
 use crate::report::outputs::Outputs;
-use crate::report::summary::Summary;
 use crate::report::timings;
 use crate::schedule::{self, Baseline, Settings, Suite, Watch, Work};
 use crate::worker::Pool;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -33,7 +34,7 @@ pub struct Run {
     /// Write the results as JSON Lines
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
-    /// Keep the tests that the results file has already, and run the rest
+    /// Keep the tests that the results file has and whose inputs are unchanged, and run the rest
     #[arg(long, requires = "results")]
     resume: bool,
     /// Write the results as JUnit XML
@@ -60,11 +61,6 @@ pub struct Run {
     libtest: Libtest,
 }
 
-/// cargo-nextest starts a process for each test, so no one process sees the whole run.
-fn is_one_of_many() -> bool {
-    std::env::var_os("NEXTEST_RUN_ID").is_some()
-}
-
 impl Run {
     pub(super) fn timed(mut self) -> Self {
         self.libtest.bench = true;
@@ -78,87 +74,130 @@ impl Run {
         loop {
             let watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
             super::exit_status(self.once(entrance));
-            eprintln!("Waiting for a change. Ctrl-C ends this.");
+            noteln!("Waiting for a change. Ctrl-C ends this.");
             watch.wait();
         }
     }
 
     fn once(&self, entrance: Entrance) -> Outcome {
-        let (started, arguments) = (Instant::now(), self.libtest.arguments()?);
-        let (cache, _passing) = self.selection.folders.cache()?;
-        let pool = Pool::new(cache, self.libtest.bench);
-        let mut survey = self.survey(&pool)?;
         if self.libtest.list {
-            harness::list(&survey.suite, &arguments);
-            return Ok(Exit::Success);
+            let (arguments, (cache, _passing)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
+            let survey = self.survey(&Pool::new(cache, self.libtest.bench), entrance)?;
+            return harness::list(&survey.suite, &arguments).map(|()| Exit::Success);
         }
-        survey.suite.baseline = self.against.as_ref().map(|version| self.baseline(version, &pool)).transpose()?;
-        let results = self.results.as_deref().map(|path| self.start_results(path, &mut survey.suite)).transpose()?;
-        let (results, stored) = results.unzip();
-        let (settings, stored) = (self.settings(entrance), stored.unwrap_or_default());
-        let outputs = Mutex::new(Outputs::new(results, self.junit_path(), self.libtest.nocapture)?);
+        let (started, mut outputs) = (Instant::now(), self.open_outputs(entrance)?);
+        let concluded = self.test(&mut outputs, entrance);
+        // Whoever reads the results judges for itself whether a run in which nothing ran will do.
+        let error = match &concluded {
+            Err(error) | Ok(Conclusion::Unchecked(error)) => Some(error.as_str()),
+            Ok(_) => None,
+        };
+        outputs.finish(started.elapsed(), error)?;
+        match concluded? {
+            Conclusion::Passed => Ok(Exit::Success),
+            Conclusion::Failed => Ok(Exit::Failure),
+            Conclusion::NothingRan(error) | Conclusion::Unchecked(error) => Err(error),
+        }
+    }
+
+    fn open_outputs(&self, entrance: Entrance) -> Result<Outputs, String> {
+        let (mut mode, mut junit) = (if self.resume { Mode::Keep } else { Mode::Truncate }, self.junit.clone());
+        if nextest::is_runner(entrance, &self.libtest) {
+            if self.resume {
+                return Err("--resume needs one process to run all the tests, which cargo-nextest does not do".into());
+            }
+            mode = Mode::Share;
+            // Each process has a file of its own, since XML cannot be appended to.
+            let ending = format!("{}.xml", &Key::of(&self.libtest.filters).name()[..16]);
+            junit = junit.map(|path| path.with_extension(ending));
+        }
+        Outputs::open(self.results.as_deref(), mode, junit, self.libtest.nocapture)
+    }
+
+    fn test(&self, outputs: &mut Outputs, entrance: Entrance) -> Result<Conclusion, String> {
+        let (arguments, (cache, _passing)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
+        let (pool, settings) = (Pool::new(cache, self.libtest.bench), self.settings(entrance));
+        let mut survey = self.survey(&pool, entrance)?;
+        let stored = self.start_results(outputs, &mut survey.suite, &settings)?;
+        let shared = Mutex::new(&mut *outputs);
         harness::run(&survey.suite, &arguments, |show| {
             schedule::run(&survey.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
-                let goes_on = outputs.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
+                let goes_on = shared.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
                 show(number, &record);
                 goes_on
             });
-        });
-        let summary = outputs.into_inner().unwrap_or_else(PoisonError::into_inner).finish(started.elapsed())?;
+        })?;
+        let summary = &outputs.summary;
         let text = timings::text(&summary.timed) + &summary.text();
         if self.libtest.is_json() {
-            eprint!("{text}")
+            note!("{text}");
         } else {
-            print!("{text}")
+            out!("{text}")?;
         }
-        self.conclude(&survey, &summary, entrance)
+        let (selection, libtest, deny_ignored) = (&self.selection, &self.libtest, self.deny_ignored);
+        Ok(Gate { selection, libtest, deny_ignored, entrance, survey: &survey, summary }.conclude())
     }
 
-    fn baseline(&self, version: &str, pool: &Pool) -> Result<Baseline, String> {
+    /// Loads the other version, and holds it against all of the run's benchmarks, whichever shard has them.
+    fn baseline(&self, version: &str, suite: &Suite, pool: &Pool, is_partial: bool) -> Result<Baseline, String> {
         if !self.libtest.bench {
             return Err("--against compares times, so it belongs to `bench`".into());
         }
         let folders = &self.selection.folders;
-        Baseline::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)
-    }
-
-    /// The file with its first lines written, and which tests, by number, are in it already.
-    fn start_results(&self, path: &Path, suite: &mut Suite) -> Result<(Writer, Vec<bool>), String> {
-        let run = schedule::run_record(suite, &self.selection.folders.specs, self.selection.seed, self.shard);
-        if let Some(kept) = self.resume.then(|| schedule::resume(suite, path, &run)).transpose()?.flatten() {
-            return Ok((Writer::replace(path, &kept.lines)?, kept.tests));
+        let baseline =
+            Baseline::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)?;
+        baseline.check_apart(suite)?;
+        let is_optional = self.selection.allow_empty || is_partial;
+        if suite.runnable().next().is_some() && !baseline.has_any_of(suite) && !is_optional {
+            return Err(format!("nothing can be compared: `{version}` has none of this run's benchmarks"));
         }
-        let writer = Writer::create(path, is_one_of_many())?;
-        writer.write(&Record::Run(run)).map(|()| (writer, Vec::new()))
+        Ok(baseline)
     }
 
-    fn survey(&self, pool: &Pool) -> Result<Survey, String> {
+    /// Writes the first lines of the results, and gives which tests, by number, are among them.
+    fn start_results(
+        &self,
+        outputs: &mut Outputs,
+        suite: &mut Suite,
+        settings: &Settings,
+    ) -> Result<Vec<bool>, String> {
+        let Some(path) = &self.results else { return Ok(Vec::new()) };
+        let run = schedule::run_record(suite, &self.selection.folders.specs, self.selection.seed, self.shard);
+        match self.resume.then(|| schedule::resume(suite, settings, path, &run)).transpose()?.flatten() {
+            Some(kept) => outputs.start_from(&kept.lines).map(|()| kept.tests),
+            None => outputs.start(run).map(|()| Vec::new()),
+        }
+    }
+
+    fn survey(&self, pool: &Pool, entrance: Entrance) -> Result<Survey, String> {
         let Libtest { filters, skip, exact, bench, list, .. } = self.libtest.clone();
         let names = Filter { names: filters, skip, exact, benchmarks: bench, ..Filter::default() };
-        let mut survey = self.selection.survey(pool, names, is_one_of_many() && !list)?;
+        let is_under_nextest = nextest::is_runner(entrance, &self.libtest);
+        // cargo-nextest takes the shard and the devices from the listing, and then asks for one test at a time.
+        let is_partial = is_under_nextest && !list;
+        let mut survey = self.selection.survey(pool, names, is_partial)?;
+        if !list {
+            survey.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
+        }
         if let Some(advice) = survey.discovery.overlooks_cuda().filter(|_| !list) {
-            eprintln!("note: an NVIDIA driver is installed, but {advice}");
+            noteln!("note: an NVIDIA driver is installed, but {advice}");
         }
         let suite = &mut survey.suite;
-        if !self.libtest.list || self.libtest.ignored || self.shard.is_some() {
+        if !list || self.libtest.ignored || self.shard.is_some() {
             suite.assess();
         }
-        if let Some(shard) = self.shard.filter(|_| !is_one_of_many() || self.libtest.list) {
+        if let Some(version) = self.against.as_ref().filter(|_| !list) {
+            suite.baseline = Some(self.baseline(version, suite, pool, is_partial)?);
+        }
+        if let Some(shard) = self.shard.filter(|_| !is_partial) {
             suite.keep_shard(shard);
         }
         if self.libtest.ignored {
             suite.failures.clear();
-            suite.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !(self.deny_ignored && is_one_of_many()));
+            suite.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !(self.deny_ignored && is_under_nextest));
         }
         Ok(survey)
-    }
-
-    /// Under cargo-nextest each process has a file of its own, since XML cannot be appended to.
-    fn junit_path(&self) -> Option<PathBuf> {
-        let path = self.junit.clone()?;
-        let own = || path.with_extension(format!("{}.xml", &crate::cache::Key::of(&self.libtest.filters).name()[..16]));
-        Some(if is_one_of_many() { own() } else { path.clone() })
     }
 
     fn settings(&self, entrance: Entrance) -> Settings {
@@ -171,41 +210,9 @@ impl Run {
             patience: self.patience,
             dump: self.dump.clone(),
             rerun: rerun::words(entrance, &self.selection, self.repeat, self.libtest.bench),
+            // A comparison also depends on the other version.
+            is_resumable: self.results.is_some() && self.against.is_none(),
+            on_wait: console::note_once,
         }
-    }
-
-    fn conclude(&self, survey: &Survey, summary: &Summary, entrance: Entrance) -> Outcome {
-        let (Survey { suite, choice, .. }, counts) = (survey, &summary.counts);
-        let used = || suite.targets.iter().filter(|target| summary.used_targets.contains(&target.id));
-        // A shard may have no test for a device; `report` judges the whole.
-        if let Some(required) = choice
-            .required
-            .iter()
-            .find(|required| self.shard.is_none() && required.devices_among(used()) < required.count)
-        {
-            return Err(format!("--require {required} is not met: no test ran on it"));
-        }
-        if self.deny_ignored && counts.ignored > 0 {
-            eprintln!("error: {} tests were ignored, and --deny-ignored is given", counts.ignored);
-        }
-        if counts.failed > 0 || !summary.regressions.is_empty() || (self.deny_ignored && counts.ignored > 0) {
-            return Ok(Exit::Failure);
-        }
-        // cargo hands a filter to every test target, and most have no test that matches.
-        let is_meant_elsewhere = entrance == Entrance::TestTarget
-            && ((counts.ignored == 0 && !self.libtest.filters.is_empty()) || self.libtest.ignored);
-        let is_others_share = is_one_of_many() || (self.shard.is_some() && suite.filtered_out > 0);
-        if counts.ran() > 0 || self.selection.allow_empty || is_meant_elsewhere || is_others_share {
-            return Ok(Exit::Success);
-        }
-        let why = match () {
-            () if counts.ignored > 0 => format!("all {} were ignored", counts.ignored),
-            () if suite.computations.is_empty() && !self.libtest.exact => {
-                format!("there is no spec in {}", self.selection.folders.specs.display())
-            }
-            () if self.libtest.bench && suite.filtered_out == 0 => "no case is a benchmark; add a [bench] table".into(),
-            () => "none matches the filters".into(),
-        };
-        Err(survey.nothing_ran(&why))
     }
 }

@@ -31,7 +31,7 @@ impl Schema {
         if let Some(array) = schema.pointer_mut("/definitions/ArrayTable").and_then(|array| array.as_object_mut()) {
             array.shift_remove("required");
         }
-        println!("{:#}", schema.as_value());
+        outln!("{:#}", schema.as_value())?;
         Ok(Exit::Success)
     }
 }

@@ -1,10 +1,12 @@
 //! Shows a suite as libtest would, through libtest-mimic. A trial only waits for its record.
 
+mod printing;
 mod progress;
 
 use crate::outcome::{Status, TestRecord};
 use crate::schedule::{Suite, Work};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use printing::print;
 use progress::Progress;
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +19,7 @@ type Ending = Result<Completion, Failed>;
 pub type Sink<'a> = &'a (dyn Fn(usize, &TestRecord) + Sync);
 
 /// Prints the names. With `--ignored`, only those of the assessed tests that are.
-pub fn list(suite: &Suite, arguments: &Arguments) {
+pub fn list(suite: &Suite, arguments: &Arguments) -> Result<(), String> {
     let is_ignored = suite
         .failures
         .iter()
@@ -27,11 +29,11 @@ pub fn list(suite: &Suite, arguments: &Arguments) {
         .names()
         .zip(is_ignored)
         .map(|(name, is_ignored)| Trial::test(name, || Ok(())).with_ignored_flag(is_ignored));
-    let _ = libtest_mimic::run(arguments, trials.collect());
+    print(arguments, trials.collect())
 }
 
-/// Runs `work` while its tests are printed in order.
-pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send) {
+/// Runs `work` while its tests are printed in order. The work goes on to its end even if they cannot be printed.
+pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send) -> Result<(), String> {
     let endings: Arc<[OnceLock<Ending>]> = suite.names().map(|_| OnceLock::new()).collect();
     let trial = |(number, name): (usize, &str)| {
         let endings = endings.clone();
@@ -59,8 +61,8 @@ pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send)
             let _ = working.join();
             progress.finish();
         }
-        let _ = libtest_mimic::run(&arguments, trials);
-    });
+        print(&arguments, trials)
+    })
 }
 
 /// Fails the tests that have no record when the work stops, so that no trial waits for ever.

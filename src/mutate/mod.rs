@@ -73,7 +73,8 @@ impl Campaign<'_> {
             self.settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         // On a GPU, one mutant's endless loop would hold up the others.
         let size = if used().all(|target| target.device.shares_processor()) { cores } else { 1 };
-        let crew = Crew { pool: &pool, budget: Budget::new(first.target.device.host_memory / 4 * 3), size };
+        let budget = Budget::new(first.target.device.host_memory / 4 * 3);
+        let crew = Crew { pool: &pool, budget, size, on_wait: self.settings.on_wait };
 
         let trials = self.passing(candidates, &files, &crew, &mut mutation);
         if !mutation.failures.is_empty() || trials.is_empty() {

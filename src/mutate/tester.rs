@@ -3,8 +3,8 @@
 use crate::device::{Api, Target};
 use crate::job::{Job, Recipe};
 use crate::outcome::{Cause, Fault, Verdict};
-use crate::schedule::{Budget, DeviceLocks, Share};
-use crate::worker::{Finished, Pool, Seat, side_by_side};
+use crate::schedule::{Budget, DeviceLocks, OnWait, Share};
+use crate::worker::{Finished, Pool, Seat, side_by_side, thread_share};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -46,12 +46,13 @@ pub struct Crew<'a> {
     pub pool: &'a Pool,
     pub budget: Budget,
     pub size: usize,
+    pub on_wait: OnWait,
 }
 
 impl Crew<'_> {
     pub fn tester(&self) -> Tester<'_> {
-        let (seat, share) = (Seat::new(self.pool), self.budget.share());
-        Tester { seat, share, locks: HashMap::new(), runs: 0, built: HashSet::new() }
+        let (seat, share) = (Seat::new(self.pool, thread_share(1, self.size as u64)), self.budget.share());
+        Tester { seat, share, locks: HashMap::new(), runs: 0, built: HashSet::new(), on_wait: self.on_wait }
     }
 
     /// Shares out the items, and gives the results in the items' order.
@@ -73,6 +74,7 @@ pub struct Tester<'a> {
     seat: Seat<'a>,
     share: Share<'a>,
     locks: HashMap<usize, DeviceLocks>,
+    on_wait: OnWait,
     runs: usize,
     built: HashSet<(usize, Option<usize>)>,
 }
@@ -89,10 +91,13 @@ impl Tester<'_> {
         }
         self.share.cover(trial.host_bytes, || self.seat.vacate());
         let job = Job { timeout: limit.min(trial.job.timeout), ..trial.job.clone() };
-        self.locks.entry(trial.batch.0).or_insert_with(|| DeviceLocks::of(trial.target)).holding(false, || {
-            let started = Instant::now();
-            (self.seat.run(trial.target, recipe, &job, Vec::new), started.elapsed())
-        })
+        self.locks.entry(trial.batch.0).or_insert_with(|| DeviceLocks::of(trial.target, self.on_wait)).holding(
+            false,
+            || {
+                let started = Instant::now();
+                (self.seat.run(trial.target, recipe, &job, Vec::new), started.elapsed())
+            },
+        )
     }
 
     /// A run that had to build its program is repeated, so that the time is that of the test alone.

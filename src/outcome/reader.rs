@@ -1,6 +1,6 @@
 //! Reads a results file a line at a time, and tells whether it is whole.
 
-use super::{FORMAT, Record};
+use super::{End, FORMAT, Record};
 use serde::Deserialize;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -21,6 +21,12 @@ pub struct Reader {
     ends: usize,
     is_at_an_end: bool,
     is_cut: bool,
+    /// The counts of its `test` lines.
+    seen: End,
+    /// The sums of its `end` lines' counts, in the order of [`End::by_status`].
+    stated: [u64; 4],
+    /// The first error that an `end` line names.
+    error: Option<String>,
 }
 
 /// What every line has, whatever its format.
@@ -43,7 +49,19 @@ impl Reader {
     /// `path` names the file in errors.
     pub fn new(file: File, path: &Path) -> Self {
         let (input, path) = (BufReader::with_capacity(1 << 16, file), path.into());
-        Self { input, path, line: Vec::new(), line_number: 0, runs: 0, ends: 0, is_at_an_end: false, is_cut: false }
+        Self {
+            input,
+            path,
+            line: Vec::new(),
+            line_number: 0,
+            runs: 0,
+            ends: 0,
+            is_at_an_end: false,
+            is_cut: false,
+            seen: End::default(),
+            stated: [0; 4],
+            error: None,
+        }
     }
 
     /// The last record as it was written, with any fields that this version does not know.
@@ -60,9 +78,22 @@ impl Reader {
             () if runs == 0 => "it is empty, with no `end` line".into(),
             () if runs != ends && ends > 0 => format!("it has {runs} `run` lines and {ends} `end` lines"),
             () if !self.is_at_an_end => "it has no `end` line".into(),
-            () => return None,
+            () => return self.disagreement().map(|why| format!("{} is not whole: {why}", self.path.display())),
         };
         Some(format!("{} is cut off: {why}", self.path.display()))
+    }
+
+    /// What the `end` lines say against the file. One that gives no counts says nothing.
+    fn disagreement(&self) -> Option<String> {
+        if let Some(error) = &self.error {
+            return Some(format!("its run stopped with an error: {}", error.lines().next().unwrap_or_default()));
+        }
+        if self.stated == [0; 4] {
+            return None;
+        }
+        let mut counts = self.seen.by_status().into_iter().zip(self.stated);
+        let ((status, seen), stated) = counts.find(|((_, seen), stated)| seen != stated)?;
+        Some(format!("its `end` line counts {stated} {status}, but it holds {seen}"))
     }
 
     fn fault(&self, cause: impl std::fmt::Display) -> String {
@@ -111,8 +142,15 @@ impl Reader {
                 self.runs += 1;
             }
             _ if self.runs == 0 => return Err(self.fault("a results file starts with a `run` line")),
-            Record::End(_) => self.ends += 1,
-            _ => {}
+            Record::Test(test) => self.seen.count(test.status),
+            Record::End(end) => {
+                self.ends += 1;
+                self.error = self.error.take().or_else(|| end.error.clone());
+                for (sum, (_, count)) in self.stated.iter_mut().zip(end.by_status()) {
+                    *sum = sum.saturating_add(count);
+                }
+            }
+            Record::Mutant(_) => {}
         }
         self.is_at_an_end = matches!(record, Record::End(_));
         Ok(record)

@@ -89,11 +89,17 @@ pub struct TestRecord {
     /// What the kernel printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Describes a crash that this test met only after other kernels had run in its worker. It fails the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corruption: Option<String>,
     /// Digests, which tell `compare` what else changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec_hash: Option<String>,
+    /// A digest of all that the verdict depends on, where that is known. `--resume` keeps the test while it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Box<Timing>>,
 }
@@ -114,8 +120,10 @@ impl TestRecord {
             error_share,
             varied,
             output,
+            corruption: None,
             kernel_hash,
             spec_hash,
+            inputs_hash: None,
             time,
         }
     }
@@ -197,6 +205,9 @@ pub struct End {
     pub ignored: u64,
     pub known: u64,
     pub seconds: f64,
+    /// The error that the run stopped with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 impl End {
@@ -207,6 +218,11 @@ impl End {
             Status::Ignored => &mut self.ignored,
             Status::Known => &mut self.known,
         } += 1;
+    }
+
+    pub fn by_status(&self) -> [(Status, u64); 4] {
+        let Self { passed, failed, ignored, known, .. } = *self;
+        [(Status::Failed, failed), (Status::Passed, passed), (Status::Known, known), (Status::Ignored, ignored)]
     }
 
     /// The tests that were not ignored.

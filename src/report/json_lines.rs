@@ -1,6 +1,7 @@
 //! Writes a results file, a line at a time, so that a run that is killed keeps what it finished.
 
-use crate::outcome::Record;
+use super::files::{self, Mode, cannot_write};
+use crate::outcome::{Reader, Record};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,41 +9,46 @@ use std::path::{Path, PathBuf};
 pub struct Writer {
     file: File,
     path: PathBuf,
-}
-
-/// Makes the file's folder too.
-pub fn create(path: &Path, append: bool) -> Result<File, String> {
-    let create = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        File::options().create(true).write(true).append(append).truncate(!append).open(path)
-    };
-    create().map_err(|error| cannot_write(path, &error))
-}
-
-pub fn write_whole(path: &Path, text: &str) -> Result<(), String> {
-    create(path, false)?.write_all(text.as_bytes()).map_err(|error| cannot_write(path, &error))
-}
-
-pub fn cannot_write(path: &Path, error: &dyn std::fmt::Display) -> String {
-    format!("cannot write {}: {error}", path.display())
+    /// The file that this one took the place of. Its lock stops a run that opened it just before.
+    replaced: Option<File>,
 }
 
 impl Writer {
-    /// Several processes may append to one file: each line is a single write.
-    pub fn create(path: &Path, append: bool) -> Result<Self, String> {
-        Ok(Self { file: create(path, append)?, path: path.into() })
+    /// Several processes may share one file: each line is a single write.
+    pub fn open(path: &Path, mode: Mode) -> Result<Self, String> {
+        Ok(Self { file: files::open(path, mode)?, path: path.into(), replaced: None })
+    }
+
+    /// Opens the file of a run that is to be resumed, and takes its `end` line off, so that it is no longer whole.
+    pub fn reopen(path: &Path) -> Result<Self, String> {
+        if path.exists() && !path.is_file() {
+            return Err(format!("cannot resume {}: it is not a regular file", path.display()));
+        }
+        let mut writer = Self::open(path, Mode::Keep)?;
+        let (mut reader, mut lines, mut last_end) = (Reader::open(path)?, Vec::new(), None);
+        while let Some(record) = reader.next().transpose()? {
+            last_end = matches!(record, Record::End(_)).then_some(lines.len());
+            lines.extend(reader.line().iter().chain(b"\n"));
+        }
+        if let Some(start) = last_end {
+            writer.replace(&lines[..start])?;
+        }
+        Ok(writer)
     }
 
     /// Goes on from `lines`, which take the place of the file in one step so that a kill loses none.
-    pub fn replace(path: &Path, lines: &[u8]) -> Result<Self, String> {
+    pub fn replace(&mut self, lines: &[u8]) -> Result<(), String> {
         let replace = || {
-            let real = path.canonicalize()?;
+            let real = self.path.canonicalize()?;
             let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+            files::lock(file.as_file(), Mode::Keep)?;
             file.as_file().set_permissions(real.metadata()?.permissions())?;
             file.write_all(lines)?;
             io::Result::Ok(file.persist(real)?)
         };
-        Ok(Self { file: replace().map_err(|error| cannot_write(path, &error))?, path: path.into() })
+        let file = replace().map_err(|error| cannot_write(&self.path, &error))?;
+        self.replaced = Some(std::mem::replace(&mut self.file, file));
+        Ok(())
     }
 
     pub fn write(&self, record: &Record) -> Result<(), String> {

@@ -18,18 +18,20 @@ fn legal(text: &str) -> String {
 
 impl Junit {
     pub fn add(&mut self, record: &TestRecord) {
-        let slower = regression(record);
+        // A test that passed can still fail the run.
+        let objection = regression(record).or_else(|| record.corruption.clone());
         let mut status = match record.status {
-            Status::Passed if slower.is_some() => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            Status::Passed => TestCaseStatus::success(),
-            Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::Passed if objection.is_none() => TestCaseStatus::success(),
+            Status::Passed | Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Status::Ignored | Status::Known => TestCaseStatus::skipped(),
         };
-        let message = legal(slower.as_deref().or(record.message.as_deref()).unwrap_or_default());
         let prefix = if record.status == Status::Known { "known failure: " } else { "" };
-        status.set_message(format!("{prefix}{}", message.lines().next().unwrap_or_default()));
+        let message = legal(objection.as_deref().or(record.message.as_deref()).unwrap_or_default());
+        let message = format!("{prefix}{message}");
+        // GitLab shows only the element's text, and other services only its `message`.
+        status.set_message(message.lines().next().unwrap_or_default()).set_description(message);
         if let Some(cause) = record.cause {
-            status.set_type(cause.to_string()).set_description(message);
+            status.set_type(cause.to_string());
         }
         let mut case = TestCase::new(legal(&record.name), status);
         case.set_classname(legal(&record.spec))
@@ -37,6 +39,12 @@ impl Junit {
         record.output.iter().for_each(|output| _ = case.set_system_out(legal(output)));
         let suite = if record.target.is_empty() { NO_TARGET } else { &record.target };
         self.0.entry(suite.into()).or_insert_with(|| TestSuite::new(legal(suite))).add_test_case(case);
+    }
+
+    /// Adds a failed test for a fault of the whole run, since a CI service may read only this file.
+    pub fn add_error(&mut self, error: &str) {
+        let test = TestRecord::new(error.lines().next().unwrap_or_default().into(), Status::Failed);
+        self.add(&TestRecord { spec: "results".into(), message: Some(error.into()), ..test });
     }
 
     pub fn write(self, to: impl Write) -> Result<(), String> {

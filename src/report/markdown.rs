@@ -39,6 +39,7 @@ impl Markdown {
         let mut text = format!("## {}\n\n{}with seed {}.\n\n", overview.headline(), facts.concat(), run.seed);
         text += &list("These results are not whole", &overview.gaps);
         text += &list("Slower than the other version", &overview.regressions);
+        text += &list("Crashes that point to memory that another kernel corrupted", &overview.corruptions);
         text += &grid(overview);
         if !self.failures.is_empty() {
             text += &format!("### Failures\n\n{}", self.failures.concat());

@@ -3,11 +3,12 @@
 //! Only names are held while choosing, and the records are read again when wanted, so a million of them fit in little
 //! memory. A caller that only merges needs [`Merge::of`], [`Merge::write`], [`Merge::gaps`] and `counts`.
 
+use super::files::{cannot_write, create};
 use super::gaps::gaps;
-use super::json_lines::{cannot_write, create};
 use super::source::{Sighting, Source, add_targets, files_among, files_under};
 use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord};
 use rayon::prelude::*;
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -35,36 +36,49 @@ pub struct Entry<'a> {
     pub is_latest: bool,
 }
 
+/// One record of a test.
 #[derive(Clone, Copy)]
 struct Holder {
-    source: usize,
-    position: usize,
+    source: u32,
+    position: u32,
+    origin: u64,
+    has_failed: bool,
     status: Status,
     is_timed: bool,
 }
 
 impl Holder {
-    /// Between `run` and `bench` on one commit neither is a retry, so a failure stands, and after that a time.
-    fn weight(self) -> (bool, bool, bool) {
-        (self.status == Status::Failed, self.is_timed, self.status != Status::Ignored)
+    /// Of two records of which neither is a retry of the other, a failure stands, then a time, and then any verdict.
+    fn weight(&self) -> (bool, bool, bool, bool) {
+        (self.status == Status::Failed, self.has_failed, self.is_timed, self.status != Status::Ignored)
     }
+}
+
+/// What has been seen of one test.
+#[derive(Default)]
+struct Contest {
+    /// The records that no retry has replaced, oldest first.
+    holders: SmallVec<[Holder; 1]>,
+    /// The latest source of each kind (`run`, `bench`) that has the test.
+    latest: [Option<u32>; 2],
 }
 
 impl Merge {
     /// Each path is a results file, or a folder of them.
     pub fn of(paths: &[PathBuf]) -> Result<Self, String> {
-        Self::of_files(files_among(paths)?)
+        Self::of_files(files_among(paths)?, false)
     }
 
     /// The past runs in a file or folder. A folder may hold none, and any files of `new` in it are left out.
     pub fn before(new: &Self, path: &Path) -> Result<Self, String> {
         if !path.is_dir() {
-            return Self::of_files(vec![path.into()]);
+            return Self::of_files(vec![path.into()], true);
         }
-        Self::of_files(files_under(path)?.into_iter().filter(|file| !new.reads(file)).collect())
+        Self::of_files(files_under(path)?.into_iter().filter(|file| !new.reads(file)).collect(), true)
     }
 
-    fn of_files(files: Vec<PathBuf>) -> Result<Self, String> {
+    /// Where the files are a history, each run takes the place of those before it, wherever it ran.
+    fn of_files(files: Vec<PathBuf>, is_history: bool) -> Result<Self, String> {
         let scanned: Vec<_> = files.into_par_iter().map(Source::scan).collect();
         let mut scanned = scanned.into_iter().collect::<Result<Vec<_>, _>>()?;
         scanned.sort_by(|(a, _), (b, _)| a.run.started.cmp(&b.run.started));
@@ -72,32 +86,35 @@ impl Merge {
         let counts = End { seconds: sources.iter().map(|source| source.seconds).sum(), ..End::default() };
         let standing = tests.iter().map(|tests| vec![false; tests.len()]).collect();
         let mut merge = Self { repeated: vec![false; sources.len()], sources, counts, standing };
-        for (holder, _) in merge.choose(tests).into_values() {
-            merge.standing[holder.source][holder.position] = true;
+        for contest in merge.contests(tests, is_history).into_values() {
+            let Some(holder) = contest.holders.into_iter().max_by_key(Holder::weight) else { continue };
+            merge.standing[holder.source as usize][holder.position as usize] = true;
             merge.counts.count(holder.status);
         }
         Ok(merge)
     }
 
-    /// Gives each test's record that stands, and the latest source of each kind (`run`, `bench`) that has the test.
-    fn choose(&mut self, tests: Vec<Vec<Sighting>>) -> HashMap<Box<str>, (Holder, [Option<u32>; 2])> {
-        let mut holders = HashMap::new();
-        for (source, tests) in tests.into_iter().enumerate() {
-            let run = &self.sources[source].run;
-            for (position, Sighting { name, status, is_timed }) in tests.into_iter().enumerate() {
-                let rival = Holder { source, position, status, is_timed };
-                let (holder, latest) = holders.entry(name).or_insert((rival, [None; 2]));
-                let earlier = latest[usize::from(run.timed)].replace(source as u32).map(|earlier| earlier as usize);
+    /// Gathers each test's records, and notes which sources were repeated.
+    fn contests(&mut self, tests: Vec<Vec<Sighting>>, is_history: bool) -> HashMap<Box<str>, Contest> {
+        let mut contests = HashMap::<_, Contest>::new();
+        for (source, tests) in (0..).zip(tests) {
+            let run = &self.sources[source as usize].run;
+            for (position, Sighting { name, origin, has_failed, status, is_timed }) in (0..).zip(tests) {
+                let Contest { holders, latest } = contests.entry(name).or_default();
+                let earlier = latest[usize::from(run.timed)].replace(source);
                 if let Some(earlier) = earlier.filter(|&earlier| earlier != source) {
-                    self.repeated[earlier] = true;
+                    self.repeated[earlier as usize] = true;
                 }
-                let held = &self.sources[holder.source].run;
-                if held.timed == run.timed || held.commit != run.commit || rival.weight() >= holder.weight() {
-                    *holder = rival;
-                }
+                let is_replaced = |held: &Holder| {
+                    let held_run = &self.sources[held.source as usize].run;
+                    let is_retry = held_run.timed == run.timed && (is_history || status != Status::Ignored);
+                    (is_history || held.origin == origin) && (is_retry || held_run.commit != run.commit)
+                };
+                holders.retain(|held| !is_replaced(held));
+                holders.push(Holder { source, position, origin, has_failed, status, is_timed });
             }
         }
-        holders
+        contests
     }
 
     /// A sentence for each file that is cut off and each shard that is missing. None means that the results are whole.
@@ -173,7 +190,7 @@ impl Merge {
     /// Writes one results file. It has no `end` line where there is a gap, so that it cannot pass for whole.
     pub fn write(&self, path: &Path) -> Result<(), String> {
         self.check_output(path)?;
-        let mut file = BufWriter::new(create(path, false)?);
+        let mut file = BufWriter::new(create(path)?);
         let mut put = |line: &[u8]| {
             file.write_all(line).and_then(|()| file.write_all(b"\n")).map_err(|error| cannot_write(path, &error))
         };

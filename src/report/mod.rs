@@ -4,6 +4,7 @@
 pub mod comparison;
 mod csv;
 pub mod devices;
+pub mod files;
 mod gaps;
 mod html;
 pub mod json_lines;

@@ -1,31 +1,68 @@
 //! Everything that a run writes as its tests end.
 
-use super::json_lines::{self, Writer, cannot_write};
+use super::files::{self, Mode, cannot_write};
+use super::json_lines::Writer;
 use super::junit::Junit;
 use super::summary::Summary;
-use crate::outcome::{Record, TestRecord};
+use crate::outcome::{End, FORMAT, Record, Run, TestRecord};
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// A run opens these before anything else can fail, so that an earlier run's files never stand for it.
 pub struct Outputs {
     results: Option<Writer>,
     junit: Option<(Junit, File, PathBuf)>,
-    summary: Summary,
+    pub summary: Summary,
     /// The first failure to write. After it, a run would lose its results, so it stops.
     written: Result<(), String>,
+    /// Whether the results file has this run's `run` line.
+    has_started: bool,
+    is_resumed: bool,
 }
 
 impl Outputs {
-    /// Files are made now, so that a bad path is told before any test runs.
-    pub fn new(results: Option<Writer>, junit: Option<PathBuf>, shows_output: bool) -> Result<Self, String> {
-        let junit = junit
-            .map(|path| json_lines::create(&path, false).map(|file| (Junit::default(), file, path)))
-            .transpose()?;
-        Ok(Self { results, junit, summary: Summary::new(shows_output), written: Ok(()) })
+    /// With [`Mode::Keep`], the results are to be resumed.
+    pub fn open(
+        results: Option<&Path>,
+        mode: Mode,
+        junit: Option<PathBuf>,
+        shows_output: bool,
+    ) -> Result<Self, String> {
+        let is_resumed = mode == Mode::Keep;
+        let results = results.map(|path| if is_resumed { Writer::reopen(path) } else { Writer::open(path, mode) });
+        // One that cannot be opened must not leave the other stale.
+        let junit = junit.map(|path| files::create(&path).map(|file| (Junit::default(), file, path)));
+        let (results, junit) = (results.transpose()?, junit.transpose()?);
+        Ok(Self {
+            results,
+            junit,
+            summary: Summary::new(shows_output),
+            written: Ok(()),
+            has_started: false,
+            is_resumed,
+        })
     }
 
-    fn write(&mut self, record: impl FnOnce() -> Record) {
+    /// Begins the results file with the lines that a resumed run keeps.
+    pub fn start_from(&mut self, lines: &[u8]) -> Result<(), String> {
+        self.results.iter_mut().try_for_each(|results| results.replace(lines))?;
+        self.has_started = true;
+        Ok(())
+    }
+
+    /// Begins the results file with the run's first line.
+    pub fn start(&mut self, run: Run) -> Result<(), String> {
+        if self.is_resumed {
+            self.start_from(&[])?;
+        }
+        self.has_started = true;
+        self.write(|| Record::Run(run));
+        self.written.clone()
+    }
+
+    /// Adds a line to the results file alone.
+    pub fn write(&mut self, record: impl FnOnce() -> Record) {
         if let (Some(results), Ok(())) = (&self.results, &self.written) {
             self.written = results.write(&record());
         }
@@ -41,14 +78,23 @@ impl Outputs {
         self.written.is_ok()
     }
 
-    pub fn finish(mut self, time: Duration) -> Result<Summary, String> {
-        self.summary.counts.seconds = time.as_millis() as f64 / 1e3;
-        let end = self.summary.counts.clone();
-        self.write(|| Record::End(end));
-        self.written?;
-        if let Some((junit, file, path)) = self.junit {
+    /// Completes the files. Where the run stopped with an `error`, they say so, and cannot pass.
+    pub fn finish(mut self, time: Duration, error: Option<&str>) -> Result<(), String> {
+        if !self.has_started && !self.is_resumed {
+            let _ = self.start(Run { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), ..Run::default() });
+        }
+        // Results that could not be resumed stay as they are, with no `end` line.
+        if self.has_started {
+            let seconds = time.as_millis() as f64 / 1e3;
+            let end = End { seconds, error: error.map(Into::into), ..self.summary.counts.clone() };
+            self.write(|| Record::End(end));
+        }
+        if let Some((mut junit, file, path)) = self.junit {
+            if let Some(error) = self.written.as_ref().err().map(String::as_str).or(error) {
+                junit.add_error(error);
+            }
             junit.write(file).map_err(|error| cannot_write(&path, &error))?;
         }
-        Ok(self.summary)
+        self.written
     }
 }

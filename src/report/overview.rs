@@ -20,6 +20,8 @@ pub struct Overview {
     pub recovered: Vec<String>,
     /// The benchmarks that `bench --against` found slower.
     pub regressions: Vec<String>,
+    /// The tests that crashed only after other kernels had run in their workers.
+    pub corruptions: Vec<String>,
     once_failed: HashSet<String>,
 }
 
@@ -33,6 +35,7 @@ impl Overview {
             grid,
             recovered,
             regressions,
+            corruptions: Vec::new(),
             once_failed,
         }
     }
@@ -45,6 +48,7 @@ impl Overview {
         }
         self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
         self.regressions.extend(regression(test).map(|how| format!("{}: {how}", test.name)));
+        self.corruptions.extend(test.corruption.as_ref().map(|crash| format!("{}: {crash}", test.name)));
         let (spec, target) = test.place();
         self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
     }
@@ -74,7 +78,7 @@ impl Overview {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.counts.failed > 0 || !self.regressions.is_empty()
+        self.counts.failed > 0 || !self.regressions.is_empty() || !self.corruptions.is_empty()
     }
 
     pub fn has_passed(&self) -> bool {
@@ -89,9 +93,12 @@ impl Overview {
             () if self.gaps.is_empty() => "No test ran",
             () => "Incomplete",
         };
-        let slower =
-            if self.regressions.is_empty() { "".into() } else { format!("; {} slower", self.regressions.len()) };
-        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored{slower}")
+        let besides = |tests: &[String], what| match tests.len() {
+            0 => String::new(),
+            count => format!("; {count} {what}"),
+        };
+        let besides = besides(&self.regressions, "slower") + &besides(&self.corruptions, "crashed after other kernels");
+        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored{besides}")
     }
 }
 

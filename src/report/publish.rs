@@ -1,14 +1,13 @@
 //! Feeds merged results to each format that is asked for, in one pass.
 
 use super::csv::Csv;
+use super::files::{cannot_write, create, write_whole};
 use super::html::Page;
-use super::json_lines::{cannot_write, create, write_whole};
 use super::junit::Junit;
 use super::markdown::Markdown;
 use super::merge::Merge;
 use super::overview::Overview;
 use crate::device::Requirement;
-use crate::outcome::{Status, TestRecord};
 use std::path::PathBuf;
 
 #[derive(clap::Args, Default)]
@@ -50,7 +49,7 @@ impl Outputs {
         let (mut overview, mut markdown) = (Overview::new(merge), Markdown::default());
         let mut page = self.html.as_ref().map(|path| Page::after(past).map(|page| (path, page))).transpose()?;
         let mut junit = self.junit.as_ref().map(|path| (path, Junit::default()));
-        let open = |path| Csv::new(create(path, false)?).map_err(|error| cannot_write(path, &error));
+        let open = |path| Csv::new(create(path)?).map_err(|error| cannot_write(path, &error));
         let mut csv = self.csv.as_deref().map(|path| open(path).map(|csv| (path, csv))).transpose()?;
         merge.each(|entry| {
             overview.add(&entry);
@@ -73,14 +72,9 @@ impl Outputs {
         page.into_iter().try_for_each(|(path, page)| write_whole(path, &page.text(&overview)))?;
         csv.into_iter().try_for_each(|(path, csv)| csv.finish().map_err(|error| cannot_write(path, &error)))?;
         if let Some((path, mut junit)) = junit {
-            // A CI service that reads only this file must see the gaps too.
-            overview.gaps.iter().for_each(|gap| junit.add(&gap_as_test(gap)));
-            junit.write(create(path, false)?).map_err(|error| cannot_write(path, &error))?;
+            overview.gaps.iter().for_each(|gap| junit.add_error(gap));
+            junit.write(create(path)?).map_err(|error| cannot_write(path, &error))?;
         }
         Ok(Published { overview, markdown, lacks_a_device: !unmet.is_empty() })
     }
-}
-
-fn gap_as_test(gap: &str) -> TestRecord {
-    TestRecord { spec: "results".into(), message: Some(gap.into()), ..TestRecord::new(gap.into(), Status::Failed) }
 }

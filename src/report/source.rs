@@ -1,7 +1,10 @@
 //! One results file among those that are merged.
 
-use crate::outcome::{Reader, Record, Run, Status, TargetRecord, cannot_read};
+use super::timings::regression;
+use crate::outcome::{Reader, Record, Run, Status, TargetRecord, TestRecord, cannot_read};
+use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -21,8 +24,39 @@ pub struct Source {
 /// As much of a test's record as it takes to choose between two of one name.
 pub struct Sighting {
     pub name: Box<str>,
+    /// A digest of the machine, the device and the seed. Only a record that has the same is a retry.
+    pub origin: u64,
+    /// Whether it fails a run, whatever its status.
+    pub has_failed: bool,
     pub status: Status,
     pub is_timed: bool,
+}
+
+/// What the `run` lines so far say of where a file's next tests ran.
+#[derive(Default)]
+struct Origins {
+    machine: String,
+    seed: u64,
+    /// The name of each target's device, by its id.
+    devices: HashMap<String, String>,
+}
+
+impl Origins {
+    fn enter(&mut self, run: &Run) {
+        (self.machine, self.seed) = (run.machine.clone(), run.seed);
+        self.devices.extend(run.targets.iter().map(|target| (target.id.clone(), target.device.clone())));
+    }
+
+    fn sighting(&self, test: TestRecord) -> Sighting {
+        let origin = (&self.machine, self.devices.get(&test.target), self.seed);
+        Sighting {
+            origin: BuildHasherDefault::<DefaultHasher>::new().hash_one(origin),
+            has_failed: test.status == Status::Failed || test.corruption.is_some() || regression(&test).is_some(),
+            status: test.status,
+            is_timed: test.time.is_some(),
+            name: test.name.into(),
+        }
+    }
 }
 
 impl Source {
@@ -37,14 +71,17 @@ impl Source {
             shortfall: None,
             seconds: 0.0,
         };
-        let (mut reader, mut tests) = (source.reader()?, Vec::new());
+        let (mut reader, mut tests, mut origins) = (source.reader()?, Vec::new(), Origins::default());
         for record in &mut reader {
             match record? {
-                Record::Run(run) if source.run.format == 0 => source.run = run,
-                Record::Run(run) => add_targets(&mut source.run.targets, &run.targets),
-                Record::Test(test) => {
-                    tests.push(Sighting { name: test.name.into(), status: test.status, is_timed: test.time.is_some() });
+                Record::Run(run) => {
+                    origins.enter(&run);
+                    match source.run.format {
+                        0 => source.run = run,
+                        _ => add_targets(&mut source.run.targets, &run.targets),
+                    }
                 }
+                Record::Test(test) => tests.push(origins.sighting(*test)),
                 Record::End(end) => source.seconds += end.seconds,
                 Record::Mutant(_) => {}
             }

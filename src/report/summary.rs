@@ -18,7 +18,8 @@ pub struct Summary {
     varied: Vec<String>,
     shows_output: bool,
     printed: Vec<String>,
-    pub regressions: Vec<String>,
+    regressions: Vec<String>,
+    corruptions: Vec<String>,
     pub timed: Vec<TestRecord>,
 }
 
@@ -52,7 +53,12 @@ impl Summary {
                 .map(|output| format!("---- {} output ----\n{output}\n", record.name)),
         );
         self.regressions.extend(super::timings::regression(record).map(|how| format!("{}: {how}", record.name)));
+        self.corruptions.extend(record.corruption.as_ref().map(|crash| format!("{}: {crash}", record.name)));
         self.timed.extend(record.time.is_some().then(|| record.clone()));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.counts.failed > 0 || !self.regressions.is_empty() || !self.corruptions.is_empty()
     }
 
     pub fn text(&self) -> String {
@@ -70,6 +76,7 @@ impl Summary {
             section("known failures, counted as passed", known.collect()),
             section("right on every repeat, but the results differ between runs", self.varied.clone()),
             section("regressions", self.regressions.clone()),
+            section("crashes that point to memory that another kernel corrupted", self.corruptions.clone()),
             section("computations that ran nowhere", unrun.collect()),
         ]
         .concat()

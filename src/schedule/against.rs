@@ -1,15 +1,17 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
+use super::{Entry, Suite};
+use crate::backend::headers_of;
 use crate::cache::Cache;
-use crate::device::{Target, Vocabulary};
-use crate::job::{Job, Recipe};
-use crate::outcome::{Against, Fault};
+use crate::device::Vocabulary;
+use crate::job::Job;
+use crate::outcome::Against;
 use crate::spec::{Computation, Library};
 use crate::stats::{is_duel_over, judge_duel, median};
-use crate::worker::Seat;
+use crate::worker::{Finished, Seat};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
@@ -23,6 +25,12 @@ pub struct Baseline {
     threshold: f64,
     /// Where a revision is unpacked.
     _export: Option<TempDir>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Version {
+    Old,
+    New,
 }
 
 impl Baseline {
@@ -53,49 +61,86 @@ impl Baseline {
         Ok(Self { computations, threshold, _export: export })
     }
 
-    /// Times a case that has passed against the case of the same name in the other version.
-    pub(super) fn duel(
+    /// The spec and the case that the other version has under the entry's name, or why it has none to time.
+    fn counterpart(&self, suite: &Suite, entry: &Entry) -> Result<(&Computation, usize), String> {
+        let new = &suite.computations[entry.test.computation];
+        let old = self.spec_like(new).ok_or("the other version has no such spec")?;
+        let label = entry.test.case.map(|case| new.matrix.label(case));
+        let case = (0..old.matrix.count())
+            .find(|&case| Some(old.matrix.label(case)) == label)
+            .ok_or("the other version has no such case")?;
+        match crate::plan::unmet(old, &suite.targets[entry.test.target]) {
+            Some(reason) => Err(format!("the other version is ignored: {reason}")),
+            None => Ok((old, case)),
+        }
+    }
+
+    fn spec_like(&self, new: &Computation) -> Option<&Computation> {
+        self.computations.iter().find(|old| old.recipe.name == new.recipe.name)
+    }
+
+    /// Whether the other version has any of the benchmarks that the suite is to run.
+    pub fn has_any_of(&self, suite: &Suite) -> bool {
+        suite.runnable().any(|entry| self.counterpart(suite, entry).is_ok())
+    }
+
+    /// Refuses another version that reads a file of this one, since a change to that file would show in both.
+    pub fn check_apart(&self, suite: &Suite) -> Result<(), String> {
+        let numbers: BTreeSet<_> = suite.runnable().map(|entry| entry.test.computation).collect();
+        for new in numbers.into_iter().map(|number| &suite.computations[number]) {
+            if let Some(file) = self.spec_like(new).and_then(|old| shared_file(old, new)) {
+                return Err(format!(
+                    "both versions of `{}` read {}, so it would be timed against itself; give --against a git \
+                     revision, or a copy of the whole project",
+                    new.recipe.name,
+                    file.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Times a case that has passed against the case of the same name in the other version. An error says why the two
+    /// were not compared. Whatever goes wrong with this version on the way is left in `finished`.
+    pub(super) fn compare(
         &self,
         seat: &mut Seat,
-        target: &Target,
-        new: &Computation,
-        case: usize,
+        suite: &Suite,
+        entry: &Entry,
         job: &Job,
+        finished: &mut Finished,
     ) -> Result<Against, String> {
-        let old = self
-            .computations
-            .iter()
-            .find(|old| old.recipe.name == new.recipe.name)
-            .ok_or("the other version has no such spec")?;
-        let label = new.matrix.label(case);
-        let old_case = (0..old.matrix.count())
-            .find(|&case| old.matrix.label(case) == label)
-            .ok_or("the other version has no such case")?;
+        let (new, target) = (&suite.computations[entry.test.computation], &suite.targets[entry.test.target]);
+        let (old, old_case) = self.counterpart(suite, entry)?;
         let old_job = Job { case: old.matrix.case(old_case), dump: None, ..job.clone() };
-        crate::plan::unmet(old, target)
-            .map_or(Ok(()), |reason| Err(format!("the other version is ignored: {reason}")))?;
-        let mut time = |(recipe, job): (&Arc<Recipe>, &Job), repeat| {
-            let pass =
-                seat.run(target, recipe, &Job { repeat, bench_budget: Some(TURN), ..job.clone() }, Vec::new).verdict;
-            pass.map(|pass| median(&pass.measured.map(|measured| measured.samples_ns).unwrap_or_default()).value)
-        };
-        let failed = |version: &'static str| {
-            move |fault: Fault| {
-                format!("{version} version fails: {}", fault.to_string().lines().next().unwrap_or_default())
+        let mut time = |version: Version, repeat| {
+            let (recipe, job) = if version == Version::New { (&new.recipe, job) } else { (&old.recipe, &old_job) };
+            let mut turn = seat.run(target, recipe, &Job { repeat, bench_budget: Some(TURN), ..job.clone() }, Vec::new);
+            if turn.corruption.is_some() {
+                finished.corruption = turn.corruption.take();
+            }
+            match turn.verdict {
+                Ok(pass) => Ok(median(&pass.measured.map(|measured| measured.samples_ns).unwrap_or_default()).value),
+                Err(fault) if version == Version::New => {
+                    finished.verdict = Err(fault.noting("It passed at first, and failed while it was being compared."));
+                    finished.output = turn.output;
+                    Err("this version fails".to_owned())
+                }
+                Err(fault) => {
+                    Err(format!("the other version fails: {}", fault.to_string().lines().next().unwrap_or_default()))
+                }
             }
         };
-        let (old, new_side) = ((&old.recipe, &old_job), (&new.recipe, job));
-        time(old, 1).map_err(failed("the other"))?;
+        time(Version::Old, 1)?;
 
         let threshold = new.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);
         let (started, mut ratios, mut old_times) = (Instant::now(), Vec::new(), Vec::new());
         while !is_duel_over(&ratios, threshold, started.elapsed() > PATIENCE) {
             // They take turns at going first, so that neither gains from following the other.
-            let early = (ratios.len() % 2 == 0).then(|| time(new_side, 0)).transpose().map_err(failed("this"))?;
-            let old_time = time(old, 0).map_err(failed("the other"))?;
-            ratios.push(
-                early.map_or_else(|| time(new_side, 0), Ok).map_err(failed("this"))?.max(1.0) / old_time.max(1.0),
-            );
+            let early = (ratios.len() % 2 == 0).then(|| time(Version::New, 0)).transpose()?;
+            let old_time = time(Version::Old, 0)?;
+            let new_time = early.map_or_else(|| time(Version::New, 0), Ok)?;
+            ratios.push(new_time.max(1.0) / old_time.max(1.0));
             old_times.push(old_time);
         }
         let (change, ratio) = judge_duel(&ratios, threshold);
@@ -108,6 +153,24 @@ impl Baseline {
             other_median_ns: median(&old_times).value,
         })
     }
+}
+
+/// A spec, a kernel or a header that both computations read. A header that both name by one absolute path belongs to
+/// the machine, and to neither version.
+fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
+    let headers = |computation: &Computation| -> BTreeSet<PathBuf> {
+        computation.recipe.kernels().into_iter().flat_map(|kernel| headers_of(kernel).into_keys()).collect()
+    };
+    let (old_headers, new_headers) = (headers(old), headers(new));
+    let is_installed = |path: &Path| path.is_absolute() && old_headers.contains(path) && new_headers.contains(path);
+    let real_paths = |computation: &Computation, headers: &BTreeSet<PathBuf>| -> BTreeSet<PathBuf> {
+        let specs = computation.sources.files().iter().map(|file| &file.path);
+        let kernels = computation.recipe.kernels().into_iter().flat_map(|kernel| &kernel.pieces);
+        let headers = headers.iter().filter(|path| !is_installed(path));
+        let all = specs.chain(kernels.map(|piece| &piece.path)).chain(headers);
+        all.filter_map(|path| path.canonicalize().ok()).collect()
+    };
+    real_paths(old, &old_headers).intersection(&real_paths(new, &new_headers)).next().cloned()
 }
 
 /// Unpacks all of a revision, since a spec may name files anywhere in it. Returns its folder of specs.

@@ -1,6 +1,6 @@
 //! Finds the targets: this machine's, and those that device specs' runners lead to.
 
-use crate::backend::cuda;
+use crate::backend::{cuda, installed_drivers, no_room};
 use crate::device::{self, Api, Choice, Device, DeviceSpec, Runner, Target};
 use crate::outcome::{Cause, Fault};
 use crate::worker::{Inventory, Pool, Wanted, side_by_side};
@@ -9,8 +9,8 @@ use strum::VariantArray;
 
 /// For a driver to list its devices, unless `--timeout` is given.
 const LIMIT: Duration = Duration::from_secs(60);
-/// With a device spec's id, the test that fails where its runner does.
-pub(super) const RUNNER_TEST: &str = "discovery::runner:";
+/// Begins the name of each test that fails in place of a driver or a runner.
+pub(super) const DISCOVERY_TEST: &str = "discovery::";
 
 #[derive(Default)]
 pub struct Discovery {
@@ -49,18 +49,30 @@ pub fn discover(
             (Ok(Inventory { devices: found, notes, failures }), _) => {
                 devices.extend(found);
                 discovery.notes.extend(notes.into_iter().map(|(api, note)| (api, format!("{prefix}{note}"))));
-                let named = |(name, fault)| (format!("discovery::{name}{suffix}"), fault);
+                let named = |(name, fault)| (format!("{DISCOVERY_TEST}{name}{suffix}"), fault);
                 discovery.failures.extend(failures.into_iter().map(named));
             }
             (Err(fault), Some(spec)) if choice.may_reach(spec) => {
                 let fault = Fault::new(Cause::Launch, format!("`{}` cannot be reached: {fault}", spec.id));
-                discovery.failures.push((format!("{RUNNER_TEST}{}", spec.id), fault));
+                discovery.failures.push((format!("{DISCOVERY_TEST}runner:{}", spec.id), fault));
             }
             (Err(fault), _) => discovery.notes.push((Api::Host, format!("{prefix}{fault}"))),
         }
     }
     discovery.targets = device::targets(devices, specs);
+    discovery.failures.extend(lost_to_full_cache(&discovery.notes, pool));
     discovery
+}
+
+/// Loading a driver writes to the cache. Where that is full, a driver that offered nothing may well have devices.
+fn lost_to_full_cache(notes: &[(Api, String)], pool: &Pool) -> Option<(String, Fault)> {
+    let notes: Vec<_> = notes.iter().filter(|(api, _)| *api != Api::Cuda).collect();
+    if notes.is_empty() {
+        return None;
+    }
+    let error = pool.cache.scratch().and_then(|folder| std::fs::write(folder.path().join("room"), "room")).err()?;
+    let fault = notes.iter().fold(no_room(&error), |fault, (api, note)| fault.noting(&format!("  {api}: {note}")));
+    Some((format!("{DISCOVERY_TEST}cache"), fault))
 }
 
 /// A machine with no device that meets the spec fails too, unless the flags left some of the spec's apis out.
@@ -88,6 +100,18 @@ impl Discovery {
     /// Whether an NVIDIA driver is here that this build cannot use through CUDA.
     pub fn overlooks_cuda(&self) -> Option<&'static str> {
         (self.notes.iter().any(|(api, _)| *api == Api::Cuda) && cuda::is_overlooked()).then_some(cuda::TURN_ON)
+    }
+
+    /// Says why, for each api that has a driver here and yet no device.
+    pub fn absences(&self) -> Vec<String> {
+        let is_installed = |api| match api {
+            Api::Host => true,
+            Api::OpenCl => !installed_drivers(false).is_empty(),
+            Api::Cuda => cfg!(feature = "cuda"),
+        };
+        let is_absent = |api| self.targets.iter().all(|target| target.device.api != api) && is_installed(api);
+        let notes = self.notes.iter().filter(|(api, _)| is_absent(*api));
+        notes.map(|(api, note)| format!("there is no {api} device: {note}")).collect()
     }
 
     /// The first thing that the flags ask for by name, and that is not here.

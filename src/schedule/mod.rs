@@ -4,6 +4,7 @@
 mod against;
 mod check;
 mod discovery;
+mod inputs;
 mod locks;
 mod memory;
 mod queue;
@@ -17,12 +18,12 @@ mod watch;
 pub use against::Baseline;
 pub use check::{Checked, check};
 pub use discovery::{Discovery, discover};
-pub use locks::DeviceLocks;
+pub use locks::{DeviceLocks, OnWait};
 pub use memory::{Budget, Share};
 pub use queue::{Settings, run};
 pub use recording::{Recorder, run_record};
 pub use resume::resume;
-pub use suite::{Entry, Suite, Work};
+pub use suite::{Entry, Suite, Whole, Work};
 pub use watch::Watch;
 
 use crate::cache::Cache;

@@ -3,10 +3,10 @@
 use super::memory::Budget;
 use super::recording::Recorder;
 use super::station::Station;
-use super::{Entry, Suite, Work};
+use super::{Entry, OnWait, Suite, Work};
 use crate::job::Job;
 use crate::outcome::TestRecord;
-use crate::worker::{Pool, Seat, side_by_side};
+use crate::worker::{Pool, Seat, side_by_side, thread_share};
 use indexmap::IndexMap;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -36,6 +36,9 @@ pub struct Settings {
     pub dump: Option<PathBuf>,
     /// The words of the command that repeats a test, less `--exact NAME`.
     pub rerun: Vec<String>,
+    /// Whether records get the digest that `--resume` needs.
+    pub is_resumable: bool,
+    pub on_wait: OnWait,
 }
 
 impl Settings {
@@ -66,6 +69,14 @@ struct Queue {
     waiting: VecDeque<VecDeque<usize>>,
     /// The batch that each seat is working through.
     started: Vec<VecDeque<usize>>,
+}
+
+/// One physical device's part of a run.
+struct DeviceWork {
+    seats: usize,
+    /// The memory of all of its tests, which stands for the work that they take.
+    bytes: u64,
+    queue: Mutex<Queue>,
 }
 
 impl Queue {
@@ -115,15 +126,18 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
             seats
         };
         let seats = seats.clamp(1, batches.values().map(VecDeque::len).sum());
-        (seats, Mutex::new(Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] }))
+        let bytes = batches.values().flatten().map(|&at| suite.entries[at].host_bytes()).fold(0, u64::saturating_add);
+        let queue = Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] };
+        DeviceWork { seats, bytes, queue: Mutex::new(queue) }
     };
     let queues: Vec<_> = devices.into_values().map(queue_of).collect();
     let budget = Budget::new(suite.targets.iter().map(|target| target.device.host_memory).min().unwrap_or(0) / 4 * 3);
-    let seats = queues.iter().flat_map(|(seats, queue)| (0..*seats).map(move |number| (queue, number)));
-    side_by_side(seats, |(queue, number)| {
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next(number);
+    let seats = queues.iter().flat_map(|device| (0..device.seats).map(move |number| (device, number)));
+    side_by_side(seats, |(device, number)| {
+        let next = || device.queue.lock().unwrap_or_else(PoisonError::into_inner).next(number);
         let (recorder, report) = (&recorder, &|at, record| report(suite.failures.len() + at, record));
-        Station { suite, settings, recorder, report, seat: Seat::new(pool), share: budget.share() }
+        let seat = Seat::new(pool, thread_share(1, device.seats as u64));
+        Station { suite, settings, recorder, report, device_bytes: device.bytes, seat, share: budget.share() }
             .work(std::iter::from_fn(next).take_while(|_| !is_stopped.load(Ordering::Relaxed)));
     });
 }

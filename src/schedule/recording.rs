@@ -1,7 +1,7 @@
 //! Turns what happened to a test into its record.
 
+use super::inputs::{Digests, short};
 use super::{Entry, Settings, Suite};
-use crate::backend::headers_of;
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
@@ -45,8 +45,8 @@ pub struct Recorder<'a> {
     suite: &'a Suite,
     settings: &'a Settings,
     today: String,
-    /// Of each computation's kernel, and of its spec.
-    digests: Vec<OnceLock<[String; 2]>>,
+    /// One for each computation.
+    digests: Vec<OnceLock<Digests>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -57,6 +57,20 @@ impl<'a> Recorder<'a> {
             today: now()[.."YYYY-MM-DD".len()].into(),
             digests: suite.computations.iter().map(|_| OnceLock::new()).collect(),
         }
+    }
+
+    /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
+    pub(super) fn read_inputs(&self, entry: &Entry) -> &Digests {
+        let number = entry.test.computation;
+        self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
+    }
+
+    /// A digest of all that the test's verdict depends on, besides what the `run` line holds.
+    pub(super) fn inputs_hash(&self, entry: &Entry) -> Option<String> {
+        let Settings { timeout, repeat, bench_budget, .. } = self.settings;
+        let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
+        let version = env!("CARGO_PKG_VERSION");
+        Some(short(Key::of(&(files.name(), &target.parameters, timeout, repeat, bench_budget, version))))
     }
 
     /// For a spec that does not load, or a driver that crashed.
@@ -93,6 +107,7 @@ impl<'a> Recorder<'a> {
             Ruling::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.error_share)),
                 varied: pass.varied,
+                corruption: finished.corruption,
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
                 ..self.blank(entry, Status::Passed)
             },
@@ -104,9 +119,10 @@ impl<'a> Recorder<'a> {
                 TestRecord { cause: fault.cause(), message, ..self.blank(entry, Status::Failed) }
             }
         };
-        let [kernel, spec] = self.digests[entry.test.computation].get_or_init(|| digests(computation)).clone();
-        (record.kernel_hash, record.spec_hash, record.seconds) =
-            (Some(kernel), Some(spec), rounded(time.as_secs_f64()));
+        let Digests { kernel, spec, .. } = self.read_inputs(entry);
+        (record.kernel_hash, record.spec_hash) = (Some(kernel.clone()), Some(spec.clone()));
+        record.inputs_hash = self.inputs_hash(entry);
+        record.seconds = rounded(time.as_secs_f64());
         record.output = Some(finished.output).filter(|output| !output.is_empty() && record.status != Status::Failed);
         record
     }
@@ -132,15 +148,6 @@ impl<'a> Recorder<'a> {
 /// To four significant digits, which keeps a results file short.
 fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
-}
-
-fn digests(computation: &Computation) -> [String; 2] {
-    let kernels = computation.recipe.kernels();
-    let texts: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.pieces).map(|piece| &*piece.text).collect();
-    let headers: Vec<_> = kernels.iter().flat_map(|kernel| headers_of(kernel).into_values()).collect();
-    let without_kernel = |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(source, ""));
-    let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
-    [Key::of(&(&texts, headers)), Key::of(&specs)].map(|key| key.name()[..12].into())
 }
 
 fn timing(measured: Measured, computation: &Computation, target: &Target) -> Timing {

@@ -1,7 +1,7 @@
 //! `--resume`: takes over the results of a run that was cut short.
 
-use super::{Suite, Work};
-use crate::outcome::{Reader, Record, Run, TestRecord};
+use super::{Recorder, Settings, Suite, Work};
+use crate::outcome::{Reader, Record, Run};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -12,38 +12,54 @@ pub struct Kept {
     pub tests: Vec<bool>,
 }
 
-/// Marks the tests that the file has as done. `None` where it has nothing to keep.
-pub fn resume(suite: &mut Suite, path: &Path, run: &Run) -> Result<Option<Kept>, String> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    let refuse = |why: String| Err(format!("cannot resume {}: {why}", path.display()));
-    let (mut reader, mut lines, mut done) =
-        (Reader::open(path)?, Vec::new(), HashMap::<String, Box<TestRecord>>::new());
+/// Marks as done the tests that the file has, and whose inputs are still the same. `None` where it has nothing to keep.
+pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) -> Result<Option<Kept>, String> {
+    let refuse = |why: &str| Err(format!("cannot resume {}: {why}", path.display()));
+    let places: HashMap<_, _> = suite.entries.iter().enumerate().map(|(at, entry)| (&entry.test.name, at)).collect();
+    let (recorder, mut reader) = (Recorder::new(suite, settings), Reader::open(path)?);
+    let (mut old_run, mut lines, mut done) = (None, Vec::new(), HashMap::new());
     while let Some(record) = reader.next().transpose()? {
         match record {
-            Record::Run(_) if !lines.is_empty() => return refuse("it holds several runs".into()),
-            Record::Run(old) if (old.seed, old.shard) != (run.seed, run.shard) => {
-                return refuse("it has another --seed or --shard".into());
+            Record::Run(_) if old_run.is_some() => return refuse("it holds several runs"),
+            Record::Run(old) => old_run = Some(old),
+            // A failure that belongs to no target is found again, if it is still there.
+            Record::Test(test) if !test.target.is_empty() => {
+                if let Some(why) = old_run.as_ref().and_then(|old| difference(old, run)) {
+                    return refuse(why);
+                }
+                let Some(&at) = places.get(&test.name) else {
+                    let advice = "give the same flags and specs as before";
+                    return refuse(&format!("it has `{}`, which is not in this run; {advice}", test.name));
+                };
+                let is_current =
+                    test.inputs_hash.is_some() && test.inputs_hash == recorder.inputs_hash(&suite.entries[at]);
+                if !is_current || done.contains_key(&at) {
+                    continue;
+                }
+                done.insert(at, test);
             }
-            Record::Run(old) if old.commit != run.commit => return refuse("it is of another commit".into()),
-            Record::Run(old) if old.targets != run.targets => return refuse("it has other targets or drivers".into()),
-            Record::Run(_) => {}
-            Record::Test(test) => drop(done.insert(test.name.clone(), test)),
             _ => continue,
         }
         lines.extend(reader.line().iter().chain(b"\n"));
     }
-    let tests: Vec<_> = suite.names().map(|name| done.contains_key(name)).collect();
-    for entry in &mut suite.entries {
-        if let Some(record) = done.remove(&entry.test.name) {
-            entry.work = Work::Done(record);
-        }
+    if done.is_empty() {
+        return Ok(None);
     }
-    match done.keys().find(|name| suite.failures.iter().all(|(failure, _)| failure != *name)) {
-        Some(stray) => {
-            refuse(format!("it has `{stray}`, which is not in this run; give the same flags and specs as before"))
-        }
-        None => Ok((!lines.is_empty()).then_some(Kept { lines, tests })),
+    let mut tests = vec![false; suite.names().count()];
+    for (at, record) in done {
+        tests[suite.failures.len() + at] = true;
+        suite.entries[at].work = Work::Done(record);
+    }
+    Ok(Some(Kept { lines, tests }))
+}
+
+/// Why one run cannot go on from the other, unless it can.
+fn difference(old: &Run, new: &Run) -> Option<&'static str> {
+    match () {
+        () if (old.seed, old.shard) != (new.seed, new.shard) => Some("it has another --seed or --shard"),
+        () if old.timed != new.timed => Some("only one of the two runs is of `bench`"),
+        () if old.commit != new.commit => Some("it is of another commit"),
+        () if old.targets != new.targets => Some("it has other targets or drivers"),
+        () => None,
     }
 }

@@ -60,7 +60,11 @@ impl Turns {
     /// Adds a few samples.
     fn take(&mut self, tried: &mut Tried, seat: &mut Seat, target: &Target) {
         let (started, job) = (Instant::now(), Job { repeat: 0, ..tried.job.clone() });
-        match (seat.run(target, tried.recipe, &job, Vec::new), tried.measured()) {
+        let mut turn = seat.run(target, tried.recipe, &job, Vec::new);
+        if turn.corruption.is_some() {
+            tried.finished.corruption = turn.corruption.take();
+        }
+        match (turn, tried.measured()) {
             (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
                 if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {
                     // The gauge is read on this machine, and says nothing of another.

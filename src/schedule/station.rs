@@ -5,7 +5,7 @@ use super::settle::{Tried, is_full, settle};
 use super::{DeviceLocks, Entry, Settings, Share, Suite};
 use crate::job::Build;
 use crate::outcome::TestRecord;
-use crate::worker::Seat;
+use crate::worker::{Seat, thread_share};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ pub struct Station<'a> {
     pub recorder: &'a Recorder<'a>,
     /// Takes a test's place among the suite's entries, and its record.
     pub report: &'a dyn Fn(usize, TestRecord),
+    /// The memory of all the tests on its device.
+    pub device_bytes: u64,
     /// The worker ends before its share of memory is given back.
     pub seat: Seat<'a>,
     pub share: Share<'a>,
@@ -30,7 +32,10 @@ impl<'a> Station<'a> {
                 self.conclude(std::mem::take(&mut group), &locks);
             }
             self.share.cover(entry.host_bytes(), || self.seat.vacate());
-            let held = locks.entry(number).or_insert_with(|| DeviceLocks::of(&suite.targets[number]));
+            // A test that is much of the whole would be left running alone, so it gets more of the cores.
+            self.seat.raise_threads(thread_share(entry.host_bytes(), self.device_bytes));
+            let on_wait = self.settings.on_wait;
+            let held = locks.entry(number).or_insert_with(|| DeviceLocks::of(&suite.targets[number], on_wait));
             let record = held.holding(self.settings.bench_budget.is_some(), || {
                 let mut tried = self.try_once(at);
                 if tried.measured().is_some() && self.takes_turns(entry) {
@@ -53,6 +58,7 @@ impl<'a> Station<'a> {
         let (suite, entry) = (self.suite, &self.suite.entries[at]);
         let (target, recipe) = (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
         let mut job = self.settings.job(suite, entry);
+        self.recorder.read_inputs(entry);
         if self.takes_turns(entry) {
             // Each turn has only the fewest samples.
             job.bench_budget = job.bench_budget.and(Some(Duration::ZERO));
@@ -72,17 +78,16 @@ impl<'a> Station<'a> {
         group.into_iter().for_each(|tried| (self.report)(tried.at, self.record(tried)));
     }
 
-    /// With the duel against the other version, where there is one.
-    fn record(&mut self, Tried { at, job, finished, time, .. }: Tried) -> TestRecord {
+    /// With the comparison against the other version, where there is one.
+    fn record(&mut self, Tried { at, job, mut finished, time, .. }: Tried) -> TestRecord {
         let (suite, entry) = (self.suite, &self.suite.entries[at]);
+        let baseline = suite.baseline.as_ref().filter(|_| finished.verdict.is_ok());
+        let comparison = baseline.map(|baseline| baseline.compare(&mut self.seat, suite, entry, &job, &mut finished));
         let mut record = self.recorder.finished(entry, &job.case, finished, time);
-        if let (Some(baseline), Some(time), Some(case)) = (&suite.baseline, &mut record.time, entry.test.case) {
-            let (target, computation) =
-                (&suite.targets[entry.test.target], &suite.computations[entry.test.computation]);
-            match baseline.duel(&mut self.seat, target, computation, case, &job) {
-                Ok(against) => time.against = Some(against),
-                Err(reason) => record.message = Some(format!("not compared: {reason}")),
-            }
+        match (comparison, &mut record.time) {
+            (Some(Ok(against)), Some(time)) => time.against = Some(against),
+            (Some(Err(reason)), Some(_)) => record.message = Some(format!("not compared: {reason}")),
+            _ => {}
         }
         record
     }

@@ -1,12 +1,13 @@
 //! The tests of one run, each with what is to be done about it.
 
-use super::discovery::RUNNER_TEST;
+use super::discovery::DISCOVERY_TEST;
 use crate::device::Target;
 use crate::job::Build;
 use crate::outcome::{Cause, Fault, Shard, TestRecord};
 use crate::plan::{self, Filter, Test};
 use crate::spec::{Broken, Computation};
 use indexmap::IndexSet;
+use std::collections::BTreeSet;
 
 pub struct Suite {
     pub computations: Vec<Computation>,
@@ -15,10 +16,21 @@ pub struct Suite {
     pub failures: Vec<(String, Fault)>,
     pub entries: Vec<Entry>,
     pub filtered_out: usize,
+    /// Under `--shard`, what the whole run is to do.
+    pub whole: Option<Whole>,
     /// The version that benchmarks take turns with.
     pub baseline: Option<super::Baseline>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
+}
+
+/// What all the shards of a run have among them.
+pub struct Whole {
+    /// The numbers of the targets that have a test to run.
+    pub targets: BTreeSet<usize>,
+    pub runnable: usize,
+    pub failures: usize,
+    pub ignored: usize,
 }
 
 pub struct Entry {
@@ -60,9 +72,9 @@ impl Suite {
             .chain(drivers)
             .collect();
         let all = failures.len();
-        // Any filter might have matched the tests of a target that was not reached.
+        // Any filter might have matched the tests of a driver that crashed, or of a runner that failed.
         let unnamed = Filter { skip: filter.skip.clone(), ..Filter::default() };
-        let is_unreached = |name: &str| name.starts_with(RUNNER_TEST) && !filter.exact && unnamed.keeps(name);
+        let is_unreached = |name: &str| name.starts_with(DISCOVERY_TEST) && !filter.exact && unnamed.keeps(name);
         failures.retain(|(name, _)| is_meant(name) || is_unreached(name));
         let entries = plan.tests.into_iter().map(|test| Entry { test, work: Work::Unassessed }).collect();
         Self {
@@ -70,6 +82,7 @@ impl Suite {
             targets,
             filtered_out: plan.filtered_out + all - failures.len(),
             failures,
+            whole: None,
             baseline: None,
             entries,
             is_timed: filter.benchmarks,
@@ -94,10 +107,21 @@ impl Suite {
 
     /// Keeps one shard of the assessed tests. Failures that belong to no test go to the first.
     pub fn keep_shard(&mut self, shard: Shard) {
+        self.whole = Some(Whole {
+            targets: self.runnable().map(|entry| entry.test.target).collect(),
+            runnable: self.runnable().count(),
+            failures: self.failures.len(),
+            ignored: self.entries.len() - self.runnable().count(),
+        });
         let mut belongs = plan::in_shard(self.entries.iter().map(Entry::batch), shard).into_iter();
         self.retain(|_| belongs.next().unwrap_or(false));
         // Each machine's drivers are its own, so their failures stay.
         self.failures.retain(|(_, fault)| shard.index == 1 || fault.cause() != Some(Cause::Spec));
+    }
+
+    /// The assessed tests that are not ignored.
+    pub fn runnable(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| !matches!(entry.work, Work::Ignore(_)))
     }
 
     pub fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {

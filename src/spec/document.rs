@@ -11,7 +11,10 @@ pub type Document<'a> = Spanned<DeTable<'a>>;
 
 /// A file that cannot be read is blamed on `named_at`, or else on its own first line.
 pub fn read(path: &Path, named_at: Option<Span>, sources: &mut Sources) -> Result<SourceFile> {
-    let bytes = read_bytes(path)
+    // A spec's paths are sent to workers as text.
+    let misnamed = || format!("the path {} is not UTF-8; rename the file or its folder", path.display());
+    let bytes = (path.to_str().ok_or_else(misnamed))
+        .and_then(|_| read_bytes(path))
         .map_err(|message| Error::new(named_at.unwrap_or_else(|| sources.add(path, "".into()).span(0..0)), message))?;
     let file = sources.add(path, as_text(&bytes).into());
     match file.text.find(['\u{fffd}', '\0']).filter(|_| std::str::from_utf8(&bytes).is_err() || bytes.contains(&0)) {

@@ -4,6 +4,8 @@ use crate::expr::{Error, Span};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 /// For a spec, and for a kernel's file.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -53,6 +55,22 @@ impl Sources {
 
     pub fn files(&self) -> &[SourceFile] {
         &self.0
+    }
+
+    /// Every string that the files hold as a value, with its escapes undone.
+    pub fn strings(&self) -> Vec<String> {
+        let documents = self.0.iter().filter_map(|file| DeTable::parse(&file.text).ok());
+        let mut pending: Vec<_> = documents.map(|document| DeValue::Table(document.into_inner())).collect();
+        let mut strings = Vec::new();
+        while let Some(value) = pending.pop() {
+            match value {
+                DeValue::String(text) => strings.push(text.into_owned()),
+                DeValue::Array(items) => pending.extend(items.into_iter().map(Spanned::into_inner)),
+                DeValue::Table(table) => pending.extend(table.into_iter().map(|(_, value)| value.into_inner())),
+                _ => {}
+            }
+        }
+        strings
     }
 
     pub fn file(&self, span: Span) -> &SourceFile {

@@ -6,7 +6,7 @@ use super::{WORKER_ARGUMENT, system};
 use crate::outcome::{Cause, Fault};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -86,9 +86,13 @@ impl Process {
         Ok(Self { child: command.spawn()?, start, output: Output::default(), socket, printed: Some(printed) })
     }
 
-    /// A worker that cannot be written to has died, which waiting for its reply finds.
-    pub fn send(&mut self, request: &Request) {
-        let _ = protocol::send(&self.socket, request);
+    /// Fails where the request cannot be encoded.
+    pub fn send(&mut self, request: &Request) -> Result<(), Fault> {
+        let frame = protocol::encode(request)
+            .map_err(|error| Fault::new(Cause::Launch, format!("cannot send a request to a worker: {error}")))?;
+        // A worker that cannot be written to has died, which waiting for its reply finds.
+        let _ = self.socket.write_all(&frame);
+        Ok(())
     }
 
     pub fn receive(&mut self, limit: Duration) -> Result<Reply, Silence> {

@@ -24,6 +24,8 @@ pub enum Request {
     Open(Box<Target>, Cache, Vec<Build>),
     /// Opens a target through another machine's devmatrix, which is started in this way.
     Connect(Box<Target>, Cache, Start),
+    /// The most threads for its jobs. It comes once, before the first of them.
+    Threads(usize),
     /// For the jobs that follow.
     Recipe(Arc<Recipe>),
     Run(Job),
@@ -40,11 +42,19 @@ pub enum Reply {
     Done(Verdict),
 }
 
-pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frame = postcard::to_extend(message, vec![0u8; 4]).map_err(io::Error::other)?;
-    let len = frame.len() as u32 - 4;
+/// The message as it is sent: its length, and then its bytes.
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    // A path is the one thing that can be refused, and postcard drops the reason.
+    let refusal = |_| io::Error::other("it names a file or folder whose path is not UTF-8; rename that");
+    let mut frame = postcard::to_extend(message, vec![0u8; 4]).map_err(refusal)?;
+    let len = u32::try_from(frame.len() - 4).ok().filter(|&len| len <= MAX_MESSAGE);
+    let len = len.ok_or_else(|| io::Error::other(format!("it is larger than {} MiB", MAX_MESSAGE >> 20)))?;
     frame[..4].copy_from_slice(&len.to_le_bytes());
-    to.write_all(&frame)
+    Ok(frame)
+}
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    to.write_all(&encode(message)?)
 }
 
 pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {

@@ -55,6 +55,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
                 executor = remote::open(&target, &start).map(|opened| executor_of(&target, opened, cache));
                 is_unreachable = executor.is_err();
             }
+            Request::Threads(most) => super::start_thread_pool(most),
             Request::Recipe(next) => recipe = Some(next),
             Request::Run(job) => reply(&match (&mut executor, &recipe) {
                 (Ok(executor), Some(recipe)) => Reply::Done(executor.run(recipe, &job)),

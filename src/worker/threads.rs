@@ -1,13 +1,34 @@
-//! Threads that have room for the deepest expression allowed.
+//! How many threads a process has, each with room for the deepest expression allowed.
 
 /// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
 const STACK_SIZE: usize = 256 << 20;
+/// The threads that are shared out among workers, for each core. The spare ones fill the cores of workers that wait.
+const THREADS_PER_CORE: u64 = 4;
 
-/// Runs `work` on such a thread, and gives rayon's threads the same room.
-pub fn with_deep_stacks<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    // It fails only where the program that embeds this has set up a pool of its own, which then serves.
-    let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build_global();
+/// Runs `work` on a thread that has such room.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     side_by_side([work], |work| work()).remove(0)
+}
+
+/// The size that rayon would give its pool.
+fn usual_threads() -> usize {
+    let given = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok()).filter(|&count| count > 0);
+    given.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// Starts rayon's pool, with a thread for each core but no more than `most`.
+pub fn start_thread_pool(most: usize) {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(usual_threads().min(most));
+    // It fails only where the program that embeds this has set up a pool of its own, which then serves.
+    let _ = pool.stack_size(STACK_SIZE).build_global();
+}
+
+/// The most threads for a worker that has `part` of the `whole` work that runs side by side. The sum over all workers
+/// then grows only as the cores do. It is a power of two, so that few tests need a new worker for it.
+pub fn thread_share(part: u64, whole: u64) -> usize {
+    let cores = rayon::current_num_threads();
+    let share = part.saturating_mul(THREADS_PER_CORE * cores as u64).div_ceil(whole.max(1));
+    (share.min(cores as u64) as usize).next_power_of_two().min(cores)
 }
 
 /// `work` on each of the items at once.

@@ -1,5 +1,11 @@
 //! The flags of `run`, its exit status and its files, from the binary and under cargo-nextest.
 
+mod against;
+mod gates;
+mod outputs;
+mod resume;
+mod workers;
+
 use crate::support::*;
 use std::collections::BTreeSet;
 use std::process::Stdio;
@@ -8,11 +14,27 @@ const COPY: &str = "if (i < n) y[i] = x[i];";
 
 /// `first` and `deep/second`, of three cases each, on the target `host:here`.
 fn project() -> Project {
-    let project = Project::new().with_env([("DEVMATRIX_API", "host")]);
+    let project = on_the_host();
     let spec = elementwise("x", COPY).replace("[1000]", "[1, 10, 100]");
     project.spec("first", format!("labels = [\"quick\"]\n{spec}")).spec("deep/second", spec);
     project.write("device_specs/here.toml", "[[device]]\nid = \"here\"");
     project
+}
+
+/// A benchmark whose C function runs `body`, and must leave 1 in `*y`.
+fn in_c(body: &str) -> String {
+    let headers = ["dirent", "fcntl", "stdlib", "unistd"].map(|name| format!("#include <{name}.h>\n")).concat();
+    format!(
+        "arrays.y = {{ type = 'i32', shape = [1], expect = 1 }}\nlaunch = [{{ call = 'run(y)' }}]\nbench = {{}}\n\
+         [kernel]\nlanguage = 'c'\nsource = '''\n{headers}void run(int *y) {{ *y = 1; {body} }}\n'''\n"
+    )
+}
+
+/// Statements for [`in_c`] that make the file `started`, and wait for the file `go`.
+const WAITS: &str = r#"close(creat("started", 0600)); while (access("go", F_OK)) usleep(1000);"#;
+
+fn on_the_host() -> Project {
+    Project::new().with_env([("DEVMATRIX_API", "host")])
 }
 
 fn listed(project: &Project, flags: &[&str]) -> Vec<String> {
@@ -147,14 +169,34 @@ fn resume_finishes_a_file_and_keeps_what_it_had() {
     );
 }
 
+/// One test, as cargo-nextest runs it.
+fn under_nextest(project: &Project, name: &str) -> Ran {
+    let mut command = project.command(BINARY);
+    command.envs([("NEXTEST_RUN_ID", "1"), ("NEXTEST_TEST_NAME", name), ("DEVMATRIX_RESULTS", "results.jsonl")]);
+    Ran::of(command.args(["--exact", name, "--nocapture"]))
+}
+
 #[test]
 fn under_nextest_each_process_adds_its_own_results() {
-    let project = project().with_env([("NEXTEST_RUN_ID", "1")]);
+    let project = project();
     project.spec("gpu", format!("{}[requires]\ntags = [\"gpu\"]", elementwise("x", COPY)));
     assert_eq!(listed(&project, &["--format", "terse", "--ignored"]), ["gpu::host:here"]);
-    project.run(&["--exact", "first::host:here::n=1", "--nocapture"]).exits(0);
-    assert_eq!(project.run(&["--exact", "first::host:here::n=10", "--nocapture"]).exits(0).tests().count(), 2);
+    under_nextest(&project, "first::host:here::n=1").exits(0);
+    under_nextest(&project, "first::host:here::n=10").exits(0);
+    project.devmatrix(&["report", "results.jsonl"]).exits(0).says("Passed: 2 passed");
     project.devmatrix(&["--list", "--device-include", "gpu"]).exits(2);
+    under_nextest(&project, "first::host:here::n=7").exits(2).says("no test ran");
+}
+
+#[test]
+fn variables_that_are_inherited_from_nextest_change_nothing() {
+    for name in [None, Some(("NEXTEST_TEST_NAME", "a_test_that_starts_devmatrix"))] {
+        let project = project().with_env([("NEXTEST", "1"), ("NEXTEST_RUN_ID", "1")].into_iter().chain(name));
+        assert_eq!(project.run(&["--shard", "1/2"]).exits(0).tests().count(), 3);
+        assert_eq!(project.run(&["--exact", "first::host:here::n=1"]).exits(0).tests().count(), 1);
+        project.run(&["third"]).exits(2);
+        project.run(&["--require", "h100"]).exits(2);
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ enum Kind {
     VanishedTest,
     NewFailure,
     StillFailing,
+    Corruption,
     Slower,
     Unsure,
     LessAccurate,
@@ -76,8 +77,8 @@ impl Comparison {
 
     fn fails_on(&self, kind: Kind) -> bool {
         match kind {
-            Kind::VanishedDevice | Kind::VanishedTest => !self.rules.allow_missing,
-            Kind::NotWhole | Kind::NewFailure | Kind::StillFailing | Kind::Slower => true,
+            Kind::VanishedDevice | Kind::VanishedTest | Kind::NotCompared => !self.rules.allow_missing,
+            Kind::NotWhole | Kind::NewFailure | Kind::StillFailing | Kind::Corruption | Kind::Slower => true,
             _ => false,
         }
     }
@@ -112,6 +113,9 @@ impl Comparison {
     }
 
     fn judge_verdict(&mut self, name: &str, old: Option<&Seen>, new: &Seen) {
+        if let Some(crash) = &new.corruption {
+            self.note(Kind::Corruption, format!("{name}: {crash}"));
+        }
         let kind = match (old.map(|old| old.status), new.status) {
             (Some(Status::Failed), Status::Failed) => Kind::StillFailing,
             (_, Status::Failed) => Kind::NewFailure,

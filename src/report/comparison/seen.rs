@@ -1,6 +1,6 @@
 //! As much of each test's records as a comparison needs.
 
-use crate::outcome::{Status, TargetRecord, Timing};
+use crate::outcome::{Status, TargetRecord, TestRecord, Timing};
 use crate::report::markup::shortened;
 use crate::report::merge::{Entry, Merge};
 use indexmap::IndexMap;
@@ -22,6 +22,7 @@ pub struct Seen {
     pub status: Status,
     /// The cause, and the first line of the message.
     pub why: String,
+    pub corruption: Option<String>,
     pub error_share: Option<f64>,
     pub time: Option<Rc<Timing>>,
     pub context: Rc<Context>,
@@ -110,7 +111,8 @@ pub fn tests(merge: &Merge) -> Result<Tests, String> {
             let line = test.message.as_deref().and_then(|message| message.lines().next());
             let parts = [test.cause.map(|cause| cause.to_string()), line.map(|line| shortened(line, LONGEST_REASON))];
             let why = Vec::from_iter(parts.into_iter().flatten()).join(": ");
-            let seen = Seen { status: test.status, why, error_share: test.error_share, time, context, is_latest };
+            let TestRecord { status, corruption, error_share, .. } = test;
+            let seen = Seen { status, why, corruption, error_share, time, context, is_latest };
             standing.push((test.name, seen));
         }
         Ok(())

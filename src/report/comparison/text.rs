@@ -11,6 +11,7 @@ impl Kind {
             Self::VanishedTest => "vanished tests",
             Self::NewFailure => "new failures",
             Self::StillFailing => "still failing",
+            Self::Corruption => "crashes that point to corrupted memory",
             Self::Slower => "regressions",
             Self::Unsure => "too noisy to tell",
             Self::LessAccurate => "accuracy that worsened",

@@ -68,6 +68,10 @@ impl Comparison {
                 Err(why) => self.note(Kind::NotCompared, why),
             }
         }
+        let has_times = after.values().any(|new| new.standing.time.is_some());
+        if has_times && self.timed == 0 && !self.findings.contains_key(&Kind::NotCompared) {
+            self.note(Kind::NotCompared, "BASE has no time for any benchmark of NEW".into());
+        }
         for (labels, series) in by_target.into_values() {
             for ((name, time, remark), shift) in labels.into_iter().zip(shifts(&series, self.timed)) {
                 let kind = match shift.verdict {

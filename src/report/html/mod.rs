@@ -131,7 +131,7 @@ impl Page {
             benchmarks: Vec<Benchmark>,
             past_runs: Vec<PastRun>,
         }
-        let Overview { run, counts, gaps, recovered, regressions, .. } = overview;
+        let Overview { run, counts, gaps, recovered, regressions, corruptions, .. } = overview;
         let about = json!({
             "headline": overview.headline(),
             "has_passed": overview.has_passed(),
@@ -140,6 +140,7 @@ impl Page {
             "gaps": gaps,
             "recovered": recovered,
             "regressions": regressions,
+            "corruptions": corruptions,
             "specs": Vec::from_iter(overview.rows().into_iter().map(|(spec, _)| spec)),
             "targets": overview.targets(),
         });

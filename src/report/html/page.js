@@ -135,6 +135,7 @@ function draw(filter) {
   const sections = [
     listSection("gaps", "These results are not whole", about.gaps),
     listSection("regressions", "Slower than the other version", about.regressions),
+    listSection("corruptions", "Crashes that point to memory that another kernel corrupted", about.corruptions),
     ...gridSections(tests),
     failures.length > 0 && section("failures", "Failures", testList(failures)),
     listSection("recovered", "Failed in an earlier record, but not in the latest", about.recovered),

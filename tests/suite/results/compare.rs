@@ -105,13 +105,15 @@ fn a_slowdown_fails_above_its_threshold() {
 }
 
 #[test]
-fn times_are_never_compared_across_device_names_or_clocks() {
+fn times_that_cannot_be_compared_fail_the_gate() {
     let other = with(run(A), json!({"targets": [{"id": "host:a", "device": "Atom", "driver": "1"}]}));
-    let ran = compare_runs((run(A), vec![timed(K, 100.0)]), (other, vec![timed(K, 900.0)]), &[]).exits(0);
+    let ran = compare_runs((run(A), vec![timed(K, 100.0)]), (other, vec![timed(K, 900.0)]), &[]).exits(101);
     ran.says("BASE has no times from a device named Atom").says("the device was the host:a, and is Atom");
     let mut by_events = timed(K, 900.0);
     by_events["time"]["clock"] = json!("events");
-    compare(timed(K, 100.0), by_events, &[]).exits(0).says("times not compared");
+    compare(timed(K, 100.0), by_events.clone(), &[]).exits(101).says("Failed: times not compared");
+    compare(timed(K, 100.0), by_events, &["--allow-missing"]).exits(0).says("times not compared");
+    compare(test(K, "passed"), timed(K, 100.0), &[]).exits(101).says("BASE has no time for any benchmark");
 }
 
 #[test]

@@ -63,3 +63,15 @@ fn a_regression_that_bench_found_fails_the_report() {
     project.devmatrix(&["report", "r.jsonl", "--junit", "j.xml"]).exits(101);
     assert!(project.read("j.xml").contains("<failure message=\"slower: +20.0%"));
 }
+
+#[test]
+fn every_junit_failure_has_its_reason_as_text() {
+    let (project, mut slower) = (Project::new(), timed("k::host:a", 2.0));
+    slower["time"]["against"] =
+        json!({"change": "slower", "ratio": 2, "low": 2, "high": 2, "rounds": 12, "other_median_ns": 1});
+    save(&project, "r.jsonl", shard(&["host:a"], 1, 2), [slower]);
+    project.devmatrix(&["report", "r.jsonl", "--junit", "j.xml"]).exits(101);
+    let xml = project.read("j.xml");
+    assert!(xml.contains(">slower: +100.0% (+100.0% to +100.0%)</failure>"), "{xml}");
+    assert!(xml.contains(">shard 2/2 is missing from the tests on host:a</failure>"), "{xml}");
+}

@@ -114,3 +114,39 @@ fn an_input_is_never_written_over() {
     }
     assert_eq!(project.read("in/r.jsonl"), fixture());
 }
+
+#[test]
+fn only_a_retry_replaces_a_failure() {
+    let on = |machine: &str| with(run(A), json!({"machine": machine}));
+    let merged = |attempts: &[(Value, &str)]| {
+        let project = Project::new();
+        for (number, (run, status)) in attempts.iter().enumerate() {
+            save(&project, &format!("in/{number}.jsonl"), run.clone(), [test("k::host:a", status)]);
+        }
+        merge(&project).tests().map(|test| test["status"].as_str().unwrap().to_owned()).collect::<String>()
+    };
+    let other_device = with(on("one"), json!({"targets": [{"id": "host:a", "device": "Atom"}]}));
+    let other_seed = with(on("one"), json!({"seed": 1}));
+    for later in [on("two"), other_device, other_seed] {
+        assert_eq!(merged(&[(on("one"), "failed"), (later, "passed")]), "failed");
+    }
+    assert_eq!(merged(&[(on("one"), "failed"), (on("two"), "ignored")]), "failed");
+    assert_eq!(merged(&[(on("one"), "failed"), (on("one"), "ignored")]), "failed");
+    assert_eq!(merged(&[(on("one"), "passed"), (on("two"), "ignored")]), "passed");
+    assert_eq!(merged(&[(on("one"), "failed"), (on("two"), "failed"), (on("two"), "passed")]), "failed");
+    assert_eq!(merged(&[(on("one"), "failed"), (on("two"), "passed"), (on("one"), "passed")]), "passed");
+}
+
+#[test]
+fn an_earlier_report_does_not_outlast_an_error() {
+    let project = Project::new();
+    save(&project, "r.jsonl", run(A), [test("k::host:a", "passed")]);
+    for (command, flag) in
+        [(&["report"][..], "--results"), (&["report"], "--junit"), (&["compare", "r.jsonl"], "--markdown")]
+    {
+        project.devmatrix(&[command, &["r.jsonl", flag, "out"]].concat()).exits(0);
+        assert_ne!(project.read("out"), "");
+        project.devmatrix(&[command, &["absent.jsonl", flag, "out"]].concat()).exits(2);
+        assert_eq!(project.read("out"), "");
+    }
+}

@@ -1,0 +1,45 @@
+//! Printing that does not panic, as the standard macros do on a full disk.
+
+use std::collections::BTreeSet;
+use std::fmt::Arguments;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+/// As `print!`, but it returns an error.
+macro_rules! out {
+    ($($parts:tt)*) => { $crate::cli::console::write_out(format_args!($($parts)*)) };
+}
+
+macro_rules! outln {
+    ($($parts:tt)*) => { out!("{}\n", format_args!($($parts)*)) };
+}
+
+/// As `eprint!`, but what cannot be written is dropped, since there is nowhere left to say so.
+macro_rules! note {
+    ($($parts:tt)*) => { $crate::cli::console::write_note(format_args!($($parts)*)) };
+}
+
+macro_rules! noteln {
+    ($($parts:tt)*) => { note!("{}\n", format_args!($($parts)*)) };
+}
+
+pub fn write_out(text: Arguments) -> Result<(), String> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_fmt(text).and_then(|()| stdout.flush()).map_err(cannot_print)
+}
+
+pub fn cannot_print(error: io::Error) -> String {
+    format!("cannot write standard output: {error}")
+}
+
+pub fn write_note(text: Arguments) {
+    let _ = io::stderr().write_fmt(text);
+}
+
+/// Prints a note, unless it has been printed before.
+pub fn note_once(note: &str) {
+    static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(note.into()) {
+        noteln!("note: {note}");
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs tests in one worker after another, and replaces each worker that a kernel has harmed.
+
+use super::pool::{Pool, out_of_turn, with_output};
+use super::process::{Process, Silence};
+use super::protocol::{Reply, Request};
+use crate::device::Target;
+use crate::job::{Build, Job, Recipe};
+use crate::outcome::{Cause, Fault, Verdict};
+use indexmap::IndexSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// For a test's builds, data and references, unless its own timeout is longer.
+const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
+/// How often a test must pass in a fresh worker before its crash is blamed on something else.
+const REPEATS_TO_CLEAR: usize = 16;
+/// The most specs that are named as having run before a crash.
+const MOST_SUSPECTS: usize = 10;
+
+pub struct Finished {
+    pub verdict: Verdict,
+    /// What the kernel, its driver or its reference printed.
+    pub output: String,
+    /// Describes a crash that the test did not repeat in a new worker, so that another kernel is the likely cause.
+    pub corruption: Option<String>,
+}
+
+impl Finished {
+    fn new(verdict: Verdict, output: String) -> Self {
+        Self { verdict, output, corruption: None }
+    }
+}
+
+/// A place for one worker, which runs one test at a time.
+pub struct Seat<'p> {
+    pool: &'p Pool,
+    occupant: Option<Occupant>,
+    /// The most threads that a new worker gets.
+    threads: usize,
+}
+
+struct Occupant {
+    process: Process,
+    target: String,
+    recipe: Option<Arc<Recipe>>,
+    /// The names of the recipes that it had before that one.
+    earlier: IndexSet<String>,
+}
+
+impl Occupant {
+    /// The names of the other recipes that it has run, the latest first.
+    fn others(&self, recipe: &Arc<Recipe>) -> Vec<String> {
+        let held = self.recipe.iter().filter(|held| !Arc::ptr_eq(held, recipe)).map(|held| &held.name);
+        let names: IndexSet<_> = held.chain(self.earlier.iter().rev().take(MOST_SUSPECTS)).collect();
+        names.into_iter().cloned().collect()
+    }
+
+    /// Has it start the job.
+    fn start(&mut self, recipe: &Arc<Recipe>, job: &Job) -> Result<(), Fault> {
+        if !self.recipe.as_ref().is_some_and(|held| Arc::ptr_eq(held, recipe)) {
+            self.process.send(&Request::Recipe(recipe.clone()))?;
+            self.earlier.extend(self.recipe.replace(recipe.clone()).map(|held| held.name.clone()));
+        }
+        self.process.send(&Request::Run(job.clone()))
+    }
+}
+
+impl<'p> Seat<'p> {
+    pub fn new(pool: &'p Pool, threads: usize) -> Self {
+        Self { pool, occupant: None, threads }
+    }
+
+    /// Ends the worker, and so frees its memory.
+    pub fn vacate(&mut self) {
+        self.occupant = None;
+    }
+
+    /// Replaces the worker if it has fewer threads than this.
+    pub fn raise_threads(&mut self, threads: usize) {
+        if threads > self.threads {
+            self.threads = threads;
+            self.vacate();
+        }
+    }
+
+    /// `ahead` gives the builds to compile in the background, should this start a worker.
+    pub fn run(
+        &mut self,
+        target: &Target,
+        recipe: &Arc<Recipe>,
+        job: &Job,
+        ahead: impl Fn() -> Vec<Build>,
+    ) -> Finished {
+        self.occupant.take_if(|occupant| occupant.target != target.id);
+        let suspects = self.occupant.as_ref().map(|occupant| occupant.others(recipe));
+        let mut finished = self.attempt(target, recipe, job, &ahead);
+        let crash = finished.verdict.as_ref().err().filter(|fault| fault.cause() == Some(Cause::Crash)).cloned();
+        let Some((crash, suspects)) = crash.zip(suspects) else { return finished };
+        // A connection may have dropped while it was idle, or another spec's kernel may have spoilt the worker.
+        let was_disconnected = is_lost_connection(&crash);
+        if !was_disconnected && suspects.is_empty() {
+            return finished;
+        }
+        for _ in 0..REPEATS_TO_CLEAR {
+            finished = self.attempt(target, recipe, job, &ahead);
+            if finished.verdict.is_err() {
+                return finished;
+            }
+        }
+        if was_disconnected {
+            finished.output += &format!("At first {crash}. The test passed over a new connection.");
+        } else {
+            let suspects = suspects.join(", ");
+            finished.corruption = Some(format!(
+                "{crash}, after {suspects} had run there; it passed {REPEATS_TO_CLEAR} times in a new one"
+            ));
+        }
+        finished
+    }
+
+    fn attempt(
+        &mut self,
+        target: &Target,
+        recipe: &Arc<Recipe>,
+        job: &Job,
+        ahead: impl Fn() -> Vec<Build>,
+    ) -> Finished {
+        let fresh = || {
+            let process = self.pool.open(target, ahead(), self.threads)?;
+            Ok(Occupant { process, target: target.id.clone(), recipe: None, earlier: IndexSet::new() })
+        };
+        let occupant = self.occupant.take().map_or_else(fresh, Ok);
+        let mut occupant = match occupant.and_then(|mut occupant| occupant.start(recipe, job).map(|()| occupant)) {
+            Ok(occupant) => occupant,
+            Err(fault) => return Finished::new(Err(fault), String::new()),
+        };
+        let verdict = await_verdict(&mut occupant.process, job.timeout, |fault| self.pool.give_up_on(target, fault));
+        let cause = verdict.as_ref().err().and_then(Fault::cause);
+        // A sanitizer prints from a process of its own, and only its end shows that all has been said.
+        if target.is_sanitized() && cause != Some(Cause::Timeout) {
+            occupant.process.finish();
+        }
+        let (output, finding) = occupant.process.output.take();
+        let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();
+        self.occupant = (!is_harmed && !target.is_sanitized()).then_some(occupant);
+        match finding {
+            Some(finding) => Finished::new(Err(with_kernel_paths(finding, recipe)), String::new()),
+            None => Finished::new(verdict, output),
+        }
+    }
+}
+
+/// A lost connection has the cause of a crash, and only the words of `Link::talk` tell the two apart.
+fn is_lost_connection(crash: &Fault) -> bool {
+    crash.to_string().starts_with("the connection through ")
+}
+
+/// Oclgrind calls every source `input.cl`, though its line numbers are the user's.
+fn with_kernel_paths(finding: Fault, recipe: &Recipe) -> Fault {
+    match (finding.cause(), &recipe.kernel.pieces[..]) {
+        (Some(cause), [only]) => {
+            Fault::new(cause, finding.to_string().replace("input.cl", &only.path.to_string_lossy()))
+        }
+        _ => finding,
+    }
+}
+
+fn await_verdict(process: &mut Process, timeout: Duration, on_lost: impl FnOnce(&Fault)) -> Verdict {
+    let mut is_on_device = false;
+    loop {
+        let limit = if is_on_device { timeout } else { timeout.max(OFF_DEVICE_LIMIT) };
+        let (cause, message) = match process.receive(limit) {
+            Ok(Reply::Done(verdict)) => return verdict,
+            Ok(Reply::OnDevice(is_busy)) => {
+                is_on_device = is_busy;
+                continue;
+            }
+            Ok(Reply::Unreachable(fault)) => {
+                let fault = Fault::new(Cause::Launch, format!("the target cannot be reached: {fault}"));
+                return Err(with_output(fault, process)).inspect_err(on_lost);
+            }
+            Ok(Reply::Found(_) | Reply::Reached(_)) => return Err(out_of_turn()),
+            Err(Silence::Died(status)) if is_on_device => {
+                (Cause::Crash, format!("the kernel crashed its worker, with {status}"))
+            }
+            Err(Silence::Died(status)) => {
+                (Cause::Crash, format!("the worker crashed outside the kernel, with {status}"))
+            }
+            Err(Silence::TimedOut) if is_on_device => (
+                Cause::Timeout,
+                format!(
+                    "the kernel did not finish in {}; if it is only slow, raise `timeout`",
+                    humantime::format_duration(limit)
+                ),
+            ),
+            Err(Silence::TimedOut) => (
+                Cause::Timeout,
+                format!("building and checking did not finish in {}", humantime::format_duration(limit)),
+            ),
+        };
+        return Err(Fault::new(cause, message));
+    }
+}

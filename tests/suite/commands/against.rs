@@ -1,0 +1,56 @@
+//! `bench --against` succeeds only where it has compared two versions.
+
+use super::*;
+
+/// Its threshold is one that no noise reaches.
+fn against(project: &Project, version: &str, flags: &[&str]) -> Ran {
+    project.run(&[&["--bench", "--against", version, "--threshold", "1000000%"], flags].concat())
+}
+
+#[test]
+fn a_version_that_shares_a_file_with_this_one_is_refused() {
+    let in_file = in_c("").split("source").next().unwrap().to_owned() + "file = '../shared.c'";
+    let cases = [(in_file, "shared.c"), (in_c("\n#include \"../shared.h\"\n"), "shared.h")];
+    for (spec, file) in cases {
+        let project = on_the_host();
+        for root in [".", "whole"] {
+            project.write(&format!("{root}/specs/k.toml"), &spec).write(&format!("{root}/shared.h"), "");
+            project.write(&format!("{root}/shared.c"), "void run(int *y) { *y = 1; }");
+        }
+        project.write("copy/k.toml", &spec);
+        against(&project, "copy", &[]).exits(2).says("timed against itself").says(file);
+        against(&project, "specs", &[]).exits(2).says("timed against itself");
+        against(&project, "whole", &[]).exits(0);
+    }
+}
+
+#[test]
+fn a_header_that_is_installed_on_the_machine_may_be_shared() {
+    let project = on_the_host();
+    let spec = in_c(&format!("\n#include \"{}\"\n", project.path("installed.h").display()));
+    project.write("installed.h", "").write("old/k.toml", &spec).spec("k", spec);
+    against(&project, "old", &[]).exits(0);
+}
+
+#[test]
+fn a_run_that_compares_nothing_is_an_error() {
+    let project = on_the_host();
+    project.spec("a", in_c("")).spec("b", in_c(""));
+    project.write("unrelated/c.toml", in_c("")).write("wrong/a.toml", in_c("*y = 2;")).write("half/a.toml", in_c(""));
+    against(&project, "unrelated", &[]).exits(2).says("has none of this run's benchmarks");
+    against(&project, "unrelated", &["--shard", "2/2"]).exits(2);
+    against(&project, "unrelated", &["--allow-empty"]).exits(0);
+    against(&project, "wrong", &[]).exits(2).says("not one benchmark was compared");
+    project.devmatrix(&["report", "results.jsonl"]).exits(101).says("not one benchmark was compared");
+    against(&project, "half", &[]).exits(0);
+    against(&project, "half", &["--shard", "2/2"]).exits(0).says("not compared");
+}
+
+#[test]
+fn a_crash_while_it_is_compared_fails_the_test() {
+    let project = on_the_host();
+    project.write("old/k.toml", in_c(r#"close(creat("compared", 0600));"#));
+    project.spec("k", in_c(r#"if (!access("compared", F_OK)) abort();"#));
+    let ran = against(&project, "old", &[]).exits(101).says("failed while it was being compared");
+    assert_eq!(ran.verdict("k"), "crash");
+}
