@@ -115,10 +115,12 @@ impl Fleet<'_> {
         for array in due.chunk_by_mut(|a, b| a.spec.id == b.spec.id && a.attempt == b.attempt) {
             let (spec, indices) = (array[0].spec, Vec::from_iter(array.iter().map(|shard| shard.index)));
             let place = spec.parameters.slurm.clone().unwrap_or_default();
-            match self.cluster.submit(&array[0].script(), &indices, &place, &self.plan.sbatch_options) {
+            let made = array.iter().try_for_each(|shard| shard.create_files());
+            let options = &self.plan.sbatch_options;
+            match made.and_then(|()| self.cluster.submit(&array[0].script(), &indices, &place, options)) {
                 Ok(job) => {
                     (self.tell)(Event::Note(format!("{}: job {job} has {} shards", spec.id, indices.len())));
-                    array.iter_mut().for_each(|shard| shard.submitted(job));
+                    array.iter_mut().for_each(|shard| shard.submitted(job.clone()));
                 }
                 Err(error) => array.iter_mut().for_each(|shard| shard.give_up(&error)),
             }
@@ -136,7 +138,7 @@ impl Fleet<'_> {
             match &shard.state {
                 State::Due => progress.waiting += 1,
                 State::Waiting(reason) => (progress.waiting, progress.reason) = (progress.waiting + 1, reason.clone()),
-                State::Running | State::Over(..) => progress.running += 1,
+                State::Running | State::Over(_) => progress.running += 1,
                 State::Done(_) => progress.done += 1,
                 State::Lost(_) => progress.lost += 1,
             }
@@ -147,7 +149,7 @@ impl Fleet<'_> {
     fn end(self) -> Result<Ended, String> {
         let mut faults: indexmap::IndexSet<_> = self.shards.iter().filter_map(Shard::fault).collect();
         if self.shards.iter().any(|shard| matches!(shard.state, State::Lost(_))) {
-            faults.extend(self.cluster.cancel().err());
+            faults.extend(self.cluster.cancel());
         }
         let results = self.shards.iter().map(Shard::settled_results).collect::<Result<_, _>>()?;
         Ok(Ended { results, faults: Vec::from_iter(faults) })

@@ -1,9 +1,10 @@
 //! One shard of one device spec's tests, followed through its files and through what Slurm says of it.
 
 use super::Plan;
-use super::slurm::{Phase, Task};
+use super::slurm::{JobId, OWN_ENDINGS, Phase, Task};
 use crate::device::DeviceSpec;
 use crate::outcome::{Reader, Record};
+use crate::report::files::write_whole;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -12,8 +13,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const ATTEMPTS: u32 = 2;
-/// For a shared file system to show what an ended job wrote.
-const SETTLING: Duration = Duration::from_secs(3);
+/// For a shared file system to show what a job wrote. An NFS client may trust its caches for 60 s.
+const LONG_SETTLING: Duration = Duration::from_secs(65);
+/// The same, for a job that Slurm cut short, and whose results are hardly going to be whole.
+const SHORT_SETTLING: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 12;
 
 #[derive(PartialEq)]
@@ -22,8 +25,8 @@ pub enum State {
     Due,
     Waiting(Option<String>),
     Running,
-    /// Slurm says that it has ended, and its files do not yet.
-    Over(Instant, String),
+    /// It has ended, at about this time, and its results are not yet seen to be whole.
+    Over(Instant),
     /// Its results are whole. True where it failed all the same, for a reason that they do not show.
     Done(bool),
     Lost(String),
@@ -37,7 +40,9 @@ pub struct Shard<'a> {
     /// How many this attempt has finished.
     pub tests: u64,
     plan: &'a Plan<'a>,
-    job: u64,
+    job: JobId,
+    /// What Slurm last said of how it ended.
+    ending: Option<String>,
     /// How much of its results has been counted.
     counted: u64,
 }
@@ -50,7 +55,17 @@ fn quoted(word: impl AsRef<OsStr>) -> Vec<u8> {
 
 impl<'a> Shard<'a> {
     pub fn new(spec: &'a DeviceSpec, index: u32, plan: &'a Plan) -> Self {
-        Self { spec, index, attempt: 1, state: State::Due, tests: 0, plan, job: 0, counted: 0 }
+        Self {
+            spec,
+            index,
+            attempt: 1,
+            state: State::Due,
+            tests: 0,
+            plan,
+            job: JobId::default(),
+            ending: None,
+            counted: 0,
+        }
     }
 
     /// Each attempt has files of its own, since a node that was given up for dead may still be writing.
@@ -88,11 +103,20 @@ impl<'a> Shard<'a> {
         parts.concat()
     }
 
+    /// NFS remembers for up to a minute that a file was not there, but looks again at one that is whenever it is opened.
+    /// So the files are made before they are first looked for.
+    pub fn create_files(&self) -> Result<(), String> {
+        for path in ["status", "jsonl", "log"].map(|ending| self.file(self.attempt, ending)) {
+            write_whole(&path, "")?;
+        }
+        Ok(())
+    }
+
     pub fn is_open(&self) -> bool {
         !matches!(self.state, State::Done(_) | State::Lost(_))
     }
 
-    pub fn submitted(&mut self, job: u64) {
+    pub fn submitted(&mut self, job: JobId) {
         (self.job, self.state) = (job, State::Waiting(None));
     }
 
@@ -108,21 +132,37 @@ impl<'a> Shard<'a> {
         let status = std::fs::read_to_string(self.file(self.attempt, "status")).ok();
         let status = status.and_then(|text| text.strip_suffix('\n')?.parse::<u8>().ok());
         self.count_tests();
-        if let Some(status) = status {
-            let Some(has_failures) = self.whole_results() else { return self.lose(&format!("exit status {status}")) };
+        if let Some((status, has_failures)) = status.and_then(|status| Some((status, self.whole_results()?))) {
             self.state = State::Done(status != 0 && !has_failures);
             return None;
         }
-        let own = tasks.map(|tasks| tasks.iter().find(|task| (task.job, task.index) == (self.job, self.index)));
-        self.state = match (&self.state, own.map(|task| task.map(|task| &task.phase))) {
-            (State::Over(since, how), _) if since.elapsed() > SETTLING => return self.lose(&how.clone()),
-            (State::Over(..), _) | (_, None) => return None,
-            (_, Some(Some(Phase::Pending(reason)))) => State::Waiting(reason.clone()),
-            (_, Some(Some(Phase::Running))) => State::Running,
-            (_, Some(Some(Phase::Ended(how)))) => State::Over(Instant::now(), format!("Slurm says {how}")),
-            (_, Some(None)) => State::Over(Instant::now(), "Slurm no longer lists it".into()),
-        };
-        None
+        let own = tasks.map(|tasks| tasks.iter().find(|task| task.job == self.job && task.index == self.index));
+        match own.map(|task| task.map(|task| &task.phase)) {
+            Some(Some(Phase::Ended(ending))) => self.ending = Some(ending.clone()),
+            _ if status.is_some() || matches!(self.state, State::Over(_)) => {}
+            Some(None) => {}
+            Some(Some(phase)) => {
+                self.state = if let Phase::Pending(why) = phase { State::Waiting(why.clone()) } else { State::Running };
+                return None;
+            }
+            None => return None,
+        }
+        let since = if let State::Over(since) = self.state { since } else { Instant::now() };
+        self.state = State::Over(since);
+        let (how, wait) = self.loss(status);
+        if since.elapsed() >= wait { self.lose(&how) } else { None }
+    }
+
+    /// How a job ended whose results are not whole, and how long to wait in case they only seem not to be.
+    fn loss(&self, status: Option<u8>) -> (String, Duration) {
+        match (status, self.ending.as_deref()) {
+            // A run that ends with one of these has written all of its results.
+            (Some(status @ (0 | 101)), _) => (format!("exit status {status}"), LONG_SETTLING),
+            (Some(status), _) => (format!("exit status {status}"), Duration::ZERO),
+            (None, Some(ending)) if OWN_ENDINGS.contains(&ending) => (format!("Slurm says {ending}"), LONG_SETTLING),
+            (None, Some(ending)) => (format!("Slurm says {ending}"), SHORT_SETTLING),
+            (None, None) => ("Slurm no longer lists it".into(), LONG_SETTLING),
+        }
     }
 
     fn lose(&mut self, how: &str) -> Option<String> {

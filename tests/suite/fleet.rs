@@ -1,6 +1,7 @@
 //! `devmatrix fleet`, on a real Slurm.
 
 pub mod cluster;
+mod stand_in;
 
 use crate::runners::daemon::{Daemon, signal, wait_until};
 use crate::runners::{AWKWARD, awkward};
@@ -87,6 +88,7 @@ fn each_spec_runs_where_it_says_and_the_results_merge() {
 
     project.devmatrix(&[&common[..], &["--device", "plain", "it's a $pec"]].concat()).exits(0);
     assert_eq!(names(project, "all of it.jsonl").len(), 1);
+    project.devmatrix(&[&common[..], &["--device", "plain", "misspelt"]].concat()).exits(2).says("no test ran");
 }
 
 #[test]
