@@ -80,13 +80,16 @@ jobs:
       - name: Report
         run: |
           mkdir -p history
+          # An earlier attempt at this run is no baseline for it.
+          rm -f history/*-"$GITHUB_RUN_ID".jsonl
           mapfile -t required < <(jq -r '"--require=" + .[].id' <<< "$DEVICES")
           devmatrix report results "${required[@]}" --history history --markdown "$GITHUB_STEP_SUMMARY" \
             --html report/index.html --junit report/junit.xml --results report/results.jsonl
       - name: Compare with earlier nights
         if: ${{ !cancelled() }}
         run: |
-          if compgen -G 'history/*.jsonl' > /dev/null; then
+          # GitHub drops a cache that was not used for 7 days. With no history, this fails on any night but the first.
+          if [ "$GITHUB_RUN_NUMBER" != 1 ]; then
             devmatrix compare history report/results.jsonl --markdown "$GITHUB_STEP_SUMMARY"
           fi
       - name: Keep the last 30 whole nights

@@ -21,10 +21,11 @@ fn job(project: &Project, workflow: &str, name: &str, env: &[(&str, &str)]) -> V
     let text = std::fs::read_to_string(shipped(workflow)).unwrap();
     let lines: Vec<_> = text.lines().collect();
     let job = under(&lines, lines.iter().position(|line| *line == format!("  {name}:")).unwrap());
-    env.iter().for_each(|(name, _)| assert!(text.contains(&format!(" {name}: ")), "the workflow sets {name}"));
+    for (name, _) in env.iter().filter(|(name, _)| !name.starts_with("GITHUB_")) {
+        assert!(text.contains(&format!(" {name}: ")), "the workflow sets {name}");
+    }
     let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let given =
-        [("PATH", &*path), ("GITHUB_OUTPUT", "output"), ("GITHUB_STEP_SUMMARY", "summary"), ("GITHUB_RUN_ID", "7")];
+    let given = [("PATH", &*path), ("GITHUB_OUTPUT", "output"), ("GITHUB_STEP_SUMMARY", "summary")];
     let step = |at: usize| {
         let (mut bash, script) = (project.command("bash"), under(job, at).join("\n"));
         Ran::of(bash.args(["-eo", "pipefail", "-c", &script]).envs(given).envs(env.iter().copied()))
@@ -54,7 +55,7 @@ fn actionlint_accepts_the_workflows() {
 }
 
 #[test]
-fn the_nightly_workflow_keeps_history_and_notices_a_lost_job() {
+fn the_nightly_workflow_keeps_history_and_notices_a_lost_job_or_cache() {
     if !has_program("jq") {
         return;
     }
@@ -66,11 +67,24 @@ fn the_nightly_workflow_keeps_history_and_notices_a_lost_job() {
         let env = [("DEVICE", listed[0]["id"].as_str().unwrap()), ("SHARD", shard), ("SHARDS", "2")];
         all_pass(job(&project, NIGHTLY, "test", &env), 2);
     }
-    let gate = |devices: &str| job(&project, NIGHTLY, "gate", &[("DEVICES", devices)]);
+    let night = std::cell::Cell::new(0);
+    let gate = |devices: &str| {
+        night.set(night.get() + 1);
+        let number = night.get().to_string();
+        let env = [("DEVICES", devices), ("GITHUB_RUN_NUMBER", &number), ("GITHUB_RUN_ID", &number)];
+        job(&project, NIGHTLY, "gate", &env)
+    };
     all_pass(gate(&devices), 3);
     assert!(project.read("summary").contains("Passed: 2 passed"));
     all_pass(gate(&devices), 3);
     assert!(project.read("summary").contains("2 tests in both, 0 only in NEW; 1 times compared"));
+
+    // The cache has expired. Running that night's job again does not help, and the next night has a baseline.
+    std::fs::remove_dir_all(project.path("history")).unwrap();
+    gate(&devices).remove(1).exits(2).says("there is no past run");
+    night.set(night.get() - 1);
+    gate(&devices).remove(1).exits(2).says("there is no past run");
+    all_pass(gate(&devices), 3);
 
     gate(r#"[{"id": "ci"}, {"id": "h100"}]"#).remove(0).exits(2).says("--require h100=1 is not met");
     let nights = || std::fs::read_dir(project.path("history")).unwrap().count();
