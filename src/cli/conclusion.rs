@@ -5,7 +5,8 @@ use super::survey::{Selection, Survey};
 use super::{Entrance, nextest};
 use crate::device::Requirement;
 use crate::report::summary::Summary;
-use crate::schedule::Whole;
+
+pub const NO_ELEMENT: &str = "no element was compared: every test that ran has empty arrays";
 
 pub enum Conclusion {
     Passed,
@@ -42,6 +43,7 @@ impl Gate<'_> {
             () if counts.ran() == 0 && !self.may_run_nothing() => {
                 Conclusion::NothingRan(self.survey.nothing_ran(&self.why_nothing_ran()))
             }
+            () if self.has_compared_no_elements() => Conclusion::Unchecked(NO_ELEMENT.into()),
             () if self.has_compared_no_times() => {
                 Conclusion::Unchecked("not one benchmark was compared with the other version".into())
             }
@@ -70,12 +72,12 @@ impl Gate<'_> {
         // cargo hands a filter to every test target, and most have no test that matches.
         let is_meant_elsewhere = self.entrance == Entrance::TestTarget
             && ((!has_ignored && !self.libtest.filters.is_empty()) || self.libtest.ignored);
-        let whole = self.survey.suite.whole.as_ref();
-        is_meant_elsewhere || whole.is_some_and(|whole| self.others_run_tests(whole))
+        is_meant_elsewhere || self.other_shards_have_tests()
     }
 
-    fn others_run_tests(&self, whole: &Whole) -> bool {
-        whole.runnable > self.survey.suite.runnable().count() || whole.failures > 0
+    fn other_shards_have_tests(&self) -> bool {
+        let suite = &self.survey.suite;
+        suite.whole.as_ref().is_some_and(|whole| whole.runnable > suite.runnable().count() || whole.failures > 0)
     }
 
     fn why_nothing_ran(&self) -> String {
@@ -89,6 +91,12 @@ impl Gate<'_> {
             () if self.libtest.bench && suite.filtered_out == 0 => "no case is a benchmark; add a [bench] table".into(),
             () => "none matches the filters".into(),
         }
+    }
+
+    /// An empty case may be asked for by its name, and may be all that a shard has.
+    fn has_compared_no_elements(&self) -> bool {
+        let is_partial = self.libtest.exact || self.other_shards_have_tests();
+        self.summary.counts.ran() > 0 && !self.summary.has_checked && !is_partial
     }
 
     /// A shard whose benchmarks are all new has none to compare.

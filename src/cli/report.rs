@@ -1,5 +1,6 @@
 //! `devmatrix report`.
 
+use super::conclusion::NO_ELEMENT;
 use super::{Exit, Outcome};
 use crate::device::Requirement;
 use crate::report::files::clear;
@@ -46,6 +47,7 @@ impl Report {
         match () {
             () if !overview.gaps.is_empty() || overview.has_failed() => Ok(Exit::Failure),
             () if overview.has_passed() || self.allow_empty => Ok(Exit::Success),
+            () if overview.counts.ran() > 0 => Err(NO_ELEMENT.into()),
             () => Err(format!("no test ran: the results hold {} ignored tests, and no other", overview.counts.ignored)),
         }
     }

@@ -29,7 +29,7 @@ pub struct Selection {
     /// The limit for one test's device work, in place of each spec's own
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
-    /// Succeed though no test ran
+    /// Succeed though no test ran, or nothing was compared
     #[arg(long)]
     pub allow_empty: bool,
     #[command(flatten)]

@@ -83,6 +83,9 @@ pub struct TestRecord {
     /// The largest error, as a share of what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_share: Option<f64>,
+    /// Whether it passed with no element to compare.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub empty: bool,
     /// The arrays whose bits differed between repeats.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
@@ -105,6 +108,11 @@ pub struct TestRecord {
 }
 
 impl TestRecord {
+    /// Whether it says anything of the kernel's results.
+    pub fn has_checked(&self) -> bool {
+        self.status != Status::Ignored && !self.empty
+    }
+
     pub fn new(name: String, status: Status) -> Self {
         let (spec, target, case, varied) = Default::default();
         let (cause, message, error_share, output, kernel_hash, spec_hash, time) = Default::default();
@@ -118,6 +126,7 @@ impl TestRecord {
             message,
             seconds: 0.0,
             error_share,
+            empty: false,
             varied,
             output,
             corruption: None,

@@ -1,10 +1,12 @@
 //! Crosses computations with targets, and decides for each test whether it runs and what its outcome means.
 //! Nothing here does I/O.
 
+mod empty;
 mod filter;
 mod known;
 mod needs;
 
+pub use empty::is_always_empty;
 pub use filter::{AxisFilter, Filter};
 pub use known::{Ruling, rule};
 pub use needs::{assess, unmet};

@@ -22,6 +22,8 @@ pub struct Overview {
     pub regressions: Vec<String>,
     /// The tests that crashed only after other kernels had run in their workers.
     pub corruptions: Vec<String>,
+    /// Whether any test has said anything of a kernel's results.
+    has_checked: bool,
     once_failed: HashSet<String>,
 }
 
@@ -36,6 +38,7 @@ impl Overview {
             recovered,
             regressions,
             corruptions: Vec::new(),
+            has_checked: false,
             once_failed,
         }
     }
@@ -49,6 +52,7 @@ impl Overview {
         self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
         self.regressions.extend(regression(test).map(|how| format!("{}: {how}", test.name)));
         self.corruptions.extend(test.corruption.as_ref().map(|crash| format!("{}: {crash}", test.name)));
+        self.has_checked |= test.has_checked();
         let (spec, target) = test.place();
         self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
     }
@@ -82,7 +86,7 @@ impl Overview {
     }
 
     pub fn has_passed(&self) -> bool {
-        self.gaps.is_empty() && !self.has_failed() && self.counts.ran() > 0
+        self.gaps.is_empty() && !self.has_failed() && self.has_checked
     }
 
     pub fn headline(&self) -> String {
@@ -90,8 +94,9 @@ impl Overview {
         let verdict = match () {
             () if self.has_passed() => "Passed",
             () if self.has_failed() => "Failed",
-            () if self.gaps.is_empty() => "No test ran",
-            () => "Incomplete",
+            () if !self.gaps.is_empty() => "Incomplete",
+            () if self.counts.ran() == 0 => "No test ran",
+            () => "No element was compared",
         };
         let besides = |tests: &[String], what| match tests.len() {
             0 => String::new(),

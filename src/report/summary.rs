@@ -9,6 +9,8 @@ const MOST_REASONS: usize = 3;
 #[derive(Default)]
 pub struct Summary {
     pub counts: End,
+    /// Whether any test has said anything of a kernel's results.
+    pub has_checked: bool,
     /// The ids of the targets that ran a test.
     pub used_targets: HashSet<String>,
     /// For each computation, the first few reasons why it was ignored, unless it ran.
@@ -30,6 +32,7 @@ impl Summary {
 
     pub fn add(&mut self, record: &TestRecord) {
         self.counts.count(record.status);
+        self.has_checked |= record.has_checked();
         let message = || record.message.clone().unwrap_or_default();
         if record.status == Status::Ignored {
             let reasons = self.unrun.entry(record.spec.clone()).or_insert_with(|| Some(IndexSet::new()));

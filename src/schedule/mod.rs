@@ -23,7 +23,7 @@ pub use memory::{Budget, Share};
 pub use queue::{Settings, run};
 pub use recording::{Recorder, run_record};
 pub use resume::resume;
-pub use suite::{Entry, Suite, Whole, Work};
+pub use suite::{Entry, Suite, Work};
 pub use watch::Watch;
 
 use crate::cache::Cache;

@@ -5,14 +5,15 @@ use super::{Entry, Settings, Suite};
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
-use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing};
-use crate::plan::{Ruling, rule};
+use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing, Verdict};
+use crate::plan::{Ruling, is_always_empty, rule};
 use crate::spec::Computation;
 use crate::stats::median;
 use crate::worker::Finished;
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 /// More samples than this are thinned before they are stored.
@@ -47,6 +48,8 @@ pub struct Recorder<'a> {
     today: String,
     /// One for each computation.
     digests: Vec<OnceLock<Digests>>,
+    /// Whether all of a computation's cases are empty, by its number and the target's.
+    always_empty: Mutex<HashMap<(usize, usize), bool>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -56,6 +59,7 @@ impl<'a> Recorder<'a> {
             settings,
             today: now()[.."YYYY-MM-DD".len()].into(),
             digests: suite.computations.iter().map(|_| OnceLock::new()).collect(),
+            always_empty: Mutex::default(),
         }
     }
 
@@ -102,10 +106,12 @@ impl<'a> Recorder<'a> {
     pub fn finished(&self, entry: &Entry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
-        let mut record = match rule(finished.verdict, computation, case, target, &self.today) {
+        let verdict = self.unless_vacuous(finished.verdict, entry);
+        let mut record = match rule(verdict, computation, case, target, &self.today) {
             Ruling::Stopped(Fault::Unsuited(reason)) => return self.ignored(entry, &reason),
             Ruling::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.error_share)),
+                empty: pass.compared == 0,
                 varied: pass.varied,
                 corruption: finished.corruption,
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
@@ -125,6 +131,23 @@ impl<'a> Recorder<'a> {
         record.seconds = rounded(time.as_secs_f64());
         record.output = Some(finished.output).filter(|output| !output.is_empty() && record.status != Status::Failed);
         record
+    }
+
+    /// Fails a pass that compared nothing, if no other case of its spec would compare anything either.
+    fn unless_vacuous(&self, verdict: Verdict, entry: &Entry) -> Verdict {
+        let (computation, target) = (entry.test.computation, entry.test.target);
+        let is_always_empty = || {
+            let find = || is_always_empty(&self.suite.computations[computation], &self.suite.targets[target]);
+            let mut known = self.always_empty.lock().unwrap_or_else(PoisonError::into_inner);
+            *known.entry((computation, target)).or_insert_with(find)
+        };
+        match verdict {
+            Ok(pass) if pass.compared == 0 && is_always_empty() => Err(Fault::new(
+                Cause::Vacuous,
+                "no element was compared: in every case, each array that this spec judges is empty; look at the shapes",
+            )),
+            verdict => verdict,
+        }
     }
 
     /// All that a person needs to mend the kernel.

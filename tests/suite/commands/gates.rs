@@ -26,6 +26,21 @@ fn a_required_device_needs_a_test_in_some_shard() {
 }
 
 #[test]
+fn empty_arrays_are_an_edge_case_and_never_the_whole_check() {
+    let project = project();
+    project.spec("edge", elementwise("x", COPY).replace("[1000]", "[0, 10]"));
+    project.spec("never", elementwise("x", "y[i] = 99;").replace("[1000]", "[0]"));
+    let ran = project.run(&[]).exits(101).says("no element was compared");
+    assert_eq!([ran.verdict("edge"), ran.verdict("never")], ["passed", "vacuous"]);
+    under_nextest(&project, "never::host:here::n=0").exits(101);
+    under_nextest(&project, "edge::host:here::n=0").exits(0);
+    project.run(&["edge", "--axis", "n=0"]).exits(2).says("no element was compared");
+    project.run(&["edge", "--shard", "1/2"]).exits(0);
+    project.run(&["edge", "--axis", "n=0", "--allow-empty"]).exits(0);
+    project.devmatrix(&["report", "results.jsonl"]).exits(2).says("no element was compared");
+}
+
+#[test]
 fn a_flag_that_would_have_no_effect_is_refused() {
     let project = project();
     let idle = [
