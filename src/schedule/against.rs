@@ -170,7 +170,12 @@ fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
         let all = specs.chain(kernels.map(|piece| &piece.path)).chain(headers);
         all.filter_map(|path| path.canonicalize().ok()).collect()
     };
-    real_paths(old, &old_headers).intersection(&real_paths(new, &new_headers)).next().cloned()
+    let (old_files, new_files) = (real_paths(old, &old_headers), real_paths(new, &new_headers));
+    // The search lists a header in every folder that has one of that name, though a compiler reads only the first.
+    let own_headers =
+        old_headers.iter().filter(|path| path.canonicalize().is_ok_and(|real| !new_files.contains(&real)));
+    let own_names: BTreeSet<_> = own_headers.map(|path| path.file_name()).collect();
+    old_files.intersection(&new_files).find(|path| !own_names.contains(&path.file_name())).cloned()
 }
 
 /// Unpacks all of a revision, since a spec may name files anywhere in it. Returns its folder of specs.

@@ -33,6 +33,15 @@ fn a_header_that_is_installed_on_the_machine_may_be_shared() {
 }
 
 #[test]
+fn a_header_in_the_working_folder_is_shared_unless_each_version_has_its_own() {
+    let project = on_the_host();
+    let spec = in_c("\n#include \"own.h\"\n").replace("language", "options = ['-I.']\nlanguage");
+    project.write("own.h", "").write("old/k.toml", &spec).spec("k", spec);
+    against(&project, "old", &[]).exits(2).says("own.h");
+    against(project.write("old/own.h", ""), "old", &[]).exits(0);
+}
+
+#[test]
 fn a_run_that_compares_nothing_is_an_error() {
     let project = on_the_host();
     project.spec("a", in_c("")).spec("b", in_c(""));
