@@ -17,6 +17,8 @@ const REPEATS_TO_CLEAR: usize = 16;
 /// The most specs that are named as having run before a crash.
 const MOST_SUSPECTS: usize = 10;
 
+type Ahead<'a> = &'a dyn Fn() -> Vec<Build>;
+
 pub struct Finished {
     pub verdict: Verdict,
     /// What the kernel, its driver or its reference printed.
@@ -118,13 +120,7 @@ impl<'p> Seat<'p> {
         finished
     }
 
-    fn attempt(
-        &mut self,
-        target: &Target,
-        recipe: &Arc<Recipe>,
-        job: &Job,
-        ahead: impl Fn() -> Vec<Build>,
-    ) -> Finished {
+    fn attempt(&mut self, target: &Target, recipe: &Arc<Recipe>, job: &Job, ahead: Ahead) -> Finished {
         let fresh = || {
             let process = self.pool.open(target, ahead(), self.threads)?;
             Ok(Occupant { process, target: target.id.clone(), recipe: None, earlier: IndexSet::new() })
