@@ -20,6 +20,10 @@ pub struct Overview {
     pub recovered: Vec<String>,
     /// The benchmarks that `bench --against` found slower.
     pub regressions: Vec<String>,
+    /// The tests that crashed only after other kernels had run in their workers.
+    pub corruptions: Vec<String>,
+    /// Whether any test has said anything of a kernel's results.
+    has_checked: bool,
     once_failed: HashSet<String>,
 }
 
@@ -33,6 +37,8 @@ impl Overview {
             grid,
             recovered,
             regressions,
+            corruptions: Vec::new(),
+            has_checked: false,
             once_failed,
         }
     }
@@ -45,6 +51,8 @@ impl Overview {
         }
         self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
         self.regressions.extend(regression(test).map(|how| format!("{}: {how}", test.name)));
+        self.corruptions.extend(test.corruption.as_ref().map(|crash| format!("{}: {crash}", test.name)));
+        self.has_checked |= test.has_checked();
         let (spec, target) = test.place();
         self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
     }
@@ -74,11 +82,11 @@ impl Overview {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.counts.failed > 0 || !self.regressions.is_empty()
+        self.counts.failed > 0 || !self.regressions.is_empty() || !self.corruptions.is_empty()
     }
 
     pub fn has_passed(&self) -> bool {
-        self.gaps.is_empty() && !self.has_failed() && self.counts.ran() > 0
+        self.gaps.is_empty() && !self.has_failed() && self.has_checked
     }
 
     pub fn headline(&self) -> String {
@@ -86,12 +94,16 @@ impl Overview {
         let verdict = match () {
             () if self.has_passed() => "Passed",
             () if self.has_failed() => "Failed",
-            () if self.gaps.is_empty() => "No test ran",
-            () => "Incomplete",
+            () if !self.gaps.is_empty() => "Incomplete",
+            () if self.counts.ran() == 0 => "No test ran",
+            () => "No element was compared",
         };
-        let slower =
-            if self.regressions.is_empty() { "".into() } else { format!("; {} slower", self.regressions.len()) };
-        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored{slower}")
+        let besides = |tests: &[String], what| match tests.len() {
+            0 => String::new(),
+            count => format!("; {count} {what}"),
+        };
+        let besides = besides(&self.regressions, "slower") + &besides(&self.corruptions, "crashed after other kernels");
+        format!("{verdict}: {passed} passed, {failed} failed, {known} known to fail, {ignored} ignored{besides}")
     }
 }
 

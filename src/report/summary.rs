@@ -9,6 +9,8 @@ const MOST_REASONS: usize = 3;
 #[derive(Default)]
 pub struct Summary {
     pub counts: End,
+    /// Whether any test has said anything of a kernel's results.
+    pub has_checked: bool,
     /// The ids of the targets that ran a test.
     pub used_targets: HashSet<String>,
     /// For each computation, the first few reasons why it was ignored, unless it ran.
@@ -18,7 +20,8 @@ pub struct Summary {
     varied: Vec<String>,
     shows_output: bool,
     printed: Vec<String>,
-    pub regressions: Vec<String>,
+    regressions: Vec<String>,
+    corruptions: Vec<String>,
     pub timed: Vec<TestRecord>,
 }
 
@@ -29,6 +32,7 @@ impl Summary {
 
     pub fn add(&mut self, record: &TestRecord) {
         self.counts.count(record.status);
+        self.has_checked |= record.has_checked();
         let message = || record.message.clone().unwrap_or_default();
         if record.status == Status::Ignored {
             let reasons = self.unrun.entry(record.spec.clone()).or_insert_with(|| Some(IndexSet::new()));
@@ -52,7 +56,12 @@ impl Summary {
                 .map(|output| format!("---- {} output ----\n{output}\n", record.name)),
         );
         self.regressions.extend(super::timings::regression(record).map(|how| format!("{}: {how}", record.name)));
+        self.corruptions.extend(record.corruption.as_ref().map(|crash| format!("{}: {crash}", record.name)));
         self.timed.extend(record.time.is_some().then(|| record.clone()));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.counts.failed > 0 || !self.regressions.is_empty() || !self.corruptions.is_empty()
     }
 
     pub fn text(&self) -> String {
@@ -70,6 +79,7 @@ impl Summary {
             section("known failures, counted as passed", known.collect()),
             section("right on every repeat, but the results differ between runs", self.varied.clone()),
             section("regressions", self.regressions.clone()),
+            section("crashes that point to memory that another kernel corrupted", self.corruptions.clone()),
             section("computations that ran nowhere", unrun.collect()),
         ]
         .concat()

@@ -1,18 +1,19 @@
 //! Turns what happened to a test into its record.
 
+use super::inputs::{Digests, short};
 use super::{Entry, Settings, Suite};
-use crate::backend::headers_of;
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
-use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing};
-use crate::plan::{Ruling, rule};
+use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing, Verdict};
+use crate::plan::{Ruling, is_always_empty, rule};
 use crate::spec::Computation;
 use crate::stats::median;
 use crate::worker::Finished;
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 /// More samples than this are thinned before they are stored.
@@ -45,8 +46,10 @@ pub struct Recorder<'a> {
     suite: &'a Suite,
     settings: &'a Settings,
     today: String,
-    /// Of each computation's kernel, and of its spec.
-    digests: Vec<OnceLock<[String; 2]>>,
+    /// One for each computation.
+    digests: Vec<OnceLock<Digests>>,
+    /// Whether all of a computation's cases are empty, by its number and the target's.
+    always_empty: Mutex<HashMap<(usize, usize), bool>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -56,7 +59,22 @@ impl<'a> Recorder<'a> {
             settings,
             today: now()[.."YYYY-MM-DD".len()].into(),
             digests: suite.computations.iter().map(|_| OnceLock::new()).collect(),
+            always_empty: Mutex::default(),
         }
+    }
+
+    /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
+    pub(super) fn read_inputs(&self, entry: &Entry) -> &Digests {
+        let number = entry.test.computation;
+        self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
+    }
+
+    /// A digest of all that the test's verdict depends on, besides what the `run` line holds.
+    pub(super) fn inputs_hash(&self, entry: &Entry) -> Option<String> {
+        let Settings { timeout, repeat, bench_budget, .. } = self.settings;
+        let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
+        let version = env!("CARGO_PKG_VERSION");
+        Some(short(Key::of(&(files.name(), &target.parameters, timeout, repeat, bench_budget, version))))
     }
 
     /// For a spec that does not load, or a driver that crashed.
@@ -88,11 +106,14 @@ impl<'a> Recorder<'a> {
     pub fn finished(&self, entry: &Entry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
-        let mut record = match rule(finished.verdict, computation, case, target, &self.today) {
+        let verdict = self.unless_vacuous(finished.verdict, entry);
+        let mut record = match rule(verdict, computation, case, target, &self.today) {
             Ruling::Stopped(Fault::Unsuited(reason)) => return self.ignored(entry, &reason),
             Ruling::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.error_share)),
+                empty: pass.compared == 0,
                 varied: pass.varied,
+                corruption: finished.corruption,
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
                 ..self.blank(entry, Status::Passed)
             },
@@ -104,11 +125,29 @@ impl<'a> Recorder<'a> {
                 TestRecord { cause: fault.cause(), message, ..self.blank(entry, Status::Failed) }
             }
         };
-        let [kernel, spec] = self.digests[entry.test.computation].get_or_init(|| digests(computation)).clone();
-        (record.kernel_hash, record.spec_hash, record.seconds) =
-            (Some(kernel), Some(spec), rounded(time.as_secs_f64()));
+        let Digests { kernel, spec, .. } = self.read_inputs(entry);
+        (record.kernel_hash, record.spec_hash) = (Some(kernel.clone()), Some(spec.clone()));
+        record.inputs_hash = self.inputs_hash(entry);
+        record.seconds = rounded(time.as_secs_f64());
         record.output = Some(finished.output).filter(|output| !output.is_empty() && record.status != Status::Failed);
         record
+    }
+
+    /// Fails a pass that compared nothing, if no other case of its spec would compare anything either.
+    fn unless_vacuous(&self, verdict: Verdict, entry: &Entry) -> Verdict {
+        let (computation, target) = (entry.test.computation, entry.test.target);
+        let is_always_empty = || {
+            let find = || is_always_empty(&self.suite.computations[computation], &self.suite.targets[target]);
+            let mut known = self.always_empty.lock().unwrap_or_else(PoisonError::into_inner);
+            *known.entry((computation, target)).or_insert_with(find)
+        };
+        match verdict {
+            Ok(pass) if pass.compared == 0 && is_always_empty() => Err(Fault::new(
+                Cause::Vacuous,
+                "no element was compared: in every case, each array that this spec judges is empty; look at the shapes",
+            )),
+            verdict => verdict,
+        }
     }
 
     /// All that a person needs to mend the kernel.
@@ -132,15 +171,6 @@ impl<'a> Recorder<'a> {
 /// To four significant digits, which keeps a results file short.
 fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
-}
-
-fn digests(computation: &Computation) -> [String; 2] {
-    let kernels = computation.recipe.kernels();
-    let texts: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.pieces).map(|piece| &*piece.text).collect();
-    let headers: Vec<_> = kernels.iter().flat_map(|kernel| headers_of(kernel).into_values()).collect();
-    let without_kernel = |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(source, ""));
-    let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
-    [Key::of(&(&texts, headers)), Key::of(&specs)].map(|key| key.name()[..12].into())
 }
 
 fn timing(measured: Measured, computation: &Computation, target: &Target) -> Timing {
