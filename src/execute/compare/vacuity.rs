@@ -14,9 +14,10 @@ use crate::tensor::Scalar;
 pub const FEW_ELEMENTS: usize = 16;
 /// A small answer whose bound is within this share of the largest input is pinned down, whatever its own size.
 const FINE_SHARE: f64 = 1.0 / 1024.0;
-/// A bound may reach these shares of its answer: in `f64`, in `f32`, and where every step is narrower.
+/// A bound may reach these shares of its answer: in `f64`, in `f32`, under `fast_math`, and where every step is narrower.
 const LOOSEST_DOUBLE: f64 = 1.0 / 65536.0;
 const LOOSEST_SINGLE: f64 = 1.0 / 128.0;
+const LOOSEST_RELAXED: f64 = 0.25;
 const LOOSEST_NARROW: f64 = 0.5;
 /// It may also reach this many ulp of the narrowest type that the answer reads or is stored in.
 const LOOSEST_ULPS: f64 = 32.0;
@@ -91,6 +92,7 @@ fn overgrown(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>>
         let least = scan.leaf.scalar.min_normal();
         let mut limit = match precision.scalar {
             Scalar::F64 => LOOSEST_DOUBLE,
+            Scalar::F32 if precision.is_relaxed() => LOOSEST_RELAXED,
             Scalar::F32 => LOOSEST_SINGLE,
             _ => LOOSEST_NARROW,
         };

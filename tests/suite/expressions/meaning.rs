@@ -127,7 +127,7 @@ fn maths_functions_have_cs_values() {
             ("copysign(2, -0.0) + fdim(5, 1) + fdim(1, 5)", 2.0),
             ("fma(2.0, 3, 4)", 10.0),
             ("fmin(nan, 1) + fmax(2, nan) + min(nan, 4.0)", 7.0),
-            ("2 + (1e-20 + (1.0 - f[0] * 2) == 1e-20)", 3.0),
+            ("1e6 + (1e-20 + (1.0 - f[0] * 2) == 1e-20)", 1_000_001.0),
             ("sqrt(-1)", f64::NAN),
             ("1 / 0.0", f64::INFINITY),
         ],
