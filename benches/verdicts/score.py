@@ -111,7 +111,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     arguments, flags = parser.parse_known_args()
     results: list[tuple[Case, dict[str, bool]]] = []
-    for seed in range(arguments.seeds):
+    # The bound was developed on seed 0, so that one is left out.
+    for seed in range(1, arguments.seeds + 1):
         with tempfile.TemporaryDirectory() as folder:
             command = [str(arguments.devmatrix.resolve()), "run", "--seed", str(seed), *(flags or ["--api", "host"])]
             results += verdicts(command, Path(folder))

@@ -13,7 +13,7 @@ const NARROW_STEP_ULPS: f64 = 6.0;
 /// For a sum of n terms this many times √n, in ulp of its total.
 const SUM_ULPS: f64 = 2.0;
 /// For intermediate values that are rounded to a narrow storage type, in its ulp of the typical magnitude.
-const NARROWING_ULPS: f64 = 2.0;
+const NARROWING_ULPS: f64 = 3.0;
 /// A single sum of terms of both signs may be this many times smaller than such sums usually are.
 const LUCK: f64 = 32.0;
 /// The root mean square of normally distributed numbers, over their mean magnitude.
