@@ -33,6 +33,12 @@ struct Driver {
     env: BTreeMap<String, String>,
 }
 
+/// One driver may be listed under two names. Two drivers may also describe their platforms alike, as Intel's current
+/// and legacy ones do, so the platform alone does not tell.
+fn is_same(a: &Device, b: &Device) -> bool {
+    (a.api, &a.platform, &a.name, &a.driver, &a.bus) == (b.api, &b.platform, &b.name, &b.driver, &b.bus)
+}
+
 impl Pool {
     pub fn inventory(&self, wanted: &Wanted) -> Inventory {
         let mut inventory = Inventory::default();
@@ -42,13 +48,7 @@ impl Pool {
             let prefix = if driver.api == Api::OpenCl { format!("{}: ", driver.name) } else { String::new() };
             match answer {
                 Ok(mut found) => {
-                    // One driver may be listed under two names.
-                    found.devices.retain(|device| {
-                        inventory
-                            .devices
-                            .iter()
-                            .all(|known| known.api != device.api || known.platform != device.platform)
-                    });
+                    found.devices.retain(|device| !inventory.devices.iter().any(|known| is_same(known, device)));
                     inventory.devices.extend(found.devices);
                     inventory.notes.extend(found.notes.into_iter().map(|note| (driver.api, format!("{prefix}{note}"))));
                 }
