@@ -4,6 +4,8 @@
 
 mod cores;
 pub mod cuda;
+mod dependencies;
+mod float_env;
 pub mod gauge;
 mod host;
 pub mod link;
@@ -20,14 +22,16 @@ pub use opencl::installed_drivers;
 pub use signature::{Parameter, Passing, Signature};
 pub use source::{body, entry_name, headers_of, include_folders, plain_path};
 
-use crate::cache::{Cache, Key, included_files};
+use crate::cache::{Cache, Inputs, Key};
 use crate::device::{Api, Device, Target};
 use crate::job::{Build, Launch};
 use crate::outcome::{Cause, Fault};
+use dependencies::Dependencies;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -41,7 +45,7 @@ pub struct Found {
 pub fn discover(api: Api, cache: &Cache) -> Found {
     let found = match api {
         Api::Host => host::discover(cache),
-        Api::OpenCl => opencl::discover(),
+        Api::OpenCl => float_env::preserving(opencl::discover),
         Api::Cuda => cuda::discover(),
     };
     found.unwrap_or_else(|note| Found { devices: Vec::new(), notes: vec![note] })
@@ -51,9 +55,10 @@ pub fn discover(api: Api, cache: &Cache) -> Found {
 pub fn open(target: &Target, cache: &Cache, started: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
     match target.device.api {
         Api::Host if target.parameters.is_cross() => host::guest::open(&target.parameters, cache),
+        Api::Host if target.parameters.address_sanitizer => host::guest::open_sanitized(&target.parameters, cache),
         Api::Host => host::open(&target.parameters.compiler, cache),
-        Api::OpenCl => opencl::open(&target.device),
-        Api::Cuda => return cuda::open(&target.device, started),
+        Api::OpenCl => float_env::preserving(|| opencl::open(&target.device, cache)),
+        Api::Cuda => return cuda::open(target, started),
     }
     .inspect(|opened| started(&opened.compiler))
 }
@@ -75,27 +80,51 @@ pub struct Product {
     pub kernels: Vec<Signature>,
     /// The names in the binary of the build's symbols.
     pub symbols: Vec<String>,
+    /// The options that a driver needs again when it loads the binary.
+    pub load_options: String,
+}
+
+/// What a compiler gives.
+pub struct Built {
+    pub product: Product,
+    /// Every file that the compiler read, where it says so.
+    pub files_read: Option<Vec<PathBuf>>,
 }
 
 pub trait Compiler: Send + Sync {
     /// All that shapes a product besides the build: the compiler, its headers and flags, the device and the driver.
     fn identity(&self) -> String;
 
-    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product>;
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Built>;
 
-    /// From the cache, where it is there.
-    fn product(&self, build: &Build, cache: &Cache) -> Result<Product> {
-        let compile = || self.compile(build, cache.scratch().map_err(|error| no_room(&error))?.path());
-        match self.key(build) {
-            Some(key) => cache.get_or_make(key, compile),
-            None => compile(),
-        }
+    /// All of a build's options that the user gives, in the spec or otherwise.
+    fn user_options(&self, build: &Build) -> Vec<String> {
+        build.options.clone()
     }
 
-    /// `None` where the included files cannot all be known, so that nothing may be kept.
-    fn key(&self, build: &Build) -> Option<Key> {
-        let includes = included_files(&source::body(build), &source::include_folders(build));
-        (!includes.is_partial).then(|| Key::of(&(env!("CARGO_PKG_VERSION"), self.identity(), build, includes.files)))
+    /// Whether this machine's cache may keep its products.
+    fn is_cached_here(&self) -> bool {
+        true
+    }
+
+    /// From the cache, where it is there. A product whose inputs cannot all be known is never kept.
+    fn product(&self, build: &Build, cache: &Cache) -> Result<Product> {
+        let compile = || self.compile(build, cache.scratch().map_err(|error| no_room(&error))?.path());
+        let (started, options) = (SystemTime::now(), self.user_options(build));
+        let Dependencies { includes, others } = Dependencies::of(build, &options);
+        // A key cannot hold a path that is not UTF-8.
+        let mut paths = includes.files.keys().chain(&build.include).chain(build.pieces.iter().map(|piece| &piece.path));
+        if includes.is_partial || !self.is_cached_here() || paths.any(|path| path.to_str().is_none()) {
+            return Ok(compile()?.product);
+        }
+        let key = Key::of(&(env!("CARGO_PKG_VERSION"), self.identity(), &options, build, &includes.files));
+        cache.get_or_build(key, || {
+            let Built { product, files_read } = compile()?;
+            // Where the compiler says nothing, a file that an option names may lead to any other.
+            let read = files_read.or_else(|| others.is_empty().then(Vec::new));
+            let all = read.map(|read| read.into_iter().chain(others).chain(includes.files.into_keys()).collect());
+            Ok((product, all.and_then(|all| Inputs::record(all, started))))
+        })
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Parameter {
     pub scalar: Option<Scalar>,
     /// In bytes, likewise, but for all of a vector.
     pub size: Option<usize>,
+    /// Whether it points into OpenCL's constant memory.
+    pub is_constant: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +51,8 @@ pub fn read_table(binary: &[u8], entry: usize) -> Option<Vec<Parameter>> {
         .map(|_| {
             let passing = if table.next()? == 1 { Passing::Pointer } else { Passing::Value };
             let scalar = table.next()?.checked_sub(1).and_then(|code| Scalar::VARIANTS.get(code)).copied();
-            Some(Parameter { declared: None, passing, scalar, size: Some(table.next()?).filter(|&size| size > 0) })
+            let size = Some(table.next()?).filter(|&size| size > 0);
+            Some(Parameter { declared: None, passing, scalar, size, is_constant: false })
         })
         .collect()
 }

@@ -1,6 +1,6 @@
 //! Assembles the text that a compiler gets, such that its messages point into the user's own files.
 
-use crate::cache::included_files;
+use super::dependencies::Dependencies;
 use crate::job::{Build, Define, Entry, Kernel, Language, Piece};
 use crate::tensor::{Element, Scalar};
 use std::collections::BTreeMap;
@@ -45,8 +45,7 @@ pub fn include_folders(build: &Build) -> Vec<PathBuf> {
 
 /// The files that a kernel may include, with their contents.
 pub fn headers_of(kernel: &Kernel) -> BTreeMap<PathBuf, Vec<u8>> {
-    let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
-    included_files(&texts.join("\n"), &folders(&kernel.pieces, &kernel.include, &kernel.options)).files
+    Dependencies::of_kernel(kernel).includes.files
 }
 
 /// Absolute, and with no `..`.
@@ -58,7 +57,7 @@ pub fn plain_path(path: &Path) -> PathBuf {
     plain
 }
 
-fn folders(pieces: &[Piece], include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {
+pub(super) fn folders(pieces: &[Piece], include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {
     let beside = pieces.iter().filter_map(|piece| piece.path.parent()).map(|folder| Path::new(".").join(folder));
     let mut options = options.iter();
     let named = std::iter::from_fn(|| {

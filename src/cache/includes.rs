@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 pub struct Includes {
     /// By the path that a compiler would open.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// Whether some `#include` names a macro, so that the list may be short.
+    /// Whether the list may be short, as where an `#include` names a macro.
     pub is_partial: bool,
 }
 
@@ -17,13 +17,17 @@ pub fn included_files(text: &str, folders: &[PathBuf]) -> Includes {
     let mut seen = std::collections::HashSet::new();
     let mut pending = vec![(None::<PathBuf>, text.to_owned())];
     while let Some((own_folder, text)) = pending.pop() {
-        for operand in text.lines().filter_map(operand) {
+        let text = text.replace("\\\r\n", "").replace("\\\n", "");
+        // The assembler reads these files, and no compiler lists them.
+        includes.is_partial |= text.contains(".incbin") || text.contains(".include \\\"");
+        for operand in text.lines().filter_map(directive).chain(existence_tests(&text)) {
             let Some(name) = operand.strip_prefix(['"', '<']).and_then(|rest| rest.split(['"', '>']).next()) else {
-                includes.is_partial |= operand.starts_with(|letter: char| letter.is_alphabetic() || letter == '_');
+                includes.is_partial |=
+                    operand.starts_with(|letter: char| letter.is_alphabetic() || "_/".contains(letter));
                 continue;
             };
             for path in own_folder.iter().chain(folders).map(|folder| folder.join(name)) {
-                let is_new = path.canonicalize().is_ok_and(|real| real.is_file() && seen.insert(real));
+                let is_new = path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real));
                 if let Some(bytes) = is_new.then(|| std::fs::read(&path).ok()).flatten() {
                     pending.push((path.parent().map(Path::to_owned), String::from_utf8_lossy(&bytes).into_owned()));
                     includes.files.insert(path, bytes);
@@ -34,7 +38,25 @@ pub fn included_files(text: &str, folders: &[PathBuf]) -> Includes {
     includes
 }
 
-fn operand(line: &str) -> Option<&str> {
-    let directive = line.trim_start_matches('\u{feff}').trim_start().strip_prefix('#')?.trim_start();
-    Some(directive.strip_prefix("include_next").or(directive.strip_prefix("include"))?.trim_start())
+/// What follows the name of a directive that reads a file. A comment may come before the `#`, or after it.
+fn directive(line: &str) -> Option<&str> {
+    let starts = std::iter::once(line.trim_start_matches('\u{feff}')).chain(line.split_once("*/").map(|parts| parts.1));
+    let directive = starts.map(skip_comments).find_map(|start| start.strip_prefix('#').or(start.strip_prefix("%:")));
+    let directive = skip_comments(directive?);
+    let mut names = ["include_next", "include", "import", "embed"].into_iter();
+    names.find_map(|name| directive.strip_prefix(name)).map(skip_comments)
+}
+
+/// The operand of each `__has_include`, whose answer changes when the file appears.
+fn existence_tests(text: &str) -> impl Iterator<Item = &str> {
+    let calls = text.split("__has_include").skip(1).map(|rest| rest.trim_start_matches("_next").trim_start());
+    calls.filter_map(|rest| rest.strip_prefix('(')).map(str::trim_start).filter(|rest| rest.starts_with(['"', '<']))
+}
+
+fn skip_comments(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while let Some((_, after)) = rest.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+        rest = after.trim_start();
+    }
+    rest
 }

@@ -1,10 +1,12 @@
-//! Build products on disk, by a key over everything that reached the compiler.
+//! Build products on disk, by a key over what is known before a build, and with the files that the build read.
 //! An entry is checksummed and written atomically, so a bad one is only ever a miss.
 
 mod includes;
+mod inputs;
 mod prune;
 
-pub use includes::included_files;
+pub use includes::{Includes, included_files};
+pub use inputs::Inputs;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -89,19 +91,37 @@ impl Cache {
         Ok(folder)
     }
 
-    /// The entry, made now if it is not there. Of several processes that want it at once, one makes it.
+    /// The entry, made now if it is not there. The key must cover all that it is made from.
     pub fn get_or_make<T: Serialize + DeserializeOwned, E>(
         &self,
         key: Key,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        if let Some(entry) = self.get(key) {
+        self.get_or_build(key, || Ok((make()?, Some(Inputs::default()))))
+    }
+
+    /// The entry, built now if it is not there or its inputs have changed. One with unknown inputs is not kept.
+    /// Of several processes that want it at once, one builds it.
+    pub fn get_or_build<T: Serialize + DeserializeOwned, E>(
+        &self,
+        key: Key,
+        build: impl FnOnce() -> Result<(T, Option<Inputs>), E>,
+    ) -> Result<T, E> {
+        let current = || self.get::<(T, Inputs)>(key).filter(|(_, inputs)| inputs.are_unchanged()).map(|kept| kept.0);
+        if let Some(entry) = current() {
             return Ok(entry);
         }
         let lock_path = self.path(key).with_extension("lock");
         // The lock only spares repeated work, so a file system that has none loses nothing else.
         let _lock = File::create(&lock_path).and_then(|file| file.lock().map(|()| file));
-        let entry = self.get(key).map_or_else(|| make().inspect(|entry| self.put(key, entry)), Ok);
+        let build_and_keep = || {
+            let (entry, inputs) = build()?;
+            if let Some(inputs) = inputs {
+                self.put(key, &(&entry, inputs));
+            }
+            Ok(entry)
+        };
+        let entry = current().map_or_else(build_and_keep, Ok);
         let _ = fs::remove_file(lock_path);
         entry
     }

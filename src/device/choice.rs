@@ -53,7 +53,7 @@ impl Choice {
     /// Why the target does not run, unless it does.
     pub fn objection(&self, target: &Target) -> Option<String> {
         let by_id = |name: &String| target.id == *name || target.id.split_once(':').is_some_and(|(_, id)| id == name);
-        let by_index = self.only.contains(&target.index) && target.parameters.runner.is_empty();
+        let by_index = self.only.contains(&target.index) && target.parameters.is_plain();
         let is_named = by_index || self.only.iter().any(by_id);
         if !is_named && !self.only.is_empty() {
             return Some(format!("it is not {}", self.only.join(" or ")));

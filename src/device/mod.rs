@@ -101,6 +101,8 @@ pub struct Device {
     pub limits: Limits,
     /// Its PCI address, where it has one.
     pub bus: Option<String>,
+    /// The largest group of a kernel that has `reqd_work_group_size`, where that is past the limit for others.
+    pub(crate) max_required_group_size: Option<u64>,
     pub(crate) peaks: Peaks,
     pub(crate) arithmetic: Arithmetic,
     /// The memory of the machine that it is in.

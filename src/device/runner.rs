@@ -31,6 +31,11 @@ impl Parameters {
         })
     }
 
+    /// Whether kernels run under nothing: neither a runner nor a sanitizer.
+    pub fn is_plain(&self) -> bool {
+        self.runner.is_empty() && !self.address_sanitizer
+    }
+
     /// Whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.
     pub fn leads_elsewhere(&self) -> bool {
         self.is_remote() || self.is_cross()

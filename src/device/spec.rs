@@ -33,6 +33,8 @@ pub struct Parameters {
     pub max_elements: Option<u64>,
     /// The C compiler for the host, with its flags. With an emulator or `adb` as the runner, a cross compiler.
     pub compiler: Vec<String>,
+    /// Whether the host runs C and C++ kernels under AddressSanitizer.
+    pub address_sanitizer: bool,
     /// The command that its work runs under: a sanitizer, an emulator, `ssh` or `adb`.
     pub runner: Vec<String>,
     /// The devmatrix that `ssh` or `adb` starts on the other machine.
@@ -62,6 +64,7 @@ impl Default for Parameters {
             env,
             max_elements: None,
             compiler,
+            address_sanitizer: false,
             runner,
             remote_program: None,
             slurm: None,

@@ -39,7 +39,7 @@ impl Target {
 
     /// Whether something watches every access to memory. Guard bands would hide overruns from it.
     pub(crate) fn checks_memory(&self) -> bool {
-        self.device.has("simulator") || self.is_sanitized()
+        self.device.has("simulator") || self.is_sanitized() || self.parameters.address_sanitizer
     }
 
     pub(crate) fn describe(&self) -> String {
@@ -100,7 +100,7 @@ fn under_specs(bare: Target, specs: &[DeviceSpec]) -> Vec<Target> {
         })
         .collect();
     // A sanitizer is a further way to run a device, and does not take its place.
-    if via.is_none() && met.iter().all(|spec| !spec.parameters.runner.is_empty()) {
+    if via.is_none() && met.iter().all(|spec| !spec.parameters.is_plain()) {
         targets.insert(0, bare);
     }
     targets

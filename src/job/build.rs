@@ -108,13 +108,13 @@ pub struct Build {
 }
 
 impl Build {
-    /// Whether its language has variables that outlast a launch. OpenCL C has them from version 2.
+    /// Whether it may have variables that outlast a launch. OpenCL C has them from version 2. The portable language
+    /// has none, but the host's compiler and CUDA's accept a `static` one.
     pub fn may_keep_state(&self) -> bool {
+        let is_version_2 = || self.options.iter().any(|option| option.contains("-cl-std=") && !option.contains("=CL1"));
         match self.language {
-            Language::Portable => false,
-            Language::OpenCl => {
-                self.options.iter().any(|option| option.contains("-cl-std=") && !option.contains("-cl-std=CL1"))
-            }
+            Language::Portable => is_version_2() || self.pieces.iter().any(|piece| piece.text.contains("static")),
+            Language::OpenCl => is_version_2(),
             Language::Cuda | Language::C | Language::Cpp | Language::Ispc => true,
         }
     }

@@ -70,6 +70,19 @@ impl Grid {
         self.global[0] > i32::MAX as u64 || groups(1).max(groups(2)) > u16::MAX.into()
     }
 
+    /// Checks `local` against a device's limits.
+    pub fn check_group(&self, max_items: u64, max_shape: [u64; 3]) -> std::result::Result<(), String> {
+        let local = self.local.unwrap_or([1; 3]);
+        let items: u64 = local.iter().product();
+        if items > max_items {
+            return Err(format!("a group has {items} work items, and the device runs at most {max_items}"));
+        }
+        if local.iter().zip(max_shape).any(|(&size, most)| size > most) {
+            return Err(format!("a group is {local:?}, and the device's largest is {max_shape:?}"));
+        }
+        Ok(())
+    }
+
     /// `local`, or else a group of at most `limit` items that divides `global` exactly.
     pub fn group(&self, limit: u64, max_shape: [u64; 3]) -> [u64; 3] {
         self.local.unwrap_or_else(|| {

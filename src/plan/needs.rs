@@ -32,6 +32,14 @@ fn speaks(language: Language, target: &Target) -> Result<(), String> {
     }
 }
 
+/// AddressSanitizer cannot follow work items from stack to stack, and ISPC's code does not call it.
+fn is_instrumented(language: Language, target: &Target) -> Result<(), String> {
+    if target.parameters.address_sanitizer && !matches!(language, Language::C | Language::Cpp) {
+        return Err(format!("its language is {language}, and AddressSanitizer checks only c and cpp"));
+    }
+    Ok(())
+}
+
 /// What one case needs, or why it is ignored.
 pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> Result<Needs, String> {
     let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
@@ -43,6 +51,7 @@ pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> R
         }
     }
     setup.builds.iter().try_for_each(|build| speaks(build.language, target))?;
+    setup.launches.iter().try_for_each(|launch| is_instrumented(setup.builds[launch.build].language, target))?;
     let bytes = fit_arrays(&setup, target)?;
     setup.launches.iter().try_for_each(|launch| fit_launch(launch, target))?;
     setup.fused_floats.iter().try_for_each(|&scalar| stores(&Element::Real(scalar), target))?;
@@ -102,14 +111,9 @@ fn fit_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
 }
 
 fn fit_launch(launch: &Launch, target: &Target) -> Result<(), String> {
-    let (limits, local) = (&target.device.limits, launch.grid.local.unwrap_or([1; 3]));
-    let items: u64 = local.iter().product();
-    if items > limits.max_group_size {
-        return Err(format!("a group has {items} work items, and the device runs at most {}", limits.max_group_size));
-    }
-    if local.iter().zip(limits.max_group_shape).any(|(&size, most)| size > most) {
-        return Err(format!("a group is {local:?}, and the device's largest is {:?}", limits.max_group_shape));
-    }
+    let limits = &target.device.limits;
+    let max_items = target.device.max_required_group_size.unwrap_or(limits.max_group_size);
+    launch.grid.check_group(max_items, limits.max_group_shape)?;
     let mut shared = launch.shared;
     for argument in &launch.arguments {
         match argument {

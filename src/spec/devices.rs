@@ -4,7 +4,7 @@ use super::format::{Text, Value};
 use super::raw::At;
 use super::selector::{SelectorTable, each, one};
 use super::{Sources, document, toml_files};
-use crate::device::{Category, DeviceSpec, Parameters, Vocabulary};
+use crate::device::{Api, Category, DeviceSpec, Parameters, Vocabulary};
 use crate::expr::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -93,13 +93,17 @@ impl DeviceTable {
             }
             *in_match = in_match.take().or(beside);
         }
+        let parameters = self.parameters.as_ref().map(checked).transpose()?.unwrap_or_default();
+        if parameters.address_sanitizer && selector.apis != [Api::Host] {
+            return Err(self.id.error("`address_sanitizer` needs `match = { api = \"host\" }`"));
+        }
         Ok(DeviceSpec {
             id: word(&self.id).map_err(|message| self.id.error(message))?,
             description: self.description.clone(),
             architecture: selector.architecture.clone(),
             host_environment: selector.host_environment.clone(),
             tags: each(&self.tags, word)?.into_iter().collect(),
-            parameters: self.parameters.as_ref().map(checked).transpose()?.unwrap_or_default(),
+            parameters,
             selector,
         })
     }
@@ -115,6 +119,9 @@ fn checked(parameters: &At<Parameters>) -> Result<Parameters> {
     }
     if parameters.remote_program.is_some() && (!parameters.is_remote() || parameters.is_cross()) {
         return fail("`remote_program` needs `ssh` as the runner, or `adb` with no `compiler`".into());
+    }
+    if parameters.address_sanitizer && !parameters.runner.is_empty() {
+        return fail("`address_sanitizer` cannot have a `runner`".into());
     }
     match parameters.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
         Some(name) => fail(format!("{name:?} cannot be the name of a variable")),

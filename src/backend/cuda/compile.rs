@@ -1,45 +1,55 @@
 //! Builds cubins: with NVRTC where it can, and with nvcc where a file has host code or needs the system's headers.
 
-use super::nvrtc::{Compiled, NVRTC};
+use super::architecture::{Choice, choose};
+use super::nvrtc::{Compiled, NVRTC, Nvrtc};
 use super::{ptx, toolkit};
+use crate::backend::dependencies::{compiler_environment, options_in, prerequisites};
 use crate::backend::signature::read_table;
 use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
-use crate::backend::{Compiler, Product, Result, Signature, tool};
+use crate::backend::{Built, Compiler, Product, Result, Signature, tool};
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
 const NO_TOOLKIT: &str = "neither NVRTC nor nvcc is installed; install the CUDA toolkit, or set CUDA_HOME";
 
 pub struct Toolchain {
-    /// Such as `sm_90a`.
+    /// The GPU's, such as `sm_90`.
     architecture: String,
     identity: String,
+    nvcc_architectures: OnceLock<Vec<u32>>,
 }
 
 impl Toolchain {
-    /// From Hopper on, a cubin for the exact architecture may use all that the GPU has.
     pub fn new(architecture: &str) -> Self {
-        let number = architecture.trim_start_matches("sm_").parse::<u32>();
-        let architecture = format!("{architecture}{}", if number.is_ok_and(|number| number >= 90) { "a" } else { "" });
         // Loading NVRTC takes longer than a whole warm run, so its file stands for it where that can be found.
         let file = tool::fingerprint(&toolkit::library_paths("nvrtc")[0]);
         let version = file.is_none().then(|| NVRTC.as_ref()?.version());
-        let nvcc = toolkit::nvcc().and_then(|nvcc| tool::fingerprint(&nvcc));
-        let identity = format!("{architecture} {file:?} {version:?} {nvcc:?} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}");
-        Self { architecture, identity }
+        let host_compiler = std::env::var("NVCC_CCBIN").unwrap_or("gcc".into());
+        // NVRTC does not say which of the toolkit's headers it read, so one of them stands for all.
+        let header = toolkit::include_folders().last().map(|folder| folder.join("cuda_fp16.h"));
+        let others = [toolkit::nvcc(), tool::find(&host_compiler), header].map(|path| tool::fingerprint(&path?));
+        let tools = format!("{file:?} {version:?} {others:?} {host_compiler} {:?}", compiler_environment());
+        let identity = format!("{architecture} {tools} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}");
+        Self { architecture: architecture.into(), identity, nvcc_architectures: OnceLock::new() }
     }
 
-    fn options(&self, build: &Build) -> Vec<String> {
-        let names = |prefixes: &[&str]| {
-            build.options.iter().any(|option| prefixes.iter().any(|prefix| option.starts_with(prefix)))
-        };
+    /// `None` where the spec's options give the architecture.
+    fn target(&self, build: &Build, known: &[u32], compiler: &str) -> Result<Option<Choice>> {
+        if has_option(build, &["-arch", "--gpu-architecture"]) {
+            return Ok(None);
+        }
+        choose(&self.architecture, known, compiler).map(Some).map_err(|message| Fault::new(Cause::Build, message))
+    }
+
+    fn options(build: &Build, target: Option<&Choice>) -> Vec<String> {
         let mut options: Vec<_> =
             source::include_folders(build).iter().map(|folder| format!("-I{}", folder.display())).collect();
-        options.extend((!names(&["-arch", "--gpu-architecture"])).then(|| format!("-arch={}", self.architecture)));
-        options.extend((!names(&["-std", "--std"])).then(|| "-std=c++17".into()));
+        options.extend(target.map(|target| format!("-arch={}", target.name)));
+        options.extend((!has_option(build, &["-std", "--std"])).then(|| "-std=c++17".into()));
         options.extend(build.fast_math.then(|| "--use_fast_math".into()));
         options.extend(build.is_huge.then(|| "-DDM_HUGE".into()));
         // So that compute-sanitizer can name the kernel's line. It changes no code.
@@ -49,27 +59,47 @@ impl Toolchain {
     }
 
     fn with_either(&self, build: &Build, text: &str, names: &[String], scratch: &Path) -> Result<Compiled> {
-        let is_portable = build.language == Language::Portable;
-        let mut options = self.options(build);
-        options.extend(toolkit::include_folders().iter().map(|folder| format!("-I{}", folder.display())));
-        options.extend(is_portable.then(|| "-default-device".into()));
-        match (NVRTC.as_ref().map(|nvrtc| nvrtc.compile(text, &options, names)), toolkit::nvcc()) {
-            (Some(Ok(compiled)), _) => Ok(compiled),
-            (Some(Err(log)), _) if is_portable => Err(tool::does_not_compile(&log)),
-            (_, Some(nvcc)) => self.with_nvcc(&nvcc, build, text, names, scratch),
-            (Some(Err(log)), None) => Err(tool::does_not_compile(&log)
+        let by_nvrtc = NVRTC.as_ref().map(|nvrtc| (nvrtc, self.target(build, &nvrtc.architectures(), "NVRTC")));
+        let (nvrtc, target) = match (by_nvrtc, toolkit::nvcc()) {
+            (Some((nvrtc, Ok(target))), _) => (nvrtc, target),
+            (Some((_, Err(too_new))), None) => return Err(too_new),
+            (_, Some(nvcc)) => return self.with_nvcc(&nvcc, build, text, names, scratch),
+            (None, None) => return Err(Fault::new(Cause::Build, NO_TOOLKIT)),
+        };
+        match (Self::with_nvrtc(nvrtc, build, target.as_ref(), text, names), toolkit::nvcc()) {
+            (Ok(compiled), _) => Ok(compiled),
+            (Err(log), _) if build.language == Language::Portable => Err(tool::does_not_compile(&log)),
+            (Err(_), Some(nvcc)) => self.with_nvcc(&nvcc, build, text, names, scratch),
+            (Err(log), None) => Err(tool::does_not_compile(&log)
                 .noting("That is NVRTC. A file with host code needs nvcc, which is not installed.")),
-            (None, None) => Err(Fault::new(Cause::Build, NO_TOOLKIT)),
         }
     }
 
+    fn with_nvrtc(
+        nvrtc: &Nvrtc,
+        build: &Build,
+        target: Option<&Choice>,
+        text: &str,
+        names: &[String],
+    ) -> std::result::Result<Compiled, String> {
+        let mut options = Self::options(build, target);
+        options.extend(toolkit::include_folders().iter().map(|folder| format!("-I{}", folder.display())));
+        options.extend((build.language == Language::Portable).then(|| "-default-device".into()));
+        nvrtc.compile(text, &options, names, target.is_some_and(|target| target.needs_ptx))
+    }
+
     fn with_nvcc(&self, nvcc: &Path, build: &Build, text: &str, names: &[String], scratch: &Path) -> Result<Compiled> {
+        let known = self.nvcc_architectures.get_or_init(|| {
+            let list = tool::run(Command::new(nvcc).arg("--list-gpu-code"), scratch).unwrap_or_default();
+            list.lines().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect()
+        });
+        let target = self.target(build, known, "nvcc")?;
         // Taking an address instantiates a template, keeps a `static`, and leaves the mangled name in the PTX.
         let address = |(at, name)| format!("__device__ const void *dm_address_{at} = (const void *)&{name};\n");
         let addresses: String = names.iter().enumerate().map(address).collect();
         tool::write(scratch, "kernel.cu", &format!("{text}extern \"C\" {{\n{addresses}}}\n"))?;
         // nvcc hands its paths to a shell, so it gets only plain ones: links, within its working folder.
-        let mut options = self.options(build);
+        let mut options = Self::options(build, target.as_ref());
         let mut links = Vec::new();
         for (number, option) in options.iter_mut().enumerate() {
             if let Some(folder) = option.strip_prefix("-I").and_then(|folder| std::path::absolute(folder).ok()) {
@@ -82,6 +112,7 @@ impl Toolchain {
         }
         let mut command = Command::new(nvcc);
         command.current_dir(scratch).args(["kernel.cu", "-cubin", "--keep", "-o", "kernel.cubin"]).args(options);
+        command.args(["-MD", "-MF", "kernel.d"]);
         tool::run(&mut command, Path::new(".")).map_err(|fault| {
             let log = links
                 .iter()
@@ -96,8 +127,25 @@ impl Toolchain {
             .unwrap_or(scratch.join("kernel.ptx"));
         let ptx = String::from_utf8_lossy(&tool::read(&ptx)?).into_owned();
         let names = (0..names.len()).map(|at| ptx::address_in(&ptx, &format!("dm_address_{at}"))).collect();
-        Ok(Compiled { names, cubin: tool::read(&scratch.join("kernel.cubin"))? })
+        let ptx = target.is_some_and(|target| target.needs_ptx).then(|| (ptx + "\0").into_bytes());
+        let cubin = tool::read(&scratch.join("kernel.cubin"))?;
+        Ok(Compiled { names, cubin, ptx, files_read: read_by_nvcc(scratch, &links) })
     }
+}
+
+fn has_option(build: &Build, prefixes: &[&str]) -> bool {
+    build.options.iter().any(|option| prefixes.iter().any(|prefix| option.starts_with(prefix)))
+}
+
+/// `links` are the names in `scratch` under which nvcc was given folders.
+fn read_by_nvcc(scratch: &Path, links: &[(String, PathBuf)]) -> Option<Vec<PathBuf>> {
+    let listed = prerequisites(&std::fs::read_to_string(scratch.join("kernel.d")).ok()?);
+    let unlinked = |path: PathBuf| {
+        let behind_link = links.iter().find_map(|(link, folder)| Some(folder.join(path.strip_prefix(link).ok()?)));
+        behind_link.unwrap_or(path)
+    };
+    // What is still relative is the source itself.
+    Some(listed.into_iter().map(unlinked).filter(|path| path.is_absolute()).collect())
 }
 
 impl Compiler for Toolchain {
@@ -105,12 +153,18 @@ impl Compiler for Toolchain {
         self.identity.clone()
     }
 
-    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
+    fn user_options(&self, build: &Build) -> Vec<String> {
+        [options_in(&["NVCC_PREPEND_FLAGS"]), build.options.clone(), options_in(&["NVCC_APPEND_FLAGS"])].concat()
+    }
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
         let names: Vec<_> = build.entries.iter().map(|entry| source::entry_name(entry, build.language)).collect();
         if build.pieces.iter().all(|piece| piece.path.extension().is_some_and(|extension| extension == "ptx")) {
             let text: String = build.pieces.iter().map(|piece| &*piece.text).collect();
             let kernels = names.iter().map(|name| ptx::signature(&text, name)).collect::<Result<_>>()?;
-            return Ok(Product { binary: (text + "\0").into_bytes(), kernels, symbols: build.symbols.clone() });
+            let (binary, symbols) = ((text + "\0").into_bytes(), build.symbols.clone());
+            let product = Product { binary, kernels, symbols, load_options: String::new() };
+            return Ok(Built { product, files_read: Some(Vec::new()) });
         }
         let table = |(at, name)| format!("__device__ DM_TABLE({at}, {name});\n");
         let uses: String = names.iter().enumerate().map(table).collect();
@@ -123,7 +177,7 @@ impl Compiler for Toolchain {
         );
 
         let wanted = [&names[..], &build.symbols].concat();
-        let Compiled { names: mangled, cubin } = self.with_either(build, &text, &wanted, scratch)?;
+        let Compiled { names: mangled, cubin, ptx, files_read } = self.with_either(build, &text, &wanted, scratch)?;
         let lost = |name: &String| {
             Fault::new(Cause::Build, format!("`{name}` is not in the compiled code; a kernel must be `__global__`"))
         };
@@ -142,6 +196,7 @@ impl Compiler for Toolchain {
             .enumerate()
             .map(|(at, name)| address(names.len() + at, name))
             .collect::<Result<_>>()?;
-        Ok(Product { binary: cubin, kernels, symbols })
+        let product = Product { binary: ptx.unwrap_or(cubin), kernels, symbols, load_options: String::new() };
+        Ok(Built { product, files_read })
     }
 }

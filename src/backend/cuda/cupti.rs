@@ -1,14 +1,19 @@
-//! Kernel times from CUPTI, which stamps a kernel's own start and end. A pair of events adds about 3 µs to them.
+//! Times from CUPTI, which stamps the start and end of each kernel, copy and memset.
+//! A pair of events adds about 3 µs to them.
 
 use super::toolkit;
 use libloading::Library;
 use std::ffi::{c_int, c_void};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+const MEMCPY: u32 = 1;
+const MEMSET: u32 = 2;
 const CONCURRENT_KERNEL: u32 = 10;
-/// Where `start` and `end` lie in every `CUpti_ActivityKernel` since the fourth.
+const KINDS: [u32; 3] = [MEMCPY, MEMSET, CONCURRENT_KERNEL];
+/// Where `start` and `end` lie in a record of each of those kinds, from CUDA 11 on.
 const TIMES_OFFSET: usize = 16;
-const BUFFER_WORDS: usize = 1 << 17;
+const FLUSH_FORCED: u32 = 1;
+const BUFFER_WORDS: usize = 1 << 13;
 
 type Switch = unsafe extern "C" fn(u32) -> c_int;
 type Next = unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> c_int;
@@ -16,7 +21,32 @@ type Request = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type Complete = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
 
 pub static CUPTI: LazyLock<Option<Cupti>> = LazyLock::new(Cupti::start);
-static TIMES: Mutex<Vec<[u64; 2]>> = Mutex::new(Vec::new());
+static RECORDED: Mutex<Activity> = Mutex::new(Activity { kernels: 0, spans: Vec::new() });
+
+/// What the device did, on any stream.
+#[derive(Default)]
+pub struct Activity {
+    kernels: usize,
+    /// Each record's start and end, in nanoseconds.
+    spans: Vec<[u64; 2]>,
+}
+
+impl Activity {
+    /// The time in which anything ran. `None` where CUPTI lost some of the `launched` kernels, or left a record's times
+    /// as 0, which means that it could not collect them.
+    pub fn busy_ns(mut self, launched: usize) -> Option<f64> {
+        if self.kernels < launched || self.spans.iter().any(|&[start, end]| start == 0 || end < start) {
+            return None;
+        }
+        self.spans.sort_unstable();
+        let (mut busy, mut reached) = (0, 0);
+        for [start, end] in self.spans {
+            busy += end.saturating_sub(start.max(reached));
+            reached = reached.max(end);
+        }
+        Some(busy as f64)
+    }
+}
 
 pub struct Cupti {
     flush: Switch,
@@ -25,9 +55,9 @@ pub struct Cupti {
 }
 
 impl Cupti {
-    /// From now on, every kernel of this process is recorded.
+    /// From now on, all of this process's work on the device is recorded.
     fn start() -> Option<Self> {
-        let library = toolkit::load("cupti")?;
+        let (library, _) = toolkit::load("cupti")?;
         // SAFETY: these are the types in cupti_activity.h, and the library stays loaded.
         unsafe {
             let register = *library
@@ -37,18 +67,16 @@ impl Cupti {
             let (flush, next) =
                 (*library.get("cuptiActivityFlushAll").ok()?, *library.get("cuptiActivityGetNextRecord").ok()?);
             let cupti = std::mem::ManuallyDrop::new(Self { flush, next, _library: library });
-            (register(request, complete) == 0 && enable(CONCURRENT_KERNEL) == 0)
+            (register(request, complete) == 0 && KINDS.iter().all(|&kind| enable(kind) == 0))
                 .then(|| std::mem::ManuallyDrop::into_inner(cupti))
         }
     }
 
-    /// The nanoseconds of each kernel that has ended since the last call, in order.
-    pub fn take(&self) -> Vec<f64> {
-        // SAFETY: it takes only a flag.
-        unsafe { (self.flush)(0) };
-        let mut times = std::mem::take(&mut *TIMES.lock().unwrap_or_else(PoisonError::into_inner));
-        times.sort_unstable();
-        times.iter().map(|[start, end]| end.saturating_sub(*start) as f64).collect()
+    /// All that has ended since the last call.
+    pub fn take(&self) -> Activity {
+        // SAFETY: it takes only a flag. With this one, it also hands over records that are incomplete.
+        unsafe { (self.flush)(FLUSH_FORCED) };
+        std::mem::take(&mut *RECORDED.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -65,13 +93,25 @@ unsafe extern "C" fn complete(_: *mut c_void, _: u32, buffer: *mut u8, _: usize,
     // SAFETY: the buffer is one that `request` made, and each record within it opens with its kind.
     unsafe {
         while CUPTI.as_ref().is_some_and(|cupti| (cupti.next)(buffer, used, &mut record) == 0) {
-            if record.cast::<u32>().read() == CONCURRENT_KERNEL {
-                TIMES
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(record.add(TIMES_OFFSET).cast::<[u64; 2]>().read());
+            let kind = record.cast::<u32>().read();
+            if KINDS.contains(&kind) {
+                let mut recorded = RECORDED.lock().unwrap_or_else(PoisonError::into_inner);
+                recorded.kernels += usize::from(kind == CONCURRENT_KERNEL);
+                recorded.spans.push(record.add(TIMES_OFFSET).cast::<[u64; 2]>().read());
             }
         }
         drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), BUFFER_WORDS)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_overlaps_counts_once_and_a_lost_record_gives_no_time() {
+        let busy = |spans: &[[u64; 2]], launched| Activity { kernels: 2, spans: spans.into() }.busy_ns(launched);
+        assert_eq!(busy(&[[50, 60], [10, 30], [20, 35], [12, 14]], 2), Some(35.0));
+        assert_eq!([busy(&[[10, 30], [0, 0]], 2), busy(&[[10, 30], [40, 50]], 3)], [None, None]);
     }
 }

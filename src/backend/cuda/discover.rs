@@ -81,6 +81,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             number(Attribute::PciBusId)?,
             number(Attribute::PciDeviceId)?
         )),
+        max_required_group_size: None,
         peaks: Peaks {
             bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
             f32_flops: flops(lanes.map(|lanes| lanes.0)),

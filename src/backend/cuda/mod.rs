@@ -1,10 +1,13 @@
 //! NVIDIA's GPUs, through the CUDA driver. Compiling needs neither a GPU nor the `cuda` feature.
 
+mod architecture;
 mod compile;
 #[cfg(feature = "cuda")]
 mod cupti;
 #[cfg(feature = "cuda")]
 mod discover;
+#[cfg(feature = "cuda")]
+mod module;
 mod nvrtc;
 mod ptx;
 #[cfg(feature = "cuda")]
@@ -14,7 +17,7 @@ mod toolkit;
 pub use compile::Toolchain;
 
 use super::{Compiler, Opened, Result};
-use crate::device::Device;
+use crate::device::Target;
 use std::sync::Arc;
 
 pub const TURN_ON: &str = "this build has no CUDA backend; build devmatrix with `--features cuda`";
@@ -46,11 +49,11 @@ pub fn architecture_of(major: u32, minor: u32) -> String {
 pub use discover::discover;
 
 #[cfg(feature = "cuda")]
-pub fn open(device: &Device, started: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
-    let architecture = device.tags.iter().find(|tag| tag.starts_with("sm_")).map_or("", String::as_str);
+pub fn open(target: &Target, started: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
+    let architecture = target.device.tags.iter().find(|tag| tag.starts_with("sm_")).map_or("", String::as_str);
     let compiler: Arc<dyn Compiler> = Arc::new(Toolchain::new(architecture));
     started(&compiler);
-    Ok(Opened { compiler, backend: Box::new(session::Session::open(device)?) })
+    Ok(Opened { compiler, backend: Box::new(session::Session::open(target)?) })
 }
 
 #[cfg(not(feature = "cuda"))]
@@ -59,6 +62,6 @@ pub fn discover() -> std::result::Result<super::Found, String> {
 }
 
 #[cfg(not(feature = "cuda"))]
-pub fn open(_: &Device, _: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
+pub fn open(_: &Target, _: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
     Err(crate::outcome::Fault::new(crate::outcome::Cause::Launch, TURN_ON))
 }

@@ -3,28 +3,45 @@
 use super::toolkit;
 use libloading::Library;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::PathBuf;
 use std::ptr;
 use std::sync::LazyLock;
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 
-pub static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(|| toolkit::load("nvrtc").map(Nvrtc));
+pub static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(Nvrtc::load);
 
-pub struct Nvrtc(Library);
+pub struct Nvrtc {
+    library: Library,
+    _builtins: Option<Library>,
+}
 
 pub struct Compiled {
     /// The mangled name of each kernel or variable that was asked for.
     pub names: Vec<Option<String>>,
     pub cubin: Vec<u8>,
+    /// Present where the GPU cannot run the cubin. It has a NUL at its end.
+    pub ptx: Option<Vec<u8>>,
+    /// Where the compiler says so.
+    pub files_read: Option<Vec<PathBuf>>,
 }
 
 impl Nvrtc {
+    /// NVRTC asks the system's loader for its built-ins by name, and NVIDIA's 13.0 wheel gives it no path to look in.
+    /// So the file beside it is loaded first.
+    fn load() -> Option<Self> {
+        let (library, path) = toolkit::load("nvrtc")?;
+        let nvrtc = Self { library, _builtins: None };
+        let name = nvrtc.version().map(|(major, minor)| format!("libnvrtc-builtins.so.{major}.{minor}"));
+        Some(Self { _builtins: name.and_then(|name| toolkit::open(&path.with_file_name(name))), ..nvrtc })
+    }
+
     /// # Safety
     /// `F` must be the function's type.
     unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, String> {
         // SAFETY: passed on to the caller.
-        unsafe { self.0.get::<F>(name) }
+        unsafe { self.library.get::<F>(name) }
             .map(|function| *function)
             .map_err(|_| format!("this NVRTC is too old: it has no {name}"))
     }
@@ -41,8 +58,28 @@ impl Nvrtc {
         Some(version)
     }
 
+    /// Such as 75 for `sm_75`. There are none where it is too old to tell.
+    pub fn architectures(&self) -> Vec<u32> {
+        type Query = unsafe extern "C" fn(*mut u32) -> c_int;
+        // SAFETY: these are the types in nvrtc.h, and the list has the length that the first gives.
+        let ask = || unsafe {
+            let mut count = 0;
+            self.function::<Query>("nvrtcGetNumSupportedArchs")?(&mut count);
+            let mut list = vec![0; count as usize];
+            self.function::<Query>("nvrtcGetSupportedArchs")?(list.as_mut_ptr());
+            Ok::<_, String>(list)
+        };
+        ask().unwrap_or_default()
+    }
+
     /// An error is the compiler's log.
-    pub fn compile(&self, text: &str, options: &[String], names: &[String]) -> Result<Compiled, String> {
+    pub fn compile(
+        &self,
+        text: &str,
+        options: &[String],
+        names: &[String],
+        needs_ptx: bool,
+    ) -> Result<Compiled, String> {
         let c_string = |text: &str| CString::new(text).map_err(|_| "the source or an option has a NUL character in it");
         let (text, options) =
             (c_string(text)?, options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?);
@@ -71,9 +108,11 @@ impl Nvrtc {
                     .then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
             };
             let result = match compile(program, options.len() as c_int, options.as_ptr()) {
-                0 => self
-                    .part(program, "CUBIN")
-                    .map(|cubin| Compiled { cubin, names: names.iter().map(mangled).collect() }),
+                0 => self.part(program, "CUBIN").and_then(|cubin| {
+                    let names = names.iter().map(mangled).collect();
+                    let ptx = needs_ptx.then(|| self.part(program, "PTX")).transpose()?;
+                    Ok(Compiled { cubin, ptx, names, files_read: None })
+                }),
                 _ => self.part(program, "ProgramLog").and_then(|log| Err(String::from_utf8_lossy(&log).into_owned())),
             };
             destroy(&mut program);

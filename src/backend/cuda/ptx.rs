@@ -49,5 +49,6 @@ fn parameter(text: &str) -> Parameter {
         // A `.b` type holds anything of its size, and so has no scalar.
         scalar: kind.and_then(|kind| kind.replace('s', "i").parse::<Scalar>().ok()),
         size: kind.and_then(|kind| kind[1..].parse::<usize>().ok()?.checked_mul(count)).map(|bits| bits / 8),
+        is_constant: false,
     }
 }

@@ -1,9 +1,10 @@
 //! Buffers and launches on one GPU.
 
 use super::cupti::CUPTI;
+use super::module::{Kernel, Module, check};
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Backend, Call, Extent, Product, Result};
-use crate::device::{Device, Limits};
+use crate::device::{Limits, Target};
 use crate::job::Argument;
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool};
@@ -13,28 +14,21 @@ use cust::error::CudaError;
 use cust::event::{Event, EventFlags};
 use cust::memory::DeviceBuffer;
 use cust::stream::{Stream, StreamFlags};
-use cust::sys::{self, CUfunction_attribute as Attribute, CUresult};
+use cust::sys;
 use rustc_hash::FxHashMap;
-use std::ffi::{CStr, CString};
-use std::ptr;
 
 const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
 /// The group size for a launch that gives none.
 const USUAL_GROUP: u64 = 256;
-/// Shared memory past this must be asked for.
-const DEFAULT_SHARED: u64 = 48 << 10;
+const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
+/// So many samples in a row may be lost by CUPTI before the benchmark fails.
+const MOST_LOST: usize = 8;
 
-struct Module {
-    handle: sys::CUmodule,
+struct Program {
     kernels: Vec<Kernel>,
     /// The address of `dm_grid`, in a build for huge launches.
     grid: Option<u64>,
-}
-
-struct Kernel {
-    handle: sys::CUfunction,
-    max_group_size: u64,
-    static_shared: u64,
+    module: Module,
 }
 
 struct Allocation {
@@ -45,13 +39,21 @@ struct Allocation {
 }
 
 pub struct Session {
-    modules: FxHashMap<usize, Module>,
+    programs: FxHashMap<usize, Program>,
+    /// Loaded once a launch has shared memory.
+    poisoner: Option<(Kernel, Module)>,
+    /// Whether shared memory has been poisoned since the device was last waited for.
+    is_poisoned: bool,
+    is_sanitized: bool,
     buffers: Vec<Allocation>,
     spares: Pool<DeviceBuffer<u8>>,
     staging: Pool<Pages>,
     filler: Option<DeviceBuffer<u8>>,
-    /// Each sample's number of kernels, and its events where there is no CUPTI.
-    samples: Vec<(usize, Option<[Event; 2]>)>,
+    /// Each sample's time from CUPTI, and how many it has lost since the last one.
+    times: Vec<f64>,
+    lost: usize,
+    /// Each sample's events, where there is no CUPTI.
+    events: Vec<[Event; 2]>,
     /// A blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
@@ -65,38 +67,8 @@ impl Capacity for DeviceBuffer<u8> {
     }
 }
 
-/// Errors from 700 on are raised by a running kernel, and spoil the context for good.
-fn check(status: CUresult, doing: &str) -> Result<()> {
-    if status == CUresult::CUDA_SUCCESS {
-        return Ok(());
-    }
-    let mut text = c"an unknown error".as_ptr();
-    // SAFETY: the driver gives a static string, or null for an error that it does not know.
-    let text = unsafe {
-        sys::cuGetErrorString(status, &mut text);
-        if text.is_null() { c"an unknown error" } else { CStr::from_ptr(text) }.to_string_lossy()
-    };
-    Err(match status as u32 {
-        700 | 702 | 710 | 714..=719 => Fault::new(Cause::Crash, format!("the kernel failed on the device: {text}")),
-        _ => Fault::new(Cause::Launch, format!("{doing} failed: {text}")),
-    })
-}
-
 fn failed(doing: &str) -> impl Fn(CudaError) -> Fault {
     move |error| Fault::new(Cause::Launch, format!("{doing} failed: {error}"))
-}
-
-fn c_name(name: &str) -> CString {
-    CString::new(name).unwrap_or_default()
-}
-
-/// The address and size of a module's variable.
-fn variable(module: sys::CUmodule, name: &str) -> Result<(u64, usize)> {
-    let (mut address, mut size) = (0, 0);
-    // SAFETY: the module is loaded.
-    let status = unsafe { sys::cuModuleGetGlobal_v2(&mut address, &mut size, module, c_name(name).as_ptr()) };
-    check(status, &format!("finding `{name}`"))?;
-    Ok((address, size))
 }
 
 fn upload(address: u64, bytes: &[u8]) -> Result<()> {
@@ -105,24 +77,26 @@ fn upload(address: u64, bytes: &[u8]) -> Result<()> {
 }
 
 impl Session {
-    pub fn open(device: &Device) -> Result<Self> {
+    pub fn open(target: &Target) -> Result<Self> {
         let open = || {
             cust::init(cust::CudaFlags::empty())?;
-            let gpu = cust::device::Device::get_device(device.address.device as u32)?;
-            let (context, cache_bytes) =
-                (Context::new(gpu)?, gpu.get_attribute(DeviceAttribute::L2CacheSize)? as usize);
-            let (modules, buffers, spares, staging, samples) = Default::default();
-            let (stream, limits) = (Stream::new(StreamFlags::DEFAULT, None)?, device.limits.clone());
+            let gpu = cust::device::Device::get_device(target.device.address.device as u32)?;
+            let context = Context::new(gpu)?;
             Ok(Self {
-                modules,
-                buffers,
-                spares,
-                staging,
+                programs: FxHashMap::default(),
+                poisoner: None,
+                is_poisoned: false,
+                is_sanitized: target.is_sanitized(),
+                buffers: Vec::new(),
+                spares: Pool::new(),
+                staging: Pool::new(),
                 filler: None,
-                samples,
-                stream,
-                limits,
-                cache_bytes,
+                times: Vec::new(),
+                lost: 0,
+                events: Vec::new(),
+                stream: Stream::new(StreamFlags::DEFAULT, None)?,
+                limits: target.device.limits.clone(),
+                cache_bytes: gpu.get_attribute(DeviceAttribute::L2CacheSize)? as usize,
                 _context: context,
             })
         };
@@ -148,10 +122,30 @@ impl Session {
         uploaded
     }
 
+    /// Overwrites all shared memory before the first launch that has some, so that it finds no earlier test's values.
+    /// A sanitizer has a new process for each test, and would be slow to follow this.
+    fn poison_shared_memory(&mut self, call: Call) -> Result<()> {
+        let shared = self.programs[&call.program].kernels[call.kernel].static_shared + call.launch.shared;
+        if shared == 0 || self.is_poisoned || self.is_sanitized {
+            return Ok(());
+        }
+        let load = || {
+            let module = Module::load(POISON_PTX.as_bytes())?;
+            Result::Ok((module.kernel("dm_poison", "dm_poison")?, module))
+        };
+        let poisoner = self.poisoner.take().map_or_else(load, Ok)?;
+        let (kernel, _) = self.poisoner.insert(poisoner);
+        self.is_poisoned = true;
+        // Each block takes as much as one may, which on older GPUs is half of what a multiprocessor has.
+        let (blocks, bytes) = ([2 * self.limits.compute_units as u32, 1, 1], self.limits.local_memory);
+        // SAFETY: the kernel has no parameters.
+        unsafe { kernel.launch(blocks, [USUAL_GROUP as u32, 1, 1], bytes, self.stream.as_inner(), &mut []) }
+    }
+
     /// Returns the number of kernels launched: several where the grid is past the device's limits.
     fn enqueue(&mut self, call: Call) -> Result<usize> {
-        let (module, launch) = (&self.modules[&call.program], call.launch);
-        let kernel = &module.kernels[call.kernel];
+        let (program, launch) = (&self.programs[&call.program], call.launch);
+        let kernel = &program.kernels[call.kernel];
         let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
         let (items, shared) = (block.iter().product::<u64>(), kernel.static_shared + launch.shared);
         if items > kernel.max_group_size {
@@ -166,17 +160,6 @@ impl Session {
                 self.limits.local_memory
             )));
         }
-        if shared > DEFAULT_SHARED {
-            // SAFETY: the kernel is loaded.
-            let status = unsafe {
-                sys::cuFuncSetAttribute(
-                    kernel.handle,
-                    Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    launch.shared as i32,
-                )
-            };
-            check(status, "asking for more shared memory")?;
-        }
         let value = |argument: &Argument| match argument {
             Argument::Array(buffer) => {
                 aligned(&(self.buffers[*buffer].address + self.buffers[*buffer].extent.guard as u64).to_ne_bytes())
@@ -187,7 +170,7 @@ impl Session {
         let mut values: Vec<_> = launch.arguments.iter().map(value).collect();
         let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
         let groups: [u64; 3] = std::array::from_fn(|axis| launch.grid.global[axis] / block[axis]);
-        if module.grid.is_none() && (0..3).any(|axis| groups[axis] > MAX_GRID[axis]) {
+        if program.grid.is_none() && (0..3).any(|axis| groups[axis] > MAX_GRID[axis]) {
             return Err(Fault::new(
                 Cause::Launch,
                 format!("a grid of {groups:?} groups is past CUDA's limit of {MAX_GRID:?}"),
@@ -196,26 +179,11 @@ impl Session {
         let firsts = |axis: usize| (0..groups[axis]).step_by(MAX_GRID[axis] as usize);
         let mut parts = 0;
         for first in firsts(2).flat_map(|z| firsts(1).flat_map(move |y| firsts(0).map(move |x| [x, y, z]))) {
-            module.grid.map_or(Ok(()), |address| upload(address, bytemuck::cast_slice(&[first, groups])))?;
-            let [x, y, z] = std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32);
-            let ([width, height, depth], stream) = (block.map(|size| size as u32), self.stream.as_inner());
+            program.grid.map_or(Ok(()), |address| upload(address, bytemuck::cast_slice(&[first, groups])))?;
+            let part = std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32);
+            let (block, stream) = (block.map(|size| size as u32), self.stream.as_inner());
             // SAFETY: the call was held against the kernel's signature, and the values outlive the launch call.
-            let status = unsafe {
-                sys::cuLaunchKernel(
-                    kernel.handle,
-                    x,
-                    y,
-                    z,
-                    width,
-                    height,
-                    depth,
-                    launch.shared as u32,
-                    stream,
-                    pointers.as_mut_ptr(),
-                    ptr::null_mut(),
-                )
-            };
-            check(status, "the launch")?;
+            unsafe { kernel.launch(part, block, launch.shared, stream, &mut pointers) }?;
             parts += 1;
         }
         Ok(parts)
@@ -230,30 +198,14 @@ impl Session {
 
 impl Backend for Session {
     fn load(&mut self, program: usize, product: &Product) -> Result<()> {
-        let mut handle = ptr::null_mut();
-        // SAFETY: the image is a cubin, or PTX with a NUL at its end.
-        let status = unsafe { sys::cuModuleLoadData(&mut handle, aligned(&product.binary).as_ptr().cast()) };
-        check(status, "loading the kernel").map_err(|fault| Fault::new(Cause::Build, fault))?;
-        let kernel = |signature: &crate::backend::Signature| {
-            let (mut function, mut most, mut shared) = (ptr::null_mut(), 0, 0);
-            // SAFETY: the module is loaded, and the function is used only once it is found.
-            unsafe {
-                check(
-                    sys::cuModuleGetFunction(&mut function, handle, c_name(&signature.symbol).as_ptr()),
-                    &format!("finding the kernel `{}`", signature.name),
-                )?;
-                sys::cuFuncGetAttribute(&mut most, Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
-                sys::cuFuncGetAttribute(&mut shared, Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
-            }
-            Ok(Kernel { handle: function, max_group_size: most as u64, static_shared: shared as u64 })
-        };
-        let is_huge = product.binary.windows(8).any(|window| window == b"dm_grid\0");
-        let grid = is_huge.then(|| variable(handle, "dm_grid")).transpose()?.map(|(address, _)| address);
-        let kernels = product.kernels.iter().map(kernel).collect::<Result<_>>()?;
-        self.modules.insert(program, Module { handle, kernels, grid }).map_or(Ok(()), |old| {
-            // SAFETY: its test has ended, and nothing else refers to it.
-            check(unsafe { sys::cuModuleUnload(old.handle) }, "unloading the kernel")
-        })
+        let module = Module::load(&product.binary)?;
+        let kernels = product.kernels.iter().map(|kernel| module.kernel(&kernel.symbol, &kernel.name));
+        let kernels = kernels.collect::<Result<_>>()?;
+        // A cubin ends the name with a NUL, and PTX with the array's length.
+        let is_huge = product.binary.windows(8).any(|window| window == b"dm_grid\0" || window == b"dm_grid[");
+        let grid = is_huge.then(|| module.variable("dm_grid")).transpose()?.map(|(address, _)| address);
+        self.programs.insert(program, Program { kernels, grid, module });
+        Ok(())
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
@@ -266,7 +218,7 @@ impl Backend for Session {
     }
 
     fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let (address, size) = variable(self.modules[&program].handle, name)?;
+        let (address, size) = self.programs[&program].module.variable(name)?;
         if len > size {
             return Err(Fault::new(
                 Cause::Launch,
@@ -277,10 +229,12 @@ impl Backend for Session {
     }
 
     fn launch(&mut self, call: Call) -> Result<()> {
+        self.poison_shared_memory(call)?;
         self.enqueue(call).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.is_poisoned = false;
         // SAFETY: it takes nothing.
         check(unsafe { sys::cuCtxSynchronize() }, "waiting for the kernel")
     }
@@ -297,7 +251,8 @@ impl Backend for Session {
     }
 
     fn release(&mut self) {
-        self.samples.clear();
+        self.times.clear();
+        self.events.clear();
         self.buffers.drain(..).filter_map(|buffer| buffer.memory).for_each(|memory| self.spares.give(memory));
     }
 
@@ -318,26 +273,38 @@ impl Backend for Session {
     }
 
     fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        let start = CUPTI.is_none().then(|| self.event()).transpose()?;
+        calls.iter().try_for_each(|&call| self.poison_shared_memory(call))?;
+        let Some(cupti) = CUPTI.as_ref() else {
+            let start = self.event()?;
+            calls.iter().try_for_each(|&call| self.enqueue(call).map(drop))?;
+            self.events.push([start, self.event()?]);
+            self.is_poisoned = false;
+            return Ok(());
+        };
+        // The device is idle at both ends, so the records in between are all of this sample's work, on any stream.
+        self.finish()?;
+        cupti.take();
         let kernels = calls.iter().map(|&call| self.enqueue(call)).sum::<Result<usize>>()?;
-        let events = start.map(|start| self.event().map(|end| [start, end])).transpose()?;
-        self.samples.push((kernels, events));
+        self.finish()?;
+        match cupti.take().busy_ns(kernels) {
+            Some(time) => {
+                self.times.push(time);
+                self.lost = 0;
+            }
+            None if self.lost < MOST_LOST => self.lost += 1,
+            None => return Err(Fault::new(Cause::Launch, "CUPTI does not collect the times of this kernel")),
+        }
         Ok(())
     }
 
     fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
         self.finish()?;
-        let samples = std::mem::take(&mut self.samples);
-        let Some(cupti) = CUPTI.as_ref() else {
-            let time = |[start, end]: &[Event; 2]| {
-                end.elapsed_time_f32(start).map(|ms| f64::from(ms) * 1e6).map_err(failed("reading an event"))
-            };
-            return Ok((samples.iter().flat_map(|(_, events)| events).map(time).collect::<Result<_>>()?, "events"));
+        if CUPTI.is_some() {
+            return Ok((std::mem::take(&mut self.times), "cupti"));
+        }
+        let time = |[start, end]: [Event; 2]| {
+            end.elapsed_time_f32(&start).map(|ms| f64::from(ms) * 1e6).map_err(failed("reading an event"))
         };
-        // Kernels that ran before the samples, to be verified, come first.
-        let (times, wanted) = (cupti.take(), samples.iter().map(|(kernels, _)| kernels).sum::<usize>());
-        let lost = || Fault::new(Cause::Launch, format!("CUPTI recorded {} of {wanted} kernels", times.len()));
-        let mut own = times[times.len().checked_sub(wanted).ok_or_else(lost)?..].iter();
-        Ok((samples.iter().map(|(kernels, _)| own.by_ref().take(*kernels).sum()).collect(), "cupti"))
+        Ok((self.events.drain(..).map(time).collect::<Result<_>>()?, "events"))
     }
 }

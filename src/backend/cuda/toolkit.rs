@@ -2,7 +2,7 @@
 
 use crate::backend::tool;
 use libloading::Library;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The folders that a toolkit may be in, likeliest first.
 fn roots() -> Vec<PathBuf> {
@@ -30,11 +30,19 @@ pub fn include_folders() -> Vec<PathBuf> {
     main.into_iter().flat_map(|folder| [folder.join("cccl"), folder]).filter(|folder| folder.is_dir()).collect()
 }
 
+/// The suffixes that a library has had. NVRTC kept one for all of CUDA 11 from 11.2, and CUPTI took each release's.
+fn versions(name: &str) -> &'static [&'static str] {
+    match name {
+        "cupti" => &["13", "12", "11.8", "11.7", "11.6", "11.5", "11.4", "11.3", "11.2"],
+        _ => &["13", "12", "11.2"],
+    }
+}
+
 /// What a library such as `nvrtc` may be called: files in a toolkit, and then names for the system's loader.
 pub fn library_paths(name: &str) -> Vec<PathBuf> {
-    let names = ["13", "12", "11.2"].map(|version| format!("lib{name}.so.{version}"));
+    let names = Vec::from_iter(versions(name).iter().map(|version| format!("lib{name}.so.{version}")));
     let files = within_roots(&["lib64", "lib", "extras/CUPTI/lib64"])
-        .flat_map(|folder| names.each_ref().map(|name| folder.join(name)));
+        .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
     files
         .filter(|path| path.is_file())
         .chain(names.iter().map(PathBuf::from))
@@ -42,7 +50,12 @@ pub fn library_paths(name: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-pub fn load(name: &str) -> Option<Library> {
+/// The library, and the path that it was found by.
+pub fn load(name: &str) -> Option<(Library, PathBuf)> {
+    library_paths(name).into_iter().find_map(|path| Some((open(&path)?, path)))
+}
+
+pub fn open(path: &Path) -> Option<Library> {
     // SAFETY: NVIDIA's libraries do nothing unsound on being loaded.
-    library_paths(name).iter().find_map(|path| unsafe { Library::new(path) }.ok())
+    unsafe { Library::new(path) }.ok()
 }

@@ -2,9 +2,10 @@
 
 use super::declarations::{self, Declared};
 use super::toolchain::Toolchain;
+use crate::backend::dependencies::{compiler_environment, folders_in, linked_files, prerequisites};
 use crate::backend::signature::read_table;
 use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
-use crate::backend::{Compiler, Product, Result, Signature, tool};
+use crate::backend::{Built, Compiler, Product, Result, Signature, tool};
 use crate::expr::suggestion;
 use crate::job::{Build, Language, Tokens};
 use crate::outcome::{Cause, Fault};
@@ -15,6 +16,9 @@ use std::process::Command;
 const PRELUDE_H: &str = include_str!("prelude.h");
 const ENTRY_H: &str = include_str!("entry.h");
 const TURNS_H: &str = include_str!("turns.h");
+
+/// Where ISPC lists the files that it read.
+const ISPC_INPUTS: &str = "ispc.d";
 
 const FLAGS: &[&str] = &["-O3", "-pipe", "-fno-trapping-math", "-fno-math-errno", "-fdiagnostics-color=never"];
 /// OpenCL's `char` is signed. A stack probe makes a large private array hit its stack's guard page.
@@ -30,17 +34,25 @@ const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-si
 
 impl Compiler for Toolchain {
     fn identity(&self) -> String {
-        let others = ["c++", "ispc"].map(|program| tool::fingerprint(&tool::find(program)?));
+        // Any word of a command may be a program, as in `ccache g++`.
+        let words = [self.words(false), self.words(true), vec!["ispc".into(), "as".into(), "ld".into()]].concat();
+        let programs = words.iter().filter(|word| !word.starts_with('-'));
+        let programs = Vec::from_iter(programs.map(|program| tool::fingerprint(&tool::find(program)?)));
         let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, EXPORTS];
         let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
         format!(
-            "{self:?} {others:?} {:?} {}",
+            "{self:?} {words:?} {programs:?} {:?} {:?} {}",
+            compiler_environment(),
             [FLAGS, PORTABLE_FLAGS, C_FLAGS, INDEX_CHECKS, FAST_MATH],
             texts.concat()
         )
     }
 
-    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
+    fn user_options(&self, build: &Build) -> Vec<String> {
+        [&self.words(build.language == Language::Cpp)[1..], &build.options].concat()
+    }
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
         if let Some(entry) =
             build.entries.iter().find(|entry| !entry.template.is_empty() && build.language != Language::Cpp)
         {
@@ -64,14 +76,21 @@ impl Compiler for Toolchain {
         let after = source::after_body(build);
         let text = format!("{head}{after}#undef long\n{SIGNATURE_H}{ENTRY_H}{entries}");
         let output = scratch.join("kernel.out");
-        if self.is_cross {
-            self.link_program(build, &text, scratch, &output)?;
+        let files_read = if self.is_cross {
+            self.link_program(build, &text, scratch, &output)?
         } else {
             let mut command = self.command(build, &text, scratch)?;
-            command.args(object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]);
+            command.args(&object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]);
             command.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(tool::write(scratch, "exports", EXPORTS)?);
-            tool::run(command.args(if entries.starts_with(TURNS_H) { INDEX_CHECKS } else { &[] }), scratch)?;
-        }
+            command.args(if entries.starts_with(TURNS_H) { INDEX_CHECKS } else { &[] });
+            self.link(command, build, &text, scratch)?
+        };
+        let files_read = match object {
+            Some(_) => files_read.zip(read_by_ispc(scratch)).map(|(linked, included)| [linked, included].concat()),
+            None => files_read,
+        };
+        let is_lasting = |path: &PathBuf| !path.starts_with(scratch);
+        let files_read = files_read.map(|files| files.into_iter().filter(is_lasting).collect());
 
         let binary = tool::read(&output)?;
         let signature = |(entry, name)| {
@@ -82,7 +101,7 @@ impl Compiler for Toolchain {
             Ok(Signature { name, symbol: format!("dm_run_{entry}"), parameters })
         };
         let kernels = names.into_iter().enumerate().map(signature).collect::<Result<_>>()?;
-        Ok(Product { binary, kernels, symbols: Vec::new() })
+        Ok(Built { product: Product { binary, kernels, symbols: Vec::new(), load_options: String::new() }, files_read })
     }
 }
 
@@ -99,6 +118,35 @@ impl Toolchain {
         command.arg(tool::write(scratch, if is_cpp { "kernel.cpp" } else { "kernel.c" }, text)?);
         command.args(if build.language == Language::Ispc { &[][..] } else { &build.options });
         Ok(command)
+    }
+
+    /// Runs a command that compiles and links `text`. Returns the files that both steps read, if they say.
+    pub(super) fn link(
+        &self,
+        mut command: Command,
+        build: &Build,
+        text: &str,
+        scratch: &Path,
+    ) -> Result<Option<Vec<PathBuf>>> {
+        let rules = scratch.join("kernel.d");
+        let trace = tool::run(command.args(["-Wl,--trace", "-MD", "-MF"]).arg(&rules), scratch)?;
+        let Ok(rules) = std::fs::read_to_string(rules) else { return Ok(None) };
+        let mut files = prerequisites(&rules);
+        // Each source writes its rule over the last one's, so with more in the options all are listed again.
+        if !files.first().is_some_and(|source| source.starts_with(scratch)) {
+            let Some(all) = self.included_by(build, text, scratch) else { return Ok(None) };
+            files = all;
+        }
+        files.extend(linked_files(&trace));
+        // A new library in one of these folders may hide the one that was linked.
+        files.extend(folders_in("LIBRARY_PATH").into_iter().filter(|folder| folder.is_dir()));
+        Ok(Some(files))
+    }
+
+    /// The files that the preprocessor reads for `text`, and for any sources among the options.
+    pub(super) fn included_by(&self, build: &Build, text: &str, scratch: &Path) -> Option<Vec<PathBuf>> {
+        let rules = tool::run(self.command(build, text, scratch).ok()?.arg("-M"), scratch).ok()?;
+        Some(prerequisites(&rules)).filter(|files| !files.is_empty())
     }
 
     /// C cannot take a function's type apart, so its parameters are read from the preprocessed source.
@@ -161,6 +209,13 @@ fn compile_ispc(build: &Build, scratch: &Path) -> Result<(String, PathBuf)> {
     command.arg(tool::write(scratch, "kernel.ispc", &source::body(build))?).args(["--pic", "-O2", "--woff"]);
     source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
     command.args(build.fast_math.then_some("--opt=fast-math")).args(&build.options);
+    command.arg("-MMM").arg(scratch.join(ISPC_INPUTS));
     tool::run(command.arg("-h").arg(&header).arg("-o").arg(&object), scratch)?;
     Ok(("#define DM_ISPC\n#include <stdbool.h>\n#include \"exported.h\"\n".into(), object))
+}
+
+/// The list also has names that are no files, such as those of `#line`.
+fn read_by_ispc(scratch: &Path) -> Option<Vec<PathBuf>> {
+    let list = std::fs::read_to_string(scratch.join(ISPC_INPUTS)).ok()?;
+    Some(list.lines().map(PathBuf::from).filter(|path| path.is_file()).collect())
 }

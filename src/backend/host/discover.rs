@@ -40,6 +40,7 @@ pub(super) fn describe(toolchain: &Toolchain) -> Device {
             compute_units: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64),
         },
         bus: None,
+        max_required_group_size: None,
         peaks: Default::default(),
         arithmetic: Default::default(),
         host_memory: memory,

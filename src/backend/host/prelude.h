@@ -31,8 +31,10 @@ typedef _Float16 half;
 #define CONSTANT_MEM const
 #define CONSTANT_MEM_DECL static const
 #define SIZE_T size_t
-#define LOCAL_BARRIER dm_barrier()
-#define barrier(fences) dm_barrier()
+#define DM_TEXT(number) #number
+#define DM_PLACE(line) __FILE__ ":" DM_TEXT(line)
+#define LOCAL_BARRIER dm_barrier(__COUNTER__, DM_PLACE(__LINE__))
+#define barrier(fences) LOCAL_BARRIER
 #define mem_fence(fences) __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define COMPLEX_CTR(type) (type) DM_BRACED
 #define DM_BRACED(re, im) {re, im}
@@ -47,7 +49,7 @@ DM_GETTER(get_group_id, dm_group_id[dm_axis], 0)
 DM_GETTER(get_local_size, dm_local_size[dm_axis], 1)
 DM_GETTER(get_num_groups, dm_group_count[dm_axis], 1)
 DM_GETTER(get_global_size, dm_group_count[dm_axis] * dm_local_size[dm_axis], 1)
-KERNEL void dm_barrier(void);
+KERNEL void dm_barrier(int, const char *);
 int printf(const char *, ...);
 
 

@@ -1,7 +1,7 @@
 //! A loaded library, and running its kernels' groups on threads.
 
 use crate::backend::pages::{forbid, page_size};
-use crate::backend::{Product, Result};
+use crate::backend::{Product, Result, float_env};
 use crate::expr::mix;
 use crate::job::Grid;
 use crate::outcome::{Cause, Fault};
@@ -22,6 +22,8 @@ const STACK_PAGES: usize = 65;
 const WORTH_SHARING: Duration = Duration::from_micros(150);
 /// The first groups run on cold caches, so less work than this does not tell how long the rest will take.
 const ENOUGH_TO_TELL: Duration = Duration::from_micros(15);
+
+const OMP_PAUSE_HARD: c_int = 2;
 
 type Run = unsafe extern "C" fn(*const Launch, usize, usize);
 
@@ -66,6 +68,10 @@ impl Program {
             let path = path_to(&file);
             let library: Library =
                 libloading::os::unix::Library::open(Some(&path), libc::RTLD_NOW).map_err(|error| fail(&error))?.into();
+            // OpenMP's threads outlast a test, with any modes that its kernel set on them. This ends them.
+            if let Ok(pause) = library.get::<unsafe extern "C" fn(c_int) -> c_int>("omp_pause_resource_all") {
+                pause(OMP_PAUSE_HARD);
+            }
             let runs = product.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
             let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| fail(&error))?;
             Ok(Self {
@@ -79,7 +85,7 @@ impl Program {
     /// # Safety
     /// `arguments` must point to a value for each of the kernel's parameters.
     pub unsafe fn run(&self, kernel: usize, grid: Grid, arguments: &[*const c_void], seed: u64) -> Result<()> {
-        let (size, count) = groups_of(grid);
+        let (size, count) = groups_of(grid)?;
         let orders = if self.local_memory.is_some() { orders(size.iter().product(), seed) } else { Vec::new() };
         let (stacks, local) = (std::ptr::null_mut(), std::ptr::null_mut());
         let (arguments, orders) = (arguments.as_ptr(), orders.as_ptr());
@@ -119,7 +125,7 @@ impl Program {
         };
         let mut result = work(&is_long);
         if result.is_ok() && next.load(Ordering::Relaxed) < groups {
-            result = rayon::broadcast(|_| work(&|| false)).into_iter().collect();
+            result = rayon::broadcast(|_| float_env::preserving(|| work(&|| false))).into_iter().collect();
         }
         result.map_err(|error| Fault::new(Cause::Launch, format!("cannot make the work items' stacks: {error}")))
     }
@@ -141,10 +147,11 @@ impl Program {
     }
 }
 
-/// The size of a group, and the number of groups, along each axis.
-pub fn groups_of(grid: Grid) -> ([usize; 3], [usize; 3]) {
+/// The size of a group, and the number of groups, along each axis. `turns.h` has no room for a larger group.
+pub fn groups_of(grid: Grid) -> Result<([usize; 3], [usize; 3])> {
+    grid.check_group(MAX_GROUP, [MAX_GROUP; 3]).map_err(Fault::Unsuited)?;
     let size = grid.group(256, [MAX_GROUP; 3]);
-    (size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize))
+    Ok((size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize)))
 }
 
 /// Two shuffles of a group's items, and their reverses. Item 0, which so often works alone, is never first or last.

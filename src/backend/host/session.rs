@@ -2,7 +2,7 @@
 
 use super::program::Program;
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Product, Result};
+use crate::backend::{Backend, Call, Extent, Product, Result, float_env};
 use crate::job::Argument;
 use crate::tensor::Pool;
 use rustc_hash::FxHashMap;
@@ -33,18 +33,23 @@ impl Session {
     fn run(&mut self, call: Call) -> Result<f64> {
         let values = self.values(call);
         let arguments: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
-        let started = Instant::now();
-        // SAFETY: the call was held against the kernel's signature. What the kernel does then is the worker's risk.
-        unsafe { self.programs[&call.program].run(call.kernel, call.launch.grid, &arguments, call.seed) }?;
-        Ok(started.elapsed().as_nanos() as f64)
+        float_env::preserving(|| {
+            let started = Instant::now();
+            // SAFETY: the call was held against the kernel's signature. What the kernel does then is the worker's risk.
+            unsafe { self.programs[&call.program].run(call.kernel, call.launch.grid, &arguments, call.seed) }?;
+            Ok(started.elapsed().as_nanos() as f64)
+        })
     }
 }
 
 impl Backend for Session {
     fn load(&mut self, program: usize, product: &Product) -> Result<()> {
-        // The old one goes last, so that the libraries which both use, and their threads, stay.
-        self.programs.insert(program, Program::load(product)?);
-        Ok(())
+        // Merely loading a library that was linked with `-Ofast` turns flush-to-zero on.
+        float_env::preserving(|| {
+            // The old one goes last, so that the libraries which both use stay.
+            self.programs.insert(program, Program::load(product)?);
+            Ok(())
+        })
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {

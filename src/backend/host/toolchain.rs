@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::process::Command;
 
+const ADDRESS_SANITIZER: &str = "-fsanitize=address";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Toolchain {
     /// The program and its flags.
@@ -68,7 +70,18 @@ impl Toolchain {
         by_macro.into_iter().filter(|(_, name)| self.defines(name).is_some()).map(|(tag, _)| tag)
     }
 
-    pub(super) fn base_command(&self, is_cpp: bool) -> Command {
+    /// The same compiler, for programs that run under AddressSanitizer.
+    pub(super) fn with_address_sanitizer(mut self) -> Self {
+        self.command.extend([ADDRESS_SANITIZER, "-g", "-fno-omit-frame-pointer", "-DDM_ASAN"].map(String::from));
+        self
+    }
+
+    pub(super) fn has_address_sanitizer(&self) -> bool {
+        self.command.iter().any(|word| word == ADDRESS_SANITIZER)
+    }
+
+    /// The program for C or for C++, and its flags.
+    pub(super) fn words(&self, is_cpp: bool) -> Vec<String> {
         let own = &self.command[0];
         let sibling = [("gcc", "g++"), ("clang", "clang++")]
             .into_iter()
@@ -80,8 +93,13 @@ impl Toolchain {
                 .unwrap_or_else(|| vec!["c++".into()]),
             false => vec![own.clone()],
         };
-        let mut command = Command::new(&program[0]);
-        command.args(&program[1..]).args(&self.command[1..]).args((!self.is_cross).then_some("-fPIC"));
+        [&program, &self.command[1..]].concat()
+    }
+
+    pub(super) fn base_command(&self, is_cpp: bool) -> Command {
+        let words = self.words(is_cpp);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).args((!self.is_cross).then_some("-fPIC"));
         command
     }
 }

@@ -36,12 +36,17 @@ void __ubsan_handle_out_of_bounds_abort(void *dm_data, void *dm_index) {
 }
 
 enum { DM_MAX_GROUP = 1024, DM_ORDERS = 4 };
+// Each barrier in the source has a number, from 0.
+enum { DM_NO_BARRIER = -1, DM_KERNELS_END = -2 };
 
 struct dm_turns {
     const struct dm_launch *dm_l;
     const unsigned short *dm_order;
     size_t dm_items, dm_running, dm_turn, dm_phase, dm_current;
     void *dm_home;
+    // Where the first item of this phase stopped. All others must stop there too.
+    int dm_stop;
+    const char *dm_stop_place;
     // Null once the item has returned.
     void *dm_paused[DM_MAX_GROUP];
     unsigned short dm_ids[DM_MAX_GROUP][4];
@@ -56,7 +61,7 @@ void *dm_local_memory(void) { return &dm_turns; }
 DM_UNCHECKED KERNEL void dm_next_turn(struct dm_turns *dm_t, void **dm_from) {
     do {
         if (++dm_t->dm_turn >= dm_t->dm_items) {
-            dm_t->dm_turn = 0;
+            dm_t->dm_turn = 0, dm_t->dm_stop = DM_NO_BARRIER;
             dm_t->dm_order = dm_t->dm_l->dm_orders + dm_t->dm_phase++ % DM_ORDERS * dm_t->dm_items;
         }
         dm_t->dm_current = dm_t->dm_order[dm_t->dm_turn];
@@ -69,14 +74,28 @@ DM_UNCHECKED KERNEL void dm_enter_item(const struct dm_turns *dm_t) {
     DM_SET_ID(0, dm_id[0]), DM_SET_ID(1, dm_id[1]), DM_SET_ID(2, dm_id[2]);
 }
 
-DM_UNCHECKED KERNEL void dm_barrier(void) {
+// `worker/findings.rs` knows these words.
+__attribute__((cold, noinline)) static void dm_diverge(const char *dm_one, const char *dm_other) {
+    printf("\nA group diverges at a barrier: some work items reach %s, and others %s\n", dm_one, dm_other);
+    __builtin_trap();
+}
+
+KERNEL void dm_arrive(struct dm_turns *dm_t, int dm_stop, const char *dm_place) {
+    if (__builtin_expect(dm_t->dm_stop == dm_stop, 1)) return;
+    if (dm_t->dm_stop != DM_NO_BARRIER) dm_diverge(dm_t->dm_stop_place, dm_place);
+    dm_t->dm_stop = dm_stop, dm_t->dm_stop_place = dm_place;
+}
+
+DM_UNCHECKED KERNEL void dm_barrier(int dm_number, const char *dm_place) {
     struct dm_turns *dm_t = dm_turns;
+    dm_arrive(dm_t, dm_number, dm_place);
     dm_next_turn(dm_t, &dm_t->dm_paused[dm_t->dm_current]);
     dm_enter_item(dm_t);
 }
 
 DM_UNCHECKED KERNEL void dm_leave_item(struct dm_turns *dm_t) {
     void *dm_discarded;
+    dm_arrive(dm_t, DM_KERNELS_END, "the kernel's end");
     dm_t->dm_paused[dm_t->dm_current] = 0;
     if (--dm_t->dm_running == 0) dm_switch(&dm_discarded, &dm_t->dm_home);
     dm_next_turn(dm_t, &dm_discarded);

@@ -2,14 +2,15 @@
 
 use super::failed;
 use super::pocl::{Header, WITHOUT_HEADER};
+use crate::backend::dependencies::{Dependencies, options_in};
 use crate::backend::source::{self, PORTABLE_H};
-use crate::backend::{Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
+use crate::backend::{Built, Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
 use crate::device::Device;
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Scalar;
 use opencl3::context::Context;
-use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernels};
+use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernels};
 use opencl3::program::Program;
 use regex::Regex;
 use std::collections::HashMap;
@@ -19,6 +20,16 @@ use strum::VariantArray;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
 const SIZES_H: &str = include_str!("sizes.h");
+/// The variables through which drivers take further options.
+const OPTION_VARIABLES: [&str; 7] = [
+    "POCL_EXTRA_BUILD_FLAGS",
+    "OCLGRIND_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "AMD_OCL_LINK_OPTIONS_APPEND",
+    "CLOVER_EXTRA_BUILD_OPTIONS",
+    "CLOVER_EXTRA_COMPILE_OPTIONS",
+];
 
 pub struct Driver {
     pub context: Arc<Context>,
@@ -30,20 +41,26 @@ impl Compiler for Driver {
     fn identity(&self) -> String {
         let Device { platform, name, driver, tags, .. } = &self.device;
         // These change what PoCL builds.
-        let settings = ["POCL_WORK_GROUP_SPECIALIZATION", "POCL_WORK_GROUP_METHOD", "POCL_EXTRA_BUILD_FLAGS"]
-            .map(std::env::var_os);
+        let settings = ["POCL_WORK_GROUP_SPECIALIZATION", "POCL_WORK_GROUP_METHOD"].map(std::env::var_os);
         format!("{platform:?} {name} {driver} {tags:?} {settings:?} {PRELUDE_H}{PORTABLE_H}{SIZES_H}")
     }
 
-    fn compile(&self, build: &Build, scratch: &Path) -> Result<Product> {
+    /// A driver gets one string, which it splits at spaces that are not in quotes.
+    fn user_options(&self, build: &Build) -> Vec<String> {
+        let line = [&build.options[..], &options_in(&OPTION_VARIABLES)].concat().join(" ");
+        shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect())
+    }
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
         let (body, folders) = (source::body(build), source::include_folders(build));
-        let includes = crate::cache::included_files(&body, &folders);
+        let Dependencies { includes, others } = Dependencies::of(build, &self.user_options(build));
+        let is_unknown = includes.is_partial || !others.is_empty();
         let mut options = vec!["-cl-kernel-arg-info".to_owned()];
         options.extend(build.fast_math.then(|| "-cl-mad-enable -cl-fast-relaxed-math".into()));
         let mut aliases = Vec::new();
         let mut head =
             if build.language == Language::Portable { format!("{PRELUDE_H}{PORTABLE_H}") } else { String::new() };
-        if includes.is_partial || !includes.files.is_empty() {
+        if is_unknown || !includes.files.is_empty() {
             // Drivers split their options at spaces, each in its own way, so a folder goes under a plain name.
             for (number, folder) in folders.iter().enumerate() {
                 let folder = std::path::absolute(folder).map_err(|error| no_room(&error))?;
@@ -51,7 +68,7 @@ impl Compiler for Driver {
             }
             options.extend(aliases.iter().map(|(alias, _)| format!("-I{}", alias.path)));
             // Some drivers cache by the source's text alone, and would miss a changed header.
-            let contents = crate::cache::Key::of(&(&includes.files, includes.is_partial.then_some(scratch)));
+            let contents = crate::cache::Key::of(&(&includes.files, is_unknown.then_some(scratch)));
             head += &format!("__constant char dm_headers[] = \"{}\";\n", contents.name());
         }
         options.extend(build.options.iter().cloned());
@@ -74,11 +91,12 @@ impl Compiler for Driver {
             .collect::<opencl3::Result<Vec<_>>>()
             .map_err(failed("reading a kernel's parameters"))?;
         self.measure_structs(&mut kernels, &text, &options);
-        Ok(Product {
-            kernels,
-            binary: program.get_binaries().map_err(failed("reading the built program"))?.swap_remove(0),
-            symbols: Vec::new(),
-        })
+        let binary = program.get_binaries().map_err(failed("reading the built program"))?.swap_remove(0);
+        // A driver may act on these as late as the launch, as PoCL does on `-cl-denorms-are-zero`.
+        let load_options =
+            Vec::from_iter(options.split_whitespace().filter(|option| option.starts_with("-cl-"))).join(" ");
+        // OpenCL has no way to ask which files a build read.
+        Ok(Built { product: Product { kernels, binary, symbols: Vec::new(), load_options }, files_read: None })
     }
 }
 
@@ -197,8 +215,9 @@ fn typedefs(text: &str) -> HashMap<String, Option<String>> {
 fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> opencl3::Result<Signature> {
     let parameter = |at| {
         let (kind, name) = (kernel.get_arg_type_name(at)?, kernel.get_arg_name(at)?);
+        let space = kernel.get_arg_address_qualifier(at)?;
         let passing = match () {
-            () if kernel.get_arg_address_qualifier(at)? == CL_KERNEL_ARG_ADDRESS_LOCAL => Passing::Local,
+            () if space == CL_KERNEL_ARG_ADDRESS_LOCAL => Passing::Local,
             () if kind.ends_with('*') => Passing::Pointer,
             () => Passing::Value,
         };
@@ -216,6 +235,7 @@ fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> ope
             passing,
             scalar,
             size: scalar.map(|scalar| scalar.size() * lanes),
+            is_constant: space == CL_KERNEL_ARG_ADDRESS_CONSTANT,
         })
     };
     let name = kernel.function_name()?;

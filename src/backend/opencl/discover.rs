@@ -95,6 +95,11 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
             compute_units: device.max_compute_units()?.into(),
         },
         bus: bus.map(|bus| format!("{:04x}:{:02x}:{:02x}", bus.pci_domain, bus.pci_bus, bus.pci_device)),
+        // AMD's driver gives its preferred size, 256, as the usual limit.
+        max_required_group_size: has("cl_amd_device_attribute_query")
+            .then(|| device.max_work_group_size_amd().ok())
+            .flatten()
+            .map(|size| size as u64),
         peaks: Default::default(),
         arithmetic: Arithmetic {
             single: float_mode(device.single_fp_config()?),

@@ -1,13 +1,43 @@
-//! Spares PoCL most of its compile time, which goes into parsing 14,000 declarations of built-in functions.
-//! Its header is switched off, and the source gets a copy with only the functions that the source names.
+//! What is done for PoCL alone.
 
+use crate::cache::Key;
+use crate::device::Device;
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 use std::path::Path;
 
 /// Defines the header's include guard.
 pub const WITHOUT_HEADER: &str = "-D_OPENCL_H_";
 
-/// The lines of `opencl-c.h`, each with the function that it declares, if it is all of such a declaration.
+/// Where a binary has the version of its format, and the hash that names its build.
+const FORMAT_VERSION: Range<usize> = 16..20;
+const BUILD_HASH: Range<usize> = 36..76;
+
+/// Whether the device is PoCL's, with a thread for each compute unit.
+pub fn runs_on_threads(device: &Device) -> bool {
+    device.platform.name == "Portable Computing Language" && device.has("cpu")
+}
+
+/// Before version 4, PoCL keeps a program's variables in a shared library, which stays loaded under the build's hash.
+/// This gives such a binary another hash for its `load`th load. Any other binary needs none.
+pub fn with_fresh_variables(binary: &[u8], load: u32) -> Option<Vec<u8>> {
+    let has_section = |name: &[u8]| binary.windows(name.len()).any(|window| window == name);
+    let is_old = binary.starts_with(b"poclbin") && binary.get(FORMAT_VERSION)? == 9u32.to_le_bytes();
+    if load == 0 || !is_old || !(has_section(b".bss\0") || has_section(b".data\0")) {
+        return None;
+    }
+    let mut renamed = binary.to_vec();
+    let hash = renamed.get_mut(BUILD_HASH)?;
+    // The hash is also a path in PoCL's cache, with a slash near its start.
+    let name = Key::of(&(&*hash, load)).name();
+    hash[BUILD_HASH.len() - name.len()..].copy_from_slice(name.as_bytes());
+    Some(renamed)
+}
+
+/// Spares PoCL most of its compile time, which goes into parsing 14,000 declarations of built-in functions.
+/// Its header is switched off, and the source gets a copy with only the functions that the source names.
+///
+/// It holds the lines of `opencl-c.h`, each with the function that it declares, if it is all of such a declaration.
 pub struct Header(Vec<(Option<String>, String)>);
 
 fn is_in_word(letter: char) -> bool {

@@ -1,14 +1,15 @@
 //! Buffers and launches on one OpenCL device.
 
-use super::failed;
+use super::compile::Driver;
+use super::poison::Poisoner;
+use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Product, Result};
-use crate::device::Device;
+use crate::backend::{Backend, Call, Extent, Passing, Product, Result, Signature};
+use crate::cache::Cache;
 use crate::job::Argument;
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Pool;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
-use opencl3::context::Context;
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
@@ -24,9 +25,13 @@ use std::time::Instant;
 const LEAST_REAL_NS: f64 = 10.0;
 /// Twice the largest GPU cache there is.
 const FLUSH_BYTES: usize = 256 << 20;
+/// What NVIDIA's driver reports for a kernel that has no local memory.
+const NO_LOCAL_BYTES: u64 = 1;
 
 struct Allocation {
-    /// The array within `whole`, if that has guard bands. It is dropped first.
+    /// As much of `inner` as constant memory holds, where that is less than all. It is dropped first.
+    constant: Option<Buffer<u8>>,
+    /// The array within `whole`, if that has guard bands. It is dropped before `whole`.
     inner: Option<Buffer<u8>>,
     whole: Buffer<u8>,
     extent: Extent,
@@ -34,11 +39,23 @@ struct Allocation {
     pages: Option<Pages>,
 }
 
+struct Loaded {
+    kernels: Vec<(Kernel, Signature)>,
+    _program: Program,
+}
+
 pub struct Session {
-    context: Arc<Context>,
+    driver: Arc<Driver>,
+    cache: Cache,
     queue: CommandQueue,
-    device: Device,
-    programs: FxHashMap<usize, (Vec<Kernel>, Program)>,
+    max_constant_bytes: usize,
+    programs: FxHashMap<usize, Loaded>,
+    /// How often each binary has been loaded, by its hash.
+    loads: FxHashMap<blake3::Hash, u32>,
+    /// Present once a kernel has local memory.
+    poisoner: Option<Poisoner>,
+    /// The bytes of local memory that have been poisoned since the queue was last finished.
+    poisoned: u64,
     buffers: Vec<Allocation>,
     spares: Pool<Pages>,
     filler: Option<Buffer<u8>>,
@@ -47,21 +64,84 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(context: Arc<Context>, device: &Device) -> Result<Self> {
-        let queue =
-            CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE).map_err(failed("making a queue"))?;
-        let (programs, buffers, spares, samples) = Default::default();
-        Ok(Self { context, queue, device: device.clone(), programs, buffers, spares, filler: None, samples })
+    pub fn new(driver: Arc<Driver>, cache: Cache) -> Result<Self> {
+        let queue = CommandQueue::create_default(&driver.context, CL_QUEUE_PROFILING_ENABLE);
+        let max_constant_bytes =
+            opencl3::device::Device::new(driver.context.default_device()).max_constant_buffer_size();
+        Ok(Self {
+            queue: queue.map_err(failed("making a queue"))?,
+            max_constant_bytes: max_constant_bytes.map_err(failed("reading the device's limits"))? as usize,
+            driver,
+            cache,
+            programs: FxHashMap::default(),
+            loads: FxHashMap::default(),
+            poisoner: None,
+            poisoned: 0,
+            buffers: Vec::new(),
+            spares: Pool::new(),
+            filler: None,
+            samples: Vec::new(),
+        })
     }
 
-    fn set_arguments(&self, kernel: &Kernel, arguments: &[Argument]) -> Result<()> {
-        for (at, argument) in (0..).zip(arguments) {
+    fn kernel(&self, call: Call) -> &(Kernel, Signature) {
+        &self.programs[&call.program].kernels[call.kernel]
+    }
+
+    /// Readies each array that goes to constant memory, whose limit counts the far guard band too.
+    fn fit_constants(&mut self, call: Call) -> Result<()> {
+        let (limit, (_, signature)) = (self.max_constant_bytes, &self.programs[&call.program].kernels[call.kernel]);
+        for (parameter, argument) in signature.parameters.iter().zip(&call.launch.arguments) {
+            let (true, Argument::Array(buffer)) = (parameter.is_constant, argument) else { continue };
+            let Allocation { constant, whole, extent, .. } = &mut self.buffers[*buffer];
+            if extent.len > limit {
+                return Err(Fault::Unsuited(format!(
+                    "`{}` gets {} bytes of constant memory, and the device has {limit}",
+                    parameter.declared.as_deref().unwrap_or_default(),
+                    extent.len
+                )));
+            }
+            if constant.is_none() && extent.total() - extent.guard > limit {
+                // SAFETY: the region lies within the buffer.
+                let trimmed = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, extent.guard, limit) };
+                *constant = Some(trimmed.map_err(failed("placing an array in constant memory"))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets a call's arguments, and returns the bytes of local memory that it needs.
+    fn bind(&mut self, call: Call) -> Result<u64> {
+        self.fit_constants(call)?;
+        self.set_arguments(call)?;
+        let needed = self.kernel(call).0.get_local_mem_size(self.driver.context.default_device()).unwrap_or(0);
+        match self.driver.device.limits.local_memory {
+            limit if needed > limit => Err(Fault::Unsuited(format!(
+                "the kernel needs {needed} bytes of local memory, and the device has {limit}"
+            ))),
+            _ => Ok(needed),
+        }
+    }
+
+    /// Once is enough for a run of launches, unless a later one needs more.
+    fn poison_local_memory(&mut self, bytes: u64) -> Result<()> {
+        if let Some(poisoner) = self.poisoner.as_ref().filter(|_| bytes > self.poisoned.max(NO_LOCAL_BYTES)) {
+            poisoner.enqueue(&self.queue, bytes)?;
+            self.poisoned = bytes;
+        }
+        Ok(())
+    }
+
+    fn set_arguments(&self, call: Call) -> Result<()> {
+        let (kernel, signature) = self.kernel(call);
+        for ((at, argument), parameter) in (0..).zip(&call.launch.arguments).zip(&signature.parameters) {
             // SAFETY: each pointer is to as many bytes as are given, and the driver checks their number.
             let status = unsafe {
                 match argument {
                     Argument::Array(buffer) => {
-                        let Allocation { inner, whole, .. } = &self.buffers[*buffer];
-                        kernel.set_arg(at, &inner.as_ref().unwrap_or(whole).get())
+                        let Allocation { constant, inner, whole, .. } = &self.buffers[*buffer];
+                        let part = constant.as_ref().filter(|_| parameter.is_constant).or(inner.as_ref());
+                        kernel.set_arg(at, &part.unwrap_or(whole).get())
                     }
                     Argument::Null => kernel.set_arg::<cl_mem>(at, &ptr::null_mut()),
                     Argument::Local(bytes) => kernel.set_arg_local_buffer(at, (*bytes).max(1) as usize),
@@ -77,16 +157,9 @@ impl Session {
         Ok(())
     }
 
-    fn enqueue(&mut self, call: Call) -> Result<Event> {
-        let (kernel, grid, device) =
-            (&self.programs[&call.program].0[call.kernel], call.launch.grid, self.context.default_device());
-        self.set_arguments(kernel, &call.launch.arguments)?;
-        let (needed, limit) = (kernel.get_local_mem_size(device).unwrap_or(0), self.device.limits.local_memory);
-        if needed > limit {
-            return Err(Fault::Unsuited(format!(
-                "the kernel needs {needed} bytes of local memory, and the device has {limit}"
-            )));
-        }
+    /// Launches a call that has just been bound.
+    fn enqueue(&self, call: Call) -> Result<Event> {
+        let (kernel, grid, device) = (&self.kernel(call).0, call.launch.grid, self.driver.context.default_device());
         let required = kernel.get_compile_work_group_size(device).ok().filter(|sizes| !sizes.contains(&0));
         let local = grid.local.map(|local| local.map(|size| size as usize).to_vec()).or(required.clone());
         let (global, local_pointer) =
@@ -125,22 +198,43 @@ fn crashed(error: ClError) -> Fault {
 
 impl Backend for Session {
     fn load(&mut self, number: usize, product: &Product) -> Result<()> {
-        let program = Program::create_and_build_from_binary(&self.context, &[&product.binary], "")
+        let loads = self.loads.entry(blake3::hash(&product.binary)).or_default();
+        let renamed = pocl::with_fresh_variables(&product.binary, *loads);
+        *loads += 1;
+        let (context, binary) = (&self.driver.context, renamed.as_ref().unwrap_or(&product.binary));
+        let program = Program::create_and_build_from_binary(context, &[binary], &product.load_options)
             .map_err(failed("loading the program"))?;
-        let kernels = product.kernels.iter().map(|kernel| Kernel::create(&program, &kernel.symbol));
-        let kernels = kernels.collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
-        self.programs.insert(number, (kernels, program));
+        let kernel = |signature: &Signature| Ok((Kernel::create(&program, &signature.symbol)?, signature.clone()));
+        let kernels: Vec<_> =
+            product.kernels.iter().map(kernel).collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
+        let has_local_memory = |(kernel, signature): &(Kernel, Signature)| {
+            signature.parameters.iter().any(|parameter| parameter.passing == Passing::Local)
+                || kernel.get_local_mem_size(context.default_device()).is_ok_and(|bytes| bytes > NO_LOCAL_BYTES)
+        };
+        // A simulator makes new local memory for each group.
+        if self.poisoner.is_none() && !self.driver.device.has("simulator") && kernels.iter().any(has_local_memory) {
+            self.poisoner = Some(Poisoner::new(&self.driver, &self.cache)?);
+        }
+        self.programs.insert(number, Loaded { kernels, _program: program });
         Ok(())
     }
 
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        let limit = self.driver.device.limits.max_allocation;
+        if extent.total() as u64 > limit {
+            return Err(Fault::Unsuited(format!(
+                "an array takes {} bytes with its guard bands, and the device holds at most {limit} in one buffer",
+                extent.total()
+            )));
+        }
         let mut pages = Pages::take(&mut self.spares, extent)?;
         fill(pages.bytes());
-        let is_shared = self.device.has("cpu");
+        let is_shared = self.driver.device.has("cpu");
         let flags = CL_MEM_READ_WRITE | if is_shared { CL_MEM_USE_HOST_PTR } else { CL_MEM_COPY_HOST_PTR };
         // SAFETY: the pages have this many bytes. Where the driver keeps using them, they outlive the buffers.
         let (whole, inner) = unsafe {
-            let whole = Buffer::<u8>::create(&self.context, flags, extent.total(), pages.bytes().as_mut_ptr().cast());
+            let whole =
+                Buffer::<u8>::create(&self.driver.context, flags, extent.total(), pages.bytes().as_mut_ptr().cast());
             let whole = whole.map_err(failed("allocating an array"))?;
             // It runs on into the far band, or a driver that clamps accesses to a buffer's size would hide an overrun.
             let inner = (extent.guard > 0)
@@ -153,15 +247,18 @@ impl Backend for Session {
             self.spares.give(pages);
             None
         };
-        self.buffers.push(Allocation { inner, whole, extent, pages });
+        self.buffers.push(Allocation { constant: None, inner, whole, extent, pages });
         Ok(())
     }
 
     fn launch(&mut self, call: Call) -> Result<()> {
+        let local_bytes = self.bind(call)?;
+        self.poison_local_memory(local_bytes)?;
         self.enqueue(call).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.poisoned = 0;
         self.queue.finish().map_err(crashed)
     }
 
@@ -189,8 +286,8 @@ impl Backend for Session {
     fn release(&mut self) {
         // The driver must be done with the pages before they are used again. A failure here has been reported already.
         let _ = self.queue.finish();
-        for Allocation { inner, whole, pages, .. } in self.buffers.drain(..) {
-            drop((inner, whole));
+        for Allocation { constant, inner, whole, pages, .. } in self.buffers.drain(..) {
+            drop((constant, inner, whole));
             pages.into_iter().for_each(|pages| self.spares.give(pages));
         }
     }
@@ -204,25 +301,30 @@ impl Backend for Session {
     }
 
     fn flush_cache(&mut self) -> Result<()> {
-        if self.device.shares_processor() {
+        if self.driver.device.shares_processor() {
             return Ok(());
         }
-        let size = FLUSH_BYTES.min(self.device.limits.max_allocation as usize / 8 * 4);
+        let size = FLUSH_BYTES.min(self.driver.device.limits.max_allocation as usize / 8 * 4);
         // SAFETY: the buffer takes no host memory, and the fill stays within it.
         unsafe {
             let filler = self
                 .filler
                 .take()
-                .map_or_else(|| Buffer::create(&self.context, CL_MEM_READ_WRITE, size, ptr::null_mut()), Ok);
+                .map_or_else(|| Buffer::create(&self.driver.context, CL_MEM_READ_WRITE, size, ptr::null_mut()), Ok);
             let filler = self.filler.insert(filler.map_err(failed("allocating room to flush the cache"))?);
             self.queue.enqueue_fill_buffer(filler, &[0; 4], 0, size, &[]).map(drop).map_err(crashed)
         }
     }
 
     fn sample(&mut self, calls: &[Call]) -> Result<()> {
+        let needs = calls.iter().map(|&call| self.bind(call)).collect::<Result<Vec<_>>>()?;
+        self.poison_local_memory(needs.into_iter().max().unwrap_or(0))?;
         self.finish()?;
         let started = Instant::now();
-        let events = calls.iter().map(|&call| self.enqueue(call)).collect::<Result<_>>()?;
+        let events = calls
+            .iter()
+            .map(|&call| self.set_arguments(call).and_then(|()| self.enqueue(call)))
+            .collect::<Result<_>>()?;
         self.finish()?;
         self.samples.push((events, started.elapsed().as_nanos() as f64));
         Ok(())

@@ -38,20 +38,36 @@ static size_t word(void) {
     return value;
 }
 
+#ifdef DM_ASAN
+// On the heap, where AddressSanitizer knows an array's bounds to the byte.
+static char *make_array(size_t size) {
+    void *bytes;
+    return posix_memalign(&bytes, 256, size) ? 0 : bytes;
+}
+
+static void free_array(char *bytes, size_t size) { free(bytes); }
+#else
 static size_t whole_pages(size_t size) { return (size + page_size() - 1) / page_size() * page_size(); }
 
 // Between pages that fault, so that a wild access crashes.
+static char *make_array(size_t size) {
+    char *bytes = (char *)reserve(whole_pages(size) + 2 * FENCE) + FENCE;
+    return permit(bytes, whole_pages(size)) ? 0 : bytes;
+}
+
+static void free_array(char *bytes, size_t size) { unreserve(bytes - FENCE, whole_pages(size) + 2 * FENCE); }
+#endif
+
 static void add_buffer(void) {
     size_t size = word();
-    char *bytes = (char *)reserve(whole_pages(size) + 2 * FENCE) + FENCE;
-    require(buffer_count < MAX_BUFFERS && !permit(bytes, whole_pages(size)), "there is no room for an array");
+    char *bytes = make_array(size);
+    require(buffer_count < MAX_BUFFERS && bytes, "there is no room for an array");
     receive(bytes, size);
     buffers[buffer_count].bytes = bytes, buffers[buffer_count++].size = size;
 }
 
 static void release_buffers(void) {
-    for (size_t at = 0; at < buffer_count; at++)
-        unreserve(buffers[at].bytes - FENCE, whole_pages(buffers[at].size) + 2 * FENCE);
+    for (size_t at = 0; at < buffer_count; at++) free_array(buffers[at].bytes, buffers[at].size);
     buffer_count = 0;
 }
 

@@ -1,5 +1,6 @@
-//! A processor that only a runner reaches: an emulated one, or a phone's.
-//! Each build becomes a static program with `driver.c` as its `main`; data and verdicts stay in the worker.
+//! A processor that only a runner reaches: an emulated one, or a phone's. AddressSanitizer takes this route too,
+//! since its library must be the first that a program loads.
+//! Each build becomes a program with `driver.c` as its `main`; data and verdicts stay in the worker.
 
 mod discover;
 mod narrow;
@@ -13,7 +14,7 @@ use crate::cache::Cache;
 use crate::device::Parameters;
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const EXPORTS_H: &str = include_str!("exports.h");
@@ -26,13 +27,28 @@ pub fn open(parameters: &Parameters, cache: &Cache) -> Result<Opened> {
     Ok(Opened { compiler: Arc::new(toolchain(parameters, cache)?), backend })
 }
 
+/// This machine's processor, with each kernel in a program of its own under AddressSanitizer.
+pub fn open_sanitized(parameters: &Parameters, cache: &Cache) -> Result<Opened> {
+    let compiler = Arc::new(toolchain(parameters, cache)?.with_address_sanitizer());
+    // The user's own options could send the reports elsewhere.
+    let runner = vec!["env".into(), "ASAN_OPTIONS=detect_leaks=0:redzone=2048".into()];
+    let backend = Box::new(session::Session::new(Parameters { runner, ..parameters.clone() }, cache.clone()));
+    Ok(Opened { compiler, backend })
+}
+
 fn toolchain(parameters: &Parameters, cache: &Cache) -> Result<Toolchain> {
     Toolchain::find(&parameters.compiler, true, cache).map_err(|message| Fault::new(Cause::Build, message))
 }
 
 impl Toolchain {
-    /// Links a build's whole `text`, with its entry points, into a program at `output`.
-    pub(super) fn link_program(&self, build: &Build, text: &str, scratch: &Path, output: &Path) -> Result<()> {
+    /// Links a build's whole `text`, with its entry points, into a program at `output`. Returns the files read.
+    pub(super) fn link_program(
+        &self,
+        build: &Build,
+        text: &str,
+        scratch: &Path,
+        output: &Path,
+    ) -> Result<Option<Vec<PathBuf>>> {
         if build.language == Language::Ispc {
             return Err(Fault::Unsuited("ispc sources are not cross-compiled".into()));
         }
@@ -50,17 +66,21 @@ impl Toolchain {
             Some(_) => &["-pthread"],
             None => &["-nostartfiles", "-Wl,--defsym=__flash_size=0x10000000,--defsym=__ram_size=0x10000000"],
         };
+        let linkage: &[&str] = if self.has_address_sanitizer() { &[] } else { &["-static", "-s"] };
         let link = |text: &str| {
             let mut command = self.command(build, text, scratch)?;
-            command.arg(&driver).arg("-o").arg(output).args(["-static", "-s", "-lm"]).args(system);
-            tool::run(&mut command, scratch).map(drop)
+            command.arg(&driver).arg("-o").arg(output).args(linkage).arg("-lm").args(system);
+            self.link(command, build, text, scratch)
         };
         if build.language != Language::Portable || !self.has_narrow_addresses() {
             return link(&text);
         }
         let expanded = tool::run(self.command(build, &text, scratch)?.arg("-E"), scratch)?;
         // Where a bracket holds no expression, or the kernel is at fault, the text with fewer changes decides.
-        link(&narrow::adapted(&expanded, true)).or_else(|_| link(&narrow::adapted(&expanded, false)))
+        let linked = link(&narrow::adapted(&expanded, true)).or_else(|_| link(&narrow::adapted(&expanded, false)))?;
+        // The expanded text includes nothing, so the headers are those of the text that it came from.
+        let included = self.included_by(build, &text, scratch);
+        Ok(linked.zip(included).map(|(linked, included)| [linked, included].concat()))
     }
 
     fn has_narrow_addresses(&self) -> bool {

@@ -123,7 +123,7 @@ impl Session {
     /// Returns the nanoseconds that the kernel took.
     fn run(&mut self, call: Call) -> Result<f64> {
         let guards: Vec<_> = self.buffers.iter().map(|buffer| buffer.guard).collect();
-        let (size, count) = groups_of(call.launch.grid);
+        let (size, count) = groups_of(call.launch.grid)?;
         let time = self.enter(call.program)?.talk(|link| {
             words(link, &[Order::Launch as usize, call.kernel])?;
             (0..3).try_for_each(|axis| words(link, &[size[axis], count[axis]]))?;

@@ -11,6 +11,7 @@ enum { MAX_THREADS = 64, READ_AND_WRITE = 3, PRIVATE_ANONYMOUS_UNRESERVED = 0x40
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>

@@ -1,0 +1,103 @@
+//! What a build reads besides its own text: what a search foresees, and what the compiler says afterwards.
+//! The search notices a new header that hides an old one, and it is all there is where a compiler says nothing.
+
+use super::source;
+use crate::cache::{Includes, included_files};
+use crate::job::{Build, Kernel};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The options of GCC, Clang, nvcc and NVRTC that name a folder of headers.
+const FOLDER_OPTIONS: [&str; 7] =
+    ["-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--include-directory", "--system-include"];
+/// Those that name a header to read before the source.
+const HEADER_OPTIONS: [&str; 3] = ["-include", "-imacros", "--pre-include"];
+const FOLDER_VARIABLES: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
+/// The other variables that steer GCC, Clang and their linkers.
+const TOOL_VARIABLES: [&str; 5] =
+    ["LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS"];
+
+/// What a search of a build's source and options finds.
+pub struct Dependencies {
+    pub includes: Includes,
+    /// Files and folders that the options name for other ends, such as libraries and files of further options.
+    pub others: BTreeSet<PathBuf>,
+}
+
+impl Dependencies {
+    /// `options` are all that the compiler gets from the user, in the spec or otherwise.
+    pub fn of(build: &Build, options: &[String]) -> Self {
+        Self::search(source::body(build), source::include_folders(build), options)
+    }
+
+    pub(super) fn of_kernel(kernel: &Kernel) -> Self {
+        let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
+        Self::search(texts.join("\n"), source::folders(&kernel.pieces, &kernel.include, &[]), &kernel.options)
+    }
+
+    fn search(mut text: String, mut folders: Vec<PathBuf>, options: &[String]) -> Self {
+        let mut others = BTreeSet::new();
+        let mut words = options.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            if let Some(folder) = value_of(&FOLDER_OPTIONS, word, &mut words) {
+                // nvcc takes lists.
+                folders.extend(folder.split(',').chain([folder]).map(PathBuf::from));
+            } else if let Some(header) = value_of(&HEADER_OPTIONS, word, &mut words) {
+                text.extend(header.split(',').chain([header]).map(|name| format!("\n#include \"{name}\"")));
+            } else if value_of(&["-D", "-U"], word, &mut words).is_none() {
+                others.extend(paths_in(word));
+            }
+        }
+        // Drivers look in the working folder, and so does `-include`.
+        folders.push(".".into());
+        folders.extend(FOLDER_VARIABLES.into_iter().flat_map(folders_in));
+        Self { includes: included_files(&text, &folders), others }
+    }
+}
+
+/// The value of one of these options, whether it is joined to its name or is the next word.
+fn value_of<'a>(names: &[&str], word: &'a str, rest: &mut impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    match names.iter().find_map(|name| word.strip_prefix(name))? {
+        "" => rest.next(),
+        joined => Some(joined.trim_start_matches('=')),
+    }
+}
+
+/// The files and folders that a word such as `lib.a`, `@flags`, `-Llib` or `-Wl,-T,script` names.
+fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
+    let parts = word.split(['=', ',']).chain([word]);
+    let bare =
+        parts.map(|part| ["@", "-L", "-B", "-T"].iter().find_map(|mark| part.strip_prefix(mark)).unwrap_or(part));
+    bare.map(PathBuf::from).filter(|path| path.exists())
+}
+
+/// The folders that a variable such as `CPATH` lists.
+pub fn folders_in(variable: &str) -> Vec<PathBuf> {
+    std::env::var_os(variable).map(|list| std::env::split_paths(&list).collect()).unwrap_or_default()
+}
+
+/// The options that these variables add to each build.
+pub fn options_in(variables: &[&str]) -> Vec<String> {
+    let values = variables.iter().filter_map(|name| std::env::var(name).ok());
+    values.flat_map(|value| Vec::from_iter(value.split_whitespace().map(String::from))).collect()
+}
+
+/// The values of the variables that change what a C compiler makes.
+pub fn compiler_environment() -> Vec<Option<OsString>> {
+    FOLDER_VARIABLES.into_iter().chain(TOOL_VARIABLES).map(std::env::var_os).collect()
+}
+
+/// The prerequisites in the Make rules that `-M` and `-MD` write.
+pub fn prerequisites(rules: &str) -> Vec<PathBuf> {
+    // No path holds a NUL, so one stands for an escaped space while the words are split.
+    let plain = rules.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
+    let lists = plain.lines().filter_map(|rule| rule.split_once(": ")).map(|(_, list)| list);
+    lists.flat_map(str::split_ascii_whitespace).map(|word| word.replace('\0', " ").into()).collect()
+}
+
+/// The files in the output of a linker's `--trace`. Linkers put an archive, or its member, in brackets.
+pub fn linked_files(trace: &str) -> impl Iterator<Item = PathBuf> {
+    let names = trace.lines().flat_map(|line| line.split(['(', ')']).chain([line]));
+    names.map(Path::new).filter(|path| path.is_file()).map(Path::to_owned)
+}

@@ -1,0 +1,21 @@
+// Lets another thread have this core for a moment.
+void dm_pause(void) {
+#if defined(DM_MEET) && defined(__x86_64__)
+    long time[2] = {0, 10000}, nanosleep = 35;
+    __asm__ volatile("syscall" : "+a"(nanosleep) : "D"(time), "S"(0L) : "rcx", "r11", "memory");
+#else
+    for (volatile int lap = 0; lap < 20000; lap++) {}
+#endif
+}
+
+// Fills local memory with ones, which are NaN as any float.
+kernel void dm_poison(volatile local uint *memory, uint words, volatile global uint *arrivals) {
+    for (uint at = get_local_id(0); at < words; at += get_local_size(0)) memory[at] = ~0u;
+#ifdef DM_MEET
+    // Each of the driver's threads has its own local memory. A group waits for the others, so each thread takes one.
+    uint groups = get_num_groups(0), launch = atomic_inc(arrivals) / groups;
+    // It spins at first, since the others are seldom far behind, and gives up after about a second.
+    for (int lap = 0; lap < 40000 && *arrivals / groups == launch; lap++)
+        if (lap >= 20000) dm_pause();
+#endif
+}

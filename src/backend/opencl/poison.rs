@@ -1,0 +1,80 @@
+//! Overwrites local memory, so that a kernel that reads what it never wrote cannot find an earlier kernel's values.
+
+use super::compile::Driver;
+use super::{failed, pocl};
+use crate::backend::{Compiler, Result};
+use crate::cache::Cache;
+use crate::job::{Build, Language, Piece};
+use opencl3::command_queue::CommandQueue;
+use opencl3::kernel::Kernel;
+use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, ClMem};
+use opencl3::program::Program;
+use std::ptr;
+
+const SOURCE: &str = include_str!("poison.cl");
+/// A driver pads each local array, and reports only the sum of their sizes.
+const PADDING: u64 = 4096;
+/// NVIDIA's driver takes a few bytes of local memory for itself.
+const RESERVED: u64 = 16;
+/// Enough groups to fill a GPU's compute unit, which can have several times the memory that one group may.
+const GROUPS_PER_UNIT: usize = 16;
+const GPU_GROUP_SIZE: u64 = 64;
+
+pub struct Poisoner {
+    kernel: Kernel,
+    _program: Program,
+    arrivals: Buffer<u32>,
+    groups: usize,
+    group_size: usize,
+    /// The bytes to fill for any kernel. On a GPU, a group may get any part of the memory.
+    least_bytes: u64,
+    most_bytes: u64,
+}
+
+impl Poisoner {
+    pub fn new(driver: &Driver, cache: &Cache) -> Result<Self> {
+        let (device, is_pocl) = (&driver.device, pocl::runs_on_threads(&driver.device));
+        let build = Build {
+            language: Language::OpenCl,
+            pieces: vec![Piece { path: "poison.cl".into(), first_line: 1, text: SOURCE.into() }],
+            defines: Vec::new(),
+            options: if is_pocl { vec!["-DDM_MEET".into()] } else { Vec::new() },
+            include: Vec::new(),
+            fast_math: false,
+            entries: Vec::new(),
+            symbols: Vec::new(),
+            is_huge: false,
+        };
+        let product = driver.product(&build, cache)?;
+        let program = Program::create_and_build_from_binary(&driver.context, &[&product.binary], "")
+            .map_err(failed("loading the program that poisons local memory"))?;
+        let mut zero = 0u32;
+        // SAFETY: the driver copies one word.
+        let arrivals = unsafe { Buffer::create(&driver.context, CL_MEM_COPY_HOST_PTR, 1, (&raw mut zero).cast()) };
+        let (units, most_bytes) = (device.limits.compute_units as usize, device.limits.local_memory);
+        Ok(Self {
+            kernel: Kernel::create(&program, "dm_poison").map_err(failed("loading a kernel"))?,
+            _program: program,
+            arrivals: arrivals.map_err(failed("allocating a counter"))?,
+            groups: if is_pocl { units } else { units * GROUPS_PER_UNIT },
+            group_size: if device.shares_processor() { 1 } else { GPU_GROUP_SIZE.min(device.limits.max_group_size) }
+                as usize,
+            least_bytes: if device.shares_processor() { 0 } else { most_bytes },
+            most_bytes: if is_pocl { most_bytes } else { most_bytes.saturating_sub(RESERVED) },
+        })
+    }
+
+    /// Covers all that a kernel with `bytes` of local memory can get.
+    pub fn enqueue(&self, queue: &CommandQueue, bytes: u64) -> Result<()> {
+        let words = (bytes + PADDING).max(self.least_bytes).min(self.most_bytes) / 4;
+        let global = self.groups * self.group_size;
+        // SAFETY: these are the kernel's parameters, and it writes only the local memory that it is given.
+        let enqueue = || unsafe {
+            self.kernel.set_arg_local_buffer(0, 4 * words as usize)?;
+            self.kernel.set_arg(1, &(words as u32))?;
+            self.kernel.set_arg(2, &self.arrivals.get())?;
+            queue.enqueue_nd_range_kernel(self.kernel.get(), 1, ptr::null(), &global, &self.group_size, &[])
+        };
+        enqueue().map(drop).map_err(failed("poisoning local memory"))
+    }
+}
