@@ -134,7 +134,10 @@ impl<'p> Seat<'p> {
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
-            occupant.process.finish();
+            let status = occupant.process.finish();
+            if verdict.is_ok() {
+                occupant.process.output.require_clean_end(&status);
+            }
         }
         let (output, finding) = occupant.process.output.take();
         let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();

@@ -4,8 +4,7 @@ use super::REMOTE_ARGUMENT;
 use super::mirror::Parcel;
 use super::wire::{GREETING, Order, OwnedCall, Purpose, Queued, VERSION, receive_contents, send_contents};
 use crate::backend::link::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
-use crate::backend::{Backend, Call, Compiler, Extent, Opened, Product, Result};
-use crate::cache::Key;
+use crate::backend::{Backend, Built, Call, Compiler, Extent, Opened, Product, Result};
 use crate::device::{Parameters, Runner, Target};
 use crate::job::Build;
 use crate::outcome::{Cause, Fault};
@@ -88,13 +87,13 @@ impl Compiler for Remote {
         VERSION.into()
     }
 
-    fn compile(&self, build: &Build, _scratch: &Path) -> Result<Product> {
-        self.ask(&Order::Compile(Box::new(Parcel::of(build))))
+    fn compile(&self, build: &Build, _scratch: &Path) -> Result<Built> {
+        Ok(Built { product: self.ask(&Order::Compile(Box::new(Parcel::of(build))))?, files_read: None })
     }
 
     /// Only the other machine knows its compiler, so its cache keeps the products.
-    fn key(&self, _build: &Build) -> Option<Key> {
-        None
+    fn is_cached_here(&self) -> bool {
+        false
     }
 }
 

@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 /// A line of text, so that any two versions can tell that they differ.
 pub const GREETING: &str = "this is devmatrix ";
 /// Both ends must have the same. The protocol's number changes with any type that crosses.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 3)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 4)");
 
 /// Answered with a `Result`: of an `Inventory`, or of nothing.
 #[derive(Serialize, Deserialize)]
