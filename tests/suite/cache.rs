@@ -16,11 +16,132 @@ fn entries(project: &Project) -> Vec<std::path::PathBuf> {
     std::fs::read_dir(project.path("cache/builds")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
+fn script(project: &Project, name: &str, text: &str) {
+    project.write(name, format!("#!/bin/sh\n{text}\n"));
+    std::fs::set_permissions(project.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+/// Its C compiler adds a line to the file `builds` for each.
+fn counting(project: Project) -> Project {
+    script(&project, "counting-cc", "case \"$*\" in *-shared*) echo >> builds;; esac\nexec cc \"$@\"");
+    project.with_env([("CC", "./counting-cc")])
+}
+
+/// A project whose kernel stores `VALUE`, which must be 1. `head` opens its source.
+pub fn storing_value(language: &str, head: &str, options: &str) -> Project {
+    let (function, launch) = match language {
+        "opencl" => ("kernel void run(global int *y)", "global = [1]"),
+        "cuda" => ("__global__ void run(int *y)", "global = [1]\nlocal = [1]"),
+        "ispc" => ("export void run(uniform int y[])", ""),
+        _ => ("void run(int *y)", ""),
+    };
+    let project = Project::new().with_env([("DEVMATRIX_CACHE_DIR", "cache")]);
+    let options = options.replace("$PWD", project.path("").to_str().unwrap());
+    project.spec(
+        "value",
+        format!(
+            "arrays.y = {{ type = 'i32', shape = [1], expect = 1 }}\n[kernel]\nlanguage = '{language}'\n\
+             options = '{options}'\nsource = '''\n{head}\n{function} {{ *y = VALUE; }}'''\n\
+             [[launch]]\ncall = 'run(y)'\n{launch}"
+        ),
+    );
+    project
+}
+
+/// Writes a file such that its size and its time of modification tell nothing.
+pub fn define(project: &Project, path: &str, value: &str) {
+    project.write(path, format!("#define VALUE {value}\n"));
+    std::fs::File::open(project.path(path)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+}
+
+#[test]
+fn a_header_is_followed_by_every_route_and_still_spares_a_build() {
+    let routes = [
+        ("", "-include \"far away/value.h\"", ""),
+        ("", "-Wp,-imacros,far/value.h", ""),
+        ("#include <value.h>", "-isystem far", ""),
+        ("#include \"value.h\"", "-iquote far", ""),
+        ("#include <value.h>", "@flags", ""),
+        ("#include <value.h>", "", "far"),
+    ];
+    for (head, options, cpath) in routes {
+        let project = counting(storing_value("c", head, options)).with_env([("CPATH", cpath)]);
+        let builds_with = |value, code| {
+            ["far/value.h", "far away/value.h"].iter().for_each(|path| define(&project, path, value));
+            project.write("flags", "-Ifar").run(HOST).exits(code);
+            project.read("builds").lines().count()
+        };
+        assert_eq!([builds_with("1", 0), builds_with("1", 0), builds_with("2", 101)], [1, 1, 2], "{head} {options}");
+    }
+}
+
+#[test]
+fn a_new_header_that_hides_another_is_seen() {
+    let heads = [
+        "#include <value.h>",
+        "#if __has_include(<value.h>) && __has_include(<new.h>)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif",
+    ];
+    for (head, new) in heads.into_iter().zip(["near/value.h", "near/new.h"]) {
+        let project = storing_value("c", head, "-isystem near -isystem far");
+        define(project.write("near/empty", ""), "far/value.h", "1");
+        project.run(HOST).exits(0);
+        define(&project, new, "2");
+        project.run(HOST).exits(101);
+    }
+}
+
+#[test]
+fn sources_and_libraries_among_the_options_are_followed() {
+    for options in ["value.c", "lib/libvalue.a", "-Llib -lvalue"] {
+        let project = counting(storing_value("c", "int value(void);\n#define VALUE value()", options));
+        project.write("value.c", "#include \"value.h\"\nint value(void) { return VALUE; }").write("lib/empty", "");
+        let builds_with = |value, code| {
+            define(&project, "value.h", value);
+            Ran::of(project.command("sh").args(["-c", "cc -fPIC -c value.c && ar rcsD lib/libvalue.a value.o"]))
+                .exits(0);
+            project.run(HOST).exits(code);
+            project.read("builds").lines().count()
+        };
+        assert_eq!([builds_with("1", 0), builds_with("1", 0), builds_with("2", 101)], [1, 1, 2], "{options}");
+    }
+}
+
+#[test]
+fn another_cpp_compiler_builds_again() {
+    if has_program("c++") {
+        let project = storing_value("cpp", "", "").with_env([("CC", "cc"), ("CXX", "c++ -DVALUE=1")]);
+        project.run(HOST).exits(0);
+        let project = project.with_env([("CXX", "./wrapper")]);
+        for (value, code) in [("2", 101), ("2-1", 0)] {
+            script(&project, "wrapper", &format!("exec c++ -DVALUE={value} \"$@\""));
+            project.run(HOST).exits(code);
+        }
+    }
+}
+
+#[test]
+fn the_other_compilers_headers_are_followed() {
+    let mut routes = Vec::new();
+    if has_platform("Portable") {
+        routes.push((POCL, "opencl", "#include \"far/value.h\"", "", ""));
+        routes.push((POCL, "opencl", "/* */ %: /* */ include \\\n <value.h>", "\"-I far\"", ""));
+        routes.push((POCL, "opencl", "#include <value.h>", "", "-Ifar"));
+    }
+    if has_program("ispc") {
+        routes.push((HOST, "ispc", "#include \"value.h\"", "@flags", ""));
+    }
+    for (backend, language, head, options, flags) in routes {
+        let project = storing_value(language, head, options).with_env([("POCL_EXTRA_BUILD_FLAGS", flags)]);
+        for (value, verdict) in [("1", "passed"), ("2", "mismatch")] {
+            define(project.write("flags", "-Ifar"), "far/value.h", value);
+            assert_eq!(project.run(backend).verdict("value"), verdict, "{head}");
+        }
+    }
+}
+
 #[test]
 fn only_what_reaches_the_compiler_causes_a_build() {
-    let project = project().with_env([("CC", "./counting-cc")]);
-    project.write("counting-cc", "#!/bin/sh\ncase \"$*\" in *-shared*) echo >> builds;; esac\nexec cc \"$@\"\n");
-    std::fs::set_permissions(project.path("counting-cc"), PermissionsExt::from_mode(0o755)).unwrap();
+    let project = counting(project());
     let builds_after = |code| {
         project.run(HOST).exits(code);
         project.read("builds").lines().count()

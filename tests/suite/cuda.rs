@@ -1,5 +1,7 @@
 //! CUDA sources: compiled by the toolkit in `CUDA_HOME`, and run where there is a GPU.
 
+use crate::cache::{define, storing_value};
+use crate::drivers::{constant_memory_has_its_limit, stand_in};
 use crate::existing::{all_end, changed, judge, shipped_with, sixteen_bit_specs};
 use crate::support::{Project, Ran, available, has_program, shipped};
 
@@ -142,6 +144,93 @@ fn a_compilers_error_names_the_users_line_or_the_call() {
         project.spec("broken", changed(SCALE_SPEC, "scale.cu", "broken.cu"));
         project.spec("misnamed", changed(SCALE_SPEC, "symbol = \"offsets\"", "symbol = \"shifts\""));
         check(&project).exits(2).says("my kernels/broken.cu(7)").says("\"shifts\" is undefined");
+    }
+}
+
+#[test]
+fn either_compilers_headers_are_followed() {
+    let routes = [
+        ("", "--pre-include=$PWD/far/value.h"),
+        ("#include <value.h>", "--include-path=$PWD/far"),
+        ("#include <stdio.h>\n#include <value.h>", "--options-file $PWD/flags"),
+    ];
+    for (head, options) in routes.into_iter().filter(|_| has_toolkit()) {
+        let project = storing_value("cuda", head, options);
+        define(project.write("flags", format!("-I{}", project.path("far").display())), "far/value.h", "1");
+        check(&project).exits(0);
+        define(&project, "far/value.h", "z");
+        check(&project).exits(2).says("\"z\" is undefined");
+    }
+}
+
+#[test]
+fn a_gpu_that_the_toolkit_does_not_know_is_not_blamed_on_the_kernel() {
+    for spec in [SCALE_SPEC.to_owned(), hosted_spec()].into_iter().filter(|_| has_toolkit()) {
+        let project = sources();
+        project.spec("scale", spec).devmatrix(&["check", "--cuda-arch", "sm_990"]).exits(0);
+        project.devmatrix(&["check", "--cuda-arch", "sm_20"]).exits(2).says("an older CUDA toolkit");
+    }
+}
+
+/// A project whose toolkit has an NVRTC that knows only older GPUs, and that has no path to its built-ins.
+fn with_old_nvrtc() -> Project {
+    let project = Project::new().with_env([("CUDA_HOME", "toolkit")]);
+    let home = std::path::PathBuf::from(std::env::var_os("CUDA_HOME").unwrap());
+    let files = ["lib", "lib64"].into_iter().flat_map(|folder| home.join(folder).read_dir()).flatten().flatten();
+    project.write("toolkit/lib/empty", "").write("alone/empty", "");
+    for file in files {
+        let name = file.file_name().into_string().unwrap();
+        let link = match name.split_once(".so") {
+            Some(("libnvrtc", _)) => project.path("alone").join(name),
+            Some(("libnvrtc-builtins", _)) => project.path("toolkit/lib").join(name),
+            _ => continue,
+        };
+        if !link.exists() {
+            std::os::unix::fs::symlink(file.path(), link).unwrap();
+        }
+    }
+    let rpath = format!("-Wl,-rpath,{}", project.path("alone").display());
+    stand_in(&project, "old-nvrtc.c", "toolkit/lib/libnvrtc.so.13", &["-Lalone", "-l:libnvrtc.so.13", &rpath]);
+    project.spec("copy", crate::support::elementwise("x", "if (i < n) y[i] = x[i];"));
+    project
+}
+
+#[test]
+fn nvrtc_gets_the_built_ins_that_lie_beside_it() {
+    if has_toolkit() {
+        check(&with_old_nvrtc()).exits(0).says("1 builds");
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
+fn on_a_gpu_newer_than_nvrtc_the_driver_finishes_the_build() {
+    if has_gpu() && has_toolkit() {
+        let source = "#if __CUDA_ARCH__ <= 800\n#define VALUE 1\n#endif";
+        let project = with_old_nvrtc();
+        project.spec("value", storing_value("cuda", source, "").read("specs/value.toml"));
+        let tall = "arrays.y = { type = 'i32', shape = [70000], expect = '|i| i' }
+            launch = [{ call = 'run(y)', global = [1, 70000], local = [1, 1] }]
+            kernel.source = 'KERNEL void run(GLOBAL_MEM int *y) { y[get_global_id(1)] = get_global_id(1); }'";
+        project.spec("tall", tall).run(CUDA).exits(0).says("3 passed");
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
+fn on_a_gpu_no_test_finds_anothers_values_in_shared_memory() {
+    if has_gpu() {
+        crate::isolation::local_memory_is_poisoned(&Project::new(), CUDA);
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
+fn on_a_gpu_nvidias_opencl_has_poison_and_limits_too() {
+    const NVIDIA: &[&str] = &["--api", "opencl", "--platform-include", "NVIDIA"];
+    if has_gpu() && crate::support::has_platform("NVIDIA") {
+        crate::isolation::local_memory_is_poisoned(&Project::new(), NVIDIA);
+        constant_memory_has_its_limit(NVIDIA);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A test's verdict does not depend on the tests that its worker ran before it.
 
+use crate::existing::{changed, judge};
 use crate::support::*;
 
 const IN_TURN: &[&str] = &["--test-threads", "1"];
@@ -37,7 +38,9 @@ fn variables_start_afresh_in_each_test() {
     for (number, (language, source)) in sources.iter().enumerate() {
         project.spec(&format!("s{number}"), storing_one(language, source, ""));
     }
-    project.run(&[HOST, IN_TURN].concat()).exits(0).says("16 passed");
+    let portable = "KERNEL void run(GLOBAL_MEM int *y) { static int calls; *y = ++calls; }";
+    project.spec("portable", storing_one("portable", portable, "global = [1]"));
+    project.run(&[HOST, IN_TURN].concat()).exits(0).says("20 passed");
     if has_program("riscv64-linux-gnu-gcc") && has_program("qemu-riscv64-static") {
         project.copy_shipped("device_specs");
         project.run(&[&["s0", "--device", "emulator-riscv-64"], IN_TURN].concat()).exits(0).says("4 passed");
@@ -46,13 +49,75 @@ fn variables_start_afresh_in_each_test() {
 
 #[test]
 fn opencl_variables_start_afresh_in_each_test() {
-    if has_program("oclgrind") {
-        let spec =
-            storing_one("opencl", "global int calls; kernel void run(global int *y) { *y = ++calls; }", "global = [1]");
-        let project = Project::new();
-        project.spec("counts", spec.replace("defines", "options = ['-cl-std=CL2.0']\ndefines"));
-        project.run(&[OCLGRIND, IN_TURN].concat()).exits(0).says("4 passed");
+    let project = Project::new();
+    for (name, first) in [("zero", "0"), ("set", "5")] {
+        let source =
+            format!("global int calls = {first}; kernel void run(global int *y) {{ *y = ++calls - {first}; }}");
+        let spec = storing_one("opencl", &source, "global = [1]");
+        project.spec(name, spec.replace("defines", "options = ['-cl-std=CL2.0']\ndefines"));
     }
+    for (backend, is_there) in [(OCLGRIND, has_program("oclgrind")), (POCL, has_platform("Portable"))] {
+        if is_there {
+            project.run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
+        }
+    }
+}
+
+#[test]
+fn floating_point_modes_end_with_their_kernel() {
+    let with_options =
+        |spec: String, options: &str| changed(&spec, "defines", &format!("options = '{options}'\ndefines"));
+    let in_threads = |body: &str| {
+        let source = format!(
+            "#include <fenv.h>\nvoid run(int *y) {{ volatile float tiny = 1e-39f, one = 1; *y = 1;\n\
+             #pragma omp parallel num_threads(2)\n{{ {body} }} }}"
+        );
+        with_options(storing_one("c", &source, ""), "-fopenmp")
+    };
+    let spoilers = [with_options(in_c(""), "-Ofast"), in_threads("fesetround(FE_UPWARD);")];
+    let project = Project::new();
+    project.spec("b", in_threads("if (tiny * 2 == 0 || one + 1e-20f != 1) *y = 0;"));
+    let tiny = elementwise("2 * x", "if (i < n) y[i] = 0;").replace("uniform(-1, 1)", "uniform(1e-39, 2e-39)");
+    project.spec("c", tiny);
+    for spoiler in spoilers {
+        let ran = project.spec("a", spoiler).run(&[HOST, IN_TURN].concat());
+        assert_eq!(["a", "b", "c"].map(|spec| ran.verdict(spec)), ["passed", "passed", "mismatch"], "{}", ran.text());
+    }
+}
+
+/// Every other test fills its groups' local memory, and the tests between only read it.
+pub fn local_memory_is_poisoned(project: &Project, backend: &[&str]) {
+    let spec = "matrix = { round = [1, 2, 3, 4], fills = [1, 0] }
+        arrays.y = { type = 'i32', shape = [1], init = 0, expect = 'fills' }
+        launch = [{ call = 'run(fills as i32, y)', groups = [4096], local = [32] }]
+        kernel.source = '''KERNEL void run(int fills, GLOBAL_MEM int *y) {
+            LOCAL_MEM_DECL volatile int shared[2048];
+            for (int at = get_local_id(0); fills && at < 2048; at += 32) shared[at] = 12345;
+            LOCAL_BARRIER;
+            if (shared[get_local_id(0) * 66] == 12345) atomic_or(y, 1);
+        }'''";
+    project.spec("stale", spec).run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
+}
+
+#[test]
+fn no_test_finds_anothers_values_in_local_memory() {
+    let project = Project::new().with_env([("POCL_MAX_PTHREAD_COUNT", "4")]).with_env(RUSTICL);
+    backends().into_iter().for_each(|backend| local_memory_is_poisoned(&project, backend));
+    if has_platform("rusticl") {
+        local_memory_is_poisoned(&project, &["--platform-include", "rusticl"]);
+    }
+}
+
+#[test]
+fn the_host_names_a_divergent_barrier_as_a_race() {
+    let with = |barriers: &str| elementwise("x", &format!("{barriers}\nif (i < n) y[i] = x[i];"));
+    let specs = [
+        ("two", with("if (i % 2) { LOCAL_BARRIER; } else { LOCAL_BARRIER; }"), "race", "two.toml:12"),
+        ("early", with("if (i >= n) return; LOCAL_BARRIER;"), "race", "the kernel's end"),
+        ("laps", with("for (uint lap = 0; lap <= i % 2; lap++) LOCAL_BARRIER;"), "race", "diverges"),
+        ("uniform", with("for (uint lap = 0; lap < get_group_id(0) % 3; lap++) LOCAL_BARRIER;"), "passed", ""),
+    ];
+    judge(&Project::new(), &[HOST], &specs);
 }
 
 #[test]

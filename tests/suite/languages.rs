@@ -1,5 +1,6 @@
 //! Ordinary functions in C, C++ and ISPC, called once on the host.
 
+use crate::existing::judge;
 use crate::support::{HOST, Project, has_program};
 
 /// A spec in which `call` must make `y` twice `x`, for 100 of `T`.
@@ -141,5 +142,29 @@ fn ispc_takes_typed_macros_and_tasks() {
                 ("f32", &plain.replace("export ", ""), CALL, "launch"),
             ],
         );
+    }
+}
+
+#[test]
+fn address_sanitizer_sees_a_load_past_the_end_that_the_answer_hides() {
+    let source = |lanes: usize| {
+        format!(
+            "typedef float lanes __attribute__((vector_size(4 * {lanes}), aligned(4)));\n\
+             void twice(int n, const float *x, float *y) {{ for (int i = 0; i < n; i += {lanes}) {{\n\
+             volatile lanes loaded = *(const volatile lanes *)(x + i);\n\
+             for (int j = 0; j < {lanes} && i + j < n; j++) y[i + j] = 2 * loaded[j]; }} }}"
+        )
+    };
+    let project = Project::new().with_env([("ASAN_OPTIONS", "log_path=elsewhere")]);
+    project.copy_shipped("device_specs");
+    for language in ["c", "cpp"].into_iter().filter(|&language| language == "c" || has_program("c++")) {
+        let [whole, past] = [4, 8].map(|lanes| spec(language, "f32", &source(lanes), CALL));
+        judge(&project, &[HOST], &[("past", past.clone(), "passed", "")]);
+        let specs = [
+            ("whole", whole, "passed", ""),
+            ("past", past, "out-of-bounds", "past.toml:16"),
+            ("portable", crate::support::elementwise("x", "if (i < n) y[i] = x[i];"), "ignored", "only c and cpp"),
+        ];
+        judge(&project, &[&["--device", "host:asan"]], &specs);
     }
 }

@@ -11,6 +11,7 @@ mod compose;
 mod cuda;
 mod devices;
 mod docs;
+mod drivers;
 mod existing;
 mod expressions;
 mod fleet;
