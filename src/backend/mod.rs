@@ -173,6 +173,9 @@ pub trait Backend {
     /// `fill` writes all of the extent, guard bands included.
     fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
 
+    /// Fills a buffer anew. `extent` is the one that it was made with.
+    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
+
     /// Makes a buffer of the first `len` bytes of a program's variable.
     fn bind_symbol(
         &mut self,
@@ -206,5 +209,6 @@ pub trait Backend {
     fn sample(&mut self, calls: &[Call]) -> Result<()>;
 
     /// Waits for the samples launched, and takes their times in nanoseconds, with the name of the clock.
+    /// A sample that the clock lost has none.
     fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)>;
 }

@@ -77,6 +77,8 @@ pub struct Peaks {
     pub bytes: Option<f64>,
     pub f32_flops: Option<f64>,
     pub f64_flops: Option<f64>,
+    /// The bytes that its last cache holds, which are not bound by `bytes`.
+    pub cache_size: u64,
 }
 
 /// Something discovered that can run kernels.

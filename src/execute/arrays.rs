@@ -48,6 +48,8 @@ pub struct Seen {
     pub compared: u64,
     /// Of each output, where the job is repeated.
     pub digests: Vec<(String, blake3::Hash)>,
+    /// Of all results together, where the job is timed.
+    pub results: Option<blake3::Hash>,
     pub kept: Vec<(String, Arc<Tensor>)>,
 }
 
@@ -104,7 +106,7 @@ impl<'a> Array<'a> {
     }
 
     /// Moves on to another poison, if some integers may only have looked unwritten. Returns whether it did.
-    pub fn change_poison(&mut self) -> bool {
+    fn change_poison(&mut self) -> bool {
         let mut leaves = self.layout.element.scalars().zip(self.poison.left.iter().flatten());
         let is_in_doubt = leaves.any(|(scalar, left)| !scalar.is_float() && left.contains(&true));
         let changes = is_in_doubt && self.poison.number + 1 < POISON_BYTES.len();
@@ -125,32 +127,30 @@ impl<'a> Array<'a> {
         self.poison.left.insert(left).clone()
     }
 
-    /// Returns the largest share of the allowed error that was used.
-    fn judge(&self, bytes: &[u8], extent: Extent, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
+    /// Fails where a guard band has changed, or an input.
+    fn check_untouched(&self, bytes: &[u8], extent: Extent) -> Result<()> {
         let (name, size, contents) = (self.name, self.layout.element.size(), &bytes[extent.array()]);
         if let Some(damage) = self.bands.damage(bytes, extent, size) {
             return Err(Fault::new(Cause::OutOfBounds, explain::stray_writes(name, self.layout.count(), damage)));
         }
-        match (&self.answer, &self.initial) {
-            (Some(answer), initial) => {
-                let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, contents));
-                let stored = Stored {
-                    bytes: contents,
-                    initial: initial.as_ref().map(|initial| &*initial.bytes),
-                    is_exactly_right,
-                };
-                Comparison { answer, stored: Some(stored), inputs }.judge(scope)
-            }
-            (None, Some(initial)) if !self.usage.scratch && !same(&initial.bytes, contents) => {
-                let pairs = initial.bytes.chunks(size).zip(contents.chunks(size)).enumerate();
-                let mut pattern = Pattern::default();
-                pairs
-                    .filter(|(_, (before, now))| before != now)
-                    .for_each(|(flat, _)| pattern.add(flat, &self.layout.shape));
-                Err(Fault::new(Cause::InputModified, explain::changed_input(name, initial, contents, &pattern)))
-            }
-            _ => Ok(0.0),
-        }
+        let Some(initial) = self.initial.as_ref().filter(|initial| self.is_input && !same(&initial.bytes, contents))
+        else {
+            return Ok(());
+        };
+        let pairs = initial.bytes.chunks(size).zip(contents.chunks(size)).enumerate();
+        let mut pattern = Pattern::default();
+        pairs.filter(|(_, (before, now))| before != now).for_each(|(flat, _)| pattern.add(flat, &self.layout.shape));
+        Err(Fault::new(Cause::InputModified, explain::changed_input(name, initial, contents, &pattern)))
+    }
+
+    /// Returns the largest share of the allowed error that was used.
+    fn judge(&self, bytes: &[u8], extent: Extent, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
+        self.check_untouched(bytes, extent)?;
+        let Some(answer) = &self.answer else { return Ok(0.0) };
+        let contents = &bytes[extent.array()];
+        let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, contents));
+        let initial = self.initial.as_ref().map(|initial| &*initial.bytes);
+        Comparison { answer, stored: Some(Stored { bytes: contents, initial, is_exactly_right }), inputs }.judge(scope)
     }
 }
 
@@ -160,6 +160,49 @@ fn same(left: &[u8], right: &[u8]) -> bool {
     } else {
         left.par_chunks(SHARE).zip(right.par_chunks(SHARE)).all(|(left, right)| left == right)
     }
+}
+
+/// An integer that a check reads may equal its poison by chance, but not each of several poisons. So `attempt`, which
+/// launches and judges, is repeated with the next while that is in doubt.
+pub fn with_each_poison(case: &mut Prepared, mut attempt: impl FnMut(&mut Prepared) -> Result<Seen>) -> Result<Seen> {
+    case.arrays.iter_mut().for_each(Array::reset_poison);
+    loop {
+        let seen = attempt(case);
+        let is_unwritten = seen.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Unwritten));
+        if !is_unwritten || !case.arrays.iter_mut().fold(false, |changed, array| array.change_poison() | changed) {
+            return seen;
+        }
+    }
+}
+
+/// Shows each array's contents, and fails where a guard band or an input has changed.
+fn inspect_untouched(runner: &mut Runner, arrays: &[Array], mut look: impl FnMut(&Array, &[u8])) -> Result<()> {
+    // Results come first, so that work which is still going on has the least time to finish.
+    let (inputs, others): (Vec<_>, Vec<_>) = arrays.iter().enumerate().partition(|(_, array)| array.is_input);
+    for (buffer, array) in others.into_iter().chain(inputs) {
+        let (extent, mut verdict) = (runner.extent(array), Ok(()));
+        runner.backend.inspect(buffer, &mut |bytes| {
+            look(array, &bytes[extent.array()]);
+            verdict = array.check_untouched(bytes, extent);
+        })?;
+        verdict?;
+    }
+    Ok(())
+}
+
+pub fn check_bounds_and_inputs(runner: &mut Runner, arrays: &[Array]) -> Result<()> {
+    inspect_untouched(runner, arrays, |_, _| ())
+}
+
+/// Hashes all that the launches give, and checks the guard bands and the inputs on the way.
+pub fn digest_results(runner: &mut Runner, arrays: &[Array]) -> Result<blake3::Hash> {
+    let mut hasher = blake3::Hasher::new();
+    inspect_untouched(runner, arrays, |array, contents| {
+        if !array.is_input && !array.usage.scratch {
+            hasher.update(contents);
+        }
+    })?;
+    Ok(hasher.finalize())
 }
 
 /// Judges every array, and then the checks. The fault returned is the likeliest root of any others.

@@ -18,7 +18,7 @@ pub use function::{Functions, Inputs, Values};
 pub use signature::hold_against;
 
 use crate::backend::Opened;
-use crate::cache::Cache;
+use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Conditions, DeviceFacts, Request, Scope, Span};
 use crate::job::{Job, Recipe, Setup};
@@ -26,9 +26,11 @@ use crate::outcome::{Cause, Fault, Pass, Verdict};
 use crate::tensor::{Tensor, npy};
 use answer::Answer;
 use arrays::Array;
+use bench::{Ceilings, History};
 use command::Commands;
 use rounding::Rounding;
 use runner::Runner;
+use std::collections::HashMap;
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -42,6 +44,9 @@ pub struct Executor {
     reference: Option<Runner>,
     facts: DeviceFacts,
     conditions: Conditions,
+    ceilings: Ceilings,
+    /// Of each benchmark that has been timed here.
+    histories: HashMap<Key, History>,
     cache: Cache,
     functions: Functions,
     /// Told when device work starts and stops, which is what the timeout covers.
@@ -76,6 +81,8 @@ impl Executor {
                 fast_math: false,
                 is_gpu: target.device.has("gpu"),
             },
+            ceilings: Ceilings::of(&target.device),
+            histories: HashMap::new(),
             cache,
             functions,
             on_device,
@@ -105,15 +112,14 @@ impl Executor {
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         std::iter::once(&mut self.runner).chain(&mut self.reference).for_each(Runner::start_test);
-        let (facts, files) = (self.facts.clone(), files_beside(recipe));
-        let commands = Commands::new(recipe, self.cache.clone());
-        let generate = |request: Request| commands.output(request);
-        let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate);
-        let mut case = self.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
-        let (mut pass, mut first_digests) = (Pass::default(), None);
+        with_case(self, |executor| executor, recipe, job, |executor, case| executor.run_case(case, job))
+    }
+
+    fn run_case(&mut self, case: &mut Prepared, job: &Job) -> Verdict {
+        let (mut pass, mut first_digests, mut results) = (Pass::default(), None, None);
         for repeat in 0..job.repeat {
             let seed = crate::expr::mix(job.seed, repeat.into());
-            let seen = self.attempt(Role::Subject, &mut case, seed, job, &[]);
+            let seen = self.attempt(Role::Subject, case, seed, job, &[]);
             let seen = seen.map_err(|fault| {
                 if repeat > 0 {
                     fault.noting(&format!("It passed {repeat} of {} repeats first.", job.repeat))
@@ -121,6 +127,7 @@ impl Executor {
                     fault
                 }
             })?;
+            results = seen.results;
             pass.compared = seen.compared;
             pass.error_share = pass.error_share.max(seen.error_share);
             let first: &Vec<_> = first_digests.get_or_insert_with(|| seen.digests.clone());
@@ -128,7 +135,11 @@ impl Executor {
             pass.varied.extend(varied.filter(|name| !pass.varied.contains(name)).collect::<Vec<_>>());
         }
         if let Some(budget) = job.bench_budget {
-            let measured = self.measure(&mut case, job, budget);
+            let key = Key::of(&(case.recipe, &job.case, job.seed));
+            let known = self.histories.remove(&key).filter(|_| job.repeat == 0);
+            let mut history = known.unwrap_or_else(|| History::after_verified_launch(results));
+            let measured = self.measure(case, job, budget, &mut history);
+            self.histories.insert(key, history);
             self.runner.backend.release();
             pass.measured = Some(measured?);
         }
@@ -187,15 +198,7 @@ impl Executor {
         job: &Job,
         keep: &[&str],
     ) -> Result<arrays::Seen> {
-        case.arrays.iter_mut().for_each(Array::reset_poison);
-        loop {
-            let seen = self.launch_and_judge(role, case, seed, job, keep);
-            // An integer that a check reads may equal its poison by chance, but not each of several poisons.
-            let is_unwritten = seen.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Unwritten));
-            if !is_unwritten || !case.arrays.iter_mut().fold(false, |changed, array| array.change_poison() | changed) {
-                return seen;
-            }
-        }
+        arrays::with_each_poison(case, |case| self.launch_and_judge(role, case, seed, job, keep))
     }
 
     fn launch_and_judge(
@@ -218,12 +221,33 @@ impl Executor {
             let finished = runner.backend.finish();
             on_device(false);
             finished.and(launched)?;
-            arrays::judge(runner, case, keep, job)
+            let mut seen = arrays::judge(runner, case, keep, job)?;
+            if role == Role::Subject && job.bench_budget.is_some() {
+                seen.results = Some(arrays::digest_results(runner, &case.arrays)?);
+            }
+            Ok(seen)
         };
         let seen = attempt();
         runner.backend.release();
         seen
     }
+}
+
+/// Prepares the job's case for `work`, which gets the executor's `owner` back.
+fn with_case<O, T>(
+    owner: &mut O,
+    executor_of: impl FnOnce(&mut O) -> &mut Executor,
+    recipe: &Recipe,
+    job: &Job,
+    work: impl FnOnce(&mut O, &mut Prepared) -> Result<T>,
+) -> Result<T> {
+    let executor = executor_of(owner);
+    let (facts, files) = (executor.facts.clone(), files_beside(recipe));
+    let commands = Commands::new(recipe, executor.cache.clone());
+    let generate = |request: Request| commands.output(request);
+    let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate);
+    let mut case = executor.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
+    work(owner, &mut case)
 }
 
 /// Reads the files that a recipe's `npy("…")` names.

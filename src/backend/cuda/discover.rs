@@ -86,6 +86,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
             f32_flops: flops(lanes.map(|lanes| lanes.0)),
             f64_flops: flops(lanes.map(|lanes| lanes.1)),
+            cache_size: number(Attribute::L2CacheSize)?,
         },
         arithmetic: Default::default(),
         host_memory: processor::memory(),

@@ -9,7 +9,6 @@ use crate::job::Argument;
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool};
 use cust::context::Context;
-use cust::device::DeviceAttribute;
 use cust::error::CudaError;
 use cust::event::{Event, EventFlags};
 use cust::memory::DeviceBuffer;
@@ -96,7 +95,7 @@ impl Session {
                 events: Vec::new(),
                 stream: Stream::new(StreamFlags::DEFAULT, None)?,
                 limits: target.device.limits.clone(),
-                cache_bytes: gpu.get_attribute(DeviceAttribute::L2CacheSize)? as usize,
+                cache_bytes: target.device.peaks.cache_size as usize,
                 _context: context,
             })
         };
@@ -114,12 +113,9 @@ impl Session {
     }
 
     fn add_buffer(&mut self, buffer: Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut pages = Pages::take(&mut self.staging, buffer.extent)?;
-        fill(pages.bytes());
-        let uploaded = upload(buffer.address, pages.bytes());
-        self.staging.give(pages);
+        let extent = buffer.extent;
         self.buffers.push(buffer);
-        uploaded
+        self.write(self.buffers.len() - 1, extent, fill)
     }
 
     /// Overwrites all shared memory before the first launch that has some, so that it finds no earlier test's values.
@@ -215,6 +211,14 @@ impl Backend for Session {
         }
         let memory = self.reserve(extent.total())?;
         self.add_buffer(Allocation { address: memory.as_device_ptr().as_raw(), extent, memory: Some(memory) }, fill)
+    }
+
+    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        let mut pages = Pages::take(&mut self.staging, extent)?;
+        fill(pages.bytes());
+        let uploaded = upload(self.buffers[buffer].address, pages.bytes());
+        self.staging.give(pages);
+        uploaded
     }
 
     fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {

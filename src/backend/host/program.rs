@@ -85,7 +85,10 @@ impl Program {
     /// # Safety
     /// `arguments` must point to a value for each of the kernel's parameters.
     pub unsafe fn run(&self, kernel: usize, grid: Grid, arguments: &[*const c_void], seed: u64) -> Result<()> {
-        let (size, count) = groups_of(grid)?;
+        let (size, count) = groups_of(grid);
+        if self.local_memory.is_some() {
+            check_group(grid)?;
+        }
         let orders = if self.local_memory.is_some() { orders(size.iter().product(), seed) } else { Vec::new() };
         let (stacks, local) = (std::ptr::null_mut(), std::ptr::null_mut());
         let (arguments, orders) = (arguments.as_ptr(), orders.as_ptr());
@@ -147,11 +150,15 @@ impl Program {
     }
 }
 
-/// The size of a group, and the number of groups, along each axis. `turns.h` has no room for a larger group.
-pub fn groups_of(grid: Grid) -> Result<([usize; 3], [usize; 3])> {
-    grid.check_group(MAX_GROUP, [MAX_GROUP; 3]).map_err(Fault::Unsuited)?;
+/// `turns.h` and `driver.c` have no room for a larger group. The planner does not see a reference's launches.
+pub fn check_group(grid: Grid) -> Result<()> {
+    grid.check_group(MAX_GROUP, [MAX_GROUP; 3]).map_err(Fault::Unsuited)
+}
+
+/// The size of a group, and the number of groups, along each axis.
+pub fn groups_of(grid: Grid) -> ([usize; 3], [usize; 3]) {
     let size = grid.group(256, [MAX_GROUP; 3]);
-    Ok((size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize)))
+    (size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize))
 }
 
 /// Two shuffles of a group's items, and their reverses. Item 0, which so often works alone, is never first or last.

@@ -59,6 +59,11 @@ impl Backend for Session {
         Ok(())
     }
 
+    fn write(&mut self, buffer: usize, _: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        fill(self.buffers[buffer].0.bytes());
+        Ok(())
+    }
+
     fn launch(&mut self, call: Call) -> Result<()> {
         self.run(call).map(drop)
     }

@@ -251,6 +251,16 @@ impl Backend for Session {
         Ok(())
     }
 
+    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        let mut staging = Pages::take(&mut self.spares, extent)?;
+        fill(staging.bytes());
+        let whole = &mut self.buffers[buffer].whole;
+        // SAFETY: the write blocks, and the pages are as large as the buffer.
+        unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, 0, staging.bytes(), &[]) }.map_err(crashed)?;
+        self.spares.give(staging);
+        Ok(())
+    }
+
     fn launch(&mut self, call: Call) -> Result<()> {
         let local_bytes = self.bind(call)?;
         self.poison_local_memory(local_bytes)?;

@@ -1,7 +1,7 @@
 // The program around a cross-compiled kernel. It obeys `session.rs`, whose numbers are 64-bit little-endian words.
 // It follows `entry.h` and `system.h`.
 
-enum { BUFFER, LAUNCH, FETCH, COPY, RELEASE };
+enum { BUFFER, LAUNCH, FETCH, COPY, RELEASE, STORE };
 enum { MAX_BUFFERS = 16384, MAX_ARGUMENTS = 256, MAX_GROUP = 1024, FENCE = 2 << 20, STACK_SIZE = 256 << 10 };
 // Work that is shorter than this is not worth starting threads for.
 enum { WORTH_SHARING_NS = 500000 };
@@ -145,6 +145,7 @@ static void serve(void) {
         case FETCH: from = word(), transmit(buffers[from].bytes, buffers[from].size); break;
         case COPY: from = word(), memcpy(buffers[word()].bytes, buffers[from].bytes, buffers[from].size); break;
         case RELEASE: release_buffers(); break;
+        case STORE: from = word(), receive(buffers[from].bytes, buffers[from].size); break;
         default: require(0, "the worker's request makes no sense");
     }
 }

@@ -1,6 +1,6 @@
 //! Buffers in this process, which go to a kernel's program for its launches and come back afterwards.
 
-use super::super::program::{groups_of, orders};
+use super::super::program::{check_group, groups_of, orders};
 use crate::backend::link::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use crate::backend::{Backend, Call, Extent, Product, Result, no_room};
 use crate::cache::Cache;
@@ -20,6 +20,7 @@ enum Order {
     Fetch,
     Copy,
     Release,
+    Store,
 }
 
 struct Buffer {
@@ -123,7 +124,8 @@ impl Session {
     /// Returns the nanoseconds that the kernel took.
     fn run(&mut self, call: Call) -> Result<f64> {
         let guards: Vec<_> = self.buffers.iter().map(|buffer| buffer.guard).collect();
-        let (size, count) = groups_of(call.launch.grid)?;
+        check_group(call.launch.grid)?;
+        let (size, count) = groups_of(call.launch.grid);
         let time = self.enter(call.program)?.talk(|link| {
             words(link, &[Order::Launch as usize, call.kernel])?;
             (0..3).try_for_each(|axis| words(link, &[size[axis], count[axis]]))?;
@@ -162,6 +164,14 @@ impl Backend for Session {
         fill(&mut bytes);
         self.buffers.push(Buffer { bytes, guard: extent.guard, is_stale: false });
         self.running.as_ref().map(|running| running.program).map_or(Ok(()), |program| self.enter(program).map(drop))
+    }
+
+    fn write(&mut self, number: usize, _: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        let buffer = &mut self.buffers[number];
+        fill(&mut buffer.bytes);
+        buffer.is_stale = false;
+        let Some(Running { link, .. }) = &mut self.running else { return Ok(()) };
+        link.talk(|link| words(link, &[Order::Store as usize, number]).and_then(|()| link.write_all(&buffer.bytes)))
     }
 
     fn launch(&mut self, call: Call) -> Result<()> {

@@ -1,0 +1,217 @@
+//! Verifies samples, so that a time is never that of work which was left out.
+
+use super::sampler::{Reset, Sampler};
+use crate::execute::arrays::{self, Array};
+use crate::execute::{Prepared, Result, with_case};
+use crate::expr::mix;
+use crate::job::{Job, Recipe};
+use crate::outcome::{Cause, Fault};
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+/// The sample on new data follows at most so many others, which also warm up.
+const MOST_BEFORE: u64 = 5;
+/// Another is verified once sampling has taken so many times as long as the last one's check.
+const SAMPLING_PER_CHECK: u32 = 10;
+/// A sample is verified if it is so many times as fast as all that have been.
+const FASTER: f64 = 1.25;
+/// A kernel is taken to remember its results if new data makes it so many times as slow, in all but one of so many trials.
+const SLOWER: f64 = 3.0;
+const TRIALS: usize = 6;
+
+/// What a worker knows of one benchmark from its earlier turns.
+#[derive(Default)]
+pub struct History {
+    /// A digest of results that are right for the job's own data.
+    right_results: Option<blake3::Hash>,
+    fastest_verified_ns: Option<f64>,
+    /// How many sets of new data it has had.
+    draws: u64,
+    /// Whether it is much faster on data that it has seen, so that each sample must have new data.
+    remembers: bool,
+    /// How much more sampling may go by before the next check on new data.
+    until_check: Duration,
+}
+
+impl History {
+    pub fn after_verified_launch(right_results: Option<blake3::Hash>) -> Self {
+        Self { right_results, ..Self::default() }
+    }
+
+    pub fn add_sampling(&mut self, time: Duration) {
+        self.until_check = self.until_check.saturating_sub(time);
+    }
+}
+
+pub struct CheckedSampler<'a> {
+    pub sampler: Sampler<'a>,
+    pub history: &'a mut History,
+    pub job: &'a Job,
+    /// The time that has gone into verifying.
+    pub checking: Duration,
+}
+
+impl CheckedSampler<'_> {
+    /// Verifies a sample at a random place, on data that no launch has seen. Returns whether one was due.
+    pub fn check_on_new_data(&mut self, case: &Prepared) -> Result<bool> {
+        if !self.history.until_check.is_zero() {
+            return Ok(false);
+        }
+        let started = Instant::now();
+        let (usual, time) = self.with_new_data(case, true, |this, new, job| {
+            let mut usual = f64::INFINITY;
+            for _ in 0..=RandomState::new().hash_one(()) % MOST_BEFORE {
+                usual = usual.min(this.sampler.sample(case, Reset::Restore)?);
+            }
+            this.digest(case)?;
+            let time = this.sampler.sample(new, Reset::Rewrite)?;
+            this.verify(new, job, time)?;
+            Ok((usual, time))
+        })?;
+        // The only sample before it may have been the first on the job's data, and so as slow.
+        self.sampler.sample(case, Reset::Rewrite)?;
+        let usual = usual.min(self.sampler.sample(case, Reset::Restore)?);
+        if time > SLOWER * usual && !self.history.remembers {
+            self.history.remembers = self.is_slower_on_new_data(case)?;
+        }
+        self.history.until_check = started.elapsed() * SAMPLING_PER_CHECK;
+        Ok(true)
+    }
+
+    /// Both kinds of data get the same treatment, so cold caches do not count.
+    fn is_slower_on_new_data(&mut self, case: &Prepared) -> Result<bool> {
+        let mut misses = 0;
+        for _ in 0..TRIALS {
+            let is_slower = self.with_new_data(case, false, |this, new, _| {
+                this.sampler.sample(case, Reset::Rewrite)?;
+                let on_old = this.sampler.sample(case, Reset::Rewrite)?;
+                let on_new = this.sampler.sample(new, Reset::Rewrite)?;
+                this.sampler.reset(case, Reset::Rewrite)?;
+                Ok(on_new > SLOWER * on_old)
+            })?;
+            misses += usize::from(!is_slower);
+            if misses > 1 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// A sample that counts.
+    pub fn sample(&mut self, case: &mut Prepared) -> Result<f64> {
+        if !self.history.remembers {
+            let time = self.sampler.sample(case, Reset::Restore)?;
+            return self.verify_if_fast(case, self.job, time);
+        }
+        self.with_new_data(case, false, |this, new, job| {
+            let time = this.sampler.sample(new, Reset::Rewrite)?;
+            this.verify_if_fast(new, job, time)?;
+            this.digest(new)?;
+            this.sampler.reset(case, Reset::Rewrite)?;
+            Ok(time)
+        })
+    }
+
+    /// Checks the inputs and guard bands after the last sample, and its results too where the answers are at hand.
+    pub fn check_last(&mut self, case: &mut Prepared, time: f64) -> Result<()> {
+        if self.job.repeat > 0 && !self.history.remembers {
+            return self.verify(case, self.job, time);
+        }
+        self.sampler.set_on_device(false);
+        arrays::check_bounds_and_inputs(&mut self.sampler.executor.runner, &case.arrays).map_err(while_timed)
+    }
+
+    fn verify_if_fast(&mut self, case: &mut Prepared, job: &Job, time: f64) -> Result<f64> {
+        if self.history.fastest_verified_ns.is_none_or(|fastest| time * FASTER < fastest) {
+            self.verify(case, job, time)?;
+        }
+        Ok(time)
+    }
+
+    /// Runs `work` on the case under the next seed, with the job that has that seed.
+    fn with_new_data<T>(
+        &mut self,
+        case: &Prepared,
+        needs_answers: bool,
+        mut work: impl FnMut(&mut Self, &mut Prepared, &Job) -> Result<T>,
+    ) -> Result<T> {
+        self.history.draws += 1;
+        // Shapes that depend on the data would not fit the buffers, and then the job's own data must do.
+        for seed in [mix(self.job.seed, self.history.draws) >> 32, self.job.seed] {
+            let job = Job { seed, repeat: needs_answers.into(), ..self.job.clone() };
+            self.sampler.set_on_device(false);
+            let done = self.with_case(case.recipe, &job, |this, new| {
+                this.sampler.set_on_device(true);
+                (new.setup.layouts == case.setup.layouts).then(|| work(this, new, &job)).transpose()
+            });
+            if let Some(done) =
+                done.map_err(|fault| fault.noting(&format!("New data was being tried: that of `--seed {seed}`.")))?
+            {
+                return Ok(done);
+            }
+        }
+        Err(Fault::new(Cause::Spec, "the arrays' shapes are not the same twice, so the case cannot be timed"))
+    }
+
+    fn with_case<T>(
+        &mut self,
+        recipe: &Recipe,
+        job: &Job,
+        work: impl FnOnce(&mut Self, &mut Prepared) -> Result<T>,
+    ) -> Result<T> {
+        with_case(self, |this| &mut *this.sampler.executor, recipe, job, work)
+    }
+
+    fn digest(&mut self, case: &Prepared) -> Result<blake3::Hash> {
+        arrays::digest_results(&mut self.sampler.executor.runner, &case.arrays).map_err(while_timed)
+    }
+
+    /// Verifies the sample that has just been taken, in `time`, on the data of `job`.
+    fn verify(&mut self, case: &mut Prepared, job: &Job, time: f64) -> Result<()> {
+        let (started, is_own_data) = (Instant::now(), job.seed == self.job.seed);
+        let digest = self.digest(case)?;
+        self.sampler.set_on_device(false);
+        if !is_own_data || self.history.right_results != Some(digest) {
+            if job.repeat > 0 {
+                self.judge(case, job, digest)?;
+            } else {
+                let job = Job { repeat: 1, ..job.clone() };
+                self.with_case(case.recipe, &job, |this, answered| this.judge(answered, &job, digest))?;
+            }
+        }
+        if is_own_data {
+            self.history.right_results = Some(digest);
+        }
+        self.history.fastest_verified_ns = Some(self.history.fastest_verified_ns.map_or(time, |known| known.min(time)));
+        self.checking += started.elapsed();
+        self.sampler.set_on_device(true);
+        Ok(())
+    }
+
+    /// `digest` is of the results as they were when the sample ended.
+    fn judge(&mut self, case: &mut Prepared, job: &Job, digest: blake3::Hash) -> Result<()> {
+        let mut first_digest = Some(digest);
+        let verdict = arrays::with_each_poison(case, |case| {
+            let at_end = match first_digest.take() {
+                Some(digest) => digest,
+                None => self.sampler.sample(case, Reset::Rewrite).and_then(|_| self.digest(case))?,
+            };
+            let verdict = arrays::judge(&mut self.sampler.executor.runner, case, &[], job);
+            if self.digest(case)? != at_end {
+                let message = "the results changed after the kernel had returned, so some of its work was not timed";
+                return Err(Fault::new(Cause::Race, message));
+            }
+            verdict
+        });
+        case.arrays.iter_mut().for_each(Array::reset_poison);
+        match verdict {
+            // The first launch has shown that the check can fail, whatever the luck of this data.
+            Err(fault) if fault.cause() != Some(Cause::Vacuous) => Err(while_timed(fault)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn while_timed(fault: Fault) -> Fault {
+    fault.noting("Its first launch passed, and this was one that was timed.")
+}

@@ -1,0 +1,98 @@
+//! Times a case that has passed, and checks what it times.
+
+mod checks;
+mod peak;
+mod sampler;
+
+pub use checks::History;
+pub use peak::Ceilings;
+
+use super::arrays::Array;
+use super::{Executor, Prepared, Result};
+use crate::backend::gauge;
+use crate::expr::Expr;
+use crate::job::{Argument, Job, amount};
+use crate::outcome::Measured;
+use crate::stats::next_batch;
+use crate::tensor::Scalar;
+use checks::CheckedSampler;
+use sampler::{Reset, Sampler};
+use std::time::{Duration, Instant};
+
+const WARM_UPS: usize = 2;
+
+impl Executor {
+    pub(super) fn measure(
+        &mut self,
+        case: &mut Prepared,
+        job: &Job,
+        budget: Duration,
+        history: &mut History,
+    ) -> Result<Measured> {
+        let bench = case.recipe.bench.as_ref();
+        if let Some(keeps) = bench.and_then(|bench| bench.keeps.as_ref()) {
+            case.recipe.scope(&job.case, None).boolean(keeps)?;
+        }
+        case.arrays.iter_mut().for_each(Array::reset_poison);
+        let mut checked =
+            CheckedSampler { sampler: Sampler::upload(self, case)?, history, job, checking: Duration::ZERO };
+        // With no budget it is one turn of many, of which only the fastest samples count.
+        let is_turn = budget.is_zero();
+        checked.sampler.set_on_device(true);
+        if !checked.check_on_new_data(case)? && !is_turn {
+            (0..WARM_UPS).try_for_each(|_| checked.sampler.sample(case, Reset::Restore).map(drop))?;
+        }
+        let mut take = || take_samples(&mut checked, case, budget);
+        let (taken, gauged) = if is_turn { gauge::around(take) } else { (take(), None) };
+        let (samples_ns, spent) = taken?;
+        checked.check_last(case, samples_ns.last().copied().unwrap_or(f64::INFINITY))?;
+        checked.sampler.set_on_device(false);
+        checked.history.add_sampling(spent);
+
+        let footprint = footprint(case);
+        let mut stated = |expr: Option<&Expr>| expr.map(|expr| amount(expr, &mut case.scope)).transpose();
+        let measured = Measured {
+            samples_ns,
+            floor_interval_ns: None,
+            gauged,
+            clock: checked.sampler.clock.into(),
+            seconds: spent.as_secs_f64(),
+            flops: stated(bench.and_then(|bench| bench.flops.as_ref()))?,
+            bytes: stated(bench.and_then(|bench| bench.bytes.as_ref()))?.unwrap_or(footprint),
+            is_double: case
+                .arrays
+                .iter()
+                .any(|array| array.layout.element.scalars().any(|scalar| scalar == Scalar::F64)),
+        };
+        self.ceilings.check(&measured, footprint, case)?;
+        Ok(measured)
+    }
+}
+
+/// Returns the samples, and the time that they took apart from their checks.
+fn take_samples(checked: &mut CheckedSampler, case: &mut Prepared, budget: Duration) -> Result<(Vec<f64>, Duration)> {
+    let (started, checking_before) = (Instant::now(), checked.checking);
+    let spent = |checked: &CheckedSampler| started.elapsed().saturating_sub(checked.checking - checking_before);
+    let mut samples = Vec::new();
+    while let count @ 1.. = next_batch(&samples, spent(checked), budget) {
+        // Each batch has the whole timeout.
+        checked.sampler.set_on_device(true);
+        for _ in 0..count {
+            samples.push(checked.sample(case)?);
+        }
+    }
+    Ok((samples, spent(checked)))
+}
+
+/// The bytes of the arrays that are read, plus those of the arrays that are written.
+fn footprint(case: &Prepared) -> f64 {
+    let launches = || case.setup.launches.iter().filter(|launch| !launch.grid.is_empty());
+    let is_passed = |buffer| launches().any(|launch| launch.arguments.contains(&Argument::Array(buffer)));
+    let used =
+        case.arrays.iter().enumerate().filter(|(buffer, array)| is_passed(*buffer) || array.usage.symbol.is_some());
+    let moved = used.map(|(_, array)| {
+        let (is_read, is_written) = (array.initial.is_some(), !array.is_input && !array.usage.scratch);
+        array.layout.bytes() * (usize::from(is_read) + usize::from(is_written))
+    });
+    moved.sum::<usize>() as f64
+}
