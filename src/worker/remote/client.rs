@@ -106,6 +106,10 @@ impl Backend for Remote {
         self.upload(&Order::Allocate(extent), extent.total(), fill)
     }
 
+    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        self.upload(&Order::Write(buffer, extent), extent.total(), fill)
+    }
+
     fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         self.upload(&Order::BindSymbol { program, name: name.into() }, len, fill)
     }

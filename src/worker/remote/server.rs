@@ -87,6 +87,9 @@ fn obey(
             Order::Compile(parcel) => send(to, &parcel.compile(cache, |build| compiler.product(build, cache)))?,
             Order::Load(program, product) => send(to, &backend.load(program, &product))?,
             Order::Allocate(extent) => send(to, &backend.allocate(extent, &mut filling(receive_contents(&mut from)?)))?,
+            Order::Write(buffer, extent) => {
+                send(to, &backend.write(buffer, extent, &mut filling(receive_contents(&mut from)?)))?;
+            }
             Order::BindSymbol { program, name } => {
                 let contents = receive_contents(&mut from)?;
                 send(to, &backend.bind_symbol(program, &name, contents.len(), &mut filling(contents)))?;

@@ -25,8 +25,9 @@ pub enum Purpose {
 pub enum Order {
     Compile(Box<Parcel>),
     Load(usize, Product),
-    /// The contents follow this and the next.
+    /// The contents follow this and the next two.
     Allocate(Extent),
+    Write(usize, Extent),
     BindSymbol {
         program: usize,
         name: String,
