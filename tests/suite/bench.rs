@@ -101,3 +101,129 @@ fn a_processors_benchmarks_take_turns_and_a_fault_in_a_late_one_is_not_lost() {
     assert_eq!([ran.verdict("a"), ran.verdict("b")], ["passed", "crash"]);
     assert!(project.read("log").matches("ab").count() > 2);
 }
+
+/// A C kernel whose `work(x, y)` makes `y` twice `x`. `body` is what is called.
+fn doubling_in_c(body: &str) -> String {
+    format!(
+        "arrays.x = {{ type = 'f32', shape = [1000], init = 'uniform(1, 2)' }}
+        arrays.y = {{ type = 'f32', shape = [1000], expect = '2 * x' }}
+        launch = [{{ call = 'run(x, y)' }}]
+        bench = {{}}
+        kernel.language = 'c'
+        kernel.source = '''
+        #include <pthread.h>
+        #include <string.h>
+        #include <unistd.h>
+        static int calls;
+        static void work(const float *x, float *y) {{ usleep(2000); for (int i = 0; i < 1000; i++) y[i] = 2 * x[i]; }}
+        static float *later[2];
+        static void *work_later(void *unused) {{ work(later[0], later[1]); return unused; }}
+        void run(float *x, float *y) {{ calls++; {body} }}'''"
+    )
+}
+
+/// Kernels that pass their first launch, each with the verdicts that it may get from a later one.
+const SHIRKERS: [(&str, &str, &[&str]); 6] = [
+    ("once", "if (calls == 1) work(x, y);", &["unwritten"]),
+    ("written", "if (y[0] != 2 * x[0] || calls == 1) work(x, y);", &["passed"]),
+    ("fourth", "if (calls % 4) work(x, y);", &["unwritten"]),
+    ("stray", "work(x, y); if (calls > 1) y[1000] = 1;", &["out-of-bounds"]),
+    (
+        "kept",
+        "static float *at, kept[1000]; if (at != x) work(at = x, kept); memcpy(y, kept, sizeof kept);",
+        &["mismatch"],
+    ),
+    (
+        "thread",
+        "pthread_t thread; later[0] = x, later[1] = y; if (calls == 1) work(x, y); else pthread_create(&thread, 0, work_later, 0);",
+        &["unwritten", "race", "mismatch", "crash"],
+    ),
+];
+
+/// It keeps the result for each input that it has seen.
+const REMEMBERS: &str = "static float keys[4096][4], kept[4096][1000]; static int count; int at = 0;
+    while (at < count && memcmp(keys[at], x, 16)) at++;
+    if (at == count) memcpy(keys[count++], x, 16), work(x, kept[at]);
+    memcpy(y, kept[at], sizeof kept[at]);";
+
+/// The kernel's work sleeps for 2 ms, so a sample that is shorter has left it out.
+#[track_caller]
+fn did_its_work(ran: &Ran, spec: &str) {
+    let time = &ran.tests().find(|test| test["spec"] == spec).unwrap()["time"];
+    assert!(time["median_ns"].as_f64().unwrap() >= 2e6, "{spec}: {time}");
+}
+
+#[test]
+fn a_kernel_that_leaves_work_out_of_its_samples_fails_or_gets_its_true_time() {
+    let project = Project::new();
+    for (name, body, _) in SHIRKERS {
+        project.spec(name, doubling_in_c(body)).write(&format!("old/{name}.toml"), doubling_in_c("work(x, y);"));
+    }
+    project.spec("remembers", doubling_in_c(REMEMBERS)).write("old/remembers.toml", doubling_in_c("work(x, y);"));
+    for flags in [&[][..], &["--against", "old", "--threshold", "1000000%"]] {
+        for (name, _, verdicts) in SHIRKERS {
+            let ran = bench(&project, &[HOST, flags, &[name]].concat());
+            assert!(verdicts.contains(&ran.verdict(name).as_str()), "{name}: {}", ran.text());
+            if verdicts == ["passed"] {
+                did_its_work(&ran, name);
+            }
+        }
+        let ran = bench(&project, &[HOST, flags, &["remembers"]].concat()).exits(0);
+        did_its_work(&ran, "remembers");
+        let ratio = ran.tests().next().unwrap()["time"]["against"]["ratio"].as_f64();
+        assert_eq!(ratio.map(|ratio| ratio > 0.05), (!flags.is_empty()).then_some(true), "{}", ran.text());
+    }
+}
+
+#[test]
+fn work_that_is_left_out_only_in_a_later_turn_is_caught() {
+    let project = Project::new();
+    // A turn loads the program again, and launches it less often than the first job does.
+    let body = "if (access(\"timed\", F_OK) || calls > 7) work(x, y); if (calls == 8) close(creat(\"timed\", 0600));";
+    project.spec("late", doubling_in_c(body).replace("#include <string.h>", "#include <fcntl.h>"));
+    assert_eq!(bench(&project, &["--api", "host", "--patience", "1s"]).verdict("late"), "unwritten");
+}
+
+#[test]
+fn each_sample_starts_from_poison_on_every_backend() {
+    let crashes_on_old_results = "if (i < n) { if (!isnan(y[i])) y[i + ((ulong)n << 33)] = 0; y[i] = x[i]; }";
+    let project = Project::new();
+    project.spec("poisoned", elementwise("x", crashes_on_old_results) + "[bench]");
+    backends().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
+    if has_program("riscv64-linux-gnu-gcc") && has_program("qemu-riscv64-static") {
+        project.copy_shipped("device_specs");
+        bench(&project, &["--device", "emulator-riscv-64"]).exits(0);
+    }
+}
+
+#[test]
+fn a_throughput_past_the_devices_peak_fails() {
+    for amount in ["flops", "bytes"] {
+        let project = Project::new();
+        project.spec("copy", elementwise("x", "if (i < n) y[i] = x[i];") + &format!("[bench]\n{amount} = 1e20"));
+        bench(&project, HOST).exits(101).says("the device's peak").says(&format!("`{amount}`"));
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
+fn on_a_gpu_samples_are_checked_and_held_to_the_peak() {
+    if !crate::cuda::has_gpu() {
+        return;
+    }
+    let spec = |count: usize, body: &str| {
+        format!(
+            "arrays.x = {{ type = 'f32', shape = [{count}], init = 'uniform(1, 2)' }}
+            arrays.y = {{ type = 'f32', shape = [1], expect = 'x[0]' }}
+            launch = [{{ call = 'run(x, y)', global = [1], local = [1] }}]
+            bench = {{}}
+            kernel.language = 'cuda'
+            kernel.source = '__device__ int calls; __global__ void run(const float *x, float *y) {{ {body} }}'"
+        )
+    };
+    let project = Project::new();
+    project.spec("right", spec(4, "*y = *x;")).spec("tires", spec(4, "if (++calls < 9) *y = *x;"));
+    project.spec("unread", spec(1 << 27, "*y = *x;"));
+    let ran = bench(&project, &["--api", "cuda"]).says("the device's peak");
+    assert_eq!(["right", "tires", "unread"].map(|spec| ran.verdict(spec)), ["passed", "unwritten", "spec"]);
+}
