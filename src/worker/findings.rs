@@ -28,7 +28,9 @@ const OCLGRIND_REPORTS: [(&str, Cause); 9] = [
 /// Opens each of compute-sanitizer's lines. A report's details are indented after it.
 const SANITIZER_MARK: &str = "========= ";
 /// The causes of its reports. Any other report has the cause `launch`.
-const SANITIZER_REPORTS: [(&str, Cause); 8] = [
+const SANITIZER_REPORTS: [(&str, Cause); 10] = [
+    ("Illegal instruction", Cause::Crash),
+    ("Misaligned", Cause::Crash),
     ("Invalid __", Cause::OutOfBounds),
     ("Out-of-range", Cause::OutOfBounds),
     ("Uninitialized __", Cause::Unwritten),

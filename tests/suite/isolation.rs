@@ -85,7 +85,7 @@ fn floating_point_modes_end_with_their_kernel() {
     }
 }
 
-/// Every other test fills its groups' local memory, and the tests between only read it.
+/// Every other test fills its groups' local memory, and the tests between must find all of it poisoned.
 pub fn local_memory_is_poisoned(project: &Project, backend: &[&str]) {
     let spec = "matrix = { round = [1, 2, 3, 4], fills = [1, 0] }
         arrays.y = { type = 'i32', shape = [1], init = 0, expect = 'fills' }
@@ -94,7 +94,7 @@ pub fn local_memory_is_poisoned(project: &Project, backend: &[&str]) {
             LOCAL_MEM_DECL volatile int shared[2048];
             for (int at = get_local_id(0); fills && at < 2048; at += 32) shared[at] = 12345;
             LOCAL_BARRIER;
-            if (shared[get_local_id(0) * 66] == 12345) atomic_or(y, 1);
+            for (int at = get_local_id(0); at < 2048; at += 32) if (shared[at] != -1) atomic_or(y, 1);
         }'''";
     project.spec("stale", spec).run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
 }
