@@ -2,7 +2,7 @@
 //! The search notices a new header that hides an old one, and it is all there is where a compiler says nothing.
 
 use super::source;
-use crate::cache::{Includes, included_files};
+use crate::cache::{Includes, Key, included_files};
 use crate::job::{Build, Kernel};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -22,7 +22,9 @@ const TOOL_VARIABLES: [&str; 5] =
 pub struct Dependencies {
     pub includes: Includes,
     /// Files and folders that the options name for other ends, such as libraries and files of further options.
-    pub others: BTreeSet<PathBuf>,
+    others: BTreeSet<PathBuf>,
+    /// Where `#include` looks.
+    folders: Vec<PathBuf>,
 }
 
 impl Dependencies {
@@ -33,7 +35,34 @@ impl Dependencies {
 
     pub(super) fn of_kernel(kernel: &Kernel) -> Self {
         let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
-        Self::search(texts.join("\n"), source::folders(&kernel.pieces, &kernel.include, &[]), &kernel.options)
+        let options = [&kernel.options[..], &folder_variables()].concat();
+        Self::search(texts.join("\n"), source::folders(&kernel.pieces, &kernel.include, &[]), &options)
+    }
+
+    /// Whether the search has found all that a compiler could read. A file that an option names may lead to any other.
+    pub fn is_complete(&self) -> bool {
+        !self.includes.is_partial && !self.includes.has_assembler_input && self.others.is_empty()
+    }
+
+    /// Covers the headers' paths and contents.
+    pub fn key(&self) -> Key {
+        let digests =
+            self.includes.files.iter().map(|(path, bytes)| (path.as_os_str(), *blake3::hash(bytes).as_bytes()));
+        Key::of(&Vec::from_iter(digests))
+    }
+
+    /// All the files and folders that a finished build depends on, or `None` where they are not known.
+    pub fn with(self, files_read: Option<Vec<PathBuf>>) -> Option<BTreeSet<PathBuf>> {
+        if self.includes.has_assembler_input || (files_read.is_none() && !self.is_complete()) {
+            return None;
+        }
+        let mut all = self.others;
+        all.extend(files_read.into_iter().flatten().chain(self.includes.files.into_keys()));
+        if self.includes.is_partial {
+            // The search cannot tell which new file would hide a header that a macro names, so any does.
+            all.extend(self.folders.into_iter().filter(|folder| folder.is_dir()));
+        }
+        Some(all)
     }
 
     fn search(mut text: String, mut folders: Vec<PathBuf>, options: &[String]) -> Self {
@@ -44,15 +73,14 @@ impl Dependencies {
                 // nvcc takes lists.
                 folders.extend(folder.split(',').chain([folder]).map(PathBuf::from));
             } else if let Some(header) = value_of(&HEADER_OPTIONS, word, &mut words) {
+                // Such a header is looked for in the working folder first.
+                folders.push(".".into());
                 text.extend(header.split(',').chain([header]).map(|name| format!("\n#include \"{name}\"")));
             } else if value_of(&["-D", "-U"], word, &mut words).is_none() {
                 others.extend(paths_in(word));
             }
         }
-        // Drivers look in the working folder, and so does `-include`.
-        folders.push(".".into());
-        folders.extend(FOLDER_VARIABLES.into_iter().flat_map(folders_in));
-        Self { includes: included_files(&text, &folders), others }
+        Self { includes: included_files(&text, &folders), others, folders }
     }
 }
 
@@ -74,7 +102,17 @@ fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
 
 /// The folders that a variable such as `CPATH` lists.
 pub fn folders_in(variable: &str) -> Vec<PathBuf> {
-    std::env::var_os(variable).map(|list| std::env::split_paths(&list).collect()).unwrap_or_default()
+    std::env::var_os(variable)
+        .filter(|list| !list.is_empty())
+        .map(|list| std::env::split_paths(&list).collect())
+        .unwrap_or_default()
+}
+
+/// The options that `CPATH` and its kin stand for.
+pub fn folder_variables() -> Vec<String> {
+    let folders = FOLDER_VARIABLES.into_iter().flat_map(folders_in);
+    // An empty item means the working folder.
+    folders.map(|folder| format!("-I{}", Path::new(".").join(folder).display())).collect()
 }
 
 /// The options that these variables add to each build.

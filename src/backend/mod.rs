@@ -111,19 +111,16 @@ pub trait Compiler: Send + Sync {
     fn product(&self, build: &Build, cache: &Cache) -> Result<Product> {
         let compile = || self.compile(build, cache.scratch().map_err(|error| no_room(&error))?.path());
         let (started, options) = (SystemTime::now(), self.user_options(build));
-        let Dependencies { includes, others } = Dependencies::of(build, &options);
         // A key cannot hold a path that is not UTF-8.
-        let mut paths = includes.files.keys().chain(&build.include).chain(build.pieces.iter().map(|piece| &piece.path));
-        if includes.is_partial || !self.is_cached_here() || paths.any(|path| path.to_str().is_none()) {
+        let mut paths = build.include.iter().chain(build.pieces.iter().map(|piece| &piece.path));
+        if !self.is_cached_here() || paths.any(|path| path.to_str().is_none()) {
             return Ok(compile()?.product);
         }
-        let key = Key::of(&(env!("CARGO_PKG_VERSION"), self.identity(), &options, build, &includes.files));
+        let dependencies = Dependencies::of(build, &options);
+        let key = Key::of(&(env!("CARGO_PKG_VERSION"), self.identity(), dependencies.key().name(), options, build));
         cache.get_or_build(key, || {
             let Built { product, files_read } = compile()?;
-            // Where the compiler says nothing, a file that an option names may lead to any other.
-            let read = files_read.or_else(|| others.is_empty().then(Vec::new));
-            let all = read.map(|read| read.into_iter().chain(others).chain(includes.files.into_keys()).collect());
-            Ok((product, all.and_then(|all| Inputs::record(all, started))))
+            Ok((product, dependencies.with(files_read).and_then(|paths| Inputs::record(paths, started))))
         })
     }
 }

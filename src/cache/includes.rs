@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 pub struct Includes {
     /// By the path that a compiler would open.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// Whether the list may be short, as where an `#include` names a macro.
+    /// Whether some `#include` names a macro, so that the list may be short.
     pub is_partial: bool,
+    /// Whether the assembler is told to read a file, which no compiler lists.
+    pub has_assembler_input: bool,
 }
 
 /// Follows the `#include`s of `text` through `folders`. Those that are not found there are the system's.
@@ -18,8 +20,7 @@ pub fn included_files(text: &str, folders: &[PathBuf]) -> Includes {
     let mut pending = vec![(None::<PathBuf>, text.to_owned())];
     while let Some((own_folder, text)) = pending.pop() {
         let text = text.replace("\\\r\n", "").replace("\\\n", "");
-        // The assembler reads these files, and no compiler lists them.
-        includes.is_partial |= text.contains(".incbin") || text.contains(".include \\\"");
+        includes.has_assembler_input |= text.contains(".incbin") || text.contains(".include \\\"");
         for operand in text.lines().filter_map(directive).chain(existence_tests(&text)) {
             let Some(name) = operand.strip_prefix(['"', '<']).and_then(|rest| rest.split(['"', '>']).next()) else {
                 includes.is_partial |=
@@ -44,7 +45,9 @@ fn directive(line: &str) -> Option<&str> {
     let directive = starts.map(skip_comments).find_map(|start| start.strip_prefix('#').or(start.strip_prefix("%:")));
     let directive = skip_comments(directive?);
     let mut names = ["include_next", "include", "import", "embed"].into_iter();
-    names.find_map(|name| directive.strip_prefix(name)).map(skip_comments)
+    let operand = names.find_map(|name| directive.strip_prefix(name))?;
+    // A line of a comment may open with such words as `# important`.
+    (!operand.starts_with(char::is_alphanumeric)).then(|| skip_comments(operand))
 }
 
 /// The operand of each `__has_include`, whose answer changes when the file appears.

@@ -62,6 +62,7 @@ fn a_header_is_followed_by_every_route_and_still_spares_a_build() {
         ("#include <value.h>", "-isystem far", ""),
         ("#include \"value.h\"", "-iquote far", ""),
         ("#include <value.h>", "@flags", ""),
+        ("#define NAME <value.h>\n#include NAME", "-isystem far", ""),
         ("#include <value.h>", "", "far"),
     ];
     for (head, options, cpath) in routes {
@@ -79,9 +80,10 @@ fn a_header_is_followed_by_every_route_and_still_spares_a_build() {
 fn a_new_header_that_hides_another_is_seen() {
     let heads = [
         "#include <value.h>",
+        "#define NAME <value.h>\n#include NAME",
         "#if __has_include(<value.h>) && __has_include(<new.h>)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif",
     ];
-    for (head, new) in heads.into_iter().zip(["near/value.h", "near/new.h"]) {
+    for (head, new) in heads.into_iter().zip(["near/value.h", "near/value.h", "near/new.h"]) {
         let project = storing_value("c", head, "-isystem near -isystem far");
         define(project.write("near/empty", ""), "far/value.h", "1");
         project.run(HOST).exits(0);
@@ -104,6 +106,16 @@ fn sources_and_libraries_among_the_options_are_followed() {
         };
         assert_eq!([builds_with("1", 0), builds_with("1", 0), builds_with("2", 101)], [1, 1, 2], "{options}");
     }
+}
+
+#[test]
+fn a_build_whose_inputs_are_unknown_is_not_kept() {
+    let head = r#"__asm__(".data; stored: .incbin \"digit\"; .text");
+        extern char stored __attribute__((visibility("hidden")));
+        #define VALUE (stored - '0')"#;
+    let project = storing_value("c", head, "");
+    project.write("digit", "1").run(HOST).exits(0);
+    project.write("digit", "2").run(HOST).exits(101);
 }
 
 #[test]

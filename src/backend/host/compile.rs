@@ -2,7 +2,7 @@
 
 use super::declarations::{self, Declared};
 use super::toolchain::Toolchain;
-use crate::backend::dependencies::{compiler_environment, folders_in, linked_files, prerequisites};
+use crate::backend::dependencies::{compiler_environment, folder_variables, folders_in, linked_files, prerequisites};
 use crate::backend::signature::read_table;
 use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
 use crate::backend::{Built, Compiler, Product, Result, Signature, tool};
@@ -49,7 +49,7 @@ impl Compiler for Toolchain {
     }
 
     fn user_options(&self, build: &Build) -> Vec<String> {
-        [&self.words(build.language == Language::Cpp)[1..], &build.options].concat()
+        [&self.words(build.language == Language::Cpp)[1..], &build.options, &folder_variables()].concat()
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {

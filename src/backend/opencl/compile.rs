@@ -2,7 +2,7 @@
 
 use super::failed;
 use super::pocl::{Header, WITHOUT_HEADER};
-use crate::backend::dependencies::{Dependencies, options_in};
+use crate::backend::dependencies::{Dependencies, folder_variables, options_in};
 use crate::backend::source::{self, PORTABLE_H};
 use crate::backend::{Built, Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
 use crate::device::Device;
@@ -48,13 +48,15 @@ impl Compiler for Driver {
     /// A driver gets one string, which it splits at spaces that are not in quotes.
     fn user_options(&self, build: &Build) -> Vec<String> {
         let line = [&build.options[..], &options_in(&OPTION_VARIABLES)].concat().join(" ");
-        shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect())
+        let words = shlex::split(&line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect());
+        // Drivers also look in the working folder.
+        [words, folder_variables(), vec!["-I.".into()]].concat()
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
         let (body, folders) = (source::body(build), source::include_folders(build));
-        let Dependencies { includes, others } = Dependencies::of(build, &self.user_options(build));
-        let is_unknown = includes.is_partial || !others.is_empty();
+        let dependencies = Dependencies::of(build, &self.user_options(build));
+        let (includes, is_unknown) = (&dependencies.includes, !dependencies.is_complete());
         let mut options = vec!["-cl-kernel-arg-info".to_owned()];
         options.extend(build.fast_math.then(|| "-cl-mad-enable -cl-fast-relaxed-math".into()));
         let mut aliases = Vec::new();
@@ -68,7 +70,7 @@ impl Compiler for Driver {
             }
             options.extend(aliases.iter().map(|(alias, _)| format!("-I{}", alias.path)));
             // Some drivers cache by the source's text alone, and would miss a changed header.
-            let contents = crate::cache::Key::of(&(&includes.files, is_unknown.then_some(scratch)));
+            let contents = crate::cache::Key::of(&(dependencies.key().name(), is_unknown.then_some(scratch)));
             head += &format!("__constant char dm_headers[] = \"{}\";\n", contents.name());
         }
         options.extend(build.options.iter().cloned());
