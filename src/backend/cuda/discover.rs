@@ -81,10 +81,12 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             number(Attribute::PciBusId)?,
             number(Attribute::PciDeviceId)?
         )),
+        max_required_group_size: None,
         peaks: Peaks {
             bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
             f32_flops: flops(lanes.map(|lanes| lanes.0)),
             f64_flops: flops(lanes.map(|lanes| lanes.1)),
+            cache_size: number(Attribute::L2CacheSize)?,
         },
         arithmetic: Default::default(),
         host_memory: processor::memory(),
