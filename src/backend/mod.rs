@@ -74,7 +74,7 @@ pub struct Opened {
 }
 
 /// A compiled program, as the cache keeps it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Product {
     pub binary: Vec<u8>,
     pub kernels: Vec<Signature>,
@@ -82,6 +82,10 @@ pub struct Product {
     pub symbols: Vec<String>,
     /// The options that a driver needs again when it loads the binary.
     pub load_options: String,
+    /// Whether an OpenCL source has a word for local memory. Not every driver says how much a kernel has.
+    pub mentions_local_memory: bool,
+    /// Whether the driver says that it has variables. PoCL allows them from version 4 with no `-cl-std`.
+    pub has_variables: bool,
 }
 
 /// What a compiler gives.

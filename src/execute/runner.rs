@@ -41,7 +41,7 @@ impl Runner {
     fn program(&mut self, build: &Build, cache: &Cache) -> Result<Arc<Program>> {
         if let Some(known) = self.programs.get(build) {
             let program = known.clone()?;
-            if build.may_keep_state() && self.fresh.insert(program.number) {
+            if (build.may_keep_state() || program.product.has_variables) && self.fresh.insert(program.number) {
                 self.backend.load(program.number, &program.product)?;
             }
             return Ok(program);

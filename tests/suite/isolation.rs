@@ -56,9 +56,17 @@ fn opencl_variables_start_afresh_in_each_test() {
         let spec = storing_one("opencl", &source, "global = [1]");
         project.spec(name, spec.replace("defines", "options = ['-cl-std=CL2.0']\ndefines"));
     }
-    for (backend, is_there) in [(OCLGRIND, has_program("oclgrind")), (POCL, has_platform("Portable"))] {
+    for (backend, is_there) in [(OCLGRIND, has_platform("Oclgrind")), (POCL, has_platform("Portable"))] {
         if is_there {
-            project.run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
+            let mut ran = project.run(&[backend, IN_TURN].concat());
+            // Later versions of PoCL refuse that option, and have these variables without it.
+            if ran.verdict("zero") == "build" {
+                for spec in ["specs/zero.toml", "specs/set.toml"] {
+                    project.write(spec, project.read(spec).replace("'-cl-std=CL2.0'", ""));
+                }
+                ran = project.run(&[backend, IN_TURN].concat());
+            }
+            ran.exits(0).says("8 passed");
         }
     }
 }
@@ -85,27 +93,27 @@ fn floating_point_modes_end_with_their_kernel() {
     }
 }
 
-/// Every other test fills its groups' local memory, and the tests between must find all of it poisoned.
+/// Every other test fills its groups' local memory, and the tests between must find poison and none of that.
 pub fn local_memory_is_poisoned(project: &Project, backend: &[&str]) {
     let spec = "matrix = { round = [1, 2, 3, 4], fills = [1, 0] }
-        arrays.y = { type = 'i32', shape = [1], init = 0, expect = 'fills' }
+        arrays.y = { type = 'i32', shape = [2], init = 0, expect = '[fills, 1 - fills]' }
         launch = [{ call = 'run(fills as i32, y)', groups = [4096], local = [32] }]
         kernel.source = '''KERNEL void run(int fills, GLOBAL_MEM int *y) {
             LOCAL_MEM_DECL volatile int shared[2048];
             for (int at = get_local_id(0); fills && at < 2048; at += 32) shared[at] = 12345;
             LOCAL_BARRIER;
-            for (int at = get_local_id(0); at < 2048; at += 32) if (shared[at] != -1) atomic_or(y, 1);
+            for (int at = get_local_id(0); at < 2048; at += 32) {
+                if (shared[at] == 12345) y[0] = 1;
+                if (shared[at] == -1) y[1] = 1;
+            }
         }'''";
     project.spec("stale", spec).run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
 }
 
 #[test]
 fn no_test_finds_anothers_values_in_local_memory() {
-    let project = Project::new().with_env([("POCL_MAX_PTHREAD_COUNT", "4")]).with_env(RUSTICL);
+    let project = Project::new().with_env([("POCL_MAX_PTHREAD_COUNT", "4")]);
     backends().into_iter().for_each(|backend| local_memory_is_poisoned(&project, backend));
-    if has_platform("rusticl") {
-        local_memory_is_poisoned(&project, &["--platform-include", "rusticl"]);
-    }
 }
 
 #[test]

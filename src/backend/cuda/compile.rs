@@ -163,7 +163,7 @@ impl Compiler for Toolchain {
             let text: String = build.pieces.iter().map(|piece| &*piece.text).collect();
             let kernels = names.iter().map(|name| ptx::signature(&text, name)).collect::<Result<_>>()?;
             let (binary, symbols) = ((text + "\0").into_bytes(), build.symbols.clone());
-            let product = Product { binary, kernels, symbols, load_options: String::new() };
+            let product = Product { binary, kernels, symbols, ..Product::default() };
             return Ok(Built { product, files_read: Some(Vec::new()) });
         }
         let table = |(at, name)| format!("__device__ DM_TABLE({at}, {name});\n");
@@ -196,7 +196,7 @@ impl Compiler for Toolchain {
             .enumerate()
             .map(|(at, name)| address(names.len() + at, name))
             .collect::<Result<_>>()?;
-        let product = Product { binary: ptx.unwrap_or(cubin), kernels, symbols, load_options: String::new() };
+        let product = Product { binary: ptx.unwrap_or(cubin), kernels, symbols, ..Product::default() };
         Ok(Built { product, files_read })
     }
 }

@@ -101,7 +101,7 @@ impl Compiler for Toolchain {
             Ok(Signature { name, symbol: format!("dm_run_{entry}"), parameters })
         };
         let kernels = names.into_iter().enumerate().map(signature).collect::<Result<_>>()?;
-        Ok(Built { product: Product { binary, kernels, symbols: Vec::new(), load_options: String::new() }, files_read })
+        Ok(Built { product: Product { binary, kernels, ..Product::default() }, files_read })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds programs with the driver's compiler, and asks it for their kernels' parameters.
 
 use super::failed;
-use super::pocl::{Header, WITHOUT_HEADER};
+use super::pocl::{Header, WITHOUT_HEADER, is_in_word};
 use crate::backend::dependencies::{Dependencies, folder_variables, options_in};
 use crate::backend::source::{self, PORTABLE_H};
 use crate::backend::{Built, Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
@@ -76,6 +76,7 @@ impl Compiler for Driver {
         options.extend(build.options.iter().cloned());
         let (text, options) = (head + &body, options.join(" "));
         let headers = includes.files.values().map(|bytes| String::from_utf8_lossy(bytes));
+        let mentions_local_memory = headers.clone().any(|header| mentions_local(&header)) || mentions_local(&body);
         let all_text: String = headers.chain([text.as_str().into()]).collect();
         let quick = self.pocl_header.as_ref().and_then(|header| {
             self.build(&(header.for_source(&all_text) + &text), &format!("{options} {WITHOUT_HEADER}")).ok()
@@ -97,8 +98,20 @@ impl Compiler for Driver {
         // A driver may act on these as late as the launch, as PoCL does on `-cl-denorms-are-zero`.
         let load_options =
             Vec::from_iter(options.split_whitespace().filter(|option| option.starts_with("-cl-"))).join(" ");
+        let variable_bytes = program.get_build_global_variable_total_size(self.context.default_device());
+        let has_variables = variable_bytes.is_ok_and(|bytes| bytes > 0);
         // OpenCL has no way to ask which files a build read.
-        Ok(Built { product: Product { kernels, binary, symbols: Vec::new(), load_options }, files_read: None })
+        Ok(Built {
+            product: Product {
+                kernels,
+                binary,
+                symbols: Vec::new(),
+                load_options,
+                mentions_local_memory,
+                has_variables,
+            },
+            files_read: None,
+        })
     }
 }
 
@@ -187,6 +200,11 @@ impl Driver {
             None => tool::does_not_compile(log),
         }
     }
+}
+
+fn mentions_local(text: &str) -> bool {
+    let mut words = text.split(|letter| !is_in_word(letter));
+    words.any(|word| ["local", "__local", "LOCAL_MEM", "LOCAL_MEM_DECL"].contains(&word))
 }
 
 /// The type that a parameter holds or points to, where that is the source's own and has a size.

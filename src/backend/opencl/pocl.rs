@@ -40,7 +40,7 @@ pub fn with_fresh_variables(binary: &[u8], load: u32) -> Option<Vec<u8>> {
 /// It holds the lines of `opencl-c.h`, each with the function that it declares, if it is all of such a declaration.
 pub struct Header(Vec<(Option<String>, String)>);
 
-fn is_in_word(letter: char) -> bool {
+pub fn is_in_word(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 

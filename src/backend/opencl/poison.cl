@@ -1,5 +1,5 @@
-// Lets another thread have this core for a moment.
-void dm_pause(void) {
+// Lets another thread have this core for a moment. The compiler of PoCL 5 aborts if this is inlined.
+__attribute__((noinline)) void dm_pause(void) {
 #if defined(DM_MEET) && defined(__x86_64__)
     long time[2] = {0, 10000}, nanosleep = 35;
     __asm__ volatile("syscall" : "+a"(nanosleep) : "D"(time), "S"(0L) : "rcx", "r11", "memory");

@@ -4,7 +4,7 @@ use super::compile::Driver;
 use super::poison::Poisoner;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Passing, Product, Result, Signature};
+use crate::backend::{Backend, Call, Extent, Product, Result, Signature};
 use crate::cache::Cache;
 use crate::job::Argument;
 use crate::outcome::{Cause, Fault};
@@ -41,6 +41,8 @@ struct Allocation {
 
 struct Loaded {
     kernels: Vec<(Kernel, Signature)>,
+    /// PoCL 5 reports no local memory for any kernel.
+    may_hide_local_memory: bool,
     _program: Program,
 }
 
@@ -110,7 +112,7 @@ impl Session {
         Ok(())
     }
 
-    /// Sets a call's arguments, and returns the bytes of local memory that it needs.
+    /// Sets a call's arguments, and returns the bytes of local memory that it may use.
     fn bind(&mut self, call: Call) -> Result<u64> {
         self.fit_constants(call)?;
         self.set_arguments(call)?;
@@ -119,6 +121,7 @@ impl Session {
             limit if needed > limit => Err(Fault::Unsuited(format!(
                 "the kernel needs {needed} bytes of local memory, and the device has {limit}"
             ))),
+            limit if needed <= NO_LOCAL_BYTES && self.programs[&call.program].may_hide_local_memory => Ok(limit),
             _ => Ok(needed),
         }
     }
@@ -207,15 +210,17 @@ impl Backend for Session {
         let kernel = |signature: &Signature| Ok((Kernel::create(&program, &signature.symbol)?, signature.clone()));
         let kernels: Vec<_> =
             product.kernels.iter().map(kernel).collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
-        let has_local_memory = |(kernel, signature): &(Kernel, Signature)| {
-            signature.parameters.iter().any(|parameter| parameter.passing == Passing::Local)
-                || kernel.get_local_mem_size(context.default_device()).is_ok_and(|bytes| bytes > NO_LOCAL_BYTES)
-        };
+        let reports_local_memory = kernels.iter().any(|(kernel, _)| {
+            kernel.get_local_mem_size(context.default_device()).is_ok_and(|bytes| bytes > NO_LOCAL_BYTES)
+        });
         // A simulator makes new local memory for each group.
-        if self.poisoner.is_none() && !self.driver.device.has("simulator") && kernels.iter().any(has_local_memory) {
+        let needs_poison =
+            (reports_local_memory || product.mentions_local_memory) && !self.driver.device.has("simulator");
+        if needs_poison && self.poisoner.is_none() {
             self.poisoner = Some(Poisoner::new(&self.driver, &self.cache)?);
         }
-        self.programs.insert(number, Loaded { kernels, _program: program });
+        let may_hide_local_memory = product.mentions_local_memory && !reports_local_memory;
+        self.programs.insert(number, Loaded { kernels, may_hide_local_memory, _program: program });
         Ok(())
     }
 
