@@ -132,10 +132,15 @@ impl Session {
         let poisoner = self.poisoner.take().map_or_else(load, Ok)?;
         let (kernel, _) = self.poisoner.insert(poisoner);
         self.is_poisoned = true;
-        // Each block takes as much as one may, which on older GPUs is half of what a multiprocessor has.
-        let (blocks, bytes) = ([2 * self.limits.compute_units as u32, 1, 1], self.limits.local_memory);
-        // SAFETY: the kernel has no parameters.
-        unsafe { kernel.launch(blocks, [USUAL_GROUP as u32, 1, 1], bytes, self.stream.as_inner(), &mut []) }
+        // The largest blocks reach all but the part that the driver reserves in each. Small ones lie elsewhere.
+        let (units, most) = (self.limits.compute_units as u32, self.limits.local_memory);
+        for (per_unit, threads, bytes) in [(2, 256, most), (32, 32, shared.next_multiple_of(4).min(most))] {
+            // SAFETY: the kernel has no parameters.
+            unsafe {
+                kernel.launch([per_unit * units, 1, 1], [threads, 1, 1], bytes, self.stream.as_inner(), &mut [])
+            }?;
+        }
+        Ok(())
     }
 
     /// Returns the number of kernels launched: several where the grid is past the device's limits.

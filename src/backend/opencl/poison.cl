@@ -11,6 +11,10 @@ __attribute__((noinline)) void dm_pause(void) {
 // Fills local memory with ones, which are NaN as any float.
 kernel void dm_poison(volatile local uint *memory, uint words, volatile global uint *arrivals) {
     for (uint at = get_local_id(0); at < words; at += get_local_size(0)) memory[at] = ~0u;
+#ifdef DM_STAY
+    // A GPU would give a finished group's memory to the next one, and leave the rest as it was.
+    for (int lap = 0; lap < 2048; lap++) memory[get_local_id(0) % words] = ~0u;
+#endif
 #ifdef DM_MEET
     // Each of the driver's threads has its own local memory. A group waits for the others, so each thread takes one.
     uint groups = get_num_groups(0), launch = atomic_inc(arrivals) / groups;

@@ -17,8 +17,8 @@ const PADDING: u64 = 4096;
 /// NVIDIA's driver takes a few bytes of local memory for itself.
 const RESERVED: u64 = 16;
 /// Enough groups to fill a GPU's compute unit, which can have several times the memory that one group may.
-const GROUPS_PER_UNIT: usize = 16;
-const GPU_GROUP_SIZE: u64 = 64;
+const GROUPS_PER_UNIT: usize = 32;
+const GPU_GROUP_SIZE: u64 = 32;
 
 pub struct Poisoner {
     kernel: Kernel,
@@ -26,19 +26,23 @@ pub struct Poisoner {
     arrivals: Buffer<u32>,
     groups: usize,
     group_size: usize,
-    /// The bytes to fill for any kernel. On a GPU, a group may get any part of the memory.
-    least_bytes: u64,
+    is_gpu: bool,
     most_bytes: u64,
 }
 
 impl Poisoner {
     pub fn new(driver: &Driver, cache: &Cache) -> Result<Self> {
         let (device, is_pocl) = (&driver.device, pocl::runs_on_threads(&driver.device));
+        let is_gpu = !device.shares_processor();
         let build = Build {
             language: Language::OpenCl,
             pieces: vec![Piece { path: "poison.cl".into(), first_line: 1, text: SOURCE.into() }],
             defines: Vec::new(),
-            options: if is_pocl { vec!["-DDM_MEET".into()] } else { Vec::new() },
+            options: match () {
+                () if is_pocl => vec!["-DDM_MEET".into()],
+                () if is_gpu => vec!["-DDM_STAY".into()],
+                () => Vec::new(),
+            },
             include: Vec::new(),
             fast_math: false,
             entries: Vec::new(),
@@ -57,16 +61,24 @@ impl Poisoner {
             _program: program,
             arrivals: arrivals.map_err(failed("allocating a counter"))?,
             groups: if is_pocl { units } else { units * GROUPS_PER_UNIT },
-            group_size: if device.shares_processor() { 1 } else { GPU_GROUP_SIZE.min(device.limits.max_group_size) }
-                as usize,
-            least_bytes: if device.shares_processor() { 0 } else { most_bytes },
+            group_size: if is_gpu { GPU_GROUP_SIZE.min(device.limits.max_group_size) as usize } else { 1 },
+            is_gpu,
             most_bytes: if is_pocl { most_bytes } else { most_bytes.saturating_sub(RESERVED) },
         })
     }
 
     /// Covers all that a kernel with `bytes` of local memory can get.
     pub fn enqueue(&self, queue: &CommandQueue, bytes: u64) -> Result<()> {
-        let words = (bytes + PADDING).max(self.least_bytes).min(self.most_bytes) / 4;
+        if !self.is_gpu {
+            return self.fill(queue, bytes + PADDING);
+        }
+        // The largest groups leave a remainder of a compute unit's memory, which groups of the kernel's size reach.
+        self.fill(queue, self.most_bytes)?;
+        self.fill(queue, bytes)
+    }
+
+    fn fill(&self, queue: &CommandQueue, bytes: u64) -> Result<()> {
+        let words = bytes.next_multiple_of(4).min(self.most_bytes) / 4;
         let global = self.groups * self.group_size;
         // SAFETY: these are the kernel's parameters, and it writes only the local memory that it is given.
         let enqueue = || unsafe {
