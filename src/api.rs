@@ -1,7 +1,7 @@
 //! What other crates may call.
 
 use crate::cli::{self, Entrance};
-use crate::device::{self, Api, DeviceSpec, Query, Selector, Target, Vocabulary};
+use crate::device::{self, DeviceSpec, Query, Selector, Target};
 use crate::execute::{Functions, Inputs, Values};
 use crate::spec::{load_device_specs, parse_selector};
 use std::path::Path;
@@ -72,15 +72,14 @@ impl Harness {
 pub fn discover(device_specs: impl AsRef<Path>) -> Result<Vec<Target>, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
     let (cache, _passing) = crate::schedule::open_cache(None).map_err(Error)?;
-    let devices =
-        [Api::Host, Api::OpenCl, Api::Cuda].into_iter().flat_map(|api| crate::backend::discover(api, &cache).devices);
+    let devices = crate::backend::drivers().flat_map(|driver| driver.discover(&cache).devices);
     Ok(device::targets(devices.collect(), &specs))
 }
 
 /// Reads the keys of a selector, as `[requires]` has them. The tags of the device specs in the folder are known too.
 pub fn selector(toml: &str, device_specs: impl AsRef<Path>) -> Result<Selector, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
-    parse_selector(toml, &Vocabulary::of(&specs)).map_err(Error)
+    parse_selector(toml, &crate::spec::vocabulary_of(&specs)).map_err(Error)
 }
 
 /// The device specs in a folder, present or not, that meet the query.
@@ -93,5 +92,5 @@ pub fn selector(toml: &str, device_specs: impl AsRef<Path>) -> Result<Selector, 
 /// ```
 pub fn query(device_specs: impl AsRef<Path>, query: &Query) -> Result<Vec<DeviceSpec>, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
-    Ok(query.answer(&specs).map_err(Error)?.into_iter().cloned().collect())
+    Ok(query.answer(&specs, &crate::spec::vocabulary_of(&specs)).map_err(Error)?.into_iter().cloned().collect())
 }

@@ -11,6 +11,7 @@
 
 mod api;
 mod backend;
+mod c_source;
 mod cache;
 mod cli;
 mod device;
@@ -27,7 +28,9 @@ mod schedule;
 mod spec;
 mod starter;
 mod stats;
+mod system;
 mod tensor;
+mod transport;
 mod worker;
 
 pub use api::{Error, Harness, command_line, discover, main, query, selector};

@@ -1,8 +1,8 @@
 //! What a build reads besides its own text: what a search foresees, and what the compiler says afterwards.
 //! The search notices a new header that hides an old one, and it is all there is where a compiler says nothing.
 
-use super::source;
-use crate::cache::{Includes, Key, included_files};
+use crate::c_source::{Includes, included_files};
+use crate::cache::Key;
 use crate::job::{Build, Kernel};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -23,6 +23,7 @@ pub struct Dependencies {
     pub includes: Includes,
     /// Files and folders that the options name for other ends, such as libraries and files of further options.
     others: BTreeSet<PathBuf>,
+    links_libraries: bool,
     /// Where `#include` looks.
     folders: Vec<PathBuf>,
 }
@@ -30,18 +31,25 @@ pub struct Dependencies {
 impl Dependencies {
     /// `options` are all that the compiler gets from the user, in the spec or otherwise.
     pub fn of(build: &Build, options: &[String]) -> Self {
-        Self::search(source::body(build), source::include_folders(build), options)
+        Self::search(if build.is_binary() { String::new() } else { build.source() }, build.include_folders(), options)
     }
 
-    pub(super) fn of_kernel(kernel: &Kernel) -> Self {
-        let texts: Vec<_> = kernel.pieces.iter().map(|piece| &*piece.text).collect();
+    /// Searches a kernel's source as any of its builds would.
+    pub fn of_kernel(kernel: &Kernel) -> Self {
+        let texts: Vec<_> = kernel.pieces.iter().map(|piece| piece.text()).collect();
         let options = [&kernel.options[..], &folder_variables()].concat();
-        Self::search(texts.join("\n"), source::folders(&kernel.pieces, &kernel.include, &[]), &options)
+        Self::search(texts.join("\n"), kernel.include_folders(), &options)
     }
 
     /// Whether the search has found all that a compiler could read. A file that an option names may lead to any other.
     pub fn is_complete(&self) -> bool {
         !self.includes.is_partial && !self.includes.has_assembler_input && self.others.is_empty()
+    }
+
+    /// Tells whether the search also covers all that options such as a linker's may lead to. A library that `-l` names
+    /// is found only by the linker.
+    pub fn is_closed(&self) -> bool {
+        self.is_complete() && !self.links_libraries
     }
 
     /// Covers the headers' paths and contents.
@@ -80,7 +88,8 @@ impl Dependencies {
                 others.extend(paths_in(word));
             }
         }
-        Self { includes: included_files(&text, &folders), others, folders }
+        let links_libraries = options.iter().flat_map(|option| option.split(',')).any(|word| word.starts_with("-l"));
+        Self { includes: included_files(&text, &folders), others, links_libraries, folders }
     }
 }
 

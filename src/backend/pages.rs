@@ -1,9 +1,11 @@
 //! Memory for kernels that run in this process, fenced so that a wild access crashes and corrupts nothing.
 
-use super::{Extent, Result};
+use super::Result;
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool, map_pages};
 use memmap2::MmapMut;
+use rustix::mm::{MprotectFlags, mprotect};
+use rustix::param::page_size;
 use std::io;
 
 /// Far past the guard bands, and a whole huge page, so that fences cost no memory.
@@ -16,8 +18,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn take(pool: &mut Pool<Self>, extent: Extent) -> Result<Self> {
-        let len = extent.total();
+    pub fn take(pool: &mut Pool<Self>, len: usize) -> Result<Self> {
         let spare = pool.take(len.next_multiple_of(page_size())).map_or_else(|| Self::new(len), Ok);
         Ok(Self { len, ..spare.map_err(|error| Fault::new(Cause::Launch, error))? })
     }
@@ -43,16 +44,10 @@ impl Capacity for Pages {
     }
 }
 
-pub fn page_size() -> usize {
-    // SAFETY: sysconf has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// Makes whole pages fault on any access.
 pub fn forbid(pages: &mut [u8]) -> io::Result<()> {
     // SAFETY: the pages are ours, and no caller reads or writes them afterwards.
-    let status = unsafe { libc::mprotect(pages.as_mut_ptr().cast(), pages.len(), libc::PROT_NONE) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    Ok(unsafe { mprotect(pages.as_mut_ptr().cast(), pages.len(), MprotectFlags::empty()) }?)
 }
 
 /// An argument's bytes, aligned for any type.

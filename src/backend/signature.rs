@@ -9,24 +9,35 @@ const MAGIC: &[u8; 8] = b"dm:table";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
-    /// As the spec calls it, with any template arguments.
+    /// The spec calls the kernel by this name, which includes any template arguments.
     pub name: String,
-    /// As the binary exports it.
+    /// The binary exports it under this name.
     pub symbol: String,
     pub parameters: Vec<Parameter>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parameter {
-    /// As the source declares it, where that is known.
+    /// The name is missing where the compiler does not tell it.
+    pub name: Option<String>,
+    /// The driver knows the parameter by this number.
+    pub slot: u32,
+    /// This is its whole declaration in the source, where that is known.
     pub declared: Option<String>,
     pub passing: Passing,
-    /// Of the value, or of what is pointed to; for a vector, of its items. `None` for a struct or `void`.
+    /// This is the type of the value, of what is pointed to, or of a vector's items. A struct and `void` have none.
     pub scalar: Option<Scalar>,
-    /// In bytes, likewise, but for all of a vector.
+    /// This counts the bytes of the value or of what is pointed to. A vector counts whole.
     pub size: Option<usize>,
-    /// Whether it points into OpenCL's constant memory.
+    /// This is true for a pointer into OpenCL's constant memory.
     pub is_constant: bool,
+}
+
+impl Parameter {
+    /// Returns the declaration without the name, where it ends in that.
+    pub fn type_name(&self) -> Option<&str> {
+        Some(self.declared.as_ref()?.strip_suffix(self.name.as_ref()?)?.trim_end())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,12 +58,12 @@ pub fn read_table(binary: &[u8], entry: usize) -> Option<Vec<Parameter>> {
     };
     let starts = binary.windows(MAGIC.len()).enumerate().filter(|(_, window)| window == MAGIC);
     let mut table = starts.map(|(at, _)| words(at)).find_map(|mut table| (table.next()? == entry).then_some(table))?;
-    (0..table.next()?)
-        .map(|_| {
+    (0..table.next()? as u32)
+        .map(|slot| {
             let passing = if table.next()? == 1 { Passing::Pointer } else { Passing::Value };
             let scalar = table.next()?.checked_sub(1).and_then(|code| Scalar::VARIANTS.get(code)).copied();
             let size = Some(table.next()?).filter(|&size| size > 0);
-            Some(Parameter { declared: None, passing, scalar, size, is_constant: false })
+            Some(Parameter { name: None, slot, declared: None, passing, scalar, size, is_constant: false })
         })
         .collect()
 }

@@ -35,9 +35,9 @@ struct Input {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Inputs(Vec<Input>);
+pub struct BuildInputs(Vec<Input>);
 
-impl Inputs {
+impl BuildInputs {
     /// `None` if one cannot be read, or has changed since `started` and so may not be what the compiler saw.
     pub fn record(paths: BTreeSet<PathBuf>, started: SystemTime) -> Option<Self> {
         let record = |path: PathBuf| {

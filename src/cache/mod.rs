@@ -1,13 +1,13 @@
-//! Build products on disk, by a key over what is known before a build, and with the files that the build read.
+//! Build artifacts on disk, by a key over what is known before a build, and with the files that the build read.
 //! An entry is checksummed and written atomically, so a bad one is only ever a miss.
 
-mod includes;
 mod inputs;
 mod prune;
 
-pub use includes::{Includes, included_files};
-pub use inputs::Inputs;
+pub use inputs::BuildInputs;
 
+use crate::outcome::{Cause, Fault};
+use crate::system::{Access, FileLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
@@ -15,6 +15,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tempfile::TempDir;
+use tracing::debug;
 
 /// A scratch folder this old belongs to a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(3600);
@@ -44,6 +45,11 @@ impl Key {
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct Cache {
     folder: PathBuf,
+}
+
+/// Describes a failed write to the cache.
+pub fn write_fault(error: &io::Error) -> Fault {
+    Fault::new(Cause::Build, format!("cannot write to the build cache: {error}; free some space, or use --cache-dir"))
 }
 
 impl Cache {
@@ -95,29 +101,39 @@ impl Cache {
     pub fn get_or_make<T: Serialize + DeserializeOwned, E>(
         &self,
         key: Key,
+        name: &str,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        self.get_or_build(key, || Ok((make()?, Some(Inputs::default()))))
+        self.get_or_build(key, name, || Ok((make()?, Some(BuildInputs::default()))))
     }
 
-    /// The entry, built now if it is not there or its inputs have changed. One with unknown inputs is not kept.
-    /// Of several processes that want it at once, one builds it.
+    /// Returns the entry, and builds it if it is not there or its inputs have changed. One with unknown inputs is not
+    /// kept. Of several processes that want it at once, one builds it. The log calls it by `name`.
     pub fn get_or_build<T: Serialize + DeserializeOwned, E>(
         &self,
         key: Key,
-        build: impl FnOnce() -> Result<(T, Option<Inputs>), E>,
+        name: &str,
+        build: impl FnOnce() -> Result<(T, Option<BuildInputs>), E>,
     ) -> Result<T, E> {
-        let current = || self.get::<(T, Inputs)>(key).filter(|(_, inputs)| inputs.are_unchanged()).map(|kept| kept.0);
+        let current = || {
+            let (entry, inputs) = self.get::<(T, BuildInputs)>(key)?;
+            inputs.are_unchanged().then_some(entry).inspect(|_| debug!("cache hit: {name}, {}", key.name()))
+        };
         if let Some(entry) = current() {
             return Ok(entry);
         }
         let lock_path = self.path(key).with_extension("lock");
         // The lock only spares repeated work, so a file system that has none loses nothing else.
-        let _lock = File::create(&lock_path).and_then(|file| file.lock().map(|()| file));
+        let lock = File::create(&lock_path).map(|file| FileLock::new(file, lock_path.clone()));
+        if let Ok(lock) = &lock {
+            lock.acquire(Access::Exclusive, &format!("while it makes {name}"));
+        }
         let build_and_keep = || {
+            debug!("cache miss: {name}, {}", key.name());
             let (entry, inputs) = build()?;
-            if let Some(inputs) = inputs {
-                self.put(key, &(&entry, inputs));
+            match inputs {
+                Some(inputs) => self.put(key, &(&entry, inputs)),
+                None => debug!("{name} is not kept, since the files that it read are not all known"),
             }
             Ok(entry)
         };

@@ -2,8 +2,9 @@
 
 use super::flags::Folders;
 use super::{Exit, Outcome};
-use crate::schedule::{self, Checked};
-use crate::spec::Library;
+use crate::device::Api;
+use crate::schedule::{self, Checked, OfflineBuild};
+use crate::spec::{Library, vocabulary_of};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -22,11 +23,12 @@ impl Check {
         let (devices, mut errors) = self
             .folders
             .device_specs()
-            .map_or_else(|errors| (Default::default(), vec![errors]), |devices| (devices, Vec::new()));
+            .map_or_else(|errors| ((Vec::new(), vocabulary_of(&[])), vec![errors]), |devices| (devices, Vec::new()));
         let (computations, broken) = Library { root: &self.folders.specs, vocabulary: &devices.1 }.load(None)?;
         let (specs, cache) =
             (computations.len() + broken.len(), self.cuda_arch.as_ref().map(|_| self.folders.cache()).transpose()?);
-        let compile = self.cuda_arch.as_deref().zip(cache.as_ref().map(|(cache, _)| cache));
+        let compile = self.cuda_arch.as_deref().zip(cache.as_ref());
+        let compile = compile.map(|(architecture, (cache, _))| OfflineBuild { api: Api::Cuda, architecture, cache });
         let Checked { cases, builds, errors: found } = schedule::check(&computations, broken, compile);
         errors.extend(found);
         errors.extend((specs == 0).then(|| format!("error: there is no spec in {}", self.folders.specs.display())));

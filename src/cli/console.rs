@@ -1,5 +1,6 @@
 //! Printing that does not panic, as the standard macros do on a full disk.
 
+use crate::worker::LogLine;
 use std::collections::BTreeSet;
 use std::fmt::Arguments;
 use std::io::{self, Write};
@@ -36,10 +37,12 @@ pub fn write_note(text: Arguments) {
     let _ = io::stderr().write_fmt(text);
 }
 
-/// Prints a note, unless it has been printed before.
-pub fn note_once(note: &str) {
+/// Prints a line of the log. A warning is printed only the first time.
+pub fn show_log(LogLine { is_warning, text }: LogLine) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(note.into()) {
-        noteln!("note: {note}");
+    if !is_warning {
+        noteln!("log: {text}");
+    } else if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        noteln!("note: {text}");
     }
 }

@@ -6,8 +6,9 @@ use crate::report::devices::Found;
 use crate::schedule::{self, Discovery};
 use crate::spec::load_device_specs;
 use clap::Args;
-use clap::builder::TypedValueParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
+use strum::VariantArray;
 use tempfile::TempDir;
 
 pub const SPECS: &str = "specs";
@@ -30,7 +31,7 @@ pub struct Folders {
 impl Folders {
     pub fn device_specs(&self) -> Result<(Vec<DeviceSpec>, Vocabulary), String> {
         let specs = load_device_specs(&self.device_specs)?;
-        let vocabulary = Vocabulary::of(&specs);
+        let vocabulary = crate::spec::vocabulary_of(&specs);
         Ok((specs, vocabulary))
     }
 
@@ -61,7 +62,7 @@ pub struct DeviceFlags {
     #[arg(long, value_name = "MASK", alias = "platform-exclude-mask", value_parser = Pattern::new)]
     platform_exclude: Vec<Pattern>,
     /// Run only through this api, which must be here
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = clap::builder::PossibleValuesParser::new(["host", "opencl", "cuda"]).try_map(|api| api.parse::<Api>()))]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = api_parser())]
     api: Vec<Api>,
     /// Run on one target, by id (cuda:h100) or by index (opencl,0,1)
     #[arg(long, value_name = "ID")]
@@ -75,6 +76,10 @@ pub struct DeviceFlags {
     /// Fail unless these devices are here and a test ran on them
     #[arg(long, value_name = "[API:]ID[=COUNT]")]
     require: Vec<Requirement>,
+}
+
+fn api_parser() -> impl TypedValueParser<Value = Api> {
+    PossibleValuesParser::new(Api::VARIANTS.iter().map(Api::to_string)).try_map(|api| api.parse::<Api>())
 }
 
 impl DeviceFlags {

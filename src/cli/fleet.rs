@@ -53,8 +53,8 @@ pub struct Fleet {
 impl Fleet {
     pub(super) fn execute(self) -> Outcome {
         clear(self.outputs.paths(), &[])?;
-        let (all, _) = self.folders.device_specs()?;
-        let (specs, command) = (fleet::select(self.query.answer(&all)?, &self.device)?, self.command()?);
+        let (all, vocabulary) = self.folders.device_specs()?;
+        let (specs, command) = (fleet::select(self.query.answer(&all, &vocabulary)?, &self.device)?, self.command()?);
         let required: Vec<_> =
             specs.iter().map(|spec| Requirement { api: None, id: spec.id.clone(), count: 1 }).collect();
         let folder = std::fs::create_dir_all(&self.work_dir)

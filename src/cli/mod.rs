@@ -54,6 +54,9 @@ pub enum Entrance {
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Log each compiler's command line, the cache's hits and misses, and why a worker was replaced
+    #[arg(short, long, global = true)]
+    verbose: bool,
     #[command(flatten)]
     run: run::Run,
 }
@@ -112,6 +115,7 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
         let (name, flags) = matches.subcommand().unwrap_or(("run", &matches));
         usage::check(name, flags, entrance)?;
         let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        worker::start_log(cli.verbose, console::show_log);
         match cli.command.unwrap_or(Command::Run(cli.run)) {
             Command::Run(run) => run.execute(entrance),
             Command::Bench(run) => run.timed().execute(entrance),

@@ -108,7 +108,6 @@ impl Mutate {
             dump: None,
             rerun,
             is_resumable: false,
-            on_wait: super::console::note_once,
         }
     }
 }

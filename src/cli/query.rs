@@ -3,7 +3,7 @@
 use super::flags::DEVICE_SPECS;
 use super::{Exit, Outcome};
 use crate::report::devices::specs_table;
-use crate::spec::load_device_specs;
+use crate::spec::{load_device_specs, vocabulary_of};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Query {
 impl Query {
     pub(super) fn execute(self) -> Outcome {
         let specs = load_device_specs(&self.device_specs)?;
-        let answer = self.query.answer(&specs)?;
+        let answer = self.query.answer(&specs, &vocabulary_of(&specs))?;
         if self.json {
             outln!("{}", serde_json::to_string(&answer).map_err(|error| error.to_string())?)?;
         } else if answer.is_empty() {

@@ -3,7 +3,7 @@
 use super::conclusion::{Conclusion, Gate};
 use super::libtest::Libtest;
 use super::survey::{Selection, Survey};
-use super::{Entrance, Exit, Outcome, console, nextest, rerun};
+use super::{Entrance, Exit, Outcome, nextest, rerun};
 use crate::cache::Key;
 use crate::harness;
 use crate::outcome::Shard;
@@ -180,9 +180,6 @@ impl Run {
         if !list {
             survey.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
         }
-        if let Some(advice) = survey.discovery.overlooks_cuda().filter(|_| !list) {
-            noteln!("note: an NVIDIA driver is installed, but {advice}");
-        }
         let suite = &mut survey.suite;
         if !list || self.libtest.ignored || self.shard.is_some() {
             suite.assess();
@@ -212,7 +209,6 @@ impl Run {
             rerun: rerun::words(entrance, &self.selection, self.repeat, self.libtest.bench),
             // A comparison also depends on the other version.
             is_resumable: self.results.is_some() && self.against.is_none(),
-            on_wait: console::note_once,
         }
     }
 }

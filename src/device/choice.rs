@@ -30,7 +30,7 @@ impl FromStr for Requirement {
         let count =
             count.parse().ok().filter(|&count| count > 0).ok_or(format!("`{count}` is not a count of devices"))?;
         let (api, id) = name.split_once(':').map_or((None, name), |(api, id)| (Some(api), id));
-        let api = api.map(|api| api.parse().map_err(|_| format!("`{api}` is not host, opencl or cuda"))).transpose()?;
+        let api = api.map(|api| api.parse().map_err(|_| format!("`{api}` is not {}", Api::choices()))).transpose()?;
         Ok(Self { api, id: id.to_lowercase(), count })
     }
 }
@@ -93,7 +93,7 @@ impl Choice {
     pub fn apis_for(&self, spec: &DeviceSpec) -> Vec<Api> {
         let is_offered = |api: &Api| {
             (spec.selector.apis.is_empty() || spec.selector.apis.contains(api))
-                && (*api == Api::Host || !spec.parameters.is_cross())
+                && (*api == Api::HOST || !spec.parameters.is_cross())
         };
         Api::VARIANTS.iter().copied().filter(|api| is_offered(api) && self.may_use(*api)).collect()
     }

@@ -1,6 +1,7 @@
 //! What a device is, the device specs that describe kinds of device, and the targets that pair the two.
 //! Nothing here loads a driver.
 
+mod api;
 mod choice;
 mod mask;
 mod path;
@@ -9,35 +10,22 @@ mod selector;
 mod spec;
 mod tags;
 mod target;
+mod vendors;
 
+pub use api::{Api, ApiNote};
 pub use choice::{Choice, Requirement};
 pub use mask::{Mask, Pattern};
 pub use path::Category;
 pub use runner::Runner;
 pub use selector::Selector;
 pub use spec::{DeviceSpec, Parameters, Query, Slurm};
-pub use tags::{Vocabulary, vendor_tag};
+pub use tags::Vocabulary;
 pub use target::{Target, slug, targets};
+pub use vendors::vendor_tag;
 
 use crate::expr::{Arithmetic, DeviceFacts};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use strum::{Display, EnumString, VariantArray};
-
-/// The interface through which a device is reached.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Api {
-    /// This machine's processor, through its C compiler.
-    Host,
-    /// An OpenCL driver.
-    OpenCl,
-    /// NVIDIA's driver.
-    Cuda,
-}
 
 /// A device's driver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,6 +91,10 @@ pub struct Device {
     pub limits: Limits,
     /// Its PCI address, where it has one.
     pub bus: Option<String>,
+    /// These tags are too many to list, so a listing only counts them.
+    pub(crate) extensions: BTreeSet<String>,
+    /// This is true for a device that claims another kind, and runs on the processor.
+    pub(crate) is_emulated_on_cpu: bool,
     /// The largest group of a kernel that has `reqd_work_group_size`, where that is past the limit for others.
     pub(crate) max_required_group_size: Option<u64>,
     pub(crate) peaks: Peaks,
@@ -134,7 +126,7 @@ impl Device {
 
     /// Whether its kernels run on its machine's own processor.
     pub(crate) fn shares_processor(&self) -> bool {
-        self.has("cpu") || self.has("simulator") || self.name.starts_with("llvmpipe")
+        self.has("cpu") || self.has("simulator") || self.is_emulated_on_cpu
     }
 
     /// Equal for all the ways to reach one piece of hardware.

@@ -1,6 +1,6 @@
 //! Device specs: the kinds of device that a team cares about, present or not.
 
-use super::{Category, Selector};
+use super::{Category, Selector, Vocabulary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -99,8 +99,11 @@ pub struct Query {
 }
 
 impl Query {
-    pub(crate) fn answer<'a>(&self, specs: &'a [DeviceSpec]) -> Result<Vec<&'a DeviceSpec>, String> {
-        let vocabulary = super::Vocabulary::of(specs);
+    pub(crate) fn answer<'a>(
+        &self,
+        specs: &'a [DeviceSpec],
+        vocabulary: &Vocabulary,
+    ) -> Result<Vec<&'a DeviceSpec>, String> {
         let architecture = self.architecture.as_deref().map(Category::architecture).transpose()?;
         let environment = self.host_environment.as_deref().map(Category::host_environment).transpose()?;
         let tags: Vec<_> = self.tags.iter().map(|tag| vocabulary.tag(tag)).collect::<Result<_, _>>()?;

@@ -9,19 +9,19 @@ use crate::tensor::{Element, Scalar};
 const LIST_ULPS: f64 = 4.0;
 
 pub struct Answer {
-    /// What it is the answer for: an array's name, or a check's `actual`.
+    /// The label is an array's name, or a check's `actual`.
     pub label: String,
     pub layout: Layout,
-    /// One for each leaf of the element.
+    /// There is one for each leaf of the element.
     pub parts: Vec<Part>,
     pub rounding: Rounding,
-    /// Whether the spec lists the values, as opposed to computing them.
+    /// This says whether the spec lists the values, as opposed to computing them.
     pub is_listed: bool,
 }
 
 pub struct Part {
     pub expected: NodeId,
-    /// For a check. An array's numbers are read where they lie.
+    /// Only a check has this. An array's numbers are read where they lie.
     pub actual: Option<NodeId>,
     pub written: Option<NodeId>,
     /// What a relative tolerance is relative to, if not the expected value itself.
@@ -68,7 +68,7 @@ impl Answer {
                 actual: None,
                 written,
                 magnitude: magnitude.map(masked),
-                measure: settled(stated, usual, leaf.scalar),
+                measure: effective_measure(stated, usual, leaf.scalar),
             }
         };
         let parts: Vec<_> = leaves.iter().enumerate().map(part).collect();
@@ -76,7 +76,7 @@ impl Answer {
         Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed }))
     }
 
-    /// The answer in the array's own type.
+    /// Returns the answer in the array's own type.
     pub fn materialize(&self, scope: &mut Scope, span: expr::Span) -> expr::Result<crate::tensor::Tensor> {
         let nodes: Vec<_> = self.parts.iter().map(|part| part.expected).collect();
         scope.graph.materialize(self.layout.element.clone(), self.layout.shape.clone(), &nodes, span)
@@ -95,8 +95,11 @@ impl Answer {
             Item::Complex(..) => Element::Complex(float),
         };
         let stated = check.tolerance.as_ref().map(|tolerance| tolerance.resolve(scope)).transpose()?;
-        let measure =
-            settled(stated, usual_measure(&check.expect).unwrap_or(Measure::DERIVED), element.leaves()[0].scalar);
+        let measure = effective_measure(
+            stated,
+            usual_measure(&check.expect).unwrap_or(Measure::DERIVED),
+            element.leaves()[0].scalar,
+        );
         let magnitude = magnitude(&element, &items[1].nodes(), scope);
         let part = |(actual, expected)| Part { expected, actual: Some(actual), written: None, magnitude, measure };
         let parts = items[0].nodes().into_iter().zip(items[1].nodes()).map(part).collect();
@@ -118,7 +121,7 @@ fn is_listed(expr: &Expr) -> bool {
     }
 }
 
-/// The default for an answer that is not derived.
+/// Returns the default for an answer that is not derived.
 fn usual_measure(expr: &Expr) -> Option<Measure> {
     match &expr.kind {
         Kind::List(_) if is_listed(expr) => Some(Measure::Ulp(LIST_ULPS)),
@@ -128,7 +131,7 @@ fn usual_measure(expr: &Expr) -> Option<Measure> {
 }
 
 /// `scale` and `precision` adjust whatever the default is. By default, integers must be equal.
-fn settled(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
+fn effective_measure(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
     let adjustment = match stated {
         None => usual.adjustment().unwrap_or(Adjustment::NONE),
         Some(Measure::Derived(adjustment)) => adjustment,

@@ -26,7 +26,7 @@ impl<'a> Commands<'a> {
         Self { recipe, cache, done: Mutex::default() }
     }
 
-    /// One tensor, or one for each field of a struct.
+    /// Returns one tensor, or one for each field of a struct.
     pub fn output(&self, request: Request) -> Result<Vec<Tensor>, String> {
         let Request { words, span, name, element, given } = request;
         let values: serde_json::Map<_, _> =
@@ -35,9 +35,9 @@ impl<'a> Commands<'a> {
         let invocation = (words.to_vec(), beside.to_owned(), case.clone());
         let mut done = self.done.lock().unwrap_or_else(PoisonError::into_inner);
         if !done.contains_key(&invocation) {
-            let no_room = |error| crate::backend::no_room(&error).to_string();
-            let folder = self.cache.scratch().map_err(no_room)?;
-            save(folder.path(), given, &case).map_err(no_room)?;
+            let write_fault = |error| crate::cache::write_fault(&error).to_string();
+            let folder = self.cache.scratch().map_err(write_fault)?;
+            save(folder.path(), given, &case).map_err(write_fault)?;
             run(words, beside, folder.path())?;
             done.insert(invocation.clone(), folder);
         }

@@ -48,23 +48,23 @@ impl Values {
 }
 
 impl Inputs {
-    /// An array's numbers, whatever their type. Name a struct's field as `w.d`, and a complex part as `z.re`.
+    /// Returns an array's numbers, whatever their type. Name a struct's field as `w.d`, and a complex part as `z.re`.
     pub fn floats(&self, name: &str) -> Vec<f64> {
         self.lanes(name).to_floats()
     }
 
-    /// An integer array's numbers, exactly.
+    /// Returns an integer array's numbers, exactly.
     pub fn integers(&self, name: &str) -> Vec<i128> {
         let Lanes::Ints(ints) = &self.lanes(name) else { panic!("`{name}` is not an array of integers") };
         (0..ints.count()).map(|lane| ints.get(lane).as_i128()).collect()
     }
 
-    /// An array's length along each axis.
+    /// Returns an array's length along each axis.
     pub fn shape(&self, name: &str) -> &[usize] {
         &self.array(name).shape
     }
 
-    /// An axis or a let that is a number.
+    /// Returns an axis or a let that is a number.
     pub fn number(&self, name: &str) -> f64 {
         match *self.value(name) {
             Literal::Int(value) => value as f64,
@@ -74,7 +74,7 @@ impl Inputs {
         }
     }
 
-    /// An axis or a let, as it appears in a test's name.
+    /// Returns an axis or a let, as it appears in a test's name.
     pub fn text(&self, name: &str) -> String {
         self.value(name).to_string()
     }

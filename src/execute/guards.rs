@@ -1,6 +1,6 @@
 //! Guard bands, which show a stray write and spoil a stray read, and the poison that outputs start as.
 
-use crate::backend::Extent;
+use crate::backend::BufferLayout;
 use crate::expr::{Unwritten, mix};
 use crate::tensor::{Element, Leaf, Scalar, Tensor, simd};
 use rayon::prelude::*;
@@ -10,11 +10,12 @@ const LEAST_BAND: usize = 4 << 10;
 const WIDEST_BAND: usize = 64 << 10;
 /// An integer output starts as its answer with these bits flipped in every byte.
 const FLIPPED: u8 = 0xa5;
-/// Integers with no known answer start as one of these in every byte, the first unless that leaves a doubt.
+/// Integers with no known answer start as one of these in every byte, the first unless the result could be chance.
 pub const POISON_BYTES: [u8; 4] = [FLIPPED, 0x5a, 0xc3, 0x3c];
 
-pub fn around(len: usize) -> Extent {
-    Extent { guard: (len / 16).next_multiple_of(LEAST_BAND).clamp(LEAST_BAND, WIDEST_BAND), len }
+/// Chooses the width of the bands around an array of `len` bytes.
+pub fn band_width(len: usize) -> usize {
+    (len / 16).next_multiple_of(LEAST_BAND).clamp(LEAST_BAND, WIDEST_BAND)
 }
 
 /// The contents of an array's bands. They differ from array to array, so that copying one over another shows.
@@ -43,8 +44,8 @@ impl Bands {
         bands
     }
 
-    /// One period of the pattern. Around read-only floats it is NaN, and the extremes that `fmax` and `fmin` cannot
-    /// ignore. Around written ones it is ordinary numbers, since `y[i] += …` leaves NaN unchanged.
+    /// Makes one period of the pattern. Around read-only floats it is NaN, and the extremes that `fmax` and `fmin`
+    /// cannot ignore. Around written ones it is ordinary numbers, since `y[i] += …` leaves NaN unchanged.
     fn generate(Kind { scalar, is_read_only, position }: Kind) -> Self {
         let random = |at: usize| mix(position as u64, at as u64);
         let mut words: Vec<_> = (0..LEAST_BAND / 8).map(|at| random(at) | 0x0202_0202_0202_0202).collect();
@@ -64,21 +65,23 @@ impl Bands {
         Self(bytemuck::cast_slice(&words).into())
     }
 
-    pub fn write(&self, bytes: &mut [u8], extent: Extent) {
-        let (before, rest) = bytes.split_at_mut(extent.guard);
-        for period in before.chunks_mut(LEAST_BAND).chain(rest[extent.len..].chunks_mut(LEAST_BAND)) {
+    pub fn write(&self, bytes: &mut [u8], buffer: &BufferLayout) {
+        let (before, rest) = bytes.split_at_mut(buffer.guard);
+        for period in before.chunks_mut(LEAST_BAND).chain(rest[buffer.array_bytes()..].chunks_mut(LEAST_BAND)) {
             period.copy_from_slice(&self.0[..period.len()]);
         }
     }
 
-    /// The elements of the bands that changed, as indices from the array's start: the first, the last, and how many.
-    pub fn damage(&self, bytes: &[u8], extent: Extent, size: usize) -> Option<(i64, i64, usize)> {
-        let bands = [0..extent.guard, extent.array().end..bytes.len()];
+    /// Finds the elements of the bands that changed, as indices from the array's start: the first, the last, and how
+    /// many.
+    pub fn damage(&self, bytes: &[u8], buffer: &BufferLayout) -> Option<(i64, i64, usize)> {
+        let size = buffer.element.size();
+        let bands = [0..buffer.guard, buffer.array().end..bytes.len()];
         let periods =
             bands.into_iter().flat_map(|band| band.clone().step_by(LEAST_BAND).zip(bytes[band].chunks(LEAST_BAND)));
         let changed = periods.filter(|(_, period)| **period != self.0[..period.len()]).flat_map(|(start, period)| {
             let offsets = period.iter().zip(&*self.0).enumerate().filter(|(_, (now, before))| now != before);
-            offsets.map(move |(at, _)| ((start + at) as i64 - extent.guard as i64).div_euclid(size as i64))
+            offsets.map(move |(at, _)| ((start + at) as i64 - buffer.guard as i64).div_euclid(size as i64))
         });
         let mut indices: Vec<_> = changed.collect();
         indices.dedup();
@@ -86,7 +89,8 @@ impl Bands {
     }
 }
 
-/// The bits that a number starts as. A float is a NaN that no arithmetic makes; an integer is never its `answer`.
+/// Returns the bits that a number starts as. A float is a NaN that no arithmetic makes; an integer is never its
+/// `answer`.
 pub fn poison(scalar: Scalar, answer: u64) -> u64 {
     match scalar {
         Scalar::F16 => 0x7ea5,
@@ -97,7 +101,7 @@ pub fn poison(scalar: Scalar, answer: u64) -> u64 {
     }
 }
 
-/// For each leaf of an array with no known answer, which numbers are the poison that [`write_poison`] gave `byte`.
+/// Finds, for each leaf of an array with no known answer, the numbers that are still the poison made from `byte`.
 pub fn find_poison(tensor: &Tensor, byte: u8) -> Unwritten {
     let count: usize = tensor.shape.iter().product();
     let of_leaf = |leaf: Leaf| {

@@ -4,32 +4,34 @@
 mod answer;
 mod arrays;
 mod bench;
+mod case;
 mod command;
 mod compare;
+mod dump;
 mod function;
 mod guards;
+mod judge;
 mod reference;
 mod rounding;
-mod runner;
-mod signature;
+mod session;
 
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
-pub use signature::hold_against;
+pub(crate) use session::Session;
 
 use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Conditions, DeviceFacts, Request, Scope, Span};
-use crate::job::{Job, Recipe, Setup};
+use crate::job::{Job, Recipe};
 use crate::outcome::{Cause, Fault, Pass, Verdict};
 use crate::tensor::{Tensor, npy};
 use answer::Answer;
 use arrays::Array;
-use bench::{Ceilings, History};
+use bench::{History, PeakRates};
+use case::PreparedCase;
 use command::Commands;
 use rounding::Rounding;
-use runner::Runner;
 use std::collections::HashMap;
 
 type Result<T> = std::result::Result<T, Fault>;
@@ -39,17 +41,17 @@ const DRAWS: u64 = 8;
 
 /// Runs jobs on one target.
 pub struct Executor {
-    runner: Runner,
-    /// The host, once some spec's answer has needed it.
-    reference: Option<Runner>,
+    session: Session,
+    /// This is the host, once some spec's answer has needed it.
+    reference: Option<Session>,
     facts: DeviceFacts,
     conditions: Conditions,
-    ceilings: Ceilings,
-    /// Of each benchmark that has been timed here.
+    peak_rates: PeakRates,
+    /// Each benchmark that has been timed here has one.
     histories: HashMap<Key, History>,
     cache: Cache,
     functions: Functions,
-    /// Told when device work starts and stops, which is what the timeout covers.
+    /// It is told when device work starts and stops, which is what the timeout covers.
     on_device: fn(bool),
 }
 
@@ -60,28 +62,18 @@ enum Role {
     Reference,
 }
 
-/// One case, ready to launch.
-struct Prepared<'a> {
-    recipe: &'a Recipe,
-    scope: Scope<'a>,
-    setup: Setup<'a>,
-    arrays: Vec<Array<'a>>,
-    rounding: Rounding,
-}
-
 impl Executor {
     pub fn new(target: &Target, opened: Opened, cache: Cache, functions: Functions, on_device: fn(bool)) -> Self {
-        let (runner, facts) = (Runner::new(opened, !target.checks_memory()), target.device.facts(&target.tags));
         Self {
-            runner,
+            session: Session::new(opened, cache.clone(), !target.checks_memory()),
             reference: None,
-            facts,
+            facts: target.device.facts(&target.tags),
             conditions: Conditions {
                 arithmetic: target.device.arithmetic,
                 fast_math: false,
                 is_gpu: target.device.has("gpu"),
             },
-            ceilings: Ceilings::of(&target.device),
+            peak_rates: PeakRates::of(&target.device),
             histories: HashMap::new(),
             cache,
             functions,
@@ -111,39 +103,39 @@ impl Executor {
     }
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
-        std::iter::once(&mut self.runner).chain(&mut self.reference).for_each(Runner::start_test);
+        std::iter::once(&mut self.session).chain(&mut self.reference).for_each(Session::start_test);
         with_case(self, |executor| executor, recipe, job, |executor, case| executor.run_case(case, job))
     }
 
-    fn run_case(&mut self, case: &mut Prepared, job: &Job) -> Verdict {
+    fn run_case(&mut self, case: &mut PreparedCase, job: &Job) -> Verdict {
         let (mut pass, mut first_digests, mut results) = (Pass::default(), None, None);
-        for repeat in 0..job.repeat {
+        let repeats = job.mode.repeats().unwrap_or(0);
+        for repeat in 0..repeats {
             let seed = crate::expr::mix(job.seed, repeat.into());
-            let seen = self.attempt(Role::Subject, case, seed, job, &[]);
-            let seen = seen.map_err(|fault| {
-                if repeat > 0 {
-                    fault.noting(&format!("It passed {repeat} of {} repeats first.", job.repeat))
-                } else {
-                    fault
-                }
+            let observed = self.attempt(Role::Subject, case, seed, job, &[]).map_err(|fault| match repeat {
+                0 => fault,
+                _ => fault.noting(&format!("It passed {repeat} of {repeats} repeats first.")),
             })?;
-            results = seen.results;
-            pass.compared = seen.compared;
-            pass.error_share = pass.error_share.max(seen.error_share);
-            let first: &Vec<_> = first_digests.get_or_insert_with(|| seen.digests.clone());
-            let varied = seen.digests.into_iter().filter(|digest| !first.contains(digest)).map(|(name, _)| name);
-            pass.varied.extend(varied.filter(|name| !pass.varied.contains(name)).collect::<Vec<_>>());
+            results = observed.results;
+            pass.compared = observed.compared;
+            pass.error_share = pass.error_share.max(observed.error_share);
+            let first: &Vec<_> = first_digests.get_or_insert_with(|| observed.digests.clone());
+            for (name, _) in observed.digests.into_iter().filter(|digest| !first.contains(digest)) {
+                if !pass.varied.contains(&name) {
+                    pass.varied.push(name);
+                }
+            }
         }
-        if let Some(budget) = job.bench_budget {
+        if let Some(sampling) = job.mode.sampling() {
             let key = Key::of(&(case.recipe, &job.case, job.seed));
-            let known = self.histories.remove(&key).filter(|_| job.repeat == 0);
+            let known = self.histories.remove(&key).filter(|_| !job.mode.verifies());
             let mut history = known.unwrap_or_else(|| History::after_verified_launch(results));
-            let measured = self.measure(case, job, budget, &mut history);
+            let measured = self.measure(case, job, sampling, &mut history);
             self.histories.insert(key, history);
-            self.runner.backend.release();
+            self.session.backend.release_from(0);
             pass.measured = Some(measured?);
         }
-        pass.binaries = self.runner.called.drain(..).collect();
+        pass.binaries = self.session.take_called();
         Ok(pass)
     }
 
@@ -154,38 +146,41 @@ impl Executor {
         mut scope: Scope<'a>,
         commands: &Commands,
         job: &Job,
-    ) -> Result<Prepared<'a>> {
+    ) -> Result<PreparedCase<'a>> {
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
-        let cache = self.cache.clone();
-        self.runner(role)?.calls(&setup, &cache, 0)?;
+        let session = self.session(role)?;
+        session.dispatches(&setup, 0)?;
+        let has_guards = session.has_guards;
         let rounding = Rounding::of(&setup, self.conditions);
         let mut arrays = Vec::new();
         for ((name, usage), layout) in recipe.usages.iter().zip(&setup.layouts) {
-            if job.repeat == 0 {
-                arrays.push(Array::new(name, usage, layout.clone(), None, &mut scope)?);
+            if !job.mode.verifies() {
+                arrays.push(Array::new(name, usage, layout.clone(), None, has_guards, &mut scope)?);
                 continue;
             }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
                 self.answer_from_outside(
                     commands,
-                    reference::Question { recipe, name, layout, job, rounding },
+                    reference::AnswerRequest { recipe, name, layout, job, rounding },
                     expectation,
                     scope,
                 )
             })?;
-            arrays.push(Array::new(name, usage, layout.clone(), answer, &mut scope)?);
+            arrays.push(Array::new(name, usage, layout.clone(), answer, has_guards, &mut scope)?);
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
-        arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary)));
-        Ok(Prepared { recipe, scope, setup, arrays, rounding })
+        arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));
+        Ok(PreparedCase { recipe, scope, setup, arrays, rounding })
     }
 
-    fn runner(&mut self, role: Role) -> Result<&mut Runner> {
+    fn session(&mut self, role: Role) -> Result<&mut Session> {
         Ok(match (role, &mut self.reference) {
-            (Role::Subject, _) => &mut self.runner,
+            (Role::Subject, _) => &mut self.session,
             (_, Some(host)) => host,
-            (_, unopened) => unopened.insert(Runner::new(crate::backend::open_host(&self.cache)?, true)),
+            (_, unopened) => {
+                unopened.insert(Session::new(crate::backend::open_host(&[], &self.cache)?, self.cache.clone(), true))
+            }
         })
     }
 
@@ -193,43 +188,45 @@ impl Executor {
     fn attempt(
         &mut self,
         role: Role,
-        case: &mut Prepared,
+        case: &mut PreparedCase,
         seed: u64,
         job: &Job,
         keep: &[&str],
-    ) -> Result<arrays::Seen> {
-        arrays::with_each_poison(case, |case| self.launch_and_judge(role, case, seed, job, keep))
+    ) -> Result<judge::Observed> {
+        judge::with_each_poison(case, |case| self.launch_and_judge(role, case, seed, job, keep))
     }
 
     fn launch_and_judge(
         &mut self,
         role: Role,
-        case: &mut Prepared,
+        case: &mut PreparedCase,
         seed: u64,
         job: &Job,
         keep: &[&str],
-    ) -> Result<arrays::Seen> {
-        let (cache, on_device) = (self.cache.clone(), self.on_device);
-        let runner = self.runner(role)?;
+    ) -> Result<judge::Observed> {
+        let on_device = self.on_device;
+        let session = self.session(role)?;
         let mut attempt = || {
-            let calls = runner.calls(&case.setup, &cache, seed)?;
-            runner.upload(&case.setup, &case.arrays, &cache)?;
+            let dispatches = session.dispatches(&case.setup, seed)?;
+            case.upload(session)?;
             on_device(true);
-            let launched = calls
-                .iter()
-                .try_for_each(|&call| runner.backend.launch(call).map_err(|fault| fault.at_launch(call.launch.span)));
-            let finished = runner.backend.finish();
+            let launched = dispatches.iter().try_for_each(|dispatch| {
+                session.backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span))
+            });
+            let finished = session.backend.finish();
             on_device(false);
             finished.and(launched)?;
-            let mut seen = arrays::judge(runner, case, keep, job)?;
-            if role == Role::Subject && job.bench_budget.is_some() {
-                seen.results = Some(arrays::digest_results(runner, &case.arrays)?);
+            // The dispatches borrow the case, which judging changes.
+            drop(dispatches);
+            let mut observed = judge::all(session, case, keep, job)?;
+            if role == Role::Subject && job.mode.sampling().is_some() {
+                observed.results = Some(judge::digest_results(session, &case.arrays)?);
             }
-            Ok(seen)
+            Ok(observed)
         };
-        let seen = attempt();
-        runner.backend.release();
-        seen
+        let observed = attempt();
+        session.backend.release_from(0);
+        observed
     }
 }
 
@@ -239,7 +236,7 @@ fn with_case<O, T>(
     executor_of: impl FnOnce(&mut O) -> &mut Executor,
     recipe: &Recipe,
     job: &Job,
-    work: impl FnOnce(&mut O, &mut Prepared) -> Result<T>,
+    work: impl FnOnce(&mut O, &mut PreparedCase) -> Result<T>,
 ) -> Result<T> {
     let executor = executor_of(owner);
     let (facts, files) = (executor.facts.clone(), files_beside(recipe));

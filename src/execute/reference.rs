@@ -5,14 +5,14 @@ use super::command::Commands;
 use super::rounding::Rounding;
 use super::{Executor, Inputs, Result, Role, files_beside};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
-use crate::job::{Adjustment, Expectation, Job, Measure, Recipe};
-use crate::outcome::{Cause, Fault};
+use crate::job::{Adjustment, Expectation, Job, Measure, Mode, Recipe};
+use crate::outcome::{Cause, Fault, Problem};
 use crate::tensor::{Positions, Tensor};
 use std::sync::Arc;
 
 /// The array whose answer is wanted.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct AnswerRequest<'a> {
     pub recipe: &'a Recipe,
     pub name: &'a str,
     pub layout: &'a Layout,
@@ -28,18 +28,18 @@ impl Executor {
     pub(super) fn answer_from_outside(
         &mut self,
         commands: &Commands,
-        question: Question,
+        wanted: AnswerRequest,
         expectation: &Expectation,
         scope: &mut Scope,
     ) -> Result<Sourced> {
-        let Question { recipe, name, layout, .. } = question;
+        let AnswerRequest { recipe, name, layout, .. } = wanted;
         let span = recipe.usages[name].expect.as_ref().map_or(Span::default(), |(_, span)| *span);
         for array in recipe.usages.keys() {
             scope.initial(array)?;
         }
         let given = scope.given();
         let nodes = match expectation {
-            Expectation::Spec(other, case) => return self.answer_from_spec(question, other, case, &given, scope),
+            Expectation::Spec(other, case) => return self.answer_from_spec(wanted, other, case, &given, scope),
             Expectation::Function(function) => {
                 let value = scope.hold(self.call(function, &Inputs(given), layout)?.into()).1;
                 scope.conform(value, layout, span)?
@@ -68,13 +68,13 @@ impl Executor {
     /// The other computation takes its axes and inputs from this one's names, and must pass by itself.
     fn answer_from_spec(
         &mut self,
-        question: Question,
+        wanted: AnswerRequest,
         other: &Recipe,
         fallback: &[Literal],
         inputs: &Given,
         scope: &mut Scope,
     ) -> Result<Sourced> {
-        let Question { name, layout, job, .. } = question;
+        let AnswerRequest { name, layout, job, .. } = wanted;
         let own = |axis: &String| inputs.values.iter().find(|(own, _)| own == axis).map(|(_, value)| value);
         let case: Vec<_> =
             other.axes.iter().zip(fallback).map(|(axis, fallback)| own(axis).unwrap_or(fallback).clone()).collect();
@@ -103,11 +103,11 @@ impl Executor {
             theirs.supply(array, tensor.clone());
         }
         agree(name, layout, theirs.layout(name)?)?;
-        let blame = |fault: Fault| fail(format!("the reference, `{}`, fails on the host: {fault}", other.name));
-        let job = Job { repeat: 1, dump: None, ..job.clone() };
+        let blame = |fault| Fault::from(Problem::ReferenceFails { name: other.name.clone(), fault });
+        let job = Job { mode: Mode::VERIFY_ONCE, dump: None, ..job.clone() };
         let mut prepared = self.prepare(Role::Reference, other, theirs, &commands, &job).map_err(blame)?;
-        let seen = self.attempt(Role::Reference, &mut prepared, job.seed, &job, &[name]).map_err(blame)?;
-        let output = seen
+        let observed = self.attempt(Role::Reference, &mut prepared, job.seed, &job, &[name]).map_err(blame)?;
+        let output = observed
             .kept
             .into_iter()
             .find(|(kept, _)| kept == name)
@@ -122,9 +122,9 @@ impl Executor {
         };
         let measure = answer.parts[0].measure;
         let Measure::Derived(adjustment) = measure else { return Ok((nodes, measure)) };
-        let stated = question.recipe.usages[name].tolerance.as_ref().map(|stated| stated.resolve(scope)).transpose()?;
+        let stated = wanted.recipe.usages[name].tolerance.as_ref().map(|stated| stated.resolve(scope)).transpose()?;
         let declared = stated.and_then(Measure::adjustment).and_then(|stated| stated.precision);
-        attach_bounds(&mut nodes, (answer, &mut prepared.scope), &output, (question.rounding, declared), scope)?;
+        attach_bounds(&mut nodes, (answer, &mut prepared.scope), &output, (wanted.rounding, declared), scope)?;
         Ok((nodes, Measure::Derived(Adjustment { scale: 1.0, ..adjustment })))
     }
 }

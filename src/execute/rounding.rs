@@ -7,9 +7,9 @@ use crate::tensor::Scalar;
 /// What, besides an array's own type, decides the rounding that a kernel may do.
 #[derive(Clone, Copy)]
 pub struct Rounding {
-    /// The type for an answer that has no float type of its own: the narrowest among the arrays.
+    /// An answer that has no float type of its own takes this one, the narrowest among the arrays.
     pub narrowest: Scalar,
-    /// What transformations work in, which no wider output can improve on.
+    /// Transformations work in this type, which no wider output can improve on.
     fused: Option<Scalar>,
     conditions: Conditions,
 }
@@ -18,7 +18,7 @@ pub struct Rounding {
 #[derive(Clone, Copy)]
 pub struct Precisions {
     pub working: Precision,
-    /// The same with intermediate values rounded to a narrow storage type, where the default allows that.
+    /// This is the same with intermediate values rounded to a narrow storage type, where the default allows that.
     pub narrowed: Option<Precision>,
 }
 
@@ -39,7 +39,7 @@ impl Rounding {
         }
     }
 
-    /// For an array of `scalar`.
+    /// Returns the precisions for an array of `scalar`.
     pub fn precisions(self, scalar: Scalar, declared: Option<Scalar>) -> Precisions {
         let own = if scalar.is_float() { scalar } else { self.narrowest };
         let storage = self.fused.filter(|fused| fused.digits() < own.digits()).unwrap_or(own);
@@ -55,7 +55,7 @@ impl Rounding {
 }
 
 impl Precisions {
-    /// The narrow type that values may be rounded to on their way, whether by default or as declared.
+    /// Returns the narrow type that values may be rounded to on their way, whether by default or as declared.
     pub fn narrow_type(&self) -> Option<Scalar> {
         match self.narrowed.map(|narrowed| narrowed.narrowing) {
             Some(Narrowing::Intermediates(storage)) => Some(storage),

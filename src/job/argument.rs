@@ -22,6 +22,11 @@ pub enum Argument {
 }
 
 impl Argument {
+    /// Makes a value from the little-endian bytes of one number.
+    pub fn scalar(scalar: Scalar, bytes: &[u8]) -> Self {
+        Self::Value { element: Element::Real(scalar), count: 1, bytes: bytes.into() }
+    }
+
     pub fn of(expr: &Expr, scope: &mut Scope) -> Result<Self> {
         let definitions = scope.definitions();
         match &expr.kind {

@@ -1,67 +1,50 @@
 //! What reaches a compiler.
 
-use super::Launch;
-use crate::device::Api;
+use super::{Feature, Language, Launch};
 use crate::expr::{Expr, Literal, Result, Scope};
 use crate::tensor::Element;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Language {
-    /// OpenCL C's scalar part, with macros such as KERNEL. Runs on every target.
-    Portable,
-    /// OpenCL C.
-    OpenCl,
-    /// CUDA C++, or PTX.
-    Cuda,
-    /// An ordinary C function, called once on the host.
-    C,
-    /// An ordinary C++ function, called once on the host.
-    Cpp,
-    /// An exported ISPC function, called once on the host.
-    Ispc,
-}
-
-impl Language {
-    pub fn of_extension(extension: &str) -> Option<Self> {
-        Some(match extension.to_lowercase().as_str() {
-            "kernel" => Self::Portable,
-            "cl" => Self::OpenCl,
-            "cu" | "cuh" | "ptx" => Self::Cuda,
-            "c" => Self::C,
-            "cpp" | "cc" | "cxx" => Self::Cpp,
-            "ispc" => Self::Ispc,
-            _ => return None,
-        })
-    }
-
-    /// The only api that it runs on, unless it runs on all.
-    pub fn api(self) -> Option<Api> {
-        match self {
-            Self::Portable => None,
-            Self::OpenCl => Some(Api::OpenCl),
-            Self::Cuda => Some(Api::Cuda),
-            Self::C | Self::Cpp | Self::Ispc => Some(Api::Host),
-        }
-    }
-
-    /// Whether a launch is one call of an ordinary function.
-    pub fn is_called_once(self) -> bool {
-        self.api() == Some(Api::Host)
-    }
-}
 
 /// Source text, and where it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Piece {
     pub path: PathBuf,
     pub first_line: usize,
-    pub text: Arc<str>,
+    pub contents: SourceContents,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SourceContents {
+    Text(Arc<str>),
+    /// Compiled code reaches the driver as it is, and nothing reads it as source.
+    Binary(Arc<[u8]>),
+}
+
+impl Piece {
+    pub fn from_text(path: impl Into<PathBuf>, text: &str) -> Self {
+        Self { path: path.into(), first_line: 1, contents: SourceContents::Text(text.into()) }
+    }
+
+    /// A binary piece has no text.
+    pub fn text(&self) -> &str {
+        match &self.contents {
+            SourceContents::Text(text) => text,
+            SourceContents::Binary(_) => "",
+        }
+    }
+
+    pub fn set_text(&mut self, text: &str) {
+        self.contents = SourceContents::Text(text.into());
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match &self.contents {
+            SourceContents::Text(text) => text.as_bytes(),
+            SourceContents::Binary(bytes) => bytes,
+        }
+    }
 }
 
 /// A `[kernel]` table.
@@ -86,7 +69,7 @@ pub enum Define {
 
 /// A kernel as it is called.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Entry {
+pub struct EntryPoint {
     pub name: String,
     pub template: Vec<Define>,
 }
@@ -100,7 +83,7 @@ pub struct Build {
     pub include: Vec<PathBuf>,
     pub fast_math: bool,
     /// The kernels that are called. An OpenCL program lists its own.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<EntryPoint>,
     /// The device variables that hold arrays.
     pub symbols: Vec<String>,
     /// Whether some launch may be past an `int` counter or CUDA's grid, and so needs slower indices.
@@ -108,15 +91,44 @@ pub struct Build {
 }
 
 impl Build {
-    /// Whether it may have variables that outlast a launch. OpenCL C has them from version 2. The portable language
-    /// has none, but the host's compiler and CUDA's accept a `static` one.
-    pub fn may_keep_state(&self) -> bool {
-        let is_version_2 = || self.options.iter().any(|option| option.contains("-cl-std=") && !option.contains("=CL1"));
-        match self.language {
-            Language::Portable => is_version_2() || self.pieces.iter().any(|piece| piece.text.contains("static")),
-            Language::OpenCl => is_version_2(),
-            Language::Cuda | Language::C | Language::Cpp | Language::Ispc => true,
+    /// Makes a build of a text that no spec holds. `kernels` are those that will be called.
+    pub fn from_text(language: Language, file_name: &str, text: &str, kernels: &[&str]) -> Self {
+        Self {
+            language,
+            pieces: vec![Piece::from_text(file_name, text)],
+            defines: Vec::new(),
+            options: Vec::new(),
+            include: Vec::new(),
+            fast_math: false,
+            entries: kernels.iter().map(|name| EntryPoint::named(name)).collect(),
+            symbols: Vec::new(),
+            is_huge: false,
         }
+    }
+
+    /// Makes such a build in the portable language. A launch whose grid is huge needs `is_huge` set too.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn portable(file_name: &str, text: &str, kernels: &[&str]) -> Self {
+        Self::from_text(Language::INLINE, file_name, text, kernels)
+    }
+
+    /// Tells whether it may have variables that outlast a launch.
+    pub fn may_keep_state(&self) -> bool {
+        (self.language.traits().may_keep_state)(self)
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.pieces.iter().all(|piece| matches!(piece.contents, SourceContents::Binary(_)))
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.pieces.iter().map(Piece::text)
+    }
+}
+
+impl EntryPoint {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), template: Vec::new() }
     }
 }
 
@@ -139,7 +151,7 @@ impl Kernel {
     pub fn empty() -> Self {
         let (pieces, defines, options, include) = Default::default();
         let fast_math = Expr::literal(Literal::Bool(false), Default::default());
-        Self { language: Language::Portable, pieces, defines, options, include, fast_math }
+        Self { language: Language::INLINE, pieces, defines, options, include, fast_math }
     }
 
     /// A build that has no launch yet.
@@ -167,7 +179,7 @@ impl Kernel {
 
 impl Build {
     pub(super) fn include_launch(&mut self, launch: &Launch) {
-        if self.language != Language::OpenCl && !self.entries.contains(&launch.entry) {
+        if !self.language.has(Feature::Reflection) && !self.entries.contains(&launch.entry) {
             self.entries.push(launch.entry.clone());
         }
         self.is_huge |= launch.grid.is_huge();

@@ -1,6 +1,6 @@
 //! Launches: as the spec gives them, and unrolled for one case.
 
-use super::{Argument, Define, Entry, Language, Nested};
+use super::{Argument, Define, EntryPoint, Feature, Language, Nested};
 use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
@@ -28,13 +28,13 @@ pub struct Call {
     pub kernel: String,
     pub template: Vec<Expr>,
     pub arguments: Vec<Expr>,
-    pub extent: Extent,
+    pub size: LaunchSize,
     pub local: Option<Vec<Expr>>,
     pub shared: Option<Expr>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Extent {
+pub enum LaunchSize {
     Items(Vec<Expr>),
     Groups(Vec<Expr>),
     Once,
@@ -44,7 +44,7 @@ pub enum Extent {
 pub struct Launch {
     /// By its position among the setup's builds.
     pub build: usize,
-    pub entry: Entry,
+    pub entry: EntryPoint,
     pub arguments: Vec<Argument>,
     pub grid: Grid,
     /// Bytes of CUDA's dynamic shared memory.
@@ -60,27 +60,34 @@ pub struct Grid {
     pub local: Option<[u64; 3]>,
 }
 
+impl Launch {
+    /// Makes a launch that no spec holds.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
+        Self { build: 0, entry: EntryPoint::named(kernel), arguments, grid, shared: 0, span: Span::default() }
+    }
+
+    /// Counts the bytes of local memory that it adds to its kernel's own.
+    pub fn local_bytes(&self) -> u64 {
+        let size = |argument: &Argument| if let Argument::Local(bytes) = argument { *bytes } else { 0 };
+        self.arguments.iter().map(size).fold(self.shared, u64::saturating_add)
+    }
+}
+
 impl Grid {
+    /// Makes a grid of one dimension, with enough whole groups for the items.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn linear(items: u64, group_size: u64) -> Self {
+        Self { dimensions: 1, global: [items.next_multiple_of(group_size), 1, 1], local: Some([group_size, 1, 1]) }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.global.contains(&0)
     }
 
-    pub(super) fn is_huge(&self) -> bool {
+    pub fn is_huge(&self) -> bool {
         let groups = |axis: usize| self.global[axis] / self.local.map_or(1, |local| local[axis]);
         self.global[0] > i32::MAX as u64 || groups(1).max(groups(2)) > u16::MAX.into()
-    }
-
-    /// Checks `local` against a device's limits.
-    pub fn check_group(&self, max_items: u64, max_shape: [u64; 3]) -> std::result::Result<(), String> {
-        let local = self.local.unwrap_or([1; 3]);
-        let items: u64 = local.iter().product();
-        if items > max_items {
-            return Err(format!("a group has {items} work items, and the device runs at most {max_items}"));
-        }
-        if local.iter().zip(max_shape).any(|(&size, most)| size > most) {
-            return Err(format!("a group is {local:?}, and the device's largest is {max_shape:?}"));
-        }
-        Ok(())
     }
 
     /// `local`, or else a group of at most `limit` items that divides `global` exactly.
@@ -100,23 +107,24 @@ impl Grid {
 impl Call {
     /// All but its arguments.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let extent = match &self.extent {
-            Extent::Items(sizes) | Extent::Groups(sizes) => &sizes[..],
-            Extent::Once => &[],
+        let size = match &self.size {
+            LaunchSize::Items(sizes) | LaunchSize::Groups(sizes) => &sizes[..],
+            LaunchSize::Once => &[],
         };
-        self.template.iter().chain(extent).chain(self.local.iter().flatten()).chain(&self.shared)
+        self.template.iter().chain(size).chain(self.local.iter().flatten()).chain(&self.shared)
     }
 
     pub(super) fn resolve(&self, language: Language, span: Span, scope: &mut Scope) -> Result<Launch> {
         let template = self.template.iter().map(|argument| Define::of(argument, scope)).collect::<Result<_>>()?;
         let arguments: Vec<_> = self.arguments.iter().map(|given| Argument::of(given, scope)).collect::<Result<_>>()?;
-        if language != Language::OpenCl && arguments.iter().any(|argument| matches!(argument, Argument::Local(_))) {
-            let advice = "declare the array in the kernel, or use `shared` in CUDA";
-            return Err(Error::new(span, format!("`local(bytes)` is for `opencl` sources; {advice}")));
+        if arguments.iter().any(|argument| matches!(argument, Argument::Local(_)))
+            && let Some(reason) = language.lacks(Feature::LocalArguments)
+        {
+            return Err(Error::new(span, reason));
         }
         Ok(Launch {
             build: 0,
-            entry: Entry { name: self.kernel.clone(), template },
+            entry: EntryPoint { name: self.kernel.clone(), template },
             arguments,
             grid: self.grid(span, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,
@@ -135,10 +143,10 @@ impl Call {
             Ok(sizes)
         };
         let local = self.local.as_deref().map(|local| sizes(local, 1)).transpose()?;
-        let (given, counts_groups) = match &self.extent {
-            Extent::Items(given) => (&given[..], false),
-            Extent::Groups(given) => (&given[..], true),
-            Extent::Once => (&[][..], false),
+        let (given, counts_groups) = match &self.size {
+            LaunchSize::Items(given) => (&given[..], false),
+            LaunchSize::Groups(given) => (&given[..], true),
+            LaunchSize::Once => (&[][..], false),
         };
         let (counts, group) = (sizes(given, 0)?, local.unwrap_or([1; 3]));
         let global: [u128; 3] = std::array::from_fn(|axis| {

@@ -5,22 +5,27 @@ mod argument;
 mod build;
 mod connect;
 mod fuse;
+mod language;
 mod launch;
+mod limits;
+mod mode;
 mod nested;
 mod parameters;
 mod recipe;
 mod setup;
-mod tokens;
+mod source;
 mod tolerance;
 
 pub use argument::Argument;
-pub use build::{Build, Define, Entry, Kernel, Language, Piece};
+pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use connect::{Connection, Direction};
-pub use launch::{Action, Call, Extent, Grid, Launch, Step};
+pub use language::{Calling, Feature, Language};
+pub use launch::{Action, Call, Grid, Launch, LaunchSize, Step};
+pub use limits::{LaunchLimits, LimitExceeded};
+pub use mode::{Mode, Sampling};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
-pub use tokens::{COMMENT, QUOTED, Tokens};
 pub use tolerance::{Adjustment, Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
@@ -34,11 +39,8 @@ pub type Case = Vec<Literal>;
 pub struct Job {
     pub case: Case,
     pub seed: u64,
-    /// How many times to run and check it on the same data. With 0, it is only timed.
-    pub repeat: u32,
+    pub mode: Mode,
     pub timeout: Duration,
-    /// If set, it is timed once it has passed, for at most about this long.
-    pub bench_budget: Option<Duration>,
     /// Where to save the arrays and the source if it fails.
     pub dump: Option<std::path::PathBuf>,
 }

@@ -27,6 +27,13 @@ pub struct Setup<'a> {
     pub fused_floats: Vec<Scalar>,
 }
 
+impl Setup<'_> {
+    /// Returns the name and the element type of the array in a buffer.
+    pub fn array(&self, buffer: usize) -> (&str, &Element) {
+        (self.names[buffer], &self.layouts[buffer].element)
+    }
+}
+
 /// A scratch or constant array of a computation that is launched.
 pub struct Temporary<'a> {
     pub usage: &'a super::Usage,

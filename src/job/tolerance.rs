@@ -32,7 +32,7 @@ pub enum Measure {
 }
 
 /// What a spec changes in a default bound.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adjustment {
     pub scale: f64,
     /// The type that the kernel works in throughout.

@@ -1,6 +1,6 @@
 //! The bugs that can be planted in a piece of code.
 
-use super::syntax::walk;
+use crate::c_source::syntax::{is_assigned, walk};
 use std::ops::Range;
 use tree_sitter::Node;
 
@@ -118,11 +118,6 @@ fn at(node: Node, code: &str) -> Option<Bug> {
         _ if can_be_dropped(node) => bug(Kind::Other, node.byte_range(), ";", "a statement was dropped"),
         _ => None,
     }
-}
-
-pub fn is_assigned(node: Node) -> bool {
-    let assignment = node.parent().filter(|parent| parent.kind() == "assignment_expression");
-    assignment.is_some_and(|assignment| assignment.child_by_field_name("left") == Some(node))
 }
 
 fn can_be_dropped(node: Node) -> bool {

@@ -2,10 +2,11 @@
 
 use super::bugs::Bug;
 use super::outline::Outline;
-use crate::backend::{body, include_folders, plain_path};
-use crate::cache::{Cache, included_files};
-use crate::job::{Build, Language, Piece, Recipe};
+use crate::c_source::included_files;
+use crate::cache::Cache;
+use crate::job::{Build, Feature, Piece, Recipe};
 use crate::outcome::{Mutant, MutantStatus};
+use crate::system::plain_path;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -36,13 +37,12 @@ impl Files {
         let mut original = copy(recipe)?;
         let kernel = &mut original.kernel;
         // Compiling is most of the work. This level still folds away dead code, and the spec's own options follow it.
-        if is_for_host && kernel.language != Language::Ispc {
+        if is_for_host && kernel.language.has(Feature::CompilerOptions) {
             kernel.options.insert(0, "-O1".into());
         }
-        let folders = build.map(include_folders).unwrap_or_default();
-        let headers = included_files(&build.map(body).unwrap_or_default(), &folders).files.into_iter();
-        let headers =
-            headers.map(|(path, bytes)| Piece { path, first_line: 1, text: String::from_utf8_lossy(&bytes).into() });
+        let folders = build.map(Build::include_folders).unwrap_or_default();
+        let headers = included_files(&build.map(Build::source).unwrap_or_default(), &folders).files.into_iter();
+        let headers = headers.map(|(path, bytes)| Piece::from_text(path, &String::from_utf8_lossy(&bytes)));
         let pieces = kernel.pieces.iter().cloned().chain(headers).collect();
         Ok(Self { original: original.into(), pieces, folders })
     }
@@ -52,18 +52,16 @@ impl Files {
     }
 
     pub fn outlines(&self) -> Vec<Outline> {
-        let outline = |(file, piece): (usize, &Piece)| {
-            let is_assembly = piece.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"));
-            Outline::of(if is_assembly { "" } else { &piece.text }, self.original.kernel.language, self.is_header(file))
-        };
+        let Some(dialect) = self.original.kernel.language.traits().dialect else { return Vec::new() };
+        let outline = |(file, piece): (usize, &Piece)| Outline::of(piece.text(), dialect, self.is_header(file));
         self.pieces.iter().enumerate().map(outline).collect()
     }
 
     pub fn edited(&self, file: usize, range: Range<usize>, replacement: &str, cache: &Cache) -> io::Result<Edited> {
-        let (mut recipe, mut text) = (copy(&self.original)?, self.pieces[file].text.to_string());
+        let (mut recipe, mut text) = (copy(&self.original)?, self.pieces[file].text().to_owned());
         text.replace_range(range, replacement);
         if let Some(piece) = recipe.kernel.pieces.get_mut(file) {
-            piece.text = text.into();
+            piece.set_text(&text);
             return Ok(Edited { recipe: recipe.into(), _mirror: None });
         }
         // Headers find each other by relative paths, so all are copied, each to its own place under another root.
@@ -74,7 +72,7 @@ impl Files {
         for (number, header) in self.pieces.iter().enumerate().filter(|(number, _)| self.is_header(*number)) {
             let path = mirrored(&header.path);
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(path, if number == file { &text } else { &*header.text })?;
+            std::fs::write(path, if number == file { &text } else { header.text() })?;
         }
         for piece in &mut recipe.kernel.pieces {
             piece.path = mirrored(&piece.path);
@@ -87,7 +85,8 @@ impl Files {
 
     /// The record of a bug that nothing has caught.
     pub fn describe(&self, file: usize, bug: &Bug) -> Mutant {
-        let Piece { path, first_line, text } = &self.pieces[file];
+        let piece @ Piece { path, first_line, .. } = &self.pieces[file];
+        let text = piece.text();
         let (above, below) = (&text[..bug.range.start], &text[bug.range.end..]);
         let head = above.rsplit('\n').next().unwrap_or_default().trim_start();
         let tail = below.split('\n').next().unwrap_or_default().trim_end();

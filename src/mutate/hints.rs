@@ -1,10 +1,10 @@
 //! Looks over a spec's cases for the weaknesses that commonly let a bug through.
 
 use super::bugs::Kind;
-use super::syntax::words;
 use super::tester::Trial;
+use crate::c_source::syntax::words;
 use crate::expr::{self, Contents, Literal};
-use crate::job::{Build, Extent, Launch, Setup, Tolerance};
+use crate::job::{Build, Launch, LaunchSize, Setup, Tolerance};
 use crate::spec::Computation;
 
 /// What is known of one case without running it.
@@ -23,7 +23,7 @@ impl Facts {
         let mut scope = recipe.scope(&trial.job.case, Some(&device));
         let mut extents = Vec::new();
         for call in recipe.calls() {
-            let Extent::Items(sizes) = &call.extent else { continue };
+            let LaunchSize::Items(sizes) = &call.size else { continue };
             let written = |size: &expr::Expr| computation.sources.text(size.span).trim_matches(['"', '\'']).to_owned();
             extents.extend(sizes.iter().filter_map(|size| Some((written(size), scope.literal(size).ok()?))));
         }

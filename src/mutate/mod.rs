@@ -5,12 +5,10 @@ mod bugs;
 mod files;
 mod hints;
 mod outline;
-pub mod syntax;
 mod tester;
 
-pub use bugs::is_assigned;
-
-use crate::backend::entry_name;
+use crate::backend;
+use crate::c_source::syntax;
 use crate::cache::Cache;
 use crate::device::{Api, Target};
 use crate::job::Define;
@@ -48,7 +46,7 @@ impl Campaign<'_> {
         self.suite.entries.iter().for_each(|entry| entries[entry.test.computation].push(entry));
         let specs = self.suite.computations.iter().zip(entries).filter(|(_, entries)| !entries.is_empty());
         specs.map(|(computation, entries)| {
-            self.mutate(computation, &entries).map_err(|error| crate::backend::no_room(&error).to_string())
+            self.mutate(computation, &entries).map_err(|error| crate::cache::write_fault(&error).to_string())
         })
     }
 
@@ -67,14 +65,13 @@ impl Campaign<'_> {
         };
         let used = || candidates.iter().map(|(_, trial)| trial.target);
         mutation.targets = used().map(|target| target.id.clone()).collect();
-        let is_for_host = used().all(|target| target.device.api == Api::Host);
+        let is_for_host = used().all(|target| target.device.api == Api::HOST);
         let files = Files::new(&computation.recipe, Facts::of(computation, first).build.as_ref(), is_for_host)?;
-        let cores =
-            self.settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = self.settings.workers.unwrap_or_else(crate::system::core_count);
         // On a GPU, one mutant's endless loop would hold up the others.
         let size = if used().all(|target| target.device.shares_processor()) { cores } else { 1 };
         let budget = Budget::new(first.target.device.host_memory / 4 * 3);
-        let crew = Crew { pool: &pool, budget, size, on_wait: self.settings.on_wait };
+        let crew = Crew { pool: &pool, budget, size };
 
         let trials = self.passing(candidates, &files, &crew, &mut mutation);
         if !mutation.failures.is_empty() || trials.is_empty() {
@@ -148,7 +145,7 @@ impl Campaign<'_> {
 fn with_caches_in(folder: &Path, target: &Target) -> Target {
     let mut target = target.clone();
     if target.device.address.via.is_none() {
-        let names = ["POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR", "CUDA_CACHE_PATH"];
+        let names = backend::drivers().flat_map(|driver| driver.cache_variables()).copied();
         target.parameters.env.extend(names.map(|name| (name.into(), folder.join(name).to_string_lossy().into())));
     }
     target
@@ -168,7 +165,7 @@ fn live_bugs(files: &Files, trials: &[Trial], facts: &[Facts], crew: &Crew) -> i
             let text =
                 |(_, value): &(_, Define)| if let Define::Text(text) = value { Some(text.clone()) } else { None };
             values.extend(build.defines.iter().filter_map(text).chain(build.options.iter().cloned()));
-            values.extend(build.entries.iter().map(|entry| entry_name(entry, build.language)));
+            values.extend(build.kernel_names());
         }
     }
     let kernels: Vec<_> = kernels.into_iter().filter_map(|name| name.rsplit("::").next()).collect();

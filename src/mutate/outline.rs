@@ -1,8 +1,8 @@
 //! Finds the code that a spec's launches can reach, so that no bug is planted where it could never show.
 
 use super::bugs::{self, Bug};
-use super::syntax::{self, declared_name, walk, words};
-use crate::job::Language;
+use crate::c_source::Dialect;
+use crate::c_source::syntax::{self, declared_name, walk, words};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -26,8 +26,8 @@ pub struct Outline {
 
 impl Outline {
     /// A header may itself be included under an `#if`, so the whole of it is a branch.
-    pub fn of(text: &str, language: Language, is_header: bool) -> Self {
-        let syntax::Parsed { code, tree, directives, .. } = syntax::parse(text, language);
+    pub fn of(text: &str, dialect: Dialect, is_header: bool) -> Self {
+        let syntax::Parsed { code, tree, directives, .. } = syntax::parse(text, dialect);
         let mut items = Vec::new();
         walk(tree.root_node(), |node| {
             // A body that stands alone is that of a function whose head did not parse.
@@ -41,7 +41,7 @@ impl Outline {
         let mut branches = vec![(0, open.last().copied())];
         for directive in directives {
             match words(&text[directive.clone()]).next().map(|(_, word)| word) {
-                Some("define") => items.extend(Item::of_macro(text, directive.clone(), language)),
+                Some("define") => items.extend(Item::of_macro(text, directive.clone(), dialect)),
                 Some("if" | "ifdef" | "ifndef") => open.push(directive.end),
                 Some("elif" | "else") => open.last_mut().into_iter().for_each(|start| *start = directive.end),
                 Some("endif") => _ = open.pop(),
@@ -65,14 +65,14 @@ impl Item {
     }
 
     /// A macro with no parameters gets no bugs: it is as a rule a size to tune, for which any value is right.
-    fn of_macro(text: &str, directive: Range<usize>, language: Language) -> Option<Self> {
+    fn of_macro(text: &str, directive: Range<usize>, dialect: Dialect) -> Option<Self> {
         const HEAD: &str = "void f() {";
         let (at, name) = words(&text[directive.clone()]).nth(1)?;
         let rest = directive.start + at + name.len()..directive.end;
         let mut bugs = Vec::new();
         if let Some(close) = text[rest.clone()].find(')').filter(|_| text[rest.clone()].starts_with('(')) {
             let body = rest.start + close + 1..rest.end;
-            let parsed = syntax::parse(&format!("{HEAD}{}\n;}}", &text[body.clone()]), language);
+            let parsed = syntax::parse(&format!("{HEAD}{}\n;}}", &text[body.clone()]), dialect);
             let moved = |offset: usize| offset + body.start - HEAD.len();
             let found = bugs::within(parsed.tree.root_node(), &parsed.code).into_iter();
             bugs.extend(found.map(|bug| Bug { range: moved(bug.range.start)..moved(bug.range.end), ..bug }));

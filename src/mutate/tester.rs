@@ -1,9 +1,10 @@
 //! Runs a spec's cases on the kernel as it is, and then on its mutants.
 
-use crate::device::{Api, Target};
+use crate::backend;
+use crate::device::Target;
 use crate::job::{Job, Recipe};
 use crate::outcome::{Cause, Fault, Verdict};
-use crate::schedule::{Budget, DeviceLocks, OnWait, Share};
+use crate::schedule::{Budget, DeviceLocks, Share};
 use crate::worker::{Finished, Pool, Seat, side_by_side, thread_share};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,7 +17,7 @@ const SLOWDOWN: u32 = 10;
 const GRACE: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(200)];
 /// A driver may put off some of its compiling until the launch.
 const LATE_COMPILING: Duration = Duration::from_millis(500);
-/// A worker keeps every program that it has loaded.
+/// Some drivers keep a part of each program that has been unloaded.
 const RUNS_PER_WORKER: usize = 400;
 
 /// One case on one target.
@@ -46,13 +47,12 @@ pub struct Crew<'a> {
     pub pool: &'a Pool,
     pub budget: Budget,
     pub size: usize,
-    pub on_wait: OnWait,
 }
 
 impl Crew<'_> {
     pub fn tester(&self) -> Tester<'_> {
         let (seat, share) = (Seat::new(self.pool, thread_share(1, self.size as u64)), self.budget.share());
-        Tester { seat, share, locks: HashMap::new(), runs: 0, built: HashSet::new(), on_wait: self.on_wait }
+        Tester { seat, share, locks: HashMap::new(), runs: 0, built: HashSet::new() }
     }
 
     /// Shares out the items, and gives the results in the items' order.
@@ -74,7 +74,6 @@ pub struct Tester<'a> {
     seat: Seat<'a>,
     share: Share<'a>,
     locks: HashMap<usize, DeviceLocks>,
-    on_wait: OnWait,
     runs: usize,
     built: HashSet<(usize, Option<usize>)>,
 }
@@ -87,17 +86,14 @@ impl Tester<'_> {
     fn run(&mut self, trial: &Trial, recipe: &Arc<Recipe>, limit: Duration) -> (Finished, Duration) {
         self.runs += 1;
         if self.runs.is_multiple_of(RUNS_PER_WORKER) {
-            self.seat.vacate();
+            self.seat.end_worker("it has run many mutants");
         }
-        self.share.cover(trial.host_bytes, || self.seat.vacate());
+        self.share.cover(trial.host_bytes, || self.seat.end_worker("another test needs its memory"));
         let job = Job { timeout: limit.min(trial.job.timeout), ..trial.job.clone() };
-        self.locks.entry(trial.batch.0).or_insert_with(|| DeviceLocks::of(trial.target, self.on_wait)).holding(
-            false,
-            || {
-                let started = Instant::now();
-                (self.seat.run(trial.target, recipe, &job, Vec::new), started.elapsed())
-            },
-        )
+        self.locks.entry(trial.batch.0).or_insert_with(|| DeviceLocks::of(trial.target)).holding(false, || {
+            let started = Instant::now();
+            (self.seat.run(trial.target, recipe, &job, Vec::new), started.elapsed())
+        })
     }
 
     /// A run that had to build its program is repeated, so that the time is that of the test alone.
@@ -134,7 +130,8 @@ impl Tester<'_> {
 
     /// A hang must show twice, the second time under a limit that follows the machine's present load.
     fn run_mutant(&mut self, trial: &Trial, original: &Arc<Recipe>, mutant: &Arc<Recipe>) -> Verdict {
-        let late = if trial.target.device.api == Api::Host { Duration::ZERO } else { LATE_COMPILING };
+        let late =
+            if backend::driver(trial.target.device.api).compiles_at_launch() { LATE_COMPILING } else { Duration::ZERO };
         let limit = trial.time * SLOWDOWN + late;
         let verdict = self.run(trial, mutant, limit + GRACE[0]).0.verdict;
         if cause(&verdict) != Some(Cause::Timeout) {

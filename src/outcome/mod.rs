@@ -1,14 +1,20 @@
 //! How a test ended, and the versioned file that keeps a run's results.
 
+mod fault;
 mod mutation;
+mod problem;
 mod reader;
 mod record;
+mod region;
+mod wording;
 
+pub use fault::Fault;
 pub use mutation::{Mutation, Score};
+pub use problem::{Bias, BiasCause, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
 pub use reader::{Reader, cannot_read};
 pub use record::{Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
+pub use region::Region;
 
-use crate::expr::{self, Blame, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -55,69 +61,6 @@ pub enum Cause {
     Spec,
 }
 
-/// What stopped a test short of passing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Fault {
-    Failed {
-        cause: Cause,
-        message: String,
-        span: Option<Span>,
-    },
-    /// The target cannot run it, for a reason that only showed on trying.
-    Unsuited(String),
-}
-
-impl Fault {
-    pub fn new(cause: Cause, message: impl ToString) -> Self {
-        Self::Failed { cause, message: message.to_string(), span: None }
-    }
-
-    pub fn cause(&self) -> Option<Cause> {
-        if let Self::Failed { cause, .. } = self { Some(*cause) } else { None }
-    }
-
-    /// Points at a place in the spec, unless it has one.
-    pub fn at(mut self, place: Span) -> Self {
-        if let Self::Failed { span, .. } = &mut self {
-            span.get_or_insert(place);
-        }
-        self
-    }
-
-    /// Points at a launch that was refused. A crash may be any earlier launch's.
-    pub fn at_launch(self, place: Span) -> Self {
-        if self.cause() == Some(Cause::Launch) { self.at(place) } else { self }
-    }
-
-    pub fn noting(mut self, note: &str) -> Self {
-        if let Self::Failed { message, .. } = &mut self {
-            *message = format!("{message}\n{note}");
-        }
-        self
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (Self::Failed { message, .. } | Self::Unsuited(message)) = self;
-        f.write_str(message)
-    }
-}
-
-impl From<expr::Error> for Fault {
-    fn from(error: expr::Error) -> Self {
-        let expr::Error { span, message, blame, .. } = error;
-        match blame {
-            Blame::Spec => Self::new(Cause::Spec, message),
-            Blame::WrongResult => {
-                Self::new(Cause::Mismatch, format!("a check cannot use what the kernel wrote: {message}"))
-            }
-            Blame::UnwrittenResult => Self::new(Cause::Unwritten, message),
-        }
-        .at(span)
-    }
-}
-
 /// What is known of a test that passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
@@ -139,7 +82,7 @@ pub struct Measured {
     /// Set where the samples are only the fastest of many, and so cannot give an interval themselves.
     pub floor_interval_ns: Option<[f64; 2]>,
     /// Set for a turn on a processor.
-    pub gauged: Option<crate::stats::Gauged>,
+    pub contention: Option<crate::stats::Contention>,
     pub clock: String,
     pub seconds: f64,
     pub flops: Option<f64>,

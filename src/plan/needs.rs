@@ -2,7 +2,7 @@
 
 use crate::device::Target;
 use crate::expr::Literal;
-use crate::job::{Argument, Build, Define, Language, Launch, Setup};
+use crate::job::{Argument, Build, Define, Feature, Language, Launch, LaunchLimits, Setup};
 use crate::spec::Computation;
 use crate::tensor::{Element, Scalar};
 use indicatif::HumanBytes;
@@ -20,24 +20,24 @@ pub struct Needs {
 /// Why no case of the computation can run on the target.
 pub fn unmet(computation: &Computation, target: &Target) -> Option<String> {
     let objection = || computation.requires.objection(target);
-    speaks(computation.recipe.kernel.language, target)
+    check_language(computation.recipe.kernel.language, target)
         .err()
         .or_else(|| objection().map(|objection| format!("the target does not meet [requires]: {objection}")))
 }
 
-fn speaks(language: Language, target: &Target) -> Result<(), String> {
-    match language.api().filter(|&api| api != target.device.api) {
-        Some(api) => Err(format!("its language, {language}, runs only on {api}")),
-        None => Ok(()),
+fn check_language(language: Language, target: &Target) -> Result<(), String> {
+    if language.runs_on(target.device.api) {
+        return Ok(());
     }
+    let apis: Vec<_> = language.traits().apis.iter().map(ToString::to_string).collect();
+    Err(format!("its language, {language}, runs only on {}", apis.join(" and ")))
 }
 
-/// AddressSanitizer cannot follow work items from stack to stack, and ISPC's code does not call it.
-fn is_instrumented(language: Language, target: &Target) -> Result<(), String> {
-    if target.parameters.address_sanitizer && !matches!(language, Language::C | Language::Cpp) {
-        return Err(format!("its language is {language}, and AddressSanitizer checks only c and cpp"));
+fn check_sanitizer(language: Language, target: &Target) -> Result<(), String> {
+    if !target.parameters.address_sanitizer {
+        return Ok(());
     }
-    Ok(())
+    language.lacks(Feature::AddressSanitizer).map_or(Ok(()), Err)
 }
 
 /// What one case needs, or why it is ignored.
@@ -50,20 +50,20 @@ pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> R
             return Err(format!("the target does not meet [requires] of `{name}`: {objection}"));
         }
     }
-    setup.builds.iter().try_for_each(|build| speaks(build.language, target))?;
-    setup.launches.iter().try_for_each(|launch| is_instrumented(setup.builds[launch.build].language, target))?;
-    let bytes = fit_arrays(&setup, target)?;
-    setup.launches.iter().try_for_each(|launch| fit_launch(launch, target))?;
-    setup.fused_floats.iter().try_for_each(|&scalar| stores(&Element::Real(scalar), target))?;
+    setup.builds.iter().try_for_each(|build| check_language(build.language, target))?;
+    setup.launches.iter().try_for_each(|launch| check_sanitizer(setup.builds[launch.build].language, target))?;
+    let bytes = check_arrays(&setup, target)?;
+    setup.launches.iter().try_for_each(|launch| check_launch(launch, target))?;
+    setup.fused_floats.iter().try_for_each(|&scalar| check_storage(&Element::Real(scalar), target))?;
     for (_, define) in setup.builds.iter().flat_map(|build| &build.defines) {
         if let Define::Type(element) = define {
-            computes_with(element, target)?;
+            check_arithmetic(element, target)?;
         }
     }
     Ok(Needs { builds: setup.builds, host_bytes: bytes.saturating_mul(HOST_COPIES) })
 }
 
-fn stores(element: &Element, target: &Target) -> Result<(), String> {
+fn check_storage(element: &Element, target: &Target) -> Result<(), String> {
     let is_double = element.scalars().any(|scalar| scalar == Scalar::F64);
     if is_double && !target.tags.contains("fp64") {
         Err(format!("{element} needs fp64, which the device lacks"))
@@ -73,17 +73,17 @@ fn stores(element: &Element, target: &Target) -> Result<(), String> {
 }
 
 /// Any device can store `f16`, through `vload_half` and `vstore_half`.
-fn computes_with(element: &Element, target: &Target) -> Result<(), String> {
+fn check_arithmetic(element: &Element, target: &Target) -> Result<(), String> {
     if *element == Element::Real(Scalar::F16) && !target.tags.contains("fp16") {
         return Err("f16 needs fp16, which the device lacks".into());
     }
-    stores(element, target)
+    check_storage(element, target)
 }
 
-fn fit_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
+fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
     let (limits, mut total) = (&target.device.limits, 0u64);
     for (name, layout) in setup.names.iter().zip(&setup.layouts) {
-        stores(&layout.element, target)?;
+        check_storage(&layout.element, target)?;
         let (count, bytes) = (layout.count() as u64, layout.bytes() as u64);
         if let Some(most) = target.parameters.max_elements.filter(|&most| count > most) {
             return Err(format!("`{name}` has {count} elements, and this target's `max_elements` is {most}"));
@@ -110,23 +110,12 @@ fn fit_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
     }
 }
 
-fn fit_launch(launch: &Launch, target: &Target) -> Result<(), String> {
-    let limits = &target.device.limits;
-    let max_items = target.device.max_required_group_size.unwrap_or(limits.max_group_size);
-    launch.grid.check_group(max_items, limits.max_group_shape)?;
-    let mut shared = launch.shared;
+fn check_launch(launch: &Launch, target: &Target) -> Result<(), String> {
+    LaunchLimits::of(&target.device).check(launch).map_err(|exceeded| exceeded.to_string())?;
     for argument in &launch.arguments {
-        match argument {
-            Argument::Local(bytes) => shared = shared.saturating_add(*bytes),
-            Argument::Value { element, .. } => computes_with(element, target)?,
-            _ => {}
+        if let Argument::Value { element, .. } = argument {
+            check_arithmetic(element, target)?;
         }
-    }
-    if shared > limits.local_memory {
-        return Err(format!(
-            "a group needs {shared} bytes of local memory, and the device has {}",
-            limits.local_memory
-        ));
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Lists targets and device specs.
 
 use super::table;
-use crate::device::{Api, Choice, DeviceSpec, Target};
+use crate::device::{ApiNote, Choice, DeviceSpec, Target};
 use crate::outcome::Fault;
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 pub struct Found<'a> {
     pub targets: &'a [Target],
     pub choice: &'a Choice,
-    pub notes: &'a [(Api, String)],
+    pub notes: &'a [ApiNote],
     pub failures: &'a [(String, Fault)],
 }
 
@@ -25,7 +25,7 @@ impl Found<'_> {
             text += &format!("  {} ({}): {verdict}\n      {}\n", target.id, target.index, target.describe());
             if with_details {
                 let (extensions, tags): (Vec<_>, Vec<_>) =
-                    target.tags.iter().map(String::as_str).partition(|tag| tag.starts_with("cl_"));
+                    target.tags.iter().map(String::as_str).partition(|tag| target.device.extensions.contains(*tag));
                 let extensions = if extensions.is_empty() {
                     String::new()
                 } else {
@@ -39,7 +39,7 @@ impl Found<'_> {
                 );
             }
         }
-        text.extend(self.notes.iter().map(|(api, note)| format!("  {api}: {note}\n")));
+        text.extend(self.notes.iter().map(|note| format!("  {}: {}\n", note.api, note.text)));
         text.extend(self.failures.iter().map(|(name, fault)| format!("  {name}: FAILED: {fault}\n")));
         text
     }
@@ -81,7 +81,7 @@ impl Found<'_> {
         json!({
             "targets": self.targets.iter().map(target).collect::<Vec<_>>(),
             "device_specs": specs.iter().map(|spec| json!({ "id": spec.id, "targets": self.targets_of(spec) })).collect::<Vec<_>>(),
-            "notes": self.notes.iter().map(|(api, note)| json!({ "api": api, "message": note })).collect::<Vec<_>>(),
+            "notes": self.notes.iter().map(|note| json!({ "api": note.api, "message": note.text })).collect::<Vec<_>>(),
             "failures": self.failures.iter().map(|(name, fault)| json!({ "name": name, "message": fault.to_string() })).collect::<Vec<_>>(),
         })
     }

@@ -1,10 +1,10 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
 use super::{Entry, Suite};
-use crate::backend::headers_of;
+use crate::backend::Dependencies;
 use crate::cache::Cache;
 use crate::device::Vocabulary;
-use crate::job::Job;
+use crate::job::{Job, Mode, Sampling};
 use crate::outcome::Against;
 use crate::spec::{Computation, Library};
 use crate::stats::{is_duel_over, judge_duel, median};
@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 /// Short, so that both versions meet the same state of the machine.
-const TURN: Duration = Duration::from_millis(2);
+const TURN: Sampling = Sampling::Within(Duration::from_millis(2));
 /// After this, a duel ends as soon as it has the fewest rounds that tell anything.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -46,7 +46,7 @@ impl Baseline {
             checkout if specs.is_relative() && checkout.join(specs).is_dir() => (checkout.join(specs), None),
             folder if folder.is_dir() => (folder.into(), None),
             _ => {
-                let export = cache.scratch().map_err(|error| crate::backend::no_room(&error).to_string())?;
+                let export = cache.scratch().map_err(|error| crate::cache::write_fault(&error).to_string())?;
                 let root = unpack(version, specs, export.path()).map_err(|fault| {
                     format!("`{version}` is not a folder, or a revision that git can give: {fault}")
                 })?;
@@ -113,9 +113,9 @@ impl Baseline {
         let (new, target) = (&suite.computations[entry.test.computation], &suite.targets[entry.test.target]);
         let (old, old_case) = self.counterpart(suite, entry)?;
         let old_job = Job { case: old.matrix.case(old_case), dump: None, ..job.clone() };
-        let mut time = |version: Version, repeat| {
+        let mut time = |version: Version, mode| {
             let (recipe, job) = if version == Version::New { (&new.recipe, job) } else { (&old.recipe, &old_job) };
-            let mut turn = seat.run(target, recipe, &Job { repeat, bench_budget: Some(TURN), ..job.clone() }, Vec::new);
+            let mut turn = seat.run(target, recipe, &Job { mode, ..job.clone() }, Vec::new);
             if turn.corruption.is_some() {
                 finished.corruption = turn.corruption.take();
             }
@@ -131,15 +131,15 @@ impl Baseline {
                 }
             }
         };
-        time(Version::Old, 1)?;
+        time(Version::Old, Mode::VerifyAndTime { repeat: 1, sampling: TURN })?;
 
         let threshold = new.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);
         let (started, mut ratios, mut old_times) = (Instant::now(), Vec::new(), Vec::new());
         while !is_duel_over(&ratios, threshold, started.elapsed() > PATIENCE) {
             // They take turns at going first, so that neither gains from following the other.
-            let early = (ratios.len() % 2 == 0).then(|| time(Version::New, 0)).transpose()?;
-            let old_time = time(Version::Old, 0)?;
-            let new_time = early.map_or_else(|| time(Version::New, 0), Ok)?;
+            let early = (ratios.len() % 2 == 0).then(|| time(Version::New, Mode::Time(TURN))).transpose()?;
+            let old_time = time(Version::Old, Mode::Time(TURN))?;
+            let new_time = early.map_or_else(|| time(Version::New, Mode::Time(TURN)), Ok)?;
             ratios.push(new_time.max(1.0) / old_time.max(1.0));
             old_times.push(old_time);
         }
@@ -159,7 +159,12 @@ impl Baseline {
 /// the machine, and to neither version.
 fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
     let headers = |computation: &Computation| -> BTreeSet<PathBuf> {
-        computation.recipe.kernels().into_iter().flat_map(|kernel| headers_of(kernel).into_keys()).collect()
+        computation
+            .recipe
+            .kernels()
+            .into_iter()
+            .flat_map(|kernel| Dependencies::of_kernel(kernel).includes.files.into_keys())
+            .collect()
     };
     let (old_headers, new_headers) = (headers(old), headers(new));
     let is_installed = |path: &Path| path.is_absolute() && old_headers.contains(path) && new_headers.contains(path);

@@ -1,10 +1,10 @@
-//! Finds all that is wrong with specs without a device: each case is resolved, and CUDA sources can be compiled.
+//! Finds all that is wrong with specs without a device: each case is resolved, and sources can be compiled.
 
-use crate::backend::{Compiler, cuda};
+use crate::backend::{self, check_signature};
 use crate::cache::Cache;
 use crate::device::Api;
-use crate::execute::{files_beside, hold_against, lower_answers};
-use crate::expr::{DeviceFacts, Error};
+use crate::execute::{files_beside, lower_answers};
+use crate::expr::Error;
 use crate::job::{Setup, amount};
 use crate::outcome::Fault;
 use crate::spec::{Broken, Computation};
@@ -17,9 +17,17 @@ pub struct Checked {
     pub errors: Vec<String>,
 }
 
-/// With `compile`, sources that run on CUDA are built for that architecture, and their calls held against them.
-pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<(&str, &Cache)>) -> Checked {
-    let compiler = compile.map(|(architecture, cache)| (cuda::Toolchain::new(architecture), cache));
+/// Asks for the sources that run on an api to be built for one of its architectures, and their calls to be checked.
+pub struct OfflineBuild<'a> {
+    pub api: Api,
+    pub architecture: &'a str,
+    pub cache: &'a Cache,
+}
+
+pub fn check(computations: &[Computation], broken: Vec<Broken>, offline: Option<OfflineBuild>) -> Checked {
+    let compiler = offline
+        .as_ref()
+        .and_then(|offline| Some((backend::driver(offline.api).offline_compiler(offline.architecture)?, offline)));
     let each = |computation: &Computation| {
         let cases = (0..computation.matrix.count())
             .into_par_iter()
@@ -28,7 +36,7 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
         // A mistake is told once, with the first case that shows it.
         let (mut errors, mut builds) = (IndexMap::new(), IndexMap::new());
         let mut add = |case: usize, fault: Fault| {
-            let span = if let Fault::Failed { span, .. } = fault { span } else { None };
+            let span = fault.span;
             errors.entry(span).or_insert_with(|| {
                 let label = Some(computation.matrix.label(case))
                     .filter(|label| !label.is_empty())
@@ -40,14 +48,19 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
         };
         for (case, (found, setup)) in cases {
             found.into_iter().for_each(|error| add(case, error.into()));
-            let Some((setup, (compiler, cache))) = setup.zip(compiler.as_ref()) else { continue };
+            let Some((setup, (compiler, offline))) = setup.zip(compiler.as_ref()) else { continue };
             for launch in &setup.launches {
                 let build = &setup.builds[launch.build];
-                if build.language.api().is_none_or(|api| api == Api::Cuda) {
-                    let product = builds.entry(build.clone()).or_insert_with(|| compiler.product(build, cache));
-                    let kernels = product.as_ref().map(|product| &product.kernels).map_err(Clone::clone);
-                    let held = kernels.and_then(|kernels| hold_against(kernels, launch, &setup));
-                    held.err().into_iter().for_each(|fault| add(case, fault));
+                if build.language.runs_on(offline.api) {
+                    let artifact =
+                        builds.entry(build.clone()).or_insert_with(|| compiler.artifact(build, offline.cache));
+                    let kernels = artifact.as_ref().map(|artifact| &artifact.kernels).map_err(Clone::clone);
+                    let array_of = |buffer| setup.array(buffer);
+                    if let Err(fault) =
+                        kernels.and_then(|kernels| check_signature(kernels, build.language, launch, &array_of))
+                    {
+                        add(case, fault);
+                    }
                 }
             }
         }
@@ -64,8 +77,7 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, compile: Option<
 /// What depends on an array's contents is left for the run.
 fn check_case(computation: &Computation, case: usize, keep_setup: bool) -> (Vec<Error>, Option<Setup<'_>>) {
     let (recipe, case, files) = (&computation.recipe, computation.matrix.case(case), files_beside(&computation.recipe));
-    let tags = ["fp64", "fp16", "cuda", "gpu"].map(Into::into).into();
-    let facts = DeviceFacts { tags, max_group_size: 1024, warp_size: 32, compute_units: 8 };
+    let facts = backend::example_facts();
     let mut scope = recipe.scope(&case, Some(&facts)).with_files(&files);
     let mut errors = recipe
         .layouts(&mut scope)

@@ -1,7 +1,8 @@
 //! Finds the targets: this machine's, and those that device specs' runners lead to.
 
-use crate::backend::{cuda, installed_drivers, no_room};
-use crate::device::{self, Api, Choice, Device, DeviceSpec, Runner, Target};
+use crate::backend;
+use crate::cache::write_fault;
+use crate::device::{self, Api, ApiNote, Choice, Device, DeviceSpec, Runner, Target};
 use crate::outcome::{Cause, Fault};
 use crate::worker::{Inventory, Pool, Wanted, side_by_side};
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub struct Discovery {
     /// Chosen or not.
     pub targets: Vec<Target>,
     /// Why an api or a driver offers nothing.
-    pub notes: Vec<(Api, String)>,
+    pub notes: Vec<ApiNote>,
     /// Drivers that crashed or hung and runners that failed, each under the name of a test.
     pub failures: Vec<(String, Fault)>,
 }
@@ -48,7 +49,9 @@ pub fn discover(
         match (answer, place) {
             (Ok(Inventory { devices: found, notes, failures }), _) => {
                 devices.extend(found);
-                discovery.notes.extend(notes.into_iter().map(|(api, note)| (api, format!("{prefix}{note}"))));
+                discovery
+                    .notes
+                    .extend(notes.into_iter().map(|note| ApiNote { text: format!("{prefix}{}", note.text), ..note }));
                 let named = |(name, fault)| (format!("{DISCOVERY_TEST}{name}{suffix}"), fault);
                 discovery.failures.extend(failures.into_iter().map(named));
             }
@@ -56,7 +59,9 @@ pub fn discover(
                 let fault = Fault::new(Cause::Launch, format!("`{}` cannot be reached: {fault}", spec.id));
                 discovery.failures.push((format!("{DISCOVERY_TEST}runner:{}", spec.id), fault));
             }
-            (Err(fault), _) => discovery.notes.push((Api::Host, format!("{prefix}{fault}"))),
+            (Err(fault), _) => {
+                discovery.notes.push(ApiNote { api: Api::HOST, text: format!("{prefix}{fault}"), is_expected: false })
+            }
         }
     }
     discovery.targets = device::targets(devices, specs);
@@ -65,13 +70,14 @@ pub fn discover(
 }
 
 /// Loading a driver writes to the cache. Where that is full, a driver that offered nothing may well have devices.
-fn lost_to_full_cache(notes: &[(Api, String)], pool: &Pool) -> Option<(String, Fault)> {
-    let notes: Vec<_> = notes.iter().filter(|(api, _)| *api != Api::Cuda).collect();
+fn lost_to_full_cache(notes: &[ApiNote], pool: &Pool) -> Option<(String, Fault)> {
+    let notes: Vec<_> = notes.iter().filter(|note| !note.is_expected).collect();
     if notes.is_empty() {
         return None;
     }
     let error = pool.cache.scratch().and_then(|folder| std::fs::write(folder.path().join("room"), "room")).err()?;
-    let fault = notes.iter().fold(no_room(&error), |fault, (api, note)| fault.noting(&format!("  {api}: {note}")));
+    let fault =
+        notes.iter().fold(write_fault(&error), |fault, note| fault.noting(&format!("  {}: {}", note.api, note.text)));
     Some((format!("{DISCOVERY_TEST}cache"), fault))
 }
 
@@ -86,7 +92,7 @@ fn reach(pool: &Pool, spec: &DeviceSpec, wanted: Wanted, choice: &Choice) -> Res
         format!("{}: {}; {}, {}", device.api, device.name, device.architecture, device.host_environment)
     };
     let lines = (inventory.devices.iter().map(described))
-        .chain(inventory.notes.iter().map(|(api, note)| format!("{api}: {note}")))
+        .chain(inventory.notes.iter().map(|note| format!("{}: {}", note.api, note.text)))
         .chain(inventory.failures.iter().map(|(name, fault)| format!("{name}: {fault}")));
     let fault = Fault::new(Cause::Launch, "its runner works, but leads to no device that meets the spec");
     Err(lines.fold(fault, |fault, line| fault.noting(&format!("  {line}"))))
@@ -97,28 +103,21 @@ impl Discovery {
         self.targets.iter().filter(|target| choice.objection(target).is_none()).cloned().collect()
     }
 
-    /// Whether an NVIDIA driver is here that this build cannot use through CUDA.
-    pub fn overlooks_cuda(&self) -> Option<&'static str> {
-        (self.notes.iter().any(|(api, _)| *api == Api::Cuda) && cuda::is_overlooked()).then_some(cuda::TURN_ON)
-    }
-
-    /// Says why, for each api that has a driver here and yet no device.
+    /// Says why each api that seems to be wanted has no device, and how to use hardware that this build cannot reach.
     pub fn absences(&self) -> Vec<String> {
-        let is_installed = |api| match api {
-            Api::Host => true,
-            Api::OpenCl => !installed_drivers(false).is_empty(),
-            Api::Cuda => cfg!(feature = "cuda"),
-        };
-        let is_absent = |api| self.targets.iter().all(|target| target.device.api != api) && is_installed(api);
-        let notes = self.notes.iter().filter(|(api, _)| is_absent(*api));
-        notes.map(|(api, note)| format!("there is no {api} device: {note}")).collect()
+        let is_absent = |api| self.targets.iter().all(|target| target.device.api != api);
+        let notes = self.notes.iter().filter(|note| !note.is_expected && is_absent(note.api));
+        let mut lines: Vec<_> = notes.map(|note| format!("there is no {} device: {}", note.api, note.text)).collect();
+        let tried = Api::VARIANTS.iter().filter(|&&api| self.notes.iter().any(|note| note.api == api));
+        lines.extend(tried.filter_map(|&api| backend::driver(api).unused_hardware()));
+        lines
     }
 
     /// The first thing that the flags ask for by name, and that is not here.
     pub fn lacks(&self, choice: &Choice) -> Option<String> {
         let has = |api: &&Api| self.targets.iter().any(|target| target.device.api == **api);
         if let Some(api) = choice.selector.apis.iter().find(|api| !has(api)) {
-            let reasons = self.notes.iter().filter(|(own, _)| own == api).map(|(_, note)| note.clone());
+            let reasons = self.notes.iter().filter(|note| note.api == *api).map(|note| note.text.clone());
             let crashes = self.failures.iter().map(|(name, fault)| format!("{name}: {fault}"));
             return Some(format!(
                 "there is no {api} device: {}",

@@ -1,7 +1,7 @@
 //! Digests of what a test reads, which tell a later run whether its verdict still holds.
 
-use crate::backend::headers_of;
-use crate::cache::{Key, included_files};
+use crate::backend::{self, Dependencies, compiler_environment};
+use crate::cache::Key;
 use crate::job::{Action, Expectation, Kernel, Recipe};
 use crate::spec::Computation;
 use std::collections::BTreeSet;
@@ -10,12 +10,6 @@ use std::path::{Path, PathBuf};
 
 /// A larger data file is known by its size and times, since reading it again would slow the run.
 const MOST_BYTES_READ: u64 = 4 << 20;
-/// How the compiler options begin that name no file, or only a folder that `headers_of` searches.
-const PLAIN_OPTIONS: [&str; 10] = ["-D", "-U", "-I", "-O", "-g", "-m", "-f", "-std=", "-cl-", "--use_fast_math"];
-/// These have a compiler look for files in more places.
-const SEARCH_PATHS: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
-/// These pick a compiler, or add to its options.
-const COMPILER_VARIABLES: [&str; 3] = ["CC", "CXX", "POCL_EXTRA_BUILD_FLAGS"];
 
 /// The digests of one computation.
 pub struct Digests {
@@ -35,9 +29,15 @@ pub fn short(key: Key) -> String {
 impl Digests {
     pub fn of(computation: &Computation, wants_files: bool) -> Self {
         let kernels = computation.recipe.kernels();
-        let texts: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.pieces).map(|piece| &*piece.text).collect();
-        let headers: Vec<_> = kernels.iter().flat_map(|kernel| headers_of(kernel).into_values()).collect();
-        let without_kernel = |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(source, ""));
+        let texts: Vec<_> = kernels
+            .iter()
+            .flat_map(|kernel| &kernel.pieces)
+            .map(|piece| String::from_utf8_lossy(piece.bytes()))
+            .collect();
+        let headers: Vec<_> =
+            kernels.iter().flat_map(|kernel| Dependencies::of_kernel(kernel).includes.files.into_values()).collect();
+        let without_kernel =
+            |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(&**source, ""));
         let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
         Self {
             kernel: short(Key::of(&(&texts, headers))),
@@ -48,14 +48,12 @@ impl Digests {
 }
 
 fn files(computation: &Computation) -> Option<Key> {
-    if SEARCH_PATHS.iter().any(|name| std::env::var_os(name).is_some_and(|folders| !folders.is_empty())) {
-        return None;
-    }
     let kernels = kernels_with_references(&computation.recipe)?;
     let sources = kernels.into_iter().map(source).collect::<Option<Vec<_>>>()?;
     let specs: Vec<_> = computation.sources.files().iter().map(|file| &*file.text).collect();
     let data = data_files(computation).iter().map(|path| data(path)).collect::<Option<Vec<_>>>()?;
-    Some(Key::of(&(sources, specs, data, COMPILER_VARIABLES.map(std::env::var_os))))
+    let variables = backend::drivers().flat_map(|driver| driver.compiler_variables()).map(std::env::var_os);
+    Some(Key::of(&(sources, specs, data, Vec::from_iter(variables), compiler_environment())))
 }
 
 /// Every kernel that a test builds. There is no list where a reference is a command or a function, which may read
@@ -79,12 +77,10 @@ fn kernels_with_references(recipe: &Recipe) -> Option<Vec<&Kernel>> {
 
 /// The digest of a kernel and its headers, unless an option or a macro may bring in some other file.
 fn source(kernel: &Kernel) -> Option<String> {
-    let is_plain = |option: &String| PLAIN_OPTIONS.iter().any(|start| option.starts_with(start));
-    let headers: Vec<_> = headers_of(kernel).into_values().collect();
-    let texts: Vec<_> = kernel.pieces.iter().map(|piece| piece.text.as_bytes()).collect();
-    let includes_a_macro = |text: &[u8]| included_files(&String::from_utf8_lossy(text), &[]).is_partial;
-    let mut all = texts.iter().copied().chain(headers.iter().map(Vec::as_slice));
-    (kernel.options.iter().all(is_plain) && !all.any(includes_a_macro)).then(|| Key::of(&(&texts, &headers)).name())
+    let dependencies = Dependencies::of_kernel(kernel);
+    let pieces: Vec<_> = kernel.pieces.iter().map(|piece| piece.bytes()).collect();
+    let headers: Vec<_> = dependencies.includes.files.values().collect();
+    dependencies.is_closed().then(|| Key::of(&(pieces, headers)).name())
 }
 
 /// The files that `npy` may read. An expression cannot build a name, so each is written out somewhere in the spec.

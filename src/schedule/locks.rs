@@ -2,107 +2,51 @@
 
 use crate::cache::Key;
 use crate::device::Target;
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-
-/// A wait that is longer than this is told of.
-const LONG_WAIT: Duration = Duration::from_secs(2);
-
-/// Takes a sentence that says what the run is waiting for.
-pub type OnWait = fn(&str);
-
-struct LockFile {
-    file: File,
-    path: PathBuf,
-}
+use crate::system::{Access, FileLock};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 /// Tests share a lock, and timing has it alone. The gate keeps a stream of tests from starving one who waits to time.
-struct Lock {
-    /// The device that it guards.
-    name: String,
-    gate: LockFile,
-    inner: LockFile,
+struct DeviceLock {
+    /// This says why the lock is held, to one who waits for it.
+    purpose: String,
+    gate: FileLock,
+    inner: FileLock,
 }
 
-/// The locks of a target: its machine's processor, which every test works on, and its own device if that is another.
-pub struct DeviceLocks {
-    locks: Vec<Lock>,
-    on_wait: OnWait,
-}
+/// A target locks its machine's processor, which every test works on, and its own device if that is another.
+pub struct DeviceLocks(Vec<DeviceLock>);
 
-impl LockFile {
-    fn open(name: &str) -> Option<Self> {
-        // Not `$TMPDIR`, which two users' runs need not agree on.
-        let path = Path::new("/tmp").join(format!(".devmatrix-{}.lock", Key::of(&name).name()));
-        let (mut options, flags) = (File::options(), libc::O_NOFOLLOW | libc::O_NONBLOCK);
-        let file = options.read(true).custom_flags(flags).open(&path);
-        let file = file.or_else(|_| options.write(true).create(true).open(&path)).ok()?;
-        Some(Self { file, path })
-    }
-
-    /// Waits for the lock. `while_waiting` is called now and then, until it returns true.
-    fn take(&self, is_exclusive: bool, while_waiting: impl Fn(&Self) -> bool + Sync) {
-        let at_once = if is_exclusive { self.file.try_lock() } else { self.file.try_lock_shared() };
-        if !matches!(at_once, Err(TryLockError::WouldBlock)) {
-            return;
-        }
-        let ((waiting, has_ended), while_waiting) = (mpsc::channel::<()>(), &while_waiting);
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                while has_ended.recv_timeout(LONG_WAIT) == Err(RecvTimeoutError::Timeout) && !while_waiting(self) {}
-            });
-            let _ = if is_exclusive { self.file.lock() } else { self.file.lock_shared() };
-            drop(waiting);
-        });
-    }
-
-    /// The ids of the processes that hold it, as far as the kernel shows them to this one.
-    fn holders(&self) -> Vec<u32> {
-        let Ok(about) = self.file.metadata() else { return Vec::new() };
-        let inode = format!(":{}", about.ino());
-        let holder = |line: &str| match Vec::from_iter(line.split_whitespace())[..] {
-            [_, "FLOCK", _, _, process, file, ..] if file.ends_with(&inode) => process.parse().ok(),
-            _ => None,
-        };
-        std::fs::read_to_string("/proc/locks").unwrap_or_default().lines().filter_map(holder).collect()
-    }
+fn open(name: &str) -> Option<FileLock> {
+    // Two users' runs need not agree on `$TMPDIR`.
+    let path = Path::new("/tmp").join(format!(".devmatrix-{}.lock", Key::of(&name).name()));
+    let mut options = File::options();
+    let file = options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path);
+    let file = file.or_else(|_| options.write(true).create(true).open(&path)).ok()?;
+    Some(FileLock::new(file, path))
 }
 
 impl DeviceLocks {
     /// Where the files cannot be made, runs go unguarded from each other.
-    pub fn of(target: &Target, on_wait: OnWait) -> Self {
+    pub fn of(target: &Target) -> Self {
         let mut names = vec![target.device.physical(), "processor".into()];
         names.dedup();
-        let open = |name: String| {
-            Some(Lock { gate: LockFile::open(&format!("{name} gate"))?, inner: LockFile::open(&name)?, name })
+        let lock = |name: String| {
+            let purpose = format!("to keep a benchmark alone on `{name}`");
+            Some(DeviceLock { purpose, gate: open(&format!("{name} gate"))?, inner: open(&name)? })
         };
-        Self { locks: names.into_iter().filter_map(open).collect(), on_wait }
+        Self(names.into_iter().filter_map(lock).collect())
     }
 
     pub fn holding<T>(&self, is_timing: bool, work: impl FnOnce() -> T) -> T {
-        for (at, Lock { name, gate, inner }) in self.locks.iter().enumerate() {
-            gate.take(true, |file| self.tell_of_wait(name, file));
-            inner.take(is_timing && at == 0, |file| self.tell_of_wait(name, file));
-            let _ = gate.file.unlock();
+        for (at, DeviceLock { purpose, gate, inner }) in self.0.iter().enumerate() {
+            gate.acquire(Access::Exclusive, purpose);
+            inner.acquire(if is_timing && at == 0 { Access::Exclusive } else { Access::Shared }, purpose);
+            gate.release();
         }
         let result = work();
-        self.locks.iter().for_each(|lock| _ = lock.inner.file.unlock());
+        self.0.iter().for_each(|lock| lock.inner.release());
         result
-    }
-
-    /// Returns whether there was anything to tell. A wait for this run's own tests is none of the user's concern.
-    fn tell_of_wait(&self, device: &str, lock: &LockFile) -> bool {
-        let holders = lock.holders();
-        let holder = match holders.iter().find(|&&process| process != std::process::id()) {
-            Some(process) => format!("process {process}"),
-            None if holders.is_empty() => "another process".into(),
-            None => return false,
-        };
-        let path = lock.path.display();
-        (self.on_wait)(&format!("waiting for {holder}, which holds {path} to keep a benchmark alone on `{device}`"));
-        true
     }
 }

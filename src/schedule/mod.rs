@@ -16,9 +16,9 @@ mod suite;
 mod watch;
 
 pub use against::Baseline;
-pub use check::{Checked, check};
+pub use check::{Checked, OfflineBuild, check};
 pub use discovery::{Discovery, discover};
-pub use locks::{DeviceLocks, OnWait};
+pub use locks::DeviceLocks;
 pub use memory::{Budget, Share};
 pub use queue::{Settings, run};
 pub use recording::{Recorder, run_record};

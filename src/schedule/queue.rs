@@ -3,8 +3,8 @@
 use super::memory::Budget;
 use super::recording::Recorder;
 use super::station::Station;
-use super::{Entry, OnWait, Suite, Work};
-use crate::job::Job;
+use super::{Entry, Suite, Work};
+use crate::job::{Job, Mode, Sampling};
 use crate::outcome::TestRecord;
 use crate::worker::{Pool, Seat, side_by_side, thread_share};
 use indexmap::IndexMap;
@@ -38,7 +38,6 @@ pub struct Settings {
     pub rerun: Vec<String>,
     /// Whether records get the digest that `--resume` needs.
     pub is_resumable: bool,
-    pub on_wait: OnWait,
 }
 
 impl Settings {
@@ -48,9 +47,11 @@ impl Settings {
         Job {
             case: computation.matrix.case(entry.test.case.unwrap_or_default()),
             seed: self.seed,
-            repeat: self.repeat,
+            mode: match self.bench_budget {
+                Some(budget) => Mode::VerifyAndTime { repeat: self.repeat, sampling: Sampling::Within(budget) },
+                None => Mode::Verify { repeat: self.repeat },
+            },
             timeout: self.timeout.or(computation.timeout).unwrap_or(DEFAULT_TIMEOUT),
-            bench_budget: self.bench_budget,
             dump: self.dump.as_ref().map(|folder| {
                 folder.join(
                     entry
@@ -117,7 +118,7 @@ pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(
         batches.values_mut().for_each(|batch| batch.make_contiguous().sort_by_key(rank));
         batches.sort_by_cached_key(|(target, _), batch| (*target, rank(&batch[0])));
         let target = &suite.targets[suite.entries[batches[0][0]].test.target];
-        let cores = settings.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = settings.workers.unwrap_or_else(crate::system::core_count);
         let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
         let is_remote = target.parameters.is_remote();
         let seats = if is_remote {

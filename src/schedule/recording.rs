@@ -108,7 +108,9 @@ impl<'a> Recorder<'a> {
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
         let verdict = self.unless_vacuous(finished.verdict, entry);
         let mut record = match rule(verdict, computation, case, target, &self.today) {
-            Ruling::Stopped(Fault::Unsuited(reason)) => return self.ignored(entry, &reason),
+            Ruling::Stopped(unsuited) if unsuited.cause().is_none() => {
+                return self.ignored(entry, &unsuited.to_string());
+            }
             Ruling::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.error_share)),
                 empty: pass.compared == 0,
@@ -155,8 +157,8 @@ impl<'a> Recorder<'a> {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
         let mut lines = vec![fault.to_string()];
-        if let Fault::Failed { span: Some(span), .. } = fault {
-            lines.push(computation.sources.excerpt(*span));
+        if let Some(span) = fault.span {
+            lines.push(computation.sources.excerpt(span));
         }
         lines.extend((!output.is_empty()).then(|| format!("output:\n{output}")));
         lines.push(format!("device: {} ({})", target.id, target.describe()));

@@ -1,9 +1,9 @@
 //! Has a processor's benchmarks take turns, so that each is timed at many moments and not just at one.
 
 use crate::device::Target;
-use crate::job::{Job, Recipe};
+use crate::job::{Job, Mode, Recipe, Sampling};
 use crate::outcome::Measured;
-use crate::stats::{Floor, Gauged, Quiet, floor, is_calm};
+use crate::stats::{Contention, Floor, Quiet, floor, is_calm};
 use crate::worker::{Finished, Seat};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -47,7 +47,7 @@ pub fn is_full(group: &[Tried]) -> bool {
 struct Turns {
     time: Duration,
     count: u32,
-    gauged: Vec<Gauged>,
+    contention: Vec<Contention>,
     has_enough: bool,
 }
 
@@ -59,7 +59,7 @@ impl Turns {
 
     /// Adds a few samples.
     fn take(&mut self, tried: &mut Tried, seat: &mut Seat, target: &Target) {
-        let (started, job) = (Instant::now(), Job { repeat: 0, ..tried.job.clone() });
+        let (started, job) = (Instant::now(), Job { mode: Mode::Time(Sampling::Turn), ..tried.job.clone() });
         let mut turn = seat.run(target, tried.recipe, &job, Vec::new);
         if turn.corruption.is_some() {
             tried.finished.corruption = turn.corruption.take();
@@ -67,8 +67,8 @@ impl Turns {
         match (turn, tried.measured()) {
             (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
                 if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {
-                    // The gauge is read on this machine, and says nothing of another.
-                    self.gauged.extend(turn.gauged.filter(|_| !target.parameters.is_remote()));
+                    // The contention probe is read on this machine, and says nothing of another.
+                    self.contention.extend(turn.contention.filter(|_| !target.parameters.is_remote()));
                     measured.samples_ns.extend(turn.samples_ns);
                     measured.seconds += turn.seconds;
                 }
@@ -80,9 +80,9 @@ impl Turns {
     }
 
     /// Whether more would be wasted: it has failed, or its samples agree. They also agree while a neighbour is steadily
-    /// busy, so that counts only where there is no gauge, or after much time.
+    /// busy, so that counts only where there is no contention probe, or after much time.
     fn is_finished(&self, tried: &mut Tried, patience: Duration) -> bool {
-        let may_be_calm = self.gauged.is_empty() || self.time >= patience;
+        let may_be_calm = self.contention.is_empty() || self.time >= patience;
         tried.measured().is_none_or(|measured| may_be_calm && is_calm(&measured.samples_ns))
     }
 }
@@ -96,13 +96,13 @@ pub fn settle(group: &mut [Tried], seat: &mut Seat, target: &Target, patience: D
         let Some(measured) = tried.measured() else { continue };
         let Floor { fastest, interval: [low, high] } = floor(&measured.samples_ns);
         // Where the wait ran out, the floor may lie below every sample.
-        let shortfall = if turns.has_enough { 1.0 } else { quiet.shortfall(&turns.gauged, QUIET_TURNS) };
+        let shortfall = if turns.has_enough { 1.0 } else { quiet.shortfall(&turns.contention, QUIET_TURNS) };
         (measured.samples_ns, measured.floor_interval_ns) = (fastest, Some([low / shortfall, high]));
     }
 }
 
 fn quiet_among(all: &[Turns]) -> Quiet {
-    Quiet::among(all.iter().flat_map(|turns| &turns.gauged))
+    Quiet::among(all.iter().flat_map(|turns| &turns.contention))
 }
 
 /// Goes on for `patience` at least, and until each benchmark has had enough quiet turns.
@@ -110,7 +110,7 @@ fn take_turns(group: &mut [Tried], all: &mut [Turns], seat: &mut Seat, target: &
     let (started, longest) = (Instant::now(), patience.saturating_mul(LEAST_WAIT + group.len() as u32));
     for round in 1..=ROUNDS {
         if round > 1 {
-            seat.vacate();
+            seat.end_worker("each round of benchmarks has its own");
         }
         let (round_started, mut is_over) = (Instant::now(), false);
         while !is_over && started.elapsed() < longest / ROUNDS * round {
@@ -123,7 +123,7 @@ fn take_turns(group: &mut [Tried], all: &mut [Turns], seat: &mut Seat, target: &
             let (quiet, mut are_finished) = (quiet_among(all), true);
             for (tried, turns) in group.iter_mut().zip(&mut *all) {
                 let is_finished = turns.is_finished(tried, patience);
-                turns.has_enough = is_finished || quiet.count(&turns.gauged) >= QUIET_TURNS * round as usize;
+                turns.has_enough = is_finished || quiet.count(&turns.contention) >= QUIET_TURNS * round as usize;
                 are_finished &= is_finished;
             }
             if are_finished && started.elapsed() >= patience {

@@ -3,11 +3,11 @@
 use super::recording::Recorder;
 use super::settle::{Tried, is_full, settle};
 use super::{DeviceLocks, Entry, Settings, Share, Suite};
-use crate::job::Build;
+use crate::job::{Build, Mode, Sampling};
 use crate::outcome::TestRecord;
 use crate::worker::{Seat, thread_share};
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub struct Station<'a> {
     pub suite: &'a Suite,
@@ -31,11 +31,10 @@ impl<'a> Station<'a> {
             if is_full(&group) || group.iter().any(|tried| suite.entries[tried.at].test.target != number) {
                 self.conclude(std::mem::take(&mut group), &locks);
             }
-            self.share.cover(entry.host_bytes(), || self.seat.vacate());
+            self.share.cover(entry.host_bytes(), || self.seat.end_worker("another test needs its memory"));
             // A test that is much of the whole would be left running alone, so it gets more of the cores.
             self.seat.raise_threads(thread_share(entry.host_bytes(), self.device_bytes));
-            let on_wait = self.settings.on_wait;
-            let held = locks.entry(number).or_insert_with(|| DeviceLocks::of(&suite.targets[number], on_wait));
+            let held = locks.entry(number).or_insert_with(|| DeviceLocks::of(&suite.targets[number]));
             let record = held.holding(self.settings.bench_budget.is_some(), || {
                 let mut tried = self.try_once(at);
                 if tried.measured().is_some() && self.takes_turns(entry) {
@@ -59,12 +58,13 @@ impl<'a> Station<'a> {
         let (target, recipe) = (&suite.targets[entry.test.target], &suite.computations[entry.test.computation].recipe);
         let mut job = self.settings.job(suite, entry);
         self.recorder.read_inputs(entry);
-        if self.takes_turns(entry) {
-            // Each turn has only the fewest samples.
-            job.bench_budget = job.bench_budget.and(Some(Duration::ZERO));
+        if let Mode::VerifyAndTime { sampling, .. } = &mut job.mode
+            && self.takes_turns(entry)
+        {
+            *sampling = Sampling::Turn;
         }
         // On a processor every core has a worker already, and while timing nothing else may run.
-        let is_busy = target.device.shares_processor() || target.is_sanitized() || job.bench_budget.is_some();
+        let is_busy = target.device.shares_processor() || target.is_sanitized() || job.mode.sampling().is_some();
         let ahead = || if is_busy { Vec::new() } else { builds_beside(suite, entry) };
         let (started, finished) = (Instant::now(), self.seat.run(target, recipe, &job, ahead));
         Tried { at, recipe, job, finished, time: started.elapsed() }

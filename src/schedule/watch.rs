@@ -1,7 +1,6 @@
 //! `--watch`: notices when a file that the tests depend on changes.
 
-use crate::backend::headers_of;
-use crate::device::Vocabulary;
+use crate::backend::Dependencies;
 use crate::spec::{Library, load_device_specs, toml_files};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,14 +21,19 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     /// Notes the specs, their kernels and headers, and the data and scripts beside them, as they are now.
     pub fn new(specs: &'a Path, device_specs: &'a Path) -> Self {
-        let vocabulary = Vocabulary::of(&load_device_specs(device_specs).unwrap_or_default());
+        let vocabulary = crate::spec::vocabulary_of(&load_device_specs(device_specs).unwrap_or_default());
         let (computations, _) = Library { root: specs, vocabulary: &vocabulary }.load(None).unwrap_or_default();
         let mut files = BTreeSet::new();
         for computation in &computations {
             files.extend(computation.sources.files().iter().map(|file| file.path.clone()));
             for kernel in computation.recipe.kernels() {
-                files
-                    .extend(kernel.pieces.iter().map(|piece| piece.path.clone()).chain(headers_of(kernel).into_keys()));
+                files.extend(
+                    kernel
+                        .pieces
+                        .iter()
+                        .map(|piece| piece.path.clone())
+                        .chain(Dependencies::of_kernel(kernel).includes.files.into_keys()),
+                );
             }
         }
         let mut watch = Self { folders: [specs, device_specs], files, stamps: Stamps::new() };

@@ -184,7 +184,7 @@ impl Library<'_> {
         let Computation { recipe, matrix, .. } = self.named(name, other.span, within, reader)?;
         let is_open = |(at, axis): &(usize, &String)| !names.has_value(axis) && matrix.only_value(*at).is_none();
         Err(other.error(match recipe.axes.iter().enumerate().find(is_open) {
-            _ if recipe.kernel.language.api().is_some_and(|api| api != Api::Host) => {
+            _ if !recipe.kernel.language.runs_on(Api::HOST) => {
                 format!("`{name}` is in {}, which does not run on the host", recipe.kernel.language)
             }
             _ if !recipe.usages.contains_key(array) => format!("`{name}` has no array `{array}`"),

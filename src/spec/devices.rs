@@ -4,6 +4,7 @@ use super::format::{Text, Value};
 use super::raw::At;
 use super::selector::{SelectorTable, each, one};
 use super::{Sources, document, toml_files};
+use crate::backend::is_driver_tag;
 use crate::device::{Api, Category, DeviceSpec, Parameters, Vocabulary};
 use crate::expr::{Error, Result};
 use schemars::JsonSchema;
@@ -59,7 +60,7 @@ pub fn load_device_specs(folder: &Path) -> std::result::Result<Vec<DeviceSpec>, 
     }
     let mut specs = Vec::<(DeviceSpec, &Text)>::new();
     let own_tags: Vec<_> = tables.iter().flat_map(|table| each(&table.tags, word).unwrap_or_default()).collect();
-    let vocabulary = Vocabulary::new(&own_tags);
+    let vocabulary = Vocabulary::new(&own_tags, is_driver_tag);
     for table in &tables {
         match table
             .read(&vocabulary)
@@ -80,6 +81,11 @@ pub fn load_device_specs(folder: &Path) -> std::result::Result<Vec<DeviceSpec>, 
     Ok(specs.into_iter().map(|(spec, _)| spec).collect())
 }
 
+/// Returns all the tags that a selector may name, given these device specs.
+pub fn vocabulary_of(specs: &[DeviceSpec]) -> Vocabulary {
+    Vocabulary::new(specs.iter().flat_map(|spec| &spec.tags), is_driver_tag)
+}
+
 impl DeviceTable {
     fn read(&self, vocabulary: &Vocabulary) -> Result<DeviceSpec> {
         let mut selector = self.selector.as_ref().unwrap_or(&SelectorTable::default()).read(vocabulary)?;
@@ -94,7 +100,7 @@ impl DeviceTable {
             *in_match = in_match.take().or(beside);
         }
         let parameters = self.parameters.as_ref().map(checked).transpose()?.unwrap_or_default();
-        if parameters.address_sanitizer && selector.apis != [Api::Host] {
+        if parameters.address_sanitizer && selector.apis != [Api::HOST] {
             return Err(self.id.error("`address_sanitizer` needs `match = { api = \"host\" }`"));
         }
         Ok(DeviceSpec {

@@ -5,16 +5,15 @@ use super::raw::{At, Raw};
 use super::reader::Reader;
 use super::sources::{as_text, read_bytes};
 use crate::expr::{Expr, Literal, Result};
-use crate::job::{Kernel, Language, Piece};
+use crate::job::{Kernel, Language, Piece, SourceContents};
 use std::path::Path;
 
 pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
     let (pieces, inferred) = match (&table.source, &table.file) {
-        (Some(source), None) => (vec![inline(source, reader)], Some(Language::Portable)),
+        (Some(source), None) => (vec![inline(source, reader)], Some(Language::INLINE)),
         (None, Some(files)) if !files.items().is_empty() => {
             let pieces: Vec<_> = files.items().iter().map(|file| from_file(file, reader)).collect::<Result<_>>()?;
-            let inferred =
-                pieces.iter().rev().find_map(|piece| Language::of_extension(piece.path.extension()?.to_str()?));
+            let inferred = pieces.iter().rev().find_map(|piece| Language::of_file(&piece.path));
             (pieces, inferred)
         }
         _ => return Err(table.error("a kernel needs either `source` or `file`")),
@@ -56,14 +55,17 @@ fn inline(source: &Text, reader: &Reader) -> Piece {
     // TOML drops a line break that follows the opening quotes.
     let starts_below = ["'''\n", "\"\"\"\n"].iter().any(|quotes| reader.sources.text(source.span).starts_with(quotes));
     let first_line = reader.sources.line(source.span) + usize::from(starts_below);
-    Piece { path: reader.sources.file(source.span).path.clone(), first_line, text: source.as_str().into() }
+    Piece { first_line, ..Piece::from_text(&reader.sources.file(source.span).path, source.as_str()) }
 }
 
 fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
     let path = reader.sources.resolve(name.span, name.text()?);
     let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
+    if Language::is_binary_file(&path) {
+        return Ok(Piece { path, first_line: 1, contents: SourceContents::Binary(bytes.into()) });
+    }
     if bytes.contains(&0) {
         return Err(name.error(format!("{} is not UTF-8 text; save it as UTF-8", path.display())));
     }
-    Ok(Piece { path, first_line: 1, text: as_text(&bytes).into() })
+    Ok(Piece::from_text(path, &as_text(&bytes)))
 }

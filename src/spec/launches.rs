@@ -4,7 +4,7 @@ use super::format::{LaunchTable, Text, Value};
 use super::raw::At;
 use super::reader::{Reader, check_name};
 use crate::expr::{Expr, Result, Span, parse_call, parse_loop};
-use crate::job::{Action, Call, Extent, Language, Step};
+use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, Step};
 
 /// The table's `for` and `if`, around what it does. `span` is where that is written.
 pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) -> Result<Step> {
@@ -30,28 +30,32 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         }
     };
     let local = table.local.as_ref().map(sizes).transpose()?;
-    let extent = match (&table.global, &table.groups, &table.local) {
-        (None, None, None) if language.is_called_once() => Extent::Once,
-        _ if language.is_called_once() => {
+    let calling = language.traits().calling;
+    let size = match (&table.global, &table.groups, &table.local) {
+        (None, None, None) if calling == Calling::Once => LaunchSize::Once,
+        _ if calling == Calling::Once => {
             return Err(text
                 .error(format!("a {language} function is called once, so it takes no `global`, `groups` or `local`")));
         }
         (Some(_), Some(groups), _) => return Err(groups.error("give `global` or `groups`, not both")),
         (None, None, _) => return Err(text.error("this launch needs `global`, the number of work items")),
         (_, Some(groups), None) => return Err(groups.error("`groups` needs `local`, the size of each")),
-        (Some(global), _, None) if language == Language::Cuda => {
-            return Err(global.error("a `cuda` source needs `local`, the size of a block"));
+        (Some(global), _, None) if calling == Calling::GridOfGroups => {
+            return Err(global.error(format!("a `{language}` source needs `local`, the size of a block")));
         }
-        (Some(global), ..) => Extent::Items(sizes(global)?),
-        (_, Some(groups), _) => Extent::Groups(sizes(groups)?),
+        (Some(global), ..) => LaunchSize::Items(sizes(global)?),
+        (_, Some(groups), _) => LaunchSize::Groups(sizes(groups)?),
     };
-    if let (Extent::Items(sizes) | Extent::Groups(sizes), Some(local), Some(given)) = (&extent, &local, &table.local)
+    if let (LaunchSize::Items(sizes) | LaunchSize::Groups(sizes), Some(local), Some(given)) =
+        (&size, &local, &table.local)
         && sizes.len() != local.len()
     {
         return Err(given.error(format!("`local` has {} dimensions, but the launch has {}", local.len(), sizes.len())));
     }
-    if let Some(shared) = table.shared.as_ref().filter(|_| language != Language::Cuda) {
-        return Err(shared.error("`shared` is for `cuda` sources; in OpenCL, pass `local(bytes)`"));
+    if let Some(shared) = &table.shared
+        && let Some(reason) = language.lacks(Feature::SharedBytes)
+    {
+        return Err(shared.error(reason));
     }
-    Ok(Call { kernel, template, arguments, extent, local, shared: reader.optional(table.shared.as_ref())? })
+    Ok(Call { kernel, template, arguments, size, local, shared: reader.optional(table.shared.as_ref())? })
 }

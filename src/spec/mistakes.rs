@@ -1,7 +1,7 @@
 //! Mistakes that show only in a recipe as a whole.
 
 use crate::expr::{Error, Names, Result, Span};
-use crate::job::{Action, Expectation, Language, Recipe};
+use crate::job::{Action, Expectation, Feature, Recipe};
 
 /// In all the expressions that are not definitions.
 pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
@@ -46,11 +46,10 @@ pub fn unused_arrays(recipe: &Recipe, top: Span) -> Vec<Error> {
         if array.init.is_none() && usage.expect.is_none() && !usage.scratch && !read_after.contains(&name.as_str()) {
             errors.push(Error::new(array.span, format!("`{name}` needs `init`, `expect` or `scratch = true`")));
         }
-        if usage.symbol.is_some() && recipe.kernel.language != Language::Cuda {
-            errors.push(Error::new(
-                array.span,
-                "`symbol` is for `cuda` sources; elsewhere, pass the array as an argument",
-            ));
+        if usage.symbol.is_some()
+            && let Some(reason) = recipe.kernel.language.lacks(Feature::Symbols)
+        {
+            errors.push(Error::new(array.span, reason));
         }
     }
     if recipe.checks.is_empty() && recipe.usages.values().all(|usage| usage.expect.is_none()) && errors.is_empty() {

@@ -20,7 +20,7 @@ mod selector;
 mod sources;
 
 pub use computation::{Broken, Computation};
-pub use devices::{DeviceFile, load_device_specs};
+pub use devices::{DeviceFile, load_device_specs, vocabulary_of};
 pub use format::ComputationFile;
 pub use known::Known;
 pub use library::Library;

@@ -2,8 +2,9 @@
 
 use super::signature::{self, Parameter, Role, Signature};
 use super::{Change, create, quoted};
-use crate::job::Language;
-use crate::mutate::syntax::words;
+use crate::c_source::Dialect;
+use crate::c_source::syntax::words;
+use crate::job::{Calling, Language};
 use crate::spec::{as_text, check_name, read_bytes};
 use regex::Regex;
 use std::path::{Path, PathBuf};
@@ -35,10 +36,10 @@ const TYPES: [(&str, &str); 12] = [
 /// Writes a spec for each kernel in the file: under the file's name if there is one, and else in a folder of it.
 pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<Change>, String> {
     let (shown, text) = (kernel_file.display(), as_text(&read_bytes(kernel_file)?));
-    let language = kernel_file.extension().and_then(|extension| Language::of_extension(extension.to_str()?));
-    let unknown = || format!("{shown}: a kernel's file ends in .kernel, .cl, .cu, .c, .cpp or .ispc");
-    let language = language.ok_or_else(unknown)?;
-    let kernels = signature::kernels(&text, language);
+    let known = Language::of_file(kernel_file).and_then(|language| Some((language, language.traits().dialect?)));
+    let (language, dialect) =
+        known.ok_or_else(|| format!("{shown}: a kernel's file ends in {}", Language::usual_extensions()))?;
+    let kernels = signature::kernels(&text, dialect);
     if kernels.is_empty() {
         return Err(format!("{shown} defines no {language} kernel that can be read without preprocessing it"));
     }
@@ -50,7 +51,7 @@ pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<Change>, Str
     let file = file.map_err(|error| format!("cannot write to {}: {error}", folder.display()))?;
     let write = |kernel: &Signature| {
         let name = if kernels.len() == 1 { stem.clone() } else { visible(&kernel.name) };
-        create(&folder.join(format!("{name}.toml")), &Draft::of(kernel, &text, language).text(&file))
+        create(&folder.join(format!("{name}.toml")), &Draft::of(kernel, &text, language, dialect).text(&file))
     };
     kernels.iter().map(write).collect()
 }
@@ -67,6 +68,7 @@ struct Draft<'a> {
     kernel: &'a Signature,
     source: &'a str,
     language: Language,
+    dialect: Dialect,
     /// The axis that is taken for every array's length.
     length: String,
     axes: Vec<String>,
@@ -87,9 +89,9 @@ fn is_integer(element: &str) -> bool {
 }
 
 impl<'a> Draft<'a> {
-    fn of(kernel: &'a Signature, source: &'a str, language: Language) -> Self {
+    fn of(kernel: &'a Signature, source: &'a str, language: Language, dialect: Dialect) -> Self {
         let (length, axes, lets, arrays, defines, arguments) = Default::default();
-        let mut draft = Self { kernel, source, language, length, axes, lets, arrays, defines, arguments };
+        let mut draft = Self { kernel, source, language, dialect, length, axes, lets, arrays, defines, arguments };
         for (name, is_type) in &kernel.template {
             match is_type {
                 true => draft.axes.push(format!("{name} = [\"f32\"]")),
@@ -124,9 +126,9 @@ impl<'a> Draft<'a> {
         let lane = plain.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let vector = known(lane).zip(plain[lane.len()..].parse().ok());
         // `int8` is a vector in OpenCL C, and a byte in ISPC.
-        let scalar = known(plain).filter(|_| vector.is_none() || self.language == Language::Ispc).zip(Some(1));
+        let scalar = known(plain).filter(|_| vector.is_none() || self.dialect.has_sized_integers).zip(Some(1));
         if let Some(((element, _), width)) = scalar.or(vector) {
-            let is_padded = width == 3 && self.language == Language::OpenCl;
+            let is_padded = width == 3 && self.dialect.pads_vectors;
             return ((*element).into(), if is_padded { 4 } else { width });
         }
         if self.kernel.template.iter().any(|(name, _)| name == base) {
@@ -178,7 +180,7 @@ impl<'a> Draft<'a> {
         let template: Vec<_> = self.kernel.template.iter().map(|(name, _)| usable(name)).collect();
         let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(", ")) };
         let mut launch = vec![format!("call = \"{}{template}({})\"", self.kernel.name, self.arguments.join(", "))];
-        if !self.language.is_called_once() {
+        if self.language.traits().calling != Calling::Once {
             launch.extend([format!("global = [\"{}\"]", self.length), format!("local = [{GROUP}]")]);
         }
         let arrays =

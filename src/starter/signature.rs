@@ -1,8 +1,7 @@
 //! Reads the kernels of a source file, and what each does with its parameters, without compiling it.
 
-use crate::job::Language;
-use crate::mutate::is_assigned;
-use crate::mutate::syntax::{self, declared_name, walk, words};
+use crate::c_source::Dialect;
+use crate::c_source::syntax::{self, declared_name, is_assigned, walk, words};
 use tree_sitter::Node;
 
 pub struct Signature {
@@ -32,8 +31,8 @@ pub enum Role {
     InPlace,
 }
 
-pub fn kernels(text: &str, language: Language) -> Vec<Signature> {
-    let (parsed, mut kernels) = (syntax::parse(text, language), Vec::new());
+pub fn kernels(text: &str, dialect: Dialect) -> Vec<Signature> {
+    let (parsed, mut kernels) = (syntax::parse(text, dialect), Vec::new());
     walk(parsed.tree.root_node(), |node| {
         if node.kind() != "function_definition" {
             return !matches!(node.kind(), "struct_specifier" | "class_specifier");
@@ -43,15 +42,11 @@ pub fn kernels(text: &str, language: Language) -> Vec<Signature> {
         let before = parsed.code[..node.start_byte()].trim_end().len();
         let qualifiers = parsed.qualifiers.iter().filter(|at| (before..head_end).contains(&at.start));
         let head = Vec::from_iter(qualifiers.map(|at| &text[at.clone()]));
-        let is_kernel = match language {
-            Language::Portable => head.contains(&"KERNEL"),
-            Language::OpenCl => head.contains(&"__kernel") || head.contains(&"kernel"),
-            Language::Cuda => head.contains(&"__global__"),
-            Language::Ispc => head.contains(&"export"),
-            Language::C | Language::Cpp => {
-                words(&parsed.code[node.start_byte()..head_end]).all(|(_, word)| word != "static")
-                    && declared_name(node, &parsed.code) != Some("main")
-            }
+        let is_kernel = if dialect.kernel_marks.is_empty() {
+            words(&parsed.code[node.start_byte()..head_end]).all(|(_, word)| word != "static")
+                && declared_name(node, &parsed.code) != Some("main")
+        } else {
+            dialect.kernel_marks.iter().any(|mark| head.contains(mark))
         };
         kernels.extend(is_kernel.then(|| signature(node, &parsed, text)).flatten());
         false

@@ -13,6 +13,6 @@ mod student;
 pub use duel::{Change, is_duel_over, judge_duel};
 pub use floor::{Floor, floor, is_calm};
 pub use median::median;
-pub use quiet::{Gauged, Quiet};
+pub use quiet::{Contention, Quiet};
 pub use shift::{Reading, Series, shifts};
 pub use stopping::next_batch;

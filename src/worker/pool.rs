@@ -1,9 +1,10 @@
 //! Starts workers, and keeps those that have listed a driver's devices for the tests on them.
 
-use super::process::{Process, Silence, Start};
+use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
+use super::start::StartOptions;
 use super::{Inventory, Wanted};
-use crate::backend::Found;
+use crate::backend::{self, Discovered};
 use crate::cache::Cache;
 use crate::device::{Api, DeviceSpec, Parameters, Runner, Target};
 use crate::job::Build;
@@ -30,23 +31,22 @@ impl Pool {
         Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default() }
     }
 
-    fn start(&self, driver: &BTreeMap<String, String>) -> Start {
-        // Otherwise PoCL compiles each kernel again for every group size.
-        let quick = ("POCL_WORK_GROUP_SPECIALIZATION", "0");
-        let usual = Some(quick).filter(|(name, _)| !self.is_for_timing && std::env::var_os(name).is_none());
-        let oclgrind = [("OCLGRIND_LOG", "/dev/stderr"), ("OCLGRIND_DATA_RACES", "1"), ("OCLGRIND_MAX_ERRORS", "4")];
-        let env = usual.into_iter().chain(oclgrind).map(|(name, value)| (name.into(), value.into()));
-        Start { env: env.chain(driver.clone()).collect(), ..Start::default() }
+    fn start(&self, driver: &BTreeMap<String, String>) -> StartOptions {
+        let common = backend::drivers().flat_map(|driver| driver.worker_variables(self.is_for_timing));
+        let env = common.map(|(name, value)| (name.into(), value.into()));
+        StartOptions { env: env.chain(driver.clone()).collect(), ..StartOptions::default() }
     }
 
     /// The devices of one driver, which `env` picks. An error means that it crashed or hung.
-    pub fn discover(&self, api: Api, env: &BTreeMap<String, String>, limit: Duration) -> Result<Found, Fault> {
+    pub fn discover(&self, api: Api, mut env: BTreeMap<String, String>, limit: Duration) -> Result<Discovered, Fault> {
+        // This keeps a worker that has loaded one api's driver from being taken for another's.
+        env.insert("DEVMATRIX_WORKER_API".into(), api.to_string());
         let request = Request::Discover(api, self.cache.clone());
-        let (Reply::Found(mut found), mut process) = ask(self.start(env), &request, limit, "the driver")? else {
+        let (Reply::Discovered(mut found), mut process) = ask(self.start(&env), &request, limit, "the driver")? else {
             return Err(out_of_turn());
         };
         found.devices.iter_mut().for_each(|device| device.address.env = env.clone());
-        process.output.take();
+        process.output.take(None);
         if !found.devices.is_empty() {
             self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
         }
@@ -57,8 +57,11 @@ impl Pool {
     pub fn reach(&self, spec: &DeviceSpec, wanted: Wanted) -> Result<Inventory, Fault> {
         let (parameters, limit) = (&spec.parameters, wanted.limit + CONNECTION_LIMIT);
         let request = Request::Reach(Box::new(parameters.clone()), wanted, self.cache.clone());
-        let start =
-            if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &BTreeMap::new()) };
+        let start = if parameters.is_remote() {
+            StartOptions::default()
+        } else {
+            self.start_under(parameters, &BTreeMap::new())
+        };
         let (Reply::Reached(reached), mut process) = ask(start, &request, limit, "the runner")? else {
             return Err(out_of_turn());
         };
@@ -77,18 +80,18 @@ impl Pool {
     }
 
     /// For the process that runs kernels, on whichever machine that is.
-    fn start_under(&self, parameters: &Parameters, driver: &BTreeMap<String, String>) -> Start {
+    fn start_under(&self, parameters: &Parameters, driver: &BTreeMap<String, String>) -> StartOptions {
         let mut start = self.start(driver);
         start.env.extend(parameters.env.clone());
         if matches!(parameters.runner_kind(), Some(Runner::Wrapper | Runner::Sanitizer)) {
             start.wrapper = parameters.runner.clone();
         }
-        Start { cores: parameters.pinned_cores.clone(), ..start }
+        StartOptions { cores: parameters.pinned_cores.clone(), ..start }
     }
 
     /// For the worker on this machine, which another machine's variables and cores do not concern.
-    fn start_for(&self, Target { parameters, device, .. }: &Target) -> Start {
-        if parameters.is_remote() { Start::default() } else { self.start_under(parameters, &device.address.env) }
+    fn start_for(&self, Target { parameters, device, .. }: &Target) -> StartOptions {
+        if parameters.is_remote() { StartOptions::default() } else { self.start_under(parameters, &device.address.env) }
     }
 
     /// Has the target's other tests fail at once with this fault.
@@ -118,24 +121,24 @@ impl Pool {
     }
 }
 
-fn spawn(start: Start) -> Result<Process, Fault> {
+fn spawn(start: StartOptions) -> Result<Process, Fault> {
     Process::spawn(start.clone()).map_err(|error| start.refusal(&error))
 }
 
 /// Starts a worker, and has it list the devices of `whom`.
-fn ask(start: Start, request: &Request, limit: Duration, whom: &str) -> Result<(Reply, Process), Fault> {
+fn ask(start: StartOptions, request: &Request, limit: Duration, whom: &str) -> Result<(Reply, Process), Fault> {
     let mut process = spawn(start)?;
     process.send(request)?;
     let (cause, what) = match process.receive(limit) {
         Ok(reply) => return Ok((reply, process)),
-        Err(Silence::TimedOut) => (Cause::Timeout, format!("gave no answer in {}", humantime::format_duration(limit))),
-        Err(Silence::Died(status)) => (Cause::Crash, format!("crashed ({status})")),
+        Err(NoReply::TimedOut) => (Cause::Timeout, format!("gave no answer in {}", humantime::format_duration(limit))),
+        Err(NoReply::Died(status)) => (Cause::Crash, format!("crashed ({status})")),
     };
     Err(with_output(Fault::new(cause, format!("{whom} {what} while listing its devices")), &mut process))
 }
 
 pub(super) fn with_output(fault: Fault, process: &mut Process) -> Fault {
-    match process.output.take().0.trim_end() {
+    match process.output.take(None).0.trim_end() {
         "" => fault,
         output => fault.noting(output),
     }

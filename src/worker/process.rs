@@ -1,11 +1,11 @@
 //! One worker process, as its parent sees it.
 
-use super::findings::Output;
+use super::log::VERBOSE_VARIABLE;
+use super::output::Output;
 use super::protocol::{self, Reply, Request};
-use super::{WORKER_ARGUMENT, system};
+use super::start::StartOptions;
+use super::{WORKER_ARGUMENT, os};
 use crate::outcome::{Cause, Fault};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -18,43 +18,14 @@ pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
 /// How long a process that is ending, or is halfway through a message, is waited for.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// How a worker is started. One that was started in the same way can serve.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Start {
-    /// A variable with an empty value is removed.
-    pub env: BTreeMap<String, String>,
-    pub wrapper: Vec<String>,
-    pub cores: Vec<usize>,
-}
-
-impl Start {
-    /// Gives a command the variables and the cores.
-    pub fn prepare(&self, command: &mut Command) {
-        for (name, value) in &self.env {
-            _ = if value.is_empty() { command.env_remove(name) } else { command.env(name, value) };
-        }
-        system::pin(command, &self.cores);
-    }
-
-    /// Why a process could not be started in this way.
-    pub fn refusal(&self, error: &io::Error) -> Fault {
-        let how = match (self.wrapper.first(), &self.cores[..]) {
-            (_, cores @ [_, ..]) if error.kind() == io::ErrorKind::InvalidInput => format!(" on the cores {cores:?}"),
-            (Some(runner), _) => format!(" under `{runner}`"),
-            _ => String::new(),
-        };
-        Fault::new(Cause::Launch, format!("cannot start a worker{how}: {error}"))
-    }
-}
-
-pub enum Silence {
+pub enum NoReply {
     /// With how it ended.
     Died(String),
     TimedOut,
 }
 
 pub struct Process {
-    pub start: Start,
+    pub start: StartOptions,
     pub output: Output,
     child: Child,
     socket: UnixStream,
@@ -63,7 +34,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(start: Start) -> io::Result<Self> {
+    pub fn spawn(start: StartOptions) -> io::Result<Self> {
         let ((socket, theirs), (printed, writer)) = (UnixStream::pair()?, io::pipe()?);
         let mut command = match start.wrapper.split_first() {
             Some((program, arguments)) => {
@@ -75,6 +46,9 @@ impl Process {
             None => Command::new("/proc/self/exe"),
         };
         start.prepare(&mut command);
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            command.env(VERBOSE_VARIABLE, "1");
+        }
         // In a group of its own, with the compilers that it starts, so that all can be ended at once.
         command
             .arg(WORKER_ARGUMENT)
@@ -86,6 +60,10 @@ impl Process {
         Ok(Self { child: command.spawn()?, start, output: Output::default(), socket, printed: Some(printed) })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Fails where the request cannot be encoded.
     pub fn send(&mut self, request: &Request) -> Result<(), Fault> {
         let frame = protocol::encode(request)
@@ -95,17 +73,20 @@ impl Process {
         Ok(())
     }
 
-    pub fn receive(&mut self, limit: Duration) -> Result<Reply, Silence> {
+    pub fn receive(&mut self, limit: Duration) -> Result<Reply, NoReply> {
         let started = Instant::now();
         while let Some(left) = limit.checked_sub(started.elapsed()) {
             // All that it printed before it replied is read first, and so belongs to this reply.
-            match system::readable([self.printed.as_ref().map(AsFd::as_fd), Some(self.socket.as_fd())], left) {
+            match os::readable([self.printed.as_ref().map(AsFd::as_fd), Some(self.socket.as_fd())], left) {
                 [true, _] => self.read_printed(),
-                [_, true] => return protocol::receive(&self.socket).map_err(|_| Silence::Died(self.finish())),
+                [_, true] => match protocol::receive(&self.socket) {
+                    Ok(Reply::Log(line)) => line.relay(self.id()),
+                    reply => return reply.map_err(|_| NoReply::Died(self.finish())),
+                },
                 _ => {}
             }
         }
-        Err(Silence::TimedOut)
+        Err(NoReply::TimedOut)
     }
 
     fn read_printed(&mut self) {
@@ -120,17 +101,16 @@ impl Process {
     pub fn finish(&mut self) -> String {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         if self.start.wrapper.is_empty() {
-            system::kill_group(self.child.id());
+            os::kill_group(self.child.id());
         }
         let started = Instant::now();
         while self.printed.is_some()
-            && system::readable([self.printed.as_ref().map(AsFd::as_fd)], GRACE.saturating_sub(started.elapsed()))
-                == [true]
+            && os::readable([self.printed.as_ref().map(AsFd::as_fd)], GRACE.saturating_sub(started.elapsed())) == [true]
             && started.elapsed() < GRACE
         {
             self.read_printed();
         }
-        system::kill_group(self.child.id());
+        os::kill_group(self.child.id());
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }
@@ -139,7 +119,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         // Once it has been waited for, its number may be another's.
         if matches!(self.child.try_wait(), Ok(None)) {
-            system::kill_group(self.child.id());
+            os::kill_group(self.child.id());
             let _ = self.child.wait();
         }
     }

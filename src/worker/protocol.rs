@@ -1,8 +1,9 @@
 //! What a worker and its parent say to each other. Arrays never cross.
 
-use super::process::Start;
+use super::log::LogLine;
+use super::start::StartOptions;
 use super::{Inventory, Wanted};
-use crate::backend::Found;
+use crate::backend::Discovered;
 use crate::cache::Cache;
 use crate::device::{Api, Parameters, Target};
 use crate::job::{Build, Job, Recipe};
@@ -23,7 +24,7 @@ pub enum Request {
     /// With the builds that are coming, to be compiled ahead.
     Open(Box<Target>, Cache, Vec<Build>),
     /// Opens a target through another machine's devmatrix, which is started in this way.
-    Connect(Box<Target>, Cache, Start),
+    Connect(Box<Target>, Cache, StartOptions),
     /// The most threads for its jobs. It comes once, before the first of them.
     Threads(usize),
     /// For the jobs that follow.
@@ -33,13 +34,15 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Found(Found),
+    Discovered(Discovered),
     Reached(Result<Inventory, Fault>),
     /// In place of a verdict: no connection could be made.
     Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
     Done(Verdict),
+    /// This may come at any time.
+    Log(LogLine),
 }
 
 /// The message as it is sent: its length, and then its bytes.

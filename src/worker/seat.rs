@@ -1,11 +1,11 @@
 //! Runs tests in one worker after another, and replaces each worker that a kernel has harmed.
 
 use super::pool::{Pool, out_of_turn, with_output};
-use super::process::{Process, Silence};
+use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
 use crate::device::Target;
 use crate::job::{Build, Job, Recipe};
-use crate::outcome::{Cause, Fault, Verdict};
+use crate::outcome::{Cause, Fault, Problem, Verdict};
 use indexmap::IndexSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -72,16 +72,18 @@ impl<'p> Seat<'p> {
         Self { pool, occupant: None, threads }
     }
 
-    /// Ends the worker, and so frees its memory.
-    pub fn vacate(&mut self) {
-        self.occupant = None;
+    /// Ends the worker, and so frees its memory. The next test gets a new one.
+    pub fn end_worker(&mut self, reason: &str) {
+        if let Some(occupant) = self.occupant.take() {
+            tracing::debug!("worker {} on {} is replaced: {reason}", occupant.process.id(), occupant.target);
+        }
     }
 
     /// Replaces the worker if it has fewer threads than this.
     pub fn raise_threads(&mut self, threads: usize) {
         if threads > self.threads {
             self.threads = threads;
-            self.vacate();
+            self.end_worker("the next test needs more threads");
         }
     }
 
@@ -93,13 +95,15 @@ impl<'p> Seat<'p> {
         job: &Job,
         ahead: impl Fn() -> Vec<Build>,
     ) -> Finished {
-        self.occupant.take_if(|occupant| occupant.target != target.id);
+        if self.occupant.as_ref().is_some_and(|occupant| occupant.target != target.id) {
+            self.end_worker("the next test is on another target");
+        }
         let suspects = self.occupant.as_ref().map(|occupant| occupant.others(recipe));
         let mut finished = self.attempt(target, recipe, job, &ahead);
         let crash = finished.verdict.as_ref().err().filter(|fault| fault.cause() == Some(Cause::Crash)).cloned();
         let Some((crash, suspects)) = crash.zip(suspects) else { return finished };
         // A connection may have dropped while it was idle, or another spec's kernel may have spoilt the worker.
-        let was_disconnected = is_lost_connection(&crash);
+        let was_disconnected = matches!(*crash.problem, Problem::ConnectionLost { .. });
         if !was_disconnected && suspects.is_empty() {
             return finished;
         }
@@ -139,28 +143,20 @@ impl<'p> Seat<'p> {
                 occupant.process.output.require_clean_end(&status);
             }
         }
-        let (output, finding) = occupant.process.output.take();
+        let source = if let [only] = &recipe.kernel.pieces[..] { Some(&*only.path) } else { None };
+        let (output, finding) = occupant.process.output.take(source);
         let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();
-        self.occupant = (!is_harmed && !target.is_sanitized()).then_some(occupant);
+        let harm = finding.as_ref().and_then(Fault::cause).or(cause).filter(|_| is_harmed);
+        self.occupant = Some(occupant);
+        if let Some(harm) = harm {
+            self.end_worker(&format!("`{}` failed in it with the cause {harm}", recipe.name));
+        } else if target.is_sanitized() {
+            self.end_worker("a sanitizer has a new worker for each test");
+        }
         match finding {
-            Some(finding) => Finished::new(Err(with_kernel_paths(finding, recipe)), String::new()),
+            Some(finding) => Finished::new(Err(finding), String::new()),
             None => Finished::new(verdict, output),
         }
-    }
-}
-
-/// A lost connection has the cause of a crash, and only the words of `Link::talk` tell the two apart.
-fn is_lost_connection(crash: &Fault) -> bool {
-    crash.to_string().starts_with("the connection through ")
-}
-
-/// Oclgrind calls every source `input.cl`, though its line numbers are the user's.
-fn with_kernel_paths(finding: Fault, recipe: &Recipe) -> Fault {
-    match (finding.cause(), &recipe.kernel.pieces[..]) {
-        (Some(cause), [only]) => {
-            Fault::new(cause, finding.to_string().replace("input.cl", &only.path.to_string_lossy()))
-        }
-        _ => finding,
     }
 }
 
@@ -178,21 +174,21 @@ fn await_verdict(process: &mut Process, timeout: Duration, on_lost: impl FnOnce(
                 let fault = Fault::new(Cause::Launch, format!("the target cannot be reached: {fault}"));
                 return Err(with_output(fault, process)).inspect_err(on_lost);
             }
-            Ok(Reply::Found(_) | Reply::Reached(_)) => return Err(out_of_turn()),
-            Err(Silence::Died(status)) if is_on_device => {
+            Ok(Reply::Discovered(_) | Reply::Reached(_) | Reply::Log(_)) => return Err(out_of_turn()),
+            Err(NoReply::Died(status)) if is_on_device => {
                 (Cause::Crash, format!("the kernel crashed its worker, with {status}"))
             }
-            Err(Silence::Died(status)) => {
+            Err(NoReply::Died(status)) => {
                 (Cause::Crash, format!("the worker crashed outside the kernel, with {status}"))
             }
-            Err(Silence::TimedOut) if is_on_device => (
+            Err(NoReply::TimedOut) if is_on_device => (
                 Cause::Timeout,
                 format!(
                     "the kernel did not finish in {}; if it is only slow, raise `timeout`",
                     humantime::format_duration(limit)
                 ),
             ),
-            Err(Silence::TimedOut) => (
+            Err(NoReply::TimedOut) => (
                 Cause::Timeout,
                 format!("building and checking did not finish in {}", humantime::format_duration(limit)),
             ),

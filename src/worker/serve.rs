@@ -1,7 +1,8 @@
 //! The worker's side: answers requests until its parent goes.
 
+use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
-use super::{Inventory, Wanted, remote, system};
+use super::{Inventory, Wanted, os, remote};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
@@ -20,6 +21,9 @@ pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 static PARENT: OnceLock<File> = OnceLock::new();
 
 fn reply(message: &Reply) {
+    // Threads that compile ahead send their log too, and two messages must not mix.
+    static SENDING: Mutex<()> = Mutex::new(());
+    let _alone = SENDING.lock();
     // A parent that has gone is noticed by the thread that watches for it.
     let _ = PARENT.get().map(|parent| send(parent, message));
 }
@@ -27,15 +31,16 @@ fn reply(message: &Reply) {
 pub fn serve(functions: Functions) -> io::Result<()> {
     let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let parent = PARENT.get_or_init(|| socket);
-    system::isolate()?;
+    os::isolate()?;
+    start_log(std::env::var_os(VERBOSE_VARIABLE).is_some(), |line| reply(&Reply::Log(line)));
     let is_wrapped = std::env::var_os(super::process::WRAPPED).is_some();
     std::thread::spawn(move || {
-        system::wait_for_hangup(parent.as_fd());
+        os::wait_for_hangup(parent.as_fd());
         if is_wrapped {
             // A sanitizer tells its last findings once its program has ended.
             std::thread::sleep(std::time::Duration::from_secs(2));
         }
-        system::kill_group(0);
+        os::kill_group(0);
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
@@ -45,10 +50,11 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     };
     while let Ok(request) = receive(&mut requests) {
         match request {
-            Request::Discover(api, cache) => reply(&Reply::Found(backend::discover(api, &cache))),
+            Request::Discover(api, cache) => reply(&Reply::Discovered(backend::driver(api).discover(&cache))),
             Request::Reach(parameters, wanted, cache) => reply(&Reply::Reached(reach(&parameters, wanted, &cache))),
-            Request::Open(target, cache, builds) => {
-                let opened = backend::open(&target, &cache, |compiler| compile_ahead(compiler, builds, &cache));
+            Request::Open(target, cache, mut builds) => {
+                let mut on_compiler = |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cache);
+                let opened = backend::driver(target.device.api).open(&target, &cache, &mut on_compiler);
                 executor = opened.map(|opened| executor_of(&target, opened, cache));
             }
             Request::Connect(target, cache, start) => {
@@ -66,7 +72,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
         }
     }
     if !is_wrapped {
-        system::kill_group(0);
+        os::kill_group(0);
     }
     Ok(())
 }
@@ -77,20 +83,20 @@ fn reach(parameters: &Parameters, wanted: Wanted, cache: &Cache) -> Result<Inven
     }
     let mut inventory = remote::inventory(parameters, wanted)?;
     // Their arrays are made and checked here.
-    inventory.devices.iter_mut().for_each(|device| device.host_memory = backend::machine_memory());
+    inventory.devices.iter_mut().for_each(|device| device.host_memory = crate::system::machine_memory());
     Ok(inventory)
 }
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.
 fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cache: &Cache) {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(builds.len());
+    let threads = crate::system::core_count().min(builds.len());
     let builds = Arc::new(Mutex::new(builds.into_iter()));
     for _ in 0..threads {
         let (compiler, builds, cache) = (compiler.clone(), builds.clone(), cache.clone());
         std::thread::spawn(move || {
             while let Some(build) = builds.lock().ok().and_then(|mut builds| builds.next()) {
                 // A build that fails is tried again by its job, which reports it.
-                let _ = compiler.product(&build, &cache);
+                let _ = compiler.artifact(&build, &cache);
             }
         });
     }

@@ -13,7 +13,7 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 /// The size that rayon would give its pool.
 fn usual_threads() -> usize {
     let given = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok()).filter(|&count| count > 0);
-    given.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    given.unwrap_or_else(crate::system::core_count)
 }
 
 /// Starts rayon's pool, with a thread for each core but no more than `most`.

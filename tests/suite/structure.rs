@@ -46,5 +46,8 @@ fn only_backends_and_process_plumbing_are_unsafe() {
         .filter(|(.., text)| text.contains("allow(unsafe_code)"))
         .map(|(_, path, _)| path)
         .collect();
-    assert!(allowing.iter().all(|path| path == "backend/mod.rs" || path == "worker/system.rs"), "{allowing:?}");
+    assert!(
+        allowing.iter().all(|path| ["backend/mod.rs", "worker/os.rs", "system/contention.rs"].contains(&&**path)),
+        "{allowing:?}"
+    );
 }

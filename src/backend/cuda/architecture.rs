@@ -1,7 +1,7 @@
 //! Chooses what to compile for, from the GPU's architecture and those that a compiler knows.
 
 #[derive(Debug, PartialEq)]
-pub struct Choice {
+pub struct Architecture {
     /// Such as `sm_90a`.
     pub name: String,
     /// Whether it is older than the GPU, so that the driver must be given PTX to finish.
@@ -9,18 +9,18 @@ pub struct Choice {
 }
 
 /// `gpu` is such as `sm_90`. An empty `known` comes from a compiler that cannot tell.
-pub fn choose(gpu: &str, known: &[u32], compiler: &str) -> Result<Choice, String> {
+pub fn choose(gpu: &str, known: &[u32], compiler: &str) -> Result<Architecture, String> {
     let Ok(number) = gpu.trim_start_matches("sm_").parse::<u32>() else {
-        return Ok(Choice { name: gpu.into(), needs_ptx: false });
+        return Ok(Architecture { name: gpu.into(), needs_ptx: false });
     };
     if known.is_empty() || known.contains(&number) {
         // From Hopper on, a cubin for the exact architecture may use all that the GPU has. That came with CUDA 12,
         // which also dropped Kepler.
         let has_suffix = number >= 90 && known.iter().all(|&other| other >= 50);
-        return Ok(Choice { name: format!("{gpu}{}", if has_suffix { "a" } else { "" }), needs_ptx: false });
+        return Ok(Architecture { name: format!("{gpu}{}", if has_suffix { "a" } else { "" }), needs_ptx: false });
     }
     match known.iter().filter(|&&other| other < number).max() {
-        Some(older) => Ok(Choice { name: format!("sm_{older}"), needs_ptx: true }),
+        Some(older) => Ok(Architecture { name: format!("sm_{older}"), needs_ptx: true }),
         None => Err(format!(
             "this {compiler} cannot compile for {gpu}: the oldest GPU that it knows is sm_{}; \
              set CUDA_HOME to an older CUDA toolkit",

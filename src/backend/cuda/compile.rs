@@ -1,14 +1,15 @@
 //! Builds cubins: with NVRTC where it can, and with nvcc where a file has host code or needs the system's headers.
 
-use super::architecture::{Choice, choose};
+use super::architecture::{Architecture, choose};
 use super::nvrtc::{Compiled, NVRTC, Nvrtc};
 use super::{ptx, toolkit};
+use crate::backend::compiler::{PORTABLE_H, SIGNATURE_H};
 use crate::backend::dependencies::{compiler_environment, options_in, prerequisites};
 use crate::backend::signature::read_table;
-use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
-use crate::backend::{Built, Compiler, Product, Result, Signature, tool};
+use crate::backend::{Artifact, Built, Compiler, Result, Signature, tool};
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
+use crate::system;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -16,42 +17,49 @@ use std::sync::OnceLock;
 const PRELUDE_H: &str = include_str!("prelude.h");
 const NO_TOOLKIT: &str = "neither NVRTC nor nvcc is installed; install the CUDA toolkit, or set CUDA_HOME";
 
-pub struct Toolchain {
+pub struct CudaCompiler {
     /// The GPU's, such as `sm_90`.
     architecture: String,
     identity: String,
     nvcc_architectures: OnceLock<Vec<u32>>,
 }
 
-impl Toolchain {
+impl CudaCompiler {
     pub fn new(architecture: &str) -> Self {
         // Loading NVRTC takes longer than a whole warm run, so its file stands for it where that can be found.
-        let file = tool::fingerprint(&toolkit::library_paths("nvrtc")[0]);
+        let file = system::fingerprint(&toolkit::library_paths("nvrtc")[0]);
         let version = file.is_none().then(|| NVRTC.as_ref()?.version());
         let host_compiler = std::env::var("NVCC_CCBIN").unwrap_or("gcc".into());
         // NVRTC does not say which of the toolkit's headers it read, so one of them stands for all.
         let header = toolkit::include_folders().last().map(|folder| folder.join("cuda_fp16.h"));
-        let others = [toolkit::nvcc(), tool::find(&host_compiler), header].map(|path| tool::fingerprint(&path?));
+        let others =
+            [toolkit::nvcc(), system::find_program(&host_compiler), header].map(|path| system::fingerprint(&path?));
         let tools = format!("{file:?} {version:?} {others:?} {host_compiler} {:?}", compiler_environment());
         let identity = format!("{architecture} {tools} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}");
         Self { architecture: architecture.into(), identity, nvcc_architectures: OnceLock::new() }
     }
 
     /// `None` where the spec's options give the architecture.
-    fn target(&self, build: &Build, known: &[u32], compiler: &str) -> Result<Option<Choice>> {
+    fn target(&self, build: &Build, known: &[u32], compiler: &str) -> Result<Option<Architecture>> {
         if has_option(build, &["-arch", "--gpu-architecture"]) {
             return Ok(None);
         }
         choose(&self.architecture, known, compiler).map(Some).map_err(|message| Fault::new(Cause::Build, message))
     }
 
-    fn options(build: &Build, target: Option<&Choice>) -> Vec<String> {
+    fn options(build: &Build, target: Option<&Architecture>) -> Vec<String> {
         let mut options: Vec<_> =
-            source::include_folders(build).iter().map(|folder| format!("-I{}", folder.display())).collect();
+            build.include_folders().iter().map(|folder| format!("-I{}", folder.display())).collect();
         options.extend(target.map(|target| format!("-arch={}", target.name)));
-        options.extend((!has_option(build, &["-std", "--std"])).then(|| "-std=c++17".into()));
-        options.extend(build.fast_math.then(|| "--use_fast_math".into()));
-        options.extend(build.is_huge.then(|| "-DDM_HUGE".into()));
+        if !has_option(build, &["-std", "--std"]) {
+            options.push("-std=c++17".into());
+        }
+        if build.fast_math {
+            options.push("--use_fast_math".into());
+        }
+        if build.is_huge {
+            options.push("-DDM_HUGE".into());
+        }
         // So that compute-sanitizer can name the kernel's line. It changes no code.
         options.push("-lineinfo".into());
         options.extend(build.options.iter().cloned());
@@ -78,13 +86,16 @@ impl Toolchain {
     fn with_nvrtc(
         nvrtc: &Nvrtc,
         build: &Build,
-        target: Option<&Choice>,
+        target: Option<&Architecture>,
         text: &str,
         names: &[String],
     ) -> std::result::Result<Compiled, String> {
         let mut options = Self::options(build, target);
         options.extend(toolkit::include_folders().iter().map(|folder| format!("-I{}", folder.display())));
-        options.extend((build.language == Language::Portable).then(|| "-default-device".into()));
+        if build.language == Language::Portable {
+            options.push("-default-device".into());
+        }
+        tracing::debug!("compiling with NVRTC {}", options.join(" "));
         nvrtc.compile(text, &options, names, target.is_some_and(|target| target.needs_ptx))
     }
 
@@ -105,7 +116,7 @@ impl Toolchain {
             if let Some(folder) = option.strip_prefix("-I").and_then(|folder| std::path::absolute(folder).ok()) {
                 let link = format!("dm-include-{number}");
                 std::os::unix::fs::symlink(&folder, scratch.join(&link))
-                    .map_err(|error| crate::backend::no_room(&error))?;
+                    .map_err(|error| crate::cache::write_fault(&error))?;
                 *option = format!("-I{link}");
                 links.push((link, folder));
             }
@@ -114,11 +125,7 @@ impl Toolchain {
         command.current_dir(scratch).args(["kernel.cu", "-cubin", "--keep", "-o", "kernel.cubin"]).args(options);
         command.args(["-MD", "-MF", "kernel.d"]);
         tool::run(&mut command, Path::new(".")).map_err(|fault| {
-            let log = links
-                .iter()
-                .rev()
-                .fold(fault.to_string(), |log, (link, folder)| log.replace(link, &folder.to_string_lossy()));
-            Fault::new(Cause::Build, log)
+            links.iter().rev().fold(fault, |fault, (link, folder)| fault.replacing(link, &folder.to_string_lossy()))
         })?;
         // An architecture such as `sm_90a` can leave PTX for `compute_90` as well. Names are the same in each.
         let mut files = scratch.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -148,7 +155,7 @@ fn read_by_nvcc(scratch: &Path, links: &[(String, PathBuf)]) -> Option<Vec<PathB
     Some(listed.into_iter().map(unlinked).filter(|path| path.is_absolute()).collect())
 }
 
-impl Compiler for Toolchain {
+impl Compiler for CudaCompiler {
     fn identity(&self) -> String {
         self.identity.clone()
     }
@@ -158,23 +165,21 @@ impl Compiler for Toolchain {
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
-        let names: Vec<_> = build.entries.iter().map(|entry| source::entry_name(entry, build.language)).collect();
-        if build.pieces.iter().all(|piece| piece.path.extension().is_some_and(|extension| extension == "ptx")) {
-            let text: String = build.pieces.iter().map(|piece| &*piece.text).collect();
+        let names: Vec<_> = build.kernel_names();
+        if build.is_binary() {
+            let texts = build.pieces.iter().map(|piece| String::from_utf8_lossy(piece.bytes()));
+            let text: String = texts.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n")).collect();
             let kernels = names.iter().map(|name| ptx::signature(&text, name)).collect::<Result<_>>()?;
             let (binary, symbols) = ((text + "\0").into_bytes(), build.symbols.clone());
-            let product = Product { binary, kernels, symbols, ..Product::default() };
-            return Ok(Built { product, files_read: Some(Vec::new()) });
+            let artifact = Artifact { binary, kernels, symbols, ..Artifact::default() };
+            return Ok(Built { artifact, files_read: Some(Vec::new()) });
         }
         let table = |(at, name)| format!("__device__ DM_TABLE({at}, {name});\n");
         let uses: String = names.iter().enumerate().map(table).collect();
         let prelude =
             if build.language == Language::Portable { format!("{PRELUDE_H}{PORTABLE_H}") } else { String::new() };
-        let text = format!(
-            "{SIGNATURE_H}{prelude}{}{}extern \"C\" {{\n{uses}}}\n",
-            source::body(build),
-            source::after_body(build)
-        );
+        let text =
+            format!("{SIGNATURE_H}{prelude}{}{}extern \"C\" {{\n{uses}}}\n", build.source(), build.after_source());
 
         let wanted = [&names[..], &build.symbols].concat();
         let Compiled { names: mangled, cubin, ptx, files_read } = self.with_either(build, &text, &wanted, scratch)?;
@@ -196,7 +201,7 @@ impl Compiler for Toolchain {
             .enumerate()
             .map(|(at, name)| address(names.len() + at, name))
             .collect::<Result<_>>()?;
-        let product = Product { binary: ptx.unwrap_or(cubin), kernels, symbols, ..Product::default() };
-        Ok(Built { product, files_read })
+        let artifact = Artifact { binary: ptx.unwrap_or(cubin), kernels, symbols, ..Artifact::default() };
+        Ok(Built { artifact, files_read })
     }
 }

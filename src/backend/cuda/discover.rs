@@ -1,20 +1,32 @@
 //! Describes the GPUs that the CUDA driver shows, which `CUDA_VISIBLE_DEVICES` narrows.
 
-use super::architecture_of;
-use crate::backend::Found;
-use crate::backend::host::processor;
+use super::{architecture_of, entry_points};
+use crate::backend::processor;
+use crate::backend::{Absence, Discovered};
 use crate::device::{Address, Api, Device, Limits, Peaks, Platform};
+use crate::outcome::{Cause, Fault};
+use crate::system;
 use cust::device::DeviceAttribute as Attribute;
 use cust::error::{CudaError, CudaResult};
 use cust::sys;
 
-pub fn discover() -> Result<Found, String> {
-    let devices = cust::init(cust::CudaFlags::empty())
+pub fn discover() -> Discovered {
+    if let Err(absence) = entry_points::load() {
+        return absence.into();
+    }
+    let devices: CudaResult<Vec<_>> = cust::init(cust::CudaFlags::empty())
         .and_then(|()| (0..cust::device::Device::num_devices()?).map(describe).collect());
     match devices {
-        Ok(devices) => Ok(Found { devices, notes: Vec::new() }),
-        Err(CudaError::NoDevice) => Err("the driver sees no GPU; is CUDA_VISIBLE_DEVICES set?".into()),
-        Err(error) => Err(format!("the driver does not start: {error:?}")),
+        Ok(devices) => devices.into(),
+        Err(CudaError::NoDevice) => {
+            Absence::NoDevice("the driver sees no GPU; is CUDA_VISIBLE_DEVICES set?".into()).into()
+        }
+        Err(_) if entry_points::is_stub() => {
+            Absence::NoDevice("only a stub of NVIDIA's driver is installed".into()).into()
+        }
+        Err(error) => {
+            Absence::Broken(Fault::new(Cause::Launch, format!("the driver does not start: {error:?}"))).into()
+        }
     }
 }
 
@@ -81,6 +93,8 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             number(Attribute::PciBusId)?,
             number(Attribute::PciDeviceId)?
         )),
+        extensions: Default::default(),
+        is_emulated_on_cpu: false,
         max_required_group_size: None,
         peaks: Peaks {
             bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
@@ -89,7 +103,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             cache_size: number(Attribute::L2CacheSize)?,
         },
         arithmetic: Default::default(),
-        host_memory: processor::memory(),
+        host_memory: system::machine_memory(),
         address: Address { device: ordinal as usize, ..Address::default() },
     })
 }

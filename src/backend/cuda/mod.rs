@@ -7,25 +7,86 @@ mod cupti;
 #[cfg(feature = "cuda")]
 mod discover;
 #[cfg(feature = "cuda")]
+mod entry_points;
+#[cfg(feature = "cuda")]
 mod module;
 mod nvrtc;
 mod ptx;
+mod reports;
 #[cfg(feature = "cuda")]
 mod session;
 mod toolkit;
 
-pub use compile::Toolchain;
-
-use super::{Compiler, Opened, Result};
+use super::{Absence, Compiler, Discovered, Driver, Installation, OnCompiler, Opened, ReportReader, Result};
+use crate::cache::Cache;
 use crate::device::Target;
+use compile::CudaCompiler;
+use std::path::Path;
 use std::sync::Arc;
 
-pub const TURN_ON: &str = "this build has no CUDA backend; build devmatrix with `--features cuda`";
+const TURN_ON: &str = "this build has no CUDA backend; build devmatrix with `--features cuda`";
+/// One of these exists where NVIDIA's driver is installed.
+const DRIVER_FILES: [&str; 3] = ["/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1"];
 
-/// Whether this build leaves an installed NVIDIA driver unused.
-pub fn is_overlooked() -> bool {
-    let is_installed = ["/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1"];
-    !cfg!(feature = "cuda") && is_installed.iter().any(|path| std::path::Path::new(path).exists())
+pub struct CudaDriver;
+
+impl Driver for CudaDriver {
+    fn installations(&self, _: bool, _: &Cache) -> Vec<Installation> {
+        vec![if cfg!(feature = "cuda") { Installation::default() } else { Absence::Expected(TURN_ON.into()).into() }]
+    }
+
+    #[cfg(feature = "cuda")]
+    fn discover(&self, _: &Cache) -> Discovered {
+        discover::discover()
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn discover(&self, _: &Cache) -> Discovered {
+        Absence::Expected(TURN_ON.into()).into()
+    }
+
+    #[cfg(feature = "cuda")]
+    fn open(&self, target: &Target, _: &Cache, on_compiler: OnCompiler) -> Result<Opened> {
+        let architecture = target.device.tags.iter().find(|tag| is_architecture(tag)).map_or("", String::as_str);
+        let compiler: Arc<dyn Compiler> = Arc::new(CudaCompiler::new(architecture));
+        on_compiler(&compiler);
+        Ok(Opened { compiler, backend: Box::new(session::CudaBackend::open(target)?) })
+    }
+
+    #[cfg(not(feature = "cuda"))]
+    fn open(&self, _: &Target, _: &Cache, _: OnCompiler) -> Result<Opened> {
+        Err(crate::outcome::Fault::new(crate::outcome::Cause::Launch, TURN_ON))
+    }
+
+    fn offline_compiler(&self, architecture: &str) -> Option<Arc<dyn Compiler>> {
+        Some(Arc::new(CudaCompiler::new(architecture)))
+    }
+
+    fn is_tag(&self, tag: &str) -> bool {
+        is_architecture(tag)
+    }
+
+    fn compiler_variables(&self) -> &'static [&'static str] {
+        &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"]
+    }
+
+    fn cache_variables(&self) -> &'static [&'static str] {
+        &["CUDA_CACHE_PATH"]
+    }
+
+    fn report_reader(&self) -> Box<dyn ReportReader> {
+        Box::new(reports::SanitizerReports::default())
+    }
+
+    fn unused_hardware(&self) -> Option<String> {
+        let is_unused = !cfg!(feature = "cuda") && DRIVER_FILES.iter().any(|path| Path::new(path).exists());
+        is_unused.then(|| format!("an NVIDIA driver is installed, but {TURN_ON}"))
+    }
+}
+
+/// Tells whether a tag is such as `sm_90`.
+pub fn is_architecture(tag: &str) -> bool {
+    tag.strip_prefix("sm_").is_some_and(|number| number.parse::<u16>().is_ok())
 }
 
 /// The architecture path of a compute capability.
@@ -43,25 +104,4 @@ pub fn architecture_of(major: u32, minor: u32) -> String {
         _ => return "gpu/nvidia".into(),
     };
     format!("gpu/nvidia/{generation}")
-}
-
-#[cfg(feature = "cuda")]
-pub use discover::discover;
-
-#[cfg(feature = "cuda")]
-pub fn open(target: &Target, started: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
-    let architecture = target.device.tags.iter().find(|tag| tag.starts_with("sm_")).map_or("", String::as_str);
-    let compiler: Arc<dyn Compiler> = Arc::new(Toolchain::new(architecture));
-    started(&compiler);
-    Ok(Opened { compiler, backend: Box::new(session::Session::open(target)?) })
-}
-
-#[cfg(not(feature = "cuda"))]
-pub fn discover() -> std::result::Result<super::Found, String> {
-    Err(TURN_ON.into())
-}
-
-#[cfg(not(feature = "cuda"))]
-pub fn open(_: &Target, _: impl FnOnce(&Arc<dyn Compiler>)) -> Result<Opened> {
-    Err(crate::outcome::Fault::new(crate::outcome::Cause::Launch, TURN_ON))
 }

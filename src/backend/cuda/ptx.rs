@@ -27,7 +27,7 @@ pub fn signature(ptx: &str, name: &str) -> Result<Signature> {
             format!("the PTX has no single entry `{name}`{}", suggestion(name, known)),
         ));
     };
-    let parameters = list.split(',').filter(|text| !text.trim().is_empty()).map(parameter).collect();
+    let parameters = (0..).zip(list.split(',').filter(|text| !text.trim().is_empty())).map(parameter).collect();
     Ok(Signature { name: name.into(), symbol: symbol.into(), parameters })
 }
 
@@ -38,12 +38,14 @@ fn entry(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Such as `.param .u64 x`, or `.param .align 16 .b8 pair[16]`.
-fn parameter(text: &str) -> Parameter {
+fn parameter((slot, text): (u32, &str)) -> Parameter {
     let kind = text.split(['.', ' ', '\t', '\n']).find(|word| {
         word.strip_prefix(['b', 'u', 's', 'f']).is_some_and(|bits| ["8", "16", "32", "64"].contains(&bits))
     });
     let count = text.split(['[', ']']).nth(1).and_then(|count| count.parse::<usize>().ok()).unwrap_or(1);
     Parameter {
+        name: text.split('[').next().and_then(|head| head.split_whitespace().last()).map(Into::into),
+        slot,
         declared: Some(text.split_whitespace().collect::<Vec<_>>().join(" ")),
         passing: Passing::Bits,
         // A `.b` type holds anything of its size, and so has no scalar.

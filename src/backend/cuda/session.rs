@@ -3,9 +3,9 @@
 use super::cupti::CUPTI;
 use super::module::{Kernel, Module, check};
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Product, Result};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::device::{Limits, Target};
-use crate::job::Argument;
+use crate::job::{Argument, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool};
 use cust::context::Context;
@@ -23,7 +23,7 @@ const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 /// So many samples in a row may be lost by CUPTI before the benchmark fails.
 const MOST_LOST: usize = 8;
 
-struct Program {
+struct LoadedModule {
     kernels: Vec<Kernel>,
     /// The address of `dm_grid`, in a build for huge launches.
     grid: Option<u64>,
@@ -32,13 +32,13 @@ struct Program {
 
 struct Allocation {
     address: u64,
-    extent: Extent,
+    layout: BufferLayout,
     /// `None` for a symbol.
     memory: Option<DeviceBuffer<u8>>,
 }
 
-pub struct Session {
-    programs: FxHashMap<usize, Program>,
+pub struct CudaBackend {
+    programs: FxHashMap<usize, LoadedModule>,
     /// Loaded once a launch has shared memory.
     poisoner: Option<(Kernel, Module)>,
     /// Whether shared memory has been poisoned since the device was last waited for.
@@ -56,6 +56,7 @@ pub struct Session {
     /// A blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
+    launch_limits: LaunchLimits,
     cache_bytes: usize,
     _context: Context,
 }
@@ -75,7 +76,7 @@ fn upload(address: u64, bytes: &[u8]) -> Result<()> {
     check(unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) }, "an upload")
 }
 
-impl Session {
+impl CudaBackend {
     pub fn open(target: &Target) -> Result<Self> {
         let open = || {
             cust::init(cust::CudaFlags::empty())?;
@@ -95,6 +96,7 @@ impl Session {
                 events: Vec::new(),
                 stream: Stream::new(StreamFlags::DEFAULT, None)?,
                 limits: target.device.limits.clone(),
+                launch_limits: LaunchLimits::of(&target.device),
                 cache_bytes: target.device.peaks.cache_size as usize,
                 _context: context,
             })
@@ -103,7 +105,7 @@ impl Session {
     }
 
     fn reserve(&mut self, size: usize) -> Result<DeviceBuffer<u8>> {
-        // SAFETY: the memory is filled before anything reads it.
+        // SAFETY: any bytes are valid, and the host reads them only through copies.
         let fresh = || unsafe { DeviceBuffer::uninitialized(size) };
         let memory = self.spares.take(size).map_or_else(fresh, Ok).or_else(|_| {
             self.spares = Pool::new();
@@ -112,16 +114,16 @@ impl Session {
         memory.map_err(|error| failed(&format!("allocating {size} bytes"))(error))
     }
 
-    fn add_buffer(&mut self, buffer: Allocation, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let extent = buffer.extent;
+    fn add_buffer(&mut self, buffer: Allocation) -> usize {
         self.buffers.push(buffer);
-        self.write(self.buffers.len() - 1, extent, fill)
+        self.buffers.len() - 1
     }
 
     /// Overwrites all shared memory before the first launch that has some, so that it finds no earlier test's values.
     /// A sanitizer has a new process for each test, and would be slow to follow this.
-    fn poison_shared_memory(&mut self, call: Call) -> Result<()> {
-        let shared = self.programs[&call.program].kernels[call.kernel].static_shared + call.launch.shared;
+    fn poison_shared_memory(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let shared =
+            self.programs[&dispatch.program()].kernels[dispatch.kernel()].static_shared + dispatch.launch().shared;
         if shared == 0 || self.is_poisoned || self.is_sanitized {
             return Ok(());
         }
@@ -144,26 +146,13 @@ impl Session {
     }
 
     /// Returns the number of kernels launched: several where the grid is past the device's limits.
-    fn enqueue(&mut self, call: Call) -> Result<usize> {
-        let (program, launch) = (&self.programs[&call.program], call.launch);
-        let kernel = &program.kernels[call.kernel];
+    fn enqueue(&mut self, dispatch: &Dispatch) -> Result<usize> {
+        let (program, launch) = (&self.programs[&dispatch.program()], dispatch.launch());
+        let kernel = &program.kernels[dispatch.kernel()];
         let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
-        let (items, shared) = (block.iter().product::<u64>(), kernel.static_shared + launch.shared);
-        if items > kernel.max_group_size {
-            let most = kernel.max_group_size;
-            let message =
-                format!("a group has {items} work items, but this kernel's registers or launch bounds allow {most}");
-            return Err(Fault::new(Cause::Launch, message));
-        }
-        if shared > self.limits.local_memory {
-            return Err(Fault::Unsuited(format!(
-                "the kernel needs {shared} bytes of shared memory, and the device has {}",
-                self.limits.local_memory
-            )));
-        }
         let value = |argument: &Argument| match argument {
             Argument::Array(buffer) => {
-                aligned(&(self.buffers[*buffer].address + self.buffers[*buffer].extent.guard as u64).to_ne_bytes())
+                aligned(&(self.buffers[*buffer].address + self.buffers[*buffer].layout.guard as u64).to_ne_bytes())
             }
             Argument::Value { bytes, .. } => aligned(bytes),
             Argument::Null | Argument::Local(_) => aligned(&[]),
@@ -183,7 +172,7 @@ impl Session {
             program.grid.map_or(Ok(()), |address| upload(address, bytemuck::cast_slice(&[first, groups])))?;
             let part = std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32);
             let (block, stream) = (block.map(|size| size as u32), self.stream.as_inner());
-            // SAFETY: the call was held against the kernel's signature, and the values outlive the launch call.
+            // SAFETY: the call was checked against the kernel's signature, and the values outlive the launch call.
             unsafe { kernel.launch(part, block, launch.shared, stream, &mut pointers) }?;
             parts += 1;
         }
@@ -197,36 +186,72 @@ impl Session {
     }
 }
 
-impl Backend for Session {
-    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
-        let module = Module::load(&product.binary)?;
-        let kernels = product.kernels.iter().map(|kernel| module.kernel(&kernel.symbol, &kernel.name));
-        let kernels = kernels.collect::<Result<_>>()?;
+impl Backend for CudaBackend {
+    fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
+        let module = Module::load(&artifact.binary)?;
+        let kernels = artifact.kernels.iter().map(|kernel| module.kernel(&kernel.symbol, &kernel.name));
+        let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
+        let limits = |kernel: &Kernel| LaunchLimits {
+            static_local_memory: kernel.static_shared,
+            max_compiled_group_size: kernel.max_group_size,
+            ..self.launch_limits
+        };
+        let limits = kernels.iter().map(limits).collect();
         // A cubin ends the name with a NUL, and PTX with the array's length.
-        let is_huge = product.binary.windows(8).any(|window| window == b"dm_grid\0" || window == b"dm_grid[");
+        let is_huge = artifact.binary.windows(8).any(|window| window == b"dm_grid\0" || window == b"dm_grid[");
         let grid = is_huge.then(|| module.variable("dm_grid")).transpose()?.map(|(address, _)| address);
-        self.programs.insert(program, Program { kernels, grid, module });
-        Ok(())
+        self.unload(program);
+        self.programs.insert(program, LoadedModule { kernels, grid, module });
+        Ok(limits)
     }
 
-    fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        if extent.guard == 0 {
+    fn unload(&mut self, program: usize) {
+        if let Some(loaded) = self.programs.remove(&program) {
+            // Its kernels may still be running. A failure spoils the context, and so shows again in the next call.
+            let _ = self.finish();
+            drop(loaded);
+        }
+    }
+
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
+        if self.is_sanitized {
             // A sanitizer must see the array's true end.
             self.spares = Pool::new();
         }
-        let memory = self.reserve(extent.total())?;
-        self.add_buffer(Allocation { address: memory.as_device_ptr().as_raw(), extent, memory: Some(memory) }, fill)
+        let memory = self.reserve(layout.total_bytes())?;
+        let address = memory.as_device_ptr().as_raw();
+        Ok(self.add_buffer(Allocation { address, layout: layout.clone(), memory: Some(memory) }))
     }
 
-    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut pages = Pages::take(&mut self.staging, extent)?;
+    fn layout(&self, buffer: usize) -> &BufferLayout {
+        &self.buffers[buffer].layout
+    }
+
+    fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
+        let mut pages = Pages::take(&mut self.staging, self.buffers[buffer].layout.total_bytes())?;
         fill(pages.bytes());
-        let uploaded = upload(self.buffers[buffer].address, pages.bytes());
+        let uploaded = self.write(buffer, 0, pages.bytes());
         self.staging.give(pages);
         uploaded
     }
 
-    fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
+        let Allocation { address, layout, .. } = &self.buffers[buffer];
+        if layout.range(offset, bytes.len())?.is_empty() { Ok(()) } else { upload(address + offset as u64, bytes) }
+    }
+
+    fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let Allocation { address, layout, .. } = &self.buffers[buffer];
+        if layout.range(offset, bytes.len())?.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: both sides have this many bytes.
+        let status = unsafe { sys::cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), address + offset as u64, bytes.len()) };
+        check(status, "a download")
+    }
+
+    fn bind_symbol(&mut self, program: usize, name: &str, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        let len = layout.array_bytes();
         let (address, size) = self.programs[&program].module.variable(name)?;
         if len > size {
             return Err(Fault::new(
@@ -234,12 +259,13 @@ impl Backend for Session {
                 format!("the array has {len} bytes, but its symbol has only {size}"),
             ));
         }
-        self.add_buffer(Allocation { address, extent: Extent::bare(len), memory: None }, fill)
+        let buffer = self.add_buffer(Allocation { address, layout: layout.clone(), memory: None });
+        self.refill(buffer, fill).map(|()| buffer)
     }
 
-    fn launch(&mut self, call: Call) -> Result<()> {
-        self.poison_shared_memory(call)?;
-        self.enqueue(call).map(drop)
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.poison_shared_memory(dispatch)?;
+        self.enqueue(dispatch).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -249,27 +275,28 @@ impl Backend for Session {
     }
 
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let Allocation { address, extent, .. } = self.buffers[buffer];
-        let mut pages = Pages::take(&mut self.staging, extent)?;
-        // SAFETY: both sides have this many bytes.
-        let status = unsafe { sys::cuMemcpyDtoH_v2(pages.bytes().as_mut_ptr().cast(), address, extent.total()) };
-        check(status, "a download")?;
+        let mut pages = Pages::take(&mut self.staging, self.buffers[buffer].layout.total_bytes())?;
+        self.read(buffer, 0, pages.bytes())?;
         look(pages.bytes());
         self.staging.give(pages);
         Ok(())
     }
 
-    fn release(&mut self) {
-        self.times.clear();
-        self.events.clear();
-        self.buffers.drain(..).filter_map(|buffer| buffer.memory).for_each(|memory| self.spares.give(memory));
+    fn release_from(&mut self, first: usize) {
+        if first == 0 {
+            self.times.clear();
+            self.events.clear();
+        }
+        let released = self.buffers.drain(first.min(self.buffers.len())..);
+        released.filter_map(|buffer| buffer.memory).for_each(|memory| self.spares.give(memory));
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         let (from, to) = (&self.buffers[from], &self.buffers[to]);
-        // SAFETY: both buffers have this extent.
-        let status =
-            unsafe { sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.extent.total(), self.stream.as_inner()) };
+        // SAFETY: both buffers have this layout.
+        let status = unsafe {
+            sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.layout.total_bytes(), self.stream.as_inner())
+        };
         check(status, "restoring an array")
     }
 
@@ -281,11 +308,11 @@ impl Backend for Session {
         check(unsafe { sys::cuMemsetD32Async(address, 0, words, self.stream.as_inner()) }, "flushing the cache")
     }
 
-    fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        calls.iter().try_for_each(|&call| self.poison_shared_memory(call))?;
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+        dispatches.iter().try_for_each(|dispatch| self.poison_shared_memory(dispatch))?;
         let Some(cupti) = CUPTI.as_ref() else {
             let start = self.event()?;
-            calls.iter().try_for_each(|&call| self.enqueue(call).map(drop))?;
+            dispatches.iter().try_for_each(|dispatch| self.enqueue(dispatch).map(drop))?;
             self.events.push([start, self.event()?]);
             self.is_poisoned = false;
             return Ok(());
@@ -293,7 +320,7 @@ impl Backend for Session {
         // The device is idle at both ends, so the records in between are all of this sample's work, on any stream.
         self.finish()?;
         cupti.take();
-        let kernels = calls.iter().map(|&call| self.enqueue(call)).sum::<Result<usize>>()?;
+        let kernels = dispatches.iter().map(|dispatch| self.enqueue(dispatch)).sum::<Result<usize>>()?;
         self.finish()?;
         match cupti.take().busy_ns(kernels) {
             Some(time) => {
@@ -306,14 +333,14 @@ impl Backend for Session {
         Ok(())
     }
 
-    fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
+    fn take_samples(&mut self) -> Result<Samples> {
         self.finish()?;
         if CUPTI.is_some() {
-            return Ok((std::mem::take(&mut self.times), "cupti"));
+            return Ok(Samples::new(std::mem::take(&mut self.times), "cupti"));
         }
         let time = |[start, end]: [Event; 2]| {
             end.elapsed_time_f32(&start).map(|ms| f64::from(ms) * 1e6).map_err(failed("reading an event"))
         };
-        Ok((self.events.drain(..).map(time).collect::<Result<_>>()?, "events"))
+        Ok(Samples::new(self.events.drain(..).map(time).collect::<Result<_>>()?, "events"))
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the parts of the CUDA toolkit.
 
-use crate::backend::tool;
+use crate::system;
 use libloading::Library;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 fn roots() -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let beside_nvcc =
-        tool::find("nvcc").and_then(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
+        system::find_program("nvcc").and_then(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     named.chain(beside_nvcc).chain(["/usr/local/cuda".into(), "/opt/cuda".into()]).collect()
 }
 
@@ -21,7 +21,7 @@ fn within_roots(folders: &[&str]) -> impl Iterator<Item = PathBuf> {
 
 pub fn nvcc() -> Option<PathBuf> {
     // nvcc finds its headers by the folder that it is called in, and conda's `targets/` holds only a link to it.
-    tool::find("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find_map(|path| path.canonicalize().ok()))
+    system::find_program("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find_map(|path| path.canonicalize().ok()))
 }
 
 /// The folders of the toolkit's headers, which NVRTC does not find by itself.

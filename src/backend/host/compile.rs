@@ -1,14 +1,16 @@
 //! Builds kernels into shared libraries with the system's compilers.
 
-use super::declarations::{self, Declared};
 use super::toolchain::Toolchain;
+use crate::backend::compiler::{PORTABLE_H, SIGNATURE_H};
 use crate::backend::dependencies::{compiler_environment, folder_variables, folders_in, linked_files, prerequisites};
 use crate::backend::signature::read_table;
-use crate::backend::source::{self, PORTABLE_H, SIGNATURE_H};
-use crate::backend::{Built, Compiler, Product, Result, Signature, tool};
+use crate::backend::{Artifact, Built, Compiler, Result, Signature, tool};
+use crate::c_source::Tokens;
+use crate::c_source::declarations::{self, Declared};
 use crate::expr::suggestion;
-use crate::job::{Build, Language, Tokens};
+use crate::job::{Build, Feature, Language};
 use crate::outcome::{Cause, Fault};
+use crate::system;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -32,12 +34,24 @@ const EXPORTS: &str = "{ global: dm_*; local: *; };";
 /// Not `-ffast-math`: linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
+/// How the source declares one parameter.
+struct Declaration {
+    name: Option<String>,
+    text: String,
+}
+
+impl Declaration {
+    fn of(declared: &Declared) -> Self {
+        Self { name: declared.name().map(Into::into), text: declared.text() }
+    }
+}
+
 impl Compiler for Toolchain {
     fn identity(&self) -> String {
         // Any word of a command may be a program, as in `ccache g++`.
         let words = [self.words(false), self.words(true), vec!["ispc".into(), "as".into(), "ld".into()]].concat();
         let programs = words.iter().filter(|word| !word.starts_with('-'));
-        let programs = Vec::from_iter(programs.map(|program| tool::fingerprint(&tool::find(program)?)));
+        let programs = Vec::from_iter(programs.map(|program| system::fingerprint(&system::find_program(program)?)));
         let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, EXPORTS];
         let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
         format!(
@@ -62,18 +76,21 @@ impl Compiler for Toolchain {
             ));
         }
         let (head, object) = match build.language {
-            Language::Portable => (format!("{PRELUDE_H}{PORTABLE_H}{}", source::body(build)), None),
+            Language::Portable => (format!("{PRELUDE_H}{PORTABLE_H}{}", build.source()), None),
             Language::Ispc => compile_ispc(build, scratch).map(|(header, object)| (header, Some(object)))?,
-            _ => (source::body(build), None),
+            Language::C | Language::Cpp => (build.source(), None),
+            Language::OpenCl | Language::Cuda => {
+                return Err(Fault::unsuited(format!("the host has no compiler for {}", build.language)));
+            }
         };
-        let names: Vec<_> = build.entries.iter().map(|entry| source::entry_name(entry, build.language)).collect();
+        let names: Vec<_> = build.kernel_names();
         let (entries, declared) = match build.language {
             Language::Cpp => {
                 (names.iter().enumerate().map(|(at, name)| format!("DM_ONCE({at}, {name})\n")).collect(), Vec::new())
             }
             _ => self.entries_in_c(build, &head, scratch)?,
         };
-        let after = source::after_body(build);
+        let after = build.after_source();
         let text = format!("{head}{after}#undef long\n{SIGNATURE_H}{ENTRY_H}{entries}");
         let output = scratch.join("kernel.out");
         let files_read = if self.is_cross {
@@ -97,11 +114,14 @@ impl Compiler for Toolchain {
             let mut parameters = read_table(&binary, entry)
                 .ok_or(Fault::new(Cause::Build, "the compiler dropped the kernel's signature"))?;
             let declared = declared.get(entry).into_iter().flatten();
-            parameters.iter_mut().zip(declared).for_each(|(parameter, text)| parameter.declared = Some(text.clone()));
+            for (parameter, declaration) in parameters.iter_mut().zip(declared) {
+                parameter.name.clone_from(&declaration.name);
+                parameter.declared = Some(declaration.text.clone());
+            }
             Ok(Signature { name, symbol: format!("dm_run_{entry}"), parameters })
         };
         let kernels = names.into_iter().enumerate().map(signature).collect::<Result<_>>()?;
-        Ok(Built { product: Product { binary, kernels, ..Product::default() }, files_read })
+        Ok(Built { artifact: Artifact { binary, kernels, ..Artifact::default() }, files_read })
     }
 }
 
@@ -114,9 +134,9 @@ impl Toolchain {
             command.args(PORTABLE_FLAGS).arg(if build.is_huge { "-DDM_INDEX=ptrdiff_t" } else { "-DDM_INDEX=int" });
         }
         command.args(if build.fast_math { FAST_MATH } else { &[] });
-        source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
+        build.include_folders().iter().for_each(|folder| _ = command.arg("-I").arg(folder));
         command.arg(tool::write(scratch, if is_cpp { "kernel.cpp" } else { "kernel.c" }, text)?);
-        command.args(if build.language == Language::Ispc { &[][..] } else { &build.options });
+        command.args(if build.language.has(Feature::CompilerOptions) { &build.options[..] } else { &[] });
         Ok(command)
     }
 
@@ -150,7 +170,7 @@ impl Toolchain {
     }
 
     /// C cannot take a function's type apart, so its parameters are read from the preprocessed source.
-    fn entries_in_c(&self, build: &Build, head: &str, scratch: &Path) -> Result<(String, Vec<Vec<String>>)> {
+    fn entries_in_c(&self, build: &Build, head: &str, scratch: &Path) -> Result<(String, Vec<Vec<Declaration>>)> {
         const START: &str = "dm_to_bfloat16";
         let preprocessed = tool::run(self.command(build, head, scratch)?.args(["-E", "-P"]), scratch)?;
         let tokens = Tokens::new(&preprocessed);
@@ -176,7 +196,7 @@ impl Toolchain {
             };
             let parameters = declarations::parameters(&tokens, opening);
             text += &entry_in_c(at, &entry.name, &parameters, runner);
-            declared.push(parameters.iter().map(Declared::text).collect());
+            declared.push(parameters.iter().map(Declaration::of).collect());
         }
         Ok((text, declared))
     }
@@ -201,13 +221,13 @@ fn entry_in_c(entry: usize, name: &str, parameters: &[Declared], runner: &str) -
 
 /// The C header of the exported functions, and their object file.
 fn compile_ispc(build: &Build, scratch: &Path) -> Result<(String, PathBuf)> {
-    if tool::find("ispc").is_none() {
+    if system::find_program("ispc").is_none() {
         return Err(Fault::new(Cause::Build, "`ispc` is not on the PATH; install the ISPC compiler"));
     }
     let (header, object) = (scratch.join("exported.h"), scratch.join("ispc.o"));
     let mut command = Command::new("ispc");
-    command.arg(tool::write(scratch, "kernel.ispc", &source::body(build))?).args(["--pic", "-O2", "--woff"]);
-    source::include_folders(build).iter().for_each(|folder| _ = command.arg("-I").arg(folder));
+    command.arg(tool::write(scratch, "kernel.ispc", &build.source())?).args(["--pic", "-O2", "--woff"]);
+    build.include_folders().iter().for_each(|folder| _ = command.arg("-I").arg(folder));
     command.args(build.fast_math.then_some("--opt=fast-math")).args(&build.options);
     command.arg("-MMM").arg(scratch.join(ISPC_INPUTS));
     tool::run(command.arg("-h").arg(&header).arg("-o").arg(&object), scratch)?;

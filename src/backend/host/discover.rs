@@ -1,18 +1,23 @@
 //! Describes the machine's own processor as a device.
 
-use super::processor::{self, Processor};
-use super::program::MAX_GROUP;
-use super::toolchain::Toolchain;
-use crate::backend::Found;
+use super::library::MAX_GROUP;
+use super::toolchain::{Toolchain, ToolchainError};
+use crate::backend::processor::{self, Processor};
+use crate::backend::{Absence, Discovered};
 use crate::cache::Cache;
 use crate::device::{Api, Device, Limits, Platform};
+use crate::system;
 
-pub fn discover(cache: &Cache) -> Result<Found, String> {
-    Ok(Found { devices: vec![describe(&Toolchain::find(&[], false, cache)?)], notes: Vec::new() })
+pub fn discover(cache: &Cache) -> Discovered {
+    match Toolchain::find(&[], false, cache) {
+        Ok(toolchain) => vec![describe(&toolchain)].into(),
+        Err(missing @ ToolchainError::Missing(_)) => Absence::NoDevice(missing.to_string()).into(),
+        Err(broken @ ToolchainError::Broken(_)) => Absence::Broken(broken.into()).into(),
+    }
 }
 
 pub(super) fn describe(toolchain: &Toolchain) -> Device {
-    let (processor, memory) = (Processor::here(), processor::memory());
+    let (processor, memory) = (Processor::here(), system::machine_memory());
     Device {
         api: Api::Host,
         platform: Platform {
@@ -37,9 +42,11 @@ pub(super) fn describe(toolchain: &Toolchain) -> Device {
             memory,
             max_allocation: memory,
             warp_size: 1,
-            compute_units: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64),
+            compute_units: system::core_count() as u64,
         },
         bus: None,
+        extensions: Default::default(),
+        is_emulated_on_cpu: false,
         max_required_group_size: None,
         peaks: Default::default(),
         arithmetic: Default::default(),

@@ -1,71 +1,99 @@
 //! Buffers and launches in this process.
 
-use super::program::Program;
+use super::library::KernelLibrary;
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Product, Result, float_env};
-use crate::job::Argument;
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
+use crate::job::{Argument, LaunchLimits};
 use crate::tensor::Pool;
 use rustc_hash::FxHashMap;
 use std::time::Instant;
 
 #[derive(Default)]
-pub struct Session {
-    programs: FxHashMap<usize, Program>,
-    buffers: Vec<(Pages, Extent)>,
+pub struct HostBackend {
+    programs: FxHashMap<usize, KernelLibrary>,
+    buffers: Vec<(Pages, BufferLayout)>,
     spares: Pool<Pages>,
     samples: Vec<f64>,
 }
 
-impl Session {
-    fn values(&mut self, call: Call) -> Vec<Vec<u128>> {
+impl HostBackend {
+    fn values(&mut self, dispatch: &Dispatch) -> Vec<Vec<u128>> {
         let value = |argument: &Argument| match argument {
             Argument::Array(buffer) => {
-                let (pages, extent) = &mut self.buffers[*buffer];
-                aligned(&pages.bytes()[extent.guard..].as_mut_ptr().expose_provenance().to_ne_bytes())
+                let (pages, layout) = &mut self.buffers[*buffer];
+                aligned(&pages.bytes()[layout.guard..].as_mut_ptr().expose_provenance().to_ne_bytes())
             }
             Argument::Value { bytes, .. } => aligned(bytes),
             Argument::Null | Argument::Local(_) => aligned(&[]),
         };
-        call.launch.arguments.iter().map(value).collect()
+        dispatch.launch().arguments.iter().map(value).collect()
     }
 
     /// Returns the nanoseconds that the kernel took.
-    fn run(&mut self, call: Call) -> Result<f64> {
-        let values = self.values(call);
+    fn run(&mut self, dispatch: &Dispatch) -> Result<f64> {
+        let values = self.values(dispatch);
         let arguments: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
         float_env::preserving(|| {
             let started = Instant::now();
-            // SAFETY: the call was held against the kernel's signature. What the kernel does then is the worker's risk.
-            unsafe { self.programs[&call.program].run(call.kernel, call.launch.grid, &arguments, call.seed) }?;
+            // SAFETY: the call was checked against the kernel's signature. What the kernel does then is the worker's risk.
+            unsafe {
+                self.programs[&dispatch.program()].run(
+                    dispatch.kernel(),
+                    dispatch.launch().grid,
+                    &arguments,
+                    dispatch.seed(),
+                )
+            }?;
             Ok(started.elapsed().as_nanos() as f64)
         })
     }
 }
 
-impl Backend for Session {
-    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
+impl Backend for HostBackend {
+    fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
         // Merely loading a library that was linked with `-Ofast` turns flush-to-zero on.
         float_env::preserving(|| {
             // The old one goes last, so that the libraries which both use stay.
-            self.programs.insert(program, Program::load(product)?);
-            Ok(())
+            let library = KernelLibrary::load(artifact)?;
+            let limits = vec![library.limits(); artifact.kernels.len()];
+            self.programs.insert(program, library);
+            Ok(limits)
         })
     }
 
-    fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut pages = Pages::take(&mut self.spares, extent)?;
-        fill(pages.bytes());
-        self.buffers.push((pages, extent));
-        Ok(())
+    fn unload(&mut self, program: usize) {
+        float_env::preserving(|| drop(self.programs.remove(&program)));
     }
 
-    fn write(&mut self, buffer: usize, _: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
+        let pages = Pages::take(&mut self.spares, layout.total_bytes())?;
+        self.buffers.push((pages, layout.clone()));
+        Ok(self.buffers.len() - 1)
+    }
+
+    fn layout(&self, buffer: usize) -> &BufferLayout {
+        &self.buffers[buffer].1
+    }
+
+    fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
         fill(self.buffers[buffer].0.bytes());
         Ok(())
     }
 
-    fn launch(&mut self, call: Call) -> Result<()> {
-        self.run(call).map(drop)
+    fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
+        let (pages, layout) = &mut self.buffers[buffer];
+        pages.bytes()[layout.range(offset, bytes.len())?].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let (pages, layout) = &mut self.buffers[buffer];
+        bytes.copy_from_slice(&pages.bytes()[layout.range(offset, bytes.len())?]);
+        Ok(())
+    }
+
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.run(dispatch).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -77,8 +105,8 @@ impl Backend for Session {
         Ok(())
     }
 
-    fn release(&mut self) {
-        self.buffers.drain(..).for_each(|(pages, _)| self.spares.give(pages));
+    fn release_from(&mut self, first: usize) {
+        self.buffers.drain(first.min(self.buffers.len())..).for_each(|(pages, _)| self.spares.give(pages));
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
@@ -88,13 +116,13 @@ impl Backend for Session {
         Ok(())
     }
 
-    fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        let time = calls.iter().map(|&call| self.run(call)).sum::<Result<f64>>()?;
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+        let time = dispatches.iter().map(|dispatch| self.run(dispatch)).sum::<Result<f64>>()?;
         self.samples.push(time);
         Ok(())
     }
 
-    fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
-        Ok((std::mem::take(&mut self.samples), "wall"))
+    fn take_samples(&mut self) -> Result<Samples> {
+        Ok(Samples::new(std::mem::take(&mut self.samples), "wall"))
     }
 }

@@ -1,8 +1,10 @@
 //! A C compiler, and what its predefined macros tell of it and its target.
 
-use super::processor::Processor;
+use crate::backend::processor::Processor;
 use crate::backend::tool;
 use crate::cache::{Cache, Key};
+use crate::outcome::{Cause, Fault};
+use crate::system;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -13,31 +15,44 @@ const ADDRESS_SANITIZER: &str = "-fsanitize=address";
 pub struct Toolchain {
     /// The program and its flags.
     command: Vec<String>,
-    /// Whether its products run in another process, as programs of their own.
+    /// Whether its artifacts run in another process, as programs of their own.
     pub(super) is_cross: bool,
     macros: BTreeMap<String, String>,
     /// Of the compiler's file and of the processor that `native` means.
     fingerprint: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ToolchainError {
+    #[error("there is no C compiler: `{0}` is not on the PATH")]
+    Missing(String),
+    #[error("the C compiler does not work: {0}")]
+    Broken(Fault),
+}
+
+impl From<ToolchainError> for Fault {
+    fn from(error: ToolchainError) -> Self {
+        Self::new(Cause::Build, error)
+    }
+}
+
 impl Toolchain {
     /// With no `command`, it is `$CC` or `cc`, for this very processor.
-    pub fn find(command: &[String], is_cross: bool, cache: &Cache) -> Result<Self, String> {
+    pub fn find(command: &[String], is_cross: bool, cache: &Cache) -> Result<Self, ToolchainError> {
         let mut command = command.to_vec();
         if command.is_empty() {
             command = from_environment("CC").unwrap_or_else(|| vec!["cc".into()]);
             command.extend(cfg!(any(target_arch = "x86_64", target_arch = "aarch64")).then(|| "-march=native".into()));
         }
-        let program = tool::find(&command[0])
-            .ok_or_else(|| format!("there is no C compiler: `{}` is not on the PATH", command[0]))?;
-        let fingerprint = Key::of(&(tool::fingerprint(&program), Processor::here(), &command, is_cross));
-        cache.get_or_make(fingerprint, || {
+        let program = system::find_program(&command[0]).ok_or_else(|| ToolchainError::Missing(command[0].clone()))?;
+        let fingerprint = Key::of(&(system::fingerprint(&program), Processor::here(), &command, is_cross));
+        cache.get_or_make(fingerprint, "the list of the C compiler's macros", || {
             let mut toolchain = Self { command, is_cross, macros: BTreeMap::new(), fingerprint: fingerprint.name() };
             let listing = tool::run(
                 toolchain.base_command(false).args(["-dM", "-E", "-x", "c", "/dev/null"]),
                 &std::env::temp_dir(),
             );
-            let listing = listing.map_err(|fault| format!("the C compiler does not work: {fault}"))?;
+            let listing = listing.map_err(ToolchainError::Broken)?;
             let macros = listing.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
             toolchain.macros = macros.map(|(name, value)| (name.into(), value.trim_matches('"').into())).collect();
             Ok(toolchain)
@@ -53,7 +68,7 @@ impl Toolchain {
         if self.defines("__clang__").is_some() { version.into() } else { format!("gcc {version}") }
     }
 
-    /// The tags of what its products can do.
+    /// The tags of what its artifacts can do.
     pub fn abilities(&self) -> impl Iterator<Item = &'static str> {
         let by_macro = [
             ("fp64", "__DBL_MAX__"),

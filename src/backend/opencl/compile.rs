@@ -2,9 +2,11 @@
 
 use super::failed;
 use super::pocl::{Header, WITHOUT_HEADER, is_in_word};
+use crate::backend::compiler::PORTABLE_H;
 use crate::backend::dependencies::{Dependencies, folder_variables, options_in};
-use crate::backend::source::{self, PORTABLE_H};
-use crate::backend::{Built, Compiler, Parameter, Passing, Product, Result, Signature, no_room, tool};
+use crate::backend::{Artifact, Built, Compiler, Parameter, Passing, Result, Signature, tool};
+use crate::c_source::declarations::typedefs;
+use crate::cache::write_fault;
 use crate::device::Device;
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
@@ -12,7 +14,6 @@ use crate::tensor::Scalar;
 use opencl3::context::Context;
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernels};
 use opencl3::program::Program;
-use regex::Regex;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -21,7 +22,7 @@ use strum::VariantArray;
 const PRELUDE_H: &str = include_str!("prelude.h");
 const SIZES_H: &str = include_str!("sizes.h");
 /// The variables through which drivers take further options.
-const OPTION_VARIABLES: [&str; 7] = [
+pub const OPTION_VARIABLES: [&str; 7] = [
     "POCL_EXTRA_BUILD_FLAGS",
     "OCLGRIND_BUILD_OPTIONS",
     "AMD_OCL_BUILD_OPTIONS",
@@ -31,13 +32,13 @@ const OPTION_VARIABLES: [&str; 7] = [
     "CLOVER_EXTRA_COMPILE_OPTIONS",
 ];
 
-pub struct Driver {
+pub struct OpenClCompiler {
     pub context: Arc<Context>,
     pub device: Device,
     pub pocl_header: LazyLock<Option<Header>>,
 }
 
-impl Compiler for Driver {
+impl Compiler for OpenClCompiler {
     fn identity(&self) -> String {
         let Device { platform, name, driver, tags, .. } = &self.device;
         // These change what PoCL builds.
@@ -54,7 +55,7 @@ impl Compiler for Driver {
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
-        let (body, folders) = (source::body(build), source::include_folders(build));
+        let (body, folders) = (build.source(), build.include_folders());
         let dependencies = Dependencies::of(build, &self.user_options(build));
         let (includes, is_unknown) = (&dependencies.includes, !dependencies.is_complete());
         let mut options = vec!["-cl-kernel-arg-info".to_owned()];
@@ -65,7 +66,7 @@ impl Compiler for Driver {
         if is_unknown || !includes.files.is_empty() {
             // Drivers split their options at spaces, each in its own way, so a folder goes under a plain name.
             for (number, folder) in folders.iter().enumerate() {
-                let folder = std::path::absolute(folder).map_err(|error| no_room(&error))?;
+                let folder = std::path::absolute(folder).map_err(|error| write_fault(&error))?;
                 aliases.push((Alias::of(&folder, scratch, number)?, folder));
             }
             options.extend(aliases.iter().map(|(alias, _)| format!("-I{}", alias.path)));
@@ -100,18 +101,10 @@ impl Compiler for Driver {
             Vec::from_iter(options.split_whitespace().filter(|option| option.starts_with("-cl-"))).join(" ");
         let variable_bytes = program.get_build_global_variable_total_size(self.context.default_device());
         let has_variables = variable_bytes.is_ok_and(|bytes| bytes > 0);
+        let artifact =
+            Artifact { kernels, binary, symbols: Vec::new(), load_options, mentions_local_memory, has_variables };
         // OpenCL has no way to ask which files a build read.
-        Ok(Built {
-            product: Product {
-                kernels,
-                binary,
-                symbols: Vec::new(),
-                load_options,
-                mentions_local_memory,
-                has_variables,
-            },
-            files_read: None,
-        })
+        Ok(Built { artifact, files_read: None })
     }
 }
 
@@ -128,9 +121,9 @@ impl Alias {
         if let Some(path) = folder.to_str().filter(|path| is_plain(path)) {
             return Ok(Self { path: path.into(), _open: None });
         }
-        let open = std::fs::File::open(scratch).map_err(|error| no_room(&error))?;
+        let open = std::fs::File::open(scratch).map_err(|error| write_fault(&error))?;
         std::os::unix::fs::symlink(folder, scratch.join(format!("include-{number}")))
-            .map_err(|error| no_room(&error))?;
+            .map_err(|error| write_fault(&error))?;
         Ok(Self {
             path: format!(
                 "/proc/{}/fd/{}/include-{number}",
@@ -142,11 +135,12 @@ impl Alias {
     }
 }
 
-impl Driver {
+impl OpenClCompiler {
     fn build(&self, text: &str, options: &str) -> std::result::Result<Program, String> {
         if options.contains('\0') {
             return Err("an option has a NUL character in it".into());
         }
+        tracing::debug!("building for {} with clBuildProgram {options}", self.device.name);
         let mut program = Program::create_from_source(&self.context, text).map_err(|error| error.to_string())?;
         match program.build(self.context.devices(), options) {
             Ok(()) => Ok(program),
@@ -192,7 +186,7 @@ impl Driver {
             .and_then(|first| [("fp64", "double"), ("fp16", "half")].into_iter().find(|needed| lacks(first, needed)))
         {
             Some((ability, name)) => {
-                Fault::Unsuited(format!("the kernel uses `{name}`, and the device has no {ability}"))
+                Fault::unsuited(format!("the kernel uses `{name}`, and the device has no {ability}"))
             }
             None if log.contains("No space left") => {
                 Fault::new(Cause::Build, format!("the driver's disk is full\n{log}"))
@@ -209,27 +203,10 @@ fn mentions_local(text: &str) -> bool {
 
 /// The type that a parameter holds or points to, where that is the source's own and has a size.
 fn struct_name(parameter: &Parameter) -> Option<String> {
-    let name = parameter.declared.as_ref()?.rsplit_once(' ')?.0.trim_end_matches(['*', ' ']);
+    let name = parameter.type_name()?.trim_end_matches(['*', ' ']);
     let is_opaque =
         ["void", "sampler_t", "queue_t"].contains(&name) || (name.starts_with("image") && name.ends_with("_t"));
     (parameter.size.is_none() && parameter.passing != Passing::Local && !is_opaque).then(|| name.into())
-}
-
-/// The plain typedefs in a source, less any name that has several meanings. Drivers report types as they are spelt.
-fn typedefs(text: &str) -> HashMap<String, Option<String>> {
-    static TYPEDEF: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)typedef\s+((?:unsigned\s+)?\w+)\s+(\w+)\s*;").expect("it is valid"));
-    let mut meanings = HashMap::new();
-    for (_, [meaning, name]) in
-        text.contains("typedef").then(|| TYPEDEF.captures_iter(text)).into_iter().flatten().map(|found| found.extract())
-    {
-        let meaning = Some(meaning.split_whitespace().collect::<Vec<_>>().join(" "));
-        meanings
-            .entry(name.to_owned())
-            .and_modify(|known| *known = meaning.clone().filter(|_| *known == meaning))
-            .or_insert(meaning);
-    }
-    meanings
 }
 
 fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> opencl3::Result<Signature> {
@@ -252,6 +229,8 @@ fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> ope
         let lanes = subject[base.len()..].parse::<usize>().unwrap_or(1).next_power_of_two();
         Ok(Parameter {
             declared: Some(format!("{kind} {name}")),
+            name: Some(name),
+            slot: at,
             passing,
             scalar,
             size: scalar.map(|scalar| scalar.size() * lanes),

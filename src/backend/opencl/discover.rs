@@ -1,20 +1,29 @@
 //! Describes the devices of the platforms that this worker's loader shows.
 
-use crate::backend::Found;
+use super::icd;
 use crate::backend::cuda::architecture_of;
-use crate::backend::host::processor::{self, Processor};
+use crate::backend::processor::{self, Processor};
+use crate::backend::{Absence, Discovered};
 use crate::device::{Address, Api, Device, Limits, Platform, vendor_tag};
 use crate::expr::{Arithmetic, FloatMode};
+use crate::outcome::{Cause, Fault};
+use crate::system;
 use opencl3::device::{self as cl, CL_DEVICE_TYPE_ALL};
-use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::get_platforms;
 
-pub fn discover() -> Result<Found, String> {
-    let platforms = get_platforms().map_err(|error| match error.0 {
-        DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL loader, libOpenCL.so.1, is not installed".to_owned(),
-        _ => format!("it does not load, or has no platform ({error})"),
-    })?;
-    let mut found = Found::default();
+pub fn discover() -> Discovered {
+    let platforms = match get_platforms() {
+        Ok(platforms) => platforms,
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
+            return Absence::NoDevice("the OpenCL loader, libOpenCL.so.1, is not installed".into()).into();
+        }
+        Err(error) => {
+            let absent = || Absence::NoDevice(format!("it does not load, or has no platform ({error})"));
+            return icd::load_failure().unwrap_or_else(absent).into();
+        }
+    };
+    let mut found = Discovered::default();
     for (at, platform) in platforms.iter().enumerate() {
         let text = |text: opencl3::Result<String>| text.unwrap_or_default().trim().to_owned();
         let about = Platform {
@@ -22,21 +31,29 @@ pub fn discover() -> Result<Found, String> {
             vendor: text(platform.vendor()),
             version: text(platform.version()),
         };
-        let devices = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        let broken = |what: String, error: ClError| {
+            Absence::Broken(Fault::new(Cause::Launch, format!("{what} cannot be queried ({error})")))
+        };
+        let devices = match platform.get_devices(CL_DEVICE_TYPE_ALL) {
+            Ok(devices) => devices,
+            Err(ClError(CL_DEVICE_NOT_FOUND)) => Vec::new(),
+            Err(error) => {
+                found.absences.push(broken(format!("the platform {}", about.name), error));
+                continue;
+            }
+        };
         if devices.is_empty() {
-            found.notes.push(format!("the platform {} has no device", about.name));
+            found.absences.push(Absence::NoDevice(format!("the platform {} has no device", about.name)));
         }
         for (number, id) in devices.into_iter().enumerate() {
-            match describe(&cl::Device::new(id), &about, Address { platform: at, device: number, ..Address::default() })
-            {
+            let address = Address { platform: at, device: number, ..Address::default() };
+            match describe(&cl::Device::new(id), &about, address) {
                 Ok(device) => found.devices.push(device),
-                Err(error) => {
-                    found.notes.push(format!("device {number} of {} cannot be queried ({error})", about.name))
-                }
+                Err(error) => found.absences.push(broken(format!("device {number} of {}", about.name), error)),
             }
         }
     }
-    Ok(found)
+    found
 }
 
 pub(super) fn find(address: &Address) -> Option<cl::Device> {
@@ -77,7 +94,9 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
             (_, Some((major, minor))) => architecture_of(major, minor),
             _ => [Some(kind), vendor, family(&name)].into_iter().map_while(|part| part).collect::<Vec<_>>().join("/"),
         },
+        is_emulated_on_cpu: name.starts_with("llvmpipe"),
         name,
+        extensions: extensions.split_whitespace().filter(|name| name.starts_with("cl_")).map(Into::into).collect(),
         host_environment: processor::host_environment(),
         tags: tags.into_iter().collect(),
         limits: Limits {
@@ -111,7 +130,7 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
             },
             is_embedded: device.profile()? == "EMBEDDED_PROFILE",
         },
-        host_memory: processor::memory(),
+        host_memory: system::machine_memory(),
         address,
     })
 }

@@ -1,10 +1,10 @@
 //! Overwrites local memory, so that a kernel that reads what it never wrote cannot find an earlier kernel's values.
 
-use super::compile::Driver;
+use super::compile::OpenClCompiler;
 use super::{failed, pocl};
 use crate::backend::{Compiler, Result};
 use crate::cache::Cache;
-use crate::job::{Build, Language, Piece};
+use crate::job::{Build, Language};
 use opencl3::command_queue::CommandQueue;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, ClMem};
@@ -31,30 +31,21 @@ pub struct Poisoner {
 }
 
 impl Poisoner {
-    pub fn new(driver: &Driver, cache: &Cache) -> Result<Self> {
-        let (device, is_pocl) = (&driver.device, pocl::runs_on_threads(&driver.device));
+    pub fn new(compiler: &OpenClCompiler, cache: &Cache) -> Result<Self> {
+        let (device, is_pocl) = (&compiler.device, pocl::runs_on_threads(&compiler.device));
         let is_gpu = !device.shares_processor();
-        let build = Build {
-            language: Language::OpenCl,
-            pieces: vec![Piece { path: "poison.cl".into(), first_line: 1, text: SOURCE.into() }],
-            defines: Vec::new(),
-            options: match () {
-                () if is_pocl => vec!["-DDM_MEET".into()],
-                () if is_gpu => vec!["-DDM_STAY".into()],
-                () => Vec::new(),
-            },
-            include: Vec::new(),
-            fast_math: false,
-            entries: Vec::new(),
-            symbols: Vec::new(),
-            is_huge: false,
-        };
-        let product = driver.product(&build, cache)?;
-        let program = Program::create_and_build_from_binary(&driver.context, &[&product.binary], "")
+        let mut build = Build::from_text(Language::OpenCl, "poison.cl", SOURCE, &[]);
+        if is_pocl {
+            build.options.push("-DDM_MEET".into());
+        } else if is_gpu {
+            build.options.push("-DDM_STAY".into());
+        }
+        let artifact = compiler.artifact(&build, cache)?;
+        let program = Program::create_and_build_from_binary(&compiler.context, &[&artifact.binary], "")
             .map_err(failed("loading the program that poisons local memory"))?;
         let mut zero = 0u32;
         // SAFETY: the driver copies one word.
-        let arrivals = unsafe { Buffer::create(&driver.context, CL_MEM_COPY_HOST_PTR, 1, (&raw mut zero).cast()) };
+        let arrivals = unsafe { Buffer::create(&compiler.context, CL_MEM_COPY_HOST_PTR, 1, (&raw mut zero).cast()) };
         let (units, most_bytes) = (device.limits.compute_units as usize, device.limits.local_memory);
         Ok(Self {
             kernel: Kernel::create(&program, "dm_poison").map_err(failed("loading a kernel"))?,

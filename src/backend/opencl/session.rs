@@ -1,12 +1,12 @@
 //! Buffers and launches on one OpenCL device.
 
-use super::compile::Driver;
+use super::compile::OpenClCompiler;
 use super::poison::Poisoner;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Backend, Call, Extent, Product, Result, Signature};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Signature};
 use crate::cache::Cache;
-use crate::job::Argument;
+use crate::job::{Argument, LaunchLimits, LimitExceeded};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Pool;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -34,7 +34,7 @@ struct Allocation {
     /// The array within `whole`, if that has guard bands. It is dropped before `whole`.
     inner: Option<Buffer<u8>>,
     whole: Buffer<u8>,
-    extent: Extent,
+    layout: BufferLayout,
     /// The buffer's own memory, on a processor.
     pages: Option<Pages>,
 }
@@ -46,8 +46,8 @@ struct Loaded {
     _program: Program,
 }
 
-pub struct Session {
-    driver: Arc<Driver>,
+pub struct OpenClBackend {
+    compiler: Arc<OpenClCompiler>,
     cache: Cache,
     queue: CommandQueue,
     max_constant_bytes: usize,
@@ -65,15 +65,15 @@ pub struct Session {
     samples: Vec<(Vec<Event>, f64)>,
 }
 
-impl Session {
-    pub fn new(driver: Arc<Driver>, cache: Cache) -> Result<Self> {
-        let queue = CommandQueue::create_default(&driver.context, CL_QUEUE_PROFILING_ENABLE);
+impl OpenClBackend {
+    pub fn new(compiler: Arc<OpenClCompiler>, cache: Cache) -> Result<Self> {
+        let queue = CommandQueue::create_default(&compiler.context, CL_QUEUE_PROFILING_ENABLE);
         let max_constant_bytes =
-            opencl3::device::Device::new(driver.context.default_device()).max_constant_buffer_size();
+            opencl3::device::Device::new(compiler.context.default_device()).max_constant_buffer_size();
         Ok(Self {
             queue: queue.map_err(failed("making a queue"))?,
             max_constant_bytes: max_constant_bytes.map_err(failed("reading the device's limits"))? as usize,
-            driver,
+            compiler,
             cache,
             programs: FxHashMap::default(),
             loads: FxHashMap::default(),
@@ -86,26 +86,27 @@ impl Session {
         })
     }
 
-    fn kernel(&self, call: Call) -> &(Kernel, Signature) {
-        &self.programs[&call.program].kernels[call.kernel]
+    fn kernel(&self, dispatch: &Dispatch) -> &(Kernel, Signature) {
+        &self.programs[&dispatch.program()].kernels[dispatch.kernel()]
     }
 
     /// Readies each array that goes to constant memory, whose limit counts the far guard band too.
-    fn fit_constants(&mut self, call: Call) -> Result<()> {
-        let (limit, (_, signature)) = (self.max_constant_bytes, &self.programs[&call.program].kernels[call.kernel]);
-        for (parameter, argument) in signature.parameters.iter().zip(&call.launch.arguments) {
+    fn fit_constants(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let (limit, (_, signature)) =
+            (self.max_constant_bytes, &self.programs[&dispatch.program()].kernels[dispatch.kernel()]);
+        for (parameter, argument) in signature.parameters.iter().zip(&dispatch.launch().arguments) {
             let (true, Argument::Array(buffer)) = (parameter.is_constant, argument) else { continue };
-            let Allocation { constant, whole, extent, .. } = &mut self.buffers[*buffer];
-            if extent.len > limit {
-                return Err(Fault::Unsuited(format!(
+            let Allocation { constant, whole, layout, .. } = &mut self.buffers[*buffer];
+            if layout.array_bytes() > limit {
+                return Err(Fault::unsuited(format!(
                     "`{}` gets {} bytes of constant memory, and the device has {limit}",
                     parameter.declared.as_deref().unwrap_or_default(),
-                    extent.len
+                    layout.array_bytes()
                 )));
             }
-            if constant.is_none() && extent.total() - extent.guard > limit {
+            if constant.is_none() && layout.total_bytes() - layout.guard > limit {
                 // SAFETY: the region lies within the buffer.
-                let trimmed = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, extent.guard, limit) };
+                let trimmed = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, layout.guard, limit) };
                 *constant = Some(trimmed.map_err(failed("placing an array in constant memory"))?);
             }
         }
@@ -113,17 +114,55 @@ impl Session {
     }
 
     /// Sets a call's arguments, and returns the bytes of local memory that it may use.
-    fn bind(&mut self, call: Call) -> Result<u64> {
-        self.fit_constants(call)?;
-        self.set_arguments(call)?;
-        let needed = self.kernel(call).0.get_local_mem_size(self.driver.context.default_device()).unwrap_or(0);
-        match self.driver.device.limits.local_memory {
-            limit if needed > limit => Err(Fault::Unsuited(format!(
-                "the kernel needs {needed} bytes of local memory, and the device has {limit}"
-            ))),
-            limit if needed <= NO_LOCAL_BYTES && self.programs[&call.program].may_hide_local_memory => Ok(limit),
-            _ => Ok(needed),
+    fn bind(&mut self, dispatch: &Dispatch) -> Result<u64> {
+        self.fit_constants(dispatch)?;
+        self.set_arguments(dispatch)?;
+        let reported = self.local_bytes(&self.kernel(dispatch).0);
+        let is_hidden = reported <= NO_LOCAL_BYTES && self.programs[&dispatch.program()].may_hide_local_memory;
+        Ok(if is_hidden { self.compiler.device.limits.local_memory } else { reported })
+    }
+
+    /// The driver counts the local arguments that have been set, too.
+    fn local_bytes(&self, kernel: &Kernel) -> u64 {
+        kernel.get_local_mem_size(self.compiler.context.default_device()).unwrap_or(0)
+    }
+
+    /// Makes a buffer. A processor's memory is `pages`, and any other device copies its contents from them.
+    fn add_buffer(&mut self, layout: &BufferLayout, mut pages: Option<Pages>) -> Result<usize> {
+        let is_shared = self.shares_memory();
+        let (source, contents) = match &mut pages {
+            Some(pages) if is_shared => (CL_MEM_USE_HOST_PTR, pages.bytes().as_mut_ptr()),
+            Some(pages) => (CL_MEM_COPY_HOST_PTR, pages.bytes().as_mut_ptr()),
+            None => (0, ptr::null_mut()),
+        };
+        let (context, size, guard) = (&self.compiler.context, layout.total_bytes(), layout.guard);
+        // SAFETY: the pages have this many bytes. Where the driver keeps using them, they outlive the buffers.
+        let (whole, inner) = unsafe {
+            let whole = Buffer::<u8>::create(context, CL_MEM_READ_WRITE | source, size, contents.cast());
+            let whole = whole.map_err(failed("allocating an array"))?;
+            // It runs on into the far band, or a driver that clamps accesses to a buffer's size would hide an overrun.
+            let inner = (guard > 0).then(|| whole.create_sub_buffer(CL_MEM_READ_WRITE, guard, size - guard));
+            (whole, inner.transpose().map_err(failed("placing an array between its guard bands"))?)
+        };
+        if let Some(staging) = pages.take_if(|_| !is_shared) {
+            self.spares.give(staging);
         }
+        self.buffers.push(Allocation { constant: None, inner, whole, layout: layout.clone(), pages });
+        Ok(self.buffers.len() - 1)
+    }
+
+    fn shares_memory(&self) -> bool {
+        self.compiler.device.has("cpu")
+    }
+
+    fn check_size(&self, layout: &BufferLayout) -> Result<()> {
+        let (size, limit) = (layout.total_bytes(), self.compiler.device.limits.max_allocation);
+        if size as u64 > limit {
+            return Err(Fault::unsuited(format!(
+                "an array takes {size} bytes with its guard bands, and the device holds at most {limit} in one buffer"
+            )));
+        }
+        Ok(())
     }
 
     /// Once is enough for a run of launches, unless a later one needs more.
@@ -135,9 +174,10 @@ impl Session {
         Ok(())
     }
 
-    fn set_arguments(&self, call: Call) -> Result<()> {
-        let (kernel, signature) = self.kernel(call);
-        for ((at, argument), parameter) in (0..).zip(&call.launch.arguments).zip(&signature.parameters) {
+    fn set_arguments(&self, dispatch: &Dispatch) -> Result<()> {
+        let (kernel, signature) = self.kernel(dispatch);
+        for (argument, parameter) in dispatch.launch().arguments.iter().zip(&signature.parameters) {
+            let at = parameter.slot;
             // SAFETY: each pointer is to as many bytes as are given, and the driver checks their number.
             let status = unsafe {
                 match argument {
@@ -161,8 +201,9 @@ impl Session {
     }
 
     /// Launches a call that has just been bound.
-    fn enqueue(&self, call: Call) -> Result<Event> {
-        let (kernel, grid, device) = (&self.kernel(call).0, call.launch.grid, self.driver.context.default_device());
+    fn enqueue(&self, dispatch: &Dispatch) -> Result<Event> {
+        let (kernel, grid, device) =
+            (&self.kernel(dispatch).0, dispatch.launch().grid, self.compiler.context.default_device());
         let required = kernel.get_compile_work_group_size(device).ok().filter(|sizes| !sizes.contains(&0));
         let local = grid.local.map(|local| local.map(|size| size as usize).to_vec()).or(required.clone());
         let (global, local_pointer) =
@@ -181,11 +222,14 @@ impl Session {
         event.map_err(|error| {
             let (items, most) =
                 (local.iter().flatten().product::<usize>(), kernel.get_work_group_size(device).unwrap_or(usize::MAX));
+            // Some drivers run more than they state for a kernel, so their figures serve only to explain a refusal.
+            let (needed, room) = (self.local_bytes(kernel), self.compiler.device.limits.local_memory);
             match required {
+                _ if needed > room => LimitExceeded::LocalMemory { needed, most: room }.into(),
                 Some(required) if local.as_ref() != Some(&required) => {
                     Fault::new(Cause::Launch, format!("the kernel requires `local = {required:?}`"))
                 }
-                _ if items > most => Fault::Unsuited(format!(
+                _ if items > most => Fault::unsuited(format!(
                     "a group has {items} work items, and the device runs at most {most} of this kernel"
                 )),
                 _ => failed("the launch")(error),
@@ -199,77 +243,84 @@ fn crashed(error: ClError) -> Fault {
     Fault::new(Cause::Crash, format!("the kernel failed on the device with {error}"))
 }
 
-impl Backend for Session {
-    fn load(&mut self, number: usize, product: &Product) -> Result<()> {
-        let loads = self.loads.entry(blake3::hash(&product.binary)).or_default();
-        let renamed = pocl::with_fresh_variables(&product.binary, *loads);
+impl Backend for OpenClBackend {
+    fn load(&mut self, number: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
+        let loads = self.loads.entry(blake3::hash(&artifact.binary)).or_default();
+        let renamed = pocl::with_fresh_variables(&artifact.binary, *loads);
         *loads += 1;
-        let (context, binary) = (&self.driver.context, renamed.as_ref().unwrap_or(&product.binary));
-        let program = Program::create_and_build_from_binary(context, &[binary], &product.load_options)
+        let (context, binary) = (&self.compiler.context, renamed.as_ref().unwrap_or(&artifact.binary));
+        let program = Program::create_and_build_from_binary(context, &[binary], &artifact.load_options)
             .map_err(failed("loading the program"))?;
         let kernel = |signature: &Signature| Ok((Kernel::create(&program, &signature.symbol)?, signature.clone()));
         let kernels: Vec<_> =
-            product.kernels.iter().map(kernel).collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
-        let reports_local_memory = kernels.iter().any(|(kernel, _)| {
-            kernel.get_local_mem_size(context.default_device()).is_ok_and(|bytes| bytes > NO_LOCAL_BYTES)
-        });
+            artifact.kernels.iter().map(kernel).collect::<opencl3::Result<_>>().map_err(failed("loading a kernel"))?;
+        let reports_local_memory = kernels.iter().any(|(kernel, _)| self.local_bytes(kernel) > NO_LOCAL_BYTES);
+        let may_hide_local_memory = artifact.mentions_local_memory && !reports_local_memory;
         // A simulator makes new local memory for each group.
-        let needs_poison =
-            (reports_local_memory || product.mentions_local_memory) && !self.driver.device.has("simulator");
+        let needs_poison = (reports_local_memory || may_hide_local_memory) && !self.compiler.device.has("simulator");
         if needs_poison && self.poisoner.is_none() {
-            self.poisoner = Some(Poisoner::new(&self.driver, &self.cache)?);
+            self.poisoner = Some(Poisoner::new(&self.compiler, &self.cache)?);
         }
-        let may_hide_local_memory = product.mentions_local_memory && !reports_local_memory;
+        let of_device = LaunchLimits::of(&self.compiler.device);
+        let limits =
+            |(kernel, _): &(Kernel, _)| LaunchLimits { static_local_memory: self.local_bytes(kernel), ..of_device };
+        let limits = kernels.iter().map(limits).collect();
         self.programs.insert(number, Loaded { kernels, may_hide_local_memory, _program: program });
-        Ok(())
+        Ok(limits)
     }
 
-    fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let limit = self.driver.device.limits.max_allocation;
-        if extent.total() as u64 > limit {
-            return Err(Fault::Unsuited(format!(
-                "an array takes {} bytes with its guard bands, and the device holds at most {limit} in one buffer",
-                extent.total()
-            )));
-        }
-        let mut pages = Pages::take(&mut self.spares, extent)?;
+    /// The queue holds on to a kernel for as long as it needs it.
+    fn unload(&mut self, program: usize) {
+        self.programs.remove(&program);
+    }
+
+    fn allocate(&mut self, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        self.check_size(layout)?;
+        let mut pages = Pages::take(&mut self.spares, layout.total_bytes())?;
         fill(pages.bytes());
-        let is_shared = self.driver.device.has("cpu");
-        let flags = CL_MEM_READ_WRITE | if is_shared { CL_MEM_USE_HOST_PTR } else { CL_MEM_COPY_HOST_PTR };
-        // SAFETY: the pages have this many bytes. Where the driver keeps using them, they outlive the buffers.
-        let (whole, inner) = unsafe {
-            let whole =
-                Buffer::<u8>::create(&self.driver.context, flags, extent.total(), pages.bytes().as_mut_ptr().cast());
-            let whole = whole.map_err(failed("allocating an array"))?;
-            // It runs on into the far band, or a driver that clamps accesses to a buffer's size would hide an overrun.
-            let inner = (extent.guard > 0)
-                .then(|| whole.create_sub_buffer(CL_MEM_READ_WRITE, extent.guard, extent.total() - extent.guard));
-            (whole, inner.transpose().map_err(failed("placing an array between its guard bands"))?)
-        };
-        let pages = if is_shared {
-            Some(pages)
-        } else {
-            self.spares.give(pages);
-            None
-        };
-        self.buffers.push(Allocation { constant: None, inner, whole, extent, pages });
-        Ok(())
+        self.add_buffer(layout, Some(pages))
     }
 
-    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut staging = Pages::take(&mut self.spares, extent)?;
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
+        self.check_size(layout)?;
+        let pages = self.shares_memory().then(|| Pages::take(&mut self.spares, layout.total_bytes())).transpose()?;
+        self.add_buffer(layout, pages)
+    }
+
+    fn layout(&self, buffer: usize) -> &BufferLayout {
+        &self.buffers[buffer].layout
+    }
+
+    fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
+        let mut staging = Pages::take(&mut self.spares, self.buffers[buffer].layout.total_bytes())?;
         fill(staging.bytes());
-        let whole = &mut self.buffers[buffer].whole;
-        // SAFETY: the write blocks, and the pages are as large as the buffer.
-        unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, 0, staging.bytes(), &[]) }.map_err(crashed)?;
+        self.write(buffer, 0, staging.bytes())?;
         self.spares.give(staging);
         Ok(())
     }
 
-    fn launch(&mut self, call: Call) -> Result<()> {
-        let local_bytes = self.bind(call)?;
+    fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
+        let Allocation { whole, layout, .. } = &mut self.buffers[buffer];
+        if layout.range(offset, bytes.len())?.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the write blocks, and its range is within the buffer.
+        unsafe { self.queue.enqueue_write_buffer(whole, CL_BLOCKING, offset, bytes, &[]) }.map(drop).map_err(crashed)
+    }
+
+    fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let Allocation { whole, layout, .. } = &self.buffers[buffer];
+        if layout.range(offset, bytes.len())?.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the read blocks, and its range is within the buffer.
+        unsafe { self.queue.enqueue_read_buffer(whole, CL_BLOCKING, offset, bytes, &[]) }.map(drop).map_err(crashed)
+    }
+
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let local_bytes = self.bind(dispatch)?;
         self.poison_local_memory(local_bytes)?;
-        self.enqueue(call).map(drop)
+        self.enqueue(dispatch).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -278,11 +329,10 @@ impl Backend for Session {
     }
 
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let Allocation { whole, extent, pages, .. } = &self.buffers[buffer];
+        let Allocation { whole, layout, pages, .. } = &self.buffers[buffer];
         if pages.is_none() {
-            let mut staging = Pages::take(&mut self.spares, *extent)?;
-            // SAFETY: the read blocks, and the pages are as large as the buffer.
-            unsafe { self.queue.enqueue_read_buffer(whole, CL_BLOCKING, 0, staging.bytes(), &[]) }.map_err(crashed)?;
+            let mut staging = Pages::take(&mut self.spares, layout.total_bytes())?;
+            self.read(buffer, 0, staging.bytes())?;
             look(staging.bytes());
             self.spares.give(staging);
             return Ok(());
@@ -291,17 +341,17 @@ impl Backend for Session {
         // SAFETY: the map blocks, and gives this many bytes, which are read only until the unmap.
         unsafe {
             self.queue
-                .enqueue_map_buffer(whole, CL_BLOCKING, CL_MAP_READ, 0, extent.total(), &mut mapped, &[])
+                .enqueue_map_buffer(whole, CL_BLOCKING, CL_MAP_READ, 0, layout.total_bytes(), &mut mapped, &[])
                 .map_err(crashed)?;
-            look(std::slice::from_raw_parts(mapped.cast(), extent.total()));
+            look(std::slice::from_raw_parts(mapped.cast(), layout.total_bytes()));
             self.queue.enqueue_unmap_mem_object(whole.get(), mapped, &[]).map(drop).map_err(crashed)
         }
     }
 
-    fn release(&mut self) {
+    fn release_from(&mut self, first: usize) {
         // The driver must be done with the pages before they are used again. A failure here has been reported already.
         let _ = self.queue.finish();
-        for Allocation { constant, inner, whole, pages, .. } in self.buffers.drain(..) {
+        for Allocation { constant, inner, whole, pages, .. } in self.buffers.drain(first.min(self.buffers.len())..) {
             drop((constant, inner, whole));
             pages.into_iter().for_each(|pages| self.spares.give(pages));
         }
@@ -309,43 +359,43 @@ impl Backend for Session {
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         let Ok([from, to]) = self.buffers.get_disjoint_mut([from, to]) else { return Ok(()) };
-        // SAFETY: both buffers have this extent.
-        unsafe { self.queue.enqueue_copy_buffer(&from.whole, &mut to.whole, 0, 0, from.extent.total(), &[]) }
+        // SAFETY: both buffers have this layout.
+        unsafe { self.queue.enqueue_copy_buffer(&from.whole, &mut to.whole, 0, 0, from.layout.total_bytes(), &[]) }
             .map(drop)
             .map_err(crashed)
     }
 
     fn flush_cache(&mut self) -> Result<()> {
-        if self.driver.device.shares_processor() {
+        if self.compiler.device.shares_processor() {
             return Ok(());
         }
-        let size = FLUSH_BYTES.min(self.driver.device.limits.max_allocation as usize / 8 * 4);
+        let size = FLUSH_BYTES.min(self.compiler.device.limits.max_allocation as usize / 8 * 4);
         // SAFETY: the buffer takes no host memory, and the fill stays within it.
         unsafe {
             let filler = self
                 .filler
                 .take()
-                .map_or_else(|| Buffer::create(&self.driver.context, CL_MEM_READ_WRITE, size, ptr::null_mut()), Ok);
+                .map_or_else(|| Buffer::create(&self.compiler.context, CL_MEM_READ_WRITE, size, ptr::null_mut()), Ok);
             let filler = self.filler.insert(filler.map_err(failed("allocating room to flush the cache"))?);
             self.queue.enqueue_fill_buffer(filler, &[0; 4], 0, size, &[]).map(drop).map_err(crashed)
         }
     }
 
-    fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        let needs = calls.iter().map(|&call| self.bind(call)).collect::<Result<Vec<_>>>()?;
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+        let needs = dispatches.iter().map(|dispatch| self.bind(dispatch)).collect::<Result<Vec<_>>>()?;
         self.poison_local_memory(needs.into_iter().max().unwrap_or(0))?;
         self.finish()?;
         let started = Instant::now();
-        let events = calls
+        let events = dispatches
             .iter()
-            .map(|&call| self.set_arguments(call).and_then(|()| self.enqueue(call)))
+            .map(|dispatch| self.set_arguments(dispatch).and_then(|()| self.enqueue(dispatch)))
             .collect::<Result<_>>()?;
         self.finish()?;
         self.samples.push((events, started.elapsed().as_nanos() as f64));
         Ok(())
     }
 
-    fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
+    fn take_samples(&mut self) -> Result<Samples> {
         let samples = std::mem::take(&mut self.samples);
         let length = |event: &Event| {
             Some(event.profiling_command_end().ok()?.checked_sub(event.profiling_command_start().ok()?)? as f64)
@@ -355,8 +405,8 @@ impl Backend for Session {
             (time >= LEAST_REAL_NS * events.len() as f64 && time <= 2.0 * wall).then_some(time)
         };
         Ok(match samples.iter().map(on_device).collect() {
-            Some(times) => (times, "events"),
-            None => (samples.iter().map(|(_, wall)| *wall).collect(), "wall"),
+            Some(times) => Samples::new(times, "events"),
+            None => Samples::new(samples.iter().map(|(_, wall)| *wall).collect(), "wall"),
         })
     }
 }

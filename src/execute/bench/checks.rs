@@ -1,11 +1,12 @@
 //! Verifies samples, so that a time is never that of work which was left out.
 
 use super::sampler::{Reset, Sampler};
-use crate::execute::arrays::{self, Array};
-use crate::execute::{Prepared, Result, with_case};
+use crate::execute::arrays::Array;
+use crate::execute::case::PreparedCase;
+use crate::execute::{Result, judge, with_case};
 use crate::expr::mix;
-use crate::job::{Job, Recipe};
-use crate::outcome::{Cause, Fault};
+use crate::job::{Job, Mode, Recipe, Sampling};
+use crate::outcome::{Cause, Fault, Problem};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
@@ -18,18 +19,20 @@ const FASTER: f64 = 1.25;
 /// A kernel is taken to remember its results if new data makes it so many times as slow, in all but one of so many trials.
 const SLOWER: f64 = 3.0;
 const TRIALS: usize = 6;
+/// A case that is prepared in this mode has its data, and no answers.
+const WITHOUT_ANSWERS: Mode = Mode::Time(Sampling::Turn);
 
 /// What a worker knows of one benchmark from its earlier turns.
 #[derive(Default)]
 pub struct History {
-    /// A digest of results that are right for the job's own data.
+    /// This is a digest of results that are right for the job's own data.
     right_results: Option<blake3::Hash>,
     fastest_verified_ns: Option<f64>,
-    /// How many sets of new data it has had.
+    /// This counts how many sets of new data it has had.
     draws: u64,
     /// Whether it is much faster on data that it has seen, so that each sample must have new data.
     remembers: bool,
-    /// How much more sampling may go by before the next check on new data.
+    /// This is how much more sampling may go by before the next check on new data.
     until_check: Duration,
 }
 
@@ -47,18 +50,18 @@ pub struct CheckedSampler<'a> {
     pub sampler: Sampler<'a>,
     pub history: &'a mut History,
     pub job: &'a Job,
-    /// The time that has gone into verifying.
+    /// This is the time that has gone into verifying.
     pub checking: Duration,
 }
 
 impl CheckedSampler<'_> {
     /// Verifies a sample at a random place, on data that no launch has seen. Returns whether one was due.
-    pub fn check_on_new_data(&mut self, case: &Prepared) -> Result<bool> {
+    pub fn check_on_new_data(&mut self, case: &PreparedCase) -> Result<bool> {
         if !self.history.until_check.is_zero() {
             return Ok(false);
         }
         let started = Instant::now();
-        let (usual, time) = self.with_new_data(case, true, |this, new, job| {
+        let (usual, time) = self.with_new_data(case, Mode::VERIFY_ONCE, |this, new, job| {
             let mut usual = f64::INFINITY;
             for _ in 0..=RandomState::new().hash_one(()) % MOST_BEFORE {
                 usual = usual.min(this.sampler.sample(case, Reset::Restore)?);
@@ -79,10 +82,10 @@ impl CheckedSampler<'_> {
     }
 
     /// Both kinds of data get the same treatment, so cold caches do not count.
-    fn is_slower_on_new_data(&mut self, case: &Prepared) -> Result<bool> {
+    fn is_slower_on_new_data(&mut self, case: &PreparedCase) -> Result<bool> {
         let mut misses = 0;
         for _ in 0..TRIALS {
-            let is_slower = self.with_new_data(case, false, |this, new, _| {
+            let is_slower = self.with_new_data(case, WITHOUT_ANSWERS, |this, new, _| {
                 this.sampler.sample(case, Reset::Rewrite)?;
                 let on_old = this.sampler.sample(case, Reset::Rewrite)?;
                 let on_new = this.sampler.sample(new, Reset::Rewrite)?;
@@ -97,13 +100,13 @@ impl CheckedSampler<'_> {
         Ok(true)
     }
 
-    /// A sample that counts.
-    pub fn sample(&mut self, case: &mut Prepared) -> Result<f64> {
+    /// Takes a sample that counts.
+    pub fn sample(&mut self, case: &mut PreparedCase) -> Result<f64> {
         if !self.history.remembers {
             let time = self.sampler.sample(case, Reset::Restore)?;
             return self.verify_if_fast(case, self.job, time);
         }
-        self.with_new_data(case, false, |this, new, job| {
+        self.with_new_data(case, WITHOUT_ANSWERS, |this, new, job| {
             let time = this.sampler.sample(new, Reset::Rewrite)?;
             this.verify_if_fast(new, job, time)?;
             this.digest(new)?;
@@ -113,15 +116,15 @@ impl CheckedSampler<'_> {
     }
 
     /// Checks the inputs and guard bands after the last sample, and its results too where the answers are at hand.
-    pub fn check_last(&mut self, case: &mut Prepared, time: f64) -> Result<()> {
-        if self.job.repeat > 0 && !self.history.remembers {
+    pub fn check_last(&mut self, case: &mut PreparedCase, time: f64) -> Result<()> {
+        if self.job.mode.verifies() && !self.history.remembers {
             return self.verify(case, self.job, time);
         }
         self.sampler.set_on_device(false);
-        arrays::check_bounds_and_inputs(&mut self.sampler.executor.runner, &case.arrays).map_err(while_timed)
+        judge::check_bounds_and_inputs(&mut self.sampler.executor.session, &case.arrays).map_err(while_timed)
     }
 
-    fn verify_if_fast(&mut self, case: &mut Prepared, job: &Job, time: f64) -> Result<f64> {
+    fn verify_if_fast(&mut self, case: &mut PreparedCase, job: &Job, time: f64) -> Result<f64> {
         if self.history.fastest_verified_ns.is_none_or(|fastest| time * FASTER < fastest) {
             self.verify(case, job, time)?;
         }
@@ -131,14 +134,14 @@ impl CheckedSampler<'_> {
     /// Runs `work` on the case under the next seed, with the job that has that seed.
     fn with_new_data<T>(
         &mut self,
-        case: &Prepared,
-        needs_answers: bool,
-        mut work: impl FnMut(&mut Self, &mut Prepared, &Job) -> Result<T>,
+        case: &PreparedCase,
+        mode: Mode,
+        mut work: impl FnMut(&mut Self, &mut PreparedCase, &Job) -> Result<T>,
     ) -> Result<T> {
         self.history.draws += 1;
         // Shapes that depend on the data would not fit the buffers, and then the job's own data must do.
         for seed in [mix(self.job.seed, self.history.draws) >> 32, self.job.seed] {
-            let job = Job { seed, repeat: needs_answers.into(), ..self.job.clone() };
+            let job = Job { seed, mode, ..self.job.clone() };
             self.sampler.set_on_device(false);
             let done = self.with_case(case.recipe, &job, |this, new| {
                 this.sampler.set_on_device(true);
@@ -157,25 +160,25 @@ impl CheckedSampler<'_> {
         &mut self,
         recipe: &Recipe,
         job: &Job,
-        work: impl FnOnce(&mut Self, &mut Prepared) -> Result<T>,
+        work: impl FnOnce(&mut Self, &mut PreparedCase) -> Result<T>,
     ) -> Result<T> {
         with_case(self, |this| &mut *this.sampler.executor, recipe, job, work)
     }
 
-    fn digest(&mut self, case: &Prepared) -> Result<blake3::Hash> {
-        arrays::digest_results(&mut self.sampler.executor.runner, &case.arrays).map_err(while_timed)
+    fn digest(&mut self, case: &PreparedCase) -> Result<blake3::Hash> {
+        judge::digest_results(&mut self.sampler.executor.session, &case.arrays).map_err(while_timed)
     }
 
     /// Verifies the sample that has just been taken, in `time`, on the data of `job`.
-    fn verify(&mut self, case: &mut Prepared, job: &Job, time: f64) -> Result<()> {
+    fn verify(&mut self, case: &mut PreparedCase, job: &Job, time: f64) -> Result<()> {
         let (started, is_own_data) = (Instant::now(), job.seed == self.job.seed);
         let digest = self.digest(case)?;
         self.sampler.set_on_device(false);
         if !is_own_data || self.history.right_results != Some(digest) {
-            if job.repeat > 0 {
+            if job.mode.verifies() {
                 self.judge(case, job, digest)?;
             } else {
-                let job = Job { repeat: 1, ..job.clone() };
+                let job = Job { mode: Mode::VERIFY_ONCE, ..job.clone() };
                 self.with_case(case.recipe, &job, |this, answered| this.judge(answered, &job, digest))?;
             }
         }
@@ -189,17 +192,16 @@ impl CheckedSampler<'_> {
     }
 
     /// `digest` is of the results as they were when the sample ended.
-    fn judge(&mut self, case: &mut Prepared, job: &Job, digest: blake3::Hash) -> Result<()> {
+    fn judge(&mut self, case: &mut PreparedCase, job: &Job, digest: blake3::Hash) -> Result<()> {
         let mut first_digest = Some(digest);
-        let verdict = arrays::with_each_poison(case, |case| {
+        let verdict = judge::with_each_poison(case, |case| {
             let at_end = match first_digest.take() {
                 Some(digest) => digest,
                 None => self.sampler.sample(case, Reset::Rewrite).and_then(|_| self.digest(case))?,
             };
-            let verdict = arrays::judge(&mut self.sampler.executor.runner, case, &[], job);
+            let verdict = judge::all(&mut self.sampler.executor.session, case, &[], job);
             if self.digest(case)? != at_end {
-                let message = "the results changed after the kernel had returned, so some of its work was not timed";
-                return Err(Fault::new(Cause::Race, message));
+                return Err(Problem::LateWrite.into());
             }
             verdict
         });

@@ -5,15 +5,16 @@ mod peak;
 mod sampler;
 
 pub use checks::History;
-pub use peak::Ceilings;
+pub use peak::PeakRates;
 
 use super::arrays::Array;
-use super::{Executor, Prepared, Result};
-use crate::backend::gauge;
+use super::case::PreparedCase;
+use super::{Executor, Result};
 use crate::expr::Expr;
-use crate::job::{Argument, Job, amount};
+use crate::job::{Argument, Job, Sampling, amount};
 use crate::outcome::Measured;
 use crate::stats::next_batch;
+use crate::system::contention;
 use crate::tensor::Scalar;
 use checks::CheckedSampler;
 use sampler::{Reset, Sampler};
@@ -24,9 +25,9 @@ const WARM_UPS: usize = 2;
 impl Executor {
     pub(super) fn measure(
         &mut self,
-        case: &mut Prepared,
+        case: &mut PreparedCase,
         job: &Job,
-        budget: Duration,
+        sampling: Sampling,
         history: &mut History,
     ) -> Result<Measured> {
         let bench = case.recipe.bench.as_ref();
@@ -36,14 +37,16 @@ impl Executor {
         case.arrays.iter_mut().for_each(Array::reset_poison);
         let mut checked =
             CheckedSampler { sampler: Sampler::upload(self, case)?, history, job, checking: Duration::ZERO };
-        // With no budget it is one turn of many, of which only the fastest samples count.
-        let is_turn = budget.is_zero();
+        let (is_turn, budget) = match sampling {
+            Sampling::Within(budget) => (false, budget),
+            Sampling::Turn => (true, Duration::ZERO),
+        };
         checked.sampler.set_on_device(true);
         if !checked.check_on_new_data(case)? && !is_turn {
             (0..WARM_UPS).try_for_each(|_| checked.sampler.sample(case, Reset::Restore).map(drop))?;
         }
         let mut take = || take_samples(&mut checked, case, budget);
-        let (taken, gauged) = if is_turn { gauge::around(take) } else { (take(), None) };
+        let (taken, contention) = if is_turn { contention::around(take) } else { (take(), None) };
         let (samples_ns, spent) = taken?;
         checked.check_last(case, samples_ns.last().copied().unwrap_or(f64::INFINITY))?;
         checked.sampler.set_on_device(false);
@@ -54,8 +57,8 @@ impl Executor {
         let measured = Measured {
             samples_ns,
             floor_interval_ns: None,
-            gauged,
-            clock: checked.sampler.clock.into(),
+            contention,
+            clock: checked.sampler.clock,
             seconds: spent.as_secs_f64(),
             flops: stated(bench.and_then(|bench| bench.flops.as_ref()))?,
             bytes: stated(bench.and_then(|bench| bench.bytes.as_ref()))?.unwrap_or(footprint),
@@ -64,13 +67,17 @@ impl Executor {
                 .iter()
                 .any(|array| array.layout.element.scalars().any(|scalar| scalar == Scalar::F64)),
         };
-        self.ceilings.check(&measured, footprint, case)?;
+        self.peak_rates.check(&measured, footprint, case)?;
         Ok(measured)
     }
 }
 
 /// Returns the samples, and the time that they took apart from their checks.
-fn take_samples(checked: &mut CheckedSampler, case: &mut Prepared, budget: Duration) -> Result<(Vec<f64>, Duration)> {
+fn take_samples(
+    checked: &mut CheckedSampler,
+    case: &mut PreparedCase,
+    budget: Duration,
+) -> Result<(Vec<f64>, Duration)> {
     let (started, checking_before) = (Instant::now(), checked.checking);
     let spent = |checked: &CheckedSampler| started.elapsed().saturating_sub(checked.checking - checking_before);
     let mut samples = Vec::new();
@@ -84,8 +91,8 @@ fn take_samples(checked: &mut CheckedSampler, case: &mut Prepared, budget: Durat
     Ok((samples, spent(checked)))
 }
 
-/// The bytes of the arrays that are read, plus those of the arrays that are written.
-fn footprint(case: &Prepared) -> f64 {
+/// Counts the bytes of the arrays that are read, plus those of the arrays that are written.
+fn footprint(case: &PreparedCase) -> f64 {
     let launches = || case.setup.launches.iter().filter(|launch| !launch.grid.is_empty());
     let is_passed = |buffer| launches().any(|launch| launch.arguments.contains(&Argument::Array(buffer)));
     let used =

@@ -1,9 +1,10 @@
 //! Fails a throughput that the device cannot reach.
 
 use crate::device::Device;
-use crate::execute::{Prepared, Result};
-use crate::job::Language;
-use crate::outcome::{Cause, Fault, Measured};
+use crate::execute::Result;
+use crate::execute::case::PreparedCase;
+use crate::job::Feature;
+use crate::outcome::{Measured, Problem};
 use crate::stats::median;
 
 /// A device may run somewhat above the clock that its driver states.
@@ -16,16 +17,16 @@ const TENSOR_SPEEDUP: f64 = 128.0;
 
 /// The most that a device can do in a second, where that is known.
 #[derive(Clone, Copy)]
-pub struct Ceilings {
+pub struct PeakRates {
     flops: Option<f64>,
     has_tensor_cores: bool,
-    /// Through the nearest cache.
+    /// So many bytes pass through the nearest cache.
     cached_bytes: Option<f64>,
     memory_bytes: Option<f64>,
     cache_size: f64,
 }
 
-impl Ceilings {
+impl PeakRates {
     pub fn of(device: &Device) -> Self {
         let cores = device.has("cpu").then_some(device.limits.compute_units.max(1) as f64);
         Self {
@@ -39,27 +40,23 @@ impl Ceilings {
     }
 
     /// `footprint` is the bytes of the arrays read and written.
-    pub fn check(&self, measured: &Measured, footprint: f64, case: &Prepared) -> Result<()> {
-        let is_portable = case.setup.builds.iter().all(|build| build.language == Language::Portable);
+    pub fn check(&self, measured: &Measured, footprint: f64, case: &PreparedCase) -> Result<()> {
+        let may_use_them = case.setup.builds.iter().any(|build| build.language.has(Feature::MatrixUnits));
         let sizes = case.arrays.iter().flat_map(|array| array.layout.element.scalars()).map(|scalar| scalar.size());
         let speedup =
-            if self.has_tensor_cores && !is_portable { TENSOR_SPEEDUP / sizes.min().unwrap_or(1) as f64 } else { 1.0 };
+            if self.has_tensor_cores && may_use_them { TENSOR_SPEEDUP / sizes.min().unwrap_or(1) as f64 } else { 1.0 };
         // An array that fits in the cache may be both read and written there.
         let from_memory = measured.bytes.min(footprint) - 2.0 * self.cache_size;
         let amounts = [
-            (measured.flops.unwrap_or(0.0), self.flops.map(|flops| flops * speedup), "GFLOP/s", "flops"),
-            (measured.bytes, self.cached_bytes, "GB/s", "bytes"),
-            (from_memory, self.memory_bytes, "GB/s", "bytes"),
+            (measured.flops.unwrap_or(0.0), self.flops.map(|flops| flops * speedup), true),
+            (measured.bytes, self.cached_bytes, false),
+            (from_memory, self.memory_bytes, false),
         ];
         let nanoseconds = median(&measured.samples_ns).value.max(1.0);
-        for (amount, ceiling, unit, key) in amounts {
+        for (amount, ceiling, is_arithmetic) in amounts {
             let rate = amount / nanoseconds;
             if let Some(peak) = ceiling.map(|ceiling| ceiling / 1e9).filter(|peak| rate > MARGIN * peak) {
-                let message = format!(
-                    "a time of {nanoseconds:.0} ns means {rate:.0} {unit} or more, and the device's peak is at most \
-                     {peak:.0}; if the kernel does all of its work, give `{key}` in [bench] the amount that it really does"
-                );
-                return Err(Fault::new(Cause::Spec, message));
+                return Err(Problem::PastPeak { nanoseconds, rate, peak, is_arithmetic }.into());
             }
         }
         Ok(())

@@ -1,37 +1,37 @@
 //! Takes samples, each from the state that the verified launch started in.
 
-use crate::execute::{Executor, Prepared, Result};
+use crate::execute::case::PreparedCase;
+use crate::execute::{Executor, Result};
 
 /// A case whose arrays are on the device.
 pub struct Sampler<'e> {
     pub executor: &'e mut Executor,
-    /// For each array that a launch may write, the buffer that holds its starting state and then its own.
+    /// Each array that a launch may write has a pair: the buffer that holds its starting state, and then its own.
     copies: Vec<(usize, usize)>,
     flushes_cache: bool,
-    pub clock: &'static str,
+    pub clock: String,
 }
 
 /// How the arrays get their starting state.
 #[derive(Clone, Copy)]
 pub enum Reset {
-    /// From the copies on the device. The inputs must be those of the case that was uploaded.
+    /// They come from the copies on the device. The inputs must be those of the case that was uploaded.
     Restore,
     /// All are written anew, in the same buffers.
     Rewrite,
 }
 
 impl<'e> Sampler<'e> {
-    pub fn upload(executor: &'e mut Executor, case: &Prepared) -> Result<Self> {
-        let runner = &mut executor.runner;
-        runner.upload(&case.setup, &case.arrays, &executor.cache)?;
+    pub fn upload(executor: &'e mut Executor, case: &PreparedCase) -> Result<Self> {
+        let session = &mut executor.session;
+        case.upload(session)?;
         let mut copies = Vec::new();
         for (buffer, array) in case.arrays.iter().enumerate().filter(|(_, array)| !array.is_input) {
-            let extent = runner.extent(array);
-            runner.backend.allocate(extent, &mut |bytes| array.fill(bytes, extent))?;
-            copies.push((case.arrays.len() + copies.len(), buffer));
+            let copy = session.backend.allocate(&array.buffer, &mut |bytes| array.fill(bytes))?;
+            copies.push((copy, buffer));
         }
         // The first use of a clock loads its library, which is no part of a measurement.
-        let (_, clock) = runner.backend.take_samples()?;
+        let clock = session.backend.take_samples()?.clock;
         let flushes_cache = !case.recipe.bench.as_ref().is_some_and(|bench| bench.warm_cache);
         Ok(Self { executor, copies, flushes_cache, clock })
     }
@@ -41,31 +41,32 @@ impl<'e> Sampler<'e> {
         (self.executor.on_device)(is_on_device);
     }
 
-    pub fn reset(&mut self, case: &Prepared, how: Reset) -> Result<()> {
-        let runner = &mut self.executor.runner;
+    pub fn reset(&mut self, case: &PreparedCase, how: Reset) -> Result<()> {
+        let session = &mut self.executor.session;
         match how {
-            Reset::Restore => self.copies.iter().try_for_each(|&(from, to)| runner.backend.copy(from, to)),
-            Reset::Rewrite => case.arrays.iter().enumerate().try_for_each(|(buffer, array)| {
-                let extent = runner.extent(array);
-                runner.backend.write(buffer, extent, &mut |bytes| array.fill(bytes, extent))
-            }),
+            Reset::Restore => self.copies.iter().try_for_each(|&(from, to)| session.backend.copy(from, to)),
+            Reset::Rewrite => case
+                .arrays
+                .iter()
+                .enumerate()
+                .try_for_each(|(buffer, array)| session.backend.refill(buffer, &mut |bytes| array.fill(bytes))),
         }
     }
 
     /// Returns the nanoseconds that the case's launches took. Their results stay in the buffers.
-    pub fn sample(&mut self, case: &Prepared, how: Reset) -> Result<f64> {
-        let calls = self.executor.runner.calls(&case.setup, &self.executor.cache, 0)?;
+    pub fn sample(&mut self, case: &PreparedCase, how: Reset) -> Result<f64> {
+        let dispatches = self.executor.session.dispatches(&case.setup, 0)?;
         // A clock may lose a sample, and fails if it keeps doing so.
         loop {
             self.reset(case, how)?;
-            let backend = &mut self.executor.runner.backend;
+            let backend = &mut self.executor.session.backend;
             if self.flushes_cache {
                 backend.flush_cache()?;
             }
-            backend.sample(&calls)?;
-            let (times, clock) = backend.take_samples()?;
-            self.clock = clock;
-            if let Some(&time) = times.first() {
+            backend.sample(&dispatches)?;
+            let samples = backend.take_samples()?;
+            self.clock = samples.clock;
+            if let Some(&time) = samples.nanoseconds.first() {
                 return Ok(time);
             }
         }

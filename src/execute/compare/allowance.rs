@@ -26,7 +26,7 @@ impl Scan<'_> {
         Ok(again.is_none_or(|again| again.allowed > 1.01 * worst.allowed))
     }
 
-    /// For a tolerance that the spec states outright, and an answer of this magnitude.
+    /// Returns what a tolerance that the spec states outright allows an answer of this magnitude.
     pub fn stated_allowance(&self, magnitude: f64) -> f64 {
         let scalar = self.leaf.scalar;
         let is_flushed = scalar.is_float()
@@ -103,7 +103,8 @@ fn together<'b>([expected, actual]: [&'b Floats; 2]) -> Cow<'b, [f64]> {
     }
 }
 
-/// The whole allowance on the side of `value` where `actual` lies: the bound, and the rounding when it is stored.
+/// Returns the whole allowance on the side of `value` where `actual` lies: the bound, and the rounding when it is
+/// stored.
 #[inline(always)]
 pub fn once_stored(format: FloatFormat, value: f64, bound: f64, actual: f64) -> f64 {
     let side = 1f64.copysign(actual - value);

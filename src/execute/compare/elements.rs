@@ -1,10 +1,9 @@
 //! Holds each element of a block to its allowance.
 
 use super::allowance::once_stored;
-use super::sample::{self, Sample};
+use super::sample::{self, FEW_ELEMENTS, Sample};
 use super::scan::{Scan, Sides};
-use super::tally::{Miss, Number, Pick, Tally};
-use super::vacuity::FEW_ELEMENTS;
+use super::tally::{Miss, Number, SortedIndex, Tally};
 use crate::expr::{Choices, Floats, Ints, Lanes, Wide};
 use crate::job::Measure;
 use crate::tensor::simd;
@@ -13,7 +12,7 @@ use std::sync::Arc;
 /// An answer within this share of what it started as is the same but for rounding in `f64`, as after a round trip.
 const REFERENCE_NOISE: f64 = 256.0 * f64::EPSILON;
 
-/// The error as a multiple of what is allowed.
+/// Returns the error as a multiple of what is allowed.
 #[inline(always)]
 fn share(value: f64, actual: f64, allowed: f64) -> f64 {
     let share = (actual - value).abs() / allowed;
@@ -169,7 +168,7 @@ impl Scan<'_> {
         for doubt in &expected.doubts {
             if let Some(Choices::Ranked { ranking, position, .. }) = &doubt.choices {
                 let (row, index) = (Arc::as_ptr(ranking).addr(), actual.get(doubt.lane));
-                tally.picks.push(Pick { row, index, position: *position, flat: first + doubt.lane });
+                tally.sorted_indices.push(SortedIndex { row, index, position: *position, flat: first + doubt.lane });
             }
         }
         if !expected.is_wide() && !actual.is_wide() && expected.low_bits() == actual.low_bits() {
@@ -184,7 +183,7 @@ impl Scan<'_> {
                 flat,
                 expected: Number::Int(value),
                 actual: Number::Int(got),
-                allowed: allowed(lane) + leeway(expected, lane, got),
+                allowed: allowed(lane) + upstream_allowance(expected, lane, got),
                 is_unwritten,
                 share: 0.0,
                 error: (got.as_f64() - value.as_f64()).abs(),
@@ -194,8 +193,8 @@ impl Scan<'_> {
     }
 }
 
-/// How far rounding upstream lets an integer go toward `actual`.
-fn leeway(expected: &Ints, lane: usize, actual: Wide) -> f64 {
+/// Returns how far rounding upstream lets an integer go toward `actual`.
+fn upstream_allowance(expected: &Ints, lane: usize, actual: Wide) -> f64 {
     let (value, (low, high)) = (expected.get(lane), expected.range(lane));
     if expected.has_choices(lane) { 0.0 } else { ((if actual < value { low } else { high }) - value).as_f64().abs() }
 }

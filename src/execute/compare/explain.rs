@@ -1,99 +1,69 @@
-//! Words for what went wrong in an array.
+//! Gathers the facts of what went wrong in an array.
 
-use super::pattern::Pattern;
 use super::scan::Scan;
 use super::tally::{Miss, Number, Tally};
 use crate::execute::answer::Answer;
 use crate::expr::{Scope, Sweep};
-use crate::outcome::{Cause, Fault};
-use crate::tensor::Tensor;
+use crate::outcome::{Fault, Input, Problem, Region, Value, WrongElement};
+use crate::tensor::{Leaf, Tensor};
 
-const MOST_INPUTS: usize = 6;
-
-pub fn stray_writes(name: &str, count: usize, (first, last, changed): (i64, i64, usize)) -> String {
-    let place = if changed == 1 {
-        format!("{name}[{first}]")
-    } else {
-        format!("{changed} places from {name}[{first}] to {name}[{last}]")
-    };
-    format!("the kernel wrote outside `{name}`, which has {count} elements: at {place}")
+fn value_at(leaf: &Leaf, bytes: &[u8], flat: usize) -> Value {
+    Number::read(leaf, bytes, flat).to_value(leaf.scalar)
 }
 
-pub fn changed_input(name: &str, initial: &Tensor, now: &[u8], pattern: &Pattern) -> String {
-    let numbers = initial
-        .element
-        .leaves()
-        .into_iter()
-        .flat_map(|leaf| (0..leaf.count()).map(move |item| (pattern.first * leaf.count() + item, leaf.clone())));
-    let mut changed =
-        numbers.filter(|(flat, leaf)| leaf.read_bits(&initial.bytes, *flat) != leaf.read_bits(now, *flat));
-    let example = changed.next().map(|(flat, leaf)| {
-        let [before, after] = [&*initial.bytes, now].map(|bytes| Number::read(&leaf, bytes, flat).show(leaf.scalar));
-        format!("\n  first  {}: was {before}, is {after}", leaf.path(name, &initial.shape, flat))
-    });
-    let advice = "If that is meant, give it an `expect`, or `scratch = true`.";
-    format!(
-        "the kernel changed the input `{name}` in {}{}\n  {advice}",
-        pattern.describe(&initial.shape),
-        example.unwrap_or_default()
-    )
+fn input_at(name: &str, tensor: &Tensor, leaf: &Leaf, flat: usize) -> Input {
+    Input { place: leaf.path(name, &tensor.shape, flat), value: value_at(leaf, &tensor.bytes, flat) }
+}
+
+pub fn changed_input(name: &str, initial: &Tensor, now: &[u8]) -> Fault {
+    let size = initial.element.size();
+    let mut region = Region::default();
+    for (flat, (before, now)) in initial.bytes.chunks(size).zip(now.chunks(size)).enumerate() {
+        if before != now {
+            region.add(flat, &initial.shape);
+        }
+    }
+    let first_change = |leaf: &Leaf| {
+        let mut numbers = region.first * leaf.count()..(region.first + 1) * leaf.count();
+        let flat = numbers.find(|&flat| leaf.read_bits(&initial.bytes, flat) != leaf.read_bits(now, flat))?;
+        Some((input_at(name, initial, leaf, flat), value_at(leaf, now, flat)))
+    };
+    let example = initial.element.leaves().iter().find_map(first_change);
+    Problem::InputChanged { array: name.into(), region, example }.into()
 }
 
 pub(super) fn wrong_elements(answer: &Answer, scan: &Scan, tally: &Tally, scope: &Scope) -> Vec<Fault> {
-    let name = scan.leaf.within(&answer.label);
-    let mut faults = Vec::new();
+    let array = || scan.leaf.within(&answer.label);
+    let place = |flat| scan.leaf.path(&answer.label, &answer.layout.shape, flat);
+    let element = |miss: Miss| WrongElement {
+        place: place(miss.flat),
+        expected: miss.expected.to_value(scan.leaf.scalar),
+        actual: (!miss.is_unwritten).then(|| miss.actual.to_value(scan.leaf.scalar)),
+        allowed: miss.allowed,
+        inputs: inputs(miss.flat, scan, scope),
+    };
+    let mut problems = Vec::new();
     if tally.strays.count > 0 {
-        let message =
-            format!("the kernel wrote to `{name}` where `written` is false, in {}", tally.strays.describe(&scan.shape));
-        faults.push(Fault::new(Cause::OutOfBounds, message));
+        problems.push(Problem::MaskedWrite { array: array(), region: tally.strays.clone() });
     }
-    if let (Some(picks), 0) = (tally.repeated_pick(), tally.wrong.count) {
-        let [first, second] = picks.map(|pick| scan.leaf.path(&answer.label, &answer.layout.shape, pick.flat));
-        let message = format!("`{name}` has the index {} twice in one order, at {first} and {second}", picks[0].index);
-        faults.push(Fault::new(Cause::Mismatch, message));
+    if let (Some(pair), 0) = (tally.repeated_index(), tally.wrong.count) {
+        let index = Value::Integer(pair[0].index.to_string());
+        problems.push(Problem::RepeatedIndex { array: array(), index, places: pair.map(|one| place(one.flat)) });
     }
-    let (Some(first), Some(worst)) = (tally.first, tally.worst) else { return faults };
-    let place = tally.wrong.describe(&scan.shape);
-    let (cause, mut message) = match tally.unwritten {
-        0 => (Cause::Mismatch, format!("`{name}` is wrong in {place}")),
-        all if all == tally.wrong.count => (Cause::Unwritten, format!("`{name}` was not written in {place}")),
-        some => (Cause::Mismatch, format!("`{name}` is wrong in {place} ({some} never written)")),
-    };
-    message += &one_element("first", first, answer, scan, scope);
-    if worst.flat != first.flat && cause == Cause::Mismatch {
-        message += &one_element("worst", worst, answer, scan, scope);
+    if let Some(first) = tally.first {
+        problems.push(Problem::WrongElements {
+            array: array(),
+            region: tally.wrong.clone(),
+            unwritten: tally.unwritten,
+            first: element(first),
+            worst: tally.worst.filter(|worst| worst.flat != first.flat).map(element),
+        });
     }
-    faults.push(Fault::new(cause, message));
-    faults
+    problems.into_iter().map(Fault::from).collect()
 }
 
-fn one_element(title: &str, miss: Miss, answer: &Answer, scan: &Scan, scope: &Scope) -> String {
-    let scalar = scan.leaf.scalar;
-    let actual = match miss.actual {
-        _ if miss.is_unwritten => "the poison that it started as".into(),
-        actual => actual.show(scalar),
-    };
-    let error = match (miss.expected, miss.actual) {
-        (Number::Float(expected), Number::Float(actual)) if (expected - actual).is_finite() => {
-            format!(", error {:.2e}", (expected - actual).abs())
-        }
-        _ => String::new(),
-    };
-    let allowed = if miss.allowed == 0.0 { "0".into() } else { format!("{:.2e}", miss.allowed) };
-    let place = scan.leaf.path(&answer.label, &answer.layout.shape, miss.flat);
-    let line = format!(
-        "\n  {title}  {place}: expected {}, actual {actual}{error}, allowed error {allowed}",
-        miss.expected.show(scalar)
-    );
-    let mut inputs = inputs(miss.flat, scan, scope);
-    if inputs.len() > MOST_INPUTS {
-        inputs.splice(MOST_INPUTS.., ["…".into()]);
-    }
-    if inputs.is_empty() { line } else { format!("{line}\n         inputs: {}", inputs.join(", ")) }
-}
-
-/// The elements that the answer at `flat` is computed from; or where it reads none, those at the same index.
-fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<String> {
+/// Lists the numbers that the answer at `flat` is computed from. Where it reads none, those at the same index stand in.
+fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<Input> {
     let loads = Sweep::new(&scope.graph, &scan.shape, None).loads(scan.part.expected, flat).unwrap_or_default();
     let mut read: Vec<_> = loads.into_iter().filter_map(|load| scope.loaded(load)).collect();
     if read.is_empty() {
@@ -102,16 +72,12 @@ fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<String> {
             leaf.shape_within(&tensor.shape) == scan.shape && !name.starts_with("after.")
         });
     }
-    let mut shown = Vec::new();
+    let mut inputs = Vec::<Input>::new();
     for (name, tensor, leaf, flat) in read {
-        let text = format!(
-            "{} = {}",
-            leaf.path(name, &tensor.shape, flat),
-            Number::read(leaf, &tensor.bytes, flat).show(leaf.scalar)
-        );
-        if !shown.contains(&text) {
-            shown.push(text);
+        let input = input_at(name, tensor, leaf, flat);
+        if inputs.iter().all(|known| known.place != input.place) {
+            inputs.push(input);
         }
     }
-    shown
+    inputs
 }

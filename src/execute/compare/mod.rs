@@ -1,47 +1,46 @@
 //! Judges a whole answer: right, wrong, or too loose to mean anything.
 
 mod allowance;
+mod bias;
 mod elements;
 pub mod explain;
-mod lean;
+mod magnitudes;
 mod near_miss;
 mod outside;
-mod pattern;
 mod sample;
 mod scan;
 mod survey;
 mod tally;
 mod vacuity;
 
-pub use pattern::Pattern;
+pub use sample::FEW_ELEMENTS;
 pub use scan::Stored;
-pub use vacuity::FEW_ELEMENTS;
 
 use super::Result;
 use super::answer::Answer;
 use crate::expr::Scope;
 use crate::job::Measure;
-use crate::outcome::Fault;
+use crate::outcome::{Fault, Note};
 use crate::tensor::Tensor;
-use outside::OutsideBound;
+use magnitudes::Magnitudes;
+use outside::{OutsideBound, Subject};
 use scan::Scan;
 use std::sync::Arc;
-use survey::Survey;
 use tally::Tally;
 
 pub struct Comparison<'a> {
     pub answer: &'a Answer,
     /// `None` for a check.
     pub stored: Option<Stored<'a>>,
-    /// The arrays that have contents before the first launch.
+    /// These are the arrays that have contents before the first launch.
     pub inputs: &'a [Arc<Tensor>],
 }
 
 /// A comparison under one tolerance.
-struct Trial<'a> {
-    /// One for each leaf of the element.
+struct Attempt<'a> {
+    /// There is one for each leaf of the element.
     leaves: Vec<(Scan<'a>, Tally)>,
-    /// The largest share of the allowed error that was used.
+    /// This is the largest share of the allowed error that was used.
     error_share: f64,
     fault: Option<Fault>,
 }
@@ -49,16 +48,16 @@ struct Trial<'a> {
 impl<'a> Comparison<'a> {
     /// Returns the largest share of the allowed error that was used.
     pub fn judge(&self, scope: &mut Scope) -> Result<f64> {
-        let mut trial = self.trial(self.scans(|measure| measure), scope)?;
-        match trial.fault.take() {
-            None => Ok(trial.error_share),
+        let mut attempt = self.attempt(self.scans(|measure| measure), scope)?;
+        match attempt.fault.take() {
+            None => Ok(attempt.error_share),
             Some(fault) => {
-                Err(near_miss::advice(self, &trial, scope).iter().fold(fault, |fault, line| fault.noting(line)))
+                Err(near_miss::find(self, &attempt, scope).into_iter().map(Note::NearMiss).fold(fault, Fault::with))
             }
         }
     }
 
-    /// One for each leaf, under its measure as `adjust` changes it.
+    /// Makes a scan for each leaf, under its measure as `adjust` changes it.
     fn scans(&self, adjust: impl Fn(Measure) -> Measure) -> Vec<Scan<'a>> {
         let Answer { layout, parts, rounding, .. } = self.answer;
         let mut scans = Vec::new();
@@ -71,8 +70,8 @@ impl<'a> Comparison<'a> {
         scans
     }
 
-    fn trial(&self, mut scans: Vec<Scan<'a>>, scope: &mut Scope) -> Result<Trial<'a>> {
-        let (mut error_share, remark) = self.settle_measures(&mut scans, scope)?;
+    fn attempt(&self, mut scans: Vec<Scan<'a>>, scope: &mut Scope) -> Result<Attempt<'a>> {
+        let (mut error_share, remark) = self.resolve_measures(&mut scans, scope)?;
         let (mut leaves, mut faults) = (Vec::new(), Vec::new());
         for mut scan in scans {
             let mut tally = scan.tally(scope)?;
@@ -82,42 +81,46 @@ impl<'a> Comparison<'a> {
             }
             faults.extend(explain::wrong_elements(self.answer, &scan, &tally, scope));
             if tally.wrong.count == 0 {
-                faults.extend(lean::fault(&self.answer.label, &scan, &tally.samples, scope)?);
+                faults.extend(bias::fault(&self.answer.label, &scan, &tally.samples, scope)?);
             }
             error_share = error_share.max(tally.error_share);
             leaves.push((scan, tally));
         }
-        let fault = match faults.into_iter().reduce(|first, other| first.noting(&other.to_string())) {
-            Some(fault) => Some(remark.iter().fold(fault, |fault, remark| fault.noting(remark))),
+        let fault = match faults.into_iter().reduce(Fault::and) {
+            Some(fault) => Some(remark.into_iter().fold(fault, Fault::with)),
             None => vacuity::fault(self, &leaves, scope)?,
         };
-        Ok(Trial { leaves, error_share, fault })
+        Ok(Attempt { leaves, error_share, fault })
     }
 
     /// Turns measures of the whole array into measures of each element. Returns a norm's share, and how it failed.
-    fn settle_measures(&self, scans: &mut [Scan], scope: &mut Scope) -> Result<(f64, Option<String>)> {
+    fn resolve_measures(&self, scans: &mut [Scan], scope: &mut Scope) -> Result<(f64, Option<Note>)> {
         let is_global = |scan: &&mut Scan| matches!(scan.measure, Measure::Norm(_) | Measure::Outside(_));
         let mut global: Vec<_> = scans.iter_mut().filter(is_global).collect();
         let each: Vec<_> = global.iter().map(|scan| scan.survey(scope)).collect::<Result<_>>()?;
-        let all = each.iter().cloned().fold(Survey::default(), Survey::merge);
-        let mut outcome = (0.0, None);
+        let all = each.iter().cloned().fold(Magnitudes::default(), Magnitudes::merge);
+        let (mut used_share, mut excess) = (0.0, None);
         for (scan, own) in global.iter_mut().zip(&each) {
             let Measure::Norm(share) = scan.measure else {
                 // The parts of a complex number have one magnitude, and the fields of a struct each their own.
                 let survey = if scan.part.magnitude.is_some() { &all } else { own };
-                scan.outside = Some(OutsideBound::new(scan, survey, self.inputs));
+                let leaf = Subject {
+                    precisions: scan.precisions,
+                    count: scan.count(),
+                    row_length: scan.row_length(),
+                    is_complex: scan.part.magnitude.is_some(),
+                };
+                scan.outside = Some(OutsideBound::new(&leaf, survey, self.inputs));
                 continue;
             };
             let is_within = all.error_norm <= share * all.norm;
             if is_within {
-                outcome.0 = (all.error_norm / (share * all.norm)).max(0.0);
+                used_share = (all.error_norm / (share * all.norm)).max(0.0);
             } else {
-                let found = all.error_norm / all.norm;
-                outcome.1 =
-                    Some(format!("  The error's norm is {found:.3e} of the answer's, and {share:e} is allowed."));
+                excess = Some(Note::Norm { found: all.error_norm / all.norm, allowed: share });
             }
             scan.measure = Measure::Near { abs: if is_within { f64::MAX } else { share * all.rms() }, rel: 0.0 };
         }
-        Ok(outcome)
+        Ok((used_share, excess))
     }
 }

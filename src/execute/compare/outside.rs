@@ -1,18 +1,18 @@
 //! The bound for an answer that comes with no formula: from a file, a command or a function.
 
+use super::magnitudes::Magnitudes;
 use super::sample::{self, median};
-use super::scan::Scan;
-use super::survey::Survey;
+use crate::execute::rounding::Precisions;
 use crate::expr::{DERIVED_ULPS, Lanes, settle};
 use crate::tensor::{Positions, Scalar, Tensor};
 use std::sync::Arc;
 
-/// For all of a kernel's steps but its long sums, in ulp of the type that it works in.
+/// All of a kernel's steps but its long sums get so many ulp of the type that it works in.
 const STEP_ULPS: f64 = 64.0;
 const NARROW_STEP_ULPS: f64 = 6.0;
-/// For a sum of n terms this many times √n, in ulp of its total.
+/// A sum of n terms gets this many times √n, in ulp of its total.
 const SUM_ULPS: f64 = 2.0;
-/// For intermediate values that are rounded to a narrow storage type, in its ulp of the typical magnitude.
+/// Intermediate values that are rounded to a narrow storage type get so many of its ulp of the typical magnitude.
 const NARROWING_ULPS: f64 = 3.0;
 /// A single sum of terms of both signs may be this many times smaller than such sums usually are.
 const LUCK: f64 = 32.0;
@@ -20,18 +20,26 @@ const LUCK: f64 = 32.0;
 const RMS_OVER_MEAN: f64 = 1.25;
 
 pub struct OutsideBound {
-    /// Of an element's own magnitude.
+    /// An element is allowed this share of its own magnitude.
     pub own_share: f64,
     typical_share: f64,
     typical: f64,
-    /// The length of a row, and each one's typical magnitude, where terms may have cancelled.
+    /// This holds the length of a row, and each one's typical magnitude, where terms may have cancelled.
     rows: Option<(usize, Vec<f64>)>,
 }
 
+/// What the bound needs to know of the leaf that it is for.
+pub struct Subject {
+    pub precisions: Precisions,
+    pub count: usize,
+    pub row_length: Option<usize>,
+    pub is_complex: bool,
+}
+
 impl OutsideBound {
-    pub fn new(scan: &Scan, survey: &Survey, inputs: &[Arc<Tensor>]) -> Self {
-        let precision = scan.precisions.working;
-        let terms = terms_for_each(scan.count(), inputs);
+    pub fn new(leaf: &Subject, survey: &Magnitudes, inputs: &[Arc<Tensor>]) -> Self {
+        let precision = leaf.precisions.working;
+        let terms = terms_for_each(leaf.count, inputs);
         let total_unit = precision.conditions.unit(precision.total());
         let step_ulps = if precision.scalar.is_narrow() { NARROW_STEP_ULPS } else { STEP_ULPS };
         let mut own_share = 2.0 * (step_ulps * precision.unit + SUM_ULPS * terms.sqrt() * total_unit);
@@ -42,23 +50,23 @@ impl OutsideBound {
         if precision.has_truncated_totals(is_narrow) {
             own_share += terms / 2.0 * total_unit;
         }
-        let narrowing = scan.precisions.narrowed.and(scan.precisions.narrow_type());
+        let narrowing = leaf.precisions.narrowed.and(leaf.precisions.narrow_type());
         let typical_share = own_share + narrowing.map_or(0.0, |storage| NARROWING_ULPS * storage.format().epsilon);
 
         // Where signs differ, a small value may be what is left of large terms. Otherwise it is taken at its word.
-        let may_cancel = has_both_signs(&survey.samples) || scan.part.magnitude.is_some();
+        let may_cancel = has_both_signs(&survey.samples) || leaf.is_complex;
         let magnitudes = survey.samples.iter().map(|value| value.abs()).filter(|&magnitude| magnitude > 0.0);
-        let seen = if may_cancel { survey.rms() } else { median(magnitudes).unwrap_or(survey.largest) };
-        let typical = seen.max(usual_signed_sum(terms, inputs).min(seen * LUCK / scan.count() as f64));
-        let rows = scan.row_length().filter(|_| may_cancel).map(|length| {
-            let mut rows = vec![0.0; scan.count() / length];
+        let measured = if may_cancel { survey.rms() } else { median(magnitudes).unwrap_or(survey.largest) };
+        let typical = measured.max(usual_signed_sum(terms, inputs).min(measured * LUCK / leaf.count as f64));
+        let rows = leaf.row_length.filter(|_| may_cancel).map(|length| {
+            let mut rows = vec![0.0; leaf.count / length];
             survey.rows.iter().for_each(|&(row, part)| rows[row] += RMS_OVER_MEAN * part);
             (length, rows)
         });
         Self { own_share, typical_share, typical, rows }
     }
 
-    /// For the elements from `first` on.
+    /// Returns the bounds for the elements from `first` on.
     pub fn bounds(&self, first: usize, magnitudes: &[f64]) -> Vec<f64> {
         let bound = |(flat, &magnitude): (usize, &f64)| {
             let of_row = self.rows.as_ref().map_or(0.0, |(length, rows)| rows[flat / length]);
@@ -72,7 +80,8 @@ fn count(tensor: &Tensor) -> usize {
     tensor.shape.iter().product()
 }
 
-/// How many inputs may go into each of `outputs` elements: its share of the largest, or a whole axis of a matrix.
+/// Estimates how many inputs may go into each of `outputs` elements: its share of the largest, or a whole axis of a
+/// matrix.
 fn terms_for_each(outputs: usize, inputs: &[Arc<Tensor>]) -> f64 {
     let shares = inputs.iter().map(|input| count(input) / outputs.max(1));
     let axes = inputs.iter().filter(|input| input.shape.len() > 1).flat_map(|input| input.shape.iter().copied());
@@ -83,7 +92,7 @@ fn has_both_signs(values: &[f64]) -> bool {
     values.iter().any(|&value| value < 0.0) && values.iter().any(|&value| value > 0.0)
 }
 
-/// The usual magnitude of a sum of so many of the largest input's numbers, or 0 unless they have both signs.
+/// Returns the usual magnitude of a sum of so many of the largest input's numbers, or 0 unless they have both signs.
 fn usual_signed_sum(terms: f64, inputs: &[Arc<Tensor>]) -> f64 {
     let values = inputs.iter().max_by_key(|input| count(input)).map(|input| sampled(input)).unwrap_or_default();
     let mean_square = values.iter().map(|value| value * value).sum::<f64>() / values.len() as f64;

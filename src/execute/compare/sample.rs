@@ -3,6 +3,8 @@
 use crate::expr::mix;
 use std::ops::Range;
 
+/// An answer with fewer elements may be small, or NaN, by the luck of its data.
+pub const FEW_ELEMENTS: usize = 16;
 const MOST_SAMPLES: usize = 4096;
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! Walks one leaf of what a kernel left beside the right answer, a block at a time.
 
 use super::outside::OutsideBound;
+use super::sample::FEW_ELEMENTS;
 use super::tally::Tally;
-use super::vacuity::FEW_ELEMENTS;
 use crate::execute::answer::Part;
 use crate::execute::rounding::Precisions;
 use crate::execute::{Result, guards};
@@ -15,9 +15,9 @@ use std::rc::Rc;
 #[derive(Clone, Copy)]
 pub struct Stored<'a> {
     pub bytes: &'a [u8],
-    /// What it started as, unless that was poison.
+    /// This is what it started as, unless that was poison.
     pub initial: Option<&'a [u8]>,
-    /// Whether the bytes are known to be the answer's own.
+    /// This says whether the bytes are known to be the answer's own.
     pub is_exactly_right: bool,
 }
 
@@ -30,7 +30,7 @@ pub struct Scan<'a> {
     pub measure: Measure,
     pub precisions: Precisions,
     pub outside: Option<OutsideBound>,
-    /// Set once intermediate values are allowed to be rounded: the most that this may add to a float's bound.
+    /// Once intermediate values are allowed to be rounded, this is the most that they may add to a float's bound.
     pub narrowing_cap: Option<f64>,
 }
 
@@ -68,7 +68,7 @@ impl Scan<'_> {
         Ok([expected, actual])
     }
 
-    /// A block of an array. Where the kernel is not to write, it is given the `expected` values.
+    /// Reads a block of an array. Where the kernel is not to write, it is given the `expected` values.
     fn read(&self, bytes: &[u8], first: usize, expected: &Lanes, block: &mut Evaluator) -> expr::Result<Rc<Lanes>> {
         let lanes = Lanes::read(&self.leaf, bytes, Positions::Run { first, len: expected.count() });
         let Some(written) = self.part.written else { return Ok(lanes.into()) };
@@ -89,7 +89,7 @@ impl Scan<'_> {
         self.tally_within(None, scope)
     }
 
-    /// Of all elements, or only those in `range`.
+    /// Compares all elements, or only those in `range`.
     pub fn tally_within(&self, range: Option<Range<usize>>, scope: &mut Scope) -> Result<Tally> {
         let working = matches!(self.measure, Measure::Derived(_)).then_some(self.precisions.working);
         let narrowed = self.precisions.narrowed.filter(|_| self.narrowing_cap.is_some());
@@ -145,13 +145,13 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// The same `sides`, with the bounds that another sweep gives them.
+    /// Returns the same `sides`, with the bounds that another sweep gives them.
     fn narrowed_sides(&self, sweep: &Sweep, range: Range<usize>, sides: &Sides) -> expr::Result<Sides> {
         let actual = self.part.actual.map(|actual| sweep.collect_range(actual, range.clone())).transpose()?;
         Ok([sweep.collect_range(self.part.expected, range)?.into(), actual.map_or_else(|| sides[1].clone(), Rc::new)])
     }
 
-    /// Whether the number is still the poison that it started as.
+    /// Tells whether the number is still the poison that it started as.
     pub fn is_unwritten(&self, flat: usize, answer: u64) -> bool {
         let is_poison =
             |stored: Stored| self.leaf.read_bits(stored.bytes, flat) == guards::poison(self.leaf.scalar, answer);

@@ -1,5 +1,6 @@
-//! The magnitudes of a whole answer, for the tolerances that depend on them.
+//! A first pass over a leaf, which finds its magnitudes.
 
+use super::magnitudes::Magnitudes;
 use super::sample;
 use super::scan::Scan;
 use crate::execute::Result;
@@ -8,45 +9,16 @@ use crate::expr::Scope;
 /// A shorter row tells too little of the magnitude of its own terms.
 const SHORTEST_ROW: usize = 16;
 
-/// Of the finite numbers that the kernel is to write.
-#[derive(Clone, Default)]
-pub struct Survey {
-    pub count: usize,
-    /// The Euclidean norms of the answer and of the error.
-    pub norm: f64,
-    pub error_norm: f64,
-    pub largest: f64,
-    pub samples: Vec<f64>,
-    /// Parts of the mean magnitudes of rows, each with its row's number.
-    pub rows: Vec<(usize, f64)>,
-}
-
-impl Survey {
-    pub fn merge(mut self, other: Self) -> Self {
-        self.count += other.count;
-        self.norm = self.norm.hypot(other.norm);
-        self.error_norm = self.error_norm.hypot(other.error_norm);
-        self.largest = self.largest.max(other.largest);
-        self.samples.extend(other.samples);
-        self.rows.extend(other.rows);
-        self
-    }
-
-    pub fn rms(&self) -> f64 {
-        self.norm / (self.count.max(1) as f64).sqrt()
-    }
-}
-
 impl Scan<'_> {
-    /// The length of a row, where the array has rows of a useful length.
+    /// Returns the length of a row, where the array has rows of a useful length.
     pub fn row_length(&self) -> Option<usize> {
         self.shape.last().copied().filter(|&length| self.shape.len() > 1 && length >= SHORTEST_ROW)
     }
 
-    pub fn survey(&self, scope: &mut Scope) -> Result<Survey> {
+    pub fn survey(&self, scope: &mut Scope) -> Result<Magnitudes> {
         let sweep = self.sweep(None, scope)?;
         let chunks = sweep.chunks(&self.roots(), |range| {
-            let mut survey = Survey::default();
+            let mut survey = Magnitudes::default();
             sweep.blocks(range, |first, block| {
                 let [expected, actual] = self.sides(first, block)?.map(|side| side.to_floats());
                 survey = std::mem::take(&mut survey).merge(self.survey_block(first, &expected, &actual));
@@ -54,10 +26,10 @@ impl Scan<'_> {
             })?;
             Ok(survey)
         })?;
-        Ok(chunks.into_iter().fold(Survey::default(), Survey::merge))
+        Ok(chunks.into_iter().fold(Magnitudes::default(), Magnitudes::merge))
     }
 
-    fn survey_block(&self, first: usize, expected: &[f64], actual: &[f64]) -> Survey {
+    fn survey_block(&self, first: usize, expected: &[f64], actual: &[f64]) -> Magnitudes {
         let lanes = || (0..expected.len()).filter(|&lane| expected[lane].is_finite());
         let largest = lanes().map(|lane| expected[lane].abs()).fold(0.0, f64::max);
         // They are scaled, so that squares neither overflow nor vanish.
@@ -76,7 +48,7 @@ impl Scan<'_> {
             }
         }
         let sampled = sample::positions(self.count(), first..first + expected.len());
-        Survey {
+        Magnitudes {
             count: lanes().count(),
             norm: norm(&|lane| expected[lane]),
             error_norm: norm(&|lane| actual[lane] - expected[lane]),

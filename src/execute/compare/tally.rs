@@ -1,8 +1,8 @@
 //! What a comparison has found so far.
 
-use super::pattern::Pattern;
 use super::sample::Sample;
 use crate::expr::{Lanes, Wide};
+use crate::outcome::{Region, Value};
 use crate::tensor::{Leaf, Positions, Scalar};
 
 #[derive(Clone, Copy, Debug)]
@@ -19,14 +19,14 @@ pub struct Miss {
     pub actual: Number,
     pub allowed: f64,
     pub is_unwritten: bool,
-    /// The error as a multiple of what is allowed.
+    /// This is the error as a multiple of what is allowed.
     pub share: f64,
     pub error: f64,
 }
 
 /// An index that a kernel gave at a place in an `argsort` where several are right.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Pick {
+pub struct SortedIndex {
     /// Tells the sorted rows apart.
     pub row: usize,
     pub index: Wide,
@@ -36,13 +36,13 @@ pub struct Pick {
 
 /// How an array would fare that a kernel could leave without doing its work, such as zeros.
 #[derive(Clone, Copy, Default)]
-pub struct StandIn {
-    /// Whether it is not the answer.
+pub struct TrivialResult {
+    /// This says whether it is not the answer.
     pub differs: bool,
     pub is_rejected: bool,
 }
 
-impl StandIn {
+impl TrivialResult {
     /// Takes whether each element that differs from the answer would pass.
     pub fn note(&mut self, mut passes: impl Iterator<Item = bool>) {
         while !self.is_rejected
@@ -59,20 +59,20 @@ impl StandIn {
 
 #[derive(Default)]
 pub struct Tally {
-    pub wrong: Pattern,
+    pub wrong: Region,
     pub unwritten: usize,
     pub first: Option<Miss>,
     pub worst: Option<Miss>,
-    /// Changed where `written` is false.
-    pub strays: Pattern,
+    /// These elements changed where `written` is false.
+    pub strays: Region,
     pub error_share: f64,
-    /// The answer's largest finite magnitude.
+    /// This is the answer's largest finite magnitude.
     pub largest: f64,
     pub samples: Vec<Sample>,
-    pub picks: Vec<Pick>,
-    pub zeros: StandIn,
-    /// An array that is updated in place, left as it was.
-    pub unchanged: StandIn,
+    pub sorted_indices: Vec<SortedIndex>,
+    pub zeros: TrivialResult,
+    /// This is how an array that is updated in place would fare if it were left as it was.
+    pub unchanged: TrivialResult,
     pub has_number: bool,
 }
 
@@ -88,12 +88,12 @@ impl Tally {
         self.worst = self.worst.filter(|worst| (worst.share, worst.error) >= (miss.share, miss.error)).or(Some(miss));
     }
 
-    /// Two places of one sorted row that were given the same index.
-    pub fn repeated_pick(&self) -> Option<[Pick; 2]> {
-        let mut picks = self.picks.clone();
-        picks.sort_unstable();
-        let is_repeat = |[a, b]: &[Pick; 2]| (a.row, a.index) == (b.row, b.index) && a.position != b.position;
-        picks.windows(2).map(|pair| [pair[0], pair[1]]).filter(is_repeat).min_by_key(|[first, _]| first.flat)
+    /// Finds two places of one sorted row that were given the same index.
+    pub fn repeated_index(&self) -> Option<[SortedIndex; 2]> {
+        let mut sorted_indices = self.sorted_indices.clone();
+        sorted_indices.sort_unstable();
+        let is_repeat = |[a, b]: &[SortedIndex; 2]| (a.row, a.index) == (b.row, b.index) && a.position != b.position;
+        sorted_indices.windows(2).map(|pair| [pair[0], pair[1]]).filter(is_repeat).min_by_key(|[first, _]| first.flat)
     }
 
     pub fn merge(mut self, later: Self) -> Self {
@@ -105,7 +105,7 @@ impl Tally {
         self.error_share = self.error_share.max(later.error_share);
         self.largest = self.largest.max(later.largest);
         self.samples.extend(later.samples);
-        self.picks.extend(later.picks);
+        self.sorted_indices.extend(later.sorted_indices);
         self.zeros = self.zeros.merge(later.zeros);
         self.unchanged = self.unchanged.merge(later.unchanged);
         self.has_number |= later.has_number;
@@ -121,10 +121,10 @@ impl Number {
         }
     }
 
-    pub fn show(self, scalar: Scalar) -> String {
+    pub fn to_value(self, scalar: Scalar) -> Value {
         match self {
-            Self::Int(value) => value.to_string(),
-            Self::Float(value) => scalar.show(value),
+            Self::Int(value) => Value::Integer(value.to_string()),
+            Self::Float(value) => Value::Float(scalar, value),
         }
     }
 }

@@ -1,17 +1,15 @@
 //! Finds a comparison that is too loose to mean anything.
 
-use super::sample::{Sample, median};
+use super::sample::{FEW_ELEMENTS, Sample, median};
 use super::scan::Scan;
-use super::tally::{StandIn, Tally};
+use super::tally::{Tally, TrivialResult};
 use super::{Comparison, outside};
 use crate::execute::Result;
 use crate::expr::Scope;
 use crate::job::Measure;
-use crate::outcome::{Cause, Fault};
+use crate::outcome::{Fault, Problem, Vacuity};
 use crate::tensor::Scalar;
 
-/// An answer with fewer elements may be small, or NaN, by the luck of its data.
-pub const FEW_ELEMENTS: usize = 16;
 /// A small answer whose bound is within this share of the largest input is pinned down, whatever its own size.
 const FINE_SHARE: f64 = 1.0 / 1024.0;
 /// A bound may reach these shares of its answer: in `f64`, in `f32`, under `fast_math`, and where every step is narrower.
@@ -21,51 +19,38 @@ const LOOSEST_RELAXED: f64 = 0.25;
 const LOOSEST_NARROW: f64 = 0.5;
 /// It may also reach this many ulp of the narrowest type that the answer reads or is stored in.
 const LOOSEST_ULPS: f64 = 32.0;
-/// Or this many roundings of a total for each term of the longest sum, whose terms may cancel.
+/// Or it may reach this many roundings of a total for each term of the longest sum, whose terms may cancel.
 const LOOSEST_UNITS_PER_TERM: f64 = 8.0;
 
-/// For an answer whose elements are all right.
+/// Judges the tolerance of an answer whose elements are all right.
 pub fn fault(comparison: &Comparison, leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<Fault>> {
-    let (answer, label) = (comparison.answer, &comparison.answer.label);
-    let vacuous = |message: String| Ok(Some(Fault::new(Cause::Vacuous, message)));
+    let answer = comparison.answer;
+    let vacuous = |reason| Ok(Some(Problem::Vacuous { array: answer.label.clone(), reason }.into()));
     let is_few = answer.layout.count() < FEW_ELEMENTS;
     if !is_few && !answer.is_listed && leaves.iter().all(|(_, tally)| !tally.has_number) {
-        return vacuous(format!(
-            "the answer for `{label}` is NaN throughout. Choose inputs within the domain of its expression"
-        ));
+        return vacuous(Vacuity::AllNan);
     }
 
     let measure = answer.parts[0].measure;
-    let passes = |stand_in: fn(&Tally) -> StandIn| {
-        let merged = leaves.iter().map(|(_, tally)| stand_in(tally)).fold(StandIn::default(), StandIn::merge);
+    let passes = |trivial: fn(&Tally) -> TrivialResult| {
+        let merged =
+            leaves.iter().map(|(_, tally)| trivial(tally)).fold(TrivialResult::default(), TrivialResult::merge);
         merged.differs && !merged.is_rejected
     };
     let (zeros_pass, unchanged_passes) = match measure {
         Measure::Norm(share) => (share >= 1.0 && passes(|tally| tally.zeros), false),
         _ => (passes(|tally| tally.zeros), passes(|tally| tally.unchanged)),
     };
-    let advice = match measure {
-        Measure::Derived(_) | Measure::Outside(_) => "rounding alone could account for it",
-        _ => "its tolerance is as large as that. Tighten the tolerance, or leave it out",
-    };
-    let message = if zeros_pass {
-        let remedy = if measure.adjustment().is_some() { ". Use inputs that cancel less, or fewer terms" } else { "" };
-        Some(format!("zeros would pass for `{label}`, though its answer is not zero: {advice}{remedy}"))
+    let is_stated = measure.adjustment().is_none();
+    let reason = if zeros_pass {
+        Some(Vacuity::ZerosPass { is_stated })
     } else if unchanged_passes {
-        let remedy = if measure.adjustment().is_some() { ". Use inputs that make a larger change" } else { "" };
-        Some(format!("`{label}` would pass if it were left as it was, though its answer is a change: {advice}{remedy}"))
+        Some(Vacuity::UnchangedPasses { is_stated })
     } else {
-        overgrown(leaves, scope)?.map(|share| {
-            let size = if share < 1.0 { format!("{:.2}% of", 100.0 * share) } else { "more than".into() };
-            format!(
-                "the allowed error of `{label}` has grown to {size} its values, far past the precision of its type\n  \
-                 That comes of a long iteration, of terms that cancel, or of values at a jump. Write `expect` in a closed form, use other \
-                 inputs, or state a tolerance such as {{ ulp = 16 }}."
-            )
-        })
+        loose_bound(leaves, scope)?.map(|share| Vacuity::LooseBound { share })
     };
-    match message {
-        Some(message) if !(is_few && is_pinned_down(comparison, leaves)) => vacuous(message),
+    match reason {
+        Some(reason) if !(is_few && is_pinned_down(comparison, leaves)) => vacuous(reason),
         _ => Ok(None),
     }
 }
@@ -79,8 +64,9 @@ fn is_pinned_down(comparison: &Comparison, leaves: &[(Scan, Tally)]) -> bool {
     })
 }
 
-/// The median bound as a share of its answer, if that is far past what the type and the length of the sums explain.
-fn overgrown(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>> {
+/// Returns the median bound as a share of its answer, if that is far past what the type and the length of the sums
+/// explain.
+fn loose_bound(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64>> {
     for (scan, tally) in leaves {
         let (Measure::Derived(adjustment), true) = (scan.measure, scan.leaf.scalar.is_float()) else { continue };
         let share = |sample: &Sample, floor: f64| sample.allowed / adjustment.scale / sample.expected.abs().max(floor);

@@ -5,15 +5,15 @@ mod accessors;
 mod rewrite;
 
 use super::connect::{Direction, Fused};
-use super::{Argument, Build, Language, Piece};
+use super::{Argument, Build, Feature, Piece};
 use crate::expr::{Error, Layout, Result, Span};
-use crate::tensor::{Element, Scalar};
+use crate::tensor::Scalar;
 use accessors::Accessors;
 use rewrite::Pointer;
 
 /// What is passed in place of a connected pointer: how far the kernel has moved it, in elements.
 pub fn no_offset() -> Argument {
-    Argument::Value { element: Element::Real(Scalar::I64), count: 1, bytes: vec![0; 8] }
+    Argument::scalar(Scalar::I64, &0i64.to_le_bytes())
 }
 
 /// `connected` has each argument's position. Returns the arguments that the kernel now takes after its own.
@@ -24,9 +24,8 @@ pub(super) fn fuse(
     layouts: &[Layout],
     launch: Span,
 ) -> Result<Vec<Argument>> {
-    if build.language != Language::Portable {
-        let message =
-            format!("a transformation fuses into `portable` sources, and `{kernel}` is in {}", build.language);
+    if let Some(reason) = build.language.lacks(Feature::Transformations) {
+        let message = format!("{reason}, and `{kernel}` is in {}", build.language);
         return Err(Error::new(connected[0].1.span, message));
     }
     let mut accessors = Accessors::new(layouts);
@@ -39,14 +38,15 @@ pub(super) fn fuse(
     let pointers: Vec<_> = connected.iter().map(pointer).collect();
     let mut is_found = false;
     for piece in &mut build.pieces {
-        let rewritten = rewrite::rewrite(&piece.text, kernel, &pointers).map_err(|refusal| {
+        let rewritten = rewrite::rewrite(piece.text(), kernel, &pointers).map_err(|refusal| {
             let (_, fused) = connected[refusal.pointer];
-            let line = piece.first_line + piece.text[..refusal.offset].matches('\n').count();
+            let line = piece.first_line + piece.text()[..refusal.offset].matches('\n').count();
             let place = format!("{}:{line}", piece.path.display());
             Error::new(fused.span, format!("`{}` cannot be connected: at {place}, {}", fused.name, refusal.reason))
         })?;
         if let Some(text) = rewritten {
-            (piece.text, is_found) = (text.into(), true);
+            piece.set_text(&text);
+            is_found = true;
         }
     }
     if !is_found {
@@ -56,6 +56,6 @@ pub(super) fn fuse(
     }
     let (text, arguments) = accessors.finish();
     let path = build.pieces[0].path.with_file_name("[[connect]]");
-    build.pieces.insert(0, Piece { path, first_line: 1, text: text.into() });
+    build.pieces.insert(0, Piece::from_text(path, &text));
     Ok(arguments)
 }

@@ -2,7 +2,7 @@
 //! Such a parameter loses its name, so a use that is hidden in a macro fails to build, and cannot go round the
 //! transformation.
 
-use crate::job::Tokens;
+use crate::c_source::Tokens;
 use std::ops::Range;
 
 const UPDATES: [&str; 12] = ["+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];

@@ -1,15 +1,15 @@
 //! This machine's end: a compiler and a backend that pass everything on.
 
 use super::REMOTE_ARGUMENT;
-use super::mirror::Parcel;
-use super::wire::{GREETING, Order, OwnedCall, Purpose, Queued, VERSION, receive_contents, send_contents};
-use crate::backend::link::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
-use crate::backend::{Backend, Built, Call, Compiler, Extent, Opened, Product, Result};
+use super::bundle::SourceBundle;
+use super::wire::{BackendRequest, GREETING, Purpose, Queued, VERSION, receive_contents, send_contents};
+use crate::backend::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, Samples};
 use crate::device::{Parameters, Runner, Target};
-use crate::job::Build;
+use crate::job::{Build, LaunchLimits};
 use crate::outcome::{Cause, Fault};
-use crate::worker::process::Start;
+use crate::transport::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use crate::worker::protocol::{receive, send};
+use crate::worker::start::StartOptions;
 use crate::worker::{Inventory, Wanted};
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
@@ -17,18 +17,24 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub fn inventory(parameters: &Parameters, wanted: Wanted) -> Result<Inventory> {
-    let start = Start { env: parameters.env.clone(), cores: parameters.pinned_cores.clone(), ..Start::default() };
+    let start =
+        StartOptions { env: parameters.env.clone(), cores: parameters.pinned_cores.clone(), ..StartOptions::default() };
     connect(parameters, &start, &Purpose::List(wanted)).map(|(_, inventory)| inventory)
 }
 
 /// `start` is for the process on the other machine.
-pub fn open(target: &Target, start: &Start) -> Result<Opened> {
+pub fn open(target: &Target, start: &StartOptions) -> Result<Opened> {
     let (link, ()) = connect(&target.parameters, start, &Purpose::Open(Box::new(target.clone())))?;
-    let remote = Remote { link: Arc::new(Mutex::new(link)), clock: "" };
-    Ok(Opened { compiler: Arc::new(remote.clone()), backend: Box::new(remote) })
+    Ok(over(link))
 }
 
-fn connect<T: DeserializeOwned>(parameters: &Parameters, start: &Start, purpose: &Purpose) -> Result<(Link, T)> {
+/// Makes a compiler and a backend of a link whose far end has opened a device.
+pub fn over(link: Link) -> Opened {
+    let remote = Remote(Arc::new(Mutex::new(link)));
+    Opened { compiler: Arc::new(remote.clone()), backend: Box::new(RemoteBackend { remote, layouts: Vec::new() }) }
+}
+
+fn connect<T: DeserializeOwned>(parameters: &Parameters, start: &StartOptions, purpose: &Purpose) -> Result<(Link, T)> {
     let (usual, before) = match parameters.runner_kind() {
         // A phone's shell has no home folder.
         Some(Runner::Adb) => (format!("{PHONE_FOLDER}/devmatrix"), format!("XDG_CACHE_HOME={PHONE_FOLDER}/cache ")),
@@ -36,7 +42,7 @@ fn connect<T: DeserializeOwned>(parameters: &Parameters, start: &Start, purpose:
     };
     let (program, runner) = (parameters.remote_program.clone().unwrap_or(usual), parameters.runner_line());
     let advice = format!("Install devmatrix {} there, or name it in `remote_program`.", env!("CARGO_PKG_VERSION"));
-    let mut command = link::shell(parameters, &format!("{before}{} {REMOTE_ARGUMENT}", quoted(&program)));
+    let mut command = transport::shell(parameters, &format!("{before}{} {REMOTE_ARGUMENT}", quoted(&program)));
     let (mut link, version) = Link::open(&mut command, parameters, GREETING).map_err(|silence| match silence {
         // A shell exits with these where it cannot find or run a program, and devmatrix for a flag that it lacks.
         NoGreeting(fault, Some(2 | 126 | 127)) => fault.noting(&advice),
@@ -54,32 +60,51 @@ fn connect<T: DeserializeOwned>(parameters: &Parameters, start: &Start, purpose:
 }
 
 #[derive(Clone)]
-struct Remote {
-    link: Arc<Mutex<Link>>,
-    clock: &'static str,
+struct Remote(Arc<Mutex<Link>>);
+
+struct RemoteBackend {
+    remote: Remote,
+    layouts: Vec<BufferLayout>,
 }
 
 impl Remote {
     fn talk<T>(&self, exchange: impl FnOnce(&mut Link) -> io::Result<T>) -> Result<T> {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner).talk(exchange)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).talk(exchange)
     }
 
-    fn ask<T: DeserializeOwned>(&self, order: &Order) -> Result<T> {
-        self.talk(|link| send(&mut *link, order).and_then(|()| receive(link)))?
+    fn ask<T: DeserializeOwned>(&self, request: &BackendRequest) -> Result<T> {
+        self.talk(|link| send(&mut *link, request).and_then(|()| receive(link)))?
     }
 
     fn queue(&self, work: Queued) -> Result<()> {
-        self.talk(|link| send(link, &Order::Queue(work)))
+        self.talk(|link| send(link, &BackendRequest::Queue(work)))
     }
 
-    fn upload(&self, order: &Order, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut bytes = vec![0; len];
-        fill(&mut bytes);
+    /// A connection that is lost fails the next request too.
+    fn tell(&self, request: &BackendRequest) {
+        let _ = self.talk(|link| send(&mut *link, request).and_then(|()| link.flush()));
+    }
+
+    fn upload<T: DeserializeOwned>(&self, request: &BackendRequest, bytes: &[u8]) -> Result<T> {
         self.talk(|link| {
-            send(&mut *link, order).and_then(|()| send_contents(&mut *link, &bytes))?;
+            send(&mut *link, request).and_then(|()| send_contents(&mut *link, bytes))?;
             receive(link)
         })?
     }
+
+    fn download(&self, buffer: usize, offset: usize, len: usize) -> Result<Vec<u8>> {
+        self.ask::<()>(&BackendRequest::Read { buffer, offset, len })?;
+        self.talk(|link| match receive_contents(link)? {
+            bytes if bytes.len() == len => Ok(bytes),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        })
+    }
+}
+
+fn filled(layout: &BufferLayout, fill: Fill) -> Vec<u8> {
+    let mut bytes = vec![0; layout.total_bytes()];
+    fill(&mut bytes);
+    bytes
 }
 
 impl Compiler for Remote {
@@ -88,67 +113,90 @@ impl Compiler for Remote {
     }
 
     fn compile(&self, build: &Build, _scratch: &Path) -> Result<Built> {
-        Ok(Built { product: self.ask(&Order::Compile(Box::new(Parcel::of(build))))?, files_read: None })
+        Ok(Built { artifact: self.ask(&BackendRequest::Compile(Box::new(SourceBundle::of(build))))?, files_read: None })
     }
 
-    /// Only the other machine knows its compiler, so its cache keeps the products.
+    /// Only the other machine knows its compiler, so its cache keeps the artifacts.
     fn is_cached_here(&self) -> bool {
         false
     }
 }
 
-impl Backend for Remote {
-    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
-        self.ask(&Order::Load(program, product.clone()))
+impl RemoteBackend {
+    /// Notes a buffer that the other machine has made.
+    fn add_buffer(&mut self, layout: &BufferLayout, made: Result<usize>) -> Result<usize> {
+        made.inspect(|_| self.layouts.push(layout.clone()))
+    }
+}
+
+impl Backend for RemoteBackend {
+    fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
+        self.remote.ask(&BackendRequest::Load(program, artifact.clone()))
     }
 
-    fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        self.upload(&Order::Allocate(extent), extent.total(), fill)
+    fn unload(&mut self, program: usize) {
+        self.remote.tell(&BackendRequest::Unload(program));
     }
 
-    fn write(&mut self, buffer: usize, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        self.upload(&Order::Write(buffer, extent), extent.total(), fill)
+    fn allocate(&mut self, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        self.add_buffer(layout, self.remote.upload(&BackendRequest::Allocate(layout.clone()), &filled(layout, fill)))
     }
 
-    fn bind_symbol(&mut self, program: usize, name: &str, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        self.upload(&Order::BindSymbol { program, name: name.into() }, len, fill)
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
+        self.add_buffer(layout, self.remote.ask(&BackendRequest::AllocateUninit(layout.clone())))
     }
 
-    fn launch(&mut self, call: Call) -> Result<()> {
-        self.queue(Queued::Launch(OwnedCall::of(&call)))
+    fn bind_symbol(&mut self, program: usize, name: &str, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        let request = BackendRequest::BindSymbol { program, name: name.into(), layout: layout.clone() };
+        self.add_buffer(layout, self.remote.upload(&request, &filled(layout, fill)))
     }
 
-    fn finish(&mut self) -> Result<()> {
-        self.ask(&Order::Finish)
+    fn layout(&self, buffer: usize) -> &BufferLayout {
+        &self.layouts[buffer]
+    }
+
+    fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
+        self.remote.upload(&BackendRequest::Refill(buffer), &filled(&self.layouts[buffer], fill))
+    }
+
+    fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.remote.upload(&BackendRequest::Write { buffer, offset }, bytes)
+    }
+
+    fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        self.remote.download(buffer, offset, bytes.len()).map(|read| bytes.copy_from_slice(&read))
     }
 
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.ask::<()>(&Order::Inspect(buffer))?;
-        self.talk(|link| receive_contents(link)).map(|bytes| look(&bytes))
-    }
-
-    fn release(&mut self) {
-        // A connection that is lost fails the next order too.
-        let _ = self.talk(|link| send(&mut *link, &Order::Release).and_then(|()| link.flush()));
+        self.remote.download(buffer, 0, self.layouts[buffer].total_bytes()).map(|bytes| look(&bytes))
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
-        self.queue(Queued::Copy(from, to))
+        self.remote.queue(Queued::Copy(from, to))
+    }
+
+    fn release_from(&mut self, first: usize) {
+        self.layouts.truncate(first);
+        self.remote.tell(&BackendRequest::ReleaseFrom(first));
+    }
+
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.remote.queue(Queued::Launch(dispatch.clone()))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.remote.ask(&BackendRequest::Finish)
     }
 
     fn flush_cache(&mut self) -> Result<()> {
-        self.queue(Queued::FlushCache)
+        self.remote.queue(Queued::FlushCache)
     }
 
-    fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        self.queue(Queued::Sample(calls.iter().map(OwnedCall::of).collect()))
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+        self.remote.queue(Queued::Sample(dispatches.into()))
     }
 
-    fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
-        let (samples, clock): (_, String) = self.ask(&Order::TakeSamples)?;
-        if clock != self.clock {
-            self.clock = clock.leak();
-        }
-        Ok((samples, self.clock))
+    fn take_samples(&mut self) -> Result<Samples> {
+        self.remote.ask(&BackendRequest::TakeSamples)
     }
 }

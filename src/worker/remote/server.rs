@@ -1,12 +1,12 @@
 //! The other machine's end. It lasts only as long as its standard input stays open.
 
-use super::wire::{GREETING, Order, OwnedCall, Purpose, Queued, VERSION, receive_contents, send_contents};
+use super::wire::{BackendRequest, GREETING, Purpose, Queued, VERSION, receive_contents, send_contents};
 use crate::backend::{self, Backend, Opened, Result};
 use crate::cache::Cache;
 use crate::outcome::{Cause, Fault};
-use crate::worker::process::Start;
 use crate::worker::protocol::{receive, send};
-use crate::worker::{Pool, system};
+use crate::worker::start::StartOptions;
+use crate::worker::{Pool, os};
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsFd;
@@ -26,22 +26,23 @@ pub fn serve_remotely() -> io::Result<i32> {
     if std::env::var_os(IS_STARTED).is_none() {
         return supervise(&input, &output);
     }
-    system::isolate()?;
+    os::isolate()?;
     let watched = input.try_clone()?;
     std::thread::spawn(move || {
-        system::wait_for_hangup(watched.as_fd());
-        system::kill_group(0);
+        os::wait_for_hangup(watched.as_fd());
+        os::kill_group(0);
     });
     let mut input = BufReader::new(input);
     match receive(&mut input)? {
         Purpose::List(wanted) => send(output, &own_cache().map(|cache| Pool::new(cache, false).inventory(&wanted)))?,
         Purpose::Open(mut target) => {
             target.parameters.runner.clear();
-            let opened = own_cache().and_then(|cache| Ok((backend::open(&target, &cache, |_| ())?, cache)));
+            let opened = own_cache()
+                .and_then(|cache| Ok((backend::driver(target.device.api).open(&target, &cache, &mut |_| ())?, cache)));
             send(&output, &opened.as_ref().map(drop))?;
             if let Ok((opened, cache)) = opened {
                 // It ends when the connection does, which is no error.
-                let _ = obey(opened, &cache, input, &output);
+                let _ = serve_requests(opened, &cache, input, &output);
             }
         }
     }
@@ -52,13 +53,13 @@ pub fn serve_remotely() -> io::Result<i32> {
 /// an exit status, which ssh passes on; a signal would look like a lost connection.
 fn supervise(input: &File, mut output: &File) -> io::Result<i32> {
     output.write_all(format!("{GREETING}{VERSION}\n").as_bytes())?;
-    let Ok(start) = receive::<Start>(input) else { return Ok(0) };
+    let Ok(start) = receive::<StartOptions>(input) else { return Ok(0) };
     let mut command = Command::new("/proc/self/exe");
     start.prepare(&mut command);
     match command.arg(REMOTE_ARGUMENT).env(IS_STARTED, "1").process_group(0).spawn() {
         Ok(mut child) => {
             let status = child.wait()?;
-            system::kill_group(child.id());
+            os::kill_group(child.id());
             Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
         }
         Err(error) => send(output, &Result::<()>::Err(start.refusal(&error))).map(|()| 0),
@@ -74,7 +75,7 @@ fn own_cache() -> Result<Cache> {
     })
 }
 
-fn obey(
+pub fn serve_requests(
     Opened { compiler, mut backend }: Opened,
     cache: &Cache,
     mut from: BufReader<File>,
@@ -84,36 +85,44 @@ fn obey(
     let filling = |contents: Vec<u8>| move |bytes: &mut [u8]| bytes.copy_from_slice(&contents[..bytes.len()]);
     loop {
         match receive(&mut from)? {
-            Order::Compile(parcel) => send(to, &parcel.compile(cache, |build| compiler.product(build, cache)))?,
-            Order::Load(program, product) => send(to, &backend.load(program, &product))?,
-            Order::Allocate(extent) => send(to, &backend.allocate(extent, &mut filling(receive_contents(&mut from)?)))?,
-            Order::Write(buffer, extent) => {
-                send(to, &backend.write(buffer, extent, &mut filling(receive_contents(&mut from)?)))?;
+            BackendRequest::Compile(bundle) => {
+                send(to, &bundle.compile(cache, |build| compiler.artifact(build, cache)))?
             }
-            Order::BindSymbol { program, name } => {
-                let contents = receive_contents(&mut from)?;
-                send(to, &backend.bind_symbol(program, &name, contents.len(), &mut filling(contents)))?;
+            BackendRequest::Load(program, artifact) => send(to, &backend.load(program, &artifact))?,
+            BackendRequest::AllocateUninit(layout) => send(to, &backend.allocate_uninit(&layout))?,
+            BackendRequest::Allocate(layout) => {
+                send(to, &backend.allocate(&layout, &mut filling(receive_contents(&mut from)?)))?;
             }
-            Order::Inspect(buffer) => {
-                let mut contents = Vec::new();
-                let inspected = backend.inspect(buffer, &mut |bytes| contents = bytes.to_vec());
-                send(to, &inspected)?;
-                inspected.map_or(Ok(()), |()| send_contents(to, &contents))?;
+            BackendRequest::Refill(buffer) => {
+                send(to, &backend.refill(buffer, &mut filling(receive_contents(&mut from)?)))?;
             }
-            Order::Finish => send(to, &backend.finish().and(std::mem::replace(&mut queued, Ok(()))))?,
-            Order::TakeSamples => send(to, &std::mem::replace(&mut queued, Ok(())).and(backend.take_samples()))?,
-            Order::Release => backend.release(),
-            Order::Queue(work) => queued = queued.and_then(|()| start(&mut *backend, &work)),
+            BackendRequest::Write { buffer, offset } => {
+                send(to, &backend.write(buffer, offset, &receive_contents(&mut from)?))?;
+            }
+            BackendRequest::BindSymbol { program, name, layout } => {
+                send(to, &backend.bind_symbol(program, &name, &layout, &mut filling(receive_contents(&mut from)?)))?;
+            }
+            BackendRequest::Read { buffer, offset, len } => {
+                let mut contents = vec![0; len];
+                let read = backend.read(buffer, offset, &mut contents);
+                send(to, &read)?;
+                read.map_or(Ok(()), |()| send_contents(to, &contents))?;
+            }
+            BackendRequest::Finish => send(to, &backend.finish().and(std::mem::replace(&mut queued, Ok(()))))?,
+            BackendRequest::TakeSamples => {
+                send(to, &std::mem::replace(&mut queued, Ok(())).and(backend.take_samples()))?
+            }
+            BackendRequest::Unload(program) => backend.unload(program),
+            BackendRequest::ReleaseFrom(first) => backend.release_from(first),
+            BackendRequest::Queue(work) => queued = queued.and_then(|()| start(&mut *backend, &work)),
         }
     }
 }
 
 fn start(backend: &mut dyn Backend, work: &Queued) -> Result<()> {
     match work {
-        Queued::Launch(owned) => {
-            backend.launch(owned.call()).map_err(|fault| fault.at_launch(owned.call().launch.span))
-        }
-        Queued::Sample(calls) => backend.sample(&calls.iter().map(OwnedCall::call).collect::<Vec<_>>()),
+        Queued::Launch(dispatch) => backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span)),
+        Queued::Sample(dispatches) => backend.sample(dispatches),
         Queued::Copy(from, to) => backend.copy(*from, *to),
         Queued::FlushCache => backend.flush_cache(),
     }

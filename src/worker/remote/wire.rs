@@ -1,9 +1,8 @@
-//! What the two machines say to each other, after the greeting and a `Start`.
+//! What the two machines say to each other, after the greeting and a `StartOptions`.
 
-use super::mirror::Parcel;
-use crate::backend::{Call, Extent, Product};
+use super::bundle::SourceBundle;
+use crate::backend::{Artifact, BufferLayout, Dispatch};
 use crate::device::Target;
-use crate::job::Launch;
 use crate::worker::Wanted;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -11,7 +10,7 @@ use std::io::{self, Read, Write};
 /// A line of text, so that any two versions can tell that they differ.
 pub const GREETING: &str = "this is devmatrix ";
 /// Both ends must have the same. The protocol's number changes with any type that crosses.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 4)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 5)");
 
 /// Answered with a `Result`: of an `Inventory`, or of nothing.
 #[derive(Serialize, Deserialize)]
@@ -22,45 +21,43 @@ pub enum Purpose {
 
 /// The methods of `Compiler` and `Backend`, each answered with its `Result`.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
-    Compile(Box<Parcel>),
-    Load(usize, Product),
-    /// The contents follow this and the next two.
-    Allocate(Extent),
-    Write(usize, Extent),
+pub enum BackendRequest<'a> {
+    Compile(Box<SourceBundle>),
+    Load(usize, Artifact),
+    AllocateUninit(BufferLayout),
+    /// The contents follow this request and the next three.
+    Allocate(BufferLayout),
+    Refill(usize),
+    Write {
+        buffer: usize,
+        offset: usize,
+    },
     BindSymbol {
         program: usize,
         name: String,
+        layout: BufferLayout,
     },
-    /// The contents follow its answer.
-    Inspect(usize),
+    /// The contents follow the answer.
+    Read {
+        buffer: usize,
+        offset: usize,
+        len: usize,
+    },
     Finish,
     TakeSamples,
-    Release,
-    Queue(Queued),
+    /// This and the next two get no answer.
+    Unload(usize),
+    ReleaseFrom(usize),
+    Queue(Queued<'a>),
 }
 
-/// Like `Release`, these get no answer, so that a long run of them costs one round trip. The next `Finish` or
-/// `TakeSamples` tells the first that failed.
+/// A long run of these costs one round trip. The next `Finish` or `TakeSamples` tells the first that failed.
 #[derive(Serialize, Deserialize)]
-pub enum Queued {
-    Launch(OwnedCall),
-    Sample(Vec<OwnedCall>),
+pub enum Queued<'a> {
+    Launch(Dispatch<'a>),
+    Sample(Vec<Dispatch<'a>>),
     Copy(usize, usize),
     FlushCache,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct OwnedCall(usize, usize, Launch, u64);
-
-impl OwnedCall {
-    pub fn of(call: &Call) -> Self {
-        Self(call.program, call.kernel, call.launch.clone(), call.seed)
-    }
-
-    pub fn call(&self) -> Call<'_> {
-        Call { program: self.0, kernel: self.1, launch: &self.2, seed: self.3 }
-    }
 }
 
 /// Contents go outside messages, whose length has a limit.

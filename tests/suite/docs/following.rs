@@ -86,9 +86,7 @@ fn every_cargo_command_works_in_a_clone() {
     project.spec("saxpy", stages::small_spec());
     let pages = pages();
     let in_clone = pages.iter().flat_map(|(_, text)| blocks(text)).filter(|block| block.stage == "clone");
-    let mut scripts: Vec<_> = in_clone.map(|block| block.body).collect();
-    // A binary with CUDA does not start where there is no GPU, so it is built last.
-    scripts.sort_by_key(|script| script.contains("--features cuda"));
+    let scripts: Vec<_> = in_clone.map(|block| block.body).collect();
     assert!(!scripts.is_empty());
     for script in scripts {
         let is_run_by_ci = |line: &str| ci.lines().any(|own| Some(own) == line.split('#').next().map(str::trim));

@@ -47,7 +47,7 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
         "cuda" if has_gpu() => passes_if(has_program("compute-sanitizer"), Project::new()),
         // With no GPU, each command must get as far as looking for one.
         "cuda" => script.lines().for_each(|line| {
-            Ran::of(&mut bash(furnished(&Project::new(), earlier), line)).exits(2).says("--features cuda");
+            Ran::of(&mut bash(furnished(&Project::new(), earlier), line)).exits(2).says("  cuda: ");
         }),
         "ssh" => ssh::Machine::start().into_iter().for_each(|machine| {
             let (project, runner) =

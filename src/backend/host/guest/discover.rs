@@ -1,12 +1,14 @@
 //! Describes the processor that a cross compiler and its runner lead to.
 
 use super::super::discover::describe;
-use super::super::processor::{self, Processor};
 use super::super::toolchain::Toolchain;
-use crate::backend::{Result, link, tool};
+use crate::backend::processor::Processor;
+use crate::backend::{Result, tool};
 use crate::cache::Cache;
 use crate::device::{Device, Parameters, Runner};
 use crate::outcome::{Cause, Fault};
+use crate::system;
+use crate::transport;
 
 /// What arrays may take of a 32-bit address space, beside the work items' stacks.
 const NARROW_MEMORY: u64 = 1 << 30;
@@ -14,7 +16,7 @@ const NARROW_MEMORY: u64 = 1 << 30;
 const DIVIDER: &str = "devmatrix-next";
 
 pub fn discover(parameters: &Parameters, cache: &Cache) -> Result<Device> {
-    if tool::find(&parameters.runner[0]).is_none() {
+    if system::find_program(&parameters.runner[0]).is_none() {
         return Err(Fault::new(Cause::Launch, format!("`{}` is not on the PATH", parameters.runner[0])));
     }
     let toolchain = super::toolchain(parameters, cache)?;
@@ -53,7 +55,7 @@ fn family(toolchain: &Toolchain) -> Result<String> {
 fn describe_phone(device: &mut Device, family: &str, parameters: &Parameters) -> Result<()> {
     let questions = ["getprop ro.product.model", "cat /proc/cpuinfo", "cat /proc/meminfo"];
     let line = questions.join(&format!(" && echo {DIVIDER} && "));
-    let answer = link::ask(&mut link::shell(parameters, &line), parameters)?;
+    let answer = transport::ask(&mut transport::shell(parameters, &line), parameters)?;
     let [model, processors, memory] = answer.split(DIVIDER).map(str::trim).collect::<Vec<_>>()[..] else {
         return Err(Fault::new(Cause::Launch, format!("the phone's shell answers nonsense: {answer}")));
     };
@@ -63,7 +65,7 @@ fn describe_phone(device: &mut Device, family: &str, parameters: &Parameters) ->
     device.architecture = processor.architecture_in(family);
     device.host_environment = format!("android/{family}");
     device.tags.extend(processor.vendor().map(Into::into));
-    device.limits.memory = processor::total_memory(memory).unwrap_or(NARROW_MEMORY);
+    device.limits.memory = system::total_memory(memory).unwrap_or(NARROW_MEMORY);
     device.limits.compute_units =
         Some(parameters.pinned_cores.len()).filter(|&pinned| pinned > 0).unwrap_or(cores) as u64;
     Ok(())

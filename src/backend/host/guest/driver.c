@@ -1,7 +1,7 @@
 // The program around a cross-compiled kernel. It obeys `session.rs`, whose numbers are 64-bit little-endian words.
 // It follows `entry.h` and `system.h`.
 
-enum { BUFFER, LAUNCH, FETCH, COPY, RELEASE, STORE };
+enum { BUFFER, LAUNCH, FETCH, COPY, RELEASE, STORE, RESERVE };
 enum { MAX_BUFFERS = 16384, MAX_ARGUMENTS = 256, MAX_GROUP = 1024, FENCE = 2 << 20, STACK_SIZE = 256 << 10 };
 // Work that is shorter than this is not worth starting threads for.
 enum { WORTH_SHARING_NS = 500000 };
@@ -58,17 +58,23 @@ static char *make_array(size_t size) {
 static void free_array(char *bytes, size_t size) { unreserve(bytes - FENCE, whole_pages(size) + 2 * FENCE); }
 #endif
 
-static void add_buffer(void) {
+// Unless it is filled, its contents are arbitrary.
+static void add_buffer(int is_filled) {
     size_t size = word();
     char *bytes = make_array(size);
     require(buffer_count < MAX_BUFFERS && bytes, "there is no room for an array");
-    receive(bytes, size);
+    if (is_filled) receive(bytes, size);
     buffers[buffer_count].bytes = bytes, buffers[buffer_count++].size = size;
 }
 
-static void release_buffers(void) {
-    for (size_t at = 0; at < buffer_count; at++) free_array(buffers[at].bytes, buffers[at].size);
-    buffer_count = 0;
+static void release_from(size_t first) {
+    for (; buffer_count > first; buffer_count--) free_array(buffers[buffer_count - 1].bytes, buffers[buffer_count - 1].size);
+}
+
+// Reads a buffer's number and an offset into it.
+static char *place(void) {
+    char *bytes = buffers[word()].bytes;
+    return bytes + word();
 }
 
 // The lowest page of each stack faults.
@@ -139,13 +145,15 @@ static void run_launch(void) {
 static void serve(void) {
     static const char greeting[] = "devmatrix kernel\n";
     transmit(greeting, sizeof greeting - 1);
+    char *bytes;
     for (size_t from;;) switch (word()) {
-        case BUFFER: add_buffer(); break;
+        case BUFFER: add_buffer(1); break;
+        case RESERVE: add_buffer(0); break;
         case LAUNCH: run_launch(); break;
-        case FETCH: from = word(), transmit(buffers[from].bytes, buffers[from].size); break;
+        case FETCH: bytes = place(), transmit(bytes, word()); break;
         case COPY: from = word(), memcpy(buffers[word()].bytes, buffers[from].bytes, buffers[from].size); break;
-        case RELEASE: release_buffers(); break;
-        case STORE: from = word(), receive(buffers[from].bytes, buffers[from].size); break;
+        case RELEASE: release_from(word()); break;
+        case STORE: bytes = place(), receive(bytes, word()); break;
         default: require(0, "the worker's request makes no sense");
     }
 }

@@ -13,7 +13,8 @@ use crate::backend::{Opened, Result, tool};
 use crate::cache::Cache;
 use crate::device::Parameters;
 use crate::job::{Build, Language};
-use crate::outcome::{Cause, Fault};
+use crate::outcome::Fault;
+use crate::system;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ const DRIVER_C: &str = concat!(include_str!("../entry.h"), include_str!("system.
 pub const SOURCES: [&str; 3] = [EXPORTS_H, DRIVER_C, narrow::NARROW_H];
 
 pub fn open(parameters: &Parameters, cache: &Cache) -> Result<Opened> {
-    let backend = Box::new(session::Session::new(parameters.clone(), cache.clone()));
+    let backend = Box::new(session::GuestBackend::new(parameters.clone(), cache.clone()));
     Ok(Opened { compiler: Arc::new(toolchain(parameters, cache)?), backend })
 }
 
@@ -32,12 +33,12 @@ pub fn open_sanitized(parameters: &Parameters, cache: &Cache) -> Result<Opened> 
     let compiler = Arc::new(toolchain(parameters, cache)?.with_address_sanitizer());
     // The user's own options could send the reports elsewhere.
     let runner = vec!["env".into(), "ASAN_OPTIONS=detect_leaks=0:redzone=2048".into()];
-    let backend = Box::new(session::Session::new(Parameters { runner, ..parameters.clone() }, cache.clone()));
+    let backend = Box::new(session::GuestBackend::new(Parameters { runner, ..parameters.clone() }, cache.clone()));
     Ok(Opened { compiler, backend })
 }
 
 fn toolchain(parameters: &Parameters, cache: &Cache) -> Result<Toolchain> {
-    Toolchain::find(&parameters.compiler, true, cache).map_err(|message| Fault::new(Cause::Build, message))
+    Ok(Toolchain::find(&parameters.compiler, true, cache)?)
 }
 
 impl Toolchain {
@@ -50,12 +51,12 @@ impl Toolchain {
         output: &Path,
     ) -> Result<Option<Vec<PathBuf>>> {
         if build.language == Language::Ispc {
-            return Err(Fault::Unsuited("ispc sources are not cross-compiled".into()));
+            return Err(Fault::unsuited("ispc sources are not cross-compiled"));
         }
         if build.language == Language::Cpp
-            && tool::find(&self.base_command(true).get_program().to_string_lossy()).is_none()
+            && system::find_program(&self.base_command(true).get_program().to_string_lossy()).is_none()
         {
-            return Err(Fault::Unsuited("the cross compiler for C++ is not installed".into()));
+            return Err(Fault::unsuited("the cross compiler for C++ is not installed"));
         }
         let (source, driver) = (tool::write(scratch, "driver.c", DRIVER_C)?, scratch.join("driver.o"));
         tool::run(self.base_command(false).args(["-O1", "-pipe", "-c"]).arg(source).arg("-o").arg(&driver), scratch)?;

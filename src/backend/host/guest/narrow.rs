@@ -1,6 +1,6 @@
 //! Keeps the portable language's meaning where `long` and addresses have 32 bits.
 
-use crate::job::QUOTED;
+use crate::c_source::QUOTED;
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 

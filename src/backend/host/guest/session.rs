@@ -1,11 +1,12 @@
 //! Buffers in this process, which go to a kernel's program for its launches and come back afterwards.
 
-use super::super::program::{check_group, groups_of, orders};
-use crate::backend::link::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
-use crate::backend::{Backend, Call, Extent, Product, Result, no_room};
+use super::super::library::{GROUP_LIMITS, groups_of, orders};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::cache::Cache;
+use crate::cache::write_fault;
 use crate::device::{Parameters, Runner};
-use crate::job::Argument;
+use crate::job::{Argument, LaunchLimits};
+use crate::transport::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use rustc_hash::FxHashMap;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -14,30 +15,30 @@ use std::process::Command;
 
 /// As in `driver.c`.
 #[derive(Clone, Copy)]
-enum Order {
+enum Request {
     Buffer,
     Launch,
     Fetch,
     Copy,
     Release,
     Store,
+    Reserve,
 }
 
 struct Buffer {
     bytes: Vec<u8>,
-    guard: usize,
+    layout: BufferLayout,
     /// Whether the running program may have changed its copy.
     is_stale: bool,
 }
 
+/// The one program that is running has every buffer.
 struct Running {
     program: usize,
     link: Link,
-    /// How many of the buffers it has.
-    holds: usize,
 }
 
-pub struct Session {
+pub struct GuestBackend {
     parameters: Parameters,
     cache: Cache,
     programs: FxHashMap<usize, Vec<u8>>,
@@ -54,7 +55,22 @@ fn sized(link: &mut Link, bytes: &[u8]) -> io::Result<()> {
     words(link, &[bytes.len()]).and_then(|()| link.write_all(bytes))
 }
 
-impl Session {
+fn send_buffer(link: &mut Link, bytes: &[u8]) -> io::Result<()> {
+    words(link, &[Request::Buffer as usize])?;
+    sized(link, bytes)
+}
+
+fn store_range(link: &mut Link, buffer: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
+    words(link, &[Request::Store as usize, buffer, offset])?;
+    sized(link, bytes)
+}
+
+fn fetch_range(link: &mut Link, buffer: usize, offset: usize, bytes: &mut [u8]) -> io::Result<()> {
+    words(link, &[Request::Fetch as usize, buffer, offset, bytes.len()])?;
+    link.read_exact(bytes)
+}
+
+impl GuestBackend {
     pub fn new(parameters: Parameters, cache: Cache) -> Self {
         Self {
             parameters,
@@ -67,13 +83,13 @@ impl Session {
     }
 
     fn start(&self, program: usize) -> Result<Link> {
-        let folder = self.cache.scratch().map_err(|error| no_room(&error))?;
+        let folder = self.cache.scratch().map_err(|error| write_fault(&error))?;
         // On a phone, the folder's random name keeps workers from replacing each other's programs.
         let file = folder.path().join(format!("devmatrix{}", folder.path().file_name().unwrap_or_default().display()));
         std::fs::write(&file, &self.programs[&program])
             .and_then(|()| std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
-            .map_err(|error| no_room(&error))?;
-        let mut command = link::runner(&self.parameters);
+            .map_err(|error| write_fault(&error))?;
+        let mut command = transport::runner(&self.parameters);
         if self.parameters.runner_kind() == Some(Runner::Adb) {
             command = self.push(&file)?;
         } else {
@@ -87,52 +103,70 @@ impl Session {
     fn push(&self, file: &Path) -> Result<Command> {
         let Parameters { env, pinned_cores, .. } = &self.parameters;
         let there = format!("{PHONE_FOLDER}/{}", file.file_name().unwrap_or_default().display());
-        link::ask(link::runner(&self.parameters).arg("push").arg(file).arg(&there), &self.parameters)?;
+        transport::ask(transport::runner(&self.parameters).arg("push").arg(file).arg(&there), &self.parameters)?;
         let variables: String = env.iter().map(|(name, value)| quoted(&format!("{name}={value}")) + " ").collect();
         let pin = if pinned_cores.is_empty() { String::new() } else { format!("taskset {} ", mask(pinned_cores)) };
         let line = format!("chmod 755 {there} && {pin}env {variables}{there} once; s=$?; rm -f {there}; exit $s");
-        Ok(link::shell(&self.parameters, &line))
+        Ok(transport::shell(&self.parameters, &line))
     }
 
-    /// The program, running and with every buffer. Buffers pass from one program to the next through this process.
+    /// Starts the program, unless it is running. Buffers pass from one program to the next through this process.
     fn enter(&mut self, program: usize) -> Result<&mut Link> {
         if self.running.as_ref().is_some_and(|running| running.program != program) {
-            (0..self.buffers.len()).try_for_each(|buffer| self.fetch(buffer))?;
-            self.running = None;
+            self.leave()?;
         }
         let running = match self.running.take() {
             Some(running) => running,
-            None => Running { program, link: self.start(program)?, holds: 0 },
+            None => {
+                let mut link = self.start(program)?;
+                link.talk(|link| self.buffers.iter().try_for_each(|buffer| send_buffer(link, &buffer.bytes)))?;
+                Running { program, link }
+            }
         };
-        let Running { link, holds, .. } = self.running.insert(running);
-        for buffer in &self.buffers[std::mem::replace(holds, self.buffers.len())..] {
-            link.talk(|link| words(link, &[Order::Buffer as usize]).and_then(|()| sized(link, &buffer.bytes)))?;
-        }
-        Ok(link)
+        Ok(&mut self.running.insert(running).link)
+    }
+
+    /// Takes the buffers back from the running program, and ends it.
+    fn leave(&mut self) -> Result<()> {
+        let fetched = (0..self.buffers.len()).try_for_each(|buffer| self.fetch(buffer));
+        self.running = None;
+        fetched
+    }
+
+    fn is_running(&self, program: usize) -> bool {
+        self.running.as_ref().is_some_and(|running| running.program == program)
+    }
+
+    /// Does nothing where no program is running.
+    fn tell(&mut self, request: impl FnOnce(&mut Link) -> io::Result<()>) -> Result<()> {
+        self.running.as_mut().map_or(Ok(()), |running| running.link.talk(request))
     }
 
     fn fetch(&mut self, number: usize) -> Result<()> {
         let buffer = &mut self.buffers[number];
-        match self.running.as_mut().filter(|_| std::mem::take(&mut buffer.is_stale)) {
-            Some(Running { link, .. }) => link.talk(|link| {
-                words(link, &[Order::Fetch as usize, number]).and_then(|()| link.read_exact(&mut buffer.bytes))
-            }),
-            None => Ok(()),
+        if let (true, Some(running)) = (buffer.is_stale, &mut self.running) {
+            running.link.talk(|link| fetch_range(link, number, 0, &mut buffer.bytes))?;
         }
+        buffer.is_stale = false;
+        Ok(())
+    }
+
+    fn add_buffer(&mut self, layout: &BufferLayout, bytes: Vec<u8>) -> usize {
+        self.buffers.push(Buffer { bytes, layout: layout.clone(), is_stale: false });
+        self.buffers.len() - 1
     }
 
     /// Returns the nanoseconds that the kernel took.
-    fn run(&mut self, call: Call) -> Result<f64> {
-        let guards: Vec<_> = self.buffers.iter().map(|buffer| buffer.guard).collect();
-        check_group(call.launch.grid)?;
-        let (size, count) = groups_of(call.launch.grid);
-        let time = self.enter(call.program)?.talk(|link| {
-            words(link, &[Order::Launch as usize, call.kernel])?;
+    fn run(&mut self, dispatch: &Dispatch) -> Result<f64> {
+        let guards: Vec<_> = self.buffers.iter().map(|buffer| buffer.layout.guard).collect();
+        let (size, count) = groups_of(dispatch.launch().grid);
+        let time = self.enter(dispatch.program())?.talk(|link| {
+            words(link, &[Request::Launch as usize, dispatch.kernel()])?;
             (0..3).try_for_each(|axis| words(link, &[size[axis], count[axis]]))?;
-            words(link, &[call.seed as usize % 4])?;
-            sized(link, bytemuck::cast_slice(&orders(size.iter().product(), call.seed)))?;
-            words(link, &[call.launch.arguments.len()])?;
-            call.launch.arguments.iter().try_for_each(|argument| match argument {
+            words(link, &[dispatch.seed() as usize % 4])?;
+            sized(link, bytemuck::cast_slice(&orders(size.iter().product(), dispatch.seed())))?;
+            words(link, &[dispatch.launch().arguments.len()])?;
+            dispatch.launch().arguments.iter().try_for_each(|argument| match argument {
                 Argument::Array(buffer) => words(link, &[buffer + 1, guards[*buffer]]),
                 Argument::Value { bytes, .. } => words(link, &[0]).and_then(|()| sized(link, bytes)),
                 Argument::Null | Argument::Local(_) => words(link, &[0, 0]),
@@ -151,31 +185,68 @@ fn mask(cores: &[usize]) -> String {
     (0..=cores.iter().max().unwrap_or(&0) / 4).rev().map(|place| format!("{:x}", digit(place))).collect()
 }
 
-impl Backend for Session {
+impl Backend for GuestBackend {
     /// It is started now, so that a test's timeout does not pay for that.
-    fn load(&mut self, program: usize, product: &Product) -> Result<()> {
-        self.running.take_if(|running| running.program == program);
-        self.programs.insert(program, product.binary.clone());
-        self.enter(program).map(drop)
+    fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
+        if self.is_running(program) {
+            self.leave()?;
+        }
+        self.programs.insert(program, artifact.binary.clone());
+        self.enter(program)?;
+        Ok(vec![GROUP_LIMITS; artifact.kernels.len()])
     }
 
-    fn allocate(&mut self, extent: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let mut bytes = vec![0; extent.total()];
+    fn unload(&mut self, program: usize) {
+        if self.is_running(program) {
+            // A program that cannot give its buffers back has crashed, which its launch has reported.
+            let _ = self.leave();
+        }
+        self.programs.remove(&program);
+    }
+
+    fn allocate(&mut self, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        let mut bytes = vec![0; layout.total_bytes()];
         fill(&mut bytes);
-        self.buffers.push(Buffer { bytes, guard: extent.guard, is_stale: false });
-        self.running.as_ref().map(|running| running.program).map_or(Ok(()), |program| self.enter(program).map(drop))
+        self.tell(|link| send_buffer(link, &bytes))?;
+        Ok(self.add_buffer(layout, bytes))
     }
 
-    fn write(&mut self, number: usize, _: Extent, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    /// The copy in this process is zeroed pages, which take no memory until they are used.
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
+        self.tell(|link| words(link, &[Request::Reserve as usize, layout.total_bytes()]))?;
+        Ok(self.add_buffer(layout, vec![0; layout.total_bytes()]))
+    }
+
+    fn layout(&self, buffer: usize) -> &BufferLayout {
+        &self.buffers[buffer].layout
+    }
+
+    fn refill(&mut self, number: usize, fill: Fill) -> Result<()> {
         let buffer = &mut self.buffers[number];
         fill(&mut buffer.bytes);
         buffer.is_stale = false;
         let Some(Running { link, .. }) = &mut self.running else { return Ok(()) };
-        link.talk(|link| words(link, &[Order::Store as usize, number]).and_then(|()| link.write_all(&buffer.bytes)))
+        link.talk(|link| store_range(link, number, 0, &buffer.bytes))
     }
 
-    fn launch(&mut self, call: Call) -> Result<()> {
-        self.run(call).map(drop)
+    fn write(&mut self, number: usize, offset: usize, bytes: &[u8]) -> Result<()> {
+        let buffer = &mut self.buffers[number];
+        buffer.bytes[buffer.layout.range(offset, bytes.len())?].copy_from_slice(bytes);
+        self.tell(|link| store_range(link, number, offset, bytes))
+    }
+
+    fn read(&mut self, number: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let buffer = &self.buffers[number];
+        let range = buffer.layout.range(offset, bytes.len())?;
+        if buffer.is_stale {
+            return self.tell(|link| fetch_range(link, number, offset, bytes));
+        }
+        bytes.copy_from_slice(&buffer.bytes[range]);
+        Ok(())
+    }
+
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.run(dispatch).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -186,12 +257,13 @@ impl Backend for Session {
         self.fetch(buffer).map(|()| look(&self.buffers[buffer].bytes))
     }
 
-    fn release(&mut self) {
-        self.buffers.clear();
-        self.running.take_if(|Running { link, holds, .. }| {
-            *holds = 0;
-            words(link, &[Order::Release as usize]).and_then(|()| link.flush()).is_err()
-        });
+    fn release_from(&mut self, first: usize) {
+        self.buffers.truncate(first);
+        if let Some(Running { link, .. }) = &mut self.running
+            && words(link, &[Request::Release as usize, first]).and_then(|()| link.flush()).is_err()
+        {
+            self.running = None;
+        }
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
@@ -200,16 +272,16 @@ impl Backend for Session {
             return Ok(());
         };
         self.buffers[to].is_stale = true;
-        link.talk(|link| words(link, &[Order::Copy as usize, from, to]))
+        link.talk(|link| words(link, &[Request::Copy as usize, from, to]))
     }
 
-    fn sample(&mut self, calls: &[Call]) -> Result<()> {
-        let time = calls.iter().map(|&call| self.run(call)).sum::<Result<f64>>()?;
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+        let time = dispatches.iter().map(|dispatch| self.run(dispatch)).sum::<Result<f64>>()?;
         self.samples.push(time);
         Ok(())
     }
 
-    fn take_samples(&mut self) -> Result<(Vec<f64>, &'static str)> {
-        Ok((std::mem::take(&mut self.samples), "wall"))
+    fn take_samples(&mut self) -> Result<Samples> {
+        Ok(Samples::new(std::mem::take(&mut self.samples), "wall"))
     }
 }

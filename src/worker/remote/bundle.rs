@@ -1,9 +1,10 @@
 //! A build with the files that it includes, so that another machine can compile it as if they were there.
 
-use crate::backend::{Result, body, include_folders, no_room, plain_path};
-use crate::cache::{Cache, Key, included_files};
+use crate::backend::Result;
+use crate::c_source::included_files;
+use crate::cache::{Cache, Key, write_fault};
 use crate::job::Build;
-use crate::outcome::Fault;
+use crate::system::plain_path;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ const DEEPEST_HEADER: usize = 4;
 
 /// Its paths start from the deepest folder that holds them all.
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct SourceBundle {
     build: Build,
     files: BTreeMap<PathBuf, Vec<u8>>,
     /// That folder as the sender's messages should name it.
@@ -36,10 +37,10 @@ fn without_folders(options: &[String]) -> Vec<String> {
     (0..options.len()).filter(|&at| !is_folder(at)).map(|at| options[at].clone()).collect()
 }
 
-impl Parcel {
+impl SourceBundle {
     pub fn of(build: &Build) -> Self {
-        let folders = include_folders(build);
-        let mut includes = included_files(&body(build), &folders);
+        let folders = build.include_folders();
+        let mut includes = included_files(&build.source(), &folders);
         if includes.is_partial {
             includes.files.extend(folders.iter().flat_map(headers_under));
         }
@@ -65,13 +66,10 @@ impl Parcel {
             let root = cache.folder_of(Key::of(&files), files.iter().map(|(path, bytes)| (&**path, &**bytes)))?;
             build.include.iter().try_for_each(|folder| std::fs::create_dir_all(root.join(folder))).map(|()| root)
         };
-        let root = lay_out().map_err(|error| no_room(&error))?;
+        let root = lay_out().map_err(|error| write_fault(&error))?;
         let paths = build.pieces.iter_mut().map(|piece| &mut piece.path).chain(&mut build.include);
         paths.for_each(|path| *path = root.join(&path));
-        compile(&build).map_err(|mut fault| {
-            let (Fault::Failed { message, .. } | Fault::Unsuited(message)) = &mut fault;
-            *message = message.replace(&*root.join("").to_string_lossy(), &origin.join("").to_string_lossy());
-            fault
-        })
+        let (here, there) = (root.join(""), origin.join(""));
+        compile(&build).map_err(|fault| fault.replacing(&here.to_string_lossy(), &there.to_string_lossy()))
     }
 }

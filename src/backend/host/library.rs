@@ -1,21 +1,26 @@
 //! A loaded library, and running its kernels' groups on threads.
 
-use crate::backend::pages::{forbid, page_size};
-use crate::backend::{Product, Result, float_env};
+use crate::backend::pages::forbid;
+use crate::backend::{Artifact, Result, float_env};
 use crate::expr::mix;
-use crate::job::Grid;
+use crate::job::{Grid, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use libloading::Library;
 use memmap2::MmapMut;
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::param::page_size;
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub const MAX_GROUP: u64 = 1024;
+/// `turns.h` and `driver.c` have no room for a larger group.
+pub const GROUP_LIMITS: LaunchLimits =
+    LaunchLimits { max_group_size: MAX_GROUP, max_group_shape: [MAX_GROUP; 3], ..LaunchLimits::NONE };
 /// An odd number of pages, or the tops of all stacks would fall in the same sets of the TLB.
 const STACK_PAGES: usize = 65;
 /// Work that is shorter than this is not worth waking other threads for.
@@ -25,12 +30,12 @@ const ENOUGH_TO_TELL: Duration = Duration::from_micros(15);
 
 const OMP_PAUSE_HARD: c_int = 2;
 
-type Run = unsafe extern "C" fn(*const Launch, usize, usize);
+type Run = unsafe extern "C" fn(*const RawLaunch, usize, usize);
 
 /// `dm_launch` in `entry.h`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Launch {
+struct RawLaunch {
     arguments: *const *const c_void,
     size: [usize; 3],
     count: [usize; 3],
@@ -43,9 +48,9 @@ struct Launch {
 }
 
 // SAFETY: threads share only the arguments and the orders, which nothing writes during a launch.
-unsafe impl Sync for Launch {}
+unsafe impl Sync for RawLaunch {}
 
-pub struct Program {
+pub struct KernelLibrary {
     runs: Vec<Run>,
     /// Present where work items take turns.
     local_memory: Option<unsafe extern "C" fn() -> *mut c_void>,
@@ -56,13 +61,13 @@ thread_local! {
     static STACKS: RefCell<Option<MmapMut>> = const { RefCell::new(None) };
 }
 
-impl Program {
-    pub fn load(product: &Product) -> Result<Self> {
+impl KernelLibrary {
+    pub fn load(artifact: &Artifact) -> Result<Self> {
         let fail = |error: &dyn std::error::Error| {
             let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
             Fault::new(Cause::Build, format!("the kernel does not load: {error}{cause}"))
         };
-        let file = in_memory(&product.binary).map_err(|error| fail(&error))?;
+        let file = in_memory(&artifact.binary).map_err(|error| fail(&error))?;
         // SAFETY: this runs the user's code, which is what a worker is for. The entry points have these types.
         unsafe {
             let path = path_to(&file);
@@ -72,7 +77,7 @@ impl Program {
             if let Ok(pause) = library.get::<unsafe extern "C" fn(c_int) -> c_int>("omp_pause_resource_all") {
                 pause(OMP_PAUSE_HARD);
             }
-            let runs = product.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
+            let runs = artifact.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
             let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| fail(&error))?;
             Ok(Self {
                 runs,
@@ -82,17 +87,19 @@ impl Program {
         }
     }
 
+    /// A plain loop takes groups of any size.
+    pub fn limits(&self) -> LaunchLimits {
+        if self.local_memory.is_some() { GROUP_LIMITS } else { LaunchLimits::NONE }
+    }
+
     /// # Safety
     /// `arguments` must point to a value for each of the kernel's parameters.
     pub unsafe fn run(&self, kernel: usize, grid: Grid, arguments: &[*const c_void], seed: u64) -> Result<()> {
         let (size, count) = groups_of(grid);
-        if self.local_memory.is_some() {
-            check_group(grid)?;
-        }
         let orders = if self.local_memory.is_some() { orders(size.iter().product(), seed) } else { Vec::new() };
         let (stacks, local) = (std::ptr::null_mut(), std::ptr::null_mut());
         let (arguments, orders) = (arguments.as_ptr(), orders.as_ptr());
-        let launch = Launch {
+        let launch = RawLaunch {
             arguments,
             size,
             count,
@@ -133,7 +140,7 @@ impl Program {
         result.map_err(|error| Fault::new(Cause::Launch, format!("cannot make the work items' stacks: {error}")))
     }
 
-    fn on_this_thread(&self, mut launch: Launch) -> io::Result<Launch> {
+    fn on_this_thread(&self, mut launch: RawLaunch) -> io::Result<RawLaunch> {
         let Some(local_memory) = self.local_memory else { return Ok(launch) };
         // SAFETY: it only takes the address of a thread-local variable.
         (launch.local, launch.local_bytes) = thread_local_block(unsafe { local_memory() });
@@ -148,11 +155,6 @@ impl Program {
         })?;
         Ok(launch)
     }
-}
-
-/// `turns.h` and `driver.c` have no room for a larger group. The planner does not see a reference's launches.
-pub fn check_group(grid: Grid) -> Result<()> {
-    grid.check_group(MAX_GROUP, [MAX_GROUP; 3]).map_err(Fault::Unsuited)
 }
 
 /// The size of a group, and the number of groups, along each axis.
@@ -186,13 +188,7 @@ fn path_to(file: &File) -> String {
 
 /// A file that is on no disk, so that neither a full one nor a `noexec` mount matters.
 fn in_memory(bytes: &[u8]) -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that is returned is new and ours.
-    let mut file = unsafe {
-        match libc::memfd_create(c"kernel".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor),
-        }
-    };
+    let mut file = File::from(memfd_create("kernel", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     Ok(file)
 }

@@ -1,6 +1,9 @@
-//! Finds functions' parameter lists in preprocessed C.
+//! Finds the functions, parameters and typedefs that C declares.
 
-use crate::job::Tokens;
+use super::tokens::Tokens;
+use regex::Regex;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 /// One parameter, as its tokens.
 pub struct Declared<'a>(Vec<&'a str>);
@@ -10,10 +13,21 @@ impl Declared<'_> {
         self.0.join(" ").replace("* ", "*").replace(" [ ", "[").replace(" ]", "]")
     }
 
-    /// The same declaration with `name` in place of the parameter's own.
+    pub fn name(&self) -> Option<&str> {
+        self.name_position().map(|at| self.0[at])
+    }
+
+    fn bounds_position(&self) -> usize {
+        self.0.iter().position(|&token| token == "[").unwrap_or(self.0.len())
+    }
+
+    fn name_position(&self) -> Option<usize> {
+        self.0[..self.bounds_position()].iter().rposition(|token| is_word(token))
+    }
+
+    /// Returns the same declaration with `name` in place of the parameter's own.
     pub fn renamed(&self, name: &str) -> String {
-        let end = self.0.iter().position(|&token| token == "[").unwrap_or(self.0.len());
-        let own = self.0[..end].iter().rposition(|token| is_word(token));
+        let (end, own) = (self.bounds_position(), self.name_position());
         let mut tokens: Vec<_> =
             self.0[..end].iter().enumerate().map(|(at, &token)| if Some(at) == own { name } else { token }).collect();
         tokens.retain(|&token| token != "register");
@@ -47,4 +61,23 @@ pub fn parameters<'a>(tokens: &Tokens<'a>, opening: usize) -> Vec<Declared<'a>> 
     }
     parameters.retain(|parameter| !matches!(parameter.0[..], [] | ["void"]));
     parameters
+}
+
+/// Finds the plain typedefs in a source. A name that has several meanings maps to `None`.
+pub fn typedefs(text: &str) -> HashMap<String, Option<String>> {
+    static TYPEDEF: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)typedef\s+((?:unsigned\s+)?\w+)\s+(\w+)\s*;").expect("it is valid"));
+    let mut meanings = HashMap::new();
+    // Most sources have none, and are spared the cost of compiling the pattern.
+    if !text.contains("typedef") {
+        return meanings;
+    }
+    for (_, [meaning, name]) in TYPEDEF.captures_iter(text).map(|found| found.extract()) {
+        let meaning = Some(meaning.split_whitespace().collect::<Vec<_>>().join(" "));
+        let known = meanings.entry(name.to_owned()).or_insert_with(|| meaning.clone());
+        if *known != meaning {
+            *known = None;
+        }
+    }
+    meanings
 }

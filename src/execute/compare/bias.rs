@@ -4,18 +4,18 @@ use super::sample::Sample;
 use super::scan::Scan;
 use crate::execute::Result;
 use crate::expr::{Lanes, Narrowing, Precision, Quantiser, Scope};
-use crate::outcome::{Cause, Fault};
+use crate::outcome::{Bias, BiasCause, Fault, Problem};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashSet;
 
 /// Fewer different answers than this may all round the same way by chance. Integers have fewer values to take.
 const FEWEST_FLOATS: usize = 256;
 const FEWEST_INTEGERS: usize = 64;
-/// The mean error that is always allowed. This and the other leans are in ulp of the storage type.
-const LEAST_LEAN: f64 = 0.3;
-const TRUNCATION_LEAN: f64 = 0.5;
+/// The mean error that is always allowed. This and the other biases are in ulp of the storage type.
+const LEAST_BIAS: f64 = 0.3;
+const TRUNCATION_BIAS: f64 = 0.5;
 /// One rounding of a value that every element shares moves them all by up to this, on average.
-const SHARED_LEAN: f64 = 0.72;
+const SHARED_BIAS: f64 = 0.72;
 /// Two roundings each of n shared values leave a mean within this over √n.
 const SHARED_WALK: f64 = 2.0;
 const STANDARD_ERRORS: f64 = 5.0;
@@ -27,9 +27,9 @@ struct Observation {
     flat: usize,
     value: f64,
     ulp: f64,
-    /// From the answer as the array would hold it.
+    /// The error is measured from the answer as the array would hold it.
     error: f64,
-    /// The bound, in ulp, and one more. An element with a wide bound tells less.
+    /// This is the bound, in ulp, and one more. An element with a wide bound tells less.
     width: f64,
     is_truncated: bool,
 }
@@ -43,20 +43,11 @@ enum Direction {
 }
 
 impl Direction {
-    /// A change to an element, in ulp along this direction.
+    /// Returns a change to an element, in ulp along this direction.
     fn measure(self, change: f64, of: &Observation) -> f64 {
         match self {
             Self::Outward => change * of.value.signum() / of.ulp,
             Self::Upward => change / of.ulp,
-        }
-    }
-
-    fn words(self, lean: f64) -> &'static str {
-        match (self, lean > 0.0) {
-            (Self::Outward, true) => "too large in magnitude",
-            (Self::Outward, false) => "too small in magnitude",
-            (Self::Upward, true) => "too high",
-            (Self::Upward, false) => "too low",
         }
     }
 }
@@ -86,7 +77,7 @@ impl Observations {
         self.0.iter().enumerate().map(|(at, one)| of(at, one) / one.width.powi(2)).sum::<f64>() / self.total_weight()
     }
 
-    fn lean(&self, direction: Direction) -> f64 {
+    fn bias(&self, direction: Direction) -> f64 {
         self.mean(|_, one| direction.measure(one.error, one))
     }
 
@@ -100,8 +91,8 @@ impl Observations {
         self.0.iter().map(|one| one.value.to_bits()).collect::<FxHashSet<_>>().len()
     }
 
-    /// Whether the lean is that of a truncation, and not of a scale. Either nearly every element is the truncated
-    /// answer, or the lean is as many ulp at the bottom of a binade as at its top, where a scale's is twice as many.
+    /// Whether the bias is that of a truncation, and not of a scale. Either nearly every element is the truncated
+    /// answer, or the bias is as many ulp at the bottom of a binade as at its top, where a scale's is twice as many.
     fn are_truncated(&self) -> bool {
         if self.0.iter().filter(|one| one.is_truncated).count() as f64 >= TRUNCATED_SHARE * self.0.len() as f64 {
             return true;
@@ -113,11 +104,12 @@ impl Observations {
         let leverage = |one: &Observation| 1.0 - mean_steps * (steps(one) - mean_steps) / variance;
         let intercept = self.mean(|_, one| leverage(one) * Direction::Outward.measure(one.error, one));
         let noise = STANDARD_ERRORS * self.standard_error(leverage);
-        -intercept > LEAST_LEAN.max(noise) && -intercept < TRUNCATION_LEAN + noise
+        -intercept > LEAST_BIAS.max(noise) && -intercept < TRUNCATION_BIAS + noise
     }
 }
 
-/// For a leaf whose elements are each right. In `f32` and `f64` the bound on each is as tight as this would be.
+/// Looks for a bias in a leaf whose elements are each right. In `f32` and `f64` the bound on each is as tight as this
+/// would be.
 pub fn fault(label: &str, scan: &Scan, samples: &[Sample], scope: &mut Scope) -> Result<Option<Fault>> {
     let (scalar, working) = (scan.leaf.scalar, scan.precisions.working);
     let (storage, fewest, mut excused) =
@@ -125,70 +117,67 @@ pub fn fault(label: &str, scan: &Scan, samples: &[Sample], scope: &mut Scope) ->
             _ if scalar.is_narrow() => (scalar, FEWEST_FLOATS, 0.0),
             (Some(storage), Some(Quantiser::NearestEven)) => (storage, FEWEST_INTEGERS, 0.0),
             // Narrowing puts many values right on a jump, and the others take all of those the same way.
-            (Some(storage), Some(Quantiser::Other)) => (storage, FEWEST_INTEGERS, TRUNCATION_LEAN),
+            (Some(storage), Some(Quantiser::Other)) => (storage, FEWEST_INTEGERS, TRUNCATION_BIAS),
             _ => return Ok(None),
         };
     if working.conditions.truncates(storage) {
         // The device has no other way to round the result, or two values before it.
-        excused += 3.0 * TRUNCATION_LEAN;
+        excused += 3.0 * TRUNCATION_BIAS;
     }
     let all = Observations::new(scalar, storage, samples);
     let Some(adjustment) = scan.measure.adjustment().filter(|_| !all.0.is_empty()) else { return Ok(None) };
-    let [outward, upward] = [Direction::Outward, Direction::Upward].map(|direction| (direction, all.lean(direction)));
+    let [outward, upward] = [Direction::Outward, Direction::Upward].map(|direction| (direction, all.bias(direction)));
     let standard_error = all.standard_error(|_| 1.0);
-    let (direction, lean) = if upward.1.abs() > outward.1.abs() + standard_error { upward } else { outward };
-    let found = (lean.abs() - excused) / adjustment.scale;
+    let (direction, bias) = if upward.1.abs() > outward.1.abs() + standard_error { upward } else { outward };
+    let found = (bias.abs() - excused) / adjustment.scale;
     let noise = STANDARD_ERRORS * standard_error;
-    if found <= LEAST_LEAN.max(noise) || all.different_answers() < fewest {
+    if found <= LEAST_BIAS.max(noise) || all.different_answers() < fewest {
         return Ok(None);
     }
 
-    let is_truncated = lean < 0.0 && all.are_truncated();
+    let is_truncated = bias < 0.0 && all.are_truncated();
     let allowed = match is_truncated {
-        true => LEAST_LEAN,
+        true => LEAST_BIAS,
         // Where every step is narrow, all of the bound may lean one way.
         false if working.scalar.is_narrow() => return Ok(None),
         false => {
-            let shared = shared_lean(scan, storage, scope);
-            LEAST_LEAN.max(shared.hypot(noise) + systematic_lean(scan, &all, direction, scope)?)
+            let shared = shared_bias(scan, storage, scope);
+            LEAST_BIAS.max(shared.hypot(noise) + systematic_bias(scan, &all, direction, scope)?)
         }
     };
     if found <= allowed {
         return Ok(None);
     }
     let cause = match direction {
-        _ if is_truncated => format!("They are cut toward zero; a conversion to {storage} must round to nearest"),
-        Direction::Outward => {
-            let percent = 100.0 * all.mean(|_, one| one.error / one.value);
-            format!("That is {percent:+.2}%: look for a wrong scale, or a conversion that truncates")
-        }
-        Direction::Upward => "Look for an offset, or a conversion that always rounds one way".into(),
+        _ if is_truncated => BiasCause::Truncation,
+        Direction::Outward => BiasCause::Scale { percent: 100.0 * all.mean(|_, one| one.error / one.value) },
+        Direction::Upward => BiasCause::Offset,
     };
-    let message = format!(
-        "the errors of `{}` lean one way, though each is small: on average its elements are {:.2} ulp of {storage} {}, \
-         and {:.2} is allowed\n  {cause}.",
-        scan.leaf.within(label),
-        lean.abs(),
-        direction.words(lean),
-        allowed * adjustment.scale + excused,
-    );
-    Ok(Some(Fault::new(Cause::Mismatch, message)))
+    let bias = Bias {
+        array: scan.leaf.within(label),
+        storage,
+        mean: bias,
+        allowed: allowed * adjustment.scale + excused,
+        is_outward: matches!(direction, Direction::Outward),
+        cause,
+    };
+    Ok(Some(Problem::Bias(bias).into()))
 }
 
-/// What the rounding of values that many elements share may add, such as a row's norm.
-fn shared_lean(scan: &Scan, storage: Scalar, scope: &Scope) -> f64 {
+/// Returns what the rounding of values that many elements share may add, such as a row's norm.
+fn shared_bias(scan: &Scan, storage: Scalar, scope: &Scope) -> f64 {
     let of_values = |count: usize| SHARED_WALK / (count as f64).sqrt();
-    let lean = match scan.outside {
+    let bias = match scan.outside {
         _ if scan.precisions.narrowed.is_none() => 0.0,
         // With no formula to go by, there may be a constant, and a value for each row.
-        Some(_) => SHARED_LEAN + scan.row_length().map_or(0.0, |length| of_values(scan.count() / length)),
+        Some(_) => SHARED_BIAS + scan.row_length().map_or(0.0, |length| of_values(scan.count() / length)),
         None => of_values(scope.graph.outline(scan.part.expected, &scan.shape, storage).fewest_values),
     };
-    lean.min(2.0 * SHARED_LEAN)
+    bias.min(2.0 * SHARED_BIAS)
 }
 
-/// What may all go one way: the errors of `f32` arithmetic, and those of holding constants in the storage type.
-fn systematic_lean(scan: &Scan, all: &Observations, direction: Direction, scope: &mut Scope) -> Result<f64> {
+/// Returns what may all go one way: the errors of `f32` arithmetic, and those of holding constants in the storage type.
+fn systematic_bias(scan: &Scan, all: &Observations, direction: Direction, scope: &mut Scope) -> Result<f64> {
     if let Some(outside) = &scan.outside {
         return Ok(all.mean(|_, one| outside.own_share * one.value.abs() / one.ulp));
     }

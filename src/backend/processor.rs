@@ -1,8 +1,8 @@
-//! What Linux tells of the machine's processor and memory.
+//! What Linux tells of the machine's processor.
 
 use crate::device::vendor_tag;
 use serde::Serialize;
-use std::fs::{File, read_to_string};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 /// The first entry of `/proc/cpuinfo`, less what changes from moment to moment.
@@ -94,22 +94,4 @@ impl Processor {
 
 pub fn host_environment() -> String {
     format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH)
-}
-
-/// From the text of `/proc/meminfo`.
-pub fn total_memory(meminfo: &str) -> Option<u64> {
-    Some(meminfo.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
-}
-
-/// The machine's memory, or this process's control group's if that is less.
-pub fn memory() -> u64 {
-    let machine = read_to_string("/proc/meminfo").ok().and_then(|text| total_memory(&text));
-    let group = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = std::path::Path::new("/sys/fs/cgroup")
-        .join(group.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
-    let files = group
-        .ancestors()
-        .map(|folder| folder.join("memory.max"))
-        .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]);
-    files.filter_map(|file| read_to_string(file).ok()?.trim().parse().ok()).chain(machine).min().unwrap_or(u64::MAX)
 }

@@ -1,6 +1,6 @@
 //! Parses kernels with tree-sitter's C and C++ grammars, once all that those do not know is blanked out.
 
-use crate::job::{COMMENT, Language, QUOTED};
+use super::tokens::{COMMENT, QUOTED};
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -28,12 +28,38 @@ pub struct Parsed {
     pub qualifiers: Vec<Range<usize>>,
 }
 
-pub fn parse(text: &str, language: Language) -> Parsed {
-    let own_words = match language {
-        Language::OpenCl => "kernel global local constant private",
-        Language::Ispc => "export task uniform varying",
-        _ => "",
+#[derive(Clone, Copy)]
+pub enum Grammar {
+    C,
+    Cpp,
+}
+
+/// What sets one language of the C family apart from the others.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub grammar: Grammar,
+    /// These words are qualifiers here, and ordinary names in other dialects.
+    pub qualifiers: &'static [&'static str],
+    /// Any of these marks a function as a kernel. With none, each function with external linkage is one.
+    pub kernel_marks: &'static [&'static str],
+    /// This is true where `int8` is an integer of 8 bits, and not a vector.
+    pub has_sized_integers: bool,
+    /// This is true where a vector of 3 takes the room of 4.
+    pub pads_vectors: bool,
+}
+
+impl Dialect {
+    pub const C: Self = Self {
+        grammar: Grammar::C,
+        qualifiers: &[],
+        kernel_marks: &[],
+        has_sized_integers: false,
+        pads_vectors: false,
     };
+    pub const CPP: Self = Self { grammar: Grammar::Cpp, ..Self::C };
+}
+
+pub fn parse(text: &str, dialect: Dialect) -> Parsed {
     let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let (mut code, mut directives, mut qualifiers) = (text.as_bytes().to_vec(), Vec::new(), Vec::new());
     for token in TOKEN.captures_iter(text) {
@@ -44,7 +70,7 @@ pub fn parse(text: &str, language: Language) -> Parsed {
                 range
             }
             () if token.name("ignored").is_some() => range,
-            () if is_among(QUALIFIERS, word) || is_among(own_words, word) => {
+            () if is_among(QUALIFIERS, word) || dialect.qualifiers.contains(&word) => {
                 qualifiers.push(range.clone());
                 range
             }
@@ -53,9 +79,9 @@ pub fn parse(text: &str, language: Language) -> Parsed {
         };
         code[blank].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     }
-    let grammar = match language {
-        Language::Cuda | Language::Cpp => tree_sitter_cpp::LANGUAGE,
-        _ => tree_sitter_c::LANGUAGE,
+    let grammar = match dialect.grammar {
+        Grammar::C => tree_sitter_c::LANGUAGE,
+        Grammar::Cpp => tree_sitter_cpp::LANGUAGE,
     };
     let mut parser = Parser::new();
     parser.set_language(&grammar.into()).expect("the grammar suits this version of tree-sitter");
@@ -107,4 +133,9 @@ pub fn declared_name<'c>(mut node: Node, code: &'c str) -> Option<&'c str> {
         node = inner.or_else(|| node.named_child(0).filter(|_| is_wrapper))?;
     }
     Some(&code[node.byte_range()])
+}
+
+pub fn is_assigned(node: Node) -> bool {
+    let assignment = node.parent().filter(|parent| parent.kind() == "assignment_expression");
+    assignment.is_some_and(|assignment| assignment.child_by_field_name("left") == Some(node))
 }

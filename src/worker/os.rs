@@ -1,7 +1,7 @@
 //! The calls on processes and descriptors that the standard library lacks.
 #![allow(unsafe_code)]
 
-use crate::backend::Cores;
+use crate::system::Cores;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;

@@ -1,16 +1,18 @@
-//! Holds each call against its kernel's real parameters.
+//! Checks each launch's arguments against its kernel's real parameters.
 
-use super::Result;
-use crate::backend::{Parameter, Passing, Signature, entry_name};
+use super::{Parameter, Passing, Result, Signature};
 use crate::expr::suggestion;
-use crate::job::{Argument, Launch, Setup};
+use crate::job::{Argument, Language, Launch};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Element, Scalar};
 
-/// The number of the launch's kernel.
-pub fn hold_against(kernels: &[Signature], launch: &Launch, setup: &Setup) -> Result<usize> {
+/// Gives the name and the element type of the array in a buffer.
+pub type ArrayOf<'f, 'a> = &'f dyn Fn(usize) -> (&'a str, &'a Element);
+
+/// Returns the position of the launch's kernel.
+pub fn check_signature(kernels: &[Signature], language: Language, launch: &Launch, array_of: ArrayOf) -> Result<usize> {
     let fail = |message: String| Fault::new(Cause::Launch, message).at(launch.span);
-    let name = entry_name(&launch.entry, setup.builds[launch.build].language);
+    let name = launch.entry.spelling(language);
     let Some(number) = kernels.iter().position(|kernel| kernel.name == name) else {
         return Err(fail(format!(
             "the source has no kernel `{name}`{}",
@@ -28,7 +30,7 @@ pub fn hold_against(kernels: &[Signature], launch: &Launch, setup: &Setup) -> Re
         )));
     }
     for (at, (parameter, argument)) in parameters.iter().zip(&launch.arguments).enumerate() {
-        if let Some(given) = misfit(parameter, argument, setup) {
+        if let Some(given) = mismatch(parameter, argument, array_of) {
             let advice = match (parameter.passing, parameter.scalar) {
                 (Passing::Value, Some(scalar)) if parameter.size == Some(scalar.size()) => {
                     format!("; write `… as {scalar}`")
@@ -63,8 +65,8 @@ fn describe(parameter: &Parameter) -> String {
     })
 }
 
-/// What the argument is, if it does not suit the parameter.
-fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<String> {
+/// Describes the argument, if it does not suit the parameter.
+fn mismatch(parameter: &Parameter, argument: &Argument, array_of: ArrayOf) -> Option<String> {
     let Parameter { passing, scalar, size, .. } = *parameter;
     let takes_pointer = passing == Passing::Pointer
         || (passing == Passing::Bits && size == Some(8) && !scalar.is_some_and(Scalar::is_float));
@@ -72,7 +74,7 @@ fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<S
         Argument::Null => (!takes_pointer).then(|| "`null`".into()),
         Argument::Local(_) => (passing != Passing::Local).then(|| "local memory".into()),
         Argument::Array(array) => {
-            let element = &setup.layouts[*array].element;
+            let (name, element) = array_of(*array);
             let fits = match (element, scalar) {
                 _ if passing == Passing::Bits => true,
                 // A pointer to bytes may point to anything.
@@ -81,7 +83,7 @@ fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<S
                 (Element::Struct(record), None) => size.is_none_or(|size| size == record.size),
                 _ => true,
             };
-            (!(takes_pointer && fits)).then(|| format!("`{}`, an array of {element}", setup.names[*array]))
+            (!(takes_pointer && fits)).then(|| format!("`{name}`, an array of {element}"))
         }
         Argument::Value { element, count, bytes } => {
             // OpenCL's vectors of 3 take the room of 4. A `float4` must not pass for one.
@@ -109,8 +111,7 @@ fn misfit(parameter: &Parameter, argument: &Argument, setup: &Setup) -> Option<S
 
 /// Drivers give a type as it is spelt, so any name but one that ends in 4 may be such a vector.
 fn is_vector_of_3(parameter: &Parameter) -> bool {
-    let kind = parameter.declared.as_deref().and_then(|declared| declared.rsplit_once(' '));
-    kind.is_some_and(|(kind, _)| parameter.passing == Passing::Value && !kind.ends_with('4'))
+    parameter.passing == Passing::Value && parameter.type_name().is_some_and(|kind| !kind.ends_with('4'))
 }
 
 /// Languages that lack a 16-bit float hold its bits in an integer.

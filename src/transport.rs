@@ -1,13 +1,14 @@
 //! A program behind a runner, which is spoken to through its standard input and output.
 //! Its standard error is the worker's own, so what it prints belongs to the test.
 
-use super::Result;
 use crate::device::{Parameters, Runner};
-use crate::outcome::{Cause, Fault};
+use crate::outcome::{Cause, Fault, Problem};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
+
+type Result<T> = std::result::Result<T, Fault>;
 
 /// The one folder of a phone in which `adb shell` may both write and run programs.
 pub const PHONE_FOLDER: &str = "/data/local/tmp";
@@ -106,11 +107,14 @@ impl Link {
             let status = self.status();
             // A shell exits with 128 and the signal that ended its command; ssh exits with 255 for its own failures.
             let by_shell = |status: ExitStatus| status.code().filter(|code| (129..=192).contains(code));
-            let message = match status.and_then(|status| status.signal().or(by_shell(status).map(|code| code - 128))) {
-                Some(signal) => format!("the kernel crashed under `{}`{}", self.runner, with_signal(signal)),
-                None if status.is_none() => format!("the program under `{}` answers nonsense: {error}", self.runner),
-                None if self.is_remote => format!("the connection through `{}` was lost{}", self.runner, with(status)),
-                None => format!("the program under `{}` ended early{}", self.runner, with(status)),
+            let signal = status.and_then(|status| status.signal().or(by_shell(status).map(|code| code - 128)));
+            let message = match (signal, status) {
+                (Some(signal), _) => format!("the kernel crashed under `{}`{}", self.runner, with_signal(signal)),
+                (_, None) => format!("the program under `{}` answers nonsense: {error}", self.runner),
+                (_, Some(status)) if self.is_remote => {
+                    return Problem::ConnectionLost { runner: self.runner.clone(), status: status.to_string() }.into();
+                }
+                _ => format!("the program under `{}` ended early{}", self.runner, with(status)),
             };
             Fault::new(Cause::Crash, message)
         })

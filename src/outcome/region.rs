@@ -1,14 +1,18 @@
 //! Describes where in an array some elements lie: "the last 7", "every 32nd", "row 0".
 
-/// A summary of flat indices, added in rising order.
-#[derive(Clone, Default)]
-pub struct Pattern {
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A summary of flat indices, which are added in rising order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Region {
     pub count: usize,
     pub first: usize,
     last: usize,
-    /// The greatest common divisor of the gaps.
+    shape: Vec<usize>,
+    /// This is the greatest common divisor of the gaps.
     stride: usize,
-    /// The least and greatest index along each axis.
+    /// These are the least and greatest index along each axis.
     spans: Vec<(usize, usize)>,
 }
 
@@ -16,12 +20,15 @@ fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-impl Pattern {
+impl Region {
     pub fn add(&mut self, flat: usize, shape: &[usize]) {
         if self.count == 0 {
-            (self.first, self.last, self.spans) = (flat, flat, vec![(usize::MAX, 0); shape.len()]);
+            let spans = vec![(usize::MAX, 0); shape.len()];
+            *self = Self { count: 0, first: flat, last: flat, shape: shape.into(), stride: 0, spans };
         }
-        (self.stride, self.last, self.count) = (gcd(self.stride, flat - self.last), flat, self.count + 1);
+        self.stride = gcd(self.stride, flat - self.last);
+        self.last = flat;
+        self.count += 1;
         let mut rest = flat;
         for (span, length) in self.spans.iter_mut().zip(shape).rev() {
             *span = (span.0.min(rest % length), span.1.max(rest % length));
@@ -39,15 +46,6 @@ impl Pattern {
                 .iter_mut()
                 .zip(&later.spans)
                 .for_each(|(own, other)| *own = (own.0.min(other.0), own.1.max(other.1)));
-        }
-    }
-
-    /// Such as `7 of 1000 elements: the last 7`.
-    pub fn describe(&self, shape: &[usize]) -> String {
-        match (self.count, shape.iter().product::<usize>()) {
-            (_, 1) => "its one element".into(),
-            (count, all) if count == all => format!("all {all} elements"),
-            (count, all) => format!("{count} of {all} elements: {}", self.place(shape, all)),
         }
     }
 
@@ -84,6 +82,17 @@ impl Pattern {
     }
 }
 
+/// Writes such words as `7 of 1000 elements: the last 7`.
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.count, self.shape.iter().product::<usize>()) {
+            (_, 1) => f.write_str("its one element"),
+            (count, all) if count == all => write!(f, "all {all} elements"),
+            (count, all) => write!(f, "{count} of {all} elements: {}", self.place(&self.shape, all)),
+        }
+    }
+}
+
 fn ordinal(number: usize) -> String {
     let ending = match (number % 100, number % 10) {
         (11..=13, _) => "th",
@@ -97,16 +106,16 @@ fn ordinal(number: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::Pattern;
+    use super::Region;
 
-    /// Described from two halves, as threads would find them.
+    /// It is described from two halves, as threads would find them.
     fn place(shape: &[usize], is_wrong: impl Fn(usize) -> bool) -> String {
         let all: usize = shape.iter().product();
-        let mut halves = [Pattern::default(), Pattern::default()];
+        let mut halves = [Region::default(), Region::default()];
         (0..all).filter(|&flat| is_wrong(flat)).for_each(|flat| halves[2 * flat / all].add(flat, shape));
         let [mut whole, later] = halves;
         whole.merge(&later);
-        whole.describe(shape)
+        whole.to_string()
     }
 
     #[test]

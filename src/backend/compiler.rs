@@ -1,0 +1,72 @@
+//! Turns a build into an artifact, through the cache.
+
+use super::{Dependencies, Result, Signature};
+use crate::cache::{BuildInputs, Cache, Key, write_fault};
+use crate::job::Build;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub const SIGNATURE_H: &str = include_str!("signature.h");
+pub const PORTABLE_H: &str = include_str!("portable.h");
+
+/// A compiled program, as the cache keeps it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Artifact {
+    pub binary: Vec<u8>,
+    pub kernels: Vec<Signature>,
+    /// The build's symbols have these names in the binary.
+    pub symbols: Vec<String>,
+    /// A driver needs these options again when it loads the binary.
+    pub load_options: String,
+    /// This is true where an OpenCL source has a word for local memory. Not every driver says how much a kernel has.
+    pub mentions_local_memory: bool,
+    /// This is true where the driver says that it has variables. PoCL allows them from version 4 with no `-cl-std`.
+    pub has_variables: bool,
+}
+
+/// What a compiler gives.
+pub struct Built {
+    pub artifact: Artifact,
+    /// This lists every file that the compiler read, if the compiler tells.
+    pub files_read: Option<Vec<PathBuf>>,
+}
+
+pub trait Compiler: Send + Sync {
+    /// Describes all that shapes an artifact besides the build: the compiler, its headers and flags, and the device.
+    fn identity(&self) -> String;
+
+    fn compile(&self, build: &Build, scratch: &Path) -> Result<Built>;
+
+    /// Lists the options that the user gives a build, in the spec or otherwise.
+    fn user_options(&self, build: &Build) -> Vec<String> {
+        build.options.clone()
+    }
+
+    /// Tells whether this machine's cache may keep its artifacts.
+    fn is_cached_here(&self) -> bool {
+        true
+    }
+
+    /// Takes the artifact from the cache, or compiles it. One whose inputs cannot all be known is never kept.
+    fn artifact(&self, build: &Build, cache: &Cache) -> Result<Artifact> {
+        let compile = || self.compile(build, cache.scratch().map_err(|error| write_fault(&error))?.path());
+        let file = build.pieces.last().map_or(Path::new(""), |piece| &piece.path);
+        let name = format!("the build of {}", file.display());
+        // A key cannot hold a path that is not UTF-8.
+        let mut paths = build.include.iter().chain(build.pieces.iter().map(|piece| &piece.path));
+        if !self.is_cached_here() || paths.any(|path| path.to_str().is_none()) {
+            tracing::debug!("{name} does not go through this machine's cache");
+            return Ok(compile()?.artifact);
+        }
+        let started = SystemTime::now();
+        let options = self.user_options(build);
+        let dependencies = Dependencies::of(build, &options);
+        let key = Key::of(&(env!("CARGO_PKG_VERSION"), self.identity(), dependencies.key().name(), options, build));
+        cache.get_or_build(key, &name, || {
+            let Built { artifact, files_read } = compile()?;
+            let inputs = dependencies.with(files_read).and_then(|paths| BuildInputs::record(paths, started));
+            Ok((artifact, inputs))
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! What every open device can do.
+
+use super::{Artifact, BufferLayout, Dispatch, Fill, Result};
+use crate::job::LaunchLimits;
+use crate::outcome::{Cause, Fault};
+use serde::{Deserialize, Serialize};
+
+/// One open device. The conformance suite holds each backend to these rules.
+///
+/// 1. Calls take effect in the order in which they are made. Each sees all that earlier ones wrote, with no `finish`
+///    in between.
+/// 2. `launch`, `copy`, `flush_cache` and `sample` may return before their work is done. Their failure is then reported
+///    no later than by the next `finish` or `take_samples`. Every other call is done with its arguments on return.
+/// 3. Buffers are numbered from 0 as they are made. After `release_from(n)`, the next one has the number `n`.
+/// 4. A buffer keeps its contents until it is released, whatever programs are loaded or unloaded. The exception is a
+///    symbol's buffer, which must be released before its program goes.
+/// 5. Offsets count from the start of a buffer's first guard band.
+/// 6. After a fault whose cause is a crash, nothing more is promised.
+pub trait Backend {
+    /// Returns the limits of each of the artifact's kernels. Any program that had this number is unloaded, so that its
+    /// variables start afresh.
+    fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>>;
+
+    fn unload(&mut self, program: usize);
+
+    /// Makes a buffer with contents from the host, and returns its number.
+    fn allocate(&mut self, layout: &BufferLayout, fill: Fill) -> Result<usize> {
+        let buffer = self.allocate_uninit(layout)?;
+        self.refill(buffer, fill).map(|()| buffer)
+    }
+
+    /// Makes a buffer whose contents are arbitrary, and returns its number. It touches no memory of the host.
+    fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize>;
+
+    /// Makes a buffer of the start of a program's variable, and returns its number. The layout has no guard bands.
+    fn bind_symbol(&mut self, _program: usize, name: &str, _layout: &BufferLayout, _fill: Fill) -> Result<usize> {
+        Err(Fault::new(Cause::Launch, format!("`{name}` cannot be set here: only CUDA has symbols")))
+    }
+
+    fn layout(&self, buffer: usize) -> &BufferLayout;
+
+    /// Writes all of a buffer.
+    fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()>;
+
+    /// Writes part of a buffer, and fails if that part is not within it.
+    fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()>;
+
+    /// Reads part of a buffer, and fails if that part is not within it.
+    fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()>;
+
+    /// Shows all of a buffer. Where the device shares the host's memory, nothing is copied.
+    fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()>;
+
+    /// Copies one buffer over another that has the same layout.
+    fn copy(&mut self, from: usize, to: usize) -> Result<()>;
+
+    /// Releases the buffers whose numbers are `first` or more.
+    fn release_from(&mut self, first: usize);
+
+    fn launch(&mut self, dispatch: &Dispatch) -> Result<()>;
+
+    /// Waits for all work so far.
+    fn finish(&mut self) -> Result<()>;
+
+    /// Empties a GPU's cache.
+    fn flush_cache(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Launches the dispatches in order, and times them together as one sample.
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()>;
+
+    /// Waits for the samples since the last call, and returns their times.
+    fn take_samples(&mut self) -> Result<Samples>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Samples {
+    /// A sample that the clock lost is left out.
+    pub nanoseconds: Vec<f64>,
+    pub clock: String,
+}
+
+impl Samples {
+    pub fn new(nanoseconds: Vec<f64>, clock: &str) -> Self {
+        Self { nanoseconds, clock: clock.into() }
+    }
+}

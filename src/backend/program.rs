@@ -1,0 +1,63 @@
+//! A loaded program, and the checked launches that are made from it.
+
+use super::signature_check::{ArrayOf, check_signature};
+use super::{Artifact, Backend, Result};
+use crate::job::{Language, Launch, LaunchLimits};
+use crate::outcome::Fault;
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+pub struct Program {
+    pub number: usize,
+    pub artifact: Artifact,
+    language: Language,
+    /// Each of the artifact's kernels has its own.
+    limits: Vec<LaunchLimits>,
+}
+
+/// A launch that suits its kernel's signature and limits. Only [`Program::dispatch`] makes one.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Dispatch<'a> {
+    program: usize,
+    kernel: usize,
+    launch: Cow<'a, Launch>,
+    seed: u64,
+}
+
+impl Program {
+    pub fn load(backend: &mut dyn Backend, number: usize, artifact: Artifact, language: Language) -> Result<Self> {
+        let limits = backend.load(number, &artifact)?;
+        Ok(Self { number, artifact, language, limits })
+    }
+
+    /// Checks a launch. One with no work items needs no dispatch.
+    pub fn dispatch<'a>(&self, launch: &'a Launch, array_of: ArrayOf, seed: u64) -> Result<Option<Dispatch<'a>>> {
+        let kernel = check_signature(&self.artifact.kernels, self.language, launch, array_of)?;
+        if launch.grid.is_empty() {
+            return Ok(None);
+        }
+        self.limits[kernel].check(launch).map_err(|exceeded| Fault::from(exceeded).at_launch(launch.span))?;
+        Ok(Some(Dispatch { program: self.number, kernel, launch: Cow::Borrowed(launch), seed }))
+    }
+}
+
+impl Dispatch<'_> {
+    pub fn program(&self) -> usize {
+        self.program
+    }
+
+    /// Returns the kernel's position in its artifact.
+    pub fn kernel(&self) -> usize {
+        self.kernel
+    }
+
+    /// The launch's arguments are in the order of the kernel's parameters.
+    pub fn launch(&self) -> &Launch {
+        &self.launch
+    }
+
+    /// The seed varies the order of work items, where a backend decides that.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}

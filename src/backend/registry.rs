@@ -1,0 +1,28 @@
+//! The one list of drivers.
+
+use super::{Driver, cuda, host, opencl};
+use crate::device::Api;
+use crate::expr::DeviceFacts;
+use strum::VariantArray;
+
+pub fn driver(api: Api) -> &'static dyn Driver {
+    match api {
+        Api::Host => &host::HostDriver,
+        Api::OpenCl => &opencl::OpenClDriver,
+        Api::Cuda => &cuda::CudaDriver,
+    }
+}
+
+pub fn drivers() -> impl Iterator<Item = &'static dyn Driver> {
+    Api::VARIANTS.iter().copied().map(driver)
+}
+
+pub fn is_driver_tag(tag: &str) -> bool {
+    drivers().any(|driver| driver.is_tag(tag))
+}
+
+/// Describes an ordinary GPU, for checking specs where there is no device.
+pub fn example_facts() -> DeviceFacts {
+    let tags = ["fp64", "fp16", "cuda", "gpu"].map(Into::into).into();
+    DeviceFacts { tags, max_group_size: 1024, warp_size: 32, compute_units: 8 }
+}

@@ -1,0 +1,37 @@
+//! One case, ready to launch.
+
+use super::Result;
+use super::arrays::Array;
+use super::rounding::Rounding;
+use super::session::Session;
+use crate::expr::Scope;
+use crate::job::{Recipe, Setup};
+
+pub struct PreparedCase<'a> {
+    pub recipe: &'a Recipe,
+    pub scope: Scope<'a>,
+    pub setup: Setup<'a>,
+    /// Each array's position here is the number of its buffer.
+    pub arrays: Vec<Array<'a>>,
+    pub rounding: Rounding,
+}
+
+impl PreparedCase<'_> {
+    /// Makes a buffer for each array. The session must have none yet.
+    pub fn upload(&self, session: &mut Session) -> Result<()> {
+        let with_symbols = self.setup.builds.iter().find(|build| !build.symbols.is_empty());
+        let program = with_symbols.map(|build| session.program(build)).transpose()?;
+        let mut symbols = program.iter().flat_map(|program| &program.artifact.symbols);
+        for array in &self.arrays {
+            let fill = &mut |bytes: &mut [u8]| array.fill(bytes);
+            match array.usage.symbol.as_ref().zip(program.as_ref()) {
+                Some((written, program)) => {
+                    let name = symbols.next().unwrap_or(written);
+                    session.backend.bind_symbol(program.number, name, &array.buffer, fill)?
+                }
+                None => session.backend.allocate(&array.buffer, fill)?,
+            };
+        }
+        Ok(())
+    }
+}

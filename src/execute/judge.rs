@@ -1,0 +1,148 @@
+//! Judges what a case's launches have left in its buffers.
+
+use super::answer::Answer;
+use super::arrays::Array;
+use super::case::PreparedCase;
+use super::compare::Comparison;
+use super::rounding::Rounding;
+use super::session::Session;
+use super::{Result, dump};
+use crate::expr::Scope;
+use crate::job::{Check, Job};
+use crate::outcome::{Cause, Fault, Problem};
+use crate::tensor::Tensor;
+use std::sync::Arc;
+
+/// What a passing attempt leaves.
+#[derive(Default)]
+pub struct Observed {
+    pub error_share: f64,
+    pub compared: u64,
+    /// Each output has a digest where the job is repeated.
+    pub digests: Vec<(String, blake3::Hash)>,
+    /// All results have one digest together where the job is timed.
+    pub results: Option<blake3::Hash>,
+    pub kept: Vec<(String, Arc<Tensor>)>,
+}
+
+/// An integer that a check reads may equal its poison by chance, but not each of several poisons. So `attempt`, which
+/// launches and judges, is repeated with the next while that is unclear.
+pub fn with_each_poison(
+    case: &mut PreparedCase,
+    mut attempt: impl FnMut(&mut PreparedCase) -> Result<Observed>,
+) -> Result<Observed> {
+    case.arrays.iter_mut().for_each(Array::reset_poison);
+    loop {
+        let observed = attempt(case);
+        let is_unwritten = observed.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Unwritten));
+        if !is_unwritten {
+            return observed;
+        }
+        let mut has_changed = false;
+        for array in &mut case.arrays {
+            has_changed |= array.change_poison();
+        }
+        if !has_changed {
+            return observed;
+        }
+    }
+}
+
+/// Shows each array's contents, and fails where a guard band or an input has changed.
+fn inspect_untouched(session: &mut Session, arrays: &[Array], mut look: impl FnMut(&Array, &[u8])) -> Result<()> {
+    // Results come first, so that work which is still going on has the least time to finish.
+    let (inputs, others): (Vec<_>, Vec<_>) = arrays.iter().enumerate().partition(|(_, array)| array.is_input);
+    for (buffer, array) in others.into_iter().chain(inputs) {
+        let mut verdict = Ok(());
+        session.backend.inspect(buffer, &mut |bytes| {
+            look(array, &bytes[array.buffer.array()]);
+            verdict = array.check_untouched(bytes);
+        })?;
+        verdict?;
+    }
+    Ok(())
+}
+
+pub fn check_bounds_and_inputs(session: &mut Session, arrays: &[Array]) -> Result<()> {
+    inspect_untouched(session, arrays, |_, _| ())
+}
+
+/// Hashes all that the launches give, and checks the guard bands and the inputs on the way.
+pub fn digest_results(session: &mut Session, arrays: &[Array]) -> Result<blake3::Hash> {
+    let mut hasher = blake3::Hasher::new();
+    inspect_untouched(session, arrays, |array, contents| {
+        if !array.is_input && !array.usage.scratch {
+            hasher.update(contents);
+        }
+    })?;
+    Ok(hasher.finalize())
+}
+
+/// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
+pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<Observed> {
+    let PreparedCase { recipe, scope, arrays, .. } = case;
+    let (mut observed, mut verdicts, read_after) = (Observed::default(), Vec::new(), recipe.read_after());
+    let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
+    let inputs: Vec<_> = arrays.iter().filter_map(|array| array.initial.clone()).collect();
+    for (buffer, array) in arrays.iter().enumerate() {
+        observed.compared += array.answer.as_ref().map_or(0, |answer| answer.layout.count() as u64);
+        let is_kept =
+            keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
+        session.backend.inspect(buffer, &mut |bytes| {
+            verdicts.push(array.judge(bytes, &inputs, scope));
+            let contents = &bytes[array.buffer.array()];
+            if is_repeated && (array.answer.is_some() || read_after.contains(&array.name)) {
+                observed.digests.push((array.name.into(), blake3::hash(contents)));
+            }
+            match is_kept.then(|| Tensor::copy_of(array.layout.element.clone(), array.layout.shape.clone(), contents)) {
+                Some(Ok(tensor)) => observed.kept.push((array.name.into(), tensor.into())),
+                Some(Err(error)) => verdicts.push(Err(Fault::new(Cause::Launch, error))),
+                None => {}
+            }
+        })?;
+    }
+    for (name, tensor) in observed.kept.iter().filter(|(name, _)| read_after.contains(&name.as_str())) {
+        let array = arrays.iter_mut().find(|array| array.name == name).expect("each that is kept is an array");
+        scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
+    }
+    for check in &recipe.checks {
+        let verdict = judge_check(check, case.rounding, &inputs, scope);
+        observed.compared += verdict.as_ref().map_or(0, |&(count, _)| count as u64);
+        verdicts.push(verdict.map(|(_, error_share)| error_share));
+    }
+    observed.error_share = verdicts.iter().flatten().copied().fold(0.0, f64::max);
+    let rank = |fault: &Fault| match fault.cause() {
+        Some(Cause::OutOfBounds) => 0,
+        Some(Cause::InputModified) => 1,
+        Some(Cause::Unwritten | Cause::Mismatch) => 2,
+        _ => 3,
+    };
+    let mut faults: Vec<_> = verdicts.into_iter().filter_map(Result::err).collect();
+    faults.sort_by_key(rank);
+    let Some(fault) = faults.into_iter().reduce(Fault::and) else {
+        return Ok(observed);
+    };
+    Err(match job.dump.as_deref().map(|folder| (folder, dump::save(folder, case, &observed.kept))) {
+        Some((folder, Ok(()))) => fault.noting(&format!("Its arrays and source are saved in {}", folder.display())),
+        Some((folder, Err(error))) => {
+            fault.noting(&format!("Its arrays could not be saved in {}: {error}", folder.display()))
+        }
+        None => fault,
+    })
+}
+
+/// Returns the number of elements that were compared, and the largest share of the allowed error that was used.
+fn judge_check(check: &Check, rounding: Rounding, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<(usize, f64)> {
+    let uses_before = scope.graph.results_used;
+    let answer = Answer::of_check(check, rounding, scope);
+    // Once a length has come from the kernel, a slice that does not fit is its fault.
+    let has_length_from_kernel = scope.graph.results_used > uses_before;
+    let answer = answer.map_err(|error| error.after(has_length_from_kernel))?;
+    match (Comparison { answer: &answer, stored: None, inputs }).judge(scope) {
+        Ok(error_share) => Ok((answer.layout.count(), error_share)),
+        Err(fault) if has_length_from_kernel && fault.cause() == Some(Cause::Spec) && fault.span.is_some() => {
+            Err(Fault { problem: Problem::UnusableResult(fault.problem.to_string()).into(), ..fault })
+        }
+        Err(fault) => Err(fault),
+    }
+}

@@ -1,0 +1,114 @@
+//! An open backend, with the programs that it has loaded.
+
+use super::Result;
+use crate::backend::{Backend, Compiler, Dispatch, Opened, Program};
+use crate::cache::{Cache, Key};
+use crate::expr::mix;
+use crate::job::{Build, Launch, Setup};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// A test that starts with more programs loaded than this first unloads the half that was used longest ago.
+const MAX_PROGRAMS: usize = 256;
+
+struct Loaded {
+    /// A build that failed is not tried again for each of its cases.
+    program: Result<Rc<Program>>,
+    digest: String,
+    /// This is the number of the last test that used it.
+    last_test: u64,
+}
+
+pub struct Session {
+    pub backend: Box<dyn Backend>,
+    /// This is false where a tool watches memory, since guard bands would hide overruns from it.
+    pub has_guards: bool,
+    compiler: Arc<dyn Compiler>,
+    cache: Cache,
+    programs: FxHashMap<Build, Loaded>,
+    next_program: usize,
+    test: u64,
+    /// These are the digests of the binaries that this test's own launches have called.
+    called: IndexSet<String>,
+}
+
+impl Session {
+    pub fn new(Opened { compiler, backend }: Opened, cache: Cache, has_guards: bool) -> Self {
+        let (programs, called) = Default::default();
+        Self { backend, has_guards, compiler, cache, programs, next_program: 0, test: 0, called }
+    }
+
+    /// No program that an earlier test was given may be used after this. Ask for it again.
+    pub fn start_test(&mut self) {
+        self.test += 1;
+        self.called.clear();
+        if self.programs.len() > MAX_PROGRAMS {
+            self.unload_oldest();
+        }
+    }
+
+    fn unload_oldest(&mut self) {
+        let mut last_uses: Vec<_> = self.programs.values().map(|loaded| loaded.last_test).collect();
+        let median = *last_uses.select_nth_unstable(self.programs.len() / 2).1;
+        for (_, loaded) in self.programs.extract_if(|_, loaded| loaded.last_test <= median) {
+            if let Ok(program) = loaded.program {
+                self.backend.unload(program.number);
+            }
+        }
+        tracing::debug!("unloaded {} programs", last_uses.len() - self.programs.len());
+    }
+
+    pub fn take_called(&mut self) -> Vec<String> {
+        self.called.drain(..).collect()
+    }
+
+    /// Builds and loads a program, unless it is loaded. One that may have variables is loaded again for each test, so
+    /// that no verdict depends on the tests before it.
+    pub fn program(&mut self, build: &Build) -> Result<Rc<Program>> {
+        self.program_with_digest(build).map(|(program, _)| program)
+    }
+
+    fn program_with_digest(&mut self, build: &Build) -> Result<(Rc<Program>, String)> {
+        if let Some(loaded) = self.programs.get_mut(build) {
+            let is_first_use = std::mem::replace(&mut loaded.last_test, self.test) != self.test;
+            let program = loaded.program.clone()?;
+            if is_first_use && (build.may_keep_state() || program.artifact.has_variables) {
+                self.backend.load(program.number, &program.artifact)?;
+            }
+            return Ok((program, loaded.digest.clone()));
+        }
+        let number = self.next_program;
+        self.next_program += 1;
+        let artifact = self.compiler.artifact(build, &self.cache);
+        let digest = artifact.as_ref().map(|artifact| Key::of(&artifact.binary).name()).unwrap_or_default();
+        let load = |artifact| Program::load(&mut *self.backend, number, artifact, build.language);
+        let program = artifact.and_then(load).map(Rc::new);
+        let loaded = Loaded { program: program.clone(), digest: digest.clone(), last_test: self.test };
+        self.programs.insert(build.clone(), loaded);
+        Ok((program?, digest))
+    }
+
+    /// Checks each of a case's launches against its kernel, and returns those that have work items.
+    pub fn dispatches<'a>(&mut self, setup: &'a Setup, seed: u64) -> Result<Vec<Dispatch<'a>>> {
+        let mut programs = Vec::new();
+        for build in &setup.builds {
+            let (program, digest) = self.program_with_digest(build)?;
+            self.called.insert(digest);
+            programs.push(program);
+        }
+        let mut dispatches = Vec::new();
+        for (at, launch) in (0..).zip(&setup.launches) {
+            dispatches.extend(programs[launch.build].dispatch(launch, &|buffer| setup.array(buffer), mix(seed, at))?);
+        }
+        Ok(dispatches)
+    }
+
+    /// Checks and starts a launch that no spec holds. Its arrays are the numbers of the backend's buffers.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn launch(&mut self, program: &Program, launch: &Launch) -> Result<()> {
+        let dispatch = program.dispatch(launch, &|buffer| ("buffer", &self.backend.layout(buffer).element), 0)?;
+        dispatch.map_or(Ok(()), |dispatch| self.backend.launch(&dispatch))
+    }
+}

@@ -1,0 +1,46 @@
+//! What a worker is to do with a case.
+
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mode {
+    /// It is run and checked `repeat` times, on the same data.
+    Verify { repeat: u32 },
+    /// It is verified in that way, and timed if it passes.
+    VerifyAndTime { repeat: u32, sampling: Sampling },
+    /// It has passed already, and is only timed. Some of its samples are still checked.
+    Time(Sampling),
+}
+
+/// How many samples a job takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sampling {
+    /// It goes on until the median is known, but for no longer than about this.
+    Within(Duration),
+    /// It takes the fewest samples, as one turn of many.
+    Turn,
+}
+
+impl Mode {
+    pub const VERIFY_ONCE: Self = Self::Verify { repeat: 1 };
+
+    /// Returns how often the case is verified before any timing, unless it is only timed.
+    pub fn repeats(self) -> Option<u32> {
+        match self {
+            Self::Verify { repeat } | Self::VerifyAndTime { repeat, .. } => Some(repeat),
+            Self::Time(_) => None,
+        }
+    }
+
+    pub fn verifies(self) -> bool {
+        self.repeats().is_some()
+    }
+
+    pub fn sampling(self) -> Option<Sampling> {
+        match self {
+            Self::Verify { .. } => None,
+            Self::VerifyAndTime { sampling, .. } | Self::Time(sampling) => Some(sampling),
+        }
+    }
+}

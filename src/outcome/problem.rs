@@ -1,0 +1,189 @@
+//! The kinds of fault, each with its facts.
+
+use super::{Cause, Fault, Region};
+use crate::job::{Adjustment, LimitExceeded};
+use crate::tensor::Scalar;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Problem {
+    /// The target cannot run the test, for a reason that only showed on trying.
+    Unsuited(String),
+    /// Nothing acts on more than its cause. Most of these pass on the words of a driver, a tool or the system.
+    Other {
+        cause: Cause,
+        message: String,
+    },
+    DoesNotCompile {
+        log: String,
+    },
+    LimitExceeded(LimitExceeded),
+    /// The connection to another machine ended, and no kernel is known to be at fault.
+    ConnectionLost {
+        runner: String,
+        status: String,
+    },
+    /// The computation that gives the answer did not pass by itself.
+    ReferenceFails {
+        name: String,
+        fault: Fault,
+    },
+    /// A guard band changed. `first` and `last` count elements from the array's start.
+    StrayWrite {
+        array: String,
+        length: usize,
+        first: i64,
+        last: i64,
+        count: usize,
+    },
+    /// Elements changed where `written` is false.
+    MaskedWrite {
+        array: String,
+        region: Region,
+    },
+    /// The example is the first number that changed, as it was and then as it is.
+    InputChanged {
+        array: String,
+        region: Region,
+        example: Option<(Input, Value)>,
+    },
+    /// `unwritten` counts those of the region that are still poison. There is no `worst` where that is the first.
+    WrongElements {
+        array: String,
+        region: Region,
+        unwritten: usize,
+        first: WrongElement,
+        worst: Option<WrongElement>,
+    },
+    /// One order of an `argsort` has an index twice.
+    RepeatedIndex {
+        array: String,
+        index: Value,
+        places: [String; 2],
+    },
+    /// Each element is right, but their errors do not cancel.
+    Bias(Bias),
+    /// A check could not be evaluated on what the kernel wrote, for this reason.
+    UnusableResult(String),
+    Vacuous {
+        array: String,
+        reason: Vacuity,
+    },
+    /// A benchmark's results changed after its sample had ended.
+    LateWrite,
+    /// A benchmark's rate is past the device's peak. Both are for a nanosecond.
+    PastPeak {
+        nanoseconds: f64,
+        rate: f64,
+        peak: f64,
+        is_arithmetic: bool,
+    },
+}
+
+impl Problem {
+    pub fn cause(&self) -> Option<Cause> {
+        Some(match self {
+            Self::LimitExceeded(LimitExceeded::CompiledGroupSize { .. }) => Cause::Launch,
+            Self::Unsuited(_) | Self::LimitExceeded(_) => return None,
+            Self::Other { cause, .. } => *cause,
+            Self::DoesNotCompile { .. } => Cause::Build,
+            Self::ConnectionLost { .. } => Cause::Crash,
+            Self::ReferenceFails { .. } | Self::PastPeak { .. } => Cause::Spec,
+            Self::StrayWrite { .. } | Self::MaskedWrite { .. } => Cause::OutOfBounds,
+            Self::InputChanged { .. } => Cause::InputModified,
+            Self::WrongElements { region, unwritten, .. } if *unwritten == region.count => Cause::Unwritten,
+            Self::WrongElements { .. } | Self::RepeatedIndex { .. } | Self::Bias(_) | Self::UnusableResult(_) => {
+                Cause::Mismatch
+            }
+            Self::Vacuous { .. } => Cause::Vacuous,
+            Self::LateWrite => Cause::Race,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Note {
+    Text(String),
+    Also(Fault),
+    /// The error's norm is a larger share of the answer's than the tolerance allows.
+    Norm {
+        found: f64,
+        allowed: f64,
+    },
+    NearMiss(NearMiss),
+}
+
+/// A tolerance under which a kernel that failed would pass.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum NearMiss {
+    /// It takes a typical element's allowed error from the first of `typical` to the second.
+    Precision {
+        tolerance: Adjustment,
+        precision: Scalar,
+        typical: [f64; 2],
+    },
+    Scale {
+        tolerance: Adjustment,
+        factor: f64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Value {
+    /// An exact answer may need 256 bits, so it is kept as its decimal digits.
+    Integer(String),
+    Float(Scalar, f64),
+}
+
+/// One number of an input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    /// The place is written as an expression would index it, such as `x[3, 1]`.
+    pub place: String,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrongElement {
+    pub place: String,
+    pub expected: Value,
+    /// An element that is still poison has no value.
+    pub actual: Option<Value>,
+    pub allowed: f64,
+    pub inputs: Vec<Input>,
+}
+
+/// The mean error and what is allowed of it are both in ulp of `storage`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bias {
+    pub array: String,
+    pub storage: Scalar,
+    pub mean: f64,
+    pub allowed: f64,
+    /// The mean is measured away from zero if this is true, and otherwise upward.
+    pub is_outward: bool,
+    pub cause: BiasCause,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum BiasCause {
+    Truncation,
+    Scale { percent: f64 },
+    Offset,
+}
+
+/// Why a comparison means nothing. `is_stated` is true where the spec states the tolerance outright.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Vacuity {
+    AllNan,
+    ZerosPass {
+        is_stated: bool,
+    },
+    UnchangedPasses {
+        is_stated: bool,
+    },
+    /// The allowed error of most elements has grown to this share of their values.
+    LooseBound {
+        share: f64,
+    },
+}

@@ -1,0 +1,210 @@
+//! Puts faults into words, for every report.
+
+use super::{Bias, BiasCause, Fault, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
+use crate::job::Adjustment;
+use crate::tensor::Scalar;
+use std::fmt::{self, Display, Formatter};
+
+const MOST_INPUTS: usize = 6;
+const MOST_LOG_LINES: usize = 60;
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.problem.fmt(f)?;
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Unsuited(message) | Self::Other { message, .. } => f.write_str(message),
+            Self::DoesNotCompile { log } => write_log(f, log),
+            Self::LimitExceeded(exceeded) => exceeded.fmt(f),
+            Self::ConnectionLost { runner, status } => {
+                write!(f, "the connection through `{runner}` was lost, with {status}")
+            }
+            Self::ReferenceFails { name, fault } => write!(f, "the reference, `{name}`, fails on the host: {fault}"),
+            Self::StrayWrite { array, length, first, last, count } => {
+                write!(f, "the kernel wrote outside `{array}`, which has {length} elements: at ")?;
+                match count {
+                    1 => write!(f, "{array}[{first}]"),
+                    _ => write!(f, "{count} places from {array}[{first}] to {array}[{last}]"),
+                }
+            }
+            Self::MaskedWrite { array, region } => {
+                write!(f, "the kernel wrote to `{array}` where `written` is false, in {region}")
+            }
+            Self::InputChanged { array, region, example } => {
+                write!(f, "the kernel changed the input `{array}` in {region}")?;
+                if let Some((Input { place, value }, now)) = example {
+                    write!(f, "\n  first  {place}: was {value}, is {now}")?;
+                }
+                f.write_str("\n  If that is meant, give it an `expect`, or `scratch = true`.")
+            }
+            Self::WrongElements { array, region, unwritten, first, worst } => {
+                match *unwritten {
+                    0 => write!(f, "`{array}` is wrong in {region}")?,
+                    all if all == region.count => {
+                        return write!(f, "`{array}` was not written in {region}\n  first  {first}");
+                    }
+                    some => write!(f, "`{array}` is wrong in {region} ({some} never written)")?,
+                }
+                write!(f, "\n  first  {first}")?;
+                worst.iter().try_for_each(|worst| write!(f, "\n  worst  {worst}"))
+            }
+            Self::RepeatedIndex { array, index, places: [first, second] } => {
+                write!(f, "`{array}` has the index {index} twice in one order, at {first} and {second}")
+            }
+            Self::Bias(bias) => bias.fmt(f),
+            Self::UnusableResult(reason) => write!(f, "a check cannot use what the kernel wrote: {reason}"),
+            Self::Vacuous { array, reason } => write_vacuity(f, array, *reason),
+            Self::LateWrite => {
+                f.write_str("the results changed after the kernel had returned, so some of its work was not timed")
+            }
+            Self::PastPeak { nanoseconds, rate, peak, is_arithmetic } => {
+                let (unit, key) = if *is_arithmetic { ("GFLOP/s", "flops") } else { ("GB/s", "bytes") };
+                write!(
+                    f,
+                    "a time of {nanoseconds:.0} ns means {rate:.0} {unit} or more, and the device's peak is at most \
+                     {peak:.0}; if the kernel does all of its work, give `{key}` in [bench] the amount that it really does"
+                )
+            }
+        }
+    }
+}
+
+/// A long log is shown from its first error on.
+fn write_log(f: &mut Formatter, log: &str) -> fmt::Result {
+    let lines: Vec<_> = log.trim_matches(['\n', '\0']).lines().collect();
+    let first_error = lines.iter().position(|line| line.contains("error"));
+    let first = first_error.filter(|_| lines.len() > MOST_LOG_LINES).unwrap_or(0);
+    let shown = &lines[first..lines.len().min(first + MOST_LOG_LINES)];
+    write!(f, "the kernel does not compile\n{}", shown.join("\n"))?;
+    match lines.len() - shown.len() {
+        0 => Ok(()),
+        hidden => write!(f, "\n({hidden} more lines)"),
+    }
+}
+
+fn write_vacuity(f: &mut Formatter, array: &str, reason: Vacuity) -> fmt::Result {
+    let advice = |is_stated: bool, remedy: &str| match is_stated {
+        true => "its tolerance is as large as that. Tighten the tolerance, or leave it out".into(),
+        false => format!("rounding alone could account for it. {remedy}"),
+    };
+    match reason {
+        Vacuity::AllNan => {
+            write!(f, "the answer for `{array}` is NaN throughout. Choose inputs within the domain of its expression")
+        }
+        Vacuity::ZerosPass { is_stated } => {
+            let advice = advice(is_stated, "Use inputs that cancel less, or fewer terms");
+            write!(f, "zeros would pass for `{array}`, though its answer is not zero: {advice}")
+        }
+        Vacuity::UnchangedPasses { is_stated } => {
+            let advice = advice(is_stated, "Use inputs that make a larger change");
+            write!(f, "`{array}` would pass if it were left as it was, though its answer is a change: {advice}")
+        }
+        Vacuity::LooseBound { share } => {
+            let size = if share < 1.0 { format!("{:.2}% of", 100.0 * share) } else { "more than".into() };
+            write!(
+                f,
+                "the allowed error of `{array}` has grown to {size} its values, far past the precision of its type\n  \
+                 That comes of a long iteration, of terms that cancel, or of values at a jump. Write `expect` in a \
+                 closed form, use other inputs, or state a tolerance such as {{ ulp = 16 }}."
+            )
+        }
+    }
+}
+
+impl Display for WrongElement {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self { place, expected, actual, allowed, inputs } = self;
+        write!(f, "{place}: expected {expected}, actual ")?;
+        match actual {
+            Some(actual) => actual.fmt(f)?,
+            None => f.write_str("the poison that it started as")?,
+        }
+        if let (Value::Float(_, expected), Some(Value::Float(_, actual))) = (expected, actual)
+            && (expected - actual).is_finite()
+        {
+            write!(f, ", error {:.2e}", (expected - actual).abs())?;
+        }
+        if *allowed == 0.0 { f.write_str(", allowed error 0") } else { write!(f, ", allowed error {allowed:.2e}") }?;
+        for (number, Input { place, value }) in inputs.iter().take(MOST_INPUTS).enumerate() {
+            write!(f, "{}{place} = {value}", if number == 0 { "\n         inputs: " } else { ", " })?;
+        }
+        if inputs.len() > MOST_INPUTS { f.write_str(", …") } else { Ok(()) }
+    }
+}
+
+impl Display for Value {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Integer(digits) => f.write_str(digits),
+            Self::Float(scalar, value) => f.write_str(&scalar.show(*value)),
+        }
+    }
+}
+
+impl Display for Bias {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self { array, storage, mean, allowed, is_outward, cause } = self;
+        let direction = match (is_outward, *mean > 0.0) {
+            (true, true) => "too large in magnitude",
+            (true, false) => "too small in magnitude",
+            (false, true) => "too high",
+            (false, false) => "too low",
+        };
+        write!(
+            f,
+            "the errors of `{array}` lean one way, though each is small: on average its elements are {:.2} ulp of \
+             {storage} {direction}, and {allowed:.2} is allowed\n  ",
+            mean.abs()
+        )?;
+        match cause {
+            BiasCause::Truncation => {
+                write!(f, "They are cut toward zero; a conversion to {storage} must round to nearest.")
+            }
+            BiasCause::Scale { percent } => {
+                write!(f, "That is {percent:+.2}%: look for a wrong scale, or a conversion that truncates.")
+            }
+            BiasCause::Offset => f.write_str("Look for an offset, or a conversion that always rounds one way."),
+        }
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Also(fault) => fault.fmt(f),
+            Self::Norm { found, allowed } => {
+                write!(f, "  The error's norm is {found:.3e} of the answer's, and {allowed:e} is allowed.")
+            }
+            Self::NearMiss(NearMiss::Precision { tolerance, precision, typical: [before, after] }) => {
+                let steps = match precision {
+                    Scalar::Tf32 => "step, as tensor cores do their factors",
+                    _ => "step and running total",
+                };
+                write!(
+                    f,
+                    "  It passes with `tolerance = {{ {} }}`. That accepts a kernel which rounds to {precision} at \
+                     every {steps}, and takes a typical allowed error from {before:.1e} to {after:.1e}.",
+                    keys(*tolerance)
+                )
+            }
+            Self::NearMiss(NearMiss::Scale { tolerance, factor }) => write!(
+                f,
+                "  It passes with `tolerance = {{ {} }}`. That accepts {factor} times the error in every element, which \
+                 suits a kernel that uses an approximation or another formula, and can hide a bug of that size.",
+                keys(*tolerance)
+            ),
+        }
+    }
+}
+
+fn keys(Adjustment { scale, precision }: Adjustment) -> String {
+    let precision = precision.map(|precision| format!("precision = \"{precision}\""));
+    let scale = (scale != 1.0).then(|| format!("scale = {scale}"));
+    precision.into_iter().chain(scale).collect::<Vec<_>>().join(", ")
+}

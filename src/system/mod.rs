@@ -1,0 +1,12 @@
+//! This machine's cores, memory and files. Nothing here knows a device.
+
+pub mod contention;
+mod cores;
+mod files;
+mod lock;
+mod memory;
+
+pub use cores::{Cores, core_count};
+pub use files::{find_program, fingerprint, plain_path};
+pub use lock::{Access, FileLock};
+pub use memory::{machine_memory, total_memory};

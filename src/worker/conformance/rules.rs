@@ -1,0 +1,166 @@
+//! One check for each of a backend's rules.
+
+use crate::backend::{BufferLayout, Program};
+use crate::execute::Session;
+use crate::job::{Argument, Build, Grid, Launch};
+use crate::outcome::{Cause, Problem};
+use crate::tensor::{Element, Scalar};
+use std::rc::Rc;
+
+const SOURCE: &str = include_str!("kernels.kernel");
+const WORDS: usize = 64;
+const GUARD: usize = 4096;
+/// Each byte of a guard band is filled with this.
+const BAND: u8 = 0xee;
+
+pub fn check_all(session: &mut Session) {
+    let checks = [
+        calls_take_effect_in_order,
+        an_unfilled_buffer_takes_writes_and_launches,
+        a_range_outside_a_buffer_is_refused,
+        only_the_later_buffers_are_released,
+        buffers_outlast_programs,
+        each_sample_has_a_time,
+        only_a_launch_that_suits_its_kernel_is_made,
+    ];
+    for check in checks {
+        session.start_test();
+        check(session);
+        session.backend.release_from(0);
+    }
+}
+
+fn program(session: &mut Session) -> Rc<Program> {
+    session.program(&Build::portable("kernels.kernel", SOURCE, &["add", "reverse"])).unwrap()
+}
+
+fn layout(guard: usize) -> BufferLayout {
+    BufferLayout { guard, ..BufferLayout::unguarded(Element::Real(Scalar::U32), &[WORDS]) }
+}
+
+fn ramp(first: u32) -> Vec<u32> {
+    (first..).take(WORDS).collect()
+}
+
+fn allocate_ramp(session: &mut Session, first: u32) -> usize {
+    let mut fill = |bytes: &mut [u8]| {
+        bytes.fill(BAND);
+        bytes[layout(GUARD).array()].copy_from_slice(bytemuck::cast_slice(&ramp(first)));
+    };
+    session.backend.allocate(&layout(GUARD), &mut fill).unwrap()
+}
+
+fn words(session: &mut Session, buffer: usize) -> Vec<u32> {
+    let (mut words, guard) = (vec![0; WORDS], session.backend.layout(buffer).guard);
+    session.backend.read(buffer, guard, bytemuck::cast_slice_mut(&mut words)).unwrap();
+    words
+}
+
+fn addition(buffer: usize, amount: u32) -> Launch {
+    let [count, amount] = [WORDS as u32, amount].map(|value| Argument::scalar(Scalar::U32, &value.to_le_bytes()));
+    Launch::new("add", Grid::linear(WORDS as u64, 16), vec![count, amount, Argument::Array(buffer)])
+}
+
+fn add(session: &mut Session, buffer: usize, amount: u32) {
+    let program = program(session);
+    session.launch(&program, &addition(buffer, amount)).unwrap();
+}
+
+fn calls_take_effect_in_order(session: &mut Session) {
+    let [x, y] = [0, 500].map(|first| allocate_ramp(session, first));
+    add(session, x, 1);
+    session.backend.copy(x, y).unwrap();
+    add(session, y, 10);
+    session.backend.write(y, GUARD + 8, &777u32.to_le_bytes()).unwrap();
+    add(session, y, 100);
+    let mut expected = ramp(111);
+    expected[2] = 877;
+    assert_eq!((words(session, x), words(session, y)), (ramp(1), expected.clone()));
+
+    let mut whole = Vec::new();
+    session.backend.inspect(y, &mut |bytes| whole = bytes.to_vec()).unwrap();
+    assert_eq!(whole.len(), layout(GUARD).total_bytes());
+    let array: Vec<_> = whole.drain(layout(GUARD).array()).collect();
+    assert_eq!(array, bytemuck::cast_slice::<_, u8>(&expected));
+    assert!(whole.iter().all(|&byte| byte == BAND));
+
+    add(session, x, 1);
+    session.backend.refill(x, &mut |bytes| bytes.fill(0)).unwrap();
+    add(session, x, 3);
+    assert_eq!(words(session, x), [3; WORDS]);
+}
+
+fn an_unfilled_buffer_takes_writes_and_launches(session: &mut Session) {
+    let [x, y] = [0, GUARD].map(|guard| session.backend.allocate_uninit(&layout(guard)).unwrap());
+    assert_eq!([session.backend.layout(x), session.backend.layout(y)], [&layout(0), &layout(GUARD)]);
+    session.backend.write(x, 0, bytemuck::cast_slice(&ramp(0))).unwrap();
+    session.backend.write(y, GUARD - 2, &[1, 2]).unwrap();
+    let (program, arguments) = (program(session), vec![Argument::Array(x), Argument::Array(y)]);
+    session.launch(&program, &Launch::new("reverse", Grid::linear(WORDS as u64, WORDS as u64), arguments)).unwrap();
+    let mut across_the_edge = [0; 7];
+    session.backend.read(y, GUARD - 2, &mut across_the_edge).unwrap();
+    assert_eq!(across_the_edge, [1, 2, 63, 0, 0, 0, 62]);
+}
+
+fn a_range_outside_a_buffer_is_refused(session: &mut Session) {
+    let (x, end) = (allocate_ramp(session, 0), layout(GUARD).total_bytes());
+    for (offset, len, is_within) in [(end - 4, 4, true), (end, 0, true), (end - 3, 4, false), (usize::MAX, 2, false)] {
+        assert_eq!(session.backend.write(x, offset, &vec![0; len]).is_ok(), is_within, "{len} at {offset}");
+        assert_eq!(session.backend.read(x, offset, &mut vec![0; len]).is_ok(), is_within, "{len} at {offset}");
+    }
+    assert_eq!(words(session, x), ramp(0));
+}
+
+fn only_the_later_buffers_are_released(session: &mut Session) {
+    assert_eq!([0, 100, 200].map(|first| allocate_ramp(session, first)), [0, 1, 2]);
+    add(session, 0, 1);
+    add(session, 1, 1);
+    session.backend.release_from(9);
+    session.backend.release_from(1);
+    assert_eq!(allocate_ramp(session, 300), 1);
+    add(session, 1, 5);
+    assert_eq!((words(session, 0), words(session, 1)), (ramp(1), ramp(305)));
+}
+
+fn buffers_outlast_programs(session: &mut Session) {
+    let x = allocate_ramp(session, 0);
+    add(session, x, 1);
+    let other = session.program(&Build::portable("other.kernel", &SOURCE.replace("+=", "+= 2 *"), &["add"])).unwrap();
+    session.launch(&other, &addition(x, 5)).unwrap();
+    session.backend.load(other.number, &other.artifact).unwrap();
+    session.launch(&other, &addition(x, 50)).unwrap();
+    session.backend.unload(other.number);
+    assert_eq!(words(session, x), ramp(111));
+    add(session, x, 1);
+    assert_eq!(words(session, x), ramp(112));
+}
+
+fn each_sample_has_a_time(session: &mut Session) {
+    let (x, program) = (allocate_ramp(session, 0), program(session));
+    let (launch, element) = (addition(x, 1), Element::Real(Scalar::U32));
+    let dispatch = program.dispatch(&launch, &|_| ("x", &element), 0).unwrap().unwrap();
+    session.backend.take_samples().unwrap();
+    for _ in 0..3 {
+        session.backend.flush_cache().unwrap();
+        session.backend.sample(&[dispatch.clone(), dispatch.clone()]).unwrap();
+    }
+    let samples = session.backend.take_samples().unwrap();
+    assert!(samples.nanoseconds.len() == 3 && samples.nanoseconds.iter().all(|&time| time > 0.0), "{}", samples.clock);
+    assert!(session.backend.take_samples().unwrap().nanoseconds.is_empty());
+    assert_eq!(words(session, x), ramp(6));
+}
+
+fn only_a_launch_that_suits_its_kernel_is_made(session: &mut Session) {
+    let (x, program) = (allocate_ramp(session, 0), program(session));
+    let floats = session.backend.allocate_uninit(&BufferLayout::unguarded(Element::Real(Scalar::F32), &[WORDS]));
+    let wrong_type = session.launch(&program, &addition(floats.unwrap(), 1)).unwrap_err();
+    assert_eq!(wrong_type.cause(), Some(Cause::Launch), "{wrong_type}");
+
+    let too_wide = Launch::new("reverse", Grid::linear(1 << 20, 1 << 20), vec![Argument::Array(x); 2]);
+    let too_wide = session.launch(&program, &too_wide).unwrap_err();
+    assert!(matches!(*too_wide.problem, Problem::LimitExceeded(_)), "{too_wide}");
+
+    session.launch(&program, &Launch { grid: Grid::linear(0, 16), ..addition(x, 1) }).unwrap();
+    session.backend.finish().unwrap();
+    assert_eq!(words(session, x), ramp(0));
+}

@@ -1,0 +1,74 @@
+//! Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
+
+use super::{Pool, side_by_side};
+use crate::backend::{self, Absence, Discovered, Installation};
+use crate::device::{Api, ApiNote, Device};
+use crate::outcome::Fault;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The drivers that are worth loading.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Wanted {
+    pub apis: Vec<Api>,
+    pub with_simulator: bool,
+    /// For one driver to list its devices.
+    pub limit: Duration,
+}
+
+/// What one machine has.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub devices: Vec<Device>,
+    /// Why an api or a driver offers nothing.
+    pub notes: Vec<ApiNote>,
+    /// These drivers crashed, hung or are broken. Each is named `api:name`.
+    pub failures: Vec<(String, Fault)>,
+}
+
+/// One driver may be listed under two names. Two drivers may also describe their platforms alike, as Intel's current
+/// and legacy ones do, so the platform alone does not tell.
+fn is_same(a: &Device, b: &Device) -> bool {
+    (a.api, &a.platform, &a.name, &a.driver, &a.bus) == (b.api, &b.platform, &b.name, &b.driver, &b.bus)
+}
+
+impl Pool {
+    pub fn inventory(&self, wanted: &Wanted) -> Inventory {
+        let mut installations = Vec::new();
+        for &api in &wanted.apis {
+            let of_api = backend::driver(api).installations(wanted.with_simulator, &self.cache);
+            installations.extend(of_api.into_iter().map(|installation| (api, installation)));
+        }
+        let answers = side_by_side(installations, |(api, Installation { name, variables })| {
+            let discovered = match variables {
+                Ok(variables) => self.discover(api, variables, wanted.limit),
+                Err(absence) => Ok(absence.into()),
+            };
+            (api, name, discovered.unwrap_or_else(|fault| Absence::Broken(fault).into()))
+        });
+        let mut inventory = Inventory::default();
+        for (api, name, discovered) in answers {
+            inventory.add(api, name.as_deref(), discovered);
+        }
+        inventory
+    }
+}
+
+impl Inventory {
+    fn add(&mut self, api: Api, name: Option<&str>, Discovered { mut devices, absences }: Discovered) {
+        devices.retain(|device| !self.devices.iter().any(|known| is_same(known, device)));
+        self.devices.extend(devices);
+        let named = |text: String| name.map_or(text.clone(), |name| format!("{name}: {text}"));
+        let mut faults = Vec::new();
+        for absence in absences {
+            match absence {
+                Absence::Expected(text) => self.notes.push(ApiNote { api, text: named(text), is_expected: true }),
+                Absence::NoDevice(text) => self.notes.push(ApiNote { api, text: named(text), is_expected: false }),
+                Absence::Broken(fault) => faults.push(fault),
+            }
+        }
+        if let Some(fault) = faults.into_iter().reduce(Fault::and) {
+            self.failures.push((format!("{api}:{}", name.unwrap_or("driver")), fault));
+        }
+    }
+}
