@@ -1,6 +1,6 @@
 //! What other crates may call.
 
-use crate::cli::{self, Entrance};
+use crate::cli::{self, Invocation};
 use crate::device::{self, DeviceSpec, Query, Selector, Target};
 use crate::execute::{Functions, Inputs, Values};
 use crate::spec::{load_device_specs, parse_selector};
@@ -21,7 +21,7 @@ pub fn main() -> ! {
 /// The `devmatrix` program, with all of its commands.
 #[doc(hidden)]
 pub fn command_line() -> ! {
-    std::process::exit(cli::main(Entrance::Binary, Functions::new()))
+    std::process::exit(cli::main(Invocation::Binary, Functions::new()))
 }
 
 /// [`main`], with references for specs to name as `expect = { function = "…" }`.
@@ -55,7 +55,7 @@ impl Harness {
 
     /// As [`main`].
     pub fn main(self) -> ! {
-        std::process::exit(cli::main(Entrance::TestTarget, self.functions))
+        std::process::exit(cli::main(Invocation::TestTarget, self.functions))
     }
 }
 
@@ -71,7 +71,7 @@ impl Harness {
 /// ```
 pub fn discover(device_specs: impl AsRef<Path>) -> Result<Vec<Target>, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
-    let (cache, _passing) = crate::schedule::open_cache(None).map_err(Error)?;
+    let (cache, _temporary) = crate::schedule::open_cache(None).map_err(Error)?;
     let devices = crate::backend::drivers().flat_map(|driver| driver.discover(&cache).devices);
     Ok(device::targets(devices.collect(), &specs))
 }

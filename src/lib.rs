@@ -34,5 +34,5 @@ mod transport;
 mod worker;
 
 pub use api::{Error, Harness, command_line, discover, main, query, selector};
-pub use device::{Api, Device, DeviceSpec, Limits, Platform, Query, Selector, Target};
+pub use device::{Api, Device, DeviceSpec, Limits, NotAnId, Platform, Query, Selector, Target, TargetId};
 pub use execute::{Inputs, Values};

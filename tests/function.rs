@@ -1,5 +1,10 @@
 //! References that are written in Rust. The program under test must be a harness itself, so this one starts itself again.
 
+#[macro_use]
+extern crate suite_macros;
+
+#[path = "suite/harness.rs"]
+mod harness;
 #[allow(dead_code)]
 #[path = "suite/support.rs"]
 mod support;
@@ -21,6 +26,11 @@ fn main() {
             .function("lost", |inputs| inputs.floats("z"))
             .main()
     }
+    harness::main()
+}
+
+#[test]
+fn a_function_gives_the_answer_and_its_faults_fail_only_its_own_test() {
     let specs = [
         ("right", "scaled", "n", "passed", ""),
         ("wrong", "scaled", "(n + 1)", "mismatch", "`y` is wrong"),
@@ -42,5 +52,4 @@ fn main() {
             ran = ran.says(words);
         }
     }
-    println!("test result: ok");
 }

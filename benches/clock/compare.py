@@ -37,7 +37,7 @@ def profiled_us(kernel: str, launch: Callable[[], None]) -> float:
 
 def main() -> None:
     with tempfile.NamedTemporaryFile("r") as results:
-        command = [sys.argv[1], "bench", "--api", "cuda", "--specs", HERE, "--results", results.name]
+        command = [sys.argv[1], "bench", "--api", "cuda", "--specs", str(HERE), "--results", results.name]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         tests = sorted((row for row in map(json.loads, results) if row["type"] == "test"), key=lambda row: row["case"]["n"])
     launches = [launcher(**test["case"]) for test in tests]

@@ -34,7 +34,7 @@ pub trait Backend {
 
     /// Makes a buffer of the start of a program's variable, and returns its number. The layout has no guard bands.
     fn bind_symbol(&mut self, _program: usize, name: &str, _layout: &BufferLayout, _fill: Fill) -> Result<usize> {
-        Err(Fault::new(Cause::Launch, format!("`{name}` cannot be set here: only CUDA has symbols")))
+        Err(Fault::new(Cause::Launch, format!("`{name}` cannot be set here: the device has no symbols")))
     }
 
     fn layout(&self, buffer: usize) -> &BufferLayout;

@@ -7,6 +7,8 @@ mod compiler;
 mod cuda;
 mod dependencies;
 mod driver;
+#[cfg(test)]
+pub mod fake;
 mod findings;
 mod float_env;
 mod host;

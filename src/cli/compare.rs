@@ -2,7 +2,7 @@
 
 use super::{Exit, Outcome};
 use crate::job::parse_percentage;
-use crate::report::comparison::{Comparison, Rules};
+use crate::report::comparison::{Rules, RunComparison};
 use crate::report::files::{clear, write_whole};
 use crate::report::merge::Merge;
 use std::num::NonZeroUsize;
@@ -37,16 +37,12 @@ impl Compare {
             return Err(format!("there is no past run (*.jsonl) in {}", self.base.display()));
         }
         let rules = Rules { threshold: self.threshold, allow_missing: self.allow_missing, best_of: self.best_of.get() };
-        let comparison = Comparison::of(&base, &new, rules)?;
+        let comparison = RunComparison::of(&base, &new, rules)?;
         if let Some(path) = &self.markdown {
             base.check_output(path).and(new.check_output(path))?;
             write_whole(path, &comparison.markdown())?;
         }
         out!("{}", comparison.text())?;
-        match comparison.has_passed() {
-            true if new.counts.ran() == 0 => Err(format!("no test ran in {}", self.new.display())),
-            true => Ok(Exit::Success),
-            false => Ok(Exit::Failure),
-        }
+        Exit::of(comparison.conclude(&new, &self.new))
     }
 }

@@ -1,9 +1,9 @@
 //! `devmatrix devices`.
 
-use super::flags::{DeviceFlags, Folders, found};
+use super::flags::{DeviceFlags, Folders};
 use super::{Exit, Outcome};
 use crate::schedule::discover;
-use crate::worker::Pool;
+use crate::worker::WorkerPool;
 
 #[derive(clap::Args)]
 pub struct Devices {
@@ -18,10 +18,10 @@ pub struct Devices {
 
 impl Devices {
     pub(super) fn execute(self) -> Outcome {
-        let ((specs, vocabulary), (cache, _passing)) = (self.folders.device_specs()?, self.folders.cache()?);
+        let ((specs, vocabulary), (cache, _temporary)) = (self.folders.device_specs()?, self.folders.cache()?);
         let choice = self.devices.choice(&vocabulary)?;
-        let discovery = discover(&Pool::new(cache, false), &specs, &choice, true, None);
-        let found = found(&discovery, &choice);
+        let discovery = discover(&WorkerPool::new(cache, false), &specs, &choice, true, None);
+        let found = discovery.listing(&choice);
         if self.json {
             outln!("{:#}", found.json(&specs))?;
         } else {

@@ -1,9 +1,8 @@
 //! The flags that several commands share.
 
 use crate::cache::Cache;
-use crate::device::{Api, Choice, DeviceSpec, Mask, Pattern, Requirement, Selector, Vocabulary};
-use crate::report::devices::Found;
-use crate::schedule::{self, Discovery};
+use crate::device::{Api, Choice, DeviceSpec, Mask, Pattern, Requirement, Selector, TargetName, Vocabulary};
+use crate::schedule;
 use crate::spec::load_device_specs;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -37,12 +36,12 @@ impl Folders {
 
     /// The folder, if there is one, must be kept for as long as the cache is used.
     pub fn cache(&self) -> Result<(Cache, Option<TempDir>), String> {
-        let (cache, passing) = schedule::open_cache(self.cache_dir.as_deref())?;
-        let passing = passing.map(|(folder, fault)| {
+        let (cache, temporary) = schedule::open_cache(self.cache_dir.as_deref())?;
+        let temporary = temporary.map(|(folder, fault)| {
             noteln!("warning: {fault}; builds will not be kept");
             folder
         });
-        Ok((cache, passing))
+        Ok((cache, temporary))
     }
 }
 
@@ -95,14 +94,10 @@ impl DeviceFlags {
         };
         Ok(Choice {
             selector,
-            only: self.device.iter().map(|name| name.to_lowercase()).collect(),
+            only: self.device.iter().map(|name| TargetName::new(name)).collect(),
             required: self.require.clone(),
             include_duplicates: self.include_duplicate_devices,
             include_pure_parallel: self.include_pure_parallel_devices,
         })
     }
-}
-
-pub fn found<'a>(discovery: &'a Discovery, choice: &'a Choice) -> Found<'a> {
-    Found { targets: &discovery.targets, choice, notes: &discovery.notes, failures: &discovery.failures }
 }

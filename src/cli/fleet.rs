@@ -2,13 +2,13 @@
 
 use super::flags::Folders;
 use super::run::Run;
-use super::{Entrance, Exit, Outcome, usage};
+use super::{Exit, Invocation, Outcome, usage};
 use crate::device::{Query, Requirement};
-use crate::fleet::{self, Event, Plan, Progress};
+use crate::fleet::{self, Event, FleetPlan, ShardCounts};
 use crate::job::parse_duration;
 use crate::report::files::clear;
 use crate::report::merge::Merge;
-use crate::report::publish::Outputs;
+use crate::report::publish::ReportFiles;
 use crate::worker::interruption;
 use clap::Args;
 use indicatif::ProgressBar;
@@ -42,7 +42,7 @@ pub struct Fleet {
     #[arg(long, value_name = "DIR", default_value = ".")]
     work_dir: PathBuf,
     #[command(flatten)]
-    outputs: Outputs,
+    outputs: ReportFiles,
     #[command(flatten)]
     folders: Folders,
     /// Flags for each shard's `devmatrix run`
@@ -61,7 +61,7 @@ impl Fleet {
             .and_then(|()| tempfile::Builder::new().prefix("devmatrix-fleet-").tempdir_in(&self.work_dir))
             .map_err(|error| format!("cannot write to {}: {error}", self.work_dir.display()))?;
         let (shards, time_limit, sbatch_options) = (self.shards, self.time_limit, self.sbatch_option);
-        let plan = Plan { specs, shards, command, sbatch_options, folder: folder.path(), time_limit };
+        let plan = FleetPlan { specs, shards, command, sbatch_options, folder: folder.path(), time_limit };
         let ended = fleet::run(&plan, interruption(), &mut narrator())?;
         ended.faults.iter().for_each(|fault| noteln!("error: {fault}"));
 
@@ -76,12 +76,7 @@ impl Fleet {
         } else {
             noteln!("note: {kept}");
         }
-        let has_only_run_nothing = published.lacks_a_device && merge.gaps().is_empty() && merge.counts.failed == 0;
-        match published.overview {
-            overview if has_only_run_nothing => Err(overview.gaps.join("\nerror: ")),
-            overview if overview.has_passed() && ended.faults.is_empty() => Ok(Exit::Success),
-            _ => Ok(Exit::Failure),
-        }
+        Exit::of(published.conclude_fleet(&merge, !ended.faults.is_empty()))
     }
 
     /// A slip in the flags is told here, and not by each job after its wait in the queue.
@@ -92,7 +87,7 @@ impl Fleet {
         if let Some(flag) = given.ids().map(clap::Id::as_str).filter(|id| RESERVED.contains(id)).find(is_given) {
             return Err(format!("--{flag} cannot be given to the shards"));
         }
-        usage::check("run", &given, Entrance::Binary)?;
+        usage::check("run", &given, Invocation::Binary)?;
         let program = std::env::current_exe().map_err(|error| format!("cannot find this program's file: {error}"))?;
         let Folders { specs, device_specs, cache_dir } = &self.folders;
         let folders =
@@ -112,16 +107,16 @@ impl Fleet {
 
 /// On a terminal, one line that changes. In a log, a line whenever a shard changes its state.
 fn narrator() -> impl FnMut(Event) {
-    let (bar, mut shown) = (ProgressBar::new_spinner(), Progress::default());
+    let (bar, mut shown) = (ProgressBar::new_spinner(), ShardCounts::default());
     move |event| match event {
         Event::Note(note) => bar.suspend(|| noteln!("{note}")),
         Event::Progress(progress) => {
-            let Progress { done, running, waiting, lost, tests, reason } = &progress;
+            let ShardCounts { done, running, waiting, lost, tests, reason } = &progress;
             let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
             let line = format!(
                 "shards: {done} done, {running} running, {waiting} waiting{reason}, {lost} lost; {tests} tests"
             );
-            if bar.is_hidden() && (Progress { tests: shown.tests, ..progress.clone() }) != shown {
+            if bar.is_hidden() && (ShardCounts { tests: shown.tests, ..progress.clone() }) != shown {
                 noteln!("{line}");
             }
             bar.set_message(line);

@@ -4,8 +4,8 @@ use super::flags::Folders;
 use super::{Exit, Outcome};
 use crate::device::Choice;
 use crate::schedule::discover;
-use crate::starter::{self, Change};
-use crate::worker::Pool;
+use crate::starter::{self, FileChange};
+use crate::worker::WorkerPool;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -24,9 +24,9 @@ impl Init {
             return Ok(Exit::Success);
         }
         starter::write_examples(&self.folders.specs)?.iter().try_for_each(show)?;
-        let (cache, _passing) = self.folders.cache()?;
+        let (cache, _temporary) = self.folders.cache()?;
         let targets = || {
-            let discovery = discover(&Pool::new(cache, false), &[], &Choice::default(), true, None);
+            let discovery = discover(&WorkerPool::new(cache, false), &[], &Choice::default(), true, None);
             if discovery.targets.is_empty() || !discovery.failures.is_empty() {
                 noteln!("warning: a driver failed, or there is no device; `devmatrix devices` says why");
             }
@@ -35,16 +35,16 @@ impl Init {
         show(&starter::write_device_specs(&self.folders.device_specs, targets)?)?;
         let changes = starter::set_up_crate()?;
         changes.iter().try_for_each(show)?;
-        let is_set_up = changes.iter().any(|change| !matches!(change, Change::Kept(..)));
+        let is_set_up = changes.iter().any(|change| !matches!(change, FileChange::Kept(..)));
         outln!("\nRun the tests with `devmatrix`{}.", if is_set_up { " or `cargo test --test matrix`" } else { "" })?;
         Ok(Exit::Success)
     }
 }
 
-fn show(change: &Change) -> Result<(), String> {
+fn show(change: &FileChange) -> Result<(), String> {
     match change {
-        Change::Created(path) => outln!("created  {}", path.display()),
-        Change::Extended(path, tables) => outln!("extended {}: {}", path.display(), tables.join(", ")),
-        Change::Kept(path, why) => outln!("kept     {}: {why}", path.display()),
+        FileChange::Created(path) => outln!("created  {}", path.display()),
+        FileChange::Extended(path, tables) => outln!("extended {}: {}", path.display(), tables.join(", ")),
+        FileChange::Kept(path, why) => outln!("kept     {}: {why}", path.display()),
     }
 }

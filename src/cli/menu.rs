@@ -1,11 +1,11 @@
 //! `--interactive`: picks a platform and then a device.
 
-use crate::device::Target;
+use crate::device::{Target, TargetId};
 use indexmap::IndexSet;
 use std::io::BufRead;
 
 /// Returns the id of the target picked.
-pub fn pick(targets: &[Target], answers: &mut impl BufRead) -> Result<String, String> {
+pub fn pick(targets: &[Target], answers: &mut impl BufRead) -> Result<TargetId, String> {
     let platform_of = |target: &Target| format!("{} ({})", target.device.platform.name, target.device.api);
     let platforms: Vec<_> = targets.iter().map(platform_of).collect::<IndexSet<_>>().into_iter().collect();
     let platform = &platforms[ask("platform", &platforms, answers)?];

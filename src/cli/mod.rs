@@ -8,7 +8,6 @@ mod console;
 mod check;
 mod compare;
 mod completions;
-mod conclusion;
 mod devices;
 mod flags;
 mod fleet;
@@ -22,10 +21,11 @@ mod report;
 mod rerun;
 mod run;
 mod schema;
-mod survey;
+mod selection;
 mod usage;
 
 use crate::execute::Functions;
+use crate::outcome::Conclusion;
 use crate::worker;
 use clap::builder::{ArgAction, FalseyValueParser};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -39,9 +39,23 @@ enum Exit {
     Failure = 101,
 }
 
+impl Exit {
+    /// Prints the reasons for a failure. A run that checked too little is an error.
+    fn of(conclusion: Conclusion) -> Outcome {
+        match conclusion {
+            Conclusion::Passed => Ok(Self::Success),
+            Conclusion::Failed(reasons) => {
+                reasons.iter().for_each(|reason| noteln!("error: {reason}"));
+                Ok(Self::Failure)
+            }
+            Conclusion::NothingRan(error) | Conclusion::Unchecked(error) => Err(error),
+        }
+    }
+}
+
 /// What the program was started as.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Entrance {
+pub enum Invocation {
     Binary,
     /// A `harness = false` test, whose arguments are always those of `run`.
     TestTarget,
@@ -90,7 +104,7 @@ enum Command {
 }
 
 /// Returns the exit status.
-pub fn main(entrance: Entrance, functions: Functions) -> i32 {
+pub fn main(invocation: Invocation, functions: Functions) -> i32 {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let outcome = worker::with_deep_stack(|| {
         if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
@@ -104,7 +118,7 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
                 .map_err(|error| error.to_string());
         }
         worker::end_quietly_on_closed_pipes();
-        if entrance == Entrance::TestTarget {
+        if invocation == Invocation::TestTarget {
             arguments.insert(1.min(arguments.len()), "run".into());
         }
         let matches = match with_variables(Cli::command()).try_get_matches_from(arguments) {
@@ -113,12 +127,12 @@ pub fn main(entrance: Entrance, functions: Functions) -> i32 {
             Err(help) => return help.print().map(|()| Exit::Success).map_err(console::cannot_print),
         };
         let (name, flags) = matches.subcommand().unwrap_or(("run", &matches));
-        usage::check(name, flags, entrance)?;
+        usage::check(name, flags, invocation)?;
         let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         worker::start_log(cli.verbose, console::show_log);
         match cli.command.unwrap_or(Command::Run(cli.run)) {
-            Command::Run(run) => run.execute(entrance),
-            Command::Bench(run) => run.timed().execute(entrance),
+            Command::Run(run) => run.execute(invocation),
+            Command::Bench(run) => run.timed().execute(invocation),
             Command::Devices(devices) => devices.execute(),
             Command::Check(check) => check.execute(),
             Command::Query(query) => query.execute(),

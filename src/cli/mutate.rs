@@ -1,16 +1,16 @@
 //! `devmatrix mutate`.
 
-use super::survey::Selection;
+use super::selection::SelectionFlags;
 use super::{Exit, Outcome};
 use crate::job::parse_percentage;
-use crate::mutate::Campaign;
+use crate::mutate::{self, MutationRun};
 use crate::outcome::{End, Record, Score, TestRecord};
 use crate::plan::Filter;
-use crate::report::files::Mode;
+use crate::report::files::OpenMode;
 use crate::report::json_lines::Writer;
 use crate::report::mutants;
 use crate::schedule::{self, Recorder, Settings};
-use crate::worker::Pool;
+use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -39,7 +39,7 @@ pub struct Mutate {
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 /// `90%`, `90` or `0.9`. A bare 1 is all of them, which is the stricter reading.
@@ -52,12 +52,12 @@ fn parse_share(text: &str) -> Result<f64, String> {
 impl Mutate {
     pub(super) fn execute(self) -> Outcome {
         // The file is emptied first, so that an earlier run's cannot outlast an error.
-        let results = self.results.as_deref().map(|path| Writer::open(path, Mode::Truncate)).transpose()?;
-        let (started, (cache, _passing)) = (Instant::now(), self.selection.folders.cache()?);
+        let results = self.results.as_deref().map(|path| Writer::open(path, OpenMode::Truncate)).transpose()?;
+        let (started, (cache, _temporary)) = (Instant::now(), self.selection.folders.cache()?);
         let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
-        let mut survey = self.selection.survey(&Pool::new(cache.clone(), false), names, false)?;
-        survey.suite.assess();
-        let (suite, settings) = (&survey.suite, &self.settings());
+        let mut selected = self.selection.select(&WorkerPool::new(cache.clone(), false), names, false)?;
+        selected.suite.assess();
+        let (suite, settings) = (&selected.suite, &self.settings());
         let write = |record: Record| results.as_ref().map_or(Ok(()), |results| results.write(&record));
         write(Record::Run(schedule::run_record(suite, &self.selection.folders.specs, settings.seed, None)))?;
 
@@ -72,7 +72,8 @@ impl Mutate {
             fail(test)?;
         }
         let (uses_every_target, mutates_headers) = (self.every_target, !self.no_headers);
-        for mutation in (Campaign { suite, settings, cache: &cache, uses_every_target, mutates_headers }).mutations() {
+        for mutation in (MutationRun { suite, settings, cache: &cache, uses_every_target, mutates_headers }).mutations()
+        {
             let mutation = mutation?;
             out!("{}", mutants::text(&mutation))?;
             score.add(&mutation.mutants);
@@ -83,16 +84,7 @@ impl Mutate {
         write(Record::End(end.clone()))?;
         outln!("score: {}, in {:.1}s", mutants::score(score), end.seconds)?;
 
-        match self.min_score {
-            _ if end.failed > 0 => noteln!("error: {} tests fail with no bug planted; mend those first", end.failed),
-            _ if score.counted == 0 && !self.selection.allow_empty => {
-                let why = if suite.entries.is_empty() { "none matches the filters" } else { "there is no mutant" };
-                return Err(survey.nothing_ran(why));
-            }
-            Some(least) if !score.reaches(least) => noteln!("error: the score is below --min-score"),
-            _ => return Ok(Exit::Success),
-        }
-        Ok(Exit::Failure)
+        Exit::of(mutate::conclude(&selected, &end, score, self.min_score, self.selection.allow_empty))
     }
 
     fn settings(&self) -> Settings {
@@ -101,13 +93,9 @@ impl Mutate {
         Settings {
             seed: self.selection.seed,
             timeout: self.selection.timeout,
-            repeat: 1,
             workers: self.test_threads.map(usize::from),
-            bench_budget: None,
-            patience: std::time::Duration::ZERO,
-            dump: None,
             rerun,
-            is_resumable: false,
+            ..Settings::default()
         }
     }
 }

@@ -1,11 +1,10 @@
 //! `devmatrix report`.
 
-use super::conclusion::NO_ELEMENT;
 use super::{Exit, Outcome};
 use crate::device::Requirement;
 use crate::report::files::clear;
 use crate::report::merge::Merge;
-use crate::report::publish::{Outputs, Published};
+use crate::report::publish::ReportFiles;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -15,7 +14,7 @@ pub struct Report {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    outputs: Outputs,
+    outputs: ReportFiles,
     /// Past runs for the page's history, which have no say in the verdict
     #[arg(long, value_name = "DIR")]
     history: Option<PathBuf>,
@@ -33,22 +32,12 @@ impl Report {
         clear(self.outputs.paths(), &inputs)?;
         let merge = Merge::of(&self.files)?;
         let past = self.history.map(|folder| Merge::before(&merge, &folder)).transpose()?;
-        let Published { overview, markdown, lacks_a_device } =
-            self.outputs.publish(&merge, past.as_ref(), &self.require)?;
+        let published = self.outputs.publish(&merge, past.as_ref(), &self.require)?;
         if self.outputs.paths().next().is_none() {
-            out!("{markdown}")?;
+            out!("{}", published.markdown)?;
         } else {
-            noteln!("{}", overview.headline());
+            noteln!("{}", published.overview.headline());
         }
-        if lacks_a_device {
-            return Err(overview.gaps.join("\nerror: "));
-        }
-        overview.gaps.iter().for_each(|gap| noteln!("error: {gap}"));
-        match () {
-            () if !overview.gaps.is_empty() || overview.has_failed() => Ok(Exit::Failure),
-            () if overview.has_passed() || self.allow_empty => Ok(Exit::Success),
-            () if overview.counts.ran() > 0 => Err(NO_ELEMENT.into()),
-            () => Err(format!("no test ran: the results hold {} ignored tests, and no other", overview.counts.ignored)),
-        }
+        Exit::of(published.conclude(self.allow_empty))
     }
 }

@@ -1,17 +1,17 @@
 //! The command that runs a test again under the same conditions.
 
-use super::Entrance;
-use super::survey::Selection;
+use super::Invocation;
+use super::selection::SelectionFlags;
 
 /// Its words, less `--exact NAME`.
-pub fn words(entrance: Entrance, selection: &Selection, repeat: u32, is_timed: bool) -> Vec<String> {
+pub fn words(invocation: Invocation, selection: &SelectionFlags, repeat: u32, is_timed: bool) -> Vec<String> {
     let repeats = (repeat != 1).then(|| ["--repeat".into(), repeat.to_string()]).into_iter().flatten();
-    command(entrance, is_timed).into_iter().chain(selection.conditions()).chain(repeats).collect()
+    command(invocation, is_timed).into_iter().chain(selection.conditions()).chain(repeats).collect()
 }
 
-fn command(entrance: Entrance, is_timed: bool) -> Vec<String> {
+fn command(invocation: Invocation, is_timed: bool) -> Vec<String> {
     let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
-    if entrance == Entrance::Binary {
+    if invocation == Invocation::Binary {
         return vec![program, if is_timed { "bench" } else { "run" }.into()];
     }
     let Ok(package) = std::env::var("CARGO_PKG_NAME") else {

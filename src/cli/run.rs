@@ -1,24 +1,20 @@
 //! `devmatrix run` and `devmatrix bench`, which `cargo test` and `cargo bench` are too.
 
-use super::conclusion::{Conclusion, Gate};
 use super::libtest::Libtest;
-use super::survey::{Selection, Survey};
-use super::{Entrance, Exit, Outcome, nextest, rerun};
+use super::selection::SelectionFlags;
+use super::{Exit, Invocation, Outcome, nextest, rerun};
 use crate::cache::Key;
 use crate::harness;
-use crate::outcome::Shard;
+use crate::outcome::{Conclusion, Shard};
 use crate::plan::Filter;
-use crate::report::files::Mode;
+use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings;
-use crate::schedule::{self, Baseline, Settings, Suite, Watch, Work};
-use crate::worker::Pool;
+use crate::schedule::{self, Baseline, Demands, Selected, Settings, Suite, Watch};
+use crate::worker::WorkerPool;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-
-/// The longest that one benchmark is sampled, if its median does not settle sooner.
-const BENCH_BUDGET: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args, Clone)]
 pub struct Run {
@@ -56,7 +52,7 @@ pub struct Run {
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = crate::job::parse_duration)]
     patience: Duration,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
     #[command(flatten)]
     libtest: Libtest,
 }
@@ -67,46 +63,42 @@ impl Run {
         self
     }
 
-    pub(super) fn execute(self, entrance: Entrance) -> Outcome {
+    pub(super) fn execute(self, invocation: Invocation) -> Outcome {
         if !self.watch {
-            return self.once(entrance);
+            return self.once(invocation);
         }
         loop {
             let watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
-            super::exit_status(self.once(entrance));
+            super::exit_status(self.once(invocation));
             noteln!("Waiting for a change. Ctrl-C ends this.");
             watch.wait();
         }
     }
 
-    fn once(&self, entrance: Entrance) -> Outcome {
+    fn once(&self, invocation: Invocation) -> Outcome {
         if self.libtest.list {
-            let (arguments, (cache, _passing)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
-            let survey = self.survey(&Pool::new(cache, self.libtest.bench), entrance)?;
-            return harness::list(&survey.suite, &arguments).map(|()| Exit::Success);
+            let (arguments, (cache, _temporary)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
+            let selected = self.select(&WorkerPool::new(cache, self.libtest.bench), invocation)?;
+            return harness::list(&selected.suite, &arguments).map(|()| Exit::Success);
         }
-        let (started, mut outputs) = (Instant::now(), self.open_outputs(entrance)?);
-        let concluded = self.test(&mut outputs, entrance);
+        let (started, mut outputs) = (Instant::now(), self.open_outputs(invocation)?);
+        let concluded = self.test(&mut outputs, invocation);
         // Whoever reads the results judges for itself whether a run in which nothing ran will do.
         let error = match &concluded {
             Err(error) | Ok(Conclusion::Unchecked(error)) => Some(error.as_str()),
             Ok(_) => None,
         };
         outputs.finish(started.elapsed(), error)?;
-        match concluded? {
-            Conclusion::Passed => Ok(Exit::Success),
-            Conclusion::Failed => Ok(Exit::Failure),
-            Conclusion::NothingRan(error) | Conclusion::Unchecked(error) => Err(error),
-        }
+        Exit::of(concluded?)
     }
 
-    fn open_outputs(&self, entrance: Entrance) -> Result<Outputs, String> {
-        let (mut mode, mut junit) = (if self.resume { Mode::Keep } else { Mode::Truncate }, self.junit.clone());
-        if nextest::is_runner(entrance, &self.libtest) {
+    fn open_outputs(&self, invocation: Invocation) -> Result<Outputs, String> {
+        let (mut mode, mut junit) = (if self.resume { OpenMode::Keep } else { OpenMode::Truncate }, self.junit.clone());
+        if nextest::is_runner(invocation, &self.libtest) {
             if self.resume {
                 return Err("--resume needs one process to run all the tests, which cargo-nextest does not do".into());
             }
-            mode = Mode::Share;
+            mode = OpenMode::Share;
             // Each process has a file of its own, since XML cannot be appended to.
             let ending = format!("{}.xml", &Key::of(&self.libtest.filters).name()[..16]);
             junit = junit.map(|path| path.with_extension(ending));
@@ -114,14 +106,14 @@ impl Run {
         Outputs::open(self.results.as_deref(), mode, junit, self.libtest.nocapture)
     }
 
-    fn test(&self, outputs: &mut Outputs, entrance: Entrance) -> Result<Conclusion, String> {
-        let (arguments, (cache, _passing)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
-        let (pool, settings) = (Pool::new(cache, self.libtest.bench), self.settings(entrance));
-        let mut survey = self.survey(&pool, entrance)?;
-        let stored = self.start_results(outputs, &mut survey.suite, &settings)?;
+    fn test(&self, outputs: &mut Outputs, invocation: Invocation) -> Result<Conclusion, String> {
+        let (arguments, (cache, _temporary)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
+        let (pool, settings) = (WorkerPool::new(cache, self.libtest.bench), self.settings(invocation));
+        let mut selected = self.select(&pool, invocation)?;
+        let stored = self.start_results(outputs, &mut selected.suite, &settings)?;
         let shared = Mutex::new(&mut *outputs);
-        harness::run(&survey.suite, &arguments, |show| {
-            schedule::run(&survey.suite, &pool, &settings, &|number, record| {
+        harness::run(&selected.suite, &arguments, |show| {
+            schedule::run(&selected.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
                 let goes_on = shared.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
                 show(number, &record);
@@ -135,23 +127,25 @@ impl Run {
         } else {
             out!("{text}")?;
         }
-        let (selection, libtest, deny_ignored) = (&self.selection, &self.libtest, self.deny_ignored);
-        Ok(Gate { selection, libtest, deny_ignored, entrance, survey: &survey, summary }.conclude())
+        let demands = Demands {
+            deny_ignored: self.deny_ignored,
+            allow_empty: self.selection.allow_empty,
+            specs: &self.selection.folders.specs,
+            is_of_ignored: self.libtest.ignored,
+            is_test_target: invocation == Invocation::TestTarget,
+            is_under_nextest: nextest::is_runner(invocation, &self.libtest),
+        };
+        Ok(demands.conclude(&selected, summary))
     }
 
-    /// Loads the other version, and holds it against all of the run's benchmarks, whichever shard has them.
-    fn baseline(&self, version: &str, suite: &Suite, pool: &Pool, is_partial: bool) -> Result<Baseline, String> {
+    fn baseline(&self, version: &str, suite: &Suite, pool: &WorkerPool, is_partial: bool) -> Result<Baseline, String> {
         if !self.libtest.bench {
             return Err("--against compares times, so it belongs to `bench`".into());
         }
         let folders = &self.selection.folders;
         let baseline =
             Baseline::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)?;
-        baseline.check_apart(suite)?;
-        let is_optional = self.selection.allow_empty || is_partial;
-        if suite.runnable().next().is_some() && !baseline.has_any_of(suite) && !is_optional {
-            return Err(format!("nothing can be compared: `{version}` has none of this run's benchmarks"));
-        }
+        baseline.check(suite, version, self.selection.allow_empty || is_partial)?;
         Ok(baseline)
     }
 
@@ -170,17 +164,17 @@ impl Run {
         }
     }
 
-    fn survey(&self, pool: &Pool, entrance: Entrance) -> Result<Survey, String> {
+    fn select(&self, pool: &WorkerPool, invocation: Invocation) -> Result<Selected, String> {
         let Libtest { filters, skip, exact, bench, list, .. } = self.libtest.clone();
         let names = Filter { names: filters, skip, exact, benchmarks: bench, ..Filter::default() };
-        let is_under_nextest = nextest::is_runner(entrance, &self.libtest);
+        let is_under_nextest = nextest::is_runner(invocation, &self.libtest);
         // cargo-nextest takes the shard and the devices from the listing, and then asks for one test at a time.
         let is_partial = is_under_nextest && !list;
-        let mut survey = self.selection.survey(pool, names, is_partial)?;
+        let mut selected = self.selection.select(pool, names, is_partial)?;
         if !list {
-            survey.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
+            selected.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
         }
-        let suite = &mut survey.suite;
+        let suite = &mut selected.suite;
         if !list || self.libtest.ignored || self.shard.is_some() {
             suite.assess();
         }
@@ -191,22 +185,20 @@ impl Run {
             suite.keep_shard(shard);
         }
         if self.libtest.ignored {
-            suite.failures.clear();
-            suite.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !(self.deny_ignored && is_under_nextest));
+            suite.keep_ignored(self.deny_ignored && is_under_nextest);
         }
-        Ok(survey)
+        Ok(selected)
     }
 
-    fn settings(&self, entrance: Entrance) -> Settings {
+    fn settings(&self, invocation: Invocation) -> Settings {
         Settings {
             seed: self.selection.seed,
             timeout: self.selection.timeout,
             repeat: self.repeat,
             workers: self.libtest.test_threads.map(usize::from),
-            bench_budget: self.libtest.bench.then_some(BENCH_BUDGET),
             patience: self.patience,
             dump: self.dump.clone(),
-            rerun: rerun::words(entrance, &self.selection, self.repeat, self.libtest.bench),
+            rerun: rerun::words(invocation, &self.selection, self.repeat, self.libtest.bench),
             // A comparison also depends on the other version.
             is_resumable: self.results.is_some() && self.against.is_none(),
         }

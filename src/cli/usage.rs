@@ -1,7 +1,7 @@
 //! Refuses a flag that would have no effect, given the command and its other flags.
 //! A variable is left alone, since it is set once for many commands.
 
-use super::Entrance;
+use super::Invocation;
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 
@@ -11,7 +11,7 @@ const NOT_FOR_LISTS: [&str; 10] =
 /// The flags of libtest that are not acted on.
 const UNSUPPORTED: [&str; 4] = ["shuffle", "shuffle_seed", "report_time", "ensure_time"];
 
-pub fn check(command: &str, matches: &ArgMatches, entrance: Entrance) -> Result<(), String> {
+pub fn check(command: &str, matches: &ArgMatches, invocation: Invocation) -> Result<(), String> {
     let source = |id: &str| matches.try_contains_id(id).ok().and_then(|_| matches.value_source(id));
     let is_typed = |id: &str| source(id) == Some(ValueSource::CommandLine);
     let is_set = |id: &str| source(id).is_some_and(|source| source != ValueSource::DefaultValue);
@@ -29,9 +29,9 @@ pub fn check(command: &str, matches: &ArgMatches, entrance: Entrance) -> Result<
             refuse(&["patience"], is_set("against"), "with --against")?;
             let unsupported = refuse(&UNSUPPORTED, true, "on devmatrix's tests");
             // cargo hands its flags to every test target, and they may be meant for another.
-            match entrance {
-                Entrance::Binary => unsupported,
-                Entrance::TestTarget => {
+            match invocation {
+                Invocation::Binary => unsupported,
+                Invocation::TestTarget => {
                     unsupported.err().into_iter().for_each(|remark| noteln!("note: {remark}"));
                     Ok(())
                 }

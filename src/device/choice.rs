@@ -1,14 +1,14 @@
 //! Which targets a run uses, and why it leaves the others out.
 
-use super::{Api, DeviceSpec, Mask, Runner, Selector, Target};
+use super::{Api, DeviceSpec, Mask, Runner, Selector, Target, TargetId, TargetName};
 use std::str::FromStr;
 use strum::VariantArray;
 
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
     pub selector: Selector,
-    /// Ids or indices. If there are any, only these targets run.
-    pub only: Vec<String>,
+    /// If there are any of these, no other target runs.
+    pub only: Vec<TargetName>,
     pub required: Vec<Requirement>,
     pub include_duplicates: bool,
     pub include_pure_parallel: bool,
@@ -38,7 +38,7 @@ impl FromStr for Requirement {
 impl Requirement {
     pub fn covers(&self, target: &Target) -> bool {
         self.api.is_none_or(|api| api == target.device.api)
-            && (target.family() == self.id || target.id.split_once(':').is_some_and(|(_, id)| id == self.id))
+            && (target.family() == self.id || target.id.name() == self.id)
     }
 
     /// How many devices the targets make. One that is reached in two ways counts once.
@@ -51,15 +51,19 @@ impl Requirement {
 
 impl Choice {
     /// Why the target does not run, unless it does.
-    pub fn objection(&self, target: &Target) -> Option<String> {
-        let by_id = |name: &String| target.id == *name || target.id.split_once(':').is_some_and(|(_, id)| id == name);
-        let by_index = self.only.contains(&target.index) && target.parameters.is_plain();
-        let is_named = by_index || self.only.iter().any(by_id);
+    pub fn skip_reason(&self, target: &Target) -> Option<String> {
+        let names_it = |name: &TargetName| match name {
+            TargetName::Id(id) => target.id == *id,
+            TargetName::Index(_, index) => target.index == *index && target.parameters.is_plain(),
+            TargetName::Bare(name) => target.id.name() == name,
+        };
+        let is_named = self.only.iter().any(names_it);
         if !is_named && !self.only.is_empty() {
-            return Some(format!("it is not {}", self.only.join(" or ")));
+            let names: Vec<_> = self.only.iter().map(TargetName::to_string).collect();
+            return Some(format!("it is not {}", names.join(" or ")));
         }
-        if let Some(objection) = self.selector.objection(target) {
-            return Some(objection);
+        if let Some(reason) = self.selector.objection(target) {
+            return Some(reason);
         }
         let required = || self.required.iter().filter(|required| required.covers(target));
         let is_asked_for =
@@ -79,7 +83,7 @@ impl Choice {
 
     /// Whether a device of this api could be chosen. The others' drivers need not be loaded.
     pub fn may_use(&self, api: Api) -> bool {
-        let allows = |name: &String| name.split_once([':', ',']).is_none_or(|(named, _)| named.parse() == Ok(api));
+        let allows = |name: &TargetName| name.api().is_none_or(|named| named == api);
         (self.selector.apis.is_empty() || self.selector.apis.contains(&api))
             && (self.only.is_empty() || self.only.iter().any(allows))
     }
@@ -101,7 +105,7 @@ impl Choice {
     /// Whether to follow a spec's runner to its devices, which takes a connection or a cross compiler.
     pub fn may_reach(&self, spec: &DeviceSpec) -> bool {
         let is_emulator = spec.parameters.runner_kind() == Some(Runner::Emulator);
-        let ids: Vec<_> = self.apis_for(spec).iter().map(|api| format!("{api}:{}", spec.id)).collect();
+        let ids: Vec<_> = self.apis_for(spec).into_iter().map(|api| TargetId::new(api, &spec.id)).collect();
         let is_own = |tag: &String| spec.tags.contains(tag) || (is_emulator && tag == "emulator");
         let asks = |mask: &Mask| match mask {
             Mask::Tags(tags) => tags.iter().any(is_own),
@@ -111,15 +115,14 @@ impl Choice {
             Mask::Tags(tags) => tags.iter().all(is_own),
             Mask::Name(pattern) => ids.iter().all(|id| pattern.is_in(id)),
         };
-        let names = |name: &String| {
-            let id = name.split_once(':').map_or(name.as_str(), |(_, id)| id);
+        let names = |id: &str| {
             let is_twin = |(family, number): (&str, &str)| family == spec.id && number.parse::<u8>().is_ok();
             id == spec.id || id.rsplit_once('-').is_some_and(is_twin)
         };
         if ids.is_empty() || self.selector.exclude.iter().any(excludes) {
             false
         } else if !self.only.is_empty() {
-            self.only.iter().any(names)
+            self.only.iter().filter_map(TargetName::name).any(names)
         } else {
             (spec.parameters.default && !is_emulator)
                 || self.required.iter().any(|required| names(&required.id))

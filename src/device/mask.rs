@@ -1,6 +1,6 @@
 //! Masks, which pick targets by their tags or by their names.
 
-use super::{Target, Vocabulary};
+use super::{Target, TargetId, Vocabulary};
 use regex::{Regex, RegexBuilder};
 use std::fmt;
 
@@ -22,9 +22,8 @@ impl Pattern {
     }
 
     /// Whether it is in a target's id by more than the api, which all of that api's targets share.
-    pub(super) fn singles_out(&self, id: &str) -> bool {
-        let (api, own) = id.split_at(id.find(':').map_or(0, |colon| colon + 1));
-        self.is_in(own) || (self.is_in(id) && !self.is_in(api))
+    pub(super) fn singles_out(&self, id: &TargetId) -> bool {
+        self.is_in(id.name()) || (self.is_in(id) && !self.is_in(&format!("{}:", id.api())))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod api;
 mod choice;
+mod id;
 mod mask;
 mod path;
 mod runner;
@@ -14,6 +15,7 @@ mod vendors;
 
 pub use api::{Api, ApiNote};
 pub use choice::{Choice, Requirement};
+pub use id::{NotAnId, TargetId, TargetName};
 pub use mask::{Mask, Pattern};
 pub use path::Category;
 pub use runner::Runner;

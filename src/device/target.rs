@@ -1,6 +1,6 @@
 //! Pairs devices with the device specs that they meet.
 
-use super::{Device, DeviceSpec, Parameters, Runner};
+use super::{Device, DeviceSpec, Parameters, Runner, TargetId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 #[non_exhaustive]
 pub struct Target {
     /// Such as `cuda:h100`.
-    pub id: String,
+    pub id: TargetId,
     /// Such as `opencl,0,1`: the api, the platform's number and the device's.
     pub index: String,
     /// The device itself.
@@ -68,7 +68,7 @@ pub fn targets(mut devices: Vec<Device>, specs: &[DeviceSpec]) -> Vec<Target> {
         for (platform, on_platform) in of_api.chunk_by(|a, b| platform_of(a) == platform_of(b)).enumerate() {
             for (number, device) in on_platform.iter().enumerate() {
                 let bare = Target {
-                    id: format!("{}:{}", device.api, slug(&device.name)),
+                    id: TargetId::new(device.api, &slug(&device.name)),
                     index: format!("{},{platform},{number}", device.api),
                     device: device.clone(),
                     spec: None,
@@ -92,7 +92,7 @@ fn under_specs(bare: Target, specs: &[DeviceSpec]) -> Vec<Target> {
     let mut targets: Vec<_> = met
         .iter()
         .map(|spec| Target {
-            id: format!("{}:{}", bare.device.api, spec.id),
+            id: TargetId::new(bare.device.api, &spec.id),
             spec: Some(spec.id.clone()),
             tags: &bare.tags | &spec.tags,
             parameters: spec.parameters.clone(),
@@ -110,8 +110,11 @@ fn under_specs(bare: Target, specs: &[DeviceSpec]) -> Vec<Target> {
 fn number_twins(targets: &mut [Target]) {
     let mut taken: HashSet<_> = targets.iter().map(|target| target.id.clone()).collect();
     let mut seen = HashSet::new();
-    for target in targets.iter_mut().filter(|target| !seen.insert(target.id.clone())) {
-        let mut numbered = (2..).map(|number| format!("{}-{number}", target.id));
-        target.id = numbered.find(|id| taken.insert(id.clone())).unwrap_or_default();
+    for target in targets {
+        if !seen.insert(target.id.clone()) {
+            let numbered = |number| TargetId::new(target.id.api(), &format!("{}-{number}", target.id.name()));
+            target.id = (2..).map(numbered).find(|id| !taken.contains(id)).expect("some number is free");
+            taken.insert(target.id.clone());
+        }
     }
 }

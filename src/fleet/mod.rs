@@ -5,7 +5,7 @@ mod shard;
 mod slurm;
 
 use crate::device::DeviceSpec;
-use shard::{Shard, State};
+use shard::{ShardJob, State};
 use slurm::{Cluster, Task};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
 /// For a controller that does not answer to come back.
 const MOST_SILENCE: Duration = Duration::from_secs(600);
 
-pub struct Plan<'a> {
+pub struct FleetPlan<'a> {
     pub specs: Vec<&'a DeviceSpec>,
     pub shards: u32,
     /// The program and the arguments that all shards share.
@@ -32,7 +32,7 @@ pub struct Plan<'a> {
 
 /// Shards by their state, and the tests that they have finished.
 #[derive(Clone, Default, PartialEq)]
-pub struct Progress {
+pub struct ShardCounts {
     pub done: usize,
     pub running: usize,
     pub waiting: usize,
@@ -43,7 +43,7 @@ pub struct Progress {
 }
 
 pub enum Event {
-    Progress(Progress),
+    Progress(ShardCounts),
     Note(String),
 }
 
@@ -69,14 +69,14 @@ pub fn select<'a>(mut specs: Vec<&'a DeviceSpec>, ids: &[String]) -> Result<Vec<
 }
 
 /// Returns once every shard is done or lost. No job outlives it.
-pub fn run(plan: &Plan, is_interrupted: &AtomicBool, tell: &mut dyn FnMut(Event)) -> Result<Ended, String> {
+pub fn run(plan: &FleetPlan, is_interrupted: &AtomicBool, tell: &mut dyn FnMut(Event)) -> Result<Ended, String> {
     let mut fleet = Fleet { plan, cluster: Cluster::new(plan.folder)?, shards: Vec::new(), tell };
     for spec in &plan.specs {
-        fleet.shards.extend((1..=plan.shards).map(|index| Shard::new(spec, index, plan)));
+        fleet.shards.extend((1..=plan.shards).map(|index| ShardJob::new(spec, index, plan)));
     }
     let started = Instant::now();
     let (mut asked, mut answered) = (started, started);
-    while fleet.shards.iter().any(Shard::is_open) {
+    while fleet.shards.iter().any(ShardJob::is_open) {
         let is_late = plan.time_limit.is_some_and(|limit| started.elapsed() > limit);
         let stop = match () {
             () if is_interrupted.load(Ordering::Relaxed) => Some("the run was interrupted"),
@@ -102,9 +102,9 @@ pub fn run(plan: &Plan, is_interrupted: &AtomicBool, tell: &mut dyn FnMut(Event)
 }
 
 struct Fleet<'a> {
-    plan: &'a Plan<'a>,
+    plan: &'a FleetPlan<'a>,
     cluster: Cluster,
-    shards: Vec<Shard<'a>>,
+    shards: Vec<ShardJob<'a>>,
     tell: &'a mut dyn FnMut(Event),
 }
 
@@ -129,7 +129,7 @@ impl Fleet<'_> {
 
     /// `tasks` is what Slurm says, if it was asked.
     fn follow(&mut self, tasks: Option<&[Task]>) {
-        let mut progress = Progress::default();
+        let mut progress = ShardCounts::default();
         for shard in &mut self.shards {
             if let Some(loss) = shard.follow(tasks) {
                 (self.tell)(Event::Note(loss));
@@ -147,11 +147,11 @@ impl Fleet<'_> {
     }
 
     fn end(self) -> Result<Ended, String> {
-        let mut faults: indexmap::IndexSet<_> = self.shards.iter().filter_map(Shard::fault).collect();
+        let mut faults: indexmap::IndexSet<_> = self.shards.iter().filter_map(ShardJob::fault).collect();
         if self.shards.iter().any(|shard| matches!(shard.state, State::Lost(_))) {
             faults.extend(self.cluster.cancel());
         }
-        let results = self.shards.iter().map(Shard::settled_results).collect::<Result<_, _>>()?;
+        let results = self.shards.iter().map(ShardJob::settled_results).collect::<Result<_, _>>()?;
         Ok(Ended { results, faults: Vec::from_iter(faults) })
     }
 }

@@ -1,6 +1,6 @@
 //! One shard of one device spec's tests, followed through its files and through what Slurm says of it.
 
-use super::Plan;
+use super::FleetPlan;
 use super::slurm::{JobId, OWN_ENDINGS, Phase, Task};
 use crate::device::DeviceSpec;
 use crate::outcome::{Reader, Record};
@@ -32,14 +32,14 @@ pub enum State {
     Lost(String),
 }
 
-pub struct Shard<'a> {
+pub struct ShardJob<'a> {
     pub spec: &'a DeviceSpec,
     pub index: u32,
     pub attempt: u32,
     pub state: State,
     /// How many this attempt has finished.
     pub tests: u64,
-    plan: &'a Plan<'a>,
+    plan: &'a FleetPlan<'a>,
     job: JobId,
     /// What Slurm last said of how it ended.
     ending: Option<String>,
@@ -53,8 +53,8 @@ fn quoted(word: impl AsRef<OsStr>) -> Vec<u8> {
     shlex::bytes::try_quote(word.as_ref().as_bytes()).unwrap_or_default().into()
 }
 
-impl<'a> Shard<'a> {
-    pub fn new(spec: &'a DeviceSpec, index: u32, plan: &'a Plan) -> Self {
+impl<'a> ShardJob<'a> {
+    pub fn new(spec: &'a DeviceSpec, index: u32, plan: &'a FleetPlan) -> Self {
         Self {
             spec,
             index,
@@ -82,7 +82,7 @@ impl<'a> Shard<'a> {
 
     /// It serves every shard of this spec and attempt. Slurm starts it in the folder that it was submitted from.
     pub fn script(&self) -> Vec<u8> {
-        let Plan { command, shards, .. } = self.plan;
+        let FleetPlan { command, shards, .. } = self.plan;
         let (program, arguments) = command.split_at(2);
         let stem = quoted(self.stem(self.attempt));
         let words = |words: &[std::ffi::OsString]| words.iter().map(quoted).collect::<Vec<_>>().join(&b' ');

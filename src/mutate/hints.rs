@@ -1,7 +1,7 @@
 //! Looks over a spec's cases for the weaknesses that commonly let a bug through.
 
 use super::bugs::Kind;
-use super::tester::Trial;
+use super::tester::TestCase;
 use crate::c_source::syntax::words;
 use crate::expr::{self, Contents, Literal};
 use crate::job::{Build, Launch, LaunchSize, Setup, Tolerance};
@@ -18,9 +18,9 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn of(computation: &Computation, trial: &Trial) -> Self {
-        let (recipe, device) = (&computation.recipe, trial.target.device.facts(&trial.target.tags));
-        let mut scope = recipe.scope(&trial.job.case, Some(&device));
+    pub fn of(computation: &Computation, case: &TestCase) -> Self {
+        let (recipe, device) = (&computation.recipe, case.task.target.device.facts(&case.task.target.tags));
+        let mut scope = recipe.scope(&case.task.job.case, Some(&device));
         let mut extents = Vec::new();
         for call in recipe.calls() {
             let LaunchSize::Items(sizes) = &call.size else { continue };

@@ -1,5 +1,6 @@
 //! How a test ended, and the versioned file that keeps a run's results.
 
+mod conclusion;
 mod fault;
 mod mutation;
 mod problem;
@@ -8,6 +9,7 @@ mod record;
 mod region;
 mod wording;
 
+pub use conclusion::{Conclusion, NO_ELEMENT};
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
 pub use problem::{Bias, BiasCause, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};

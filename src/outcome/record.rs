@@ -52,7 +52,7 @@ impl From<&Target> for TargetRecord {
     fn from(target: &Target) -> Self {
         let device = &target.device;
         Self {
-            id: target.id.clone(),
+            id: target.id.to_string(),
             device: device.name.clone(),
             platform: device.platform.name.clone(),
             driver: device.driver.clone(),

@@ -5,7 +5,7 @@ use crate::expr::Literal;
 use crate::outcome::{Cause, Fault, Pass, Verdict};
 use crate::spec::{Computation, Known};
 
-pub enum Ruling {
+pub enum TestResult {
     Passed(Pass),
     /// With the recorded reason.
     Known(Fault, String),
@@ -14,14 +14,20 @@ pub enum Ruling {
 }
 
 /// `today` is `YYYY-MM-DD`.
-pub fn rule(verdict: Verdict, computation: &Computation, case: &[Literal], target: &Target, today: &str) -> Ruling {
+pub fn apply_known_failures(
+    verdict: Verdict,
+    computation: &Computation,
+    case: &[Literal],
+    target: &Target,
+    today: &str,
+) -> TestResult {
     let mut applying: Vec<&Known> = Vec::new();
     for known in computation.known.iter().filter(|known| known.on.objection(target).is_none()) {
         let facts = target.device.facts(&target.tags);
         match known.keeps.as_ref().map_or(Ok(true), |keeps| computation.recipe.scope(case, Some(&facts)).boolean(keeps))
         {
             Ok(applies) => applying.extend(applies.then_some(known)),
-            Err(error) => return Ruling::Stopped(error.into()),
+            Err(error) => return TestResult::Stopped(error.into()),
         }
     }
     let lapsed = |known: &Known| {
@@ -34,22 +40,22 @@ pub fn rule(verdict: Verdict, computation: &Computation, case: &[Literal], targe
     match verdict {
         Err(fault) => match (applying.iter().find(|known| Some(known.cause) == fault.cause()), applying.first()) {
             (Some(known), _) => match lapsed(known) {
-                Some(note) => Ruling::Stopped(fault.noting(&note)),
-                None => Ruling::Known(fault, known.reason.clone()),
+                Some(note) => TestResult::Stopped(fault.noting(&note)),
+                None => TestResult::Known(fault, known.reason.clone()),
             },
             (None, Some(known)) => {
-                Ruling::Stopped(fault.noting(&format!("Its [[known]] failure is another: {}.", known.cause)))
+                TestResult::Stopped(fault.noting(&format!("Its [[known]] failure is another: {}.", known.cause)))
             }
-            (None, None) => Ruling::Stopped(fault),
+            (None, None) => TestResult::Stopped(fault),
         },
         Ok(pass) => match applying.iter().find(|known| !known.flaky || lapsed(known).is_some()) {
             Some(known) => {
                 let message =
                     format!("it passed, but is recorded as failing ({}); remove or narrow its [[known]]", known.reason);
                 let fault = Fault::new(Cause::UnexpectedPass, message).at(known.span);
-                Ruling::Stopped(lapsed(known).iter().fold(fault, |fault, note| fault.noting(note)))
+                TestResult::Stopped(lapsed(known).iter().fold(fault, |fault, note| fault.noting(note)))
             }
-            None => Ruling::Passed(pass),
+            None => TestResult::Passed(pass),
         },
     }
 }

@@ -8,8 +8,8 @@ mod needs;
 
 pub use empty::is_always_empty;
 pub use filter::{AxisFilter, Filter};
-pub use known::{Ruling, rule};
-pub use needs::{assess, unmet};
+pub use known::{TestResult, apply_known_failures};
+pub use needs::{assess, skip_reason};
 
 use crate::device::Target;
 use crate::outcome::Shard;
@@ -45,7 +45,7 @@ pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -
                 false => plan.filtered_out += 1,
             };
             match () {
-                () if unmet(spec, on).is_some() => add(stem, None),
+                () if skip_reason(spec, on).is_some() => add(stem, None),
                 () if spec.recipe.axes.is_empty() => add(stem, Some(0)),
                 () => cases.iter().for_each(|&case| add(format!("{stem}::{}", spec.matrix.label(case)), Some(case))),
             }

@@ -18,11 +18,11 @@ pub struct Needs {
 }
 
 /// Why no case of the computation can run on the target.
-pub fn unmet(computation: &Computation, target: &Target) -> Option<String> {
-    let objection = || computation.requires.objection(target);
+pub fn skip_reason(computation: &Computation, target: &Target) -> Option<String> {
+    let reason = || computation.requires.objection(target);
     check_language(computation.recipe.kernel.language, target)
         .err()
-        .or_else(|| objection().map(|objection| format!("the target does not meet [requires]: {objection}")))
+        .or_else(|| reason().map(|reason| format!("the target does not meet [requires]: {reason}")))
 }
 
 fn check_language(language: Language, target: &Target) -> Result<(), String> {
@@ -46,8 +46,8 @@ pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> R
     let mut scope = recipe.scope(case, Some(&facts));
     let setup = recipe.outline(&mut scope);
     for (name, requires) in computation.nested_requires.iter().filter(|(name, _)| setup.nested.contains(&&**name)) {
-        if let Some(objection) = requires.objection(target) {
-            return Err(format!("the target does not meet [requires] of `{name}`: {objection}"));
+        if let Some(reason) = requires.objection(target) {
+            return Err(format!("the target does not meet [requires] of `{name}`: {reason}"));
         }
     }
     setup.builds.iter().try_for_each(|build| check_language(build.language, target))?;

@@ -1,6 +1,6 @@
 //! CSV, with a row for each test.
 
-use super::merge::Entry;
+use super::merge::MergedTest;
 use crate::outcome::Timing;
 use std::fs::File;
 
@@ -23,7 +23,7 @@ impl Csv {
         Ok(Self(writer))
     }
 
-    pub fn add(&mut self, Entry { test, target, .. }: &Entry) -> csv::Result<()> {
+    pub fn add(&mut self, MergedTest { test, target, .. }: &MergedTest) -> csv::Result<()> {
         let time = test.time.as_deref();
         let measure = |field: fn(&Timing) -> Option<f64>| time.and_then(field);
         self.0.serialize((

@@ -6,22 +6,20 @@ use crate::outcome::Fault;
 use serde_json::{Value, json};
 
 /// What discovery found, as the flags see it.
-pub struct Found<'a> {
+pub struct DeviceListing<'a> {
     pub targets: &'a [Target],
     pub choice: &'a Choice,
     pub notes: &'a [ApiNote],
     pub failures: &'a [(String, Fault)],
 }
 
-impl Found<'_> {
+impl DeviceListing<'_> {
     /// Each target, and why it is selected or not; then the drivers that offer none.
     pub fn text(&self, with_details: bool) -> String {
         let mut text = String::new();
         for target in self.targets {
-            let verdict = self
-                .choice
-                .objection(target)
-                .map_or("selected".into(), |objection| format!("not selected: {objection}"));
+            let verdict =
+                self.choice.skip_reason(target).map_or("selected".into(), |reason| format!("not selected: {reason}"));
             text += &format!("  {} ({}): {verdict}\n      {}\n", target.id, target.index, target.describe());
             if with_details {
                 let (extensions, tags): (Vec<_>, Vec<_>) =
@@ -70,9 +68,9 @@ impl Found<'_> {
 
     pub fn json(&self, specs: &[DeviceSpec]) -> Value {
         let target = |target: &Target| {
-            let (device, objection) = (&target.device, self.choice.objection(target));
+            let (device, reason) = (&target.device, self.choice.skip_reason(target));
             json!({
-                "id": target.id, "index": target.index, "selected": objection.is_none(), "reason": objection,
+                "id": target.id, "index": target.index, "selected": reason.is_none(), "reason": reason,
                 "device_spec": target.spec, "api": device.api, "name": device.name, "platform": device.platform,
                 "driver": device.driver, "architecture": device.architecture, "host_environment": device.host_environment,
                 "tags": target.tags, "limits": device.limits, "bus": device.bus,

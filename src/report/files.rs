@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// What becomes of a file that is there already.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum OpenMode {
     Truncate,
     /// It keeps its contents.
     Keep,
@@ -15,14 +15,14 @@ pub enum Mode {
 }
 
 /// Makes the file's folder too. The file is locked for as long as it is open, and each write goes to its end.
-pub fn open(path: &Path, mode: Mode) -> Result<File, String> {
+pub fn open(path: &Path, mode: OpenMode) -> Result<File, String> {
     let open = || {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         let file = File::options().create(true).append(true).open(path)?;
         // A pipe or a device has no contents to guard.
         if file.metadata()?.is_file() {
             lock(&file, mode)?;
-            if mode == Mode::Truncate {
+            if mode == OpenMode::Truncate {
                 file.set_len(0)?;
             }
         }
@@ -31,8 +31,8 @@ pub fn open(path: &Path, mode: Mode) -> Result<File, String> {
     open().map_err(|error| cannot_write(path, &error))
 }
 
-pub(super) fn lock(file: &File, mode: Mode) -> io::Result<()> {
-    match if mode == Mode::Share { file.try_lock_shared() } else { file.try_lock() } {
+pub(super) fn lock(file: &File, mode: OpenMode) -> io::Result<()> {
+    match if mode == OpenMode::Share { file.try_lock_shared() } else { file.try_lock() } {
         Err(TryLockError::WouldBlock) => {
             Err(io::Error::other("another run, or another flag of this one, is writing it; give each its own file"))
         }
@@ -42,7 +42,7 @@ pub(super) fn lock(file: &File, mode: Mode) -> io::Result<()> {
 }
 
 pub fn create(path: &Path) -> Result<File, String> {
-    open(path, Mode::Truncate)
+    open(path, OpenMode::Truncate)
 }
 
 pub fn write_whole(path: &Path, text: &str) -> Result<(), String> {

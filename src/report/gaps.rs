@@ -7,7 +7,7 @@ const MOST_NAMED: usize = 10;
 
 /// What the shards of one run have in common. Two machines can each have shards 1 to N.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Family<'a> {
+struct ShardedRun<'a> {
     targets: BTreeSet<&'a str>,
     count: u32,
     commit: Option<&'a str>,
@@ -15,17 +15,17 @@ struct Family<'a> {
     timed: bool,
 }
 
-fn place(source: &Source) -> Option<(Family<'_>, u32)> {
+fn place(source: &Source) -> Option<(ShardedRun<'_>, u32)> {
     let (run, shard) = (&source.run, source.run.shard?);
     let targets = run.targets.iter().map(|target| target.id.as_str()).collect();
     let family =
-        Family { targets, count: shard.count, commit: run.commit.as_deref(), seed: run.seed, timed: run.timed };
+        ShardedRun { targets, count: shard.count, commit: run.commit.as_deref(), seed: run.seed, timed: run.timed };
     Some((family, shard.index))
 }
 
 /// One sentence for each gap. A shard that was cut off is no gap where another attempt at it is whole.
 pub fn gaps(sources: &[&Source]) -> Vec<String> {
-    let mut families = BTreeMap::<Family, BTreeMap<u32, bool>>::new();
+    let mut families = BTreeMap::<ShardedRun, BTreeMap<u32, bool>>::new();
     for source in sources {
         if let Some((family, index)) = place(source) {
             *families.entry(family).or_default().entry(index).or_default() |= source.shortfall.is_none();
@@ -36,7 +36,7 @@ pub fn gaps(sources: &[&Source]) -> Vec<String> {
     cut.chain(families.iter().filter_map(|(family, present)| missing(family, present))).collect()
 }
 
-fn missing(family: &Family, present: &BTreeMap<u32, bool>) -> Option<String> {
+fn missing(family: &ShardedRun, present: &BTreeMap<u32, bool>) -> Option<String> {
     let absent = (1..=family.count).filter(|index| !present.contains_key(index));
     let named: Vec<_> = absent.take(MOST_NAMED).map(|index| format!("{index}/{}", family.count)).collect();
     let which = match family.count as usize - present.len() {

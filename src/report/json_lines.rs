@@ -1,6 +1,6 @@
 //! Writes a results file, a line at a time, so that a run that is killed keeps what it finished.
 
-use super::files::{self, Mode, cannot_write};
+use super::files::{self, OpenMode, cannot_write};
 use crate::outcome::{Reader, Record};
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ pub struct Writer {
 
 impl Writer {
     /// Several processes may share one file: each line is a single write.
-    pub fn open(path: &Path, mode: Mode) -> Result<Self, String> {
+    pub fn open(path: &Path, mode: OpenMode) -> Result<Self, String> {
         Ok(Self { file: files::open(path, mode)?, path: path.into(), replaced: None })
     }
 
@@ -24,7 +24,7 @@ impl Writer {
         if path.exists() && !path.is_file() {
             return Err(format!("cannot resume {}: it is not a regular file", path.display()));
         }
-        let mut writer = Self::open(path, Mode::Keep)?;
+        let mut writer = Self::open(path, OpenMode::Keep)?;
         let (mut reader, mut lines, mut last_end) = (Reader::open(path)?, Vec::new(), None);
         while let Some(record) = reader.next().transpose()? {
             last_end = matches!(record, Record::End(_)).then_some(lines.len());
@@ -41,7 +41,7 @@ impl Writer {
         let replace = || {
             let real = self.path.canonicalize()?;
             let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
-            files::lock(file.as_file(), Mode::Keep)?;
+            files::lock(file.as_file(), OpenMode::Keep)?;
             file.as_file().set_permissions(real.metadata()?.permissions())?;
             file.write_all(lines)?;
             io::Result::Ok(file.persist(real)?)

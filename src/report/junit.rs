@@ -19,14 +19,14 @@ fn legal(text: &str) -> String {
 impl Junit {
     pub fn add(&mut self, record: &TestRecord) {
         // A test that passed can still fail the run.
-        let objection = regression(record).or_else(|| record.corruption.clone());
+        let reason = regression(record).or_else(|| record.corruption.clone());
         let mut status = match record.status {
-            Status::Passed if objection.is_none() => TestCaseStatus::success(),
+            Status::Passed if reason.is_none() => TestCaseStatus::success(),
             Status::Passed | Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
             Status::Ignored | Status::Known => TestCaseStatus::skipped(),
         };
         let prefix = if record.status == Status::Known { "known failure: " } else { "" };
-        let message = legal(objection.as_deref().or(record.message.as_deref()).unwrap_or_default());
+        let message = legal(reason.as_deref().or(record.message.as_deref()).unwrap_or_default());
         let message = format!("{prefix}{message}");
         // GitLab shows only the element's text, and other services only its `message`.
         status.set_message(message.lines().next().unwrap_or_default()).set_description(message);

@@ -5,7 +5,7 @@
 
 use super::files::{cannot_write, create};
 use super::gaps::gaps;
-use super::source::{Sighting, Source, add_targets, files_among, files_under};
+use super::source::{RecordSummary, Source, add_targets, files_among, files_under};
 use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord};
 use rayon::prelude::*;
 use smallvec::SmallVec;
@@ -25,7 +25,7 @@ pub struct Merge {
 }
 
 /// A test's record, and where it came from.
-pub struct Entry<'a> {
+pub struct MergedTest<'a> {
     pub test: TestRecord,
     /// An index into `sources`.
     pub source: usize,
@@ -38,7 +38,7 @@ pub struct Entry<'a> {
 
 /// One record of a test.
 #[derive(Clone, Copy)]
-struct Holder {
+struct Candidate {
     source: u32,
     position: u32,
     origin: u64,
@@ -47,7 +47,7 @@ struct Holder {
     is_timed: bool,
 }
 
-impl Holder {
+impl Candidate {
     /// Of two records of which neither is a retry of the other, a failure stands, then a time, and then any verdict.
     fn weight(&self) -> (bool, bool, bool, bool) {
         (self.status == Status::Failed, self.has_failed, self.is_timed, self.status != Status::Ignored)
@@ -56,9 +56,9 @@ impl Holder {
 
 /// What has been seen of one test.
 #[derive(Default)]
-struct Contest {
+struct Candidates {
     /// The records that no retry has replaced, oldest first.
-    holders: SmallVec<[Holder; 1]>,
+    candidates: SmallVec<[Candidate; 1]>,
     /// The latest source of each kind (`run`, `bench`) that has the test.
     latest: [Option<u32>; 2],
 }
@@ -86,35 +86,35 @@ impl Merge {
         let counts = End { seconds: sources.iter().map(|source| source.seconds).sum(), ..End::default() };
         let standing = tests.iter().map(|tests| vec![false; tests.len()]).collect();
         let mut merge = Self { repeated: vec![false; sources.len()], sources, counts, standing };
-        for contest in merge.contests(tests, is_history).into_values() {
-            let Some(holder) = contest.holders.into_iter().max_by_key(Holder::weight) else { continue };
-            merge.standing[holder.source as usize][holder.position as usize] = true;
-            merge.counts.count(holder.status);
+        for of_test in merge.by_test(tests, is_history).into_values() {
+            let Some(candidate) = of_test.candidates.into_iter().max_by_key(Candidate::weight) else { continue };
+            merge.standing[candidate.source as usize][candidate.position as usize] = true;
+            merge.counts.count(candidate.status);
         }
         Ok(merge)
     }
 
     /// Gathers each test's records, and notes which sources were repeated.
-    fn contests(&mut self, tests: Vec<Vec<Sighting>>, is_history: bool) -> HashMap<Box<str>, Contest> {
-        let mut contests = HashMap::<_, Contest>::new();
+    fn by_test(&mut self, tests: Vec<Vec<RecordSummary>>, is_history: bool) -> HashMap<Box<str>, Candidates> {
+        let mut by_test = HashMap::<_, Candidates>::new();
         for (source, tests) in (0..).zip(tests) {
             let run = &self.sources[source as usize].run;
-            for (position, Sighting { name, origin, has_failed, status, is_timed }) in (0..).zip(tests) {
-                let Contest { holders, latest } = contests.entry(name).or_default();
+            for (position, RecordSummary { name, origin, has_failed, status, is_timed }) in (0..).zip(tests) {
+                let Candidates { candidates, latest } = by_test.entry(name).or_default();
                 let earlier = latest[usize::from(run.timed)].replace(source);
                 if let Some(earlier) = earlier.filter(|&earlier| earlier != source) {
                     self.repeated[earlier as usize] = true;
                 }
-                let is_replaced = |held: &Holder| {
+                let is_replaced = |held: &Candidate| {
                     let held_run = &self.sources[held.source as usize].run;
                     let is_retry = held_run.timed == run.timed && (is_history || status != Status::Ignored);
                     (is_history || held.origin == origin) && (is_retry || held_run.commit != run.commit)
                 };
-                holders.retain(|held| !is_replaced(held));
-                holders.push(Holder { source, position, origin, has_failed, status, is_timed });
+                candidates.retain(|held| !is_replaced(held));
+                candidates.push(Candidate { source, position, origin, has_failed, status, is_timed });
             }
         }
-        contests
+        by_test
     }
 
     /// A sentence for each file that is cut off and each shard that is missing. None means that the results are whole.
@@ -129,7 +129,7 @@ impl Merge {
     }
 
     /// Reads every test's record again, oldest first.
-    pub fn each(&self, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Result<(), String> {
+    pub fn each(&self, mut visit: impl FnMut(MergedTest) -> Result<(), String>) -> Result<(), String> {
         (0..self.sources.len()).try_for_each(|source| {
             let (mut targets, is_latest) = (HashMap::new(), !self.repeated[source]);
             self.reread(source, |record, _, stands| match record {
@@ -138,7 +138,7 @@ impl Merge {
                     Ok(())
                 }
                 Record::Test(test) => {
-                    visit(Entry { target: targets.get(&test.target), test: *test, source, stands, is_latest })
+                    visit(MergedTest { target: targets.get(&test.target), test: *test, source, stands, is_latest })
                 }
                 Record::Mutant(_) | Record::End(_) => Ok(()),
             })

@@ -1,6 +1,6 @@
 //! Everything that a run writes as its tests end.
 
-use super::files::{self, Mode, cannot_write};
+use super::files::{self, OpenMode, cannot_write};
 use super::json_lines::Writer;
 use super::junit::Junit;
 use super::summary::Summary;
@@ -22,14 +22,14 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// With [`Mode::Keep`], the results are to be resumed.
+    /// With [`OpenMode::Keep`], the results are to be resumed.
     pub fn open(
         results: Option<&Path>,
-        mode: Mode,
+        mode: OpenMode,
         junit: Option<PathBuf>,
         shows_output: bool,
     ) -> Result<Self, String> {
-        let is_resumed = mode == Mode::Keep;
+        let is_resumed = mode == OpenMode::Keep;
         let results = results.map(|path| if is_resumed { Writer::reopen(path) } else { Writer::open(path, mode) });
         // One that cannot be opened must not leave the other stale.
         let junit = junit.map(|path| files::create(&path).map(|file| (Junit::default(), file, path)));

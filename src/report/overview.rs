@@ -1,8 +1,8 @@
 //! What every format of a report says first: the counts, the grid, and whatever keeps the results from passing.
 
-use super::merge::{Entry, Merge};
+use super::merge::{Merge, MergedTest};
 use super::timings::regression;
-use crate::device::Requirement;
+use crate::device::{Requirement, TargetId};
 use crate::outcome::{End, Run, Status};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -43,7 +43,7 @@ impl Overview {
         }
     }
 
-    pub fn add(&mut self, Entry { test, stands, .. }: &Entry) {
+    pub fn add(&mut self, MergedTest { test, stands, .. }: &MergedTest) {
         let has_failed = test.status == Status::Failed;
         if !stands {
             self.once_failed.extend(has_failed.then(|| test.name.clone()));
@@ -72,13 +72,10 @@ impl Overview {
     /// Whether tests ran on as many such devices as are asked for. Twins are numbered `id`, `id-2` and so on.
     pub fn meets(&self, required: &Requirement) -> bool {
         let cells = self.grid.values().flatten().filter(|(_, cell)| cell.ran() > 0);
-        let used: HashSet<_> = cells.filter_map(|(target, _)| target.split_once(':')).collect();
+        let used: HashSet<TargetId> = cells.filter_map(|(target, _)| target.parse().ok()).collect();
         let twin = |number| if number == 1 { required.id.clone() } else { format!("{}-{number}", required.id) };
-        let mut apis = used.iter().map(|(api, _)| *api);
-        apis.any(|api| {
-            required.api.is_none_or(|wanted| wanted.to_string() == api)
-                && (1..=required.count).all(|number| used.contains(&(api, &twin(number))))
-        })
+        let mut apis = used.iter().map(TargetId::api).filter(|&api| required.api.is_none_or(|wanted| wanted == api));
+        apis.any(|api| (1..=required.count).all(|number| used.contains(&TargetId::new(api, &twin(number)))))
     }
 
     pub fn has_failed(&self) -> bool {

@@ -8,10 +8,11 @@ use super::markdown::Markdown;
 use super::merge::Merge;
 use super::overview::Overview;
 use crate::device::Requirement;
+use crate::outcome::{Conclusion, NO_ELEMENT};
 use std::path::PathBuf;
 
 #[derive(clap::Args, Default)]
-pub struct Outputs {
+pub struct ReportFiles {
     /// Write one self-contained page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
@@ -36,7 +37,7 @@ pub struct Published {
     pub lacks_a_device: bool,
 }
 
-impl Outputs {
+impl ReportFiles {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.html, &self.markdown, &self.junit, &self.csv, &self.results].into_iter().flatten()
     }
@@ -76,5 +77,41 @@ impl Outputs {
             junit.write(create(path)?).map_err(|error| cannot_write(path, &error))?;
         }
         Ok(Published { overview, markdown, lacks_a_device: !unmet.is_empty() })
+    }
+}
+
+impl Published {
+    /// Decides how `report` ends.
+    pub fn conclude(&self, allow_empty: bool) -> Conclusion {
+        let Overview { gaps, counts, .. } = &self.overview;
+        if self.lacks_a_device {
+            self.missing_device()
+        } else if !gaps.is_empty() || self.overview.has_failed() {
+            Conclusion::Failed(gaps.clone())
+        } else if self.overview.has_passed() || allow_empty {
+            Conclusion::Passed
+        } else if counts.ran() > 0 {
+            Conclusion::Unchecked(NO_ELEMENT.into())
+        } else {
+            Conclusion::NothingRan(format!(
+                "no test ran: the results hold {} ignored tests, and no other",
+                counts.ignored
+            ))
+        }
+    }
+
+    /// Decides how `fleet` ends. A device that ran nothing is an error only where nothing else went wrong.
+    pub fn conclude_fleet(&self, merge: &Merge, have_shards_failed: bool) -> Conclusion {
+        if self.lacks_a_device && merge.gaps().is_empty() && merge.counts.failed == 0 {
+            self.missing_device()
+        } else if self.overview.has_passed() && !have_shards_failed {
+            Conclusion::Passed
+        } else {
+            Conclusion::FAILED
+        }
+    }
+
+    fn missing_device(&self) -> Conclusion {
+        Conclusion::lacking(&self.overview.counts, self.overview.gaps.join("\nerror: "))
     }
 }

@@ -22,7 +22,7 @@ pub struct Source {
 }
 
 /// As much of a test's record as it takes to choose between two of one name.
-pub struct Sighting {
+pub struct RecordSummary {
     pub name: Box<str>,
     /// A digest of the machine, the device and the seed. Only a record that has the same is a retry.
     pub origin: u64,
@@ -47,9 +47,9 @@ impl Origins {
         self.devices.extend(run.targets.iter().map(|target| (target.id.clone(), target.device.clone())));
     }
 
-    fn sighting(&self, test: TestRecord) -> Sighting {
+    fn summary(&self, test: TestRecord) -> RecordSummary {
         let origin = (&self.machine, self.devices.get(&test.target), self.seed);
-        Sighting {
+        RecordSummary {
             origin: BuildHasherDefault::<DefaultHasher>::new().hash_one(origin),
             has_failed: test.status == Status::Failed || test.corruption.is_some() || regression(&test).is_some(),
             status: test.status,
@@ -61,7 +61,7 @@ impl Origins {
 
 impl Source {
     /// Also gives the file's tests, in order.
-    pub fn scan(path: PathBuf) -> Result<(Self, Vec<Sighting>), String> {
+    pub fn scan(path: PathBuf) -> Result<(Self, Vec<RecordSummary>), String> {
         let copy = (!path.is_file()).then(|| copy_of(&path)).transpose().map_err(|error| cannot_read(&path, &error))?;
         let mut source = Self {
             real_path: path.canonicalize().ok(),
@@ -81,7 +81,7 @@ impl Source {
                         _ => add_targets(&mut source.run.targets, &run.targets),
                     }
                 }
-                Record::Test(test) => tests.push(origins.sighting(*test)),
+                Record::Test(test) => tests.push(origins.summary(*test)),
                 Record::End(end) => source.seconds += end.seconds,
                 Record::Mutant(_) => {}
             }

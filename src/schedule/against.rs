@@ -1,14 +1,15 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
-use super::{Entry, Suite};
+use super::executor::{ExecutorThread, Task};
+use super::{Suite, SuiteEntry};
 use crate::backend::Dependencies;
 use crate::cache::Cache;
 use crate::device::Vocabulary;
 use crate::job::{Job, Mode, Sampling};
 use crate::outcome::Against;
 use crate::spec::{Computation, Library};
-use crate::stats::{is_duel_over, judge_duel, median};
-use crate::worker::{Finished, Seat};
+use crate::stats::{has_enough_rounds, judge_rounds, median};
+use crate::worker::Finished;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,8 +18,8 @@ use tempfile::TempDir;
 
 /// Short, so that both versions meet the same state of the machine.
 const TURN: Sampling = Sampling::Within(Duration::from_millis(2));
-/// After this, a duel ends as soon as it has the fewest rounds that tell anything.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// After this, a comparison ends as soon as it has the fewest rounds that tell anything.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Baseline {
     computations: Vec<Computation>,
@@ -62,14 +63,14 @@ impl Baseline {
     }
 
     /// The spec and the case that the other version has under the entry's name, or why it has none to time.
-    fn counterpart(&self, suite: &Suite, entry: &Entry) -> Result<(&Computation, usize), String> {
+    fn counterpart(&self, suite: &Suite, entry: &SuiteEntry) -> Result<(&Computation, usize), String> {
         let new = &suite.computations[entry.test.computation];
         let old = self.spec_like(new).ok_or("the other version has no such spec")?;
         let label = entry.test.case.map(|case| new.matrix.label(case));
         let case = (0..old.matrix.count())
             .find(|&case| Some(old.matrix.label(case)) == label)
             .ok_or("the other version has no such case")?;
-        match crate::plan::unmet(old, &suite.targets[entry.test.target]) {
+        match crate::plan::skip_reason(old, &suite.targets[entry.test.target]) {
             Some(reason) => Err(format!("the other version is ignored: {reason}")),
             None => Ok((old, case)),
         }
@@ -84,8 +85,17 @@ impl Baseline {
         suite.runnable().any(|entry| self.counterpart(suite, entry).is_ok())
     }
 
+    /// Checks that the two versions can be compared. Give it all of the run's benchmarks, whichever shard has them.
+    pub fn check(&self, suite: &Suite, version: &str, may_compare_nothing: bool) -> Result<(), String> {
+        self.check_apart(suite)?;
+        if suite.runnable().next().is_some() && !self.has_any_of(suite) && !may_compare_nothing {
+            return Err(format!("nothing can be compared: `{version}` has none of this run's benchmarks"));
+        }
+        Ok(())
+    }
+
     /// Refuses another version that reads a file of this one, since a change to that file would show in both.
-    pub fn check_apart(&self, suite: &Suite) -> Result<(), String> {
+    fn check_apart(&self, suite: &Suite) -> Result<(), String> {
         let numbers: BTreeSet<_> = suite.runnable().map(|entry| entry.test.computation).collect();
         for new in numbers.into_iter().map(|number| &suite.computations[number]) {
             if let Some(file) = self.spec_like(new).and_then(|old| shared_file(old, new)) {
@@ -104,18 +114,18 @@ impl Baseline {
     /// were not compared. Whatever goes wrong with this version on the way is left in `finished`.
     pub(super) fn compare(
         &self,
-        seat: &mut Seat,
+        executor: &mut ExecutorThread,
         suite: &Suite,
-        entry: &Entry,
-        job: &Job,
+        entry: &SuiteEntry,
+        task: &Task,
         finished: &mut Finished,
     ) -> Result<Against, String> {
-        let (new, target) = (&suite.computations[entry.test.computation], &suite.targets[entry.test.target]);
         let (old, old_case) = self.counterpart(suite, entry)?;
-        let old_job = Job { case: old.matrix.case(old_case), dump: None, ..job.clone() };
+        let old_job = Job { case: old.matrix.case(old_case), dump: None, ..task.job.clone() };
+        let old_task = Task { recipe: &old.recipe, job: old_job, ..*task };
         let mut time = |version: Version, mode| {
-            let (recipe, job) = if version == Version::New { (&new.recipe, job) } else { (&old.recipe, &old_job) };
-            let mut turn = seat.run(target, recipe, &Job { mode, ..job.clone() }, Vec::new);
+            let task = if version == Version::New { task } else { &old_task };
+            let (mut turn, _) = executor.run(&task.in_mode(mode));
             if turn.corruption.is_some() {
                 finished.corruption = turn.corruption.take();
             }
@@ -133,9 +143,9 @@ impl Baseline {
         };
         time(Version::Old, Mode::VerifyAndTime { repeat: 1, sampling: TURN })?;
 
-        let threshold = new.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);
+        let threshold = task.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);
         let (started, mut ratios, mut old_times) = (Instant::now(), Vec::new(), Vec::new());
-        while !is_duel_over(&ratios, threshold, started.elapsed() > PATIENCE) {
+        while !has_enough_rounds(&ratios, threshold, started.elapsed() > TIME_LIMIT) {
             // They take turns at going first, so that neither gains from following the other.
             let early = (ratios.len() % 2 == 0).then(|| time(Version::New, Mode::Time(TURN))).transpose()?;
             let old_time = time(Version::Old, Mode::Time(TURN))?;
@@ -143,7 +153,7 @@ impl Baseline {
             ratios.push(new_time.max(1.0) / old_time.max(1.0));
             old_times.push(old_time);
         }
-        let (change, ratio) = judge_duel(&ratios, threshold);
+        let (change, ratio) = judge_rounds(&ratios, threshold);
         Ok(Against {
             change,
             ratio: ratio.value,

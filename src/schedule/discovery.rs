@@ -4,7 +4,8 @@ use crate::backend;
 use crate::cache::write_fault;
 use crate::device::{self, Api, ApiNote, Choice, Device, DeviceSpec, Runner, Target};
 use crate::outcome::{Cause, Fault};
-use crate::worker::{Inventory, Pool, Wanted, side_by_side};
+use crate::report::devices::DeviceListing;
+use crate::worker::{DiscoveryOptions, Inventory, WorkerPool, in_parallel};
 use std::time::Duration;
 use strum::VariantArray;
 
@@ -25,22 +26,23 @@ pub struct Discovery {
 
 /// Only drivers and runners that the choice could use are tried, unless `everything` in this machine is wanted.
 pub fn discover(
-    pool: &Pool,
+    pool: &WorkerPool,
     specs: &[DeviceSpec],
     choice: &Choice,
     everything: bool,
     limit: Option<Duration>,
 ) -> Discovery {
     let apis = Api::VARIANTS.iter().copied().filter(|&api| everything || choice.may_use(api)).collect();
-    let wanted = Wanted { apis, with_simulator: everything || choice.asks_for_any(), limit: limit.unwrap_or(LIMIT) };
+    let wanted =
+        DiscoveryOptions { apis, with_simulator: everything || choice.asks_for_any(), limit: limit.unwrap_or(LIMIT) };
     let is_tried = |spec: &&DeviceSpec| {
         (spec.parameters.leads_elsewhere() && choice.may_reach(spec))
             || (everything && spec.parameters.runner_kind() == Some(Runner::Emulator))
     };
     let places: Vec<_> = std::iter::once(None).chain(specs.iter().filter(is_tried).map(Some)).collect();
-    let answers = side_by_side(&places, |place| match place {
+    let answers = in_parallel(&places, |place| match place {
         None => Ok(pool.inventory(&wanted)),
-        Some(spec) => reach(pool, spec, Wanted { apis: choice.apis_for(spec), ..wanted.clone() }, choice),
+        Some(spec) => reach(pool, spec, DiscoveryOptions { apis: choice.apis_for(spec), ..wanted.clone() }, choice),
     });
     let (mut discovery, mut devices) = (Discovery::default(), Vec::new());
     for (place, answer) in places.iter().zip(answers) {
@@ -70,7 +72,7 @@ pub fn discover(
 }
 
 /// Loading a driver writes to the cache. Where that is full, a driver that offered nothing may well have devices.
-fn lost_to_full_cache(notes: &[ApiNote], pool: &Pool) -> Option<(String, Fault)> {
+fn lost_to_full_cache(notes: &[ApiNote], pool: &WorkerPool) -> Option<(String, Fault)> {
     let notes: Vec<_> = notes.iter().filter(|note| !note.is_expected).collect();
     if notes.is_empty() {
         return None;
@@ -82,7 +84,7 @@ fn lost_to_full_cache(notes: &[ApiNote], pool: &Pool) -> Option<(String, Fault)>
 }
 
 /// A machine with no device that meets the spec fails too, unless the flags left some of the spec's apis out.
-fn reach(pool: &Pool, spec: &DeviceSpec, wanted: Wanted, choice: &Choice) -> Result<Inventory, Fault> {
+fn reach(pool: &WorkerPool, spec: &DeviceSpec, wanted: DiscoveryOptions, choice: &Choice) -> Result<Inventory, Fault> {
     let inventory = pool.reach(spec, wanted)?;
     let is_whole = choice.apis_for(spec) == Choice::default().apis_for(spec);
     if !is_whole || !device::targets(inventory.devices.clone(), std::slice::from_ref(spec)).is_empty() {
@@ -99,8 +101,12 @@ fn reach(pool: &Pool, spec: &DeviceSpec, wanted: Wanted, choice: &Choice) -> Res
 }
 
 impl Discovery {
+    pub fn listing<'a>(&'a self, choice: &'a Choice) -> DeviceListing<'a> {
+        DeviceListing { targets: &self.targets, choice, notes: &self.notes, failures: &self.failures }
+    }
+
     pub fn chosen(&self, choice: &Choice) -> Vec<Target> {
-        self.targets.iter().filter(|target| choice.objection(target).is_none()).cloned().collect()
+        self.targets.iter().filter(|target| choice.skip_reason(target).is_none()).cloned().collect()
     }
 
     /// Says why each api that seems to be wanted has no device, and how to use hardware that this build cannot reach.

@@ -2,29 +2,29 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-pub struct Budget {
+pub struct MemoryBudget {
     total: u64,
     free: Mutex<u64>,
     freed: Condvar,
 }
 
 /// One worker's share. A worker keeps its largest test's memory for reuse, so this shrinks only when the worker ends.
-pub struct Share<'b> {
-    budget: &'b Budget,
+pub struct MemoryShare<'b> {
+    budget: &'b MemoryBudget,
     held: u64,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(total: u64) -> Self {
         Self { total, free: Mutex::new(total), freed: Condvar::new() }
     }
 
-    pub fn share(&self) -> Share<'_> {
-        Share { budget: self, held: 0 }
+    pub fn share(&self) -> MemoryShare<'_> {
+        MemoryShare { budget: self, held: 0 }
     }
 }
 
-impl Share<'_> {
+impl MemoryShare<'_> {
     /// Grows to `bytes`. If it must wait for that, it first calls `end_worker` and gives up what it holds.
     pub fn cover(&mut self, bytes: u64, end_worker: impl FnOnce()) {
         let (budget, bytes) = (self.budget, bytes.min(self.budget.total));
@@ -42,7 +42,7 @@ impl Share<'_> {
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for MemoryShare<'_> {
     fn drop(&mut self) {
         *self.budget.free.lock().unwrap_or_else(PoisonError::into_inner) += self.held;
         self.budget.freed.notify_all();
@@ -51,12 +51,12 @@ impl Drop for Share<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::Budget;
+    use super::MemoryBudget;
     use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
     #[test]
     fn workers_never_hold_more_than_the_budget() {
-        let (budget, in_use) = (Budget::new(100), AtomicU64::new(0));
+        let (budget, in_use) = (MemoryBudget::new(100), AtomicU64::new(0));
         std::thread::scope(|scope| {
             for seed in 0..6 {
                 let (budget, in_use) = (&budget, &in_use);

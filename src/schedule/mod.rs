@@ -3,27 +3,37 @@
 
 mod against;
 mod check;
+mod conclusion;
 mod discovery;
+mod executor;
 mod inputs;
 mod locks;
 mod memory;
 mod queue;
 mod recording;
 mod resume;
-mod settle;
-mod station;
+mod run;
+mod selection;
+mod settings;
 mod suite;
+mod test_runner;
+#[cfg(test)]
+mod tests;
+mod turns;
 mod watch;
 
 pub use against::Baseline;
 pub use check::{Checked, OfflineBuild, check};
-pub use discovery::{Discovery, discover};
-pub use locks::DeviceLocks;
-pub use memory::{Budget, Share};
-pub use queue::{Settings, run};
+pub use conclusion::Demands;
+pub use discovery::discover;
+pub use executor::{ExecutorThread, Task};
+pub use queue::{Queue, Scheduler};
 pub use recording::{Recorder, run_record};
 pub use resume::resume;
-pub use suite::{Entry, Suite, Work};
+pub use run::run;
+pub use selection::{PickTarget, Selected, Selection};
+pub use settings::Settings;
+pub use suite::{Suite, SuiteEntry, Work};
 pub use watch::Watch;
 
 use crate::cache::Cache;
@@ -39,9 +49,9 @@ pub fn open_cache(folder: Option<&Path>) -> Result<(Cache, Option<(TempDir, Stri
     }) {
         Ok(cache) => Ok((cache, None)),
         Err(fault) => {
-            let passing = tempfile::tempdir().and_then(|folder| Ok((Cache::open(folder.path())?, folder)));
+            let temporary = tempfile::tempdir().and_then(|folder| Ok((Cache::open(folder.path())?, folder)));
             let (cache, folder) =
-                passing.map_err(|error| format!("{fault}; nor to a temporary folder: {error}; give --cache-dir"))?;
+                temporary.map_err(|error| format!("{fault}; nor to a temporary folder: {error}; give --cache-dir"))?;
             Ok((cache, Some((folder, fault))))
         }
     }

@@ -1,144 +1,117 @@
-//! Hands tests to workers: all physical devices side by side, and on each, a build's cases together.
+//! Shares items of work among executor threads, for every command that runs kernels.
 
-use super::memory::Budget;
-use super::recording::Recorder;
-use super::station::Station;
-use super::{Entry, Suite, Work};
-use crate::job::{Job, Mode, Sampling};
-use crate::outcome::TestRecord;
-use crate::worker::{Pool, Seat, side_by_side, thread_share};
-use indexmap::IndexMap;
-use std::cmp::Reverse;
+use super::executor::{ExecutorThread, Workers};
+use super::memory::MemoryBudget;
+use crate::device::Target;
+use crate::system::core_count;
+use crate::worker::{in_parallel, thread_share};
 use std::collections::VecDeque;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-/// Tests that need fewer bytes than this run in the order in which they are printed.
-const LARGE: u64 = 16 << 20;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// To one machine's processor. By default, sshd starts to refuse past ten that are logging in at once.
+/// By default, sshd starts to refuse connections past ten that are logging in at once.
 const MOST_CONNECTIONS: u64 = 6;
 
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub seed: u64,
-    /// In place of every spec's own.
-    pub timeout: Option<Duration>,
-    pub repeat: u32,
-    /// The most workers on the processor. The default is one for each core.
-    pub workers: Option<usize>,
-    /// If set, tests that pass are timed too, each for at most about this long.
-    pub bench_budget: Option<Duration>,
-    /// How long a processor's benchmarks take turns where nothing disturbs them.
-    pub patience: Duration,
-    pub dump: Option<PathBuf>,
-    /// The words of the command that repeats a test, less `--exact NAME`.
-    pub rerun: Vec<String>,
-    /// Whether records get the digest that `--resume` needs.
-    pub is_resumable: bool,
+/// The numbers of items that should run one after another in one worker, as a build's cases should.
+pub type Batch = VecDeque<usize>;
+
+/// Items that compete for the same hardware.
+pub struct Queue<'a> {
+    pub batches: Vec<Batch>,
+    /// The items may use any of these.
+    pub targets: Vec<&'a Target>,
+    /// All the items together take this much memory, which stands for their work.
+    pub bytes: u64,
 }
 
-impl Settings {
-    pub fn job(&self, suite: &Suite, entry: &Entry) -> Job {
-        let computation = &suite.computations[entry.test.computation];
-        let is_plain = |letter: char| letter.is_alphanumeric() || "=,-_".contains(letter);
-        Job {
-            case: computation.matrix.case(entry.test.case.unwrap_or_default()),
-            seed: self.seed,
-            mode: match self.bench_budget {
-                Some(budget) => Mode::VerifyAndTime { repeat: self.repeat, sampling: Sampling::Within(budget) },
-                None => Mode::Verify { repeat: self.repeat },
-            },
-            timeout: self.timeout.or(computation.timeout).unwrap_or(DEFAULT_TIMEOUT),
-            dump: self.dump.as_ref().map(|folder| {
-                folder.join(
-                    entry
-                        .test
-                        .name
-                        .replace("::", "+")
-                        .replace(|letter| !is_plain(letter) && !"+.".contains(letter), "_"),
-                )
-            }),
-        }
+pub struct Scheduler<'a> {
+    workers: &'a dyn Workers,
+    budget: MemoryBudget,
+    /// A processor runs at most this many workers.
+    most_workers: usize,
+    is_timing: bool,
+}
+
+impl<'a> Scheduler<'a> {
+    /// By default, a processor has a worker for each core.
+    pub fn new(workers: &'a dyn Workers, targets: &[Target], most_workers: Option<usize>, is_timing: bool) -> Self {
+        let memory = targets.iter().map(|target| target.device.host_memory).min().unwrap_or(0);
+        let budget = MemoryBudget::new(memory / 4 * 3);
+        Self { workers, budget, most_workers: most_workers.unwrap_or_else(core_count), is_timing }
+    }
+
+    /// Makes an executor that has the machine to itself, for tasks that follow from each other.
+    pub fn executor(&self) -> ExecutorThread<'_> {
+        ExecutorThread::new(self.workers, &self.budget, thread_share(1, 1), u64::MAX, self.is_timing)
+    }
+
+    /// Works through all the queues at once. `work` is called on each executor thread, with the items that fall to it.
+    pub fn run<R: Send>(
+        &self,
+        queues: Vec<Queue>,
+        work: impl Fn(&mut ExecutorThread, &mut dyn Iterator<Item = usize>) -> R + Sync,
+    ) -> Vec<R> {
+        let share_out = |queue: Queue| {
+            let threads = self.thread_count(&queue);
+            (threads, queue.bytes, Mutex::new(Remaining::new(queue.batches, threads)))
+        };
+        let queues: Vec<_> = queues.into_iter().map(share_out).collect();
+        let threads = queues.iter().flat_map(|queue| (0..queue.0).map(move |number| (queue, number)));
+        in_parallel(threads, |((threads, bytes, remaining), number)| {
+            let share = thread_share(1, *threads as u64);
+            let mut executor = ExecutorThread::new(self.workers, &self.budget, share, *bytes, self.is_timing);
+            let next = || remaining.lock().unwrap_or_else(PoisonError::into_inner).next(number);
+            work(&mut executor, &mut std::iter::from_fn(next))
+        })
+    }
+
+    /// A GPU has one thread, since one kernel would hold up the others there. So has any device while it is timed.
+    fn thread_count(&self, queue: &Queue) -> usize {
+        let of_target = |target: &&Target| {
+            if self.is_timing || !target.device.shares_processor() {
+                1
+            } else if target.parameters.is_remote() {
+                self.most_workers.min(target.device.limits.compute_units.clamp(1, MOST_CONNECTIONS) as usize)
+            } else {
+                self.most_workers
+            }
+        };
+        let items = queue.batches.iter().map(Batch::len).sum();
+        queue.targets.iter().map(of_target).min().unwrap_or(1).min(items)
     }
 }
 
-/// The tests that are left for one physical device, as places among the suite's entries.
-struct Queue {
-    waiting: VecDeque<VecDeque<usize>>,
-    /// The batch that each seat is working through.
-    started: Vec<VecDeque<usize>>,
+/// What is left of a queue.
+struct Remaining {
+    waiting: VecDeque<Batch>,
+    /// Each thread is working through one of these.
+    started: Vec<Batch>,
 }
 
-/// One physical device's part of a run.
-struct DeviceWork {
-    seats: usize,
-    /// The memory of all of its tests, which stands for the work that they take.
-    bytes: u64,
-    queue: Mutex<Queue>,
-}
+impl Remaining {
+    fn new(batches: Vec<Batch>, threads: usize) -> Self {
+        Self { waiting: batches.into(), started: vec![Batch::new(); threads] }
+    }
 
-impl Queue {
-    /// From the seat's own batch, or a new one, or else half of the longest that another has left.
-    fn next(&mut self, seat: usize) -> Option<usize> {
-        if self.started[seat].is_empty() {
-            self.started[seat] = self.waiting.pop_front().or_else(|| {
+    /// Takes from the thread's own batch, or from a new one, or else takes half of the longest that another has left.
+    fn next(&mut self, thread: usize) -> Option<usize> {
+        if self.started[thread].is_empty() {
+            self.started[thread] = self.waiting.pop_front().or_else(|| {
                 let longest = self.started.iter_mut().max_by_key(|batch| batch.len())?;
                 Some(longest.split_off(longest.len() / 2))
             })?;
         }
-        self.started[seat].pop_front()
+        self.started[thread].pop_front()
     }
 }
 
-/// Runs an assessed suite. `on_record` gets each test's number and record as it ends, and returns whether to go on.
-pub fn run(suite: &Suite, pool: &Pool, settings: &Settings, on_record: &(dyn Fn(usize, TestRecord) -> bool + Sync)) {
-    let (recorder, is_stopped) = (Recorder::new(suite, settings), AtomicBool::new(false));
-    let report = |number, record| _ = is_stopped.fetch_or(!on_record(number, record), Ordering::Relaxed);
-    suite.failures.iter().enumerate().for_each(|(number, (name, fault))| report(number, recorder.failure(name, fault)));
-    let mut devices = IndexMap::<String, IndexMap<_, VecDeque<usize>>>::new();
-    let physical: Vec<_> = suite.targets.iter().map(|target| target.device.physical()).collect();
-    for (at, entry) in suite.entries.iter().enumerate() {
-        match &entry.work {
-            Work::Done(record) => report(suite.failures.len() + at, (**record).clone()),
-            Work::Ignore(reason) => report(suite.failures.len() + at, recorder.ignored(entry, reason)),
-            _ => devices
-                .entry(physical[entry.test.target].clone())
-                .or_default()
-                .entry(entry.batch())
-                .or_default()
-                .push_back(at),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_thread_takes_a_new_batch_and_then_half_of_the_longest() {
+        let mut remaining = Remaining::new(vec![(0..5).collect(), [5].into()], 2);
+        let taken = [0, 1, 1, 0, 1, 1, 0, 1].map(|thread| remaining.next(thread));
+        assert_eq!(taken, [Some(0), Some(5), Some(3), Some(1), Some(4), Some(2), None, None]);
     }
-    let queue_of = |mut batches: IndexMap<(usize, _), VecDeque<usize>>| {
-        // The largest go first: later tests reuse their pages, and no core is left with a long one at the end.
-        let rank = |&at: &usize| Reverse(Some(suite.entries[at].host_bytes()).filter(|&bytes| bytes > LARGE));
-        batches.values_mut().for_each(|batch| batch.make_contiguous().sort_by_key(rank));
-        batches.sort_by_cached_key(|(target, _), batch| (*target, rank(&batch[0])));
-        let target = &suite.targets[suite.entries[batches[0][0]].test.target];
-        let cores = settings.workers.unwrap_or_else(crate::system::core_count);
-        let seats = if target.device.shares_processor() && settings.bench_budget.is_none() { cores } else { 1 };
-        let is_remote = target.parameters.is_remote();
-        let seats = if is_remote {
-            seats.min(target.device.limits.compute_units.min(MOST_CONNECTIONS) as usize)
-        } else {
-            seats
-        };
-        let seats = seats.clamp(1, batches.values().map(VecDeque::len).sum());
-        let bytes = batches.values().flatten().map(|&at| suite.entries[at].host_bytes()).fold(0, u64::saturating_add);
-        let queue = Queue { waiting: batches.into_values().collect(), started: vec![VecDeque::new(); seats] };
-        DeviceWork { seats, bytes, queue: Mutex::new(queue) }
-    };
-    let queues: Vec<_> = devices.into_values().map(queue_of).collect();
-    let budget = Budget::new(suite.targets.iter().map(|target| target.device.host_memory).min().unwrap_or(0) / 4 * 3);
-    let seats = queues.iter().flat_map(|device| (0..device.seats).map(move |number| (device, number)));
-    side_by_side(seats, |(device, number)| {
-        let next = || device.queue.lock().unwrap_or_else(PoisonError::into_inner).next(number);
-        let (recorder, report) = (&recorder, &|at, record| report(suite.failures.len() + at, record));
-        let seat = Seat::new(pool, thread_share(1, device.seats as u64));
-        Station { suite, settings, recorder, report, device_bytes: device.bytes, seat, share: budget.share() }
-            .work(std::iter::from_fn(next).take_while(|_| !is_stopped.load(Ordering::Relaxed)));
-    });
 }

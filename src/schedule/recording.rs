@@ -1,12 +1,13 @@
 //! Turns what happened to a test into its record.
 
 use super::inputs::{Digests, short};
-use super::{Entry, Settings, Suite};
+use super::settings::Settings;
+use super::suite::{Suite, SuiteEntry};
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
 use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing, Verdict};
-use crate::plan::{Ruling, is_always_empty, rule};
+use crate::plan::{TestResult, apply_known_failures, is_always_empty};
 use crate::spec::Computation;
 use crate::stats::median;
 use crate::worker::Finished;
@@ -64,17 +65,17 @@ impl<'a> Recorder<'a> {
     }
 
     /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
-    pub(super) fn read_inputs(&self, entry: &Entry) -> &Digests {
+    pub(super) fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
         let number = entry.test.computation;
         self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
     }
 
     /// A digest of all that the test's verdict depends on, besides what the `run` line holds.
-    pub(super) fn inputs_hash(&self, entry: &Entry) -> Option<String> {
-        let Settings { timeout, repeat, bench_budget, .. } = self.settings;
+    pub(super) fn inputs_hash(&self, entry: &SuiteEntry) -> Option<String> {
+        let (timeout, mode) = (self.settings.timeout, self.settings.mode(self.suite));
         let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
         let version = env!("CARGO_PKG_VERSION");
-        Some(short(Key::of(&(files.name(), &target.parameters, timeout, repeat, bench_budget, version))))
+        Some(short(Key::of(&(files.name(), &target.parameters, timeout, mode, version))))
     }
 
     /// For a spec that does not load, or a driver that crashed.
@@ -88,30 +89,30 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn blank(&self, entry: &Entry, status: Status) -> TestRecord {
+    fn blank(&self, entry: &SuiteEntry, status: Status) -> TestRecord {
         let Computation { recipe, matrix, .. } = &self.suite.computations[entry.test.computation];
         let values = entry.test.case.map(|case| matrix.case(case)).unwrap_or_default();
         TestRecord {
             spec: recipe.name.clone(),
-            target: self.suite.targets[entry.test.target].id.clone(),
+            target: self.suite.targets[entry.test.target].id.to_string(),
             case: recipe.axes.iter().cloned().zip(values.iter().map(Literal::to_json)).collect(),
             ..TestRecord::new(entry.test.name.clone(), status)
         }
     }
 
-    pub fn ignored(&self, entry: &Entry, reason: &str) -> TestRecord {
+    pub fn ignored(&self, entry: &SuiteEntry, reason: &str) -> TestRecord {
         TestRecord { message: Some(reason.into()), ..self.blank(entry, Status::Ignored) }
     }
 
-    pub fn finished(&self, entry: &Entry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
+    pub fn finished(&self, entry: &SuiteEntry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
         let verdict = self.unless_vacuous(finished.verdict, entry);
-        let mut record = match rule(verdict, computation, case, target, &self.today) {
-            Ruling::Stopped(unsuited) if unsuited.cause().is_none() => {
+        let mut record = match apply_known_failures(verdict, computation, case, target, &self.today) {
+            TestResult::Stopped(unsuited) if unsuited.cause().is_none() => {
                 return self.ignored(entry, &unsuited.to_string());
             }
-            Ruling::Passed(pass) => TestRecord {
+            TestResult::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.error_share)),
                 empty: pass.compared == 0,
                 varied: pass.varied,
@@ -119,10 +120,10 @@ impl<'a> Recorder<'a> {
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
                 ..self.blank(entry, Status::Passed)
             },
-            Ruling::Known(fault, reason) => {
+            TestResult::Known(fault, reason) => {
                 TestRecord { cause: fault.cause(), message: Some(reason), ..self.blank(entry, Status::Known) }
             }
-            Ruling::Stopped(fault) => {
+            TestResult::Stopped(fault) => {
                 let message = Some(self.report(&fault, entry, &finished.output));
                 TestRecord { cause: fault.cause(), message, ..self.blank(entry, Status::Failed) }
             }
@@ -136,7 +137,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Fails a pass that compared nothing, if no other case of its spec would compare anything either.
-    fn unless_vacuous(&self, verdict: Verdict, entry: &Entry) -> Verdict {
+    fn unless_vacuous(&self, verdict: Verdict, entry: &SuiteEntry) -> Verdict {
         let (computation, target) = (entry.test.computation, entry.test.target);
         let is_always_empty = || {
             let find = || is_always_empty(&self.suite.computations[computation], &self.suite.targets[target]);
@@ -152,8 +153,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// All that a person needs to mend the kernel.
-    fn report(&self, fault: &Fault, entry: &Entry, output: &str) -> String {
+    /// All that a person needs to fix the kernel.
+    fn report(&self, fault: &Fault, entry: &SuiteEntry, output: &str) -> String {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
         let mut lines = vec![fault.to_string()];

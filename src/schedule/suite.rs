@@ -14,10 +14,10 @@ pub struct Suite {
     pub targets: Vec<Target>,
     /// Specs that do not load and drivers that crashed. Each is one failed test, and they come first.
     pub failures: Vec<(String, Fault)>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SuiteEntry>,
     pub filtered_out: usize,
     /// Under `--shard`, what the whole run is to do.
-    pub whole: Option<Whole>,
+    pub whole: Option<AllShards>,
     /// The version that benchmarks take turns with.
     pub baseline: Option<super::Baseline>,
     pub is_timed: bool,
@@ -25,7 +25,7 @@ pub struct Suite {
 }
 
 /// What all the shards of a run have among them.
-pub struct Whole {
+pub struct AllShards {
     /// The numbers of the targets that have a test to run.
     pub targets: BTreeSet<usize>,
     pub runnable: usize,
@@ -33,7 +33,7 @@ pub struct Whole {
     pub ignored: usize,
 }
 
-pub struct Entry {
+pub struct SuiteEntry {
     pub test: Test,
     pub work: Work,
 }
@@ -76,7 +76,7 @@ impl Suite {
         let unnamed = Filter { skip: filter.skip.clone(), ..Filter::default() };
         let is_unreached = |name: &str| name.starts_with(DISCOVERY_TEST) && !filter.exact && unnamed.keeps(name);
         failures.retain(|(name, _)| is_meant(name) || is_unreached(name));
-        let entries = plan.tests.into_iter().map(|test| Entry { test, work: Work::Unassessed }).collect();
+        let entries = plan.tests.into_iter().map(|test| SuiteEntry { test, work: Work::Unassessed }).collect();
         Self {
             computations,
             targets,
@@ -92,11 +92,11 @@ impl Suite {
 
     /// Works out which tests are ignored, and what the others need.
     pub fn assess(&mut self) {
-        for Entry { test, work } in &mut self.entries {
+        for SuiteEntry { test, work } in &mut self.entries {
             let (computation, target) = (&self.computations[test.computation], &self.targets[test.target]);
             let needs = match test.case {
                 Some(case) => plan::assess(computation, &computation.matrix.case(case), target),
-                None => Err(plan::unmet(computation, target).unwrap_or_default()),
+                None => Err(plan::skip_reason(computation, target).unwrap_or_default()),
             };
             *work = needs.map_or_else(Work::Ignore, |needs| {
                 let mut builds = needs.builds.into_iter().map(|build| self.builds.insert_full(build).0);
@@ -107,24 +107,30 @@ impl Suite {
 
     /// Keeps one shard of the assessed tests. Failures that belong to no test go to the first.
     pub fn keep_shard(&mut self, shard: Shard) {
-        self.whole = Some(Whole {
+        self.whole = Some(AllShards {
             targets: self.runnable().map(|entry| entry.test.target).collect(),
             runnable: self.runnable().count(),
             failures: self.failures.len(),
             ignored: self.entries.len() - self.runnable().count(),
         });
-        let mut belongs = plan::in_shard(self.entries.iter().map(Entry::batch), shard).into_iter();
+        let mut belongs = plan::in_shard(self.entries.iter().map(SuiteEntry::batch), shard).into_iter();
         self.retain(|_| belongs.next().unwrap_or(false));
         // Each machine's drivers are its own, so their failures stay.
         self.failures.retain(|(_, fault)| shard.index == 1 || fault.cause() != Some(Cause::Spec));
     }
 
     /// The assessed tests that are not ignored.
-    pub fn runnable(&self) -> impl Iterator<Item = &Entry> {
+    pub fn runnable(&self) -> impl Iterator<Item = &SuiteEntry> {
         self.entries.iter().filter(|entry| !matches!(entry.work, Work::Ignore(_)))
     }
 
-    pub fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {
+    /// Keeps only the assessed tests that are ignored. Where those are to fail, a runner must not see them as ignored.
+    pub fn keep_ignored(&mut self, are_to_fail: bool) {
+        self.failures.clear();
+        self.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !are_to_fail);
+    }
+
+    fn retain(&mut self, keeps: impl FnMut(&SuiteEntry) -> bool) {
         let before = self.entries.len();
         self.entries.retain(keeps);
         self.filtered_out += before - self.entries.len();
@@ -139,7 +145,7 @@ impl Suite {
     }
 }
 
-impl Entry {
+impl SuiteEntry {
     pub(super) fn builds(&self) -> Vec<usize> {
         let Work::Run { build, more_builds, .. } = &self.work else { return Vec::new() };
         build.iter().chain(more_builds).copied().collect()

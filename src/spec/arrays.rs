@@ -7,7 +7,7 @@ use crate::expr::{Contents, Declaration, Literal, Result, Span};
 use crate::job::{Check, Expectation, Tolerance, Usage};
 
 /// Loads the computation that `expect = { spec = … }` names.
-pub type Referee<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
+pub type ReferenceLoader<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
 
 pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -> Result<Declaration> {
     check_name(name, name.span)?;
@@ -49,7 +49,12 @@ fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
     Ok(Contents::ByField(fields.collect::<Result<_>>()?, value.span))
 }
 
-pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Usage> {
+pub fn usage(
+    table: &At<ArrayTable>,
+    has_structs: bool,
+    load_reference: ReferenceLoader,
+    reader: &mut Reader,
+) -> Result<Usage> {
     let needs_expect = [("tolerance", &table.tolerance), ("written", &table.written)];
     if let Some((key, Some(value))) = needs_expect
         .into_iter()
@@ -61,7 +66,7 @@ pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader
         return Err(expect.error("a scratch array is compared with nothing, so it cannot have `expect`"));
     }
     let expect = |value: &Value| -> Result<(Expectation, Span)> {
-        Ok((expectation(value, has_structs, referee, reader)?, value.span))
+        Ok((expectation(value, has_structs, load_reference, reader)?, value.span))
     };
     Ok(Usage {
         expect: table.expect.as_ref().map(expect).transpose()?,
@@ -72,11 +77,16 @@ pub fn usage(table: &At<ArrayTable>, has_structs: bool, referee: Referee, reader
     })
 }
 
-fn expectation(value: &Value, has_structs: bool, referee: Referee, reader: &mut Reader) -> Result<Expectation> {
+fn expectation(
+    value: &Value,
+    has_structs: bool,
+    load_reference: ReferenceLoader,
+    reader: &mut Reader,
+) -> Result<Expectation> {
     let Raw::Table(table) = &value.value else { return contents(value, reader).map(Expectation::Contents) };
     match by_keys(table, ["command", "spec", "function"]) {
         Ok([Some(words), None, None]) => command(words).map(Expectation::Command),
-        Ok([None, Some(name), None]) => referee(reader, name),
+        Ok([None, Some(name), None]) => load_reference(reader, name),
         Ok([None, None, Some(name)]) => Ok(Expectation::Function(name.text()?.into())),
         Ok(_) => Err(value.error("give one of `command`, `spec` and `function`")),
         Err(_) if has_structs => contents(value, reader).map(Expectation::Contents),

@@ -72,8 +72,9 @@ impl Library<'_> {
 
         let mut usages = indexmap::IndexMap::new();
         for (name, table) in file.arrays.iter().flatten() {
-            let referee = |reader: &mut Reader, other: &Value| self.reference(other, name, &names, &within, reader);
-            let usage = arrays::usage(table, file.structs.is_some(), &referee, reader);
+            let load_reference =
+                |reader: &mut Reader, other: &Value| self.reference(other, name, &names, &within, reader);
+            let usage = arrays::usage(table, file.structs.is_some(), &load_reference, reader);
             usages.extend(reader.keep(usage).map(|usage| (name.value.clone(), usage)));
         }
         let is_plan =

@@ -7,6 +7,7 @@ use super::{Sources, document, toml_files};
 use crate::backend::is_driver_tag;
 use crate::device::{Api, Category, DeviceSpec, Parameters, Vocabulary};
 use crate::expr::{Error, Result};
+use crate::system::Cores;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::Path;
@@ -117,8 +118,8 @@ impl DeviceTable {
 
 fn checked(parameters: &At<Parameters>) -> Result<Parameters> {
     let fail = |message: String| Err(Error::new(parameters.span, message));
-    if let Some(core) = parameters.pinned_cores.iter().find(|&&core| core >= libc::CPU_SETSIZE as usize) {
-        return fail(format!("core {core} is past the limit of {}", libc::CPU_SETSIZE - 1));
+    if let Some(core) = parameters.pinned_cores.iter().find(|&&core| core >= Cores::LIMIT) {
+        return fail(format!("core {core} is past the limit of {}", Cores::LIMIT - 1));
     }
     if parameters.runner_kind() == Some(crate::device::Runner::Ssh) && parameters.runner.len() < 2 {
         return fail("an `ssh` runner must end with the machine's name".into());

@@ -1,6 +1,6 @@
 //! Device specs that describe this machine's devices.
 
-use super::{Change, create, has_specs, quoted};
+use super::{FileChange, create, has_specs, quoted};
 use crate::device::{Device, Target, slug};
 use indexmap::{IndexMap, IndexSet};
 use std::path::Path;
@@ -11,9 +11,9 @@ const HEADING: &str = "\
 ";
 
 /// `discover` is called only if the folder has no device specs yet.
-pub fn write_device_specs(folder: &Path, discover: impl FnOnce() -> Vec<Target>) -> Result<Change, String> {
+pub fn write_device_specs(folder: &Path, discover: impl FnOnce() -> Vec<Target>) -> Result<FileChange, String> {
     if has_specs(folder)? {
-        return Ok(Change::Kept(folder.into(), "it has device specs already"));
+        return Ok(FileChange::Kept(folder.into(), "it has device specs already"));
     }
     // A device that is reached in two ways gets one spec, under the id that its targets would have with none.
     let (targets, mut kinds) = (discover(), IndexMap::<String, Vec<&Device>>::new());

@@ -1,7 +1,7 @@
 //! Drafts a spec from a kernel's signature. What only a person can know is `TODO`, which no spec loads with.
 
-use super::signature::{self, Parameter, Role, Signature};
-use super::{Change, create, quoted};
+use super::signature::{self, DeclaredKernel, DeclaredParameter, Role};
+use super::{FileChange, create, quoted};
 use crate::c_source::Dialect;
 use crate::c_source::syntax::words;
 use crate::job::{Calling, Language};
@@ -34,7 +34,7 @@ const TYPES: [(&str, &str); 12] = [
 ];
 
 /// Writes a spec for each kernel in the file: under the file's name if there is one, and else in a folder of it.
-pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<Change>, String> {
+pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<FileChange>, String> {
     let (shown, text) = (kernel_file.display(), as_text(&read_bytes(kernel_file)?));
     let known = Language::of_file(kernel_file).and_then(|language| Some((language, language.traits().dialect?)));
     let (language, dialect) =
@@ -49,7 +49,7 @@ pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<Change>, Str
     let folder = if kernels.len() == 1 { specs.to_owned() } else { specs.join(&stem) };
     let file = std::fs::create_dir_all(&folder).and_then(|()| relative(kernel_file, &folder));
     let file = file.map_err(|error| format!("cannot write to {}: {error}", folder.display()))?;
-    let write = |kernel: &Signature| {
+    let write = |kernel: &DeclaredKernel| {
         let name = if kernels.len() == 1 { stem.clone() } else { visible(&kernel.name) };
         create(&folder.join(format!("{name}.toml")), &Draft::of(kernel, &text, language, dialect).text(&file))
     };
@@ -65,7 +65,7 @@ fn relative(file: &Path, folder: &Path) -> std::io::Result<PathBuf> {
 
 /// The lines of each table.
 struct Draft<'a> {
-    kernel: &'a Signature,
+    kernel: &'a DeclaredKernel,
     source: &'a str,
     language: Language,
     dialect: Dialect,
@@ -89,7 +89,7 @@ fn is_integer(element: &str) -> bool {
 }
 
 impl<'a> Draft<'a> {
-    fn of(kernel: &'a Signature, source: &'a str, language: Language, dialect: Dialect) -> Self {
+    fn of(kernel: &'a DeclaredKernel, source: &'a str, language: Language, dialect: Dialect) -> Self {
         let (length, axes, lets, arrays, defines, arguments) = Default::default();
         let mut draft = Self { kernel, source, language, dialect, length, axes, lets, arrays, defines, arguments };
         for (name, is_type) in &kernel.template {
@@ -146,8 +146,8 @@ impl<'a> Draft<'a> {
         (base.into(), 1)
     }
 
-    fn pass(&mut self, parameter: &Parameter, element: &str, width: usize) {
-        let (name, Parameter { declared, role, .. }) = (usable(&parameter.name), parameter);
+    fn pass(&mut self, parameter: &DeclaredParameter, element: &str, width: usize) {
+        let (name, DeclaredParameter { declared, role, .. }) = (usable(&parameter.name), parameter);
         let argument = match role {
             Role::Local => format!("local({} * size_of({element}))", GROUP * width),
             Role::Value => format!("{name} as {element}"),

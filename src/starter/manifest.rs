@@ -1,7 +1,7 @@
 //! Makes a Rust crate run its specs under `cargo test`.
 
 use super::dependency::{NAME, own_source};
-use super::{Change, create};
+use super::{FileChange, create};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
@@ -12,16 +12,19 @@ const TARGET_FILE: &str = "tests/matrix.rs";
 const TARGET_SOURCE: &str = "fn main() {\n    devmatrix::main()\n}\n";
 
 /// Sets up the crate in the working folder, if there is one.
-pub fn set_up_crate() -> Result<Vec<Change>, String> {
+pub fn set_up_crate() -> Result<Vec<FileChange>, String> {
     if !Path::new(MANIFEST).is_file() {
         return Ok(Vec::new());
     }
     let mut own = Manifest::read(MANIFEST.into())?;
     if own.get(&["package"]).is_none() {
-        return Ok(vec![Change::Kept(own.path, "it has no [package]; for `cargo test`, run `init` in a member")]);
+        return Ok(vec![FileChange::Kept(own.path, "it has no [package]; for `cargo test`, run `init` in a member")]);
     }
     if own.has_another_matrix() {
-        return Ok(vec![Change::Kept(own.path, "the crate has a test named `matrix` that does not call devmatrix")]);
+        return Ok(vec![FileChange::Kept(
+            own.path,
+            "the crate has a test named `matrix` that does not call devmatrix",
+        )]);
     }
     let mut root = workspace_root().map(Manifest::read).transpose()?;
     if !own.depends_on_devmatrix() {
@@ -61,14 +64,14 @@ impl Manifest {
         Ok(Self { path, document, has_windows_lines: text.contains("\r\n"), extended: Vec::new() })
     }
 
-    fn save(self) -> Result<Change, String> {
+    fn save(self) -> Result<FileChange, String> {
         if self.extended.is_empty() {
-            return Ok(Change::Kept(self.path, "it has all that is needed"));
+            return Ok(FileChange::Kept(self.path, "it has all that is needed"));
         }
         let text = self.document.to_string();
         let text = if self.has_windows_lines { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
         std::fs::write(&self.path, text).map_err(|error| format!("cannot write {}: {error}", self.path.display()))?;
-        Ok(Change::Extended(self.path, self.extended))
+        Ok(FileChange::Extended(self.path, self.extended))
     }
 
     fn get(&self, keys: &[&str]) -> Option<&Item> {

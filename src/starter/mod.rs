@@ -22,7 +22,7 @@ const EXAMPLES: [(&str, &str); 3] = [
 ];
 
 /// What was done about one file or folder.
-pub enum Change {
+pub enum FileChange {
     Created(PathBuf),
     /// With what was added.
     Extended(PathBuf, Vec<String>),
@@ -31,9 +31,9 @@ pub enum Change {
 }
 
 /// Writes the examples, unless the folder has specs already.
-pub fn write_examples(folder: &Path) -> Result<Vec<Change>, String> {
+pub fn write_examples(folder: &Path) -> Result<Vec<FileChange>, String> {
     if has_specs(folder)? {
-        return Ok(vec![Change::Kept(folder.into(), "it has specs already")]);
+        return Ok(vec![FileChange::Kept(folder.into(), "it has specs already")]);
     }
     EXAMPLES.iter().map(|(name, text)| create(&folder.join(name), text)).collect()
 }
@@ -43,13 +43,13 @@ fn has_specs(folder: &Path) -> Result<bool, String> {
 }
 
 /// Makes the file's folder too.
-fn create(path: &Path, text: &str) -> Result<Change, String> {
+fn create(path: &Path, text: &str) -> Result<FileChange, String> {
     let cannot = |error: io::Error| format!("cannot write {}: {error}", path.display());
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(cannot)?;
     match std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-        Ok(()) => Ok(Change::Created(path.into())),
+        Ok(()) => Ok(FileChange::Created(path.into())),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            Ok(Change::Kept(path.into(), "it is there already"))
+            Ok(FileChange::Kept(path.into(), "it is there already"))
         }
         Err(error) => Err(cannot(error)),
     }

@@ -4,15 +4,15 @@ use crate::c_source::Dialect;
 use crate::c_source::syntax::{self, declared_name, is_assigned, walk, words};
 use tree_sitter::Node;
 
-pub struct Signature {
+pub struct DeclaredKernel {
     /// With its namespaces.
     pub name: String,
     /// Each of a template's parameters, and whether it is a type.
     pub template: Vec<(String, bool)>,
-    pub parameters: Vec<Parameter>,
+    pub parameters: Vec<DeclaredParameter>,
 }
 
-pub struct Parameter {
+pub struct DeclaredParameter {
     pub name: String,
     /// As it is written, on one line.
     pub declared: String,
@@ -31,7 +31,7 @@ pub enum Role {
     InPlace,
 }
 
-pub fn kernels(text: &str, dialect: Dialect) -> Vec<Signature> {
+pub fn kernels(text: &str, dialect: Dialect) -> Vec<DeclaredKernel> {
     let (parsed, mut kernels) = (syntax::parse(text, dialect), Vec::new());
     walk(parsed.tree.root_node(), |node| {
         if node.kind() != "function_definition" {
@@ -58,7 +58,7 @@ fn children(node: Node) -> Vec<Node> {
     node.named_children(&mut node.walk()).collect()
 }
 
-fn signature(function: Node, parsed: &syntax::Parsed, text: &str) -> Option<Signature> {
+fn signature(function: Node, parsed: &syntax::Parsed, text: &str) -> Option<DeclaredKernel> {
     let code = &parsed.code;
     let mut name = declared_name(function, code)?.to_owned();
     for outer in std::iter::successors(function.parent(), Node::parent) {
@@ -76,14 +76,14 @@ fn signature(function: Node, parsed: &syntax::Parsed, text: &str) -> Option<Sign
     let list = declarators.find_map(|node| node.child_by_field_name("parameters"))?;
     let body = function.child_by_field_name("body")?;
     let declared = children(list).into_iter().filter(|node| &code[node.byte_range()] != "void");
-    Some(Signature {
+    Some(DeclaredKernel {
         name,
         template: template.into_iter().flatten().filter_map(template_parameter).collect(),
         parameters: declared.enumerate().map(|(at, node)| parameter(at, node, body, parsed, text)).collect(),
     })
 }
 
-fn parameter(number: usize, node: Node, body: Node, parsed: &syntax::Parsed, text: &str) -> Parameter {
+fn parameter(number: usize, node: Node, body: Node, parsed: &syntax::Parsed, text: &str) -> DeclaredParameter {
     let code = &parsed.code;
     let from = node.prev_sibling().map_or(node.start_byte(), |comma| comma.end_byte());
     let qualifiers = parsed.qualifiers.iter().filter(|at| (from..node.start_byte()).contains(&at.start));
@@ -102,7 +102,12 @@ fn parameter(number: usize, node: Node, body: Node, parsed: &syntax::Parsed, tex
         () => role_in(body, &name, code),
     };
     let base = node.child_by_field_name("type").map_or("", |base| &code[base.byte_range()]);
-    Parameter { name, declared: declared.join(" "), base: Vec::from_iter(base.split_whitespace()).join(" "), role }
+    DeclaredParameter {
+        name,
+        declared: declared.join(" "),
+        base: Vec::from_iter(base.split_whitespace()).join(" "),
+        role,
+    }
 }
 
 /// What a function's body does through a pointer that is not `const`.

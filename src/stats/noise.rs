@@ -1,6 +1,6 @@
 //! How far an unchanged benchmark's time strays between runs, learnt from all the benchmarks of its device.
 
-use super::shift::{Reading, Series, middle};
+use super::series::{Reading, Series, middle};
 use super::student::critical_value;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -45,17 +45,17 @@ pub struct Margins {
     pub strict: f64,
 }
 
-fn mean(era: &[Reading]) -> f64 {
-    era.iter().map(|reading| reading.log).sum::<f64>() / era.len() as f64
+fn mean(period: &[Reading]) -> f64 {
+    period.iter().map(|reading| reading.log).sum::<f64>() / period.len() as f64
 }
 
-/// The sum of squares about each era's mean, and its degrees of freedom.
+/// The sum of squares about each period's mean, and its degrees of freedom.
 fn scatter(series: &Series) -> (f64, usize) {
-    let squares = |era: &Vec<Reading>| {
-        let mean = mean(era);
-        era.iter().map(|reading| (reading.log - mean).powi(2)).sum::<f64>()
+    let squares = |period: &Vec<Reading>| {
+        let mean = mean(period);
+        period.iter().map(|reading| (reading.log - mean).powi(2)).sum::<f64>()
     };
-    (series.eras.iter().map(squares).sum(), series.eras.iter().map(|era| era.len() - 1).sum())
+    (series.periods.iter().map(squares).sum(), series.periods.iter().map(|period| period.len() - 1).sum())
 }
 
 /// The `rank`th largest, from 1, or zero where there are not so many above zero.
@@ -131,11 +131,12 @@ impl Noise {
         let mut spikes = HashMap::<_, [f64; 2]>::new();
         for series in device {
             let (squares, freedom) = scatter(series);
-            let readings = series.eras.iter().flat_map(|era| era.iter().map(move |reading| (era, reading))).rev();
-            for (age, (era, reading)) in readings.enumerate().filter(|(_, (era, _))| era.len() > 1) {
+            let readings =
+                series.periods.iter().flat_map(|period| period.iter().map(move |reading| (period, reading))).rev();
+            for (age, (period, reading)) in readings.enumerate().filter(|(_, (period, _))| period.len() > 1) {
                 // Leaving one reading out stretches its distance from the mean by this much.
-                let stretch = era.len() as f64 / (era.len() - 1) as f64;
-                let change = (reading.log - mean(era)) * stretch;
+                let stretch = period.len() as f64 / (period.len() - 1) as f64;
+                let change = (reading.log - mean(period)) * stretch;
                 let (variance, freedom) = self.blended((squares - change.powi(2) / stretch).max(0.0), freedom - 1);
                 let errors = change / (variance * stretch).sqrt();
                 if errors > self.critical_value(freedom) {
@@ -148,12 +149,12 @@ impl Noise {
     }
 
     pub fn margins(&self, series: &Series) -> Margins {
-        let (era, (squares, freedom)) = (series.era(), scatter(series));
+        let (period, (squares, freedom)) = (series.period(), scatter(series));
         let (between, freedom) = self.blended(squares, freedom);
-        let learnt = (between + between / era.len() as f64).sqrt();
+        let learnt = (between + between / period.len() as f64).sqrt();
         // No run is known better than its own samples tell, and they are many.
-        let within = middle(era.iter().map(|reading| reading.variance));
-        let error = (between.max(series.new.variance) + between.max(within) / era.len() as f64).sqrt();
+        let within = middle(period.iter().map(|reading| reading.variance));
+        let error = (between.max(series.new.variance) + between.max(within) / period.len() as f64).sqrt();
         let normal =
             (self.critical_value(freedom) * learnt).max(self.critical_value(freedom.max(AMPLE_FREEDOM)) * error);
         let spikes = HEADROOM * self.spikes.min(self.spike_errors * error).max(self.mirrored);

@@ -11,10 +11,13 @@ pub fn core_count() -> usize {
 pub struct Cores(CpuSet);
 
 impl Cores {
+    /// Cores have numbers below this.
+    pub const LIMIT: usize = CpuSet::MAX_CPU;
+
     /// Numbers that no core can have are left out.
     pub fn of(numbers: &[usize]) -> Self {
         let mut set = CpuSet::new();
-        numbers.iter().filter(|&&core| core < CpuSet::MAX_CPU).for_each(|&core| set.set(core));
+        numbers.iter().filter(|&&core| core < Self::LIMIT).for_each(|&core| set.set(core));
         Self(set)
     }
 
@@ -29,7 +32,7 @@ impl Cores {
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = usize> {
-        (0..CpuSet::MAX_CPU).filter(|&core| self.0.is_set(core))
+        (0..Self::LIMIT).filter(|&core| self.0.is_set(core))
     }
 
     /// Moves this thread onto these cores. It makes one system call, and allocates nothing.

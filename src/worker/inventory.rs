@@ -1,6 +1,6 @@
 //! Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
 
-use super::{Pool, side_by_side};
+use super::{WorkerPool, in_parallel};
 use crate::backend::{self, Absence, Discovered, Installation};
 use crate::device::{Api, ApiNote, Device};
 use crate::outcome::Fault;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 /// The drivers that are worth loading.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct DiscoveryOptions {
     pub apis: Vec<Api>,
     pub with_simulator: bool,
     /// For one driver to list its devices.
@@ -32,14 +32,14 @@ fn is_same(a: &Device, b: &Device) -> bool {
     (a.api, &a.platform, &a.name, &a.driver, &a.bus) == (b.api, &b.platform, &b.name, &b.driver, &b.bus)
 }
 
-impl Pool {
-    pub fn inventory(&self, wanted: &Wanted) -> Inventory {
+impl WorkerPool {
+    pub fn inventory(&self, wanted: &DiscoveryOptions) -> Inventory {
         let mut installations = Vec::new();
         for &api in &wanted.apis {
             let of_api = backend::driver(api).installations(wanted.with_simulator, &self.cache);
             installations.extend(of_api.into_iter().map(|installation| (api, installation)));
         }
-        let answers = side_by_side(installations, |(api, Installation { name, variables })| {
+        let answers = in_parallel(installations, |(api, Installation { name, variables })| {
             let discovered = match variables {
                 Ok(variables) => self.discover(api, variables, wanted.limit),
                 Err(absence) => Ok(absence.into()),

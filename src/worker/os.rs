@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 use crate::system::Cores;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_current_process_group, kill_process_group, setrlimit};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -42,30 +44,26 @@ pub fn pin(command: &mut Command, cores: &[usize]) {
     unsafe { command.pre_exec(move || cores.confine()) };
 }
 
-/// Group 0 is the caller's own.
-pub fn kill_group(group: u32) {
-    // SAFETY: it only sends a signal.
-    unsafe { libc::kill(-(group as i32), libc::SIGKILL) };
+/// Kills the group that a child leads. It may have ended already.
+pub fn kill_group(leader: &Child) {
+    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
 }
 
-/// Which of the descriptors can be read, or are closed, within the time.
+pub fn kill_own_group() {
+    let _ = kill_current_process_group(Signal::KILL);
+}
+
+/// Tells which of the descriptors can be read, or are closed, within the time.
 pub fn readable<const N: usize>(descriptors: [Option<BorrowedFd>; N], time: Duration) -> [bool; N] {
-    poll(descriptors, libc::POLLIN, time.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32)
+    let mut watched: Vec<_> = descriptors.iter().flatten().map(|open| PollFd::new(open, PollFlags::IN)).collect();
+    // A wait that a signal cuts short finds nothing.
+    let _ = poll(&mut watched, Timespec::try_from(time).ok().as_ref());
+    let mut events = watched.iter().map(PollFd::revents);
+    descriptors.map(|descriptor| descriptor.is_some() && events.next().is_some_and(|events| !events.is_empty()))
 }
 
 pub fn wait_for_hangup(descriptor: BorrowedFd) {
-    while poll([Some(descriptor)], libc::POLLRDHUP, -1) == [false] {}
-}
-
-fn poll<const N: usize>(descriptors: [Option<BorrowedFd>; N], events: i16, milliseconds: i32) -> [bool; N] {
-    let mut watched = descriptors.map(|descriptor| libc::pollfd {
-        fd: descriptor.map_or(-1, |open| open.as_raw_fd()),
-        events,
-        revents: 0,
-    });
-    // SAFETY: the array has this many entries.
-    unsafe { libc::poll(watched.as_mut_ptr(), N as libc::nfds_t, milliseconds) };
-    watched.map(|entry| entry.revents != 0)
+    while !matches!(poll(&mut [PollFd::new(&descriptor, PollFlags::RDHUP)], None), Ok(1..)) {}
 }
 
 /// Readies a worker for kernels: they read nothing, what they print goes out at once, and a crash leaves no core file.
@@ -73,13 +71,12 @@ pub fn isolate() -> io::Result<()> {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }
-    let nothing = std::fs::File::open("/dev/null")?;
-    // SAFETY: the descriptors are open, and nothing has used C's standard output yet.
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // SAFETY: nothing has used C's standard output yet.
     unsafe {
-        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
         libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0);
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         // Blocks of values come and go by the million. Left alone, glibc hands their pages back each time.
         #[cfg(target_env = "gnu")]
         let _ = (libc::mallopt(libc::M_TOP_PAD, 4 << 20), libc::mallopt(libc::M_MXFAST, 0));

@@ -3,10 +3,10 @@
 use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
 use super::start::StartOptions;
-use super::{Inventory, Wanted};
+use super::{DiscoveryOptions, Inventory};
 use crate::backend::{self, Discovered};
 use crate::cache::Cache;
-use crate::device::{Api, DeviceSpec, Parameters, Runner, Target};
+use crate::device::{Api, DeviceSpec, Parameters, Runner, Target, TargetId};
 use crate::job::Build;
 use crate::outcome::{Cause, Fault};
 use std::collections::{BTreeMap, HashMap};
@@ -16,17 +16,17 @@ use std::time::Duration;
 /// For a connection to be made, beyond the time that the drivers behind it have.
 const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 
-pub struct Pool {
+pub struct WorkerPool {
     pub cache: Cache,
     /// Whether kernels are to be timed, and so must be built as the driver would by itself.
     pub is_for_timing: bool,
     /// Workers that have loaded a driver to discover its devices, and can go on to use them.
     idle: Mutex<Vec<Process>>,
     /// Targets, by id, that could not be connected to. Their other tests fail at once, and do not each wait in turn.
-    lost: Mutex<HashMap<String, Fault>>,
+    lost: Mutex<HashMap<TargetId, Fault>>,
 }
 
-impl Pool {
+impl WorkerPool {
     pub fn new(cache: Cache, is_for_timing: bool) -> Self {
         Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default() }
     }
@@ -54,7 +54,7 @@ impl Pool {
     }
 
     /// The devices that a spec's runner leads to.
-    pub fn reach(&self, spec: &DeviceSpec, wanted: Wanted) -> Result<Inventory, Fault> {
+    pub fn reach(&self, spec: &DeviceSpec, wanted: DiscoveryOptions) -> Result<Inventory, Fault> {
         let (parameters, limit) = (&spec.parameters, wanted.limit + CONNECTION_LIMIT);
         let request = Request::Reach(Box::new(parameters.clone()), wanted, self.cache.clone());
         let start = if parameters.is_remote() {

@@ -101,7 +101,7 @@ impl Process {
     pub fn finish(&mut self) -> String {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         if self.start.wrapper.is_empty() {
-            os::kill_group(self.child.id());
+            os::kill_group(&self.child);
         }
         let started = Instant::now();
         while self.printed.is_some()
@@ -110,7 +110,7 @@ impl Process {
         {
             self.read_printed();
         }
-        os::kill_group(self.child.id());
+        os::kill_group(&self.child);
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }
@@ -119,7 +119,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         // Once it has been waited for, its number may be another's.
         if matches!(self.child.try_wait(), Ok(None)) {
-            os::kill_group(self.child.id());
+            os::kill_group(&self.child);
             let _ = self.child.wait();
         }
     }

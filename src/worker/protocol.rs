@@ -2,7 +2,7 @@
 
 use super::log::LogLine;
 use super::start::StartOptions;
-use super::{Inventory, Wanted};
+use super::{DiscoveryOptions, Inventory};
 use crate::backend::Discovered;
 use crate::cache::Cache;
 use crate::device::{Api, Parameters, Target};
@@ -20,7 +20,7 @@ const MAX_MESSAGE: u32 = 1 << 30;
 pub enum Request {
     Discover(Api, Cache),
     /// Lists the devices that a runner leads to.
-    Reach(Box<Parameters>, Wanted, Cache),
+    Reach(Box<Parameters>, DiscoveryOptions, Cache),
     /// With the builds that are coming, to be compiled ahead.
     Open(Box<Target>, Cache, Vec<Build>),
     /// Opens a target through another machine's devmatrix, which is started in this way.

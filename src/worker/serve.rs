@@ -2,7 +2,7 @@
 
 use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
-use super::{Inventory, Wanted, os, remote};
+use super::{DiscoveryOptions, Inventory, os, remote};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
@@ -40,7 +40,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
             // A sanitizer tells its last findings once its program has ended.
             std::thread::sleep(std::time::Duration::from_secs(2));
         }
-        os::kill_group(0);
+        os::kill_own_group();
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
@@ -72,12 +72,12 @@ pub fn serve(functions: Functions) -> io::Result<()> {
         }
     }
     if !is_wrapped {
-        os::kill_group(0);
+        os::kill_own_group();
     }
     Ok(())
 }
 
-fn reach(parameters: &Parameters, wanted: Wanted, cache: &Cache) -> Result<Inventory, Fault> {
+fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Result<Inventory, Fault> {
     if parameters.is_cross() {
         return Ok(Inventory { devices: vec![backend::discover_guest(parameters, cache)?], ..Inventory::default() });
     }

@@ -7,7 +7,7 @@ const THREADS_PER_CORE: u64 = 4;
 
 /// Runs `work` on a thread that has such room.
 pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    side_by_side([work], |work| work()).remove(0)
+    in_parallel([work], |work| work()).remove(0)
 }
 
 /// The size that rayon would give its pool.
@@ -32,7 +32,7 @@ pub fn thread_share(part: u64, whole: u64) -> usize {
 }
 
 /// `work` on each of the items at once.
-pub fn side_by_side<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     std::thread::scope(|scope| {
         let start = |item| std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || work(item));
         let threads: Vec<_> = items.into_iter().map(|item| start(item).expect("a thread can be started")).collect();

@@ -206,7 +206,6 @@ fn a_throughput_past_the_devices_peak_fails() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_samples_are_checked_and_held_to_the_peak() {
     if !crate::cuda::has_gpu() {
         return;

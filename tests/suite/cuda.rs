@@ -3,7 +3,7 @@
 use crate::cache::{define, storing_value};
 use crate::drivers::{constant_memory_has_its_limit, stand_in};
 use crate::existing::{all_end, changed, judge, shipped_with, sixteen_bit_specs};
-use crate::support::{Project, Ran, available, has_program, shipped};
+use crate::support::{Project, Ran, available, available_or_fail_under, has_program, shipped};
 
 const CUDA: &[&str] = &["--api", "cuda"];
 const CUDA_SPECS: [&str; 2] = ["filter", "rmsnorm"];
@@ -72,14 +72,14 @@ pub fn has_toolkit() -> bool {
     available("a CUDA toolkit in CUDA_HOME", std::env::var_os("CUDA_HOME").is_some())
 }
 
-/// No machine is bound to have one, so this is not held to `available`.
-pub fn has_gpu() -> bool {
+pub fn finds_gpu() -> bool {
     let listing = Project::new().devmatrix(&["devices", "--json"]).json();
-    let is_there = listing["targets"].as_array().unwrap().iter().any(|target| target["api"] == "cuda");
-    if !is_there {
-        eprintln!("skipped: there is no CUDA device");
-    }
-    is_there
+    listing["targets"].as_array().unwrap().iter().any(|target| target["api"] == "cuda")
+}
+
+/// CI has none, so a variable of its own makes that a failure.
+pub fn has_gpu() -> bool {
+    available_or_fail_under("DEVMATRIX_TEST_GPU", "a CUDA device", finds_gpu())
 }
 
 fn sources() -> Project {
@@ -203,7 +203,6 @@ fn nvrtc_gets_the_built_ins_that_lie_beside_it() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_newer_than_nvrtc_the_driver_finishes_the_build() {
     if has_gpu() && has_toolkit() {
         let source = "#if __CUDA_ARCH__ <= 800\n#define VALUE 1\n#endif";
@@ -217,7 +216,6 @@ fn on_a_gpu_newer_than_nvrtc_the_driver_finishes_the_build() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_no_test_finds_anothers_values_in_shared_memory() {
     if has_gpu() {
         crate::isolation::local_memory_is_poisoned(&Project::new(), CUDA);
@@ -225,7 +223,6 @@ fn on_a_gpu_no_test_finds_anothers_values_in_shared_memory() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_nvidias_opencl_has_poison_and_limits_too() {
     const NVIDIA: &[&str] = &["--api", "opencl", "--platform-include", "NVIDIA"];
     if has_gpu() && crate::support::has_platform("NVIDIA") {
@@ -250,7 +247,6 @@ fn ptx_needs_no_toolkit_and_is_held_to_sizes_and_kinds() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_the_shipped_kernels_pass_and_planted_bugs_fail() {
     let bugs = [("filter.cu", "tap <= 2", "tap < 2"), ("rmsnorm.cu", "cols + epsilon", "cols")];
     if has_gpu() {
@@ -260,7 +256,6 @@ fn on_a_gpu_the_shipped_kernels_pass_and_planted_bugs_fail() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_every_kind_of_source_runs_beside_a_crash() {
     if !has_gpu() {
         return;
@@ -278,7 +273,6 @@ fn on_a_gpu_every_kind_of_source_runs_beside_a_crash() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_the_sanitizers_see_what_the_answer_hides() {
     if !(has_gpu() && has_program("compute-sanitizer")) {
         return;

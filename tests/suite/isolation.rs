@@ -129,7 +129,6 @@ fn the_host_names_a_divergent_barrier_as_a_race() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "needs `--features cuda`")]
 fn on_a_gpu_variables_start_afresh_in_each_test() {
     if crate::cuda::has_gpu() {
         let source = "__device__ int calls; __global__ void run(int *y) { *y = ++calls; }";

@@ -1,5 +1,10 @@
 //! Tests of devmatrix itself, through its real binary and on real drivers.
 
+// Its `#[test]` takes the place of the standard one in every module.
+#[macro_use]
+extern crate suite_macros;
+
+mod harness;
 mod support;
 
 mod bad_input;
@@ -23,6 +28,11 @@ mod piglit;
 mod portable;
 mod results;
 mod runners;
+mod skipping;
 mod starter;
 mod structure;
 mod verdicts;
+
+fn main() {
+    harness::main()
+}

@@ -1,6 +1,8 @@
 //! A scratch project, and the binary run within it.
 
 use serde_json::Value;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
@@ -17,13 +19,32 @@ pub fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Whether a test that needs something optional can go on. Under `DEVMATRIX_TEST_EVERYTHING`, as in CI, lacking it fails.
-pub fn available(what: &str, is_there: bool) -> bool {
-    assert!(is_there || std::env::var_os("DEVMATRIX_TEST_EVERYTHING").is_none(), "{what} is not installed");
+thread_local! {
+    static SKIPS: RefCell<BTreeSet<String>> = RefCell::default();
+}
+
+/// Has the test on this thread shown as ignored, unless it fails.
+pub fn skip(reason: String) {
+    SKIPS.with_borrow_mut(|skips| skips.insert(reason));
+}
+
+pub fn take_skips() -> BTreeSet<String> {
+    SKIPS.take()
+}
+
+/// Tells whether a test that needs something optional can go on. If it cannot, it is skipped, or fails where the
+/// `variable` is set.
+pub fn available_or_fail_under(variable: &str, what: &str, is_there: bool) -> bool {
     if !is_there {
-        eprintln!("skipped: {what} is not installed");
+        assert!(std::env::var_os(variable).is_none(), "{what} is missing, and {variable} is set");
+        skip(format!("{what} is missing"));
     }
     is_there
+}
+
+/// Does the same for what CI installs.
+pub fn available(what: &str, is_there: bool) -> bool {
+    available_or_fail_under("DEVMATRIX_TEST_EVERYTHING", what, is_there)
 }
 
 pub fn has_program(name: &str) -> bool {
@@ -168,7 +189,7 @@ impl Ran {
         let word = |test: &Value| {
             test[if test["status"] == "failed" { "cause" } else { "status" }].as_str().unwrap().to_owned()
         };
-        let words: std::collections::BTreeSet<_> = self.tests().filter(|test| test["spec"] == spec).map(word).collect();
+        let words: BTreeSet<_> = self.tests().filter(|test| test["spec"] == spec).map(word).collect();
         Vec::from_iter(words).join(" ")
     }
 }

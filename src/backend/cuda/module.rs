@@ -36,7 +36,7 @@ fn c_name(name: &str) -> CString {
 pub struct Module(sys::CUmodule);
 
 /// It is valid while its module is loaded.
-pub struct Kernel {
+pub struct Function {
     handle: sys::CUfunction,
     pub max_group_size: u64,
     pub static_shared: u64,
@@ -55,7 +55,7 @@ impl Module {
     }
 
     /// `name` is for messages.
-    pub fn kernel(&self, symbol: &str, name: &str) -> Result<Kernel> {
+    pub fn kernel(&self, symbol: &str, name: &str) -> Result<Function> {
         let (mut handle, mut most, mut shared) = (ptr::null_mut(), 0, 0);
         // SAFETY: the module is loaded, and the function is used only once it is found.
         unsafe {
@@ -64,7 +64,7 @@ impl Module {
             sys::cuFuncGetAttribute(&mut most, Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle);
             sys::cuFuncGetAttribute(&mut shared, Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle);
         }
-        Ok(Kernel { handle, max_group_size: most as u64, static_shared: shared as u64 })
+        Ok(Function { handle, max_group_size: most as u64, static_shared: shared as u64 })
     }
 
     /// The address and size of a variable.
@@ -84,7 +84,7 @@ impl Drop for Module {
     }
 }
 
-impl Kernel {
+impl Function {
     /// # Safety
     /// `arguments` must point to a value for each of the kernel's parameters.
     pub unsafe fn launch(

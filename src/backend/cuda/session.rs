@@ -1,7 +1,7 @@
 //! Buffers and launches on one GPU.
 
 use super::cupti::CUPTI;
-use super::module::{Kernel, Module, check};
+use super::module::{Function, Module, check};
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::device::{Limits, Target};
@@ -24,7 +24,7 @@ const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 const MOST_LOST: usize = 8;
 
 struct LoadedModule {
-    kernels: Vec<Kernel>,
+    kernels: Vec<Function>,
     /// The address of `dm_grid`, in a build for huge launches.
     grid: Option<u64>,
     module: Module,
@@ -40,7 +40,7 @@ struct Allocation {
 pub struct CudaBackend {
     programs: FxHashMap<usize, LoadedModule>,
     /// Loaded once a launch has shared memory.
-    poisoner: Option<(Kernel, Module)>,
+    poisoner: Option<(Function, Module)>,
     /// Whether shared memory has been poisoned since the device was last waited for.
     is_poisoned: bool,
     is_sanitized: bool,
@@ -191,7 +191,7 @@ impl Backend for CudaBackend {
         let module = Module::load(&artifact.binary)?;
         let kernels = artifact.kernels.iter().map(|kernel| module.kernel(&kernel.symbol, &kernel.name));
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
-        let limits = |kernel: &Kernel| LaunchLimits {
+        let limits = |kernel: &Function| LaunchLimits {
             static_local_memory: kernel.static_shared,
             max_compiled_group_size: kernel.max_group_size,
             ..self.launch_limits

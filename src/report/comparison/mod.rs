@@ -6,8 +6,9 @@ mod text;
 mod times;
 
 use super::merge::Merge;
+use crate::outcome::Conclusion;
 use crate::outcome::{Status, TargetRecord};
-use seen::{Past, Seen, Tests};
+use seen::{TestHistory, TestState, Tests};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// Accuracy has worsened where the error has at least doubled, and now takes at least this share of its tolerance.
@@ -40,7 +41,7 @@ pub struct Rules {
     pub best_of: usize,
 }
 
-pub struct Comparison {
+pub struct RunComparison {
     rules: Rules,
     findings: BTreeMap<Kind, BTreeSet<String>>,
     /// How many tests both sides have.
@@ -51,14 +52,14 @@ pub struct Comparison {
     past_runs: usize,
 }
 
-impl Comparison {
+impl RunComparison {
     pub fn of(base: &Merge, new: &Merge, rules: Rules) -> Result<Self, String> {
         let mut comparison = Self { rules, findings: BTreeMap::new(), shared: 0, added: 0, timed: 0, past_runs: 0 };
         base.latest_gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in BASE, {gap}")));
         new.gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in NEW, {gap}")));
         let (before, after) = (seen::tests(base)?, seen::tests(new)?);
         comparison.find_vanished(&before, &after);
-        for (name, Past { standing: new, .. }) in &after {
+        for (name, TestHistory { standing: new, .. }) in &after {
             let old = before.get(name).map(|past| &past.standing);
             *if old.is_some() { &mut comparison.shared } else { &mut comparison.added } += 1;
             comparison.judge_verdict(name, old, new);
@@ -112,7 +113,7 @@ impl Comparison {
         }
     }
 
-    fn judge_verdict(&mut self, name: &str, old: Option<&Seen>, new: &Seen) {
+    fn judge_verdict(&mut self, name: &str, old: Option<&TestState>, new: &TestState) {
         if let Some(crash) = &new.corruption {
             self.note(Kind::Corruption, format!("{name}: {crash}"));
         }
@@ -128,7 +129,7 @@ impl Comparison {
     }
 
     /// Other data gives other errors, so only runs of one seed are compared.
-    fn judge_accuracy(&mut self, name: &str, old: &Seen, new: &Seen) {
+    fn judge_accuracy(&mut self, name: &str, old: &TestState, new: &TestState) {
         let Some((was, is)) = old.error_share.zip(new.error_share) else { return };
         if old.context.seed == new.context.seed && is >= LEAST_ERROR_SHARE && is >= 2.0 * was {
             let shares = format!("{:.1}% to {:.1}%", 100.0 * was, 100.0 * is);
@@ -136,9 +137,22 @@ impl Comparison {
         }
     }
 
-    fn find_other_changes(&mut self, old: &Seen, new: &Seen) {
+    fn find_other_changes(&mut self, old: &TestState, new: &TestState) {
         for change in old.context.changes(&new.context) {
             self.note(Kind::AlsoChanged, change.sentence);
+        }
+    }
+}
+
+impl RunComparison {
+    /// Decides how `compare` ends. `new` is the run that was read from `path`.
+    pub fn conclude(&self, new: &Merge, path: &std::path::Path) -> Conclusion {
+        if !self.has_passed() {
+            Conclusion::FAILED
+        } else if new.counts.ran() == 0 {
+            Conclusion::NothingRan(format!("no test ran in {}", path.display()))
+        } else {
+            Conclusion::Passed
         }
     }
 }

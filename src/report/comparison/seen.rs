@@ -1,24 +1,25 @@
 //! As much of each test's records as a comparison needs.
 
+use crate::device::{Api, TargetId};
 use crate::outcome::{Status, TargetRecord, TestRecord, Timing};
 use crate::report::markup::shortened;
-use crate::report::merge::{Entry, Merge};
+use crate::report::merge::{Merge, MergedTest};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 const LONGEST_REASON: usize = 200;
 
-pub type Tests = IndexMap<String, Past>;
+pub type Tests = IndexMap<String, TestHistory>;
 pub type Timed = (Rc<Context>, Rc<Timing>);
 
-pub struct Past {
-    pub standing: Seen,
+pub struct TestHistory {
+    pub standing: TestState,
     /// Every time that was recorded, oldest first.
     pub times: Vec<Timed>,
 }
 
-pub struct Seen {
+pub struct TestState {
     pub status: Status,
     /// The cause, and the first line of the message.
     pub why: String,
@@ -41,26 +42,28 @@ pub struct Context {
     is_floor: Option<bool>,
 }
 
-pub struct Change {
+pub struct ContextChange {
     pub what: &'static str,
     pub sentence: String,
 }
 
 impl Context {
-    pub fn changes(&self, new: &Self) -> Vec<Change> {
+    pub fn changes(&self, new: &Self) -> Vec<ContextChange> {
         let (was, is) = (&self.target, &new.target);
-        let driver = if is.id.starts_with("host:") { "compiler" } else { "driver" };
+        let driver = if is.id.parse().is_ok_and(|id: TargetId| id.api() == Api::HOST) { "compiler" } else { "driver" };
         let of_target = [("device", &was.device, &is.device), (driver, &was.driver, &is.driver)];
-        let of_target = of_target.into_iter().filter(|(_, old, new)| old != new).map(|(what, old, new)| Change {
-            what,
-            sentence: format!("{}: the {what} was {old}, and is {new}", is.id),
+        let of_target = of_target.into_iter().filter(|(_, old, new)| old != new).map(|(what, old, new)| {
+            ContextChange { what, sentence: format!("{}: the {what} was {old}, and is {new}", is.id) }
         });
         let of_spec = [("kernel", &self.kernel_hash, &new.kernel_hash), ("spec", &self.spec_hash, &new.spec_hash)];
         let of_spec = of_spec.into_iter().filter(|(_, old, new)| old.is_some() && new.is_some() && old != new);
-        let of_spec = of_spec.map(|(what, ..)| Change { what, sentence: format!("{}: the {what} changed", new.spec) });
-        let seed = (self.seed != new.seed)
-            .then(|| Change { what: "seed", sentence: format!("the seed was {}, and is {}", self.seed, new.seed) });
-        let method = self.is_floor.zip(new.is_floor).filter(|(old, new)| old != new).map(|_| Change {
+        let of_spec =
+            of_spec.map(|(what, ..)| ContextChange { what, sentence: format!("{}: the {what} changed", new.spec) });
+        let seed = (self.seed != new.seed).then(|| ContextChange {
+            what: "seed",
+            sentence: format!("the seed was {}, and is {}", self.seed, new.seed),
+        });
+        let method = self.is_floor.zip(new.is_floor).filter(|(old, new)| old != new).map(|_| ContextChange {
             what: "method",
             sentence: format!("{}: only one side's times are those of the fastest samples", is.id),
         });
@@ -74,7 +77,7 @@ impl Context {
     }
 }
 
-impl Seen {
+impl TestState {
     pub fn has_run(&self) -> bool {
         self.status != Status::Ignored
     }
@@ -89,7 +92,7 @@ impl Seen {
 pub fn tests(merge: &Merge) -> Result<Tests, String> {
     let (mut standing, mut times) = (Vec::new(), HashMap::<String, Vec<_>>::new());
     let mut last: Option<Rc<Context>> = None;
-    merge.each(|Entry { test, source, target, stands, is_latest }| {
+    merge.each(|MergedTest { test, source, target, stands, is_latest }| {
         if !stands && test.time.is_none() {
             return Ok(());
         }
@@ -112,14 +115,14 @@ pub fn tests(merge: &Merge) -> Result<Tests, String> {
             let parts = [test.cause.map(|cause| cause.to_string()), line.map(|line| shortened(line, LONGEST_REASON))];
             let why = Vec::from_iter(parts.into_iter().flatten()).join(": ");
             let TestRecord { status, corruption, error_share, .. } = test;
-            let seen = Seen { status, why, corruption, error_share, time, context, is_latest };
+            let seen = TestState { status, why, corruption, error_share, time, context, is_latest };
             standing.push((test.name, seen));
         }
         Ok(())
     })?;
     let with_times = |(name, standing)| {
         let times = times.remove(&name).unwrap_or_default();
-        (name, Past { standing, times })
+        (name, TestHistory { standing, times })
     };
     Ok(standing.into_iter().map(with_times).collect())
 }

@@ -1,6 +1,6 @@
 //! A comparison's findings, for a terminal and as Markdown.
 
-use super::{Comparison, Kind};
+use super::{Kind, RunComparison};
 use crate::report::markup::{list, one_line};
 
 impl Kind {
@@ -24,7 +24,7 @@ impl Kind {
     }
 }
 
-impl Comparison {
+impl RunComparison {
     fn headline(&self) -> String {
         let fatal = self.findings.iter().filter(|(kind, _)| self.fails_on(**kind));
         let reasons: Vec<_> = fatal.map(|(kind, lines)| format!("{} ({})", kind.title(), lines.len())).collect();

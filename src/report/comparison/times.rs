@@ -1,7 +1,7 @@
 //! Pairs each benchmark with the past times that it can be compared with, and has them judged.
 
-use super::seen::{Context, Past, Tests, Timed};
-use super::{Comparison, Kind, Rules};
+use super::seen::{Context, TestHistory, Tests, Timed};
+use super::{Kind, Rules, RunComparison};
 use crate::outcome::{TargetRecord, Timing};
 use crate::report::timings::duration;
 use crate::stats::{Change, Reading, Series, shifts};
@@ -26,7 +26,7 @@ fn fastest<'a>(times: &[&'a Timed], best_of: usize) -> Vec<(&'a Context, Reading
 }
 
 /// The times from the device and clock of `new`, with the past split wherever the kernel, spec or driver changed.
-fn series(past: &Past, new: &Past, time: &Timing, rules: &Rules) -> Result<Series, String> {
+fn series(past: &TestHistory, new: &TestHistory, time: &Timing, rules: &Rules) -> Result<Series, String> {
     let context = &new.standing.context;
     let TargetRecord { id, device, .. } = &context.target;
     if !past.times.iter().any(|(old, _)| old.target.device == *device) {
@@ -38,20 +38,20 @@ fn series(past: &Past, new: &Past, time: &Timing, rules: &Rules) -> Result<Serie
     let Some(((latest, _), &(_, new))) = before.last().zip(after.last()) else {
         return Err(format!("{id}: one side has no times above zero from the clock `{}`", time.clock));
     };
-    let eras = before.chunk_by(|(a, _), (b, _)| a.is_same_program(b));
+    let periods = before.chunk_by(|(a, _), (b, _)| a.is_same_program(b));
     let recent = times[0].iter().rev().take(MOST_PAST_RUNS.saturating_mul(rules.best_of));
     let repeats = recent.filter(|(context, _)| context.is_same_program(latest)).filter_map(|(_, time)| reading(time));
     Ok(Series {
         best_of: rules.best_of,
         repeats: repeats.collect(),
-        eras: eras.map(|era| era.iter().map(|(_, reading)| *reading).collect()).collect(),
+        periods: periods.map(|period| period.iter().map(|(_, reading)| *reading).collect()).collect(),
         new,
         is_unchanged: latest.is_same_program(context) && context.kernel_hash.is_some(),
         threshold: time.threshold.filter(|own| *own >= 0.0).unwrap_or(rules.threshold),
     })
 }
 
-impl Comparison {
+impl RunComparison {
     pub(super) fn judge_times(&mut self, before: &Tests, after: &Tests) {
         let mut by_target = BTreeMap::<&str, (Vec<_>, Vec<_>)>::new();
         for (name, new) in after {
@@ -60,7 +60,7 @@ impl Comparison {
             match series(past, new, time, &self.rules) {
                 Ok(series) => {
                     self.timed += 1;
-                    self.past_runs = self.past_runs.max(series.eras.iter().map(Vec::len).sum());
+                    self.past_runs = self.past_runs.max(series.periods.iter().map(Vec::len).sum());
                     let (labels, all) = by_target.entry(&new.standing.context.target.id).or_default();
                     labels.push((name, series.new.nanoseconds(), past.standing.remark(&new.standing)));
                     all.push(series);

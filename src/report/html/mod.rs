@@ -2,7 +2,7 @@
 //! Users' text reaches the page through text nodes alone.
 
 use super::markup::shortened;
-use super::merge::{Entry, Merge};
+use super::merge::{Merge, MergedTest};
 use super::overview::Overview;
 use super::timings::change;
 use crate::outcome::{Cause, End, Status};
@@ -60,7 +60,7 @@ impl Page {
         let mut page = Self::default();
         if let Some(past) = past {
             past.each(|entry| {
-                page.add(past, &Entry { stands: false, is_latest: false, ..entry });
+                page.add(past, &MergedTest { stands: false, is_latest: false, ..entry });
                 Ok(())
             })?;
         }
@@ -71,8 +71,8 @@ impl Page {
         self.strings.get_index_of(text).unwrap_or_else(|| self.strings.insert_full(text.into()).0)
     }
 
-    pub fn add(&mut self, merge: &Merge, entry: &Entry) {
-        let Entry { test, target, .. } = entry;
+    pub fn add(&mut self, merge: &Merge, entry: &MergedTest) {
+        let MergedTest { test, target, .. } = entry;
         let device = self.number(target.map_or("", |target| &target.device));
         if !entry.is_latest {
             self.remember(merge, entry, device);
@@ -98,7 +98,7 @@ impl Page {
         self.tests.push(Test(test.name.clone(), spec, target, test.status, test.cause, message));
     }
 
-    fn remember(&mut self, merge: &Merge, Entry { test, source, stands, .. }: &Entry, device: usize) {
+    fn remember(&mut self, merge: &Merge, MergedTest { test, source, stands, .. }: &MergedTest, device: usize) {
         let source = &merge.sources[*source];
         let slot = self.past_runs.entry(source.path.clone());
         let run = slot.index();

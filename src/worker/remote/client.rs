@@ -10,13 +10,13 @@ use crate::outcome::{Cause, Fault};
 use crate::transport::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use crate::worker::protocol::{receive, send};
 use crate::worker::start::StartOptions;
-use crate::worker::{Inventory, Wanted};
+use crate::worker::{DiscoveryOptions, Inventory};
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub fn inventory(parameters: &Parameters, wanted: Wanted) -> Result<Inventory> {
+pub fn inventory(parameters: &Parameters, wanted: DiscoveryOptions) -> Result<Inventory> {
     let start =
         StartOptions { env: parameters.env.clone(), cores: parameters.pinned_cores.clone(), ..StartOptions::default() };
     connect(parameters, &start, &Purpose::List(wanted)).map(|(_, inventory)| inventory)

@@ -6,7 +6,7 @@ use crate::cache::Cache;
 use crate::outcome::{Cause, Fault};
 use crate::worker::protocol::{receive, send};
 use crate::worker::start::StartOptions;
-use crate::worker::{Pool, os};
+use crate::worker::{WorkerPool, os};
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsFd;
@@ -30,11 +30,13 @@ pub fn serve_remotely() -> io::Result<i32> {
     let watched = input.try_clone()?;
     std::thread::spawn(move || {
         os::wait_for_hangup(watched.as_fd());
-        os::kill_group(0);
+        os::kill_own_group();
     });
     let mut input = BufReader::new(input);
     match receive(&mut input)? {
-        Purpose::List(wanted) => send(output, &own_cache().map(|cache| Pool::new(cache, false).inventory(&wanted)))?,
+        Purpose::List(wanted) => {
+            send(output, &own_cache().map(|cache| WorkerPool::new(cache, false).inventory(&wanted)))?
+        }
         Purpose::Open(mut target) => {
             target.parameters.runner.clear();
             let opened = own_cache()
@@ -59,7 +61,7 @@ fn supervise(input: &File, mut output: &File) -> io::Result<i32> {
     match command.arg(REMOTE_ARGUMENT).env(IS_STARTED, "1").process_group(0).spawn() {
         Ok(mut child) => {
             let status = child.wait()?;
-            os::kill_group(child.id());
+            os::kill_group(&child);
             Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
         }
         Err(error) => send(output, &Result::<()>::Err(start.refusal(&error))).map(|()| 0),

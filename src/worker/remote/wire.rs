@@ -3,7 +3,7 @@
 use super::bundle::SourceBundle;
 use crate::backend::{Artifact, BufferLayout, Dispatch};
 use crate::device::Target;
-use crate::worker::Wanted;
+use crate::worker::DiscoveryOptions;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
 
@@ -15,7 +15,7 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 5)");
 /// Answered with a `Result`: of an `Inventory`, or of nothing.
 #[derive(Serialize, Deserialize)]
 pub enum Purpose {
-    List(Wanted),
+    List(DiscoveryOptions),
     Open(Box<Target>),
 }
 

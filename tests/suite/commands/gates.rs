@@ -86,6 +86,27 @@ fn a_name_filter_does_not_hide_a_driver_that_crashed() {
 }
 
 #[test]
+fn a_driver_that_is_installed_but_does_not_load_fails_the_run() {
+    if has_platform("Portable") {
+        let project = with_own_driver();
+        project.write("driver.so", "This is no library, though it is long enough to hold the header of one.\n");
+        let ran = project.run(&["copy"]).exits(101).says("discovery::opencl:driver.so").says("does not load");
+        assert_eq!(ran.verdict("copy"), "passed");
+
+        // One that loads, and has no platform, is only a note.
+        Ran::of(project.write("driver.c", "").command("cc").args(["-shared", "driver.c", "-o", "driver.so"])).exits(0);
+        project.run(&[]).exits(0).says("there is no opencl device: driver.so");
+    }
+}
+
+#[test]
+fn a_c_compiler_that_does_not_work_fails_the_run_and_a_missing_one_is_a_note() {
+    let listing = |compiler| Project::new().with_env([("CC", compiler)]).devmatrix(&["devices"]);
+    listing("false").exits(101).says("discovery::host:driver: FAILED: the C compiler does not work");
+    listing("no-such-compiler").exits(0).says("host: there is no C compiler");
+}
+
+#[test]
 fn a_driver_that_is_lost_to_a_full_cache_fails_the_run() {
     let project = with_own_driver().with_env([("DEVMATRIX_CACHE_DIR", "cache")]);
     project.write("cache/empty", "").write("drivers/second.icd", "second.so");

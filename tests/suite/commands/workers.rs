@@ -78,3 +78,31 @@ fn workers_share_the_cores_and_a_large_test_gets_them_all() {
     project.spec("large", format!("arrays.x = {{ type = 'i32', shape = [10000000], init = 0 }}\n{large}"));
     project.run(&["--test-threads", "16"]).exits(0).says("33 passed");
 }
+
+#[test]
+fn verbose_shows_compilers_the_cache_and_why_a_worker_was_replaced() {
+    let project = on_the_host().with_env([("DEVMATRIX_CACHE_DIR", "cache")]);
+    project.spec("a", in_c("__builtin_trap();")).spec("b", in_c(""));
+    let cold = project.run(&["--verbose"]).says("cache miss: the build of specs/b.toml").says(": running cc ");
+    let cold = cold.says("is replaced: `a` failed in it with the cause crash");
+    assert!(!cold.stdout.contains("cache miss") && cold.tests().all(|test| test["output"].is_null()));
+    let warm = project.run(&["--verbose"]).says("cache hit: the build of specs/b.toml");
+    assert!(!warm.stderr.contains("cache miss"));
+    assert!(!project.run(&[]).stderr.contains("log: "));
+}
+
+#[test]
+fn a_run_says_that_it_waits_for_a_build_in_another() {
+    let project = on_the_host().with_env([("DEVMATRIX_CACHE_DIR", "cache"), ("CC", "./slow-cc")]);
+    let compiler =
+        "#!/bin/sh\ncase $* in *-shared*) touch started; until [ -e go ]; do sleep 0.05; done; esac\nexec cc \"$@\"";
+    std::fs::set_permissions(project.write("slow-cc", compiler).path("slow-cc"), PermissionsExt::from_mode(0o755))
+        .unwrap();
+    project.spec("k", in_c(""));
+    let mut building = Daemon::start(&mut project.command(BINARY), &project.path("building.log"));
+    eventually(|| project.path("started").exists());
+    let mut waiting = Daemon::start(&mut project.command(BINARY), &project.path("log"));
+    eventually(|| project.read("log").contains("while it makes the build of specs/k.toml"));
+    project.write("go", "");
+    assert_eq!([building.wait(), waiting.wait()], [Some(0); 2]);
+}

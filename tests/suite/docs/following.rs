@@ -5,6 +5,7 @@ use super::{pages, stages};
 use crate::support::*;
 use regex::Regex;
 use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 /// Spares a release build: `bench` uses the optimised one that is there, and `install` only has to link.
@@ -71,10 +72,15 @@ fn follow(text: &str) {
 #[test]
 fn every_page_can_be_followed() {
     std::thread::scope(|scope| {
-        for (page, text) in pages() {
-            let thread = std::thread::Builder::new().name(page.display().to_string());
-            thread.spawn_scoped(scope, move || follow(&text)).unwrap();
-        }
+        let start = |(page, text): (PathBuf, String)| {
+            let work = move || {
+                follow(&text);
+                take_skips()
+            };
+            std::thread::Builder::new().name(page.display().to_string()).spawn_scoped(scope, work).unwrap()
+        };
+        let threads: Vec<_> = pages().into_iter().map(start).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("a page cannot be followed")).for_each(skip);
     });
 }
 
@@ -86,7 +92,9 @@ fn every_cargo_command_works_in_a_clone() {
     project.spec("saxpy", stages::small_spec());
     let pages = pages();
     let in_clone = pages.iter().flat_map(|(_, text)| blocks(text)).filter(|block| block.stage == "clone");
-    let scripts: Vec<_> = in_clone.map(|block| block.body).collect();
+    let mut scripts: Vec<_> = in_clone.map(|block| block.body).collect();
+    // The binary that is left installed has CUDA.
+    scripts.sort_by_key(|script| script.contains("--features cuda"));
     assert!(!scripts.is_empty());
     for script in scripts {
         let is_run_by_ci = |line: &str| ci.lines().any(|own| Some(own) == line.split('#').next().map(str::trim));
@@ -95,5 +103,7 @@ fn every_cargo_command_works_in_a_clone() {
         command.current_dir(shipped("")).env("DEVMATRIX_SPECS", project.path("specs")).env("SPEED_ROUNDS", "1");
         Ran::of(command.env("CARGO_INSTALL_ROOT", project.path("installed"))).exits(0);
     }
-    assert!(project.path("installed/bin/devmatrix").is_file());
+    // It must start whether or not NVIDIA's driver is here.
+    let listing = Ran::of(project.command(project.path("installed/bin/devmatrix")).arg("devices")).exits(0);
+    assert!(!listing.says("  cuda:").stdout.contains("--features cuda"));
 }

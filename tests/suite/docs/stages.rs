@@ -1,7 +1,7 @@
 //! What the manual's commands need beyond the host: a driver, a tool, or other machines.
 
 use super::following::{Block, bash};
-use crate::cuda::{has_gpu, has_toolkit};
+use crate::cuda::{finds_gpu, has_toolkit};
 use crate::fleet::cluster::Cluster;
 use crate::runners::{adb, ssh};
 use crate::support::*;
@@ -44,7 +44,7 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
         "toolkit" => passes_if(has_toolkit(), Project::new()),
         "emulators" => passes_if(EMULATORS.into_iter().all(has_program), Project::new()),
         "phone" => passes_if(adb::can_run_aarch64(), adb::with_phone("Pixel 6 Pro")),
-        "cuda" if has_gpu() => passes_if(has_program("compute-sanitizer"), Project::new()),
+        "cuda" if finds_gpu() => passes_if(has_program("compute-sanitizer"), Project::new()),
         // With no GPU, each command must get as far as looking for one.
         "cuda" => script.lines().for_each(|line| {
             Ran::of(&mut bash(furnished(&Project::new(), earlier), line)).exits(2).says("  cuda: ");

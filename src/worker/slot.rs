@@ -1,9 +1,9 @@
 //! Runs tests in one worker after another, and replaces each worker that a kernel has harmed.
 
-use super::pool::{Pool, out_of_turn, with_output};
+use super::pool::{WorkerPool, out_of_turn, with_output};
 use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
-use crate::device::Target;
+use crate::device::{Target, TargetId};
 use crate::job::{Build, Job, Recipe};
 use crate::outcome::{Cause, Fault, Problem, Verdict};
 use indexmap::IndexSet;
@@ -17,7 +17,8 @@ const REPEATS_TO_CLEAR: usize = 16;
 /// The most specs that are named as having run before a crash.
 const MOST_SUSPECTS: usize = 10;
 
-type Ahead<'a> = &'a dyn Fn() -> Vec<Build>;
+/// Gives the builds to compile in the background, should a job start a worker.
+pub type Ahead<'a> = &'a dyn Fn() -> Vec<Build>;
 
 pub struct Finished {
     pub verdict: Verdict,
@@ -28,28 +29,28 @@ pub struct Finished {
 }
 
 impl Finished {
-    fn new(verdict: Verdict, output: String) -> Self {
+    pub fn new(verdict: Verdict, output: String) -> Self {
         Self { verdict, output, corruption: None }
     }
 }
 
 /// A place for one worker, which runs one test at a time.
-pub struct Seat<'p> {
-    pool: &'p Pool,
-    occupant: Option<Occupant>,
+pub struct WorkerSlot<'p> {
+    pool: &'p WorkerPool,
+    worker: Option<Worker>,
     /// The most threads that a new worker gets.
     threads: usize,
 }
 
-struct Occupant {
+struct Worker {
     process: Process,
-    target: String,
+    target: TargetId,
     recipe: Option<Arc<Recipe>>,
     /// The names of the recipes that it had before that one.
     earlier: IndexSet<String>,
 }
 
-impl Occupant {
+impl Worker {
     /// The names of the other recipes that it has run, the latest first.
     fn others(&self, recipe: &Arc<Recipe>) -> Vec<String> {
         let held = self.recipe.iter().filter(|held| !Arc::ptr_eq(held, recipe)).map(|held| &held.name);
@@ -67,39 +68,24 @@ impl Occupant {
     }
 }
 
-impl<'p> Seat<'p> {
-    pub fn new(pool: &'p Pool, threads: usize) -> Self {
-        Self { pool, occupant: None, threads }
+impl<'p> WorkerSlot<'p> {
+    pub fn new(pool: &'p WorkerPool, threads: usize) -> Self {
+        Self { pool, worker: None, threads }
     }
 
     /// Ends the worker, and so frees its memory. The next test gets a new one.
     pub fn end_worker(&mut self, reason: &str) {
-        if let Some(occupant) = self.occupant.take() {
-            tracing::debug!("worker {} on {} is replaced: {reason}", occupant.process.id(), occupant.target);
+        if let Some(worker) = self.worker.take() {
+            tracing::debug!("worker {} on {} is replaced: {reason}", worker.process.id(), worker.target);
         }
     }
 
-    /// Replaces the worker if it has fewer threads than this.
-    pub fn raise_threads(&mut self, threads: usize) {
-        if threads > self.threads {
-            self.threads = threads;
-            self.end_worker("the next test needs more threads");
-        }
-    }
-
-    /// `ahead` gives the builds to compile in the background, should this start a worker.
-    pub fn run(
-        &mut self,
-        target: &Target,
-        recipe: &Arc<Recipe>,
-        job: &Job,
-        ahead: impl Fn() -> Vec<Build>,
-    ) -> Finished {
-        if self.occupant.as_ref().is_some_and(|occupant| occupant.target != target.id) {
+    pub fn run(&mut self, target: &Target, recipe: &Arc<Recipe>, job: &Job, ahead: Ahead) -> Finished {
+        if self.worker.as_ref().is_some_and(|worker| worker.target != target.id) {
             self.end_worker("the next test is on another target");
         }
-        let suspects = self.occupant.as_ref().map(|occupant| occupant.others(recipe));
-        let mut finished = self.attempt(target, recipe, job, &ahead);
+        let suspects = self.worker.as_ref().map(|worker| worker.others(recipe));
+        let mut finished = self.attempt(target, recipe, job, ahead);
         let crash = finished.verdict.as_ref().err().filter(|fault| fault.cause() == Some(Cause::Crash)).cloned();
         let Some((crash, suspects)) = crash.zip(suspects) else { return finished };
         // A connection may have dropped while it was idle, or another spec's kernel may have spoilt the worker.
@@ -108,7 +94,7 @@ impl<'p> Seat<'p> {
             return finished;
         }
         for _ in 0..REPEATS_TO_CLEAR {
-            finished = self.attempt(target, recipe, job, &ahead);
+            finished = self.attempt(target, recipe, job, ahead);
             if finished.verdict.is_err() {
                 return finished;
             }
@@ -127,27 +113,27 @@ impl<'p> Seat<'p> {
     fn attempt(&mut self, target: &Target, recipe: &Arc<Recipe>, job: &Job, ahead: Ahead) -> Finished {
         let fresh = || {
             let process = self.pool.open(target, ahead(), self.threads)?;
-            Ok(Occupant { process, target: target.id.clone(), recipe: None, earlier: IndexSet::new() })
+            Ok(Worker { process, target: target.id.clone(), recipe: None, earlier: IndexSet::new() })
         };
-        let occupant = self.occupant.take().map_or_else(fresh, Ok);
-        let mut occupant = match occupant.and_then(|mut occupant| occupant.start(recipe, job).map(|()| occupant)) {
-            Ok(occupant) => occupant,
+        let worker = self.worker.take().map_or_else(fresh, Ok);
+        let mut worker = match worker.and_then(|mut worker| worker.start(recipe, job).map(|()| worker)) {
+            Ok(worker) => worker,
             Err(fault) => return Finished::new(Err(fault), String::new()),
         };
-        let verdict = await_verdict(&mut occupant.process, job.timeout, |fault| self.pool.give_up_on(target, fault));
+        let verdict = await_verdict(&mut worker.process, job.timeout, |fault| self.pool.give_up_on(target, fault));
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
-            let status = occupant.process.finish();
+            let status = worker.process.finish();
             if verdict.is_ok() {
-                occupant.process.output.require_clean_end(&status);
+                worker.process.output.require_clean_end(&status);
             }
         }
         let source = if let [only] = &recipe.kernel.pieces[..] { Some(&*only.path) } else { None };
-        let (output, finding) = occupant.process.output.take(source);
+        let (output, finding) = worker.process.output.take(source);
         let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();
         let harm = finding.as_ref().and_then(Fault::cause).or(cause).filter(|_| is_harmed);
-        self.occupant = Some(occupant);
+        self.worker = Some(worker);
         if let Some(harm) = harm {
             self.end_worker(&format!("`{}` failed in it with the cause {harm}", recipe.name));
         } else if target.is_sanitized() {

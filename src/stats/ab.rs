@@ -1,4 +1,4 @@
-//! Judges two versions of a benchmark from rounds in which they took turns.
+//! An A/B comparison judges two versions of a benchmark from rounds in which they took turns.
 
 use super::median::{Median, median_within};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub enum Change {
 }
 
 /// `ratios` are each round's new time over its old time.
-pub fn judge_duel(ratios: &[f64], threshold: f64) -> (Change, Median) {
+pub fn judge_rounds(ratios: &[f64], threshold: f64) -> (Change, Median) {
     let ratio = median_within(ratios, DEVIATIONS);
     let (slow, fast) = (1.0 + threshold, 1.0 / (1.0 + threshold));
     let change = match ratio {
@@ -33,7 +33,7 @@ pub fn judge_duel(ratios: &[f64], threshold: f64) -> (Change, Median) {
 }
 
 /// Whether more rounds could not change the judgement, or are not worth their time.
-pub fn is_duel_over(ratios: &[f64], threshold: f64, is_late: bool) -> bool {
+pub fn has_enough_rounds(ratios: &[f64], threshold: f64, is_late: bool) -> bool {
     let Median { low, high, .. } = median_within(ratios, DEVIATIONS);
     let is_settled = [1.0 + threshold, 1.0 / (1.0 + threshold)].iter().all(|edge| !(low..=high).contains(edge));
     ratios.len() >= MOST_ROUNDS || (ratios.len() >= FEWEST_ROUNDS && (is_settled || is_late))
@@ -43,18 +43,18 @@ pub fn is_duel_over(ratios: &[f64], threshold: f64, is_late: bool) -> bool {
 mod tests {
     use super::*;
 
-    /// How many of 1,000 duels are judged slower, where each round is off by up to 6% and one in ten by far more.
+    /// How many of 1,000 comparisons are judged slower, where each round is off by up to 6% and one in ten by far more.
     fn alarms(slowdown: f64) -> usize {
         let mut random = fastrand::Rng::with_seed(7);
         let mut noise = || if random.u8(..10) == 0 { 0.5 + 1.5 * random.f64() } else { 0.94 + 0.12 * random.f64() };
-        let duel = |_: &usize| {
+        let is_slower = |_: &usize| {
             let mut ratios = Vec::new();
-            while !is_duel_over(&ratios, 0.05, false) {
+            while !has_enough_rounds(&ratios, 0.05, false) {
                 ratios.push(slowdown * noise());
             }
-            judge_duel(&ratios, 0.05).0 == Change::Slower
+            judge_rounds(&ratios, 0.05).0 == Change::Slower
         };
-        (0..1000).filter(duel).count()
+        (0..1000).filter(is_slower).count()
     }
 
     #[test]

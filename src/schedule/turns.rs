@@ -1,11 +1,10 @@
 //! Has a processor's benchmarks take turns, so that each is timed at many moments and not just at one.
 
-use crate::device::Target;
-use crate::job::{Job, Mode, Recipe, Sampling};
+use super::executor::{ExecutorThread, Task};
+use crate::job::{Mode, Sampling};
 use crate::outcome::Measured;
 use crate::stats::{Contention, Floor, Quiet, floor, is_calm};
-use crate::worker::{Finished, Seat};
-use std::sync::Arc;
+use crate::worker::Finished;
 use std::time::{Duration, Instant};
 
 /// The records of a group wait for its turns, and a killed run loses them. So a group is not too large.
@@ -19,27 +18,26 @@ const QUIET_TURNS: usize = 8;
 const LEAST_WAIT: u32 = 12;
 /// How often the quiet turns are counted, in the time of the patience.
 const COUNTS: u32 = 12;
-/// A benchmark that has what it needs gets one turn for so many that it would have had.
+/// A benchmark with enough samples is scheduled this many times less often.
 const EASING: u32 = 4;
 
 /// A test that has run once.
-pub struct Tried<'a> {
+pub struct FirstRun<'a> {
     /// Its place among the suite's entries.
     pub at: usize,
-    pub recipe: &'a Arc<Recipe>,
-    pub job: Job,
+    pub task: Task<'a>,
     pub finished: Finished,
     pub time: Duration,
 }
 
-impl Tried<'_> {
+impl FirstRun<'_> {
     pub fn measured(&mut self) -> Option<&mut Measured> {
         self.finished.verdict.as_mut().ok()?.measured.as_mut()
     }
 }
 
-pub fn is_full(group: &[Tried]) -> bool {
-    group.len() >= MOST_BENCHMARKS || group.iter().map(|tried| tried.time).sum::<Duration>() >= MOST_FIRST_TIME
+pub fn is_full(group: &[FirstRun]) -> bool {
+    group.len() >= MOST_BENCHMARKS || group.iter().map(|first| first.time).sum::<Duration>() >= MOST_FIRST_TIME
 }
 
 /// What a benchmark has had so far.
@@ -58,42 +56,43 @@ impl Turns {
     }
 
     /// Adds a few samples.
-    fn take(&mut self, tried: &mut Tried, seat: &mut Seat, target: &Target) {
-        let (started, job) = (Instant::now(), Job { mode: Mode::Time(Sampling::Turn), ..tried.job.clone() });
-        let mut turn = seat.run(target, tried.recipe, &job, Vec::new);
+    fn take(&mut self, first: &mut FirstRun, executor: &mut ExecutorThread) {
+        let (mut turn, time) = executor.run(&first.task.in_mode(Mode::Time(Sampling::Turn)));
+        let is_remote = first.task.target.parameters.is_remote();
         if turn.corruption.is_some() {
-            tried.finished.corruption = turn.corruption.take();
+            first.finished.corruption = turn.corruption.take();
         }
-        match (turn, tried.measured()) {
+        match (turn, first.measured()) {
             (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
                 if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {
                     // The contention probe is read on this machine, and says nothing of another.
-                    self.contention.extend(turn.contention.filter(|_| !target.parameters.is_remote()));
+                    self.contention.extend(turn.contention.filter(|_| !is_remote));
                     measured.samples_ns.extend(turn.samples_ns);
                     measured.seconds += turn.seconds;
                 }
             }
-            (failed, _) => tried.finished = failed,
+            (failed, _) => first.finished = failed,
         }
-        let time = started.elapsed();
-        (tried.time, self.time, self.count) = (tried.time + time, self.time + time, self.count + 1);
+        first.time += time;
+        self.time += time;
+        self.count += 1;
     }
 
     /// Whether more would be wasted: it has failed, or its samples agree. They also agree while a neighbour is steadily
     /// busy, so that counts only where there is no contention probe, or after much time.
-    fn is_finished(&self, tried: &mut Tried, patience: Duration) -> bool {
+    fn is_finished(&self, first: &mut FirstRun, patience: Duration) -> bool {
         let may_be_calm = self.contention.is_empty() || self.time >= patience;
-        tried.measured().is_none_or(|measured| may_be_calm && is_calm(&measured.samples_ns))
+        first.measured().is_none_or(|measured| may_be_calm && is_calm(&measured.samples_ns))
     }
 }
 
 /// Leaves each benchmark with its fastest samples, or with the fault that one of its turns met.
-pub fn settle(group: &mut [Tried], seat: &mut Seat, target: &Target, patience: Duration) {
+pub fn interleave(group: &mut [FirstRun], executor: &mut ExecutorThread, patience: Duration) {
     let mut all = vec![Turns::default(); group.len()];
-    take_turns(group, &mut all, seat, target, patience);
+    take_turns(group, &mut all, executor, patience);
     let quiet = quiet_among(&all);
-    for (tried, turns) in group.iter_mut().zip(&all) {
-        let Some(measured) = tried.measured() else { continue };
+    for (first, turns) in group.iter_mut().zip(&all) {
+        let Some(measured) = first.measured() else { continue };
         let Floor { fastest, interval: [low, high] } = floor(&measured.samples_ns);
         // Where the wait ran out, the floor may lie below every sample.
         let shortfall = if turns.has_enough { 1.0 } else { quiet.shortfall(&turns.contention, QUIET_TURNS) };
@@ -106,23 +105,23 @@ fn quiet_among(all: &[Turns]) -> Quiet {
 }
 
 /// Goes on for `patience` at least, and until each benchmark has had enough quiet turns.
-fn take_turns(group: &mut [Tried], all: &mut [Turns], seat: &mut Seat, target: &Target, patience: Duration) {
+fn take_turns(group: &mut [FirstRun], all: &mut [Turns], executor: &mut ExecutorThread, patience: Duration) {
     let (started, longest) = (Instant::now(), patience.saturating_mul(LEAST_WAIT + group.len() as u32));
     for round in 1..=ROUNDS {
         if round > 1 {
-            seat.end_worker("each round of benchmarks has its own");
+            executor.end_worker("each round of benchmarks has its own");
         }
         let (round_started, mut is_over) = (Instant::now(), false);
         while !is_over && started.elapsed() < longest / ROUNDS * round {
             let counted = Instant::now();
             while counted.elapsed() < patience / COUNTS {
-                let unfailed = group.iter_mut().zip(&mut *all).filter(|(tried, _)| tried.finished.verdict.is_ok());
-                let Some((tried, turns)) = unfailed.min_by_key(|(_, turns)| turns.rank()) else { return };
-                turns.take(tried, seat, target);
+                let unfailed = group.iter_mut().zip(&mut *all).filter(|(first, _)| first.finished.verdict.is_ok());
+                let Some((first, turns)) = unfailed.min_by_key(|(_, turns)| turns.rank()) else { return };
+                turns.take(first, executor);
             }
             let (quiet, mut are_finished) = (quiet_among(all), true);
-            for (tried, turns) in group.iter_mut().zip(&mut *all) {
-                let is_finished = turns.is_finished(tried, patience);
+            for (first, turns) in group.iter_mut().zip(&mut *all) {
+                let is_finished = turns.is_finished(first, patience);
                 turns.has_enough = is_finished || quiet.count(&turns.contention) >= QUIET_TURNS * round as usize;
                 are_finished &= is_finished;
             }
