@@ -3,7 +3,7 @@
 use crate::cli::{self, Invocation};
 use crate::device::{self, DeviceSpec, Query, Selector, Target};
 use crate::execute::{Functions, Inputs, Values};
-use crate::spec::{load_device_specs, parse_selector};
+use crate::spec::{load_device_specs, parse_selector, vocabulary_of};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub fn main() -> ! {
     Harness::new().main()
 }
 
-/// The `devmatrix` program, with all of its commands.
+/// Runs the `devmatrix` program, with all of its commands.
 #[doc(hidden)]
 pub fn command_line() -> ! {
     std::process::exit(cli::main(Invocation::Binary, Functions::new()))
@@ -37,7 +37,7 @@ pub struct Harness {
 }
 
 impl Harness {
-    /// With no references.
+    /// Makes a harness with no references.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,7 +53,7 @@ impl Harness {
         self
     }
 
-    /// As [`main`].
+    /// Does what [`main`] does.
     pub fn main(self) -> ! {
         std::process::exit(cli::main(Invocation::TestTarget, self.functions))
     }
@@ -79,10 +79,10 @@ pub fn discover(device_specs: impl AsRef<Path>) -> Result<Vec<Target>, Error> {
 /// Reads the keys of a selector, as `[requires]` has them. The tags of the device specs in the folder are known too.
 pub fn selector(toml: &str, device_specs: impl AsRef<Path>) -> Result<Selector, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
-    parse_selector(toml, &crate::spec::vocabulary_of(&specs)).map_err(Error)
+    parse_selector(toml, &vocabulary_of(&specs)).map_err(Error)
 }
 
-/// The device specs in a folder, present or not, that meet the query.
+/// Lists the device specs in a folder, present or not, that meet the query.
 ///
 /// ```
 /// let android = devmatrix::Query { host_environment: Some("android".into()), ..Default::default() };
@@ -92,5 +92,5 @@ pub fn selector(toml: &str, device_specs: impl AsRef<Path>) -> Result<Selector, 
 /// ```
 pub fn query(device_specs: impl AsRef<Path>, query: &Query) -> Result<Vec<DeviceSpec>, Error> {
     let specs = load_device_specs(device_specs.as_ref()).map_err(Error)?;
-    Ok(query.answer(&specs, &crate::spec::vocabulary_of(&specs)).map_err(Error)?.into_iter().cloned().collect())
+    Ok(query.answer(&specs, &vocabulary_of(&specs)).map_err(Error)?.into_iter().cloned().collect())
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 type Result<T> = std::result::Result<T, Fault>;
 
-/// The one folder of a phone in which `adb shell` may both write and run programs.
+/// This is the one folder of a phone in which `adb shell` may both write and run programs.
 pub const PHONE_FOLDER: &str = "/data/local/tmp";
 /// Nobody is there to type a password, and a silent connection must end. ssh keeps the first value that it gets for an
 /// option, so the spec's own win.
@@ -22,12 +22,12 @@ const SSH_OPTIONS: [&str; 6] = [
     "-oServerAliveCountMax=4",
     "-oLogLevel=ERROR",
 ];
-/// The most that a login script may print before the greeting.
+/// This is the most that a login script may print before the greeting.
 const MAX_NOISE: u64 = 1 << 20;
-/// For a program whose output has closed to end.
+/// A program whose output has closed gets this long to end.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// The runner, with nothing after it.
+/// Makes the runner, with nothing after it.
 pub fn runner(parameters: &Parameters) -> Command {
     let mut command = Command::new(&parameters.runner[0]);
     command.args(&parameters.runner[1..]);
@@ -49,12 +49,12 @@ pub fn shell(parameters: &Parameters, line: &str) -> Command {
     command
 }
 
-/// One word for a POSIX shell. No command line can hold a NUL, so a word with one is empty.
+/// Makes one word for a POSIX shell. No command line can hold a NUL, so a word with one is empty.
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into()
 }
 
-/// What a short command printed.
+/// Returns what a short command printed.
 pub fn ask(command: &mut Command, parameters: &Parameters) -> Result<String> {
     let done = command.stdin(Stdio::null()).output().map_err(|error| cannot_start(parameters, &error))?;
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

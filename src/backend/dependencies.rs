@@ -8,23 +8,23 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-/// The options of GCC, Clang, nvcc and NVRTC that name a folder of headers.
+/// These options of GCC, Clang, nvcc and NVRTC name a folder of headers.
 const FOLDER_OPTIONS: [&str; 7] =
     ["-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--include-directory", "--system-include"];
-/// Those that name a header to read before the source.
+/// These name a header to read before the source.
 const HEADER_OPTIONS: [&str; 3] = ["-include", "-imacros", "--pre-include"];
 const FOLDER_VARIABLES: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
-/// The other variables that steer GCC, Clang and their linkers.
+/// These other variables steer GCC, Clang and their linkers.
 const TOOL_VARIABLES: [&str; 5] =
     ["LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS"];
 
 /// What a search of a build's source and options finds.
 pub struct Dependencies {
     pub includes: Includes,
-    /// Files and folders that the options name for other ends, such as libraries and files of further options.
+    /// The options name these files and folders for other ends, such as libraries and files of further options.
     others: BTreeSet<PathBuf>,
     links_libraries: bool,
-    /// Where `#include` looks.
+    /// `#include` looks in these.
     folders: Vec<PathBuf>,
 }
 
@@ -41,7 +41,8 @@ impl Dependencies {
         Self::search(texts.join("\n"), kernel.include_folders(), &options)
     }
 
-    /// Whether the search has found all that a compiler could read. A file that an option names may lead to any other.
+    /// Tells whether the search has found all that a compiler could read. A file that an option names may lead to any
+    /// other.
     pub fn is_complete(&self) -> bool {
         !self.includes.is_partial && !self.includes.has_assembler_input && self.others.is_empty()
     }
@@ -59,7 +60,7 @@ impl Dependencies {
         Key::of(&Vec::from_iter(digests))
     }
 
-    /// All the files and folders that a finished build depends on, or `None` where they are not known.
+    /// Returns all the files and folders that a finished build depends on, or `None` where they are not known.
     pub fn with(self, files_read: Option<Vec<PathBuf>>) -> Option<BTreeSet<PathBuf>> {
         if self.includes.has_assembler_input || (files_read.is_none() && !self.is_complete()) {
             return None;
@@ -101,7 +102,7 @@ fn value_of<'a>(names: &[&str], word: &'a str, rest: &mut impl Iterator<Item = &
     }
 }
 
-/// The files and folders that a word such as `lib.a`, `@flags`, `-Llib` or `-Wl,-T,script` names.
+/// Lists the files and folders that a word such as `lib.a`, `@flags`, `-Llib` or `-Wl,-T,script` names.
 fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
     let parts = word.split(['=', ',']).chain([word]);
     let bare =
@@ -109,7 +110,7 @@ fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
     bare.map(PathBuf::from).filter(|path| path.exists())
 }
 
-/// The folders that a variable such as `CPATH` lists.
+/// Returns the folders that a variable such as `CPATH` lists.
 pub fn folders_in(variable: &str) -> Vec<PathBuf> {
     std::env::var_os(variable)
         .filter(|list| !list.is_empty())
@@ -117,25 +118,25 @@ pub fn folders_in(variable: &str) -> Vec<PathBuf> {
         .unwrap_or_default()
 }
 
-/// The options that `CPATH` and its kin stand for.
+/// Returns the options that `CPATH` and its kin stand for.
 pub fn folder_variables() -> Vec<String> {
     let folders = FOLDER_VARIABLES.into_iter().flat_map(folders_in);
     // An empty item means the working folder.
     folders.map(|folder| format!("-I{}", Path::new(".").join(folder).display())).collect()
 }
 
-/// The options that these variables add to each build.
+/// Returns the options that these variables add to each build.
 pub fn options_in(variables: &[&str]) -> Vec<String> {
     let values = variables.iter().filter_map(|name| std::env::var(name).ok());
     values.flat_map(|value| Vec::from_iter(value.split_whitespace().map(String::from))).collect()
 }
 
-/// The values of the variables that change what a C compiler makes.
+/// Returns the values of the variables that change what a C compiler makes.
 pub fn compiler_environment() -> Vec<Option<OsString>> {
     FOLDER_VARIABLES.into_iter().chain(TOOL_VARIABLES).map(std::env::var_os).collect()
 }
 
-/// The prerequisites in the Make rules that `-M` and `-MD` write.
+/// Lists the prerequisites in the Make rules that `-M` and `-MD` write.
 pub fn prerequisites(rules: &str) -> Vec<PathBuf> {
     // No path holds a NUL, so one stands for an escaped space while the words are split.
     let plain = rules.replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#").replace("$$", "$");
@@ -143,7 +144,7 @@ pub fn prerequisites(rules: &str) -> Vec<PathBuf> {
     lists.flat_map(str::split_ascii_whitespace).map(|word| word.replace('\0', " ").into()).collect()
 }
 
-/// The files in the output of a linker's `--trace`. Linkers put an archive, or its member, in brackets.
+/// Lists the files in the output of a linker's `--trace`. Linkers put an archive, or its member, in brackets.
 pub fn linked_files(trace: &str) -> impl Iterator<Item = PathBuf> {
     let names = trace.lines().flat_map(|line| line.split(['(', ')']).chain([line]));
     names.map(Path::new).filter(|path| path.is_file()).map(Path::to_owned)

@@ -8,7 +8,7 @@ use rustix::mm::{MprotectFlags, mprotect};
 use rustix::param::page_size;
 use std::io;
 
-/// Far past the guard bands, and a whole huge page, so that fences cost no memory.
+/// A fence reaches far past the guard bands, and is a whole huge page, so that it costs no memory.
 const FENCE: usize = 2 << 20;
 
 pub struct Pages {
@@ -50,7 +50,7 @@ pub fn forbid(pages: &mut [u8]) -> io::Result<()> {
     Ok(unsafe { mprotect(pages.as_mut_ptr().cast(), pages.len(), MprotectFlags::empty()) }?)
 }
 
-/// An argument's bytes, aligned for any type.
+/// Returns an argument's bytes, aligned for any type.
 pub fn aligned(bytes: &[u8]) -> Vec<u128> {
     let mut words = vec![0u128; bytes.len().div_ceil(16).max(2)];
     bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);

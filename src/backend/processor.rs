@@ -46,13 +46,14 @@ impl Processor {
         self.architecture_in(std::env::consts::ARCH)
     }
 
-    /// For a processor of another machine, whose `family` is such as `aarch64`.
+    /// Returns the architecture for a processor of another machine, whose `family` is such as `aarch64`.
     pub fn architecture_in(&self, family: &str) -> String {
         let generation = self.generation().map(|name| format!("/{name}"));
         format!("cpu/{family}{}", generation.unwrap_or_default())
     }
 
-    /// Under GCC's names, less its `znver`. An Arm processor goes by the level of the architecture that it has.
+    /// Names the generation as GCC does, less its `znver`. An Arm processor goes by the level of the architecture that
+    /// it has.
     fn generation(&self) -> Option<&'static str> {
         let has = |flag: &str| {
             [self.field("flags"), self.field("Features")].iter().any(|all| all.split(' ').any(|own| own == flag))

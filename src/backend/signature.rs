@@ -45,11 +45,11 @@ pub enum Passing {
     Value,
     Pointer,
     Local,
-    /// PTX, where a pointer and an integer look alike.
+    /// This is for PTX, where a pointer and an integer look alike.
     Bits,
 }
 
-/// The parameters of the `entry`th kernel. A table is its number, its length, and three words for each parameter:
+/// Reads the parameters of the `entry`th kernel. A table is its number, its length, and three words for each parameter:
 /// whether it is a pointer, its scalar's place in [`Scalar`] counted from 1, and its size.
 pub fn read_table(binary: &[u8], entry: usize) -> Option<Vec<Parameter>> {
     let words = |at: usize| {

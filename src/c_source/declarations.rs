@@ -40,7 +40,7 @@ fn is_word(token: &str) -> bool {
     token.starts_with(|letter: char| letter.is_alphanumeric() || letter == '_')
 }
 
-/// Each function declared at file scope, with the place of its opening bracket.
+/// Lists each function declared at file scope, with the place of its opening bracket.
 pub fn functions<'a>(tokens: &Tokens<'a>) -> Vec<(&'a str, usize)> {
     let (mut found, mut at) = (Vec::new(), 0);
     while at < tokens.places.len() {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub struct Includes {
-    /// By the path that a compiler would open.
+    /// They are keyed by the path that a compiler would open.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// Whether some `#include` names a macro, so that the list may be short.
+    /// This says whether some `#include` names a macro, so that the list may be short.
     pub is_partial: bool,
-    /// Whether the assembler is told to read a file, which no compiler lists.
+    /// This says whether the assembler is told to read a file, which no compiler lists.
     pub has_assembler_input: bool,
 }
 
@@ -39,7 +39,7 @@ pub fn included_files(text: &str, folders: &[PathBuf]) -> Includes {
     includes
 }
 
-/// What follows the name of a directive that reads a file. A comment may come before the `#`, or after it.
+/// Returns what follows the name of a directive that reads a file. A comment may come before the `#`, or after it.
 fn directive(line: &str) -> Option<&str> {
     let starts = std::iter::once(line.trim_start_matches('\u{feff}')).chain(line.split_once("*/").map(|parts| parts.1));
     let directive = starts.map(skip_comments).find_map(|start| start.strip_prefix('#').or(start.strip_prefix("%:")));
@@ -50,7 +50,7 @@ fn directive(line: &str) -> Option<&str> {
     (!operand.starts_with(char::is_alphanumeric)).then(|| skip_comments(operand))
 }
 
-/// The operand of each `__has_include`, whose answer changes when the file appears.
+/// Lists the operand of each `__has_include`, whose answer changes when the file appears.
 fn existence_tests(text: &str) -> impl Iterator<Item = &str> {
     let calls = text.split("__has_include").skip(1).map(|rest| rest.trim_start_matches("_next").trim_start());
     calls.filter_map(|rest| rest.strip_prefix('(')).map(str::trim_start).filter(|rest| rest.starts_with(['"', '<']))

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 use tree_sitter::{Node, Parser, Tree};
 
-/// The portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
+/// These are the portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
 const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_DECL CONSTANT_MEM CONSTANT_MEM_DECL \
     __kernel __global __local __constant __private __global__ __device__ __host__ __shared__ __constant__ \
     __managed__ __forceinline__ __noinline__ __grid_constant__ __restrict__ __restrict";
@@ -21,7 +21,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Parsed {
-    /// The text without its comments, directives and qualifiers, and with everything else at its own offset.
+    /// This is the text without its comments, directives and qualifiers, and with everything else at its own offset.
     pub code: String,
     pub tree: Tree,
     pub directives: Vec<Range<usize>>,
@@ -89,7 +89,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Parsed {
     Parsed { code: String::from_utf8_lossy(&code).into_owned(), tree, directives, qualifiers }
 }
 
-/// The length of the balanced parentheses that the text starts with, or else 0.
+/// Returns the length of the balanced parentheses that the text starts with, or else 0.
 fn parenthesised(text: &str) -> usize {
     let mut depth = 0;
     for (at, byte) in text.bytes().enumerate() {
@@ -119,13 +119,13 @@ pub fn walk<'t>(root: Node<'t>, mut enters: impl FnMut(Node<'t>) -> bool) {
     }
 }
 
-/// The identifiers of a text, with their offsets.
+/// Lists the identifiers of a text, with their offsets.
 pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b[A-Za-z_]\w*").expect("the pattern is valid"));
     WORD.find_iter(text).map(|word| (word.start(), word.as_str()))
 }
 
-/// The name that a definition, a declarator or a parameter declares. An operator has none.
+/// Returns the name that a definition, a declarator or a parameter declares. An operator has none.
 pub fn declared_name<'c>(mut node: Node, code: &'c str) -> Option<&'c str> {
     while !matches!(node.kind(), "identifier" | "field_identifier") {
         let is_wrapper = matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");

@@ -4,11 +4,12 @@ use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// Patterns for a comment, and for a string or a character. A backslash carries either on to the next line.
+/// These are patterns for a comment, and for a string or a character. A backslash carries either on to the next line.
 pub const COMMENT: &str = r"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)\*/";
 pub const QUOTED: &str = r#""(?:\\\r\n|\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
 
-/// Comments, strings, characters, numbers, words, operators of several letters, and then any one letter.
+/// A token is a comment, a string, a character, a number, a word, an operator of several letters, or else any one
+/// letter.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let rest = r"[0-9][0-9A-Za-z_.]*|[0-9A-Za-z_]+|->|\+\+|--|&&|\|\||<<=|>>=|[-+*/%&|^=!<>]=|[^ \t\r\n\\]";
     Regex::new(&format!("{COMMENT}|{QUOTED}|{rest}")).expect("the pattern is valid")
@@ -17,7 +18,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Tokens<'a> {
     text: &'a str,
     pub places: Vec<Range<usize>>,
-    /// For an opening bracket, the one that closes it.
+    /// Each opening bracket has the place of the one that closes it.
     closers: Vec<Option<usize>>,
 }
 
@@ -29,24 +30,28 @@ impl<'a> Tokens<'a> {
         for (at, place) in places.iter().enumerate() {
             match &text[place.clone()] {
                 "(" | "[" | "{" => open.push(at),
-                ")" | "]" | "}" => open.pop().into_iter().for_each(|opener| closers[opener] = Some(at)),
+                ")" | "]" | "}" => {
+                    if let Some(opener) = open.pop() {
+                        closers[opener] = Some(at);
+                    }
+                }
                 _ => {}
             }
         }
         Self { text, places, closers }
     }
 
-    /// Empty past the end.
+    /// A token is empty past the end.
     pub fn get(&self, at: usize) -> &'a str {
         self.places.get(at).map_or("", |place| &self.text[place.clone()])
     }
 
-    /// What closes the token at `at`, if that is `opener`.
+    /// Finds what closes the token at `at`, if that is `opener`.
     pub fn closer(&self, at: usize, opener: &str) -> Option<usize> {
         self.closers.get(at).copied().flatten().filter(|_| self.get(at) == opener)
     }
 
-    /// The first token from `start` on that ends an operand of a comma: that, a semicolon, or a closing bracket.
+    /// Finds the first token from `start` on that ends an operand of a comma: that, a semicolon, or a closing bracket.
     pub fn end_of_item(&self, start: usize) -> usize {
         let mut at = start;
         while !matches!(self.get(at), "," | ";" | ")" | "]" | "}" | "") {

@@ -68,19 +68,19 @@ impl Cache {
         Ok(cache)
     }
 
-    /// A folder for one build's files, which goes when it is dropped.
+    /// Makes a folder for one build's files, which goes when it is dropped.
     pub fn scratch(&self) -> io::Result<TempDir> {
         let parent = self.folder.join("scratch");
         prune::sweep(&parent, ABANDONED, |name| name.starts_with(".tmp"))?;
         tempfile::tempdir_in(parent)
     }
 
-    /// A lasting folder that holds just one file.
+    /// Returns a lasting folder that holds just one file.
     pub fn folder_with(&self, name: &str, contents: &str) -> io::Result<PathBuf> {
         self.folder_of(Key::of(&(name, contents)), [(Path::new(name), contents.as_bytes())])
     }
 
-    /// A lasting folder that holds these files. The key must cover them all.
+    /// Returns a lasting folder that holds these files. The key must cover them all.
     pub fn folder_of<'a>(
         &self,
         key: Key,
@@ -97,7 +97,7 @@ impl Cache {
         Ok(folder)
     }
 
-    /// The entry, made now if it is not there. The key must cover all that it is made from.
+    /// Returns the entry, made now if it is not there. The key must cover all that it is made from.
     pub fn get_or_make<T: Serialize + DeserializeOwned, E>(
         &self,
         key: Key,

@@ -31,7 +31,9 @@ impl Check {
         let compile = compile.map(|(architecture, (cache, _))| OfflineBuild { api: Api::Cuda, architecture, cache });
         let Checked { cases, builds, errors: found } = schedule::check(&computations, broken, compile);
         errors.extend(found);
-        errors.extend((specs == 0).then(|| format!("error: there is no spec in {}", self.folders.specs.display())));
+        if specs == 0 {
+            errors.push(format!("error: there is no spec in {}", self.folders.specs.display()));
+        }
         if !errors.is_empty() {
             return Err(errors.join("\n\n"));
         }

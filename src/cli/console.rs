@@ -6,7 +6,7 @@ use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
-/// As `print!`, but it returns an error.
+/// This is like `print!`, but it returns an error.
 macro_rules! out {
     ($($parts:tt)*) => { $crate::cli::console::write_out(format_args!($($parts)*)) };
 }

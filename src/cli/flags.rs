@@ -3,7 +3,7 @@
 use crate::cache::Cache;
 use crate::device::{Api, Choice, DeviceSpec, Mask, Pattern, Requirement, Selector, TargetName, Vocabulary};
 use crate::schedule;
-use crate::spec::load_device_specs;
+use crate::spec::{load_device_specs, vocabulary_of};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub struct Folders {
 impl Folders {
     pub fn device_specs(&self) -> Result<(Vec<DeviceSpec>, Vocabulary), String> {
         let specs = load_device_specs(&self.device_specs)?;
-        let vocabulary = crate::spec::vocabulary_of(&specs);
+        let vocabulary = vocabulary_of(&specs);
         Ok((specs, vocabulary))
     }
 

@@ -105,7 +105,7 @@ impl Fleet {
     }
 }
 
-/// On a terminal, one line that changes. In a log, a line whenever a shard changes its state.
+/// On a terminal it shows one line that changes. In a log it adds a line whenever a shard changes its state.
 fn narrator() -> impl FnMut(Event) {
     let (bar, mut shown) = (ProgressBar::new_spinner(), ShardCounts::default());
     move |event| match event {

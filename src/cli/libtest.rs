@@ -60,7 +60,7 @@ pub struct Libtest {
 }
 
 impl Libtest {
-    /// The part that libtest-mimic acts on: tests are filtered before it sees them.
+    /// Returns the part that libtest-mimic acts on: tests are filtered before it sees them.
     pub fn arguments(&self) -> Result<Arguments, String> {
         let Self { list, ignored, quiet, format, color, .. } = *self;
         // As in libtest, --format wins over --quiet.

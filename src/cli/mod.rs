@@ -57,7 +57,7 @@ impl Exit {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Invocation {
     Binary,
-    /// A `harness = false` test, whose arguments are always those of `run`.
+    /// It is a `harness = false` test, whose arguments are always those of `run`.
     TestTarget,
 }
 

@@ -3,7 +3,7 @@
 use super::Invocation;
 use super::selection::SelectionFlags;
 
-/// Its words, less `--exact NAME`.
+/// Returns its words, less `--exact NAME`.
 pub fn words(invocation: Invocation, selection: &SelectionFlags, repeat: u32, is_timed: bool) -> Vec<String> {
     let repeats = (repeat != 1).then(|| ["--repeat".into(), repeat.to_string()]).into_iter().flatten();
     command(invocation, is_timed).into_iter().chain(selection.conditions()).chain(repeats).collect()

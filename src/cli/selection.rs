@@ -38,7 +38,7 @@ pub struct SelectionFlags {
 }
 
 impl SelectionFlags {
-    /// The flags that a command needs to run a test again under the same conditions.
+    /// Returns the flags that a command needs to run a test again under the same conditions.
     pub fn conditions(&self) -> Vec<String> {
         let folder = |path: &Path, usual: &str| (path != Path::new(usual)).then(|| path.to_string_lossy().into_owned());
         let flags = [

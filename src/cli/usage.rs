@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 /// The flags of `run` that concern only tests that are run.
 const NOT_FOR_LISTS: [&str; 10] =
     ["repeat", "seed", "deny_ignored", "results", "resume", "junit", "dump", "against", "threshold", "patience"];
-/// The flags of libtest that are not acted on.
+/// These flags of libtest are not acted on.
 const UNSUPPORTED: [&str; 4] = ["shuffle", "shuffle_seed", "report_time", "ensure_time"];
 
 pub fn check(command: &str, matches: &ArgMatches, invocation: Invocation) -> Result<(), String> {
@@ -32,7 +32,9 @@ pub fn check(command: &str, matches: &ArgMatches, invocation: Invocation) -> Res
             match invocation {
                 Invocation::Binary => unsupported,
                 Invocation::TestTarget => {
-                    unsupported.err().into_iter().for_each(|remark| noteln!("note: {remark}"));
+                    if let Err(remark) = unsupported {
+                        noteln!("note: {remark}");
+                    }
                     Ok(())
                 }
             }

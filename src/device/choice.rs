@@ -41,7 +41,7 @@ impl Requirement {
             && (target.family() == self.id || target.id.name() == self.id)
     }
 
-    /// How many devices the targets make. One that is reached in two ways counts once.
+    /// Counts how many devices the targets make. One that is reached in two ways counts once.
     pub fn devices_among<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> usize {
         let covered: Vec<_> = targets.filter(|target| self.covers(target)).collect();
         let through = |api| covered.iter().filter(|target| target.device.api == api).count();
@@ -50,7 +50,7 @@ impl Requirement {
 }
 
 impl Choice {
-    /// Why the target does not run, unless it does.
+    /// Says why the target does not run, unless it does.
     pub fn skip_reason(&self, target: &Target) -> Option<String> {
         let names_it = |name: &TargetName| match name {
             TargetName::Id(id) => target.id == *id,
@@ -81,19 +81,19 @@ impl Choice {
         }
     }
 
-    /// Whether a device of this api could be chosen. The others' drivers need not be loaded.
+    /// Tells whether a device of this api could be chosen. The others' drivers need not be loaded.
     pub fn may_use(&self, api: Api) -> bool {
         let allows = |name: &TargetName| name.api().is_none_or(|named| named == api);
         (self.selector.apis.is_empty() || self.selector.apis.contains(&api))
             && (self.only.is_empty() || self.only.iter().any(allows))
     }
 
-    /// Whether anything could ask for a target that does not run by default.
+    /// Tells whether anything could ask for a target that does not run by default.
     pub fn asks_for_any(&self) -> bool {
         !(self.only.is_empty() && self.required.is_empty() && self.selector.include.is_empty())
     }
 
-    /// The apis whose devices could be chosen under this spec.
+    /// Lists the apis whose devices could be chosen under this spec.
     pub fn apis_for(&self, spec: &DeviceSpec) -> Vec<Api> {
         let is_offered = |api: &Api| {
             (spec.selector.apis.is_empty() || spec.selector.apis.contains(api))
@@ -102,7 +102,7 @@ impl Choice {
         Api::VARIANTS.iter().copied().filter(|api| is_offered(api) && self.may_use(*api)).collect()
     }
 
-    /// Whether to follow a spec's runner to its devices, which takes a connection or a cross compiler.
+    /// Tells whether to follow a spec's runner to its devices, which takes a connection or a cross compiler.
     pub fn may_reach(&self, spec: &DeviceSpec) -> bool {
         let is_emulator = spec.parameters.runner_kind() == Some(Runner::Emulator);
         let ids: Vec<_> = self.apis_for(spec).into_iter().map(|api| TargetId::new(api, &spec.id)).collect();

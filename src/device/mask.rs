@@ -21,7 +21,7 @@ impl Pattern {
         self.0.is_match(text)
     }
 
-    /// Whether it is in a target's id by more than the api, which all of that api's targets share.
+    /// Tells whether it is in a target's id by more than the api, which all of that api's targets share.
     pub(super) fn singles_out(&self, id: &TargetId) -> bool {
         self.is_in(id.name()) || (self.is_in(id) && !self.is_in(&format!("{}:", id.api())))
     }
@@ -54,7 +54,7 @@ impl Mask {
         }
     }
 
-    /// Whether this singles the target out, as one that does not run by default must be.
+    /// Tells whether this singles the target out, as one that does not run by default must be.
     pub(super) fn asks_for(&self, target: &Target) -> bool {
         let is_own = |tag: &String| !target.device.has(tag) || tag == "simulator" || tag == "emulator";
         match self {

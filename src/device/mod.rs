@@ -33,11 +33,11 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Platform {
-    /// Such as `Portable Computing Language`.
+    /// It is such as `Portable Computing Language`.
     pub name: String,
     /// Who made the driver.
     pub vendor: String,
-    /// In the driver's own words.
+    /// It is in the driver's own words.
     pub version: String,
 }
 
@@ -45,19 +45,19 @@ pub struct Platform {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Work items in one group.
+    /// One group has at most this many work items.
     pub max_group_size: u64,
-    /// Work items along each dimension of a group.
+    /// A group has at most this many work items along each dimension.
     pub max_group_shape: [u64; 3],
     /// Local (shared) memory for one group.
     pub local_memory: u64,
-    /// All of the device's memory.
+    /// This is all of the device's memory.
     pub memory: u64,
-    /// The largest single array.
+    /// This is the largest single array.
     pub max_allocation: u64,
-    /// Work items that run in step.
+    /// So many work items run in step.
     pub warp_size: u64,
-    /// Cores, or multiprocessors.
+    /// This counts its cores or multiprocessors.
     pub compute_units: u64,
 }
 
@@ -67,7 +67,7 @@ pub struct Peaks {
     pub bytes: Option<f64>,
     pub f32_flops: Option<f64>,
     pub f64_flops: Option<f64>,
-    /// The bytes that its last cache holds, which are not bound by `bytes`.
+    /// This counts the bytes that its last cache holds, which are not bound by `bytes`.
     pub cache_size: u64,
 }
 
@@ -75,33 +75,33 @@ pub struct Peaks {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Device {
-    /// How it is reached.
+    /// This says how it is reached.
     pub api: Api,
-    /// Its driver.
+    /// This is its driver.
     pub platform: Platform,
-    /// As its driver gives it.
+    /// The name is as its driver gives it.
     pub name: String,
-    /// The driver's version; for the host, the C compiler's.
+    /// This is the driver's version; for the host, the C compiler's.
     pub driver: String,
-    /// Such as `gpu/nvidia/hopper`.
+    /// It is such as `gpu/nvidia/hopper`.
     pub architecture: String,
-    /// Such as `linux/x86_64`.
+    /// It is such as `linux/x86_64`.
     pub host_environment: String,
-    /// Its api, kind, vendor and abilities.
+    /// These are its api, kind, vendor and abilities.
     pub tags: BTreeSet<String>,
-    /// What it can hold and launch.
+    /// This says what it can hold and launch.
     pub limits: Limits,
-    /// Its PCI address, where it has one.
+    /// This is its PCI address, where it has one.
     pub bus: Option<String>,
     /// These tags are too many to list, so a listing only counts them.
     pub(crate) extensions: BTreeSet<String>,
     /// This is true for a device that claims another kind, and runs on the processor.
     pub(crate) is_emulated_on_cpu: bool,
-    /// The largest group of a kernel that has `reqd_work_group_size`, where that is past the limit for others.
+    /// This is the largest group of a kernel that has `reqd_work_group_size`, where that is past the limit for others.
     pub(crate) max_required_group_size: Option<u64>,
     pub(crate) peaks: Peaks,
     pub(crate) arithmetic: Arithmetic,
-    /// The memory of the machine that it is in.
+    /// This is the memory of the machine that it is in.
     pub(crate) host_memory: u64,
     pub(crate) address: Address,
 }
@@ -109,29 +109,29 @@ pub struct Device {
 /// How a worker finds a device again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Address {
-    /// Variables that make a worker load this device's driver and no other.
+    /// These variables make a worker load this device's driver and no other.
     pub env: BTreeMap<String, String>,
-    /// Among the platforms that such a worker sees.
+    /// This is its place among the platforms that such a worker sees.
     pub platform: usize,
     pub device: usize,
-    /// The device spec whose runner reaches it, unless it is in this machine.
+    /// This is the device spec whose runner reaches it, unless it is in this machine.
     pub via: Option<String>,
-    /// The runner that leads to its machine, unless that is this one. Several device specs may share it.
+    /// This is the runner that leads to its machine, unless that is this one. Several device specs may share it.
     pub machine: Option<String>,
 }
 
 impl Device {
-    /// Whether it has this tag.
+    /// Tells whether it has this tag.
     pub fn has(&self, tag: &str) -> bool {
         self.tags.contains(tag)
     }
 
-    /// Whether its kernels run on its machine's own processor.
+    /// Tells whether its kernels run on its machine's own processor.
     pub(crate) fn shares_processor(&self) -> bool {
         self.has("cpu") || self.has("simulator") || self.is_emulated_on_cpu
     }
 
-    /// Equal for all the ways to reach one piece of hardware.
+    /// Returns a name that is equal for all the ways to reach one piece of hardware.
     pub(crate) fn physical(&self) -> String {
         let unit = match &self.bus {
             _ if self.shares_processor() => "processor".into(),

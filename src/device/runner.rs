@@ -16,7 +16,7 @@ pub enum Runner {
 }
 
 impl Parameters {
-    /// The file name of the runner's program.
+    /// Returns the file name of the runner's program.
     pub fn runner_name(&self) -> Option<&str> {
         self.runner.first().and_then(|program| program.rsplit('/').next())
     }
@@ -31,27 +31,27 @@ impl Parameters {
         })
     }
 
-    /// Whether kernels run under nothing: neither a runner nor a sanitizer.
+    /// Tells whether kernels run under nothing: neither a runner nor a sanitizer.
     pub fn is_plain(&self) -> bool {
         self.runner.is_empty() && !self.address_sanitizer
     }
 
-    /// Whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.
+    /// Tells whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.
     pub fn leads_elsewhere(&self) -> bool {
         self.is_remote() || self.is_cross()
     }
 
-    /// Whether its devices are in another real machine.
+    /// Tells whether its devices are in another real machine.
     pub fn is_remote(&self) -> bool {
         matches!(self.runner_kind(), Some(Runner::Ssh | Runner::Adb))
     }
 
-    /// Whether kernels are compiled here, into programs that the runner starts.
+    /// Tells whether kernels are compiled here, into programs that the runner starts.
     pub fn is_cross(&self) -> bool {
         matches!(self.runner_kind(), Some(Runner::Emulator | Runner::Adb)) && !self.compiler.is_empty()
     }
 
-    /// The runner as a person would type it.
+    /// Returns the runner as a person would type it.
     pub fn runner_line(&self) -> String {
         shlex::try_join(self.runner.iter().map(String::as_str)).unwrap_or_default()
     }

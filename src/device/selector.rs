@@ -17,7 +17,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// Why the target does not meet it, unless it does.
+    /// Says why the target does not meet it, unless it does.
     pub fn objection(&self, target: &Target) -> Option<String> {
         let device = &target.device;
         if !self.apis.is_empty() && !self.apis.contains(&device.api) {

@@ -14,7 +14,7 @@ pub struct DeviceSpec {
     pub(crate) host_environment: Option<Category>,
     pub(crate) tags: BTreeSet<String>,
     pub(crate) parameters: Parameters,
-    /// With the architecture and host environment in it.
+    /// It has the architecture and host environment in it.
     #[serde(skip)]
     pub(crate) selector: Selector,
 }
@@ -73,12 +73,12 @@ impl Default for Parameters {
 }
 
 impl DeviceSpec {
-    /// The part of its targets' ids after the api.
+    /// Returns the part of its targets' ids after the api.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The labels that its targets gain.
+    /// Returns the labels that its targets gain.
     pub fn tags(&self) -> &BTreeSet<String> {
         &self.tags
     }

@@ -8,23 +8,23 @@ use std::collections::{BTreeSet, HashSet};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Target {
-    /// Such as `cuda:h100`.
+    /// It is such as `cuda:h100`.
     pub id: TargetId,
-    /// Such as `opencl,0,1`: the api, the platform's number and the device's.
+    /// It is such as `opencl,0,1`: the api, the platform's number and the device's.
     pub index: String,
-    /// The device itself.
+    /// This is the device itself.
     pub device: Device,
-    /// The id of its device spec, if it meets one.
+    /// This is the id of its device spec, if it meets one.
     pub spec: Option<String>,
-    /// The device's tags and the device spec's.
+    /// These are the device's tags and the device spec's.
     pub tags: BTreeSet<String>,
-    /// Whether an earlier device of its platform has the same name.
+    /// This says whether an earlier device of its platform has the same name.
     pub is_duplicate: bool,
     pub(crate) parameters: Parameters,
 }
 
 impl Target {
-    /// The id without its api, or the number that tells twins apart.
+    /// Returns the id without its api, or the number that tells twins apart.
     pub(crate) fn family(&self) -> String {
         self.spec.clone().unwrap_or_else(|| slug(&self.device.name))
     }
@@ -37,7 +37,7 @@ impl Target {
         self.parameters.runner_kind() == Some(Runner::Sanitizer)
     }
 
-    /// Whether something watches every access to memory. Guard bands would hide overruns from it.
+    /// Tells whether something watches every access to memory. Guard bands would hide overruns from it.
     pub(crate) fn checks_memory(&self) -> bool {
         self.device.has("simulator") || self.is_sanitized() || self.parameters.address_sanitizer
     }
@@ -48,7 +48,7 @@ impl Target {
     }
 }
 
-/// A name as an id: `Intel(R) Xeon(R) Gold` gives `intel-xeon-gold`.
+/// Makes an id of a name, so that `Intel(R) Xeon(R) Gold` gives `intel-xeon-gold`.
 pub fn slug(name: &str) -> String {
     let name = name.to_lowercase().replace("(r)", "").replace("(tm)", "");
     let words: Vec<_> =
@@ -56,7 +56,7 @@ pub fn slug(name: &str) -> String {
     if words.is_empty() { "device".into() } else { words.join("-") }
 }
 
-/// Every target of the devices, in an order and under ids that do not depend on the order given.
+/// Lists every target of the devices, in an order and under ids that do not depend on the order given.
 pub fn targets(mut devices: Vec<Device>, specs: &[DeviceSpec]) -> Vec<Target> {
     let platform_of = |device: &Device| {
         let is_special = (device.address.via.clone(), device.has("simulator"));

@@ -16,16 +16,16 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(200);
 /// Slurm's manual asks that its controller be polled sparingly, so the pause grows with the run, between these.
 const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
-/// For a controller that does not answer to come back.
+/// A controller that does not answer gets this long to come back.
 const MOST_SILENCE: Duration = Duration::from_secs(600);
 
 pub struct FleetPlan<'a> {
     pub specs: Vec<&'a DeviceSpec>,
     pub shards: u32,
-    /// The program and the arguments that all shards share.
+    /// This holds the program and the arguments that all shards share.
     pub command: Vec<OsString>,
     pub sbatch_options: Vec<String>,
-    /// Empty, and seen by every node under this path.
+    /// It is empty, and seen by every node under this path.
     pub folder: &'a Path,
     pub time_limit: Option<Duration>,
 }
@@ -48,13 +48,13 @@ pub enum Event {
 }
 
 pub struct Ended {
-    /// One for each shard. That of a lost shard is cut off or empty, so that the whole cannot pass.
+    /// There is one for each shard. That of a lost shard is cut off or empty, so that the whole cannot pass.
     pub results: Vec<PathBuf>,
     /// Shards that were lost, or that failed for a reason that their results do not show.
     pub faults: Vec<String>,
 }
 
-/// The specs that are named, or else all that say where Slurm has them.
+/// Returns the specs that are named, or else all that say where Slurm has them.
 pub fn select<'a>(mut specs: Vec<&'a DeviceSpec>, ids: &[String]) -> Result<Vec<&'a DeviceSpec>, String> {
     let ids: Vec<_> = ids.iter().map(|id| id.to_lowercase()).collect();
     let known: Vec<_> = specs.iter().map(|spec| spec.id()).collect();
@@ -109,7 +109,7 @@ struct Fleet<'a> {
 }
 
 impl Fleet<'_> {
-    /// One array for each spec's shards that are due. A spec that Slurm refuses costs only its own.
+    /// Submits one array for each spec's shards that are due. A spec that Slurm refuses costs only its own.
     fn submit(&mut self) {
         let mut due: Vec<_> = self.shards.iter_mut().filter(|shard| shard.state == State::Due).collect();
         for array in due.chunk_by_mut(|a, b| a.spec.id == b.spec.id && a.attempt == b.attempt) {

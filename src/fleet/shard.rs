@@ -13,15 +13,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const ATTEMPTS: u32 = 2;
-/// For a shared file system to show what a job wrote. An NFS client may trust its caches for 60 s.
+/// A shared file system gets this long to show what a job wrote. An NFS client may trust its caches for 60 s.
 const LONG_SETTLING: Duration = Duration::from_secs(65);
-/// The same, for a job that Slurm cut short, and whose results are hardly going to be whole.
+/// It gets this long for a job that Slurm cut short, and whose results are hardly going to be whole.
 const SHORT_SETTLING: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 12;
 
 #[derive(PartialEq)]
 pub enum State {
-    /// To be submitted.
+    /// It is yet to be submitted.
     Due,
     Waiting(Option<String>),
     Running,
@@ -37,13 +37,13 @@ pub struct ShardJob<'a> {
     pub index: u32,
     pub attempt: u32,
     pub state: State,
-    /// How many this attempt has finished.
+    /// This counts how many this attempt has finished.
     pub tests: u64,
     plan: &'a FleetPlan<'a>,
     job: JobId,
-    /// What Slurm last said of how it ended.
+    /// This is what Slurm last said of how it ended.
     ending: Option<String>,
-    /// How much of its results has been counted.
+    /// This says how much of its results has been counted.
     counted: u64,
 }
 
@@ -75,7 +75,7 @@ impl<'a> ShardJob<'a> {
         path
     }
 
-    /// What comes before the shard's number, here and in the script.
+    /// Returns what comes before the shard's number, here and in the script.
     fn stem(&self, attempt: u32) -> PathBuf {
         self.plan.folder.join(format!("{}.try{attempt}.shard", self.spec.id))
     }
@@ -117,7 +117,8 @@ impl<'a> ShardJob<'a> {
     }
 
     pub fn submitted(&mut self, job: JobId) {
-        (self.job, self.state) = (job, State::Waiting(None));
+        self.job = job;
+        self.state = State::Waiting(None);
     }
 
     pub fn give_up(&mut self, why: &str) {
@@ -153,7 +154,7 @@ impl<'a> ShardJob<'a> {
         if since.elapsed() >= wait { self.lose(&how) } else { None }
     }
 
-    /// How a job ended whose results are not whole, and how long to wait in case they only seem not to be.
+    /// Says how a job ended whose results are not whole, and how long to wait in case they only seem not to be.
     fn loss(&self, status: Option<u8>) -> (String, Duration) {
         match (status, self.ending.as_deref()) {
             // A run that ends with one of these has written all of its results.
@@ -189,7 +190,7 @@ impl<'a> ShardJob<'a> {
         }
     }
 
-    /// Whether a test failed, if the results are whole.
+    /// Tells whether a test failed, if the results are whole.
     fn whole_results(&self) -> Option<bool> {
         let mut reader = Reader::open(&self.file(self.attempt, "jsonl")).ok()?;
         let last = reader.by_ref().try_fold(None, |_, record| record.map(Some)).ok()?;
@@ -197,7 +198,7 @@ impl<'a> ShardJob<'a> {
         Some(counts.failed > 0)
     }
 
-    /// Its last lines, indented.
+    /// Returns its last lines, indented.
     fn log(&self) -> String {
         let log = std::fs::read(self.file(self.attempt, "log")).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
@@ -215,7 +216,7 @@ impl<'a> ShardJob<'a> {
         }
     }
 
-    /// A file that no longer changes. For a lost shard, that is a copy of whichever attempt got furthest.
+    /// Returns a file that no longer changes. For a lost shard, that is a copy of whichever attempt got furthest.
     pub fn settled_results(&self) -> Result<PathBuf, String> {
         if let State::Done(_) = self.state {
             return Ok(self.file(self.attempt, "jsonl"));

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// The states in squeue(1) that a job does not come back from. One on a dead node can stay `COMPLETING` for good.
+/// A job does not come back from these states of squeue(1). One on a dead node can stay `COMPLETING` for good.
 const ENDINGS: [&str; 11] = [
     "BOOT_FAIL",
     "CANCELLED",
@@ -22,14 +22,14 @@ const ENDINGS: [&str; 11] = [
     "TIMEOUT",
 ];
 
-/// Those of the endings that a job can reach after its script has run to the end.
+/// A job can reach these endings after its script has run to the end.
 pub const OWN_ENDINGS: [&str; 3] = ["COMPLETED", "COMPLETING", "FAILED"];
 
 /// One run's jobs, which all have a name that is the run's own.
 pub struct Cluster {
     name: String,
     script: PathBuf,
-    /// The clusters that were given jobs. `None` is the one that Slurm's commands speak to by themselves.
+    /// These are the clusters that were given jobs. `None` is the one that Slurm's commands speak to by themselves.
     used: BTreeSet<Option<String>>,
 }
 
@@ -37,7 +37,7 @@ pub struct Cluster {
 #[derive(Clone, Default, PartialEq)]
 pub struct JobId {
     number: u64,
-    /// Set where `--clusters`, or a variable that stands for it, chose one.
+    /// It is set where `--clusters`, or a variable that stands for it, chose one.
     cluster: Option<String>,
 }
 
@@ -58,10 +58,10 @@ pub struct Task {
 }
 
 pub enum Phase {
-    /// With Slurm's reason.
+    /// It comes with Slurm's reason.
     Pending(Option<String>),
     Running,
-    /// With Slurm's name for the state.
+    /// It comes with Slurm's name for the state.
     Ended(String),
 }
 
@@ -122,7 +122,7 @@ impl Cluster {
         self.used.iter().filter_map(cancel).collect()
     }
 
-    /// The options that pick this run's jobs on a cluster.
+    /// Returns the options that pick this run's jobs on a cluster.
     fn selection(&self, cluster: &Option<String>) -> Vec<String> {
         let cluster = cluster.iter().map(|cluster| format!("--clusters={cluster}"));
         cluster.chain([format!("--name={}", self.name)]).collect()

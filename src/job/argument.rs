@@ -3,15 +3,15 @@
 use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, suggestion};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
 
-/// The longest vector or array field that goes by value.
+/// This is the longest vector or array field that goes by value.
 const MAX_VALUES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Argument {
-    /// By its position among the recipe's declared arrays; in a launch, among the setup's layouts.
+    /// An array goes by its position among the recipe's declared arrays, or in a launch among the setup's layouts.
     Array(usize),
     Null,
-    /// Bytes of OpenCL local memory.
+    /// This counts bytes of OpenCL local memory.
     Local(u64),
     /// `count` is above 1 for a vector, such as a `float4`.
     Value {

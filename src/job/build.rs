@@ -82,11 +82,11 @@ pub struct Build {
     pub options: Vec<String>,
     pub include: Vec<PathBuf>,
     pub fast_math: bool,
-    /// The kernels that are called. An OpenCL program lists its own.
+    /// These are the kernels that are called. An OpenCL program lists its own.
     pub entries: Vec<EntryPoint>,
-    /// The device variables that hold arrays.
+    /// These are the device variables that hold arrays.
     pub symbols: Vec<String>,
-    /// Whether some launch may be past an `int` counter or CUDA's grid, and so needs slower indices.
+    /// This says whether some launch may be past an `int` counter or CUDA's grid, and so needs slower indices.
     pub is_huge: bool,
 }
 
@@ -147,14 +147,14 @@ impl Define {
 }
 
 impl Kernel {
-    /// For a plan that only launches other computations.
+    /// Makes the kernel for a plan that only launches other computations.
     pub fn empty() -> Self {
         let (pieces, defines, options, include) = Default::default();
         let fast_math = Expr::literal(Literal::Bool(false), Default::default());
         Self { language: Language::INLINE, pieces, defines, options, include, fast_math }
     }
 
-    /// A build that has no launch yet.
+    /// Makes a build that has no launch yet.
     pub(super) fn resolve(&self, symbols: Vec<String>, scope: &mut Scope) -> Result<Build> {
         let mut defines = Vec::new();
         for expr in &self.defines {
@@ -185,7 +185,7 @@ impl Build {
         self.is_huge |= launch.grid.is_huge();
     }
 
-    /// Whether the two differ in nothing but their launches.
+    /// Tells whether the two differ in nothing but their launches.
     pub(super) fn has_source_of(&self, other: &Self) -> bool {
         let Self { language, pieces, defines, options, include, fast_math, symbols, entries: _, is_huge: _ } = self;
         (language, defines, options, include) == (&other.language, &other.defines, &other.options, &other.include)

@@ -9,10 +9,10 @@ use std::rc::Rc;
 /// A `[[connect]]` table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Connection {
-    /// The array that it takes the place of.
+    /// This is the array that it takes the place of.
     pub connector: String,
     pub direction: Direction,
-    /// For a load, the connector with its value. For a store, each output with its own.
+    /// A load has the connector with its value. A store has each output with its own.
     pub results: Vec<(String, Expr)>,
     pub span: Span,
 }
@@ -37,14 +37,14 @@ pub(super) struct Fused {
     pub element: Element,
     pub direction: Direction,
     pub code: DeviceCode,
-    /// One for each operand of the code.
+    /// There is one for each operand of the code.
     pub inputs: Vec<Input>,
-    /// For a store, one for each result of the code.
+    /// A store has one for each result of the code.
     pub outputs: Vec<Binding>,
-    /// What serves the other direction, for an array that is updated in place.
+    /// This is what serves the other direction, for an array that is updated in place.
     pub other: Option<Binding>,
     pub span: Span,
-    /// The buffers that loads and stores reach, if they are possible at all.
+    /// These are the buffers that loads and stores reach, if they are possible at all.
     read: Option<Vec<usize>>,
     written: Option<Vec<usize>>,
 }
@@ -72,7 +72,7 @@ impl Binding {
 }
 
 impl Fused {
-    /// A binding for each array that the recipe declares, given one for each of its usages.
+    /// Makes a binding for each array that the recipe declares, given one for each of its usages.
     pub fn bind(
         recipe: &Recipe,
         given: Vec<Binding>,

@@ -10,7 +10,7 @@ const MAX_ITEMS: u128 = 1 << 62;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub action: Action,
-    /// Loops, the outermost first: a name and its values.
+    /// These are its loops, the outermost first: a name and its values.
     pub repeat: Vec<(String, Expr)>,
     pub guard: Option<Expr>,
     pub span: Span,
@@ -42,12 +42,12 @@ pub enum LaunchSize {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
-    /// By its position among the setup's builds.
+    /// The build goes by its position among the setup's builds.
     pub build: usize,
     pub entry: EntryPoint,
     pub arguments: Vec<Argument>,
     pub grid: Grid,
-    /// Bytes of CUDA's dynamic shared memory.
+    /// This counts bytes of CUDA's dynamic shared memory.
     pub shared: u64,
     pub span: Span,
 }
@@ -55,7 +55,7 @@ pub struct Launch {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub dimensions: usize,
-    /// Work items, in whole groups if `local` is given.
+    /// This counts work items, in whole groups if `local` is given.
     pub global: [u64; 3],
     pub local: Option<[u64; 3]>,
 }
@@ -105,7 +105,7 @@ impl Grid {
 }
 
 impl Call {
-    /// All but its arguments.
+    /// Lists all of its expressions but its arguments.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let size = match &self.size {
             LaunchSize::Items(sizes) | LaunchSize::Groups(sizes) => &sizes[..],

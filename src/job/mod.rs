@@ -41,7 +41,7 @@ pub struct Job {
     pub seed: u64,
     pub mode: Mode,
     pub timeout: Duration,
-    /// Where to save the arrays and the source if it fails.
+    /// This says where to save the arrays and the source if it fails.
     pub dump: Option<std::path::PathBuf>,
 }
 
@@ -57,14 +57,14 @@ impl Recipe {
     }
 }
 
-/// Such as `2s` or `1.5min`.
+/// Parses a time such as `2s` or `1.5min`.
 pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
     let duration =
         humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && duration.as_secs() < 1 << 32);
     duration.ok_or_else(|| format!("`{text}` is not a length of time, such as \"500ms\", \"2s\" or \"5min\""))
 }
 
-/// Such as `5%`, as a fraction. The sign is needed, since `0.5` could mean either.
+/// Parses a percentage such as `5%` into a fraction. The sign is needed, since `0.5` could mean either.
 pub fn parse_percentage(text: &str) -> std::result::Result<f64, String> {
     let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     let share = number.filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / 100.0);

@@ -13,16 +13,16 @@ const MAX_TEMPORARIES: usize = 4096;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nested {
     pub recipe: Arc<Recipe>,
-    /// Each of its axes, and the lets that are overridden, as expressions of the plan.
+    /// This holds each of its axes, and the lets that are overridden, as expressions of the plan.
     pub values: IndexMap<String, Expr>,
-    /// One for each of its usages.
+    /// There is one for each of its usages.
     pub arrays: Vec<Supply>,
 }
 
 /// Where an array of a launched computation comes from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Supply {
-    /// An array of the plan. With `is_reshaped`, only the numbers of elements must agree.
+    /// It is an array of the plan. With `is_reshaped`, only the numbers of elements must agree.
     Bound { array: Expr, is_reshaped: bool },
     /// It comes along, under this name.
     Temporary(String),
@@ -74,7 +74,7 @@ impl<'a> Unroller<'a> {
         self.computation(recipe, bindings, &mut scope)
     }
 
-    /// The plan's array, once it is seen to suit.
+    /// Returns the plan's array, once it is seen to suit.
     fn bound(&self, parameter: &Parameter, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<Binding> {
         let Parameter { recipe, name, layout: wanted, is_reshaped } = parameter;
         let fail = |message: String| Err(Error::new(array.span, message));

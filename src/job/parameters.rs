@@ -4,13 +4,13 @@ use super::{Action, Connection, Direction, Recipe};
 use crate::expr::Expr;
 
 impl Connection {
-    /// The names that its expressions read, less the connector.
+    /// Lists the names that its expressions read, less the connector.
     pub fn operands(&self) -> impl Iterator<Item = &Expr> {
         let names = self.results.iter().flat_map(|(_, expr)| expr.free_names());
         names.filter(|used| used.as_name() != Some(&self.connector))
     }
 
-    /// The names that take the connector's place: outputs, and then operands.
+    /// Lists the names that take the connector's place: outputs, and then operands.
     pub fn children(&self) -> impl Iterator<Item = &str> {
         let outputs = self.results.iter().filter(|_| self.direction == Direction::Store);
         outputs.map(|(name, _)| name.as_str()).chain(self.operands().filter_map(Expr::as_name))
@@ -18,7 +18,7 @@ impl Connection {
 }
 
 impl Recipe {
-    /// The arrays that launches name, directly or through lets, in the order declared.
+    /// Lists the arrays that launches name, directly or through lets, in the order declared.
     pub fn passed(&self) -> Vec<&str> {
         let given = self.steps.iter().flat_map(|step| match &step.action {
             Action::Call(call) => call.arguments.iter().collect::<Vec<_>>(),
@@ -26,13 +26,16 @@ impl Recipe {
         });
         let (mut pending, mut seen) = (given.collect::<Vec<_>>(), std::collections::HashSet::new());
         while let Some(expr) = pending.pop() {
-            let fresh = expr.free_names().into_iter().filter_map(Expr::as_name).filter(|name| seen.insert(*name));
-            pending.extend(fresh.filter_map(|name| self.definitions.lets.get(name)));
+            for name in expr.free_names().into_iter().filter_map(Expr::as_name) {
+                if seen.insert(name) {
+                    pending.extend(self.definitions.lets.get(name));
+                }
+            }
         }
         self.definitions.arrays.keys().map(String::as_str).filter(|name| seen.contains(name)).collect()
     }
 
-    /// Its inputs and outputs, with the axes and lets that transformations take. A connector gives way to its
+    /// Lists its inputs and outputs, with the axes and lets that transformations take. A connector gives way to its
     /// children, depth first, but a name that comes later in an outer level keeps that place.
     pub fn parameters(&self) -> Vec<&str> {
         let is_scratch = |name: &str| self.usages.get(name).is_some_and(|usage| usage.scratch);

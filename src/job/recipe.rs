@@ -10,11 +10,11 @@ use std::sync::Arc;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recipe {
     pub name: String,
-    /// The folder of each file that the spec was read from, with the offset at which its spans start.
+    /// This holds the folder of each file that the spec was read from, with the offset at which its spans start.
     pub folders: Vec<(u32, PathBuf)>,
     pub axes: Vec<String>,
     pub definitions: Definitions,
-    /// One for each array that is in memory, in the order declared.
+    /// There is one for each array that is in memory, in the order declared.
     pub usages: IndexMap<String, Usage>,
     pub checks: Vec<Check>,
     /// It has no pieces where every step launches another computation.
@@ -31,7 +31,7 @@ pub struct Usage {
     pub tolerance: Option<Tolerance>,
     pub written: Option<Expr>,
     pub scratch: bool,
-    /// The `__constant__` or `__device__` variable that holds it.
+    /// This is the `__constant__` or `__device__` variable that holds it.
     pub symbol: Option<String>,
 }
 
@@ -59,27 +59,27 @@ pub struct Bench {
     pub flops: Option<Expr>,
     pub bytes: Option<Expr>,
     pub warm_cache: bool,
-    /// The slowdown, as a fraction, that `compare` lets pass.
+    /// This is the slowdown, as a fraction, that `compare` lets pass.
     pub threshold: Option<f64>,
 }
 
 impl Recipe {
-    /// What a relative path that is written at `span` starts from.
+    /// Returns what a relative path that is written at `span` starts from.
     pub fn folder_of(&self, span: Span) -> &Path {
         self.folders.iter().rfind(|(start, _)| *start <= span.start).map_or(Path::new(""), |(_, folder)| folder)
     }
 
-    /// The steps that call its own kernels.
+    /// Lists the steps that call its own kernels.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.steps.iter().filter_map(|step| if let Action::Call(call) = &step.action { Some(call) } else { None })
     }
 
-    /// Whether the array has contents in memory before the first launch.
+    /// Tells whether the array has contents in memory before the first launch.
     pub fn has_init(&self, name: &str) -> bool {
         self.definitions.arrays.get(name).is_some_and(|array| array.init.is_some() && !array.is_fused)
     }
 
-    /// Whether the launches may write the array, in memory or through a transformation.
+    /// Tells whether the launches may write the array, in memory or through a transformation.
     pub fn writes(&self, name: &str) -> bool {
         let is_blank = || self.definitions.arrays[name].init.is_none();
         let is_stored = |one: &Connection| one.connector == name && one.direction == super::Direction::Store;
@@ -87,7 +87,7 @@ impl Recipe {
             || self.connections.iter().any(is_stored)
     }
 
-    /// The arrays that the checks read as they are after the launches.
+    /// Lists the arrays that the checks read as they are after the launches.
     pub fn read_after(&self) -> Vec<&str> {
         let mut names: Vec<_> =
             self.checks.iter().flat_map(|check| [&check.actual, &check.expect]).flat_map(Expr::read_after).collect();
@@ -96,7 +96,7 @@ impl Recipe {
         names
     }
 
-    /// All the sources that it launches.
+    /// Lists all the sources that it launches.
     pub fn kernels(&self) -> Vec<&Kernel> {
         let launched = self.steps.iter().flat_map(|step| match &step.action {
             Action::Nested(nested) => nested.recipe.kernels(),

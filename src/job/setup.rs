@@ -6,7 +6,7 @@ use crate::expr::{Error, Layout, Literal, Result, Scope, Span};
 use crate::tensor::{Element, Scalar, Tensor};
 use std::sync::Arc;
 
-/// Of kernels and of computations together.
+/// This counts kernels and computations together.
 const MAX_LAUNCHES: usize = 100_000;
 /// Loops within loops multiply, even where `if` lets nothing through.
 const MAX_TURNS: usize = 1_000_000;
@@ -14,16 +14,16 @@ const MAX_BUILDS: usize = 1024;
 
 #[derive(Default)]
 pub struct Setup<'a> {
-    /// Of the recipe's arrays, in order, and then of the temporaries.
+    /// These are the layouts of the recipe's arrays, in order, and then of the temporaries.
     pub layouts: Vec<Layout>,
-    /// One for each layout.
+    /// There is one for each layout.
     pub names: Vec<&'a str>,
     pub temporaries: Vec<Temporary<'a>>,
     pub builds: Vec<Build>,
     pub launches: Vec<Launch>,
-    /// The names of the computations that are launched, at any depth.
+    /// These are the names of the computations that are launched, at any depth.
     pub nested: Vec<&'a str>,
-    /// The floats that transformations work in or pass on.
+    /// These are the floats that transformations work in or pass on.
     pub fused_floats: Vec<Scalar>,
 }
 
@@ -39,16 +39,16 @@ pub struct Temporary<'a> {
     pub usage: &'a super::Usage,
     /// `None` too where arrays are not to be made.
     pub initial: Option<Arc<Tensor>>,
-    /// The axes and lets that its computation was given, if its contents may follow from them.
+    /// These are the axes and lets that its computation was given, if its contents may follow from them.
     pub(super) made_for: Vec<Literal>,
 }
 
 /// One computation as it is launched.
 pub(super) struct Frame<'a> {
     pub recipe: &'a Recipe,
-    /// For each array that it declares.
+    /// There is one for each array that it declares.
     pub bindings: Vec<Option<Binding>>,
-    /// Its builds so far, each with the kernel and the arguments that it was specialised for, if it was.
+    /// These are its builds so far, each with the kernel and the arguments that it was specialised for, if it was.
     builds: Vec<(Option<Specialised>, usize, Vec<Argument>)>,
 }
 
@@ -58,11 +58,11 @@ type Specialised = (String, Vec<(usize, usize)>);
 #[derive(Default)]
 pub(super) struct Unroller<'a> {
     pub setup: Setup<'a>,
-    /// For each buffer, whether it has an `init` or some launch so far has been given it.
+    /// This says of each buffer whether it has an `init` or some launch so far has been given it.
     pub has_contents: Vec<bool>,
     count: usize,
     turns: usize,
-    /// Whether to carry on past a step that cannot be resolved.
+    /// This says whether to carry on past a step that cannot be resolved.
     is_lenient: bool,
 }
 
@@ -72,7 +72,7 @@ impl Recipe {
         Unroller::default().unroll(self, layouts, scope)
     }
 
-    /// As much of the setup as can be seen without data: what depends on it is left out.
+    /// Returns as much of the setup as can be seen without data: what depends on it is left out.
     pub fn outline<'a>(&'a self, scope: &mut Scope) -> Setup<'a> {
         let empty = |_| Layout { element: Element::Real(Scalar::U8), shape: vec![0] };
         let layouts = self.usages.keys().map(|name| scope.layout(name).unwrap_or_else(empty)).collect();
@@ -157,7 +157,7 @@ impl<'a> Unroller<'a> {
         Ok(())
     }
 
-    /// The number of the build, and the arguments that its transformations add.
+    /// Returns the number of the build, and the arguments that its transformations add.
     fn build(
         &mut self,
         frame: &mut Frame,
@@ -183,7 +183,9 @@ impl<'a> Unroller<'a> {
         if number == MAX_BUILDS {
             return Err(Error::new(span, format!("a test has a limit of {MAX_BUILDS} builds")));
         }
-        builds.extend((number == builds.len()).then_some(build));
+        if number == builds.len() {
+            builds.push(build);
+        }
         frame.builds.push((specialised, number, operands.clone()));
         Ok((number, operands))
     }

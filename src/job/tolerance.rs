@@ -18,7 +18,7 @@ pub enum Tolerance {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
     Derived(Adjustment),
-    /// The default for an answer that comes with no formula.
+    /// This is the default for an answer that comes with no formula.
     Outside(Adjustment),
     /// Bit for bit.
     Exact,
@@ -27,7 +27,7 @@ pub enum Measure {
         abs: f64,
         rel: f64,
     },
-    /// The error's Euclidean norm, relative to the answer's.
+    /// This limits the error's Euclidean norm, relative to the answer's.
     Norm(f64),
 }
 
@@ -35,7 +35,7 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adjustment {
     pub scale: f64,
-    /// The type that the kernel works in throughout.
+    /// This is the type that the kernel works in throughout.
     pub precision: Option<Scalar>,
 }
 
@@ -52,7 +52,7 @@ impl Measure {
         if let Self::Derived(adjustment) | Self::Outside(adjustment) = self { Some(adjustment) } else { None }
     }
 
-    /// A default bound with this adjustment in place of its own.
+    /// Returns a default bound with this adjustment in place of its own.
     pub fn adjusted(self, adjustment: Adjustment) -> Self {
         match self {
             Self::Derived(_) => Self::Derived(adjustment),
@@ -88,7 +88,7 @@ impl Tolerance {
     }
 }
 
-/// A finite number that is not negative.
+/// Evaluates a finite number that is not negative.
 pub fn amount(expr: &Expr, scope: &mut Scope) -> Result<f64> {
     match scope.literal(expr)? {
         Literal::Int(value) if value >= 0 => Ok(value as f64),

@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
-    /// A comparison or a condition.
+    /// It changes a comparison or a condition.
     Bound,
     Barrier,
     Other,
@@ -17,7 +17,7 @@ pub struct Bug {
     pub kind: Kind,
     pub range: Range<usize>,
     pub replacement: String,
-    /// For people.
+    /// This describes the bug for people.
     pub change: String,
 }
 
@@ -39,7 +39,7 @@ const BARRIERS: &[&str] = &["LOCAL_BARRIER", "barrier", "work_group_barrier", "_
 /// A table with more entries gets bugs only in its first and last, since each costs a build.
 const LONG_TABLE: usize = 16;
 
-/// The bugs for all the code under a node.
+/// Lists the bugs for all the code under a node.
 pub fn within(root: Node, code: &str) -> Vec<Bug> {
     let mut bugs = Vec::new();
     walk(root, |node| {
@@ -49,13 +49,15 @@ pub fn within(root: Node, code: &str) -> Vec<Bug> {
             return false;
         }
         let is_live = !is_inert(node, code);
-        bugs.extend(is_live.then(|| at(node, code)).flatten());
+        if is_live {
+            bugs.extend(at(node, code));
+        }
         is_live
     });
     bugs
 }
 
-/// Whether the node computes nothing that a spec could check: a size, a diagnostic, or an idiom.
+/// Tells whether the node computes nothing that a spec could check: a size, a diagnostic, or an idiom.
 fn is_inert(node: Node, code: &str) -> bool {
     match node.kind() {
         "array_declarator" | "parameter_list" | "template_argument_list" | "sizeof_expression" => true,
@@ -68,7 +70,7 @@ fn is_inert(node: Node, code: &str) -> bool {
     }
 }
 
-/// What a statement starts with, which for a call is the function.
+/// Returns what a statement starts with, which for a call is the function.
 fn called<'c>(statement: Node, code: &'c str) -> &'c str {
     code[statement.byte_range()].split(['(', ';']).next().unwrap_or_default().trim()
 }

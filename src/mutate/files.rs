@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub struct Files {
     pub original: Arc<Recipe>,
-    /// The recipe's own pieces, and then the headers that they include.
+    /// These are the recipe's own pieces, and then the headers that they include.
     pieces: Vec<Piece>,
     folders: Vec<PathBuf>,
 }
@@ -26,7 +26,7 @@ pub struct Edited {
     _mirror: Option<TempDir>,
 }
 
-/// A copy by the route that a recipe takes to a worker.
+/// Makes a copy by the route that a recipe takes to a worker.
 fn copy(recipe: &Recipe) -> io::Result<Recipe> {
     postcard::to_stdvec(recipe).and_then(|bytes| postcard::from_bytes(&bytes)).map_err(io::Error::other)
 }
@@ -83,7 +83,7 @@ impl Files {
         Ok(Edited { recipe: recipe.into(), _mirror: Some(mirror) })
     }
 
-    /// The record of a bug that nothing has caught.
+    /// Makes the record of a bug that nothing has caught.
     pub fn describe(&self, file: usize, bug: &Bug) -> Mutant {
         let piece @ Piece { path, first_line, .. } = &self.pieces[file];
         let text = piece.text();

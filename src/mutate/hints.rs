@@ -10,9 +10,9 @@ use crate::spec::Computation;
 /// What is known of one case without running it.
 pub struct Facts {
     values: Vec<(String, Literal)>,
-    /// Each length that is given as `global`, as it is written.
+    /// This holds each length that is given as `global`, as it is written.
     extents: Vec<(String, Literal)>,
-    /// Empty where they depend on data.
+    /// They are empty where they depend on data.
     pub launches: Vec<Launch>,
     pub build: Option<Build>,
 }
@@ -49,7 +49,7 @@ impl Facts {
     }
 }
 
-/// Why a bug of this kind, on this line of code, may have gone unseen.
+/// Says why a bug of this kind, on this line of code, may have gone unseen.
 pub fn hint(computation: &Computation, cases: &[Facts], kind: Kind, line: &str) -> Option<String> {
     let (recipe, names) = (&computation.recipe, Vec::from_iter(words(line).map(|(_, word)| word)));
     let whole_groups = || {

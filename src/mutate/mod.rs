@@ -22,6 +22,7 @@ use crate::worker::WorkerPool;
 use bugs::Bug;
 use files::Files;
 use hints::Facts;
+use indexmap::IndexMap;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
@@ -32,18 +33,18 @@ use tester::{MutantOutcome, TestCase, Tester};
 const SMALL_BYTES: u64 = 1 << 20;
 
 pub struct MutationRun<'a> {
-    /// Assessed.
+    /// It must have been assessed.
     pub suite: &'a Suite,
     pub settings: &'a Settings,
     /// Lends a scratch folder for each spec.
     pub cache: &'a Cache,
-    /// Whether every target that can run a spec is tried, and not only the first.
+    /// This says whether every target that can run a spec is tried, and not only the first.
     pub uses_every_target: bool,
     pub mutates_headers: bool,
 }
 
 impl MutationRun<'_> {
-    /// The outcome for each computation that has tests, worked out as it is asked for.
+    /// Returns the outcome for each computation that has tests, worked out as it is asked for.
     pub fn mutations(&self) -> impl Iterator<Item = Result<Mutation, String>> {
         let mut entries = vec![Vec::new(); self.suite.computations.len()];
         self.suite.entries.iter().for_each(|entry| entries[entry.test.computation].push(entry));
@@ -103,7 +104,7 @@ impl MutationRun<'_> {
         Ok(mutation)
     }
 
-    /// The tests to use, cheapest first. A build costs more than a small case, so its small cases stay together.
+    /// Lists the tests to use, cheapest first. A build costs more than a small case, so its small cases stay together.
     fn cases<'a>(&'a self, entries: &[&'a SuiteEntry], targets: &'a [Target]) -> Vec<(&'a SuiteEntry, TestCase<'a>)> {
         let case = |&entry: &&'a SuiteEntry| {
             let Work::Run { build, .. } = entry.work else { return None };
@@ -156,8 +157,8 @@ fn with_caches_in(folder: &Path, target: &Target) -> Target {
     target
 }
 
-/// The bugs in code that some case compiles and can reach. The compiler itself tells which `#if`s hold: a branch is
-/// compiled if an `#error` in it breaks a build.
+/// Finds the bugs in code that some case compiles and can reach. The compiler itself tells which `#if`s hold: a branch
+/// is compiled if an `#error` in it breaks a build.
 fn live_bugs(
     files: &Files,
     cases: &[TestCase],
@@ -181,14 +182,16 @@ fn live_bugs(
     }
     let kernels: Vec<_> = kernels.into_iter().filter_map(|name| name.rsplit("::").next()).collect();
     let macros: Vec<_> = values.iter().flat_map(|value| syntax::words(value)).map(|(_, word)| word).collect();
-    let mut batches = BTreeSet::new();
-    let one_of_each: Vec<_> = cases.iter().filter(|case| batches.insert((case.batch, &case.binaries))).collect();
+    let mut one_of_each = IndexMap::new();
+    for case in cases {
+        one_of_each.entry((case.batch, &case.binaries)).or_insert(case);
+    }
     let mut executor = scheduler.executor();
     let (mut tester, mut fault) = (Tester::new(&mut executor), None);
     let bugs = outline::reachable_bugs(&files.outlines(), &kernels, &macros, |file, start| {
         let probe = files.edited(file, start..start, "\n#error probe\n", cache);
         let probe = probe.map_err(|error| fault = Some(error));
-        probe.is_ok_and(|probe| one_of_each.iter().any(|case| tester.fails_to_build(case, &probe.recipe)))
+        probe.is_ok_and(|probe| one_of_each.values().any(|case| tester.fails_to_build(case, &probe.recipe)))
     });
     fault.map_or(Ok(bugs), Err)
 }

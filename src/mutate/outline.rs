@@ -12,7 +12,7 @@ struct Item {
     name: Option<String>,
     range: Range<usize>,
     mentions: Vec<(usize, String)>,
-    /// Whether it builds names with `##`.
+    /// This says whether it builds names with `##`.
     pastes: bool,
     bugs: Vec<Bug>,
 }
@@ -20,7 +20,7 @@ struct Item {
 /// One file's items, and its `#if`s.
 pub struct Outline {
     items: Vec<Item>,
-    /// From each offset on, where the innermost branch of an `#if` starts.
+    /// This says where the innermost branch of an `#if` starts, from each offset on.
     branches: Vec<(usize, Option<usize>)>,
 }
 
@@ -43,7 +43,11 @@ impl Outline {
             match words(&text[directive.clone()]).next().map(|(_, word)| word) {
                 Some("define") => items.extend(Item::of_macro(text, directive.clone(), dialect)),
                 Some("if" | "ifdef" | "ifndef") => open.push(directive.end),
-                Some("elif" | "else") => open.last_mut().into_iter().for_each(|start| *start = directive.end),
+                Some("elif" | "else") => {
+                    if let Some(start) = open.last_mut() {
+                        *start = directive.end;
+                    }
+                }
                 Some("endif") => _ = open.pop(),
                 _ => {}
             }
@@ -82,8 +86,8 @@ impl Item {
     }
 }
 
-/// The bugs of all items that `kernels` and `macros` lead to by name, each with its file's number, in the order of
-/// the text. `is_compiled` is asked once of each branch of an `#if` that is met, by file and offset.
+/// Lists the bugs of all items that `kernels` and `macros` lead to by name, each with its file's number, in the order
+/// of the text. `is_compiled` is asked once of each branch of an `#if` that is met, by file and offset.
 pub fn reachable_bugs(
     outlines: &[Outline],
     kernels: &[&str],

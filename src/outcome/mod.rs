@@ -66,14 +66,14 @@ pub enum Cause {
 /// What is known of a test that passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
-    /// The largest error, as a share of what was allowed.
+    /// This is the largest error, as a share of what was allowed.
     pub error_share: f64,
-    /// How many elements were compared with an answer.
+    /// This counts how many elements were compared with an answer.
     pub compared: u64,
-    /// The arrays whose bits were not the same on every repeat.
+    /// These are the arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
     pub measured: Option<Measured>,
-    /// Digests of the compiled programs that ran.
+    /// These are digests of the compiled programs that ran.
     pub binaries: Vec<String>,
 }
 
@@ -81,9 +81,9 @@ pub struct Pass {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measured {
     pub samples_ns: Vec<f64>,
-    /// Set where the samples are only the fastest of many, and so cannot give an interval themselves.
+    /// It is set where the samples are only the fastest of many, and so cannot give an interval themselves.
     pub floor_interval_ns: Option<[f64; 2]>,
-    /// Set for a turn on a processor.
+    /// It is set for a turn on a processor.
     pub contention: Option<crate::stats::Contention>,
     pub clock: String,
     pub seconds: f64,

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 pub struct Mutation {
     pub spec: String,
     pub targets: BTreeSet<String>,
-    /// Why no bug was planted.
+    /// This says why no bug was planted.
     pub skipped: Option<String>,
-    /// The tests that fail with no bug planted.
+    /// These are the tests that fail with no bug planted.
     pub failures: Vec<TestRecord>,
-    /// Those that count.
+    /// These are those that count.
     pub mutants: Vec<Mutant>,
     pub unbuilt: usize,
-    /// Those that compile to the same programs as the original.
+    /// This counts those that compile to the same programs as the original.
     pub equivalent: usize,
 }
 
@@ -30,7 +30,7 @@ impl Score {
         self.counted += mutants.len();
     }
 
-    /// Whether at least this share was caught. The margin absorbs the rounding of a percentage to binary.
+    /// Tells whether at least this share was caught. The margin absorbs the rounding of a percentage to binary.
     pub fn reaches(self, share: f64) -> bool {
         self.caught as f64 + 1e-9 >= share * self.counted as f64
     }

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-/// The longest line, which bounds the memory that a file of another kind can take.
+/// This is the longest line, which bounds the memory that a file of another kind can take.
 const LONGEST_LINE: u64 = 64 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -25,7 +25,7 @@ pub struct Reader {
     seen: End,
     /// The sums of its `end` lines' counts, in the order of [`End::by_status`].
     stated: [u64; 4],
-    /// The first error that an `end` line names.
+    /// This is the first error that an `end` line names.
     error: Option<String>,
 }
 
@@ -64,7 +64,7 @@ impl Reader {
         }
     }
 
-    /// The last record as it was written, with any fields that this version does not know.
+    /// Returns the last record as it was written, with any fields that this version does not know.
     pub fn line(&self) -> &[u8] {
         self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii()
     }
@@ -83,7 +83,7 @@ impl Reader {
         Some(format!("{} is cut off: {why}", self.path.display()))
     }
 
-    /// What the `end` lines say against the file. One that gives no counts says nothing.
+    /// Returns what the `end` lines say against the file. One that gives no counts says nothing.
     fn disagreement(&self) -> Option<String> {
         if let Some(error) = &self.error {
             return Some(format!("its run stopped with an error: {}", error.lines().next().unwrap_or_default()));

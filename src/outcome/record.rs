@@ -30,7 +30,7 @@ pub struct Run {
     pub seed: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
-    /// Whether it is a run of `bench`, whose shards are not those of `run`.
+    /// This says whether it is a run of `bench`, whose shards are not those of `run`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub timed: bool,
     pub targets: Vec<TargetRecord>,
@@ -68,7 +68,7 @@ pub struct TestRecord {
     pub name: String,
     #[serde(default)]
     pub spec: String,
-    /// Empty where the failure belongs to no target: a spec that does not load, or a driver that crashed.
+    /// It is empty where the failure belongs to no target: a spec that does not load, or a driver that crashed.
     #[serde(default)]
     pub target: String,
     #[serde(default)]
@@ -80,27 +80,28 @@ pub struct TestRecord {
     pub message: Option<String>,
     #[serde(default)]
     pub seconds: f64,
-    /// The largest error, as a share of what was allowed.
+    /// This is the largest error, as a share of what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_share: Option<f64>,
-    /// Whether it passed with no element to compare.
+    /// This says whether it passed with no element to compare.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub empty: bool,
-    /// The arrays whose bits differed between repeats.
+    /// These are the arrays whose bits differed between repeats.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
-    /// What the kernel printed.
+    /// This is what the kernel printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// Describes a crash that this test met only after other kernels had run in its worker. It fails the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corruption: Option<String>,
-    /// Digests, which tell `compare` what else changed.
+    /// These are digests, which tell `compare` what else changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec_hash: Option<String>,
-    /// A digest of all that the verdict depends on, where that is known. `--resume` keeps the test while it holds.
+    /// This is a digest of all that the verdict depends on, where that is known. `--resume` keeps the test while it
+    /// holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,7 +109,7 @@ pub struct TestRecord {
 }
 
 impl TestRecord {
-    /// Whether it says anything of the kernel's results.
+    /// Tells whether it says anything of the kernel's results.
     pub fn has_checked(&self) -> bool {
         self.status != Status::Ignored && !self.empty
     }
@@ -141,30 +142,30 @@ impl TestRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timing {
     pub median_ns: f64,
-    /// The median's 95% confidence interval, unless it is a floor.
+    /// This is the median's 95% confidence interval, unless it is a floor.
     #[serde(default)]
     pub low_ns: f64,
     #[serde(default)]
     pub high_ns: f64,
     #[serde(default)]
     pub samples_ns: Vec<f64>,
-    /// Whether the samples are only the fastest of many.
+    /// This says whether the samples are only the fastest of many.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub floor: bool,
     /// `cupti`, `events` or `wall`.
     #[serde(default)]
     pub clock: String,
-    /// The wall time that measuring took.
+    /// This is the wall time that measuring took.
     #[serde(default)]
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gflops: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gbytes_per_s: Option<f64>,
-    /// Of the device's peak arithmetic or bandwidth, whichever is nearer.
+    /// This is a share of the device's peak arithmetic or bandwidth, whichever is nearer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_share: Option<f64>,
-    /// The spec's own threshold for a regression, as a fraction.
+    /// This is the spec's own threshold for a regression, as a fraction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -192,7 +193,7 @@ pub struct Mutant {
     pub change: String,
     pub before: String,
     pub after: String,
-    /// The test that caught it.
+    /// This is the test that caught it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -214,7 +215,7 @@ pub struct End {
     pub ignored: u64,
     pub known: u64,
     pub seconds: f64,
-    /// The error that the run stopped with.
+    /// This is the error that the run stopped with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -234,7 +235,7 @@ impl End {
         [(Status::Failed, failed), (Status::Passed, passed), (Status::Known, known), (Status::Ignored, ignored)]
     }
 
-    /// The tests that were not ignored.
+    /// Counts the tests that were not ignored.
     pub fn ran(&self) -> u64 {
         self.passed + self.failed + self.known
     }

@@ -41,7 +41,8 @@ impl Region {
             *self = later.clone();
         } else if later.count > 0 {
             self.stride = gcd(gcd(self.stride, later.stride), later.first - self.last);
-            (self.last, self.count) = (later.last, self.count + later.count);
+            self.last = later.last;
+            self.count += later.count;
             self.spans
                 .iter_mut()
                 .zip(&later.spans)

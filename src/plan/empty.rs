@@ -3,7 +3,7 @@
 use crate::device::Target;
 use crate::spec::Computation;
 
-/// Whether, in every case, each array that the spec judges has no elements.
+/// Tells whether, in every case, each array that the spec judges has no elements.
 pub fn is_always_empty(computation: &Computation, target: &Target) -> bool {
     let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
     let expected = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some()).map(|(name, _)| name.as_str());

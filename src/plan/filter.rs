@@ -53,7 +53,7 @@ impl Filter {
         (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 
-    /// The spec and the target of each test that `--exact` names.
+    /// Returns the spec and the target of each test that `--exact` names.
     pub fn exact_parts(&self) -> Option<Vec<(&str, Option<&str>)>> {
         let parts = self
             .names

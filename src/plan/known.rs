@@ -7,7 +7,7 @@ use crate::spec::{Computation, Known};
 
 pub enum TestResult {
     Passed(Pass),
-    /// With the recorded reason.
+    /// It comes with the recorded reason.
     Known(Fault, String),
     /// Failed, or ignored.
     Stopped(Fault),
@@ -26,7 +26,8 @@ pub fn apply_known_failures(
         let facts = target.device.facts(&target.tags);
         match known.keeps.as_ref().map_or(Ok(true), |keeps| computation.recipe.scope(case, Some(&facts)).boolean(keeps))
         {
-            Ok(applies) => applying.extend(applies.then_some(known)),
+            Ok(true) => applying.push(known),
+            Ok(false) => {}
             Err(error) => return TestResult::Stopped(error.into()),
         }
     }

@@ -31,7 +31,7 @@ pub struct Plan {
     pub filtered_out: usize,
 }
 
-/// The tests, target by target. Only their names are worked out, so listing is quick.
+/// Lists the tests, target by target. Only their names are worked out, so listing is quick.
 pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -> Plan {
     let mut plan = Plan::default();
     let cases: Vec<_> = computations.iter().map(|computation| filter.cases(computation)).collect();
@@ -54,7 +54,7 @@ pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -
     plan
 }
 
-/// Which of the items belong to a shard: an even share, cut from a list in which equal keys stand together.
+/// Tells which of the items belong to a shard: an even share, cut from a list in which equal keys stand together.
 pub fn in_shard<K: std::hash::Hash + Eq>(keys: impl Iterator<Item = K>, shard: Shard) -> Vec<bool> {
     let mut groups = indexmap::IndexMap::<K, Vec<usize>>::new();
     keys.enumerate().for_each(|(item, key)| groups.entry(key).or_default().push(item));

@@ -12,12 +12,12 @@ const HOST_COPIES: u64 = 2;
 
 #[derive(Default)]
 pub struct Needs {
-    /// Less any that depends on data, or where the spec is at fault: the worker finds out.
+    /// These leave out any that depends on data, or where the spec is at fault. The worker finds those.
     pub builds: Vec<Build>,
     pub host_bytes: u64,
 }
 
-/// Why no case of the computation can run on the target.
+/// Says why no case of the computation can run on the target.
 pub fn skip_reason(computation: &Computation, target: &Target) -> Option<String> {
     let reason = || computation.requires.objection(target);
     check_language(computation.recipe.kernel.language, target)
@@ -40,7 +40,7 @@ fn check_sanitizer(language: Language, target: &Target) -> Result<(), String> {
     language.lacks(Feature::AddressSanitizer).map_or(Ok(()), Err)
 }
 
-/// What one case needs, or why it is ignored.
+/// Returns what one case needs, or why it is ignored.
 pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> Result<Needs, String> {
     let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
     let mut scope = recipe.scope(case, Some(&facts));

@@ -42,7 +42,7 @@ impl DeviceListing<'_> {
         text
     }
 
-    /// Each device spec, with its targets here.
+    /// Lists each device spec, with its targets here.
     pub fn specs_text(&self, specs: &[DeviceSpec]) -> String {
         let row = |spec: &DeviceSpec| {
             let targets = self.targets_of(spec);
@@ -85,7 +85,7 @@ impl DeviceListing<'_> {
     }
 }
 
-/// The answer to a query.
+/// Writes the answer to a query.
 pub fn specs_table(specs: &[&DeviceSpec]) -> String {
     let path = |path: &Option<crate::device::Category>| path.as_ref().map_or("any".into(), ToString::to_string);
     let row = |spec: &&DeviceSpec| {

@@ -23,7 +23,7 @@ fn place(source: &Source) -> Option<(ShardedRun<'_>, u32)> {
     Some((family, shard.index))
 }
 
-/// One sentence for each gap. A shard that was cut off is no gap where another attempt at it is whole.
+/// Returns one sentence for each gap. A shard that was cut off is no gap where another attempt at it is whole.
 pub fn gaps(sources: &[&Source]) -> Vec<String> {
     let mut families = BTreeMap::<ShardedRun, BTreeMap<u32, bool>>::new();
     for source in sources {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct Writer {
     file: File,
     path: PathBuf,
-    /// The file that this one took the place of. Its lock stops a run that opened it just before.
+    /// This is the file that this one took the place of. Its lock stops a run that opened it just before.
     replaced: Option<File>,
 }
 

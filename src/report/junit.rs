@@ -11,7 +11,7 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Junit(IndexMap<String, TestSuite>);
 
-/// Less the two characters that XML 1.0 forbids (section 2.2) and quick-junit lets through.
+/// Returns the text less the two characters that XML 1.0 forbids (section 2.2) and quick-junit lets through.
 fn legal(text: &str) -> String {
     text.replace(['\u{fffe}', '\u{ffff}'], "")
 }

@@ -3,13 +3,13 @@
 const LONGEST_SPAN: usize = 300;
 const LONGEST_BLOCK: usize = 4000;
 
-/// At most `bytes` of the text, with a mark where it was cut.
+/// Returns at most `bytes` of the text, with a mark where it was cut.
 pub fn shortened(text: &str, bytes: usize) -> String {
     let end = (0..=bytes.min(text.len())).rev().find(|&end| text.is_char_boundary(end)).unwrap_or(0);
     format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
-/// With nothing that would end the line or steer a terminal.
+/// Returns the text with nothing that would end the line or steer a terminal.
 pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
@@ -47,7 +47,7 @@ pub fn left_out(all: usize, most: usize, what: &str) -> String {
     if all > most { format!("… and {} more {what}.\n\n", all - most) } else { String::new() }
 }
 
-/// A section of one code span to a line, or nothing where there are no lines.
+/// Writes a section of one code span to a line, or nothing where there are no lines.
 pub fn list(title: &str, lines: &[String]) -> String {
     const MOST: usize = 50;
     let items: String = lines.iter().take(MOST).map(|line| format!("- {}\n", code(line))).collect();

@@ -16,23 +16,23 @@ use std::path::{Path, PathBuf};
 pub struct Merge {
     /// Oldest first, and otherwise in the order given.
     pub sources: Vec<Source>,
-    /// Of the records that stand.
+    /// These are the counts of the records that stand.
     pub counts: End,
-    /// For each source, which of its tests stand.
+    /// This says which of each source's tests stand.
     standing: Vec<Vec<bool>>,
-    /// For each source, whether a later one ran some of its tests again.
+    /// This says of each source whether a later one ran some of its tests again.
     repeated: Vec<bool>,
 }
 
 /// A test's record, and where it came from.
 pub struct MergedTest<'a> {
     pub test: TestRecord,
-    /// An index into `sources`.
+    /// This is an index into `sources`.
     pub source: usize,
     pub target: Option<&'a TargetRecord>,
     /// False where another record of the same test has taken its place.
     pub stands: bool,
-    /// Whether its file belongs to the latest of several runs: no later file ran any of its tests again.
+    /// This says whether its file belongs to the latest of several runs: no later file ran any of its tests again.
     pub is_latest: bool,
 }
 
@@ -57,7 +57,7 @@ impl Candidate {
 /// What has been seen of one test.
 #[derive(Default)]
 struct Candidates {
-    /// The records that no retry has replaced, oldest first.
+    /// These are the records that no retry has replaced, oldest first.
     candidates: SmallVec<[Candidate; 1]>,
     /// The latest source of each kind (`run`, `bench`) that has the test.
     latest: [Option<u32>; 2],
@@ -117,7 +117,8 @@ impl Merge {
         by_test
     }
 
-    /// A sentence for each file that is cut off and each shard that is missing. None means that the results are whole.
+    /// Returns a sentence for each file that is cut off and each shard that is missing. None means that the results are
+    /// whole.
     pub fn gaps(&self) -> Vec<String> {
         gaps(&Vec::from_iter(&self.sources))
     }

@@ -2,7 +2,7 @@
 
 use crate::outcome::{Mutant, MutantStatus, Mutation, Score, TestRecord};
 
-/// One spec's line, and under it each survivor, or the first test that fails with no bug planted.
+/// Writes one spec's line, and under it each survivor, or the first test that fails with no bug planted.
 pub fn text(mutation: &Mutation) -> String {
     let Mutation { spec, targets, skipped, failures, mutants, unbuilt, equivalent } = mutation;
     let targets: Vec<_> = targets.iter().map(String::as_str).collect();

@@ -14,9 +14,9 @@ pub struct Outputs {
     results: Option<Writer>,
     junit: Option<(Junit, File, PathBuf)>,
     pub summary: Summary,
-    /// The first failure to write. After it, a run would lose its results, so it stops.
+    /// This holds the first failure to write. After it, a run would lose its results, so it stops.
     written: Result<(), String>,
-    /// Whether the results file has this run's `run` line.
+    /// This says whether the results file has this run's `run` line.
     has_started: bool,
     is_resumed: bool,
 }

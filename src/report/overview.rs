@@ -6,23 +6,23 @@ use crate::device::{Requirement, TargetId};
 use crate::outcome::{End, Run, Status};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-/// The column of the failures that belong to no target.
+/// This is the column of the failures that belong to no target.
 pub const NO_TARGET: &str = "setup";
 
 pub struct Overview {
     pub run: Run,
     pub counts: End,
-    /// Why the results are not whole.
+    /// These say why the results are not whole.
     pub gaps: Vec<String>,
-    /// By computation, and then by target.
+    /// It is keyed by computation, and then by target.
     pub grid: BTreeMap<String, BTreeMap<String, End>>,
-    /// The tests whose failure a later record has replaced.
+    /// These are the tests whose failure a later record has replaced.
     pub recovered: Vec<String>,
-    /// The benchmarks that `bench --against` found slower.
+    /// These are the benchmarks that `bench --against` found slower.
     pub regressions: Vec<String>,
-    /// The tests that crashed only after other kernels had run in their workers.
+    /// These are the tests that crashed only after other kernels had run in their workers.
     pub corruptions: Vec<String>,
-    /// Whether any test has said anything of a kernel's results.
+    /// This says whether any test has said anything of a kernel's results.
     has_checked: bool,
     once_failed: HashSet<String>,
 }
@@ -46,10 +46,14 @@ impl Overview {
     pub fn add(&mut self, MergedTest { test, stands, .. }: &MergedTest) {
         let has_failed = test.status == Status::Failed;
         if !stands {
-            self.once_failed.extend(has_failed.then(|| test.name.clone()));
+            if has_failed {
+                self.once_failed.insert(test.name.clone());
+            }
             return;
         }
-        self.recovered.extend((!has_failed && self.once_failed.contains(&test.name)).then(|| test.name.clone()));
+        if !has_failed && self.once_failed.contains(&test.name) {
+            self.recovered.push(test.name.clone());
+        }
         self.regressions.extend(regression(test).map(|how| format!("{}: {how}", test.name)));
         self.corruptions.extend(test.corruption.as_ref().map(|crash| format!("{}: {crash}", test.name)));
         self.has_checked |= test.has_checked();
@@ -57,19 +61,19 @@ impl Overview {
         self.grid.entry(spec.into()).or_default().entry(target.into()).or_default().count(test.status);
     }
 
-    /// The grid's columns.
+    /// Lists the grid's columns.
     pub fn targets(&self) -> BTreeSet<&str> {
         self.grid.values().flat_map(BTreeMap::keys).map(String::as_str).collect()
     }
 
-    /// The grid's rows, with those that hold a failure first.
+    /// Lists the grid's rows, with those that hold a failure first.
     pub fn rows(&self) -> Vec<(&String, &BTreeMap<String, End>)> {
         let mut rows = Vec::from_iter(&self.grid);
         rows.sort_by_cached_key(|(_, cells)| cells.values().all(|cell| cell.failed == 0));
         rows
     }
 
-    /// Whether tests ran on as many such devices as are asked for. Twins are numbered `id`, `id-2` and so on.
+    /// Tells whether tests ran on as many such devices as are asked for. Twins are numbered `id`, `id-2` and so on.
     pub fn meets(&self, required: &Requirement) -> bool {
         let cells = self.grid.values().flatten().filter(|(_, cell)| cell.ran() > 0);
         let used: HashSet<TargetId> = cells.filter_map(|(target, _)| target.parse().ok()).collect();
@@ -105,7 +109,7 @@ impl Overview {
 }
 
 impl crate::outcome::TestRecord {
-    /// Its row and column in the grid.
+    /// Returns its row and column in the grid.
     pub(super) fn place(&self) -> (&str, &str) {
         let spec = if self.spec.is_empty() { &self.name } else { &self.spec };
         (spec, if self.target.is_empty() { NO_TARGET } else { &self.target })

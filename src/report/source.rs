@@ -10,13 +10,13 @@ use tempfile::NamedTempFile;
 
 pub struct Source {
     pub path: PathBuf,
-    /// With links followed, to tell whether another path is the same file.
+    /// This is its path with links followed, to tell whether another path is the same file.
     pub real_path: Option<PathBuf>,
-    /// A pipe's contents, since a source is read more than once.
+    /// This holds a pipe's contents, since a source is read more than once.
     copy: Option<NamedTempFile>,
     /// Its first `run` line, with the targets of all the others too.
     pub run: Run,
-    /// Why it is not whole, unless it is.
+    /// This says why it is not whole, unless it is.
     pub shortfall: Option<String>,
     pub seconds: f64,
 }
@@ -24,9 +24,9 @@ pub struct Source {
 /// As much of a test's record as it takes to choose between two of one name.
 pub struct RecordSummary {
     pub name: Box<str>,
-    /// A digest of the machine, the device and the seed. Only a record that has the same is a retry.
+    /// This is a digest of the machine, the device and the seed. Only a record that has the same is a retry.
     pub origin: u64,
-    /// Whether it fails a run, whatever its status.
+    /// This says whether it fails a run, whatever its status.
     pub has_failed: bool,
     pub status: Status,
     pub is_timed: bool,
@@ -37,13 +37,14 @@ pub struct RecordSummary {
 struct Origins {
     machine: String,
     seed: u64,
-    /// The name of each target's device, by its id.
+    /// This holds the name of each target's device, by its id.
     devices: HashMap<String, String>,
 }
 
 impl Origins {
     fn enter(&mut self, run: &Run) {
-        (self.machine, self.seed) = (run.machine.clone(), run.seed);
+        self.machine.clone_from(&run.machine);
+        self.seed = run.seed;
         self.devices.extend(run.targets.iter().map(|target| (target.id.clone(), target.device.clone())));
     }
 
@@ -114,7 +115,7 @@ pub fn add_targets(known: &mut Vec<TargetRecord>, more: &[TargetRecord]) {
     }
 }
 
-/// The paths, with each folder replaced by the `.jsonl` files at any depth under it.
+/// Returns the paths, with each folder replaced by the `.jsonl` files at any depth under it.
 pub fn files_among(paths: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
     let mut files = indexmap::IndexSet::new();
     for path in paths {
@@ -136,7 +137,9 @@ pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>, String> {
     for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         let entry = entry.map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
         let is_results = entry.file_type().is_file() && entry.path().extension().is_some_and(|end| end == "jsonl");
-        files.extend(is_results.then(|| entry.into_path()));
+        if is_results {
+            files.push(entry.into_path());
+        }
     }
     Ok(files)
 }

@@ -9,13 +9,13 @@ const MOST_REASONS: usize = 3;
 #[derive(Default)]
 pub struct Summary {
     pub counts: End,
-    /// Whether any test has said anything of a kernel's results.
+    /// This says whether any test has said anything of a kernel's results.
     pub has_checked: bool,
-    /// The ids of the targets that ran a test.
+    /// These are the ids of the targets that ran a test.
     pub used_targets: HashSet<String>,
-    /// For each computation, the first few reasons why it was ignored, unless it ran.
+    /// Each computation that did not run has the first few reasons why it was ignored.
     unrun: IndexMap<String, Option<IndexSet<String>>>,
-    /// How many tests each reason excuses.
+    /// This counts how many tests each reason excuses.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
     shows_output: bool,
@@ -46,8 +46,9 @@ impl Summary {
         if record.status == Status::Known {
             *self.known.entry((record.spec.clone(), message())).or_default() += 1;
         }
-        self.varied
-            .extend((!record.varied.is_empty()).then(|| format!("{} ({})", record.name, record.varied.join(", "))));
+        if !record.varied.is_empty() {
+            self.varied.push(format!("{} ({})", record.name, record.varied.join(", ")));
+        }
         self.printed.extend(
             record
                 .output
@@ -57,7 +58,9 @@ impl Summary {
         );
         self.regressions.extend(super::timings::regression(record).map(|how| format!("{}: {how}", record.name)));
         self.corruptions.extend(record.corruption.as_ref().map(|crash| format!("{}: {crash}", record.name)));
-        self.timed.extend(record.time.is_some().then(|| record.clone()));
+        if record.time.is_some() {
+            self.timed.push(record.clone());
+        }
     }
 
     pub fn has_failed(&self) -> bool {

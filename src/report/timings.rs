@@ -4,7 +4,7 @@ use super::table;
 use crate::outcome::{Against, TestRecord, Timing};
 use crate::stats::Change;
 
-/// With three or four significant digits.
+/// Writes a time with three or four significant digits.
 pub fn duration(nanoseconds: f64) -> String {
     let (unit, scale) = [("s", 1e9), ("ms", 1e6), ("µs", 1e3)]
         .into_iter()
@@ -17,7 +17,7 @@ pub fn figure(value: f64) -> String {
     format!("{value:.*}", [100.0, 10.0, 1.0].iter().position(|&least| value.abs() >= least).unwrap_or(3))
 }
 
-/// Such as `slower: +12.1% (+10.9% to +13.0%)`.
+/// Writes words such as `slower: +12.1% (+10.9% to +13.0%)`.
 pub fn change(against: &Against) -> String {
     let word = match against.change {
         Change::Slower => "slower",
@@ -29,7 +29,7 @@ pub fn change(against: &Against) -> String {
     format!("{word}: {middle:+.1}% ({low:+.1}% to {high:+.1}%)")
 }
 
-/// How much slower `bench --against` found a test, if it did.
+/// Says how much slower `bench --against` found a test, if it did.
 pub fn regression(record: &TestRecord) -> Option<String> {
     record.time.as_ref()?.against.as_ref().filter(|against| against.change == Change::Slower).map(change)
 }

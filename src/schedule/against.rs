@@ -16,7 +16,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-/// Short, so that both versions meet the same state of the machine.
+/// A turn is short, so that both versions meet the same state of the machine.
 const TURN: Sampling = Sampling::Within(Duration::from_millis(2));
 /// After this, a comparison ends as soon as it has the fewest rounds that tell anything.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub struct Baseline {
     computations: Vec<Computation>,
     threshold: f64,
-    /// Where a revision is unpacked.
+    /// This is where a revision is unpacked.
     _export: Option<TempDir>,
 }
 
@@ -62,7 +62,7 @@ impl Baseline {
         Ok(Self { computations, threshold, _export: export })
     }
 
-    /// The spec and the case that the other version has under the entry's name, or why it has none to time.
+    /// Finds the spec and the case that the other version has under the entry's name, or why it has none to time.
     fn counterpart(&self, suite: &Suite, entry: &SuiteEntry) -> Result<(&Computation, usize), String> {
         let new = &suite.computations[entry.test.computation];
         let old = self.spec_like(new).ok_or("the other version has no such spec")?;
@@ -80,7 +80,7 @@ impl Baseline {
         self.computations.iter().find(|old| old.recipe.name == new.recipe.name)
     }
 
-    /// Whether the other version has any of the benchmarks that the suite is to run.
+    /// Tells whether the other version has any of the benchmarks that the suite is to run.
     pub fn has_any_of(&self, suite: &Suite) -> bool {
         suite.runnable().any(|entry| self.counterpart(suite, entry).is_ok())
     }
@@ -165,8 +165,8 @@ impl Baseline {
     }
 }
 
-/// A spec, a kernel or a header that both computations read. A header that both name by one absolute path belongs to
-/// the machine, and to neither version.
+/// Finds a spec, a kernel or a header that both computations read. A header that both name by one absolute path belongs
+/// to the machine, and to neither version.
 fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
     let headers = |computation: &Computation| -> BTreeSet<PathBuf> {
         computation

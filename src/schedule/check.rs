@@ -1,6 +1,6 @@
 //! Finds all that is wrong with specs without a device: each case is resolved, and sources can be compiled.
 
-use crate::backend::{self, check_signature};
+use crate::backend::{self, Compiler, check_signature};
 use crate::cache::Cache;
 use crate::device::Api;
 use crate::execute::{files_beside, lower_answers};
@@ -25,52 +25,59 @@ pub struct OfflineBuild<'a> {
 }
 
 pub fn check(computations: &[Computation], broken: Vec<Broken>, offline: Option<OfflineBuild>) -> Checked {
-    let compiler = offline
-        .as_ref()
-        .and_then(|offline| Some((backend::driver(offline.api).offline_compiler(offline.architecture)?, offline)));
-    let each = |computation: &Computation| {
-        let cases = (0..computation.matrix.count())
-            .into_par_iter()
-            .map(|case| (case, check_case(computation, case, compiler.is_some())));
-        let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
-        // A mistake is told once, with the first case that shows it.
-        let (mut errors, mut builds) = (IndexMap::new(), IndexMap::new());
-        let mut add = |case: usize, fault: Fault| {
-            let span = fault.span;
-            errors.entry(span).or_insert_with(|| {
-                let label = Some(computation.matrix.label(case))
-                    .filter(|label| !label.is_empty())
-                    .map(|label| format!("\nin the case {label}"));
-                let file = || format!("in {}", computation.sources.files()[0].path.display());
-                let place = span.map_or_else(file, |span| computation.sources.excerpt(span));
-                format!("error: {fault}\n{place}{}", label.unwrap_or_default())
-            });
-        };
-        for (case, (found, setup)) in cases {
-            found.into_iter().for_each(|error| add(case, error.into()));
-            let Some((setup, (compiler, offline))) = setup.zip(compiler.as_ref()) else { continue };
-            for launch in &setup.launches {
-                let build = &setup.builds[launch.build];
-                if build.language.runs_on(offline.api) {
-                    let artifact =
-                        builds.entry(build.clone()).or_insert_with(|| compiler.artifact(build, offline.cache));
-                    let kernels = artifact.as_ref().map(|artifact| &artifact.kernels).map_err(Clone::clone);
-                    let array_of = |buffer| setup.array(buffer);
-                    if let Err(fault) =
-                        kernels.and_then(|kernels| check_signature(kernels, build.language, launch, &array_of))
-                    {
-                        add(case, fault);
+    let compiler =
+        offline.as_ref().and_then(|offline| backend::driver(offline.api).offline_compiler(offline.architecture));
+    let offline = offline.as_ref().zip(compiler.as_deref());
+    let each: Vec<_> = computations.par_iter().map(|computation| check_computation(computation, offline)).collect();
+    let mut all = Checked { cases: 0, builds: 0, errors: broken.into_iter().flat_map(|spec| spec.errors).collect() };
+    for checked in each {
+        all.cases += checked.cases;
+        all.builds += checked.builds;
+        all.errors.extend(checked.errors);
+    }
+    all
+}
+
+fn check_computation(computation: &Computation, offline: Option<(&OfflineBuild, &dyn Compiler)>) -> Checked {
+    let count = computation.matrix.count();
+    let cases = (0..count).into_par_iter().map(|case| (case, check_case(computation, case, offline.is_some())));
+    let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
+    // A mistake is told once, with the first case that shows it.
+    let mut errors = IndexMap::new();
+    let mut add = |case: usize, fault: Fault| {
+        errors.entry(fault.span).or_insert_with(|| describe(&fault, computation, case));
+    };
+    let mut artifacts = IndexMap::new();
+    for (case, (found, setup)) in cases {
+        for error in found {
+            add(case, error.into());
+        }
+        let Some((setup, (offline, compiler))) = setup.zip(offline) else { continue };
+        for launch in setup.launches.iter().filter(|launch| setup.builds[launch.build].language.runs_on(offline.api)) {
+            let build = &setup.builds[launch.build];
+            let checked =
+                match artifacts.entry(build.clone()).or_insert_with(|| compiler.artifact(build, offline.cache)) {
+                    Ok(artifact) => {
+                        check_signature(&artifact.kernels, build.language, launch, &|buffer| setup.array(buffer))
                     }
-                }
+                    Err(fault) => Err(fault.clone()),
+                };
+            if let Err(fault) = checked {
+                add(case, fault);
             }
         }
-        (builds.len(), errors.into_values().collect::<Vec<_>>())
+    }
+    Checked { cases: count, builds: artifacts.len(), errors: errors.into_values().collect() }
+}
+
+fn describe(fault: &Fault, Computation { sources, matrix, .. }: &Computation, case: usize) -> String {
+    let place = match fault.span {
+        Some(span) => sources.excerpt(span),
+        None => format!("in {}", sources.files()[0].path.display()),
     };
-    let (builds, errors): (Vec<_>, Vec<_>) = computations.par_iter().map(each).unzip();
-    Checked {
-        cases: computations.iter().map(|computation| computation.matrix.count()).sum(),
-        builds: builds.into_iter().sum(),
-        errors: broken.into_iter().flat_map(|spec| spec.errors).chain(errors.into_iter().flatten()).collect(),
+    match matrix.label(case).as_str() {
+        "" => format!("error: {fault}\n{place}"),
+        label => format!("error: {fault}\n{place}\nin the case {label}"),
     }
 }
 

@@ -9,18 +9,18 @@ use crate::worker::{DiscoveryOptions, Inventory, WorkerPool, in_parallel};
 use std::time::Duration;
 use strum::VariantArray;
 
-/// For a driver to list its devices, unless `--timeout` is given.
+/// A driver has this long to list its devices, unless `--timeout` is given.
 const LIMIT: Duration = Duration::from_secs(60);
 /// Begins the name of each test that fails in place of a driver or a runner.
 pub(super) const DISCOVERY_TEST: &str = "discovery::";
 
 #[derive(Default)]
 pub struct Discovery {
-    /// Chosen or not.
+    /// These are all targets, chosen or not.
     pub targets: Vec<Target>,
-    /// Why an api or a driver offers nothing.
+    /// These say why an api or a driver offers nothing.
     pub notes: Vec<ApiNote>,
-    /// Drivers that crashed or hung and runners that failed, each under the name of a test.
+    /// These are drivers that crashed or hung and runners that failed, each under the name of a test.
     pub failures: Vec<(String, Fault)>,
 }
 
@@ -119,7 +119,7 @@ impl Discovery {
         lines
     }
 
-    /// The first thing that the flags ask for by name, and that is not here.
+    /// Describes the first thing that the flags ask for by name, and that is not here.
     pub fn lacks(&self, choice: &Choice) -> Option<String> {
         let has = |api: &&Api| self.targets.iter().any(|target| target.device.api == **api);
         if let Some(api) = choice.selector.apis.iter().find(|api| !has(api)) {

@@ -13,15 +13,16 @@ const MOST_BYTES_READ: u64 = 4 << 20;
 
 /// The digests of one computation.
 pub struct Digests {
-    /// Of its kernels, with their headers.
+    /// This covers its kernels, with their headers.
     pub kernel: String,
-    /// Of the rest of its spec.
+    /// This covers the rest of its spec.
     pub spec: String,
-    /// Of every file that its tests read. There is none where those cannot all be known, or it was not asked for.
+    /// This covers every file that its tests read. There is none where those cannot all be known, or it was not asked
+    /// for.
     pub files: Option<Key>,
 }
 
-/// As much of a digest as a results file holds.
+/// Returns as much of a digest as a results file holds.
 pub fn short(key: Key) -> String {
     key.name()[..12].into()
 }
@@ -56,7 +57,7 @@ fn files(computation: &Computation) -> Option<Key> {
     Some(Key::of(&(sources, specs, data, Vec::from_iter(variables), compiler_environment())))
 }
 
-/// Every kernel that a test builds. There is no list where a reference is a command or a function, which may read
+/// Lists every kernel that a test builds. There is no list where a reference is a command or a function, which may read
 /// anything.
 fn kernels_with_references(recipe: &Recipe) -> Option<Vec<&Kernel>> {
     let mut kernels = vec![&recipe.kernel];
@@ -75,7 +76,7 @@ fn kernels_with_references(recipe: &Recipe) -> Option<Vec<&Kernel>> {
     Some(kernels)
 }
 
-/// The digest of a kernel and its headers, unless an option or a macro may bring in some other file.
+/// Returns the digest of a kernel and its headers, unless an option or a macro may bring in some other file.
 fn source(kernel: &Kernel) -> Option<String> {
     let dependencies = Dependencies::of_kernel(kernel);
     let pieces: Vec<_> = kernel.pieces.iter().map(|piece| piece.bytes()).collect();
@@ -83,7 +84,8 @@ fn source(kernel: &Kernel) -> Option<String> {
     dependencies.is_closed().then(|| Key::of(&(pieces, headers)).name())
 }
 
-/// The files that `npy` may read. An expression cannot build a name, so each is written out somewhere in the spec.
+/// Lists the files that `npy` may read. An expression cannot build a name, so each is written out somewhere in the
+/// spec.
 fn data_files(computation: &Computation) -> BTreeSet<PathBuf> {
     let files = computation.sources.files();
     if !files.iter().any(|file| file.text.contains("npy")) {

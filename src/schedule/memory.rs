@@ -38,7 +38,8 @@ impl MemoryShare<'_> {
             budget.freed.notify_all();
             free = budget.freed.wait_while(free, |free| *free < bytes).unwrap_or_else(PoisonError::into_inner);
         }
-        (*free, self.held) = (*free - bytes, bytes);
+        *free -= bytes;
+        self.held = bytes;
     }
 }
 

@@ -40,7 +40,7 @@ use crate::cache::Cache;
 use std::path::Path;
 use tempfile::TempDir;
 
-/// The build cache; or, where that cannot be written, one that lasts for this run, and why.
+/// Opens the build cache; or, where that cannot be written, one that lasts for this run, and why.
 pub fn open_cache(folder: Option<&Path>) -> Result<(Cache, Option<(TempDir, String)>), String> {
     let usual =
         folder.map(Path::to_owned).or_else(Cache::default_folder).ok_or_else(|| "there is no home folder".to_owned());

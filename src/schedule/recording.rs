@@ -24,7 +24,7 @@ fn now() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
-/// The first line of a results file.
+/// Makes the first line of a results file.
 pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) -> Run {
     let git = Command::new("git").arg("-C").arg(specs).args(["rev-parse", "HEAD"]).stdin(Stdio::null()).output();
     Run {
@@ -47,9 +47,9 @@ pub struct Recorder<'a> {
     suite: &'a Suite,
     settings: &'a Settings,
     today: String,
-    /// One for each computation.
+    /// There is one for each computation.
     digests: Vec<OnceLock<Digests>>,
-    /// Whether all of a computation's cases are empty, by its number and the target's.
+    /// This says whether all of a computation's cases are empty, by its number and the target's.
     always_empty: Mutex<HashMap<(usize, usize), bool>>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Recorder<'a> {
         self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
     }
 
-    /// A digest of all that the test's verdict depends on, besides what the `run` line holds.
+    /// Returns a digest of all that the test's verdict depends on, besides what the `run` line holds.
     pub(super) fn inputs_hash(&self, entry: &SuiteEntry) -> Option<String> {
         let (timeout, mode) = (self.settings.timeout, self.settings.mode(self.suite));
         let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
@@ -78,7 +78,7 @@ impl<'a> Recorder<'a> {
         Some(short(Key::of(&(files.name(), &target.parameters, timeout, mode, version))))
     }
 
-    /// For a spec that does not load, or a driver that crashed.
+    /// Makes the record for a spec that does not load, or a driver that crashed.
     pub fn failure(&self, name: &str, fault: &Fault) -> TestRecord {
         let spec = if fault.cause() == Some(Cause::Spec) { name.into() } else { String::new() };
         TestRecord {
@@ -129,7 +129,8 @@ impl<'a> Recorder<'a> {
             }
         };
         let Digests { kernel, spec, .. } = self.read_inputs(entry);
-        (record.kernel_hash, record.spec_hash) = (Some(kernel.clone()), Some(spec.clone()));
+        record.kernel_hash = Some(kernel.clone());
+        record.spec_hash = Some(spec.clone());
         record.inputs_hash = self.inputs_hash(entry);
         record.seconds = rounded(time.as_secs_f64());
         record.output = Some(finished.output).filter(|output| !output.is_empty() && record.status != Status::Failed);
@@ -153,7 +154,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// All that a person needs to fix the kernel.
+    /// Writes all that a person needs to fix the kernel.
     fn report(&self, fault: &Fault, entry: &SuiteEntry, output: &str) -> String {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
@@ -161,7 +162,9 @@ impl<'a> Recorder<'a> {
         if let Some(span) = fault.span {
             lines.push(computation.sources.excerpt(span));
         }
-        lines.extend((!output.is_empty()).then(|| format!("output:\n{output}")));
+        if !output.is_empty() {
+            lines.push(format!("output:\n{output}"));
+        }
         lines.push(format!("device: {} ({})", target.id, target.describe()));
         let name = &entry.test.name;
         let ending = if name.starts_with('-') { vec!["--exact", "--", name] } else { vec!["--exact", name] };
@@ -171,7 +174,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// To four significant digits, which keeps a results file short.
+/// Rounds to four significant digits, which keeps a results file short.
 fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
 }

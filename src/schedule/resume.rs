@@ -8,7 +8,7 @@ use std::path::Path;
 /// The lines that a resumed file starts with.
 pub struct Kept {
     pub lines: Vec<u8>,
-    /// The numbers of the tests that are among them.
+    /// These are the numbers of the tests that are among them.
     pub tests: Vec<bool>,
 }
 
@@ -53,7 +53,7 @@ pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) ->
     Ok(Some(Kept { lines, tests }))
 }
 
-/// Why one run cannot go on from the other, unless it can.
+/// Says why one run cannot go on from the other, unless it can.
 fn difference(old: &Run, new: &Run) -> Option<&'static str> {
     match () {
         () if (old.seed, old.shard) != (new.seed, new.shard) => Some("it has another --seed or --shard"),

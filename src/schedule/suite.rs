@@ -12,13 +12,13 @@ use std::collections::BTreeSet;
 pub struct Suite {
     pub computations: Vec<Computation>,
     pub targets: Vec<Target>,
-    /// Specs that do not load and drivers that crashed. Each is one failed test, and they come first.
+    /// These are specs that do not load and drivers that crashed. Each is one failed test, and they come first.
     pub failures: Vec<(String, Fault)>,
     pub entries: Vec<SuiteEntry>,
     pub filtered_out: usize,
     /// Under `--shard`, what the whole run is to do.
     pub whole: Option<AllShards>,
-    /// The version that benchmarks take turns with.
+    /// This is the version that benchmarks take turns with.
     pub baseline: Option<super::Baseline>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
@@ -26,7 +26,7 @@ pub struct Suite {
 
 /// What all the shards of a run have among them.
 pub struct AllShards {
-    /// The numbers of the targets that have a test to run.
+    /// These are the numbers of the targets that have a test to run.
     pub targets: BTreeSet<usize>,
     pub runnable: usize,
     pub failures: usize,
@@ -47,7 +47,7 @@ pub enum Work {
     Done(Box<TestRecord>),
     Run {
         build: Option<usize>,
-        /// Those of a plan, after its first.
+        /// A plan has more builds after its first.
         more_builds: Vec<usize>,
         host_bytes: u64,
     },
@@ -119,7 +119,7 @@ impl Suite {
         self.failures.retain(|(_, fault)| shard.index == 1 || fault.cause() != Some(Cause::Spec));
     }
 
-    /// The assessed tests that are not ignored.
+    /// Lists the assessed tests that are not ignored.
     pub fn runnable(&self) -> impl Iterator<Item = &SuiteEntry> {
         self.entries.iter().filter(|entry| !matches!(entry.work, Work::Ignore(_)))
     }
@@ -136,7 +136,7 @@ impl Suite {
         self.filtered_out += before - self.entries.len();
     }
 
-    /// The names of all tests, in the order of their numbers.
+    /// Lists the names of all tests, in the order of their numbers.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.failures
             .iter()
@@ -155,7 +155,7 @@ impl SuiteEntry {
         if let Work::Run { host_bytes, .. } = self.work { host_bytes } else { 0 }
     }
 
-    /// Equal for the tests that share a build on a target.
+    /// Returns a key that is equal for the tests that share a build on a target.
     pub(super) fn batch(&self) -> (usize, Result<usize, usize>) {
         let build = if let Work::Run { build, .. } = self.work { build } else { None };
         (self.test.target, build.ok_or(self.test.computation))

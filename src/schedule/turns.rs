@@ -12,18 +12,19 @@ const MOST_BENCHMARKS: usize = 64;
 const MOST_FIRST_TIME: Duration = Duration::from_secs(10);
 /// Each round has a worker of its own, since where a process lies in memory can slow a kernel for all of its life.
 const ROUNDS: u32 = 3;
-/// What each benchmark needs from a round. Even a quiet turn may be slow, by the luck of its threads and predictors.
+/// Each benchmark needs this many quiet turns from a round. Even a quiet turn may be slow, by the luck of its threads
+/// and predictors.
 const QUIET_TURNS: usize = 8;
 /// A group waits for those no longer than so many times the patience, and once more for each benchmark.
 const LEAST_WAIT: u32 = 12;
-/// How often the quiet turns are counted, in the time of the patience.
+/// This is how often the quiet turns are counted, in the time of the patience.
 const COUNTS: u32 = 12;
 /// A benchmark with enough samples is scheduled this many times less often.
 const EASING: u32 = 4;
 
 /// A test that has run once.
 pub struct FirstRun<'a> {
-    /// Its place among the suite's entries.
+    /// This is its place among the suite's entries.
     pub at: usize,
     pub task: Task<'a>,
     pub finished: Finished,
@@ -78,8 +79,8 @@ impl Turns {
         self.count += 1;
     }
 
-    /// Whether more would be wasted: it has failed, or its samples agree. They also agree while a neighbour is steadily
-    /// busy, so that counts only where there is no contention probe, or after much time.
+    /// Tells whether more would be wasted: it has failed, or its samples agree. They also agree while a neighbour is
+    /// steadily busy, so that counts only where there is no contention probe, or after much time.
     fn is_finished(&self, first: &mut FirstRun, patience: Duration) -> bool {
         let may_be_calm = self.contention.is_empty() || self.time >= patience;
         first.measured().is_none_or(|measured| may_be_calm && is_calm(&measured.samples_ns))
@@ -96,7 +97,8 @@ pub fn interleave(group: &mut [FirstRun], executor: &mut ExecutorThread, patienc
         let Floor { fastest, interval: [low, high] } = floor(&measured.samples_ns);
         // Where the wait ran out, the floor may lie below every sample.
         let shortfall = if turns.has_enough { 1.0 } else { quiet.shortfall(&turns.contention, QUIET_TURNS) };
-        (measured.samples_ns, measured.floor_interval_ns) = (fastest, Some([low / shortfall, high]));
+        measured.samples_ns = fastest;
+        measured.floor_interval_ns = Some([low / shortfall, high]);
     }
 }
 

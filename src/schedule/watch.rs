@@ -1,7 +1,7 @@
 //! `--watch`: notices when a file that the tests depend on changes.
 
 use crate::backend::Dependencies;
-use crate::spec::{Library, load_device_specs, toml_files};
+use crate::spec::{Library, load_device_specs, toml_files, vocabulary_of};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -13,7 +13,7 @@ type Stamps = BTreeMap<PathBuf, Option<(SystemTime, u64)>>;
 
 pub struct Watch<'a> {
     folders: [&'a Path; 2],
-    /// Besides the TOML files in the folders.
+    /// These are watched besides the TOML files in the folders.
     files: BTreeSet<PathBuf>,
     stamps: Stamps,
 }
@@ -21,7 +21,7 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     /// Notes the specs, their kernels and headers, and the data and scripts beside them, as they are now.
     pub fn new(specs: &'a Path, device_specs: &'a Path) -> Self {
-        let vocabulary = crate::spec::vocabulary_of(&load_device_specs(device_specs).unwrap_or_default());
+        let vocabulary = vocabulary_of(&load_device_specs(device_specs).unwrap_or_default());
         let (computations, _) = Library { root: specs, vocabulary: &vocabulary }.load(None).unwrap_or_default();
         let mut files = BTreeSet::new();
         for computation in &computations {

@@ -1,7 +1,7 @@
 //! `[arrays]` and `[[check]]`.
 
-use super::format::{ArrayTable, CheckTable, Value};
-use super::raw::{At, Raw, by_keys};
+use super::format::{ArrayTable, CheckTable};
+use super::raw::{At, Raw, Value, by_keys};
 use super::reader::{Reader, check_name};
 use crate::expr::{Contents, Declaration, Literal, Result, Span};
 use crate::job::{Check, Expectation, Tolerance, Usage};

@@ -1,7 +1,7 @@
 //! Loads one computation, with the specs that it extends, launches or refers to.
 
-use super::format::{BenchTable, CacheState, ComputationFile, LaunchTable, Value};
-use super::raw::At;
+use super::format::{BenchTable, CacheState, ComputationFile, LaunchTable};
+use super::raw::{At, Value};
 use super::reader::{Reader, check_name};
 use super::selector::one;
 use super::{Known, Library, Matrix, Sources, arrays, connect, kernel, known, launches, matrix, mistakes, nested};
@@ -21,7 +21,7 @@ pub struct Computation {
     pub labels: Vec<String>,
     pub timeout: Option<Duration>,
     pub requires: Selector,
-    /// What each computation that it can launch requires, by that one's name.
+    /// This holds what each computation that it can launch requires, by that one's name.
     pub nested_requires: Vec<(String, Selector)>,
     pub known: Vec<Known>,
     pub sources: Sources,
@@ -31,7 +31,7 @@ pub struct Computation {
 #[derive(Debug)]
 pub struct Broken {
     pub name: String,
-    /// Each of its errors, under its source text.
+    /// This holds each of its errors, under its source text.
     pub errors: Vec<String>,
 }
 
@@ -167,7 +167,7 @@ impl Library<'_> {
         reader.keep(action.and_then(|action| launches::step(table, action, span, reader)))
     }
 
-    /// The computation that another names at `span`.
+    /// Finds the computation that another names at `span`.
     fn named(self, name: &str, span: Span, within: &[PathBuf], reader: &mut Reader) -> Result<Computation> {
         let path = self.locate(name, span, within, reader.sources)?;
         self.read(&path, Some(span), within, reader).ok_or_else(|| Error::new(span, format!("`{name}` does not load")))

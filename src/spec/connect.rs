@@ -1,8 +1,8 @@
 //! `[[connect]]`. A connector stays among the declared arrays, as a value that is computed and never stored, so the
 //! right answer follows from the same expressions as the device's code.
 
-use super::format::{ArrayTable, ComputationFile, ConnectTable, Text};
-use super::raw::{At, Table};
+use super::format::{ArrayTable, ComputationFile, ConnectTable};
+use super::raw::{At, Table, Text};
 use super::reader::Reader;
 use crate::expr::{Contents, Declaration, Definitions, Error, Expr, Kind, Result, suggestion};
 use crate::job::{Connection, Direction, Expectation, Recipe, Tolerance, Usage};
@@ -48,7 +48,9 @@ fn one(table: &At<ConnectTable>, arrays: &mut Table<At<ArrayTable>>, reader: &Re
             if is_output {
                 arrays.entry(child.clone()).or_insert_with(|| At { value: ArrayTable::default(), span: child.span });
             }
-            arrays.get_mut(&child).into_iter().for_each(|array| array.value.inherit(&own, is_output));
+            if let Some(array) = arrays.get_mut(&child) {
+                array.value.inherit(&own, is_output);
+            }
         }
         results.push((name.value.clone(), expr));
     }

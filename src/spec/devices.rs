@@ -1,7 +1,6 @@
 //! The files under `device_specs/`.
 
-use super::format::{Text, Value};
-use super::raw::At;
+use super::raw::{At, Text, Value};
 use super::selector::{SelectorTable, each, one};
 use super::{Sources, document, toml_files};
 use crate::backend::is_driver_tag;

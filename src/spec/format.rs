@@ -1,14 +1,11 @@
 //! The keys of a computation's file. Their comments are the hover text of `devmatrix schema`.
 
-use super::raw::{At, Raw, Table};
+use super::raw::{At, Table, Text, Value};
 use super::selector::SelectorTable;
 use crate::job::Language;
 use crate::outcome::Cause;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-pub type Value = At<Raw>;
-pub type Text = At<String>;
 
 /// A computation: a kernel, its data, and its right answer.
 #[derive(Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! `[kernel]`.
 
-use super::format::{KernelTable, Text, Value};
-use super::raw::{At, Raw};
+use super::format::KernelTable;
+use super::raw::{At, Raw, Text, Value};
 use super::reader::Reader;
 use super::sources::{as_text, read_bytes};
 use crate::expr::{Expr, Literal, Result};
@@ -43,7 +43,7 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
     })
 }
 
-/// A list of words, or one string of them.
+/// Reads a list of words, or one string of them.
 fn options(given: &Value) -> Result<Vec<String>> {
     match &given.value {
         Raw::List(words) => words.iter().map(|word| word.text().map(Into::into)).collect(),

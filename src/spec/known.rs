@@ -12,7 +12,7 @@ pub struct Known {
     pub reason: String,
     pub on: Selector,
     pub keeps: Option<Expr>,
-    /// As `YYYY-MM-DD`, which sorts as dates do.
+    /// It is written as `YYYY-MM-DD`, which sorts as dates do.
     pub until: Option<String>,
     pub flaky: bool,
     pub span: Span,

@@ -1,12 +1,12 @@
 //! `[[launch]]`.
 
-use super::format::{LaunchTable, Text, Value};
-use super::raw::At;
+use super::format::LaunchTable;
+use super::raw::{At, Text, Value};
 use super::reader::{Reader, check_name};
 use crate::expr::{Expr, Result, Span, parse_call, parse_loop};
 use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, Step};
 
-/// The table's `for` and `if`, around what it does. `span` is where that is written.
+/// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
 pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) -> Result<Step> {
     let repeat = |text: &At<String>| -> Result<(String, Expr)> {
         let (name, values) = parse_loop(text, reader.origin(text, text.span))?;

@@ -8,7 +8,7 @@ use crate::expr::{Error, Result, Span};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 
-/// How many files one spec may draw on, through `extends`, `{ spec }` and launches.
+/// This is how many files one spec may draw on, through `extends`, `{ spec }` and launches.
 const MAX_FILES: usize = 256;
 
 /// A folder of computations.
@@ -62,7 +62,7 @@ impl Library<'_> {
         }
     }
 
-    /// The file of a spec that another names: beside that one, or else under the root. `within` led here.
+    /// Finds the file of a spec that another names: beside that one, or else under the root. `within` led here.
     pub(super) fn locate(self, name: &str, span: Span, within: &[PathBuf], sources: &Sources) -> Result<PathBuf> {
         let file = format!("{}.toml", name.strip_suffix(".toml").unwrap_or(name));
         let places = [sources.resolve(span, &file), self.root.join(&file)];
@@ -79,7 +79,7 @@ impl Library<'_> {
         Ok(path.clone())
     }
 
-    /// The file's keys, over those of the specs that it extends.
+    /// Returns the file's keys, over those of the specs that it extends.
     pub(super) fn merged(
         self,
         path: &Path,

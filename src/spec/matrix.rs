@@ -1,28 +1,27 @@
 //! `[matrix]`: the axes, and the cases that their product has.
 
-use super::format::Value;
-use super::raw::{At, Raw, Table};
+use super::raw::{At, Raw, Table, Value};
 use super::reader::{Reader, check_name};
 use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Result, Scope, Span};
 use crate::job::Case;
 use rayon::prelude::*;
 use std::collections::HashSet;
 
-/// Before `where` drops any.
+/// This counts the cases before `where` drops any.
 const MAX_CASES: usize = 1_000_000;
 
 /// Axes that move together.
 #[derive(Debug)]
 struct Group {
     rows: Vec<Vec<Literal>>,
-    /// Each row as it appears in a test's name.
+    /// This holds each row as it appears in a test's name.
     labels: Vec<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Matrix {
     groups: Vec<Group>,
-    /// The positions in the product that `where` keeps, if there is one.
+    /// These are the positions in the product that `where` keeps, if there is one.
     kept: Option<Vec<u32>>,
 }
 
@@ -31,7 +30,7 @@ impl Matrix {
         self.kept.as_ref().map_or_else(|| self.groups.iter().map(|group| group.rows.len()).product(), Vec::len)
     }
 
-    /// Each group, with its row in case `number`. The last axis varies fastest.
+    /// Lists each group, with its row in case `number`. The last axis varies fastest.
     fn rows(&self, number: usize) -> impl Iterator<Item = (&Group, usize)> {
         let position = self.kept.as_ref().map_or(number, |kept| kept[number] as usize);
         let mut stride: usize = self.groups.iter().map(|group| group.rows.len()).product();
@@ -45,19 +44,19 @@ impl Matrix {
         self.rows(number).flat_map(|(group, row)| group.rows[row].iter().cloned()).collect()
     }
 
-    /// The value of an axis that is the same in every case.
+    /// Returns the value of an axis that is the same in every case.
     pub fn only_value(&self, axis: usize) -> Option<Literal> {
         Some(self.case(0).swap_remove(axis))
             .filter(|first| (1..self.count()).all(|case| self.case(case)[axis] == *first))
     }
 
-    /// Such as `T=f32,n=1000`.
+    /// Writes a case, such as `T=f32,n=1000`.
     pub fn label(&self, number: usize) -> String {
         self.rows(number).map(|(group, row)| group.labels[row].as_str()).collect::<Vec<_>>().join(",")
     }
 }
 
-/// The names of the axes, with where each is written.
+/// Lists the names of the axes, with where each is written.
 pub fn axes(table: Option<&At<Table<Value>>>) -> Vec<(&str, Span)> {
     let keys = table.into_iter().flat_map(|table| table.keys()).filter(|key| key.value != "where");
     keys.flat_map(|key| key.split(',').map(|name| (name.trim(), key.span))).collect()

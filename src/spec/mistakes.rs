@@ -3,7 +3,7 @@
 use crate::expr::{Error, Names, Result, Span};
 use crate::job::{Action, Expectation, Feature, Recipe};
 
-/// In all the expressions that are not definitions.
+/// Finds the unknown names in all the expressions that are not definitions.
 pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
     let mut plain: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
     plain.extend(recipe.bench.iter().flat_map(|bench| [&bench.keeps, &bench.flops, &bench.bytes]).flatten());

@@ -31,7 +31,7 @@ pub use sources::{Sources, as_text, read_bytes};
 
 use std::path::{Path, PathBuf};
 
-/// The `.toml` files under a folder, in order. A file or folder whose name starts with `_` or `.` is left out.
+/// Lists the `.toml` files under a folder, in order. A file or folder whose name starts with `_` or `.` is left out.
 pub fn toml_files(folder: &Path) -> Result<Vec<PathBuf>, String> {
     let is_shown =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with(['_', '.']);

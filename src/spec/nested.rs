@@ -1,7 +1,8 @@
 //! A `[[launch]]` that names another computation.
 
 use super::Computation;
-use super::format::{LaunchTable, Text};
+use super::format::LaunchTable;
+use super::raw::Text;
 use super::reader::Reader;
 use crate::expr::{Error, Expr, Kind, Names, Result, suggestion};
 use crate::job::{Nested, Recipe, Supply};

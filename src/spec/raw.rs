@@ -9,6 +9,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
+pub type Value = At<Raw>;
+pub type Text = At<String>;
+
 /// A value, and where it is written.
 #[derive(Clone, Debug)]
 pub struct At<T> {
@@ -32,7 +35,7 @@ impl<T> At<T> {
 }
 
 impl At<Raw> {
-    /// A list's items, or else the value itself.
+    /// Returns a list's items, or else the value itself.
     pub fn items(&self) -> &[Self] {
         if let Raw::List(items) = &self.value { items } else { std::slice::from_ref(self) }
     }
@@ -46,7 +49,7 @@ impl At<Raw> {
     }
 }
 
-/// The values of `keys`, in order. Any other key is an error.
+/// Returns the values of `keys`, in order. Any other key is an error.
 pub fn by_keys<'a, const N: usize>(table: &'a Table<At<Raw>>, keys: [&str; N]) -> Result<[Option<&'a At<Raw>>; N]> {
     match table.keys().find(|key| !keys.contains(&key.as_str())) {
         Some(key) => Err(key.error(format!("unknown key `{}`{}", key.value, suggestion(key, keys)))),

@@ -1,8 +1,7 @@
 //! Turns a file's values into expressions, and gathers errors so that all can be told at once.
 
 use super::Sources;
-use super::format::{Text, Value};
-use super::raw::Raw;
+use super::raw::{Raw, Text, Value};
 use crate::device::Vocabulary;
 use crate::expr::{self, Error, Expr, Kind, Literal, Origin, Result, Span};
 
@@ -44,7 +43,7 @@ impl Reader<'_> {
         value.map(|value| self.expression(value)).transpose()
     }
 
-    /// A list of expressions, or just one.
+    /// Reads a list of expressions, or just one.
     pub fn expressions(&self, value: &Value) -> Result<Vec<Expr>> {
         value.items().iter().map(|item| self.expression(item)).collect()
     }

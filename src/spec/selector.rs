@@ -1,6 +1,6 @@
 //! A selector's table.
 
-use super::format::{Text, Value};
+use super::raw::{Text, Value};
 use crate::device::{Api, Category, Mask, Pattern, Selector, Vocabulary};
 use crate::expr::{Result, suggestion};
 use schemars::JsonSchema;

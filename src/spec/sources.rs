@@ -7,7 +7,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// For a spec, and for a kernel's file.
+/// This limits a spec, and a kernel's file.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Characters of a long line that are shown on each side of an error.
 const CONTEXT: usize = 80;
@@ -57,7 +57,7 @@ impl Sources {
         &self.0
     }
 
-    /// Every string that the files hold as a value, with its escapes undone.
+    /// Lists every string that the files hold as a value, with its escapes undone.
     pub fn strings(&self) -> Vec<String> {
         let documents = self.0.iter().filter_map(|file| DeTable::parse(&file.text).ok());
         let mut pending: Vec<_> = documents.map(|document| DeValue::Table(document.into_inner())).collect();
@@ -77,7 +77,7 @@ impl Sources {
         &self.0[self.0.partition_point(|file| file.start <= span.start).saturating_sub(1)]
     }
 
-    /// The file, and the text before, within and after the span.
+    /// Returns the file, and the text before, within and after the span.
     fn split(&self, span: Span) -> (&SourceFile, [&str; 3]) {
         let file = self.file(span);
         let boundary = |offset: u32| {
@@ -96,12 +96,12 @@ impl Sources {
         self.split(span).1[0].matches('\n').count() + 1
     }
 
-    /// A path that is written at `span`, from the working folder.
+    /// Resolves a path that is written at `span`, from the working folder.
     pub fn resolve(&self, span: Span, path: &str) -> PathBuf {
         self.file(span).path.parent().unwrap_or(Path::new("")).join(path)
     }
 
-    /// The place, with its line of source and a mark under the span.
+    /// Shows the place, with its line of source and a mark under the span.
     pub fn excerpt(&self, span: Span) -> String {
         let (file, [before, within, after]) = self.split(span);
         let before: Vec<_> = before.rsplit('\n').next().unwrap_or_default().chars().collect();

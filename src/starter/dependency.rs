@@ -5,7 +5,7 @@ use toml_edit::{DocumentMut, InlineTable, Value};
 
 pub const NAME: &str = env!("CARGO_PKG_NAME");
 
-/// The value of the entry in `[dev-dependencies]`.
+/// Returns the value of the entry in `[dev-dependencies]`.
 pub fn own_source() -> Value {
     let (installed, checkout) = (installed_from().unwrap_or_default(), env!("CARGO_MANIFEST_DIR"));
     if let Some((url, commit)) = installed.strip_prefix("git+").and_then(|source| source.rsplit_once('#')) {

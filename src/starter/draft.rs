@@ -15,9 +15,9 @@ const HEADING: &str = "\
 ";
 const UNKNOWN: &str = "TODO";
 const GROUP: usize = 64;
-/// The names that a kernel's length most often has.
+/// These are the names that a kernel's length most often has.
 const LENGTHS: [&str; 7] = ["n", "len", "length", "count", "size", "num_elements", "numelements"];
-/// Each element type, and its names in C, OpenCL C, CUDA and ISPC.
+/// This holds each element type, and its names in C, OpenCL C, CUDA and ISPC.
 const TYPES: [(&str, &str); 12] = [
     ("i8", "char, signed char, int8_t, int8"),
     ("u8", "uchar, unsigned char, uint8_t, uint8, bool"),
@@ -56,7 +56,7 @@ pub fn write_drafts(kernel_file: &Path, specs: &Path) -> Result<Vec<FileChange>,
     kernels.iter().map(write).collect()
 }
 
-/// The way to a file from a folder.
+/// Finds the way to a file from a folder.
 fn relative(file: &Path, folder: &Path) -> std::io::Result<PathBuf> {
     let (file, folder) = (file.canonicalize()?, folder.canonicalize()?);
     let shared = file.iter().zip(&folder).take_while(|(a, b)| a == b).count();
@@ -69,7 +69,7 @@ struct Draft<'a> {
     source: &'a str,
     language: Language,
     dialect: Dialect,
-    /// The axis that is taken for every array's length.
+    /// This is the axis that is taken for every array's length.
     length: String,
     axes: Vec<String>,
     lets: Vec<String>,
@@ -78,7 +78,7 @@ struct Draft<'a> {
     arguments: Vec<String>,
 }
 
-/// A name that a spec can use for a parameter.
+/// Makes a name that a spec can use for a parameter.
 fn usable(name: &str) -> String {
     let is_free = name != "where" && check_name(name, Default::default()).is_ok();
     if is_free { name.into() } else { format!("{name}_") }
@@ -115,7 +115,7 @@ impl<'a> Draft<'a> {
         draft
     }
 
-    /// The element type and the vector's width. A type that the source leaves to a macro becomes an axis.
+    /// Finds the element type and the vector's width. A type that the source leaves to a macro becomes an axis.
     fn element(&mut self, base: &str) -> (String, usize) {
         let name = regex::escape(base);
         let alias =
@@ -176,7 +176,9 @@ impl<'a> Draft<'a> {
             _ => format!("\n{head}\n{}\n", lines.join("\n")),
         };
         let mut kernel = vec![format!("file = {}", quoted(&file.to_string_lossy()))];
-        kernel.extend((!self.defines.is_empty()).then(|| format!("defines = [{}]", self.defines.join(", "))));
+        if !self.defines.is_empty() {
+            kernel.push(format!("defines = [{}]", self.defines.join(", ")));
+        }
         let template: Vec<_> = self.kernel.template.iter().map(|(name, _)| usable(name)).collect();
         let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(", ")) };
         let mut launch = vec![format!("call = \"{}{template}({})\"", self.kernel.name, self.arguments.join(", "))];

@@ -39,7 +39,7 @@ pub fn set_up_crate() -> Result<Vec<FileChange>, String> {
     std::iter::once(created).chain(std::iter::once(own).chain(root).map(Manifest::save)).collect()
 }
 
-/// The manifest of the workspace that the crate is a member of, unless that is the crate's own.
+/// Finds the manifest of the workspace that the crate is a member of, unless that is the crate's own.
 fn workspace_root() -> Option<PathBuf> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     let found =
@@ -52,7 +52,7 @@ struct Manifest {
     path: PathBuf,
     document: DocumentMut,
     has_windows_lines: bool,
-    /// The tables that have gained something.
+    /// These are the tables that have gained something.
     extended: Vec<String>,
 }
 
@@ -93,7 +93,7 @@ impl Manifest {
         tables.find(|test| test.get("name").and_then(Item::as_str) == Some(TARGET))
     }
 
-    /// Whether the test target's name is taken. Turning its harness off would silence its tests.
+    /// Tells whether the test target's name is taken. Turning its harness off would silence its tests.
     fn has_another_matrix(&self) -> bool {
         let named = self.target().and_then(|target| target.get("path")?.as_str());
         let mut sources = [named.unwrap_or(TARGET_FILE), "tests/matrix/main.rs"].into_iter();

@@ -24,9 +24,9 @@ const EXAMPLES: [(&str, &str); 3] = [
 /// What was done about one file or folder.
 pub enum FileChange {
     Created(PathBuf),
-    /// With what was added.
+    /// It comes with what was added.
     Extended(PathBuf, Vec<String>),
-    /// With the reason.
+    /// It comes with the reason.
     Kept(PathBuf, &'static str),
 }
 
@@ -55,7 +55,7 @@ fn create(path: &Path, text: &str) -> Result<FileChange, String> {
     }
 }
 
-/// As a TOML string.
+/// Writes a text as a TOML string.
 fn quoted(text: &str) -> String {
     toml_edit::Value::from(text).to_string()
 }

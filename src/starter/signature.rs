@@ -5,7 +5,7 @@ use crate::c_source::syntax::{self, declared_name, is_assigned, walk, words};
 use tree_sitter::Node;
 
 pub struct DeclaredKernel {
-    /// With its namespaces.
+    /// The name comes with its namespaces.
     pub name: String,
     /// Each of a template's parameters, and whether it is a type.
     pub template: Vec<(String, bool)>,
@@ -14,9 +14,9 @@ pub struct DeclaredKernel {
 
 pub struct DeclaredParameter {
     pub name: String,
-    /// As it is written, on one line.
+    /// This is the declaration as it is written, on one line.
     pub declared: String,
-    /// Its type, or the type that it points to, without qualifiers.
+    /// This is its type, or the type that it points to, without qualifiers.
     pub base: String,
     pub role: Role,
 }
@@ -48,7 +48,9 @@ pub fn kernels(text: &str, dialect: Dialect) -> Vec<DeclaredKernel> {
         } else {
             dialect.kernel_marks.iter().any(|mark| head.contains(mark))
         };
-        kernels.extend(is_kernel.then(|| signature(node, &parsed, text)).flatten());
+        if is_kernel {
+            kernels.extend(signature(node, &parsed, text));
+        }
         false
     });
     kernels
@@ -110,7 +112,7 @@ fn parameter(number: usize, node: Node, body: Node, parsed: &syntax::Parsed, tex
     }
 }
 
-/// What a function's body does through a pointer that is not `const`.
+/// Finds what a function's body does through a pointer that is not `const`.
 fn role_in<'t>(body: Node<'t>, name: &str, code: &str) -> Role {
     let (mut reads, mut writes) = (false, false);
     walk(body, |node| {
@@ -127,7 +129,8 @@ fn role_in<'t>(body: Node<'t>, name: &str, code: &str) -> Role {
                 (None, _) | (_, Some("update_expression" | "pointer_expression")) => (true, true),
                 _ => (true, false),
             };
-            (reads, writes) = (reads || read, writes || written);
+            reads |= read;
+            writes |= written;
         }
         true
     });

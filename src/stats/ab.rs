@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// The interval is asked for after every round, and of every benchmark, so it is a wide one: 99.9%.
 const DEVIATIONS: f64 = 3.3;
-/// The fewest rounds for which such an interval exists.
+/// Such an interval exists only from this many rounds on.
 const FEWEST_ROUNDS: usize = 12;
 const MOST_ROUNDS: usize = 200;
 
@@ -32,7 +32,7 @@ pub fn judge_rounds(ratios: &[f64], threshold: f64) -> (Change, Median) {
     (change, ratio)
 }
 
-/// Whether more rounds could not change the judgement, or are not worth their time.
+/// Tells whether more rounds could not change the judgement, or are not worth their time.
 pub fn has_enough_rounds(ratios: &[f64], threshold: f64, is_late: bool) -> bool {
     let Median { low, high, .. } = median_within(ratios, DEVIATIONS);
     let is_settled = [1.0 + threshold, 1.0 / (1.0 + threshold)].iter().all(|edge| !(low..=high).contains(edge));
@@ -43,7 +43,8 @@ pub fn has_enough_rounds(ratios: &[f64], threshold: f64, is_late: bool) -> bool 
 mod tests {
     use super::*;
 
-    /// How many of 1,000 comparisons are judged slower, where each round is off by up to 6% and one in ten by far more.
+    /// Counts how many of 1,000 comparisons are judged slower, where each round is off by up to 6% and one in ten by
+    /// far more.
     fn alarms(slowdown: f64) -> usize {
         let mut random = fastrand::Rng::with_seed(7);
         let mut noise = || if random.u8(..10) == 0 { 0.5 + 1.5 * random.f64() } else { 0.94 + 0.12 * random.f64() };

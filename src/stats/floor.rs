@@ -13,7 +13,7 @@ const CALM: f64 = 0.05;
 
 pub struct Floor {
     pub fastest: Vec<f64>,
-    /// From the fastest sample of all to the fastest of the worst span. It holds the median of `fastest`.
+    /// It runs from the fastest sample of all to the fastest of the worst span. It holds the median of `fastest`.
     pub interval: [f64; 2],
 }
 
@@ -35,7 +35,7 @@ pub fn is_calm(samples: &[f64]) -> bool {
 mod tests {
     use super::*;
 
-    /// A kernel of 1,000 ns, which a neighbour slows by 20% to 80% for this share of the time.
+    /// Imitates a kernel of 1,000 ns, which a neighbour slows by 20% to 80% for this share of the time.
     fn samples(busy: f64) -> Vec<f64> {
         let mut random = fastrand::Rng::with_seed(5);
         let mut slowing = || if random.f64() < busy { 1.2 + 0.6 * random.f64() } else { 1.0 + 0.01 * random.f64() };

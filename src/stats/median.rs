@@ -1,17 +1,18 @@
 //! A median, with an interval that assumes nothing of the distribution.
 
-/// As a share of a sample. A neighbour that is further off is an outlier, and tells nothing of the clock.
+/// A tick is at most this share of a sample. A neighbour that is further off is an outlier, and tells nothing of the
+/// clock.
 const LONGEST_TICK: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Median {
     pub value: f64,
-    /// The confidence interval.
+    /// The confidence interval runs from `low` to `high`.
     pub low: f64,
     pub high: f64,
 }
 
-/// With a 95% interval. No samples give NaN.
+/// Finds the median with a 95% interval. No samples give NaN.
 pub fn median(samples: &[f64]) -> Median {
     median_within(samples, 1.96)
 }

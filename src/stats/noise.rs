@@ -5,13 +5,13 @@ use super::student::critical_value;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-/// Under normal noise, the chance that any one of a run's unchanged benchmarks is called slower. It is shared out
-/// among them (Bonferroni).
+/// Under normal noise, this is the chance that any one of a run's unchanged benchmarks is called slower. It is shared
+/// out among them (Bonferroni).
 const FALSE_ALARMS: f64 = 0.01;
 /// A benchmark's own variance is blended with its device's typical one, which counts for this many degrees of freedom
 /// (the moderated t of Smyth, 2004).
 const BORROWED_FREEDOM: usize = 4;
-/// For a variance that comes from the samples within runs alone.
+/// These are the degrees of freedom for a variance that comes from the samples within runs alone.
 const AMPLE_FREEDOM: usize = 20;
 /// Fewer benchmarks than this say too little about their device.
 const FEWEST_PEERS: usize = 8;
@@ -20,28 +20,29 @@ const FEWEST_PEERS: usize = 8;
 const LOUDER: f64 = 1.5;
 /// The next spike may well be somewhat higher than those seen so far.
 const HEADROOM: f64 = 1.5;
-/// A normal distribution's standard deviation, in median absolute deviations.
+/// This is a normal distribution's standard deviation, in median absolute deviations.
 const DEVIATIONS: f64 = 1.4826;
 
 pub struct Noise {
     comparisons: usize,
     /// The variance between runs of a typical benchmark, and its degrees of freedom.
     typical: (f64, usize),
-    /// The size of the spikes that this device is seen to have, which normal noise does not explain.
+    /// This is the size of the spikes that this device is seen to have, which normal noise does not explain.
     spikes: f64,
-    /// The same, in standard errors of the benchmark that had each. A loud one's spikes need not deafen the gate to all.
+    /// This is the same, in standard errors of the benchmark that had each. A loud one's spikes need not deafen the
+    /// gate to all.
     spike_errors: f64,
-    /// The speedup that many unchanged benchmarks show.
+    /// This is the speedup that many unchanged benchmarks show.
     mirrored: f64,
-    /// By degrees of freedom.
+    /// They are keyed by degrees of freedom.
     critical_values: RefCell<HashMap<usize, f64>>,
 }
 
 /// The largest changes that noise explains.
 pub struct Margins {
-    /// Of this benchmark alone, at about 95%.
+    /// This is the margin of this benchmark alone, at about 95%.
     pub plain: f64,
-    /// Allowing for the number of comparisons, and for spikes.
+    /// This one allows for the number of comparisons, and for spikes.
     pub strict: f64,
 }
 
@@ -58,14 +59,15 @@ fn scatter(series: &Series) -> (f64, usize) {
     (series.periods.iter().map(squares).sum(), series.periods.iter().map(|period| period.len() - 1).sum())
 }
 
-/// The `rank`th largest, from 1, or zero where there are not so many above zero.
+/// Returns the `rank`th largest, from 1, or zero where there are not so many above zero.
 fn nth_largest(values: impl Iterator<Item = f64>, rank: usize) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(|a, b| b.total_cmp(a));
     values.get(rank - 1).map_or(0.0, |value| value.max(0.0))
 }
 
-/// From past runs where there are any, and otherwise from how the unchanged benchmarks' changes differ.
+/// Estimates a typical variance from past runs where there are any, and otherwise from how the unchanged benchmarks'
+/// changes differ.
 fn typical(device: &[Series], unchanged: &[f64]) -> (f64, usize) {
     let known: Vec<_> = device.iter().map(scatter).filter(|(_, freedom)| *freedom > 0).collect();
     if !known.is_empty() {
@@ -109,8 +111,8 @@ impl Noise {
         FALSE_ALARMS / self.comparisons.max(1) as f64
     }
 
-    /// The slowdown that bad luck in every repeat explains. A time that a share p of repeats reach is reached by all
-    /// N with the chance p^N, whatever their distribution.
+    /// Returns the slowdown that bad luck in every repeat explains. A time that a share p of repeats reach is reached
+    /// by all N with the chance p^N, whatever their distribution.
     fn bad_luck(&self, series: &Series) -> f64 {
         if series.best_of == 1 {
             return 0.0;
@@ -125,8 +127,8 @@ impl Noise {
         *self.critical_values.borrow_mut().entry(freedom).or_insert_with(|| critical_value(chance, freedom))
     }
 
-    /// For each past run, by its age: the largest slowdown in it that the other runs would not have explained, as it
-    /// is and in standard errors.
+    /// Finds, for each past run, by its age: the largest slowdown in it that the other runs would not have explained,
+    /// as it is and in standard errors.
     fn past_spikes(&self, device: &[Series]) -> HashMap<usize, [f64; 2]> {
         let mut spikes = HashMap::<_, [f64; 2]>::new();
         for series in device {

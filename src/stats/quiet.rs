@@ -38,7 +38,8 @@ impl Quiet {
         turns.iter().filter(|contention| contention.most <= self.0).count()
     }
 
-    /// The factor by which the quietest turns, so many of them, fall short of all being quiet. It is 1 if they are.
+    /// Returns the factor by which the quietest turns, so many of them, fall short of all being quiet. It is 1 if they
+    /// are.
     pub fn shortfall(self, turns: &[Contention], wanted: usize) -> f64 {
         let mut readings = Vec::from_iter(turns.iter().map(|contention| contention.most));
         readings.sort_by(f64::total_cmp);

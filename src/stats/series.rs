@@ -6,26 +6,27 @@ use super::median::median;
 #[derive(Clone, Copy)]
 pub struct Reading {
     pub(super) log: f64,
-    /// The variance that the run's own samples account for.
+    /// This is the variance that the run's own samples account for.
     pub(super) variance: f64,
 }
 
 pub struct Series {
-    /// The past readings, oldest first. A new period starts where the program changed, and none is empty.
+    /// These are the past readings, oldest first. A new period starts where the program changed, and none is empty.
     pub periods: Vec<Vec<Reading>>,
     pub new: Reading,
-    /// How many repeats each reading is the fastest of.
+    /// This counts how many repeats each reading is the fastest of.
     pub best_of: usize,
-    /// All the repeats of the last period, the slower ones too.
+    /// These are all the repeats of the last period, the slower ones too.
     pub repeats: Vec<Reading>,
-    /// Whether the new reading is known to be of the last period's program.
+    /// This says whether the new reading is known to be of the last period's program.
     pub is_unchanged: bool,
-    /// The slowdown that passes, as a fraction.
+    /// This is the slowdown that passes, as a fraction.
     pub threshold: f64,
 }
 
 impl Reading {
-    /// From a median and its 95% interval, which is left out where it makes no sense. The median must be above zero.
+    /// Makes a reading from a median and its 95% interval, which is left out where it makes no sense. The median must
+    /// be above zero.
     pub fn new(median: f64, low: f64, high: f64) -> Option<Self> {
         let error = if low > 0.0 && high > low { (high.ln() - low.ln()) / (2.0 * 1.96) } else { 0.0 };
         (median > 0.0).then(|| Self { log: median.ln(), variance: error * error })

@@ -5,9 +5,9 @@ use super::noise::Noise;
 use super::series::Series;
 
 pub struct Shift {
-    /// The new time over the usual one.
+    /// This is the new time over the usual one.
     pub ratio: f64,
-    /// The largest slowdown that noise explains, as a fraction.
+    /// This is the largest slowdown that noise explains, as a fraction.
     pub noise: f64,
     pub verdict: Change,
 }

@@ -9,7 +9,7 @@ const FEWEST: usize = 5;
 const ENOUGH_TO_JUDGE: usize = 16;
 const MOST: usize = 1024;
 
-/// How many more samples to take before asking again, given the wall time that those so far took. Zero is the end.
+/// Says how many more samples to take before asking again, given the wall time that those so far took. Zero is the end.
 pub fn next_batch(samples: &[f64], spent: Duration, budget: Duration) -> usize {
     let count = samples.len();
     if count < FEWEST {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-/// The chance that |T| is below √freedom · tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4.
+/// Returns the chance that |T| is below √freedom · tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4.
 fn chance_within(angle: f64, freedom: usize) -> f64 {
     let (sine, cosine) = angle.sin_cos();
     let is_odd = freedom % 2 == 1;
@@ -14,7 +14,8 @@ fn chance_within(angle: f64, freedom: usize) -> f64 {
     if is_odd { (angle + sine * sum) / FRAC_PI_2 } else { sine * sum }
 }
 
-/// The value that T exceeds with this chance, which is under a half. `freedom` is at least 1, and sets the cost.
+/// Returns the value that T exceeds with this chance, which is under a half. `freedom` is at least 1, and sets the
+/// cost.
 pub fn critical_value(chance: f64, freedom: usize) -> f64 {
     let (mut low, mut high) = (0.0, FRAC_PI_2);
     for _ in 0..50 {

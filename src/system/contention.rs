@@ -7,7 +7,7 @@ use crate::stats::Contention;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-/// Enough for a few microseconds.
+/// These are enough for a few microseconds.
 const LAPS: usize = 1000;
 
 /// Reads this core and one other, before `work` and after it. The other is a different one each time.
@@ -29,7 +29,7 @@ fn read_two_cores(call: usize) -> Option<[f64; 2]> {
     Some([there?, here?])
 }
 
-/// Nanoseconds. The better of two tries has met neither a cold cache nor an interrupt.
+/// Returns nanoseconds. The better of two tries has met neither a cold cache nor an interrupt.
 fn read() -> f64 {
     let time = || {
         let started = Instant::now();

@@ -2,12 +2,12 @@
 
 use std::fs::read_to_string;
 
-/// From the text of `/proc/meminfo`.
+/// Reads the total from the text of `/proc/meminfo`.
 pub fn total_memory(meminfo: &str) -> Option<u64> {
     Some(meminfo.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10)
 }
 
-/// The machine's memory, or this process's control group's if that is less.
+/// Returns the machine's memory, or this process's control group's if that is less.
 pub fn machine_memory() -> u64 {
     let machine = read_to_string("/proc/meminfo").ok().and_then(|text| total_memory(&text));
     let group = read_to_string("/proc/self/cgroup").unwrap_or_default();

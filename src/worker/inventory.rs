@@ -12,7 +12,7 @@ use std::time::Duration;
 pub struct DiscoveryOptions {
     pub apis: Vec<Api>,
     pub with_simulator: bool,
-    /// For one driver to list its devices.
+    /// One driver has this long to list its devices.
     pub limit: Duration,
 }
 
@@ -20,7 +20,7 @@ pub struct DiscoveryOptions {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub devices: Vec<Device>,
-    /// Why an api or a driver offers nothing.
+    /// These say why an api or a driver offers nothing.
     pub notes: Vec<ApiNote>,
     /// These drivers crashed, hung or are broken. Each is named `api:name`.
     pub failures: Vec<(String, Fault)>,

@@ -13,16 +13,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-/// For a connection to be made, beyond the time that the drivers behind it have.
+/// A connection gets this long to be made, beyond the time that the drivers behind it have.
 const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct WorkerPool {
     pub cache: Cache,
-    /// Whether kernels are to be timed, and so must be built as the driver would by itself.
+    /// This says whether kernels are to be timed, and so must be built as the driver would by itself.
     pub is_for_timing: bool,
-    /// Workers that have loaded a driver to discover its devices, and can go on to use them.
+    /// These workers have loaded a driver to discover its devices, and can go on to use them.
     idle: Mutex<Vec<Process>>,
-    /// Targets, by id, that could not be connected to. Their other tests fail at once, and do not each wait in turn.
+    /// These targets could not be connected to. Their other tests fail at once, and do not each wait in turn.
     lost: Mutex<HashMap<TargetId, Fault>>,
 }
 
@@ -37,7 +37,7 @@ impl WorkerPool {
         StartOptions { env: env.chain(driver.clone()).collect(), ..StartOptions::default() }
     }
 
-    /// The devices of one driver, which `env` picks. An error means that it crashed or hung.
+    /// Lists the devices of one driver, which `env` picks. An error means that it crashed or hung.
     pub fn discover(&self, api: Api, mut env: BTreeMap<String, String>, limit: Duration) -> Result<Discovered, Fault> {
         // This keeps a worker that has loaded one api's driver from being taken for another's.
         env.insert("DEVMATRIX_WORKER_API".into(), api.to_string());
@@ -53,7 +53,7 @@ impl WorkerPool {
         Ok(found)
     }
 
-    /// The devices that a spec's runner leads to.
+    /// Lists the devices that a spec's runner leads to.
     pub fn reach(&self, spec: &DeviceSpec, wanted: DiscoveryOptions) -> Result<Inventory, Fault> {
         let (parameters, limit) = (&spec.parameters, wanted.limit + CONNECTION_LIMIT);
         let request = Request::Reach(Box::new(parameters.clone()), wanted, self.cache.clone());
@@ -79,7 +79,7 @@ impl WorkerPool {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).retain(|process| starts.contains(&process.start));
     }
 
-    /// For the process that runs kernels, on whichever machine that is.
+    /// Makes the options for the process that runs kernels, on whichever machine that is.
     fn start_under(&self, parameters: &Parameters, driver: &BTreeMap<String, String>) -> StartOptions {
         let mut start = self.start(driver);
         start.env.extend(parameters.env.clone());
@@ -89,7 +89,7 @@ impl WorkerPool {
         StartOptions { cores: parameters.pinned_cores.clone(), ..start }
     }
 
-    /// For the worker on this machine, which another machine's variables and cores do not concern.
+    /// Makes the options for the worker on this machine, which another machine's variables and cores do not concern.
     fn start_for(&self, Target { parameters, device, .. }: &Target) -> StartOptions {
         if parameters.is_remote() { StartOptions::default() } else { self.start_under(parameters, &device.address.env) }
     }

@@ -13,13 +13,13 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-/// Set for a worker that runs under a wrapper.
+/// This is set for a worker that runs under a wrapper.
 pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
-/// How long a process that is ending, or is halfway through a message, is waited for.
+/// A process that is ending, or is halfway through a message, is waited for this long.
 const GRACE: Duration = Duration::from_secs(10);
 
 pub enum NoReply {
-    /// With how it ended.
+    /// It holds how the process ended.
     Died(String),
     TimedOut,
 }

@@ -21,13 +21,13 @@ pub enum Request {
     Discover(Api, Cache),
     /// Lists the devices that a runner leads to.
     Reach(Box<Parameters>, DiscoveryOptions, Cache),
-    /// With the builds that are coming, to be compiled ahead.
+    /// Opens a target, with the builds that are coming, to be compiled ahead.
     Open(Box<Target>, Cache, Vec<Build>),
     /// Opens a target through another machine's devmatrix, which is started in this way.
     Connect(Box<Target>, Cache, StartOptions),
-    /// The most threads for its jobs. It comes once, before the first of them.
+    /// Gives the most threads for its jobs. It comes once, before the first of them.
     Threads(usize),
-    /// For the jobs that follow.
+    /// Gives the recipe for the jobs that follow.
     Recipe(Arc<Recipe>),
     Run(Job),
 }
@@ -36,7 +36,7 @@ pub enum Request {
 pub enum Reply {
     Discovered(Discovered),
     Reached(Result<Inventory, Fault>),
-    /// In place of a verdict: no connection could be made.
+    /// This comes in place of a verdict where no connection could be made.
     Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
@@ -45,7 +45,7 @@ pub enum Reply {
     Log(LogLine),
 }
 
-/// The message as it is sent: its length, and then its bytes.
+/// Encodes the message as it is sent: its length, and then its bytes.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     // A path is the one thing that can be refused, and postcard drops the reason.
     let refusal = |_| io::Error::other("it names a file or folder whose path is not UTF-8; rename that");

@@ -9,15 +9,16 @@ use crate::device::{Parameters, Target};
 use crate::execute::{Executor, Functions};
 use crate::job::Build;
 use crate::outcome::{Cause, Fault};
+use crate::system::core_count;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// The argument that makes any program that calls `devmatrix::main` a worker.
+/// This argument makes any program that calls `devmatrix::main` a worker.
 pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 
-/// A socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
+/// This is a socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
 static PARENT: OnceLock<File> = OnceLock::new();
 
 fn reply(message: &Reply) {
@@ -89,7 +90,7 @@ fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Re
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.
 fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cache: &Cache) {
-    let threads = crate::system::core_count().min(builds.len());
+    let threads = core_count().min(builds.len());
     let builds = Arc::new(Mutex::new(builds.into_iter()));
     for _ in 0..threads {
         let (compiler, builds, cache) = (compiler.clone(), builds.clone(), cache.clone());

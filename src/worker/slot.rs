@@ -10,11 +10,11 @@ use indexmap::IndexSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For a test's builds, data and references, unless its own timeout is longer.
+/// A test's builds, data and references get this long, unless its own timeout is longer.
 const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
-/// How often a test must pass in a fresh worker before its crash is blamed on something else.
+/// A test must pass this often in a fresh worker before its crash is blamed on something else.
 const REPEATS_TO_CLEAR: usize = 16;
-/// The most specs that are named as having run before a crash.
+/// At most this many specs are named as having run before a crash.
 const MOST_SUSPECTS: usize = 10;
 
 /// Gives the builds to compile in the background, should a job start a worker.
@@ -22,7 +22,7 @@ pub type Ahead<'a> = &'a dyn Fn() -> Vec<Build>;
 
 pub struct Finished {
     pub verdict: Verdict,
-    /// What the kernel, its driver or its reference printed.
+    /// This is what the kernel, its driver or its reference printed.
     pub output: String,
     /// Describes a crash that the test did not repeat in a new worker, so that another kernel is the likely cause.
     pub corruption: Option<String>,
@@ -38,7 +38,7 @@ impl Finished {
 pub struct WorkerSlot<'p> {
     pool: &'p WorkerPool,
     worker: Option<Worker>,
-    /// The most threads that a new worker gets.
+    /// A new worker gets at most this many threads.
     threads: usize,
 }
 
@@ -46,12 +46,12 @@ struct Worker {
     process: Process,
     target: TargetId,
     recipe: Option<Arc<Recipe>>,
-    /// The names of the recipes that it had before that one.
+    /// These are the names of the recipes that it had before that one.
     earlier: IndexSet<String>,
 }
 
 impl Worker {
-    /// The names of the other recipes that it has run, the latest first.
+    /// Lists the names of the other recipes that it has run, the latest first.
     fn others(&self, recipe: &Arc<Recipe>) -> Vec<String> {
         let held = self.recipe.iter().filter(|held| !Arc::ptr_eq(held, recipe)).map(|held| &held.name);
         let names: IndexSet<_> = held.chain(self.earlier.iter().rev().take(MOST_SUSPECTS)).collect();

@@ -25,7 +25,7 @@ impl StartOptions {
         os::pin(command, &self.cores);
     }
 
-    /// Why a process could not be started in this way.
+    /// Says why a process could not be started in this way.
     pub fn refusal(&self, error: &io::Error) -> Fault {
         let how = match (self.wrapper.first(), &self.cores[..]) {
             (_, cores @ [_, ..]) if error.kind() == io::ErrorKind::InvalidInput => format!(" on the cores {cores:?}"),

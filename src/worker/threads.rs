@@ -1,8 +1,10 @@
 //! How many threads a process has, each with room for the deepest expression allowed.
 
+use crate::system::core_count;
+
 /// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
 const STACK_SIZE: usize = 256 << 20;
-/// The threads that are shared out among workers, for each core. The spare ones fill the cores of workers that wait.
+/// So many threads for each core are shared out among workers. The spare ones fill the cores of workers that wait.
 const THREADS_PER_CORE: u64 = 4;
 
 /// Runs `work` on a thread that has such room.
@@ -10,10 +12,10 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     in_parallel([work], |work| work()).remove(0)
 }
 
-/// The size that rayon would give its pool.
+/// Returns the size that rayon would give its pool.
 fn usual_threads() -> usize {
     let given = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok()).filter(|&count| count > 0);
-    given.unwrap_or_else(crate::system::core_count)
+    given.unwrap_or_else(core_count)
 }
 
 /// Starts rayon's pool, with a thread for each core but no more than `most`.
@@ -23,8 +25,8 @@ pub fn start_thread_pool(most: usize) {
     let _ = pool.stack_size(STACK_SIZE).build_global();
 }
 
-/// The most threads for a worker that has `part` of the `whole` work that runs side by side. The sum over all workers
-/// then grows only as the cores do. It is a power of two, so that few tests need a new worker for it.
+/// Returns the most threads for a worker that has `part` of the `whole` work that runs side by side. The sum over all
+/// workers then grows only as the cores do. It is a power of two, so that few tests need a new worker for it.
 pub fn thread_share(part: u64, whole: u64) -> usize {
     let cores = rayon::current_num_threads();
     let share = part.saturating_mul(THREADS_PER_CORE * cores as u64).div_ceil(whole.max(1));

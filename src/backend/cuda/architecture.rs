@@ -2,9 +2,9 @@
 
 #[derive(Debug, PartialEq)]
 pub struct Architecture {
-    /// Such as `sm_90a`.
+    /// It is such as `sm_90a`.
     pub name: String,
-    /// Whether it is older than the GPU, so that the driver must be given PTX to finish.
+    /// This says whether it is older than the GPU, so that the driver must be given PTX to finish.
     pub needs_ptx: bool,
 }
 

@@ -18,7 +18,7 @@ const PRELUDE_H: &str = include_str!("prelude.h");
 const NO_TOOLKIT: &str = "neither NVRTC nor nvcc is installed; install the CUDA toolkit, or set CUDA_HOME";
 
 pub struct CudaCompiler {
-    /// The GPU's, such as `sm_90`.
+    /// This is the GPU's, such as `sm_90`.
     architecture: String,
     identity: String,
     nvcc_architectures: OnceLock<Vec<u32>>,

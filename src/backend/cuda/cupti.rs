@@ -10,7 +10,7 @@ const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;
 const CONCURRENT_KERNEL: u32 = 10;
 const KINDS: [u32; 3] = [MEMCPY, MEMSET, CONCURRENT_KERNEL];
-/// Where `start` and `end` lie in a record of each of those kinds, from CUDA 11 on.
+/// This is where `start` and `end` lie in a record of each of those kinds, from CUDA 11 on.
 const TIMES_OFFSET: usize = 16;
 const FLUSH_FORCED: u32 = 1;
 const BUFFER_WORDS: usize = 1 << 13;
@@ -27,13 +27,13 @@ static RECORDED: Mutex<Activity> = Mutex::new(Activity { kernels: 0, spans: Vec:
 #[derive(Default)]
 pub struct Activity {
     kernels: usize,
-    /// Each record's start and end, in nanoseconds.
+    /// These are each record's start and end, in nanoseconds.
     spans: Vec<[u64; 2]>,
 }
 
 impl Activity {
-    /// The time in which anything ran. `None` where CUPTI lost some of the `launched` kernels, or left a record's times
-    /// as 0, which means that it could not collect them.
+    /// Returns the time in which anything ran. `None` where CUPTI lost some of the `launched` kernels, or left a
+    /// record's times as 0, which means that it could not collect them.
     pub fn busy_ns(mut self, launched: usize) -> Option<f64> {
         if self.kernels < launched || self.spans.iter().any(|&[start, end]| start == 0 || end < start) {
             return None;
@@ -72,7 +72,7 @@ impl Cupti {
         }
     }
 
-    /// All that has ended since the last call.
+    /// Takes all that has ended since the last call.
     pub fn take(&self) -> Activity {
         // SAFETY: it takes only a flag. With this one, it also hands over records that are incomplete.
         unsafe { (self.flush)(FLUSH_FORCED) };

@@ -89,7 +89,7 @@ pub fn is_architecture(tag: &str) -> bool {
     tag.strip_prefix("sm_").is_some_and(|number| number.parse::<u16>().is_ok())
 }
 
-/// The architecture path of a compute capability.
+/// Returns the architecture path of a compute capability.
 pub fn architecture_of(major: u32, minor: u32) -> String {
     let generation = match (major, minor) {
         (3, _) => "kepler",

@@ -67,7 +67,7 @@ impl Module {
         Ok(Function { handle, max_group_size: most as u64, static_shared: shared as u64 })
     }
 
-    /// The address and size of a variable.
+    /// Returns the address and size of a variable.
     pub fn variable(&self, name: &str) -> Result<(u64, usize)> {
         let (mut address, mut size) = (0, 0);
         // SAFETY: the module is loaded.

@@ -18,12 +18,12 @@ pub struct Nvrtc {
 }
 
 pub struct Compiled {
-    /// The mangled name of each kernel or variable that was asked for.
+    /// This holds the mangled name of each kernel or variable that was asked for.
     pub names: Vec<Option<String>>,
     pub cubin: Vec<u8>,
-    /// Present where the GPU cannot run the cubin. It has a NUL at its end.
+    /// It is present where the GPU cannot run the cubin. It has a NUL at its end.
     pub ptx: Option<Vec<u8>>,
-    /// Where the compiler says so.
+    /// These are known only where the compiler tells them.
     pub files_read: Option<Vec<PathBuf>>,
 }
 
@@ -58,7 +58,7 @@ impl Nvrtc {
         Some(version)
     }
 
-    /// Such as 75 for `sm_75`. There are none where it is too old to tell.
+    /// Lists the architectures that it knows, such as 75 for `sm_75`. There are none where it is too old to tell.
     pub fn architectures(&self) -> Vec<u32> {
         type Query = unsafe extern "C" fn(*mut u32) -> c_int;
         // SAFETY: these are the types in nvrtc.h, and the list has the length that the first gives.

@@ -5,13 +5,14 @@ use crate::expr::suggestion;
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Scalar;
 
-/// The symbol whose address the variable `name` is initialised with: `name = symbol;` or `name = generic(symbol);`.
+/// Finds the symbol whose address the variable `name` is initialised with: `name = symbol;` or `name =
+/// generic(symbol);`.
 pub fn address_in(ptx: &str, name: &str) -> Option<String> {
     let (value, _) = ptx.split_once(&format!(" {name} = "))?.1.split_once(';')?;
     Some(value.strip_prefix("generic(").and_then(|inner| inner.strip_suffix(')')).unwrap_or(value).into())
 }
 
-/// The entry with this name, or the only one whose mangled name holds it.
+/// Finds the entry with this name, or the only one whose mangled name holds it.
 pub fn signature(ptx: &str, name: &str) -> Result<Signature> {
     let code: Vec<_> = ptx.lines().map(|line| line.split("//").next().unwrap_or_default()).collect();
     let code = code.join("\n");
@@ -37,7 +38,7 @@ fn entry(text: &str) -> Option<(&str, &str)> {
     Some((symbol.split_whitespace().next()?, list.split(')').next()?))
 }
 
-/// Such as `.param .u64 x`, or `.param .align 16 .b8 pair[16]`.
+/// Reads a parameter such as `.param .u64 x`, or `.param .align 16 .b8 pair[16]`.
 fn parameter((slot, text): (u32, &str)) -> Parameter {
     let kind = text.split(['.', ' ', '\t', '\n']).find(|word| {
         word.strip_prefix(['b', 'u', 's', 'f']).is_some_and(|bits| ["8", "16", "32", "64"].contains(&bits))

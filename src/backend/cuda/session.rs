@@ -17,7 +17,7 @@ use cust::sys;
 use rustc_hash::FxHashMap;
 
 const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
-/// The group size for a launch that gives none.
+/// This is the group size for a launch that gives none.
 const USUAL_GROUP: u64 = 256;
 const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 /// So many samples in a row may be lost by CUPTI before the benchmark fails.
@@ -25,7 +25,7 @@ const MOST_LOST: usize = 8;
 
 struct LoadedModule {
     kernels: Vec<Function>,
-    /// The address of `dm_grid`, in a build for huge launches.
+    /// This is the address of `dm_grid`, in a build for huge launches.
     grid: Option<u64>,
     module: Module,
 }
@@ -39,9 +39,9 @@ struct Allocation {
 
 pub struct CudaBackend {
     programs: FxHashMap<usize, LoadedModule>,
-    /// Loaded once a launch has shared memory.
+    /// It is loaded once a launch has shared memory.
     poisoner: Option<(Function, Module)>,
-    /// Whether shared memory has been poisoned since the device was last waited for.
+    /// This says whether shared memory has been poisoned since the device was last waited for.
     is_poisoned: bool,
     is_sanitized: bool,
     buffers: Vec<Allocation>,
@@ -51,9 +51,9 @@ pub struct CudaBackend {
     /// Each sample's time from CUPTI, and how many it has lost since the last one.
     times: Vec<f64>,
     lost: usize,
-    /// Each sample's events, where there is no CUPTI.
+    /// These are each sample's events, where there is no CUPTI.
     events: Vec<[Event; 2]>,
-    /// A blocking stream, so that it keeps in step with the copies, which use the default one.
+    /// This is a blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
     launch_limits: LaunchLimits,

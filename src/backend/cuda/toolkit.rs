@@ -4,7 +4,7 @@ use crate::system;
 use libloading::Library;
 use std::path::{Path, PathBuf};
 
-/// The folders that a toolkit may be in, likeliest first.
+/// Lists the folders that a toolkit may be in, likeliest first.
 fn roots() -> Vec<PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let beside_nvcc =
@@ -24,13 +24,14 @@ pub fn nvcc() -> Option<PathBuf> {
     system::find_program("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find_map(|path| path.canonicalize().ok()))
 }
 
-/// The folders of the toolkit's headers, which NVRTC does not find by itself.
+/// Lists the folders of the toolkit's headers, which NVRTC does not find by itself.
 pub fn include_folders() -> Vec<PathBuf> {
     let main = within_roots(&["include"]).find(|folder| folder.join("cuda_fp16.h").is_file());
     main.into_iter().flat_map(|folder| [folder.join("cccl"), folder]).filter(|folder| folder.is_dir()).collect()
 }
 
-/// The suffixes that a library has had. NVRTC kept one for all of CUDA 11 from 11.2, and CUPTI took each release's.
+/// Lists the suffixes that a library has had. NVRTC kept one for all of CUDA 11 from 11.2, and CUPTI took each
+/// release's.
 fn versions(name: &str) -> &'static [&'static str] {
     match name {
         "cupti" => &["13", "12", "11.8", "11.7", "11.6", "11.5", "11.4", "11.3", "11.2"],
@@ -38,7 +39,7 @@ fn versions(name: &str) -> &'static [&'static str] {
     }
 }
 
-/// What a library such as `nvrtc` may be called: files in a toolkit, and then names for the system's loader.
+/// Lists what a library such as `nvrtc` may be called: files in a toolkit, and then names for the system's loader.
 pub fn library_paths(name: &str) -> Vec<PathBuf> {
     let names = Vec::from_iter(versions(name).iter().map(|version| format!("lib{name}.so.{version}")));
     let files = within_roots(&["lib64", "lib", "extras/CUPTI/lib64"])
@@ -50,7 +51,7 @@ pub fn library_paths(name: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The library, and the path that it was found by.
+/// Returns the library, and the path that it was found by.
 pub fn load(name: &str) -> Option<(Library, PathBuf)> {
     library_paths(name).into_iter().find_map(|path| Some((open(&path)?, path)))
 }

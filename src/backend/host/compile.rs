@@ -19,7 +19,7 @@ const PRELUDE_H: &str = include_str!("prelude.h");
 const ENTRY_H: &str = include_str!("entry.h");
 const TURNS_H: &str = include_str!("turns.h");
 
-/// Where ISPC lists the files that it read.
+/// ISPC lists the files that it read in this one.
 const ISPC_INPUTS: &str = "ispc.d";
 
 const FLAGS: &[&str] = &["-O3", "-pipe", "-fno-trapping-math", "-fno-math-errno", "-fdiagnostics-color=never"];
@@ -31,7 +31,7 @@ const C_FLAGS: &[&str] = &["-Werror=implicit-function-declaration"];
 const INDEX_CHECKS: &[&str] = &["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-nodefaultlibs", "-lc", "-lgcc"];
 /// The loader gives C++'s exported inline variables one copy for the whole process, which other builds would share.
 const EXPORTS: &str = "{ global: dm_*; local: *; };";
-/// Not `-ffast-math`: linking with that flushes subnormals in the whole process.
+/// These stand for `-ffast-math`, since linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
 /// How the source declares one parameter.
@@ -163,7 +163,7 @@ impl Toolchain {
         Ok(Some(files))
     }
 
-    /// The files that the preprocessor reads for `text`, and for any sources among the options.
+    /// Lists the files that the preprocessor reads for `text`, and for any sources among the options.
     pub(super) fn included_by(&self, build: &Build, text: &str, scratch: &Path) -> Option<Vec<PathBuf>> {
         let rules = tool::run(self.command(build, text, scratch).ok()?.arg("-M"), scratch).ok()?;
         Some(prerequisites(&rules)).filter(|files| !files.is_empty())
@@ -219,7 +219,7 @@ fn entry_in_c(entry: usize, name: &str, parameters: &[Declared], runner: &str) -
     text + &format!("{runner}({entry}, {loads}, ({name})({}))\n", arguments.join(", "))
 }
 
-/// The C header of the exported functions, and their object file.
+/// Returns the C header of the exported functions, and their object file.
 fn compile_ispc(build: &Build, scratch: &Path) -> Result<(String, PathBuf)> {
     if system::find_program("ispc").is_none() {
         return Err(Fault::new(Cause::Build, "`ispc` is not on the PATH; install the ISPC compiler"));

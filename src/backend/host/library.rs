@@ -52,7 +52,7 @@ unsafe impl Sync for RawLaunch {}
 
 pub struct KernelLibrary {
     runs: Vec<Run>,
-    /// Present where work items take turns.
+    /// It is present where work items take turns.
     local_memory: Option<unsafe extern "C" fn() -> *mut c_void>,
     _library: Library,
 }
@@ -157,13 +157,14 @@ impl KernelLibrary {
     }
 }
 
-/// The size of a group, and the number of groups, along each axis.
+/// Returns the size of a group, and the number of groups, along each axis.
 pub fn groups_of(grid: Grid) -> ([usize; 3], [usize; 3]) {
     let size = grid.group(256, [MAX_GROUP; 3]);
     (size.map(|size| size as usize), std::array::from_fn(|axis| (grid.global[axis] / size[axis]) as usize))
 }
 
-/// Two shuffles of a group's items, and their reverses. Item 0, which so often works alone, is never first or last.
+/// Makes two shuffles of a group's items, and their reverses. Item 0, which so often works alone, is never first or
+/// last.
 pub fn orders(items: usize, seed: u64) -> Vec<u16> {
     let shuffled = |stream| {
         let mut order: Vec<_> = (1..items as u16).collect();
@@ -186,14 +187,14 @@ fn path_to(file: &File) -> String {
     format!("/proc/self/fd/{spelling}{}", file.as_raw_fd())
 }
 
-/// A file that is on no disk, so that neither a full one nor a `noexec` mount matters.
+/// Makes a file that is on no disk, so that neither a full one nor a `noexec` mount matters.
 fn in_memory(bytes: &[u8]) -> io::Result<File> {
     let mut file = File::from(memfd_create("kernel", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     Ok(file)
 }
 
-/// The start and size of the library's thread-local block that holds `address`.
+/// Finds the start and size of the library's thread-local block that holds `address`.
 fn thread_local_block(address: *mut c_void) -> (*mut c_void, usize) {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and `found` is the pair below.

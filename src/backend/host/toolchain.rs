@@ -13,12 +13,12 @@ const ADDRESS_SANITIZER: &str = "-fsanitize=address";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Toolchain {
-    /// The program and its flags.
+    /// This holds the program and its flags.
     command: Vec<String>,
-    /// Whether its artifacts run in another process, as programs of their own.
+    /// This says whether its artifacts run in another process, as programs of their own.
     pub(super) is_cross: bool,
     macros: BTreeMap<String, String>,
-    /// Of the compiler's file and of the processor that `native` means.
+    /// This is a digest of the compiler's file and of the processor that `native` means.
     fingerprint: String,
 }
 
@@ -42,7 +42,9 @@ impl Toolchain {
         let mut command = command.to_vec();
         if command.is_empty() {
             command = from_environment("CC").unwrap_or_else(|| vec!["cc".into()]);
-            command.extend(cfg!(any(target_arch = "x86_64", target_arch = "aarch64")).then(|| "-march=native".into()));
+            if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+                command.push("-march=native".into());
+            }
         }
         let program = system::find_program(&command[0]).ok_or_else(|| ToolchainError::Missing(command[0].clone()))?;
         let fingerprint = Key::of(&(system::fingerprint(&program), Processor::here(), &command, is_cross));
@@ -85,7 +87,7 @@ impl Toolchain {
         by_macro.into_iter().filter(|(_, name)| self.defines(name).is_some()).map(|(tag, _)| tag)
     }
 
-    /// The same compiler, for programs that run under AddressSanitizer.
+    /// Returns the same compiler, for programs that run under AddressSanitizer.
     pub(super) fn with_address_sanitizer(mut self) -> Self {
         self.command.extend([ADDRESS_SANITIZER, "-g", "-fno-omit-frame-pointer", "-DDM_ASAN"].map(String::from));
         self
@@ -95,7 +97,7 @@ impl Toolchain {
         self.command.iter().any(|word| word == ADDRESS_SANITIZER)
     }
 
-    /// The program for C or for C++, and its flags.
+    /// Returns the program for C or for C++, and its flags.
     pub(super) fn words(&self, is_cpp: bool) -> Vec<String> {
         let own = &self.command[0];
         let sibling = [("gcc", "g++"), ("clang", "clang++")]

@@ -21,7 +21,7 @@ use strum::VariantArray;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
 const SIZES_H: &str = include_str!("sizes.h");
-/// The variables through which drivers take further options.
+/// Drivers take further options through these variables.
 pub const OPTION_VARIABLES: [&str; 7] = [
     "POCL_EXTRA_BUILD_FLAGS",
     "OCLGRIND_BUILD_OPTIONS",
@@ -59,7 +59,9 @@ impl Compiler for OpenClCompiler {
         let dependencies = Dependencies::of(build, &self.user_options(build));
         let (includes, is_unknown) = (&dependencies.includes, !dependencies.is_complete());
         let mut options = vec!["-cl-kernel-arg-info".to_owned()];
-        options.extend(build.fast_math.then(|| "-cl-mad-enable -cl-fast-relaxed-math".into()));
+        if build.fast_math {
+            options.push("-cl-mad-enable -cl-fast-relaxed-math".into());
+        }
         let mut aliases = Vec::new();
         let mut head =
             if build.language == Language::Portable { format!("{PRELUDE_H}{PORTABLE_H}") } else { String::new() };
@@ -201,7 +203,7 @@ fn mentions_local(text: &str) -> bool {
     words.any(|word| ["local", "__local", "LOCAL_MEM", "LOCAL_MEM_DECL"].contains(&word))
 }
 
-/// The type that a parameter holds or points to, where that is the source's own and has a size.
+/// Returns the type that a parameter holds or points to, where that is the source's own and has a size.
 fn struct_name(parameter: &Parameter) -> Option<String> {
     let name = parameter.type_name()?.trim_end_matches(['*', ' ']);
     let is_opaque =

@@ -143,7 +143,7 @@ fn float_mode(config: u64) -> FloatMode {
     }
 }
 
-/// The family of a GPU whose driver tells only its name.
+/// Finds the family of a GPU whose driver tells only its name.
 fn family(name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let mali =

@@ -9,11 +9,11 @@ use std::path::Path;
 /// Defines the header's include guard.
 pub const WITHOUT_HEADER: &str = "-D_OPENCL_H_";
 
-/// Where a binary has the version of its format, and the hash that names its build.
+/// This is where a binary has the version of its format, and the hash that names its build.
 const FORMAT_VERSION: Range<usize> = 16..20;
 const BUILD_HASH: Range<usize> = 36..76;
 
-/// Whether the device is PoCL's, with a thread for each compute unit.
+/// Tells whether the device is PoCL's, with a thread for each compute unit.
 pub fn runs_on_threads(device: &Device) -> bool {
     device.platform.name == "Portable Computing Language" && device.has("cpu")
 }
@@ -45,7 +45,7 @@ pub fn is_in_word(letter: char) -> bool {
 }
 
 impl Header {
-    /// The header of the PoCL that this process has loaded.
+    /// Reads the header of the PoCL that this process has loaded.
     pub fn of_loaded_driver() -> Option<Self> {
         let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
         let library =

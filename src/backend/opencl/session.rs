@@ -25,17 +25,17 @@ use std::time::Instant;
 const LEAST_REAL_NS: f64 = 10.0;
 /// Twice the largest GPU cache there is.
 const FLUSH_BYTES: usize = 256 << 20;
-/// What NVIDIA's driver reports for a kernel that has no local memory.
+/// This is what NVIDIA's driver reports for a kernel that has no local memory.
 const NO_LOCAL_BYTES: u64 = 1;
 
 struct Allocation {
-    /// As much of `inner` as constant memory holds, where that is less than all. It is dropped first.
+    /// This is as much of `inner` as constant memory holds, where that is less than all. It is dropped first.
     constant: Option<Buffer<u8>>,
-    /// The array within `whole`, if that has guard bands. It is dropped before `whole`.
+    /// This is the array within `whole`, if that has guard bands. It is dropped before `whole`.
     inner: Option<Buffer<u8>>,
     whole: Buffer<u8>,
     layout: BufferLayout,
-    /// The buffer's own memory, on a processor.
+    /// This is the buffer's own memory, on a processor.
     pages: Option<Pages>,
 }
 
@@ -52,16 +52,16 @@ pub struct OpenClBackend {
     queue: CommandQueue,
     max_constant_bytes: usize,
     programs: FxHashMap<usize, Loaded>,
-    /// How often each binary has been loaded, by its hash.
+    /// This counts how often each binary has been loaded, by its hash.
     loads: FxHashMap<blake3::Hash, u32>,
-    /// Present once a kernel has local memory.
+    /// It is present once a kernel has local memory.
     poisoner: Option<Poisoner>,
-    /// The bytes of local memory that have been poisoned since the queue was last finished.
+    /// This counts the bytes of local memory that have been poisoned since the queue was last finished.
     poisoned: u64,
     buffers: Vec<Allocation>,
     spares: Pool<Pages>,
     filler: Option<Buffer<u8>>,
-    /// Each sample's events, and its time on the wall clock.
+    /// These are each sample's events, and its time on the wall clock.
     samples: Vec<(Vec<Event>, f64)>,
 }
 
@@ -353,7 +353,9 @@ impl Backend for OpenClBackend {
         let _ = self.queue.finish();
         for Allocation { constant, inner, whole, pages, .. } in self.buffers.drain(first.min(self.buffers.len())..) {
             drop((constant, inner, whole));
-            pages.into_iter().for_each(|pages| self.spares.give(pages));
+            if let Some(pages) = pages {
+                self.spares.give(pages);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use std::fmt::Write;
 
 pub struct Accessors<'a> {
     layouts: &'a [Layout],
-    /// The added parameters, named `dm_operand_0` and so on: each one's type, and its argument.
+    /// These are the added parameters, named `dm_operand_0` and so on: each one's type, and its argument.
     operands: Vec<(String, Argument)>,
     functions: String,
     made: FxHashMap<*const Fused, String>,
@@ -21,7 +21,7 @@ impl<'a> Accessors<'a> {
         Self { layouts, operands: Vec::new(), functions: String::new(), made: FxHashMap::default() }
     }
 
-    /// The name of the function that loads or stores the array, if that can be done.
+    /// Returns the name of the function that loads or stores the array, if that can be done.
     pub fn of_fused(&mut self, fused: &Fused, direction: Direction) -> Option<String> {
         if fused.direction != direction {
             return self.of_binding(fused.other.as_ref()?, direction);
@@ -95,7 +95,7 @@ impl<'a> Accessors<'a> {
         name
     }
 
-    /// The source, and the arguments for the added parameters.
+    /// Returns the source, and the arguments for the added parameters.
     pub fn finish(self) -> (String, Vec<Argument>) {
         let (mut declared, mut passed) = (String::new(), String::new());
         for (number, (kind, _)) in self.operands.iter().enumerate() {

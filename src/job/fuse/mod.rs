@@ -11,7 +11,7 @@ use crate::tensor::Scalar;
 use accessors::Accessors;
 use rewrite::Pointer;
 
-/// What is passed in place of a connected pointer: how far the kernel has moved it, in elements.
+/// Returns what is passed in place of a connected pointer: how far the kernel has moved it, in elements.
 pub fn no_offset() -> Argument {
     Argument::scalar(Scalar::I64, &0i64.to_le_bytes())
 }

@@ -10,16 +10,16 @@ const UPDATES: [&str; 12] = ["+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<
 /// A parameter whose argument is connected.
 pub struct Pointer {
     pub position: usize,
-    /// Of an element, in bytes.
+    /// This is the size of an element, in bytes.
     pub size: usize,
-    /// The functions that stand in for its accesses, where it has that direction.
+    /// These are the functions that stand in for its accesses, where it has that direction.
     pub load: Option<String>,
     pub store: Option<String>,
 }
 
 pub struct Refusal {
     pub pointer: usize,
-    /// Into the text.
+    /// It counts bytes into the text.
     pub offset: usize,
     pub reason: String,
 }

@@ -34,17 +34,17 @@ enum Kind {
 }
 
 pub struct Rules {
-    /// The slowdown that passes, as a fraction, where a spec states none.
+    /// This is the slowdown that passes, as a fraction, where a spec states none.
     pub threshold: f64,
     pub allow_missing: bool,
-    /// How many times each run was repeated, at least 1.
+    /// This counts how many times each run was repeated, at least 1.
     pub best_of: usize,
 }
 
 pub struct RunComparison {
     rules: Rules,
     findings: BTreeMap<Kind, BTreeSet<String>>,
-    /// How many tests both sides have.
+    /// This counts how many tests both sides have.
     shared: usize,
     added: usize,
     timed: usize,

@@ -15,13 +15,13 @@ pub type Timed = (Rc<Context>, Rc<Timing>);
 
 pub struct TestHistory {
     pub standing: TestState,
-    /// Every time that was recorded, oldest first.
+    /// This holds every time that was recorded, oldest first.
     pub times: Vec<Timed>,
 }
 
 pub struct TestState {
     pub status: Status,
-    /// The cause, and the first line of the message.
+    /// This holds the cause, and the first line of the message.
     pub why: String,
     pub corruption: Option<String>,
     pub error_share: Option<f64>,
@@ -38,7 +38,7 @@ pub struct Context {
     spec: String,
     pub kernel_hash: Option<String>,
     spec_hash: Option<String>,
-    /// Where it was timed: whether by its fastest samples.
+    /// Where it was timed, this says whether that was by its fastest samples.
     is_floor: Option<bool>,
 }
 
@@ -70,7 +70,7 @@ impl Context {
         of_target.chain(of_spec).chain(seed).chain(method).collect()
     }
 
-    /// Whether nothing that sets a kernel's time is known to differ.
+    /// Tells whether nothing that sets a kernel's time is known to differ.
     pub fn is_same_program(&self, other: &Self) -> bool {
         (&self.target.driver, &self.kernel_hash, &self.spec_hash, self.is_floor)
             == (&other.target.driver, &other.kernel_hash, &other.spec_hash, other.is_floor)

@@ -14,7 +14,8 @@ fn reading(time: &Timing) -> Option<Reading> {
     Reading::new(time.median_ns, time.low_ns, time.high_ns)
 }
 
-/// Each `best_of` times in a row, counted back from the latest, as one: the fastest. Other work only ever adds time.
+/// Takes each `best_of` times in a row, counted back from the latest, as one: the fastest. Other work only ever adds
+/// time.
 fn fastest<'a>(times: &[&'a Timed], best_of: usize) -> Vec<(&'a Context, Reading)> {
     let best = |some: &[&'a Timed]| {
         let readings = some.iter().filter_map(|(context, time)| Some((time.median_ns, &**context, reading(time)?)));
@@ -25,7 +26,8 @@ fn fastest<'a>(times: &[&'a Timed], best_of: usize) -> Vec<(&'a Context, Reading
     readings
 }
 
-/// The times from the device and clock of `new`, with the past split wherever the kernel, spec or driver changed.
+/// Returns the times from the device and clock of `new`, with the past split wherever the kernel, spec or driver
+/// changed.
 fn series(past: &TestHistory, new: &TestHistory, time: &Timing, rules: &Rules) -> Result<Series, String> {
     let context = &new.standing.context;
     let TargetRecord { id, device, .. } = &context.target;

@@ -19,14 +19,14 @@ const LONGEST_FIRST_LINE: usize = 200;
 
 #[derive(Default)]
 pub struct Page {
-    /// The computations, targets, device names and messages, each once. Tests refer to them by number.
+    /// These are the computations, targets, device names and messages, each once. Tests refer to them by number.
     strings: IndexSet<String>,
     message_bytes: usize,
     tests: Vec<Test>,
     benchmarks: Vec<Benchmark>,
-    /// The files that have records of an earlier run.
+    /// These are the files that have records of an earlier run.
     past_runs: IndexMap<PathBuf, PastRun>,
-    /// By test and device name, since times on another device do not compare: the past run, and its median.
+    /// This has each past run and its median by test and device name, since times on another device do not compare.
     past_times: HashMap<(String, usize), Vec<(usize, f64)>>,
 }
 
@@ -55,7 +55,7 @@ struct PastRun {
 }
 
 impl Page {
-    /// A page whose history starts with these runs.
+    /// Makes a page whose history starts with these runs.
     pub fn after(past: Option<&Merge>) -> Result<Self, String> {
         let mut page = Self::default();
         if let Some(past) = past {

@@ -18,7 +18,7 @@ const DEEPEST_HEADER: usize = 4;
 pub struct SourceBundle {
     build: Build,
     files: BTreeMap<PathBuf, Vec<u8>>,
-    /// That folder as the sender's messages should name it.
+    /// This is that folder as the sender's messages should name it.
     origin: PathBuf,
 }
 
@@ -31,7 +31,7 @@ fn headers_under(folder: &PathBuf) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
         .filter_map(|path| Some((path.clone(), std::fs::read(path).ok()?)))
 }
 
-/// The options less each `-I` and its folder, which `include_folders` has already counted.
+/// Returns the options less each `-I` and its folder, which `include_folders` has already counted.
 fn without_folders(options: &[String]) -> Vec<String> {
     let is_folder = |at: usize| options[at].starts_with("-I") || (at > 0 && options[at - 1] == "-I");
     (0..options.len()).filter(|&at| !is_folder(at)).map(|at| options[at].clone()).collect()

@@ -14,9 +14,9 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::Command;
 
-/// The argument that makes devmatrix serve another machine's run.
+/// This argument makes devmatrix serve another machine's run.
 pub const REMOTE_ARGUMENT: &str = "--devmatrix-remote";
-/// Set for the second process, which does the work.
+/// This is set for the second process, which does the work.
 const IS_STARTED: &str = "DEVMATRIX_REMOTE_IS_STARTED";
 
 /// Returns the exit status.

@@ -91,18 +91,18 @@ fn verbose_shows_compilers_the_cache_and_why_a_worker_was_replaced() {
     assert!(!project.run(&[]).stderr.contains("log: "));
 }
 
+/// `devices` takes no lock on a device, so this holds up no other test.
 #[test]
-fn a_run_says_that_it_waits_for_a_build_in_another() {
+fn a_command_says_that_it_waits_for_anothers_entry_in_the_cache() {
     let project = on_the_host().with_env([("DEVMATRIX_CACHE_DIR", "cache"), ("CC", "./slow-cc")]);
     let compiler =
-        "#!/bin/sh\ncase $* in *-shared*) touch started; until [ -e go ]; do sleep 0.05; done; esac\nexec cc \"$@\"";
+        "#!/bin/sh\ncase $* in *-dM*) touch started; until [ -e go ]; do sleep 0.05; done; esac\nexec cc \"$@\"";
     std::fs::set_permissions(project.write("slow-cc", compiler).path("slow-cc"), PermissionsExt::from_mode(0o755))
         .unwrap();
-    project.spec("k", in_c(""));
-    let mut building = Daemon::start(&mut project.command(BINARY), &project.path("building.log"));
+    let mut building = Daemon::start(project.command(BINARY).arg("devices"), &project.path("building.log"));
     eventually(|| project.path("started").exists());
-    let mut waiting = Daemon::start(&mut project.command(BINARY), &project.path("log"));
-    eventually(|| project.read("log").contains("while it makes the build of specs/k.toml"));
+    let mut waiting = Daemon::start(project.command(BINARY).arg("devices"), &project.path("log"));
+    eventually(|| project.read("log").contains("while it makes the list of the C compiler's macros"));
     project.write("go", "");
     assert_eq!([building.wait(), waiting.wait()], [Some(0); 2]);
 }

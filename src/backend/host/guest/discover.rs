@@ -10,9 +10,9 @@ use crate::outcome::{Cause, Fault};
 use crate::system;
 use crate::transport;
 
-/// What arrays may take of a 32-bit address space, beside the work items' stacks.
+/// This is what arrays may take of a 32-bit address space, beside the work items' stacks.
 const NARROW_MEMORY: u64 = 1 << 30;
-/// Parts the answers to several questions that go in one command.
+/// This parts the answers to several questions that go in one command.
 const DIVIDER: &str = "devmatrix-next";
 
 pub fn discover(parameters: &Parameters, cache: &Cache) -> Result<Device> {
@@ -32,11 +32,12 @@ pub fn discover(parameters: &Parameters, cache: &Cache) -> Result<Device> {
     if toolchain.has_narrow_addresses() {
         device.limits.memory = device.limits.memory.min(NARROW_MEMORY);
     }
-    (device.limits.max_allocation, device.limits.local_memory) = (device.limits.memory, device.limits.memory);
+    device.limits.max_allocation = device.limits.memory;
+    device.limits.local_memory = device.limits.memory;
     Ok(device)
 }
 
-/// Such as `riscv64`.
+/// Names the family of processors, such as `riscv64`.
 fn family(toolchain: &Toolchain) -> Result<String> {
     if toolchain.defines("__BYTE_ORDER__") != Some("__ORDER_LITTLE_ENDIAN__") {
         return Err(Fault::new(

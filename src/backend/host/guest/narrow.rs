@@ -8,7 +8,7 @@ pub const NARROW_H: &str = include_str!("narrow.h");
 /// The check repeats its operand, so the text grows fourfold with each index within an index.
 const DEEPEST_CHECK: usize = 4;
 
-/// Text that stays as it is; an integer with one `L`; or a bracket.
+/// A token is text that stays as it is, an integer with one `L`, or a bracket.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let kept = format!(r"(?m)^#.*|{QUOTED}|\[\s*\]");
     let long = r"(?<digits>\.?\b(?:0[xX][[:xdigit:]]+|0[bB][01]+|[0-9]+))(?<suffix>[uU]?[lL]|[lL][uU])\b";

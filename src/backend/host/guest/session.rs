@@ -28,7 +28,7 @@ enum Request {
 struct Buffer {
     bytes: Vec<u8>,
     layout: BufferLayout,
-    /// Whether the running program may have changed its copy.
+    /// This says whether the running program may have changed its copy.
     is_stale: bool,
 }
 
@@ -179,7 +179,7 @@ impl GuestBackend {
     }
 }
 
-/// In hexadecimal with no `0x`, which is the only form that Android's `taskset` takes.
+/// Writes the cores in hexadecimal with no `0x`, which is the only form that Android's `taskset` takes.
 fn mask(cores: &[usize]) -> String {
     let digit = |place: usize| (0..4).filter(|bit| cores.contains(&(4 * place + bit))).map(|bit| 1 << bit).sum::<u8>();
     (0..=cores.iter().max().unwrap_or(&0) / 4).rev().map(|place| format!("{:x}", digit(place))).collect()
