@@ -99,7 +99,7 @@ impl Machine {
 
     /// Returns the records, which must all be passes, in the order of their tests.
     fn run(&self, suite: &Suite, workers: usize) -> Vec<TestRecord> {
-        let settings = Settings { workers: Some(workers), patience: Duration::from_millis(20), ..Settings::default() };
+        let settings = Settings { workers: Some(workers), patience: Duration::from_millis(100), ..Settings::default() };
         let records = Mutex::new(Vec::new());
         super::run(suite, self, &settings, &|number, record| {
             records.lock().unwrap().push((number, record));

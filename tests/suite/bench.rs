@@ -96,7 +96,7 @@ fn a_processors_benchmarks_take_turns_and_a_fault_in_a_late_one_is_not_lost() {
         )
     };
     let project = Project::new();
-    project.spec("a", logging('a', "")).spec("b", logging('b', "if (calls > 40) abort();"));
+    project.spec("a", logging('a', "")).spec("b", logging('b', "if (calls > 150) abort();"));
     let ran = bench(&project, &["--api", "host", "--patience", "1s"]).exits(101);
     assert_eq!([ran.verdict("a"), ran.verdict("b")], ["passed", "crash"]);
     assert!(project.read("log").matches("ab").count() > 2);
