@@ -9,6 +9,7 @@
 //! [`Harness`] adds references that are written in Rust. [`discover`] and [`query`] answer what `devmatrix devices`
 //! and `devmatrix query` do.
 
+mod activity;
 mod api;
 mod backend;
 mod c_source;

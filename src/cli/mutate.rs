@@ -93,6 +93,7 @@ impl Mutate {
         Settings {
             seed: self.selection.seed,
             timeout: self.selection.timeout,
+            evaluator: self.selection.reference,
             workers: self.test_threads.map(usize::from),
             rerun,
             ..Settings::default()

@@ -112,7 +112,7 @@ impl Run {
         let mut selected = self.select(&pool, invocation)?;
         let stored = self.start_results(outputs, &mut selected.suite, &settings)?;
         let shared = Mutex::new(&mut *outputs);
-        harness::run(&selected.suite, &arguments, |show| {
+        harness::run(&selected.suite, &pool, &arguments, |show| {
             schedule::run(&selected.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
                 let goes_on = shared.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
@@ -194,6 +194,7 @@ impl Run {
         Settings {
             seed: self.selection.seed,
             timeout: self.selection.timeout,
+            evaluator: self.selection.reference,
             repeat: self.repeat,
             workers: self.libtest.test_threads.map(usize::from),
             patience: self.patience,

@@ -2,7 +2,7 @@
 
 use super::flags::{DEVICE_SPECS, DeviceFlags, Folders, SPECS};
 use super::menu;
-use crate::job::parse_duration;
+use crate::job::{Evaluator, parse_duration};
 use crate::plan::{AxisFilter, Filter};
 use crate::schedule::{PickTarget, Selected, Selection};
 use crate::spec::Library;
@@ -25,6 +25,9 @@ pub struct SelectionFlags {
     /// The limit for one test's device work, in place of each spec's own
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+    /// Where inputs are made and answers are worked out
+    #[arg(long, value_name = "WHERE", default_value = "auto", env = "DEVMATRIX_REFERENCE")]
+    pub reference: Evaluator,
     /// Succeed though no test ran, or nothing was compared
     #[arg(long)]
     pub allow_empty: bool,
@@ -46,6 +49,7 @@ impl SelectionFlags {
             ("--device-specs", folder(&self.folders.device_specs, DEVICE_SPECS)),
             ("--seed", (self.seed != 0).then(|| self.seed.to_string())),
             ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
+            ("--reference", (self.reference != Evaluator::Auto).then(|| self.reference.to_string())),
         ];
         flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
     }

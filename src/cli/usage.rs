@@ -6,8 +6,19 @@ use clap::ArgMatches;
 use clap::parser::ValueSource;
 
 /// The flags of `run` that concern only tests that are run.
-const NOT_FOR_LISTS: [&str; 10] =
-    ["repeat", "seed", "deny_ignored", "results", "resume", "junit", "dump", "against", "threshold", "patience"];
+const NOT_FOR_LISTS: [&str; 11] = [
+    "repeat",
+    "seed",
+    "reference",
+    "deny_ignored",
+    "results",
+    "resume",
+    "junit",
+    "dump",
+    "against",
+    "threshold",
+    "patience",
+];
 /// These flags of libtest are not acted on.
 const UNSUPPORTED: [&str; 4] = ["shuffle", "shuffle_seed", "report_time", "ensure_time"];
 

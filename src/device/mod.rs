@@ -29,6 +29,9 @@ use crate::expr::{Arithmetic, DeviceFacts};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The host holds a test's inputs twice, and its outputs at most twice.
+pub const HOST_COPIES: u64 = 2;
+
 /// A device's driver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -124,6 +127,15 @@ impl Device {
     /// Tells whether it has this tag.
     pub fn has(&self, tag: &str) -> bool {
         self.tags.contains(tag)
+    }
+
+    /// Fails where the host lacks the memory to check arrays of this many bytes.
+    pub(crate) fn check_host_memory(&self, array_bytes: u64) -> Result<(), String> {
+        let [needed, memory] = [array_bytes.saturating_mul(HOST_COPIES), self.host_memory].map(indicatif::HumanBytes);
+        if needed.0 <= memory.0 {
+            return Ok(());
+        }
+        Err(format!("checking it takes {needed} of memory, and the machine has {memory}"))
     }
 
     /// Tells whether its kernels run on its machine's own processor.

@@ -42,6 +42,11 @@ impl Target {
         self.device.has("simulator") || self.is_sanitized() || self.parameters.address_sanitizer
     }
 
+    /// Tells whether its device can make inputs and work out answers.
+    pub(crate) fn can_evaluate(&self) -> bool {
+        self.device.api != super::Api::HOST && self.device.has("fp64") && !self.checks_memory()
+    }
+
     pub(crate) fn describe(&self) -> String {
         let Device { name, platform, driver, .. } = &self.device;
         format!("{name}; {}, {driver}", platform.name)

@@ -4,6 +4,7 @@ use super::Result;
 use super::answer::Answer;
 use super::compare::{Comparison, Stored, explain};
 use super::guards::{self, Bands, POISON_BYTES};
+use crate::activity;
 use crate::backend::BufferLayout;
 use crate::expr::{Layout, Scope, Unwritten};
 use crate::job::{Setup, Temporary, Usage};
@@ -20,6 +21,9 @@ pub struct Array<'a> {
     pub usage: &'a Usage,
     pub layout: Layout,
     pub buffer: BufferLayout,
+    /// This is the slot of its first contents in the graph, if the spec gives it any.
+    pub slot: Option<usize>,
+    /// These are its first contents, once the host has made them.
     pub initial: Option<Arc<Tensor>>,
     /// A job that is only timed has none.
     pub answer: Option<Answer>,
@@ -49,18 +53,27 @@ impl<'a> Array<'a> {
         has_guards: bool,
         scope: &mut Scope,
     ) -> Result<Self> {
-        let (position, _, declaration) = scope.definitions().arrays.get_full(name).expect("each usage is of an array");
-        let initial = scope.initial(name)?;
-        let needs_integers = initial.is_none() && layout.element.scalars().any(|scalar| !scalar.is_float());
-        let integers = answer
-            .as_ref()
-            .filter(|_| needs_integers)
-            .map(|answer| answer.materialize(scope, declaration.span))
-            .transpose()?;
-        let is_input = initial.is_some() && usage.expect.is_none() && !usage.scratch;
+        let position = scope.definitions().arrays.get_index_of(name).expect("each usage is of an array");
+        let slot = scope.slot(name)?;
+        let is_input = slot.is_some() && usage.expect.is_none() && !usage.scratch;
         let bands = Bands::new(&layout.element, is_input, position);
         let buffer = buffer_for(&layout, usage, has_guards);
-        Ok(Self { name, usage, layout, buffer, initial, answer, is_input, integers, bands, poison: Poison::default() })
+        let (initial, integers, poison) = Default::default();
+        Ok(Self { name, usage, layout, buffer, slot, initial, answer, is_input, integers, bands, poison })
+    }
+
+    /// Makes on the host what the array starts as.
+    pub fn make_contents(&mut self, scope: &mut Scope) -> Result<()> {
+        activity::start(format!("making `{}`", self.name));
+        let has_integers = self.layout.element.scalars().any(|scalar| !scalar.is_float());
+        match (self.slot, &self.answer) {
+            (Some(slot), _) => self.initial = Some(scope.graph.fill(slot)?),
+            (None, Some(answer)) if has_integers => {
+                self.integers = Some(answer.materialize(scope, scope.definitions().arrays[self.name].span)?);
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Makes an array that a launched computation brings along.
@@ -75,6 +88,7 @@ impl<'a> Array<'a> {
             usage,
             layout,
             buffer,
+            slot: None,
             initial,
             answer: None,
             is_input,
@@ -103,6 +117,12 @@ impl<'a> Array<'a> {
         }
     }
 
+    /// Returns each guard band's offset in the buffer, and its contents.
+    pub fn bands(&self) -> [(usize, Vec<u8>); 2] {
+        let places = [0..self.buffer.guard, self.buffer.array().end..self.buffer.total_bytes()];
+        places.map(|place| (place.start, self.bands.contents(place.len())))
+    }
+
     pub fn reset_poison(&mut self) {
         self.poison = Poison::default();
     }
@@ -129,18 +149,15 @@ impl<'a> Array<'a> {
         self.poison.left.insert(left).clone()
     }
 
+    /// Fails where the band before the array or the one after it has changed.
+    pub fn check_bands(&self, bands: [&[u8]; 2]) -> Result<()> {
+        let Some((first, last, count)) = self.bands.damage(bands, &self.buffer) else { return Ok(()) };
+        Err(Problem::StrayWrite { array: self.name.into(), length: self.layout.count(), first, last, count }.into())
+    }
+
     /// Fails where a guard band has changed, or an input.
     pub fn check_untouched(&self, bytes: &[u8]) -> Result<()> {
-        if let Some((first, last, count)) = self.bands.damage(bytes, &self.buffer) {
-            return Err(Problem::StrayWrite {
-                array: self.name.into(),
-                length: self.layout.count(),
-                first,
-                last,
-                count,
-            }
-            .into());
-        }
+        self.check_bands([&bytes[..self.buffer.guard], &bytes[self.buffer.array().end..]])?;
         let contents = &bytes[self.buffer.array()];
         match &self.initial {
             Some(initial) if self.is_input && !same(&initial.bytes, contents) => {

@@ -2,6 +2,7 @@
 
 use super::Result;
 use super::arrays::Array;
+use super::on_device::DevicePlan;
 use super::rounding::Rounding;
 use super::session::Session;
 use crate::expr::Scope;
@@ -14,11 +15,32 @@ pub struct PreparedCase<'a> {
     /// Each array's position here is the number of its buffer.
     pub arrays: Vec<Array<'a>>,
     pub rounding: Rounding,
+    /// There is one where the device makes and checks the arrays.
+    pub device_plan: Option<DevicePlan>,
 }
 
 impl PreparedCase<'_> {
+    pub fn bytes(&self) -> u64 {
+        self.arrays.iter().map(|array| array.layout.bytes() as u64).sum()
+    }
+
+    /// Makes on the host the contents of all arrays but those that the device makes.
+    pub fn make_contents(&mut self) -> Result<()> {
+        for (buffer, array) in self.arrays.iter_mut().enumerate() {
+            if !self.device_plan.as_ref().is_some_and(|plan| plan.fills(buffer)) {
+                array.make_contents(&mut self.scope)?;
+            } else if let Some(slot) = array.slot {
+                self.scope.leave_to_device(slot);
+            }
+        }
+        Ok(())
+    }
+
     /// Makes a buffer for each array. The session must have none yet.
     pub fn upload(&self, session: &mut Session) -> Result<()> {
+        if let Some(plan) = &self.device_plan {
+            return plan.upload(session, &self.arrays);
+        }
         let with_symbols = self.setup.builds.iter().find(|build| !build.symbols.is_empty());
         let program = with_symbols.map(|build| session.program(build)).transpose()?;
         let mut symbols = program.iter().flat_map(|program| &program.artifact.symbols);

@@ -65,6 +65,12 @@ impl Bands {
         Self(bytemuck::cast_slice(&words).into())
     }
 
+    pub fn contents(&self, len: usize) -> Vec<u8> {
+        let mut bytes = self.0.repeat(len.div_ceil(LEAST_BAND));
+        bytes.truncate(len);
+        bytes
+    }
+
     pub fn write(&self, bytes: &mut [u8], buffer: &BufferLayout) {
         let (before, rest) = bytes.split_at_mut(buffer.guard);
         for period in before.chunks_mut(LEAST_BAND).chain(rest[buffer.array_bytes()..].chunks_mut(LEAST_BAND)) {
@@ -74,11 +80,10 @@ impl Bands {
 
     /// Finds the elements of the bands that changed, as indices from the array's start: the first, the last, and how
     /// many.
-    pub fn damage(&self, bytes: &[u8], buffer: &BufferLayout) -> Option<(i64, i64, usize)> {
+    pub fn damage(&self, bands: [&[u8]; 2], buffer: &BufferLayout) -> Option<(i64, i64, usize)> {
         let size = buffer.element.size();
-        let bands = [0..buffer.guard, buffer.array().end..bytes.len()];
-        let periods =
-            bands.into_iter().flat_map(|band| band.clone().step_by(LEAST_BAND).zip(bytes[band].chunks(LEAST_BAND)));
+        let bands = [0, buffer.array().end].into_iter().zip(bands);
+        let periods = bands.flat_map(|(start, band)| (start..).step_by(LEAST_BAND).zip(band.chunks(LEAST_BAND)));
         let changed = periods.filter(|(_, period)| **period != self.0[..period.len()]).flat_map(|(start, period)| {
             let offsets = period.iter().zip(&*self.0).enumerate().filter(|(_, (now, before))| now != before);
             offsets.map(move |(at, _)| ((start + at) as i64 - buffer.guard as i64).div_euclid(size as i64))

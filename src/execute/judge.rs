@@ -80,6 +80,11 @@ pub fn digest_results(session: &mut Session, arrays: &[Array]) -> Result<blake3:
 
 /// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
 pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<Observed> {
+    if let Some(plan) = case.device_plan.take()
+        && let Some(observed) = plan.judge(session, case)?
+    {
+        return Ok(observed);
+    }
     let PreparedCase { recipe, scope, arrays, .. } = case;
     let (mut observed, mut verdicts, read_after) = (Observed::default(), Vec::new(), recipe.read_after());
     let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);

@@ -11,6 +11,7 @@ mod dump;
 mod function;
 mod guards;
 mod judge;
+mod on_device;
 mod reference;
 mod rounding;
 mod session;
@@ -19,18 +20,20 @@ pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
 pub(crate) use session::Session;
 
+use crate::activity;
 use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Conditions, DeviceFacts, Request, Scope, Span};
 use crate::job::{Job, Recipe};
-use crate::outcome::{Cause, Fault, Pass, Verdict};
+use crate::outcome::{Cause, Fault, Pass, Problem, Verdict};
 use crate::tensor::{Tensor, npy};
 use answer::Answer;
 use arrays::Array;
 use bench::{History, PeakRates};
 use case::PreparedCase;
 use command::Commands;
+use on_device::DevicePlan;
 use rounding::Rounding;
 use std::collections::HashMap;
 
@@ -46,6 +49,7 @@ pub struct Executor {
     reference: Option<Session>,
     facts: DeviceFacts,
     conditions: Conditions,
+    target: Target,
     peak_rates: PeakRates,
     /// Each benchmark that has been timed here has one.
     histories: HashMap<Key, History>,
@@ -73,6 +77,7 @@ impl Executor {
                 fast_math: false,
                 is_gpu: target.device.has("gpu"),
             },
+            target: target.clone(),
             peak_rates: PeakRates::of(&target.device),
             histories: HashMap::new(),
             cache,
@@ -104,7 +109,9 @@ impl Executor {
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         std::iter::once(&mut self.session).chain(&mut self.reference).for_each(Session::start_test);
-        with_case(self, |executor| executor, recipe, job, |executor, case| executor.run_case(case, job))
+        let verdict = with_case(self, |executor| executor, recipe, job, |executor, case| executor.run_case(case, job));
+        activity::set(None);
+        verdict
     }
 
     fn run_case(&mut self, case: &mut PreparedCase, job: &Job) -> Verdict {
@@ -127,6 +134,7 @@ impl Executor {
             }
         }
         if let Some(sampling) = job.mode.sampling() {
+            activity::start("timing");
             let key = Key::of(&(case.recipe, &job.case, job.seed));
             let known = self.histories.remove(&key).filter(|_| !job.mode.verifies());
             let mut history = known.unwrap_or_else(|| History::after_verified_launch(results));
@@ -147,6 +155,7 @@ impl Executor {
         commands: &Commands,
         job: &Job,
     ) -> Result<PreparedCase<'a>> {
+        activity::start("building");
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let session = self.session(role)?;
@@ -171,7 +180,13 @@ impl Executor {
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
         arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));
-        Ok(PreparedCase { recipe, scope, setup, arrays, rounding })
+        let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan: None };
+        case.device_plan = DevicePlan::new(&self.target, &mut self.session, &case, job);
+        if case.device_plan.is_none() {
+            self.target.device.check_host_memory(case.bytes()).map_err(Problem::Unsuited)?;
+        }
+        case.make_contents()?;
+        Ok(case)
     }
 
     fn session(&mut self, role: Role) -> Result<&mut Session> {
@@ -208,7 +223,9 @@ impl Executor {
         let session = self.session(role)?;
         let mut attempt = || {
             let dispatches = session.dispatches(&case.setup, seed)?;
+            activity::start("filling the arrays");
             case.upload(session)?;
+            activity::start("running the kernel");
             on_device(true);
             let launched = dispatches.iter().try_for_each(|dispatch| {
                 session.backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span))

@@ -5,7 +5,7 @@ use super::command::Commands;
 use super::rounding::Rounding;
 use super::{Executor, Inputs, Result, Role, files_beside};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
-use crate::job::{Adjustment, Expectation, Job, Measure, Mode, Recipe};
+use crate::job::{Adjustment, Evaluator, Expectation, Job, Measure, Mode, Recipe};
 use crate::outcome::{Cause, Fault, Problem};
 use crate::tensor::{Positions, Tensor};
 use std::sync::Arc;
@@ -104,7 +104,7 @@ impl Executor {
         }
         agree(name, layout, theirs.layout(name)?)?;
         let blame = |fault| Fault::from(Problem::ReferenceFails { name: other.name.clone(), fault });
-        let job = Job { mode: Mode::VERIFY_ONCE, dump: None, ..job.clone() };
+        let job = Job { mode: Mode::VERIFY_ONCE, evaluator: Evaluator::Host, dump: None, ..job.clone() };
         let mut prepared = self.prepare(Role::Reference, other, theirs, &commands, &job).map_err(blame)?;
         let observed = self.attempt(Role::Reference, &mut prepared, job.seed, &job, &[name]).map_err(blame)?;
         let output = observed

@@ -6,6 +6,7 @@ use crate::cache::{Cache, Key};
 use crate::expr::mix;
 use crate::job::{Build, Launch, Setup};
 use indexmap::IndexSet;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -70,6 +71,15 @@ impl Session {
         self.program_with_digest(build).map(|(program, _)| program)
     }
 
+    /// Builds several programs at once, and loads them.
+    pub fn programs(&mut self, builds: &[Build]) -> Result<Vec<Rc<Program>>> {
+        let new: Vec<_> = builds.iter().filter(|build| !self.programs.contains_key(build)).collect();
+        let (compiler, cache) = (&self.compiler, &self.cache);
+        // This fills the cache. A build that fails is tried again below, which reports it.
+        new.par_iter().with_max_len(1).for_each(|build| drop(compiler.artifact(build, cache)));
+        builds.iter().map(|build| self.program(build)).collect()
+    }
+
     fn program_with_digest(&mut self, build: &Build) -> Result<(Rc<Program>, String)> {
         if let Some(loaded) = self.programs.get_mut(build) {
             let is_first_use = std::mem::replace(&mut loaded.last_test, self.test) != self.test;
@@ -106,7 +116,6 @@ impl Session {
     }
 
     /// Checks and starts a launch that no spec holds. Its arrays are the numbers of the backend's buffers.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn launch(&mut self, program: &Program, launch: &Launch) -> Result<()> {
         let dispatch = program.dispatch(launch, &|buffer| ("buffer", &self.backend.layout(buffer).element), 0)?;
         dispatch.map_or(Ok(()), |dispatch| self.backend.launch(&dispatch))

@@ -1,36 +1,24 @@
 //! What the shape of a graph tells of the way that a kernel computes it.
 
 use super::bound::sums::Terms;
-use super::graph::{Fold, Op};
+use super::graph::Graph;
 use super::integer::IntOp;
 use super::maths::Unary;
-use super::source::{Rule, Source};
-use super::{Graph, NodeId};
+use super::node::{Fold, NodeId, Op, Provenance};
+use super::source::{Rule, Source, Table};
 use crate::tensor::Scalar;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 /// Lets can double a formula again and again, so a pattern is followed only this deep.
 const DEEPEST_PATTERN: u32 = 6;
+/// Likewise a chain's brackets are opened only this deep, and up to this many terms.
+const DEEPEST_BRACKET: usize = 8;
+const MOST_TERMS: usize = 64;
+/// Blocked products take this many terms in the time of one element-wise step.
+const TERMS_FOR_A_STEP: usize = 64;
 
-/// What lies beneath a node, through tables too.
-#[derive(Clone, Copy, Default)]
-pub struct Provenance {
-    /// The narrowest float type that is read or cast to.
-    pub narrowest: Option<Scalar>,
-    pub has_sum_of_products: bool,
-    /// Whether it reads an array as the kernel left it.
-    pub reads_result: bool,
-}
-
-impl Provenance {
-    fn merge(self, other: Self) -> Self {
-        Self {
-            narrowest: Scalar::narrowest_float(self.narrowest.into_iter().chain(other.narrowest)),
-            has_sum_of_products: self.has_sum_of_products || other.has_sum_of_products,
-            reads_result: self.reads_result || other.reads_result,
-        }
-    }
-}
+type Chain = SmallVec<[(NodeId, NodeId); 8]>;
 
 /// What bears on the errors of an array as a whole.
 #[derive(Clone, Copy)]
@@ -76,7 +64,7 @@ impl Graph {
     }
 
     /// The two factors of a term that is a product, whatever its sign, its scale and the condition that it is under.
-    fn factors(&self, mut term: NodeId) -> Option<[NodeId; 2]> {
+    pub(super) fn factors(&self, mut term: NodeId) -> Option<[NodeId; 2]> {
         loop {
             term = match (self[term].op, &self[term].args[..]) {
                 (Op::Multiply, &[left, right]) | (Op::If, &[_, left, right]) if self.is_constant(left) => right,
@@ -95,6 +83,59 @@ impl Graph {
         Terms { narrowest, computed_factors: computed.count() as u8, are_nested: has_sum_of_products }
     }
 
+    /// For the sum that a carried value is the start of.
+    pub(super) fn carried_terms(&self, carried: NodeId) -> Terms {
+        let sum = self[self[carried].args[2]].provenance;
+        Terms { narrowest: sum.narrowest.filter(|_| sum.has_sum_of_products), ..Terms::default() }
+    }
+
+    /// The innermost terms of a chain such as `a + b - (c + d)`, whatever their signs, each after the sum that has it.
+    pub(super) fn terms_of_chain(&self, id: NodeId) -> Chain {
+        fn open(graph: &Graph, id: NodeId, depth: usize, terms: &mut Chain) {
+            for &arg in &graph[id].args {
+                let inner = if graph[arg].op == Op::Unary(Unary::Negate) { graph[arg].args[0] } else { arg };
+                if graph[inner].op == Op::Sum && depth < DEEPEST_BRACKET && terms.len() < MOST_TERMS {
+                    open(graph, inner, depth + 1, terms);
+                } else {
+                    terms.push((id, arg));
+                }
+            }
+        }
+        let mut terms = Chain::new();
+        open(self, id, 0, &mut terms);
+        terms
+    }
+
+    /// The most terms that one element of `root`, or of a table beneath it, takes in turn. Those of a large sum of
+    /// products do not count. A length that varies is taken to follow an axis.
+    pub fn longest_loop(&self, root: NodeId, shape: &[usize]) -> usize {
+        fn terms(graph: &Graph, id: NodeId, usual: usize, known: &mut FxHashMap<NodeId, usize>) -> usize {
+            let node = &graph[id];
+            if !node.has_fold || known.contains_key(&id) {
+                return known.get(&id).copied().unwrap_or(1);
+            }
+            let inner = node.args.iter().map(|&arg| terms(graph, arg, usual, known)).max().unwrap_or(1);
+            let own = if let Op::Fold(..) = node.op { graph.known_size(node.args[0]).unwrap_or(usual) } else { 1 };
+            *known.entry(id).or_insert(inner.saturating_mul(own))
+        }
+        let usual = shape.iter().copied().max().unwrap_or(1);
+        let plain = self.tables_beneath(&[root]).into_iter().filter(|table| table.contraction.is_none());
+        let roots = plain.flat_map(|table| table.inputs.iter().copied()).chain([root]);
+        let mut known = FxHashMap::default();
+        roots.map(|root| terms(self, root, usual, &mut known)).max().unwrap_or(1)
+    }
+
+    /// Roughly how many steps it takes the host to evaluate `root` over `shape`, counting a blocked term as a small one.
+    pub fn work(&self, root: NodeId, shape: &[usize]) -> usize {
+        let of_table = |table: &Table| match &table.contraction {
+            Some(contraction) => table.count().saturating_mul(contraction.depth.div_ceil(TERMS_FOR_A_STEP)),
+            None => table.count().saturating_mul(self.terms_of_fold(table.inputs[0]).unwrap_or(1)),
+        };
+        let own = shape.iter().product::<usize>().saturating_mul(self.terms_of_fold(root).unwrap_or(1));
+        let tables = self.tables_beneath(&[root]).into_iter().filter(|table| !table.inputs.is_empty());
+        tables.map(of_table).fold(own, usize::saturating_add)
+    }
+
     /// Whether arithmetic has gone into a float since it was read or cast.
     fn is_computed(&self, id: NodeId, depth: u32) -> bool {
         let any = |nodes: &[NodeId]| nodes.iter().any(|&node| depth == 0 || self.is_computed(node, depth - 1));
@@ -109,6 +150,46 @@ impl Graph {
             },
             _ => true,
         }
+    }
+
+    /// The number of terms, where the node is a fold that sums floats, or reads a table of those.
+    pub(super) fn terms_of_sum(&self, id: NodeId) -> Option<NodeId> {
+        match self[id].op {
+            Op::Fold(Fold::Sum, _) if self[id].is_float => Some(self[id].args[0]),
+            Op::Load(source) => match &self.sources[source] {
+                Source::Table(Table { rule: Rule::Copy, inputs, .. }) => {
+                    self.terms_of_sum(inputs[0]).filter(|&length| self[length].free.is_empty())
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The length of a fold that the node evaluates, or 1 where that is not known. `None` if it has no fold.
+    pub(super) fn terms_of_fold(&self, mut id: NodeId) -> Option<usize> {
+        while !matches!(self[id].op, Op::Fold(..)) {
+            id = *self[id].args.iter().find(|&&arg| self[arg].has_fold)?;
+        }
+        Some(self.known_size(self[id].args[0]).unwrap_or(1))
+    }
+
+    /// Whether the nodes read a large sum of products.
+    pub fn has_contraction(&self, roots: &[NodeId]) -> bool {
+        self.tables_beneath(roots).iter().any(|table| table.contraction.is_some())
+    }
+
+    fn tables_beneath(&self, roots: &[NodeId]) -> Vec<&Table> {
+        let (mut pending, mut seen, mut tables) = (self.sources_of(roots), FxHashSet::default(), Vec::new());
+        while let Some(source) = pending.pop() {
+            if let Source::Table(table) = &self.sources[source]
+                && seen.insert(source)
+            {
+                pending.extend(self.sources_of(&table.inputs));
+                tables.push(table);
+            }
+        }
+        tables
     }
 
     /// The number of multiplications in a product such as `a * (b * c)`.

@@ -1,106 +1,18 @@
 //! The graph of scalar operations that expressions are lowered to. Equal nodes are one node, and constants are folded.
 
-use super::analysis::Provenance;
-use super::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT, Wide};
-use super::maths::{Binary, Unary};
-use super::source::{Slot, Source};
-use super::{Error, Lanes, Result, Span};
+use super::ast::Span;
+use super::error::{Error, Result};
+use super::eval::Lanes;
+use super::integer::{ADD, IntOp, MULTIPLY, Ring, SUBTRACT, Wide};
+use super::maths::Unary;
+use super::node::{Fold, MAX_RANK, Node, NodeId, Op, Var, Vars};
+use super::source::{Rule, Slot, Source, Table};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 const MAX_NODES: usize = 4_000_000;
 const MAX_DEPTH: u32 = 2048;
-/// The most dimensions of an array.
-pub const MAX_RANK: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct NodeId(u32);
-
-/// An index. The first [`MAX_RANK`] are an array's own axes; folds and closures take the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Var(pub u32);
-
-impl Var {
-    /// Axes count from the last, so arrays of different rank line up as they broadcast.
-    pub fn axis(from_last: usize) -> Self {
-        Self(from_last as u32)
-    }
-
-    pub fn is_axis(self) -> bool {
-        (self.0 as usize) < MAX_RANK
-    }
-}
-
-pub type Vars = SmallVec<[Var; 4]>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fold {
-    Sum,
-    Product,
-    Extreme {
-        greatest: bool,
-        keeps_nan: bool,
-    },
-    /// The index of the extreme.
-    Position {
-        greatest: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Op {
-    Int(Wide),
-    /// The bits of an `f64`.
-    Float(u64),
-    Var(Var),
-    Integer(IntOp),
-    PowerModulo,
-    Wrap(Scalar),
-    ToInt(Scalar),
-    Compare(Comparison),
-    ToFloat,
-    Round(Scalar),
-    ToBits(Scalar),
-    FromBits(Scalar),
-    /// Two or more floats, which a kernel may add in any order.
-    Sum,
-    /// Value, length, sum: a value that is added to a sum of that length, so that a kernel may start its total from it.
-    Carried,
-    Multiply,
-    Divide,
-    Min,
-    Max,
-    Unary(Unary),
-    Binary(Binary),
-    /// Condition, then, else.
-    If,
-    /// Reads a source at a flat index.
-    Load(usize),
-    /// Length, body. The variable counts from 0.
-    Fold(Fold, Var),
-    /// The random operations take a stream, and an index into it.
-    RandomBits(u64),
-    /// Index, low, high.
-    Uniform(u64, Scalar),
-    Normal(u64),
-}
-
-pub struct Node {
-    pub op: Op,
-    pub args: SmallVec<[NodeId; 3]>,
-    pub span: Span,
-    pub is_float: bool,
-    /// The indices that its value depends on, sorted.
-    pub free: Vars,
-    /// The indices along which some load beneath it walks through memory in order.
-    pub contiguous: Vars,
-    pub reads_data: bool,
-    pub has_fold: bool,
-    pub provenance: Provenance,
-    pub uses: u32,
-    depth: u32,
-}
 
 #[derive(Default)]
 pub struct Graph {
@@ -126,6 +38,26 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
+    pub(super) fn add_source(&mut self, source: Source) -> usize {
+        self.sources.push(source);
+        self.sources.len() - 1
+    }
+
+    pub(super) fn add_table(&mut self, rule: Rule, shape: Vec<usize>, inputs: Vec<NodeId>) -> usize {
+        let is_float = inputs.iter().any(|&input| self[input].is_float);
+        let is_float = is_float && !matches!(rule, Rule::Argsort { .. });
+        let provenance = self.provenance_of_all(&inputs);
+        self.add_source(Source::Table(Table {
+            rule,
+            shape,
+            inputs,
+            is_float,
+            provenance,
+            contraction: None,
+            computed: Vec::new(),
+        }))
+    }
+
     pub(super) fn fresh_var(&mut self) -> Var {
         self.vars += 1;
         Var(MAX_RANK as u32 + self.vars)
@@ -157,6 +89,10 @@ impl Graph {
 
     pub(super) fn known_int(&self, id: NodeId) -> Option<Wide> {
         if let Op::Int(value) = self[id].op { Some(value) } else { None }
+    }
+
+    pub(super) fn known_size(&self, id: NodeId) -> Option<usize> {
+        self.known_int(id)?.try_into().ok()
     }
 
     pub(super) fn add(&mut self, op: Op, args: &[NodeId]) -> NodeId {
@@ -225,6 +161,9 @@ impl Graph {
             reads_data: matches!(op, Op::Load(_)) || any(|node| node.reads_data),
             has_fold: matches!(op, Op::Fold(..)) || any(|node| node.has_fold),
             provenance: self.provenance_of(op, args),
+            loads: args
+                .iter()
+                .fold(matches!(op, Op::Load(_)).into(), |loads, &arg| self[arg].loads.saturating_add(loads)),
             uses: 0,
             depth: 1 + args.iter().map(|&arg| self[arg].depth).max().unwrap_or(0),
         };

@@ -1,7 +1,7 @@
 //! Subscripts: indices, slices, and arrays of indices.
 
-use super::graph::{Op, Var};
 use super::integer::{ADD, Comparison, IntOp};
+use super::node::{Op, Var};
 use super::scope::whole;
 use super::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope, Value};
 
@@ -28,6 +28,7 @@ impl Scope<'_> {
             return Err(self.error(format!("there are too many indices for {what}")));
         }
         let array = self.computed_once(array);
+        let array = self.reindexable(array);
         // From the last axis to the first, since that is how the result's axes are numbered.
         let mut shape: Vec<_> = array.shape[subscripts.len()..].iter().rev().copied().collect();
         let mut indices: Vec<_> = self.axes(shape.len()).into_iter().rev().collect();

@@ -1,7 +1,7 @@
 //! Turns an [`Expr`] into graph nodes, checking types and shapes on the way.
 
-use super::graph::{Op, Var};
 use super::integer::{ADD, IntOp, Ring};
+use super::node::{Op, Var};
 use super::source::{Rule, Source, Table};
 use super::{
     Array, Contents, Error, Expr, Floats, Item, Kind, Lanes, Layout, NodeId, Precision, Result, Scope, Span, Value,
@@ -314,6 +314,7 @@ impl Scope<'_> {
             inputs: Vec::new(),
             is_float: true,
             provenance: Default::default(),
+            contraction: None,
             computed: floats
                 .into_iter()
                 .map(|(precision, floats)| (Some(precision), Ok(Lanes::Floats(floats))))

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 pub const NO_DEVICE: &str = "`device` cannot be used here: a spec has the same cases on every device";
 /// How long a chain of lets and arrays that each use the next may be.
-const MAX_CHAIN: usize = 128;
+const MAX_CHAIN: usize = 512;
 const CONSTANTS: [(&str, f64); 3] = [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 const DEVICE_FIELDS: [&str; 3] = ["max_group_size", "warp_size", "compute_units"];
 

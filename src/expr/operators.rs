@@ -1,9 +1,9 @@
 //! Operators and casts on single elements, and the promotions among booleans, integers, floats and complex numbers.
 
 use super::ast::Operator;
-use super::graph::Op;
 use super::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT};
 use super::maths::{Binary, Unary};
+use super::node::Op;
 use super::{Array, Expr, Item, NodeId, Result, Scope, Value};
 use crate::tensor::{Element, Scalar};
 

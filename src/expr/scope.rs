@@ -1,7 +1,7 @@
 //! One case's names: its axes, lets and arrays, each worked out when it is first needed.
 
 use super::generated::Commands;
-use super::graph::{MAX_RANK, Var};
+use super::node::{MAX_RANK, Var};
 use super::source::{Slot, Source, Unwritten};
 use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value, suggestion};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Struct, Tensor};
@@ -104,6 +104,8 @@ pub struct Scope<'a> {
     pub(super) guards: Vec<(NodeId, bool)>,
     pub(super) draws: Draws,
     pub(super) tabulated: FxHashMap<Array, Array>,
+    /// The fold that each load from a table of one stands for.
+    pub(super) hoisted_folds: FxHashMap<NodeId, NodeId>,
     pub(super) steps: usize,
     /// Arrays that a plan has bound, whose contents cannot be known.
     pub(super) withheld: Vec<&'a str>,
@@ -130,6 +132,7 @@ impl<'a> Scope<'a> {
             guards: Vec::new(),
             draws,
             tabulated,
+            hoisted_folds: FxHashMap::default(),
             steps: 0,
             withheld: Vec::new(),
             depth: 0,
@@ -181,6 +184,7 @@ impl<'a> Scope<'a> {
             parts: Vec::new(),
             data: Some(tensor),
             result: Some((name.into(), unwritten)),
+            is_on_device: false,
             span,
         };
         let (slot, value) = self.place(slot);
@@ -278,7 +282,7 @@ impl<'a> Scope<'a> {
         span: Span,
     ) -> (usize, Value) {
         let Layout { element, shape } = layout;
-        self.place(Slot { element, shape, parts, data, result: None, span })
+        self.place(Slot { element, shape, parts, data, result: None, is_on_device: false, span })
     }
 
     /// Adds a slot to the graph. Returns its number, and a value that reads it.
@@ -335,10 +339,20 @@ impl<'a> Scope<'a> {
 
     /// An array's contents before the first launch, if it has any.
     pub fn initial(&mut self, name: &str) -> Result<Option<Arc<Tensor>>> {
+        self.slot(name)?.map(|slot| self.graph.fill(slot)).transpose()
+    }
+
+    /// The slot of an array that has first contents, which are not made.
+    pub fn slot(&mut self, name: &str) -> Result<Option<usize>> {
         if self.definitions.arrays[name].init.is_some() {
             self.lower_init(name)?;
         }
-        self.slots.get(name).copied().map(|slot| self.graph.fill(slot)).transpose()
+        Ok(self.slots.get(name).copied())
+    }
+
+    /// Notes that a device makes this slot's contents.
+    pub fn leave_to_device(&mut self, slot: usize) {
+        self.graph.slots[slot].is_on_device = true;
     }
 
     pub fn sources(&self) -> std::ops::Range<usize> {

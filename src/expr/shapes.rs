@@ -1,12 +1,13 @@
 //! Broadcasting and reshaping, and the tables that keep a costly array from being computed more than once.
 
-use super::graph::{MAX_RANK, Op, Var};
 use super::integer::{ADD, Comparison, IntOp, MULTIPLY};
+use super::node::{MAX_RANK, Op, Var};
 use super::source::Rule;
 use super::{Array, Item, NodeId, Result, Scope};
 
 /// The most entries in an intermediate array.
 const MAX_TABLE: usize = 1 << 31;
+const MOST_INLINED_LOADS: u32 = 8;
 
 impl Scope<'_> {
     pub(super) fn shape_nodes(&mut self, shape: &[usize]) -> Vec<NodeId> {
@@ -153,6 +154,13 @@ impl Scope<'_> {
     /// Readies an array to be read many times: one with a fold inside is computed into a table first.
     pub(super) fn computed_once(&mut self, array: Array) -> Array {
         if array.item.nodes().iter().any(|&node| self.graph[node].has_fold) { self.stored(array) } else { array }
+    }
+
+    /// Readies an array to be read at other indices, each of which gets a copy of its formula. One of many loads is
+    /// computed into a table first, or each step of a stencil would multiply the work.
+    pub(super) fn reindexable(&mut self, array: Array) -> Array {
+        let is_costly = array.item.nodes().iter().any(|&node| self.graph[node].loads > MOST_INLINED_LOADS);
+        if is_costly { self.stored(array) } else { array }
     }
 
     /// `array` as a table, where it can be one: that is, where it depends on no closure's index.

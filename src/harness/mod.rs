@@ -1,10 +1,12 @@
 //! Shows a suite as libtest would, through libtest-mimic. A trial only waits for its record.
 
+mod interruption;
 mod printing;
 mod progress;
 
 use crate::outcome::{Status, TestRecord};
 use crate::schedule::{Suite, Work};
+use crate::worker::WorkerPool;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use printing::print;
 use progress::Progress;
@@ -33,7 +35,12 @@ pub fn list(suite: &Suite, arguments: &Arguments) -> Result<(), String> {
 }
 
 /// Runs `work` while its tests are printed in order. The work goes on to its end even if they cannot be printed.
-pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send) -> Result<(), String> {
+pub fn run(
+    suite: &Suite,
+    pool: &WorkerPool,
+    arguments: &Arguments,
+    work: impl FnOnce(Sink) + Send,
+) -> Result<(), String> {
     let endings: Arc<[OnceLock<Ending>]> = suite.names().map(|_| OnceLock::new()).collect();
     let trial = |(number, name): (usize, &str)| {
         let endings = endings.clone();
@@ -48,12 +55,19 @@ pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send)
     let arguments =
         Arguments { test_threads: Some(1), skip: vec![FILTERED_OUT.into()], ignored: false, ..arguments.clone() };
     let progress = Progress::new(endings.len());
-    std::thread::scope(|scope| {
+    let bar = progress.clone();
+    pool.watch_activity(move |text| bar.show(text));
+    let printed = std::thread::scope(|scope| {
         let working = scope.spawn(|| {
             let _release = ReleaseWaiters(&endings);
             work(&|number, record| {
-                progress.advance(record);
-                let _ = endings[number].set(ending(record));
+                let ending = ending(record);
+                progress.advance(&record.name);
+                if let Err(failure) = &ending {
+                    let details = format!("\nFAILED {}\n{}\n", record.name, failure.message().unwrap_or_default());
+                    if progress.is_shown() { progress.print(&details) } else { interruption::keep(&details) }
+                }
+                let _ = endings[number].set(ending);
             });
         });
         // The bar and libtest's lines cannot share a terminal, so there the lines follow it.
@@ -62,7 +76,9 @@ pub fn run(suite: &Suite, arguments: &Arguments, work: impl FnOnce(Sink) + Send)
             progress.finish();
         }
         print(&arguments, trials)
-    })
+    });
+    interruption::forget();
+    printed
 }
 
 /// Fails the tests that have no record when the work stops, so that no trial waits for ever.

@@ -1,10 +1,10 @@
 //! A progress bar, shown only on a terminal.
 
-use crate::outcome::{Status, TestRecord};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{IsTerminal, stderr, stdout};
 use std::time::Duration;
 
+#[derive(Clone)]
 pub struct Progress(ProgressBar);
 
 impl Progress {
@@ -23,15 +23,19 @@ impl Progress {
         !self.0.is_hidden()
     }
 
-    /// A failure is named above the bar at once.
-    pub fn advance(&self, record: &TestRecord) {
-        if self.is_shown() {
-            if record.status == Status::Failed {
-                self.0.println(format!("FAILED {}", record.name));
-            }
-            self.0.set_message(record.name.clone());
-            self.0.inc(1);
-        }
+    /// Counts a test that has ended.
+    pub fn advance(&self, name: &str) {
+        self.show(name.into());
+        self.0.inc(1);
+    }
+
+    pub fn show(&self, text: String) {
+        self.0.set_message(text);
+    }
+
+    /// Prints above the bar.
+    pub fn print(&self, text: &str) {
+        self.0.println(text);
     }
 
     pub fn finish(&self) {

@@ -107,7 +107,6 @@ impl Build {
     }
 
     /// Makes such a build in the portable language. A launch whose grid is huge needs `is_huge` set too.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn portable(file_name: &str, text: &str, kernels: &[&str]) -> Self {
         Self::from_text(Language::INLINE, file_name, text, kernels)
     }

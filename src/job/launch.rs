@@ -62,7 +62,6 @@ pub struct Grid {
 
 impl Launch {
     /// Makes a launch that no spec holds.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
         Self { build: 0, entry: EntryPoint::named(kernel), arguments, grid, shared: 0, span: Span::default() }
     }
@@ -76,7 +75,6 @@ impl Launch {
 
 impl Grid {
     /// Makes a grid of one dimension, with enough whole groups for the items.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn linear(items: u64, group_size: u64) -> Self {
         Self { dimensions: 1, global: [items.next_multiple_of(group_size), 1, 1], local: Some([group_size, 1, 1]) }
     }

@@ -22,7 +22,7 @@ pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
 pub use launch::{Action, Call, Grid, Launch, LaunchSize, Step};
 pub use limits::{LaunchLimits, LimitExceeded};
-pub use mode::{Mode, Sampling};
+pub use mode::{Evaluator, Mode, Sampling};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
@@ -40,6 +40,7 @@ pub struct Job {
     pub case: Case,
     pub seed: u64,
     pub mode: Mode,
+    pub evaluator: Evaluator,
     pub timeout: Duration,
     /// This says where to save the arrays and the source if it fails.
     pub dump: Option<std::path::PathBuf>,

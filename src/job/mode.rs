@@ -13,6 +13,18 @@ pub enum Mode {
     Time(Sampling),
 }
 
+/// Where a case's inputs are made and its answers worked out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Evaluator {
+    /// On a GPU where the test is large, and otherwise on the host
+    Auto,
+    /// Always on the host
+    Host,
+    /// On the device wherever it can, at any size
+    Device,
+}
+
 /// How many samples a job takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sampling {

@@ -12,7 +12,7 @@ mod wording;
 pub use conclusion::{Conclusion, NO_ELEMENT};
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
-pub use problem::{Bias, BiasCause, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
+pub use problem::{Bias, BiasCause, Count, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
 pub use reader::{Reader, cannot_read};
 pub use record::{Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
 pub use region::Region;

@@ -51,6 +51,7 @@ pub enum Problem {
     WrongElements {
         array: String,
         region: Region,
+        count: Count,
         unwritten: usize,
         first: WrongElement,
         worst: Option<WrongElement>,
@@ -63,6 +64,12 @@ pub enum Problem {
     },
     /// Each element is right, but their errors do not cancel.
     Bias(Bias),
+    /// A quick evaluation of an answer gave another value than the host's evaluation term by term.
+    EvaluatorsDisagree {
+        flat: usize,
+        quick: Value,
+        exact: Value,
+    },
     /// A check could not be evaluated on what the kernel wrote, for this reason.
     UnusableResult(String),
     Vacuous {
@@ -95,6 +102,7 @@ impl Problem {
             Self::WrongElements { .. } | Self::RepeatedIndex { .. } | Self::Bias(_) | Self::UnusableResult(_) => {
                 Cause::Mismatch
             }
+            Self::EvaluatorsDisagree { .. } => Cause::Mismatch,
             Self::Vacuous { .. } => Cause::Vacuous,
             Self::LateWrite => Cause::Race,
         })
@@ -111,6 +119,17 @@ pub enum Note {
         allowed: f64,
     },
     NearMiss(NearMiss),
+}
+
+/// How the elements that a fault names stand to all that are wrong.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Count {
+    #[default]
+    Exact,
+    /// Some of them were held only to the least of their bounds.
+    AtMost,
+    /// Only some of the wrong ones were listed.
+    AtLeast,
 }
 
 /// A tolerance under which a kernel that failed would pass.

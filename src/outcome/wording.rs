@@ -1,6 +1,6 @@
 //! Puts faults into words, for every report.
 
-use super::{Bias, BiasCause, Fault, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
+use super::{Bias, BiasCause, Count, Fault, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
 use crate::job::Adjustment;
 use crate::tensor::Scalar;
 use std::fmt::{self, Display, Formatter};
@@ -42,13 +42,18 @@ impl Display for Problem {
                 }
                 f.write_str("\n  If that is meant, give it an `expect`, or `scratch = true`.")
             }
-            Self::WrongElements { array, region, unwritten, first, worst } => {
+            Self::WrongElements { array, region, count, unwritten, first, worst } => {
+                let region_text = match count {
+                    Count::Exact => region.to_string(),
+                    Count::AtMost => format!("up to {region}"),
+                    Count::AtLeast => format!("at least {} elements", region.count),
+                };
                 match *unwritten {
-                    0 => write!(f, "`{array}` is wrong in {region}")?,
+                    0 => write!(f, "`{array}` is wrong in {region_text}")?,
                     all if all == region.count => {
-                        return write!(f, "`{array}` was not written in {region}\n  first  {first}");
+                        return write!(f, "`{array}` was not written in {region_text}\n  first  {first}");
                     }
-                    some => write!(f, "`{array}` is wrong in {region} ({some} never written)")?,
+                    some => write!(f, "`{array}` is wrong in {region_text} ({some} never written)")?,
                 }
                 write!(f, "\n  first  {first}")?;
                 worst.iter().try_for_each(|worst| write!(f, "\n  worst  {worst}"))
@@ -56,6 +61,12 @@ impl Display for Problem {
             Self::RepeatedIndex { array, index, places: [first, second] } => {
                 write!(f, "`{array}` has the index {index} twice in one order, at {first} and {second}")
             }
+            Self::EvaluatorsDisagree { flat, quick, exact } => write!(
+                f,
+                "two evaluations of the answer disagree, so the kernel cannot be judged: element {flat} is {quick} by the \
+                 quick one, and {exact} term by term on the host\n  The device or its compiler may be at fault. \
+                 `--reference host` does without it."
+            ),
             Self::Bias(bias) => bias.fmt(f),
             Self::UnusableResult(reason) => write!(f, "a check cannot use what the kernel wrote: {reason}"),
             Self::Vacuous { array, reason } => write_vacuity(f, array, *reason),

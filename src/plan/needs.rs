@@ -1,14 +1,12 @@
 //! What a test needs of its target, and why a target that lacks it ignores the test.
 
+use crate::device::HOST_COPIES;
 use crate::device::Target;
 use crate::expr::Literal;
 use crate::job::{Argument, Build, Define, Feature, Language, Launch, LaunchLimits, Setup};
 use crate::spec::Computation;
 use crate::tensor::{Element, Scalar};
 use indicatif::HumanBytes;
-
-/// A test holds its inputs twice, and its outputs at most twice.
-const HOST_COPIES: u64 = 2;
 
 #[derive(Default)]
 pub struct Needs {
@@ -100,14 +98,11 @@ fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
     if total > limits.memory {
         return Err(format!("its arrays take {}, and the device has {}", HumanBytes(total), HumanBytes(limits.memory)));
     }
-    match total.saturating_mul(HOST_COPIES) {
-        needed if needed > target.device.host_memory => Err(format!(
-            "checking it takes {} of memory, and the machine has {}",
-            HumanBytes(needed),
-            HumanBytes(target.device.host_memory)
-        )),
-        _ => Ok(total),
+    // Only the worker finds out whether the arrays can stay on such a device.
+    if !target.can_evaluate() || target.device.shares_processor() {
+        target.device.check_host_memory(total)?;
     }
+    Ok(total)
 }
 
 fn check_launch(launch: &Launch, target: &Target) -> Result<(), String> {

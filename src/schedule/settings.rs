@@ -2,7 +2,7 @@
 
 use super::executor::Task;
 use super::suite::{Suite, SuiteEntry};
-use crate::job::{Job, Mode, Sampling};
+use crate::job::{Evaluator, Job, Mode, Sampling};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ pub struct Settings {
     /// This takes the place of every spec's own.
     pub timeout: Option<Duration>,
     pub repeat: u32,
+    pub evaluator: Evaluator,
     /// A processor runs at most this many workers. The default is one for each core.
     pub workers: Option<usize>,
     /// A processor's benchmarks take turns for this long where nothing disturbs them.
@@ -32,6 +33,7 @@ impl Default for Settings {
         Self {
             seed: 0,
             timeout: None,
+            evaluator: Evaluator::Auto,
             repeat: 1,
             workers: None,
             patience: Duration::ZERO,
@@ -56,6 +58,7 @@ impl Settings {
         let job = Job {
             case: computation.matrix.case(entry.test.case.unwrap_or_default()),
             seed: self.seed,
+            evaluator: self.evaluator,
             mode: self.mode(suite),
             timeout: self.timeout.or(computation.timeout).unwrap_or(DEFAULT_TIMEOUT),
             dump: self.dump.as_ref().map(|folder| folder.join(folder_name(&entry.test.name))),

@@ -1,6 +1,6 @@
 //! The values that a float type can hold, with rounding in a form that vectorises.
 
-const EXPONENT_BITS: u64 = 0x7ff << 52;
+use super::real::Real;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FloatFormat {
@@ -19,18 +19,20 @@ impl FloatFormat {
 
     /// The gap between neighbouring values around `value`.
     #[inline(always)]
-    pub fn ulp(self, value: f64) -> f64 {
-        let magnitude = value.abs().max(self.min_normal).min(self.max_finite);
-        f64::from_bits(magnitude.to_bits() & EXPONENT_BITS) * self.epsilon
+    pub fn ulp<R: Real>(self, value: R) -> R {
+        value.abs().max(self.min_normal).min(self.max_finite).power_of_two() * self.epsilon
     }
 
     /// The nearest value, with ties to even.
     #[inline(always)]
-    pub fn round(self, value: f64) -> f64 {
+    pub fn round<R: Real>(self, value: R) -> R {
+        if self.epsilon == f64::EPSILON {
+            return value;
+        }
         // A number whose own ulp in `f64` is the wanted one pushes the surplus bits out of the sum.
-        let shift = if self.epsilon > f64::EPSILON { self.ulp(value) / f64::EPSILON } else { 0.0 };
+        let shift = self.ulp(value) * f64::EPSILON.recip();
         let rounded = (value.abs() + shift) - shift;
-        (if rounded > self.max_finite { f64::INFINITY } else { rounded }).copysign(value)
+        R::select(rounded.above(self.max_finite), f64::INFINITY, rounded).copysign(value)
     }
 
     /// The nearest value toward zero.

@@ -6,6 +6,7 @@ mod format;
 pub mod npy;
 mod number;
 mod pool;
+mod real;
 mod scalar;
 pub mod simd;
 mod storage;
@@ -14,6 +15,7 @@ pub use element::{Element, Leaf, NOT_STORED, Struct};
 pub use format::FloatFormat;
 pub use number::{Number, Positions};
 pub use pool::{Capacity, Pool};
+pub use real::Real;
 pub use scalar::Scalar;
 pub use storage::{Storage, map_pages};
 

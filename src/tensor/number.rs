@@ -63,6 +63,13 @@ pub enum Positions<'a> {
 }
 
 impl Positions<'_> {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Run { len, .. } => len,
+            Self::Listed(places) => places.len(),
+        }
+    }
+
     pub fn gather<T: Copy + Default>(self, item: impl Fn(usize) -> T) -> Vec<T> {
         match self {
             Self::Run { first, len } => (first..first + len).map(item).collect(),

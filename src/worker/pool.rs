@@ -10,6 +10,7 @@ use crate::device::{Api, DeviceSpec, Parameters, Runner, Target, TargetId};
 use crate::job::Build;
 use crate::outcome::{Cause, Fault};
 use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -24,11 +25,23 @@ pub struct WorkerPool {
     idle: Mutex<Vec<Process>>,
     /// These targets could not be connected to. Their other tests fail at once, and do not each wait in turn.
     lost: Mutex<HashMap<TargetId, Fault>>,
+    /// It is told what long tests are doing.
+    watcher: OnceLock<Box<dyn Fn(String) + Send + Sync>>,
 }
 
 impl WorkerPool {
     pub fn new(cache: Cache, is_for_timing: bool) -> Self {
-        Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default() }
+        Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default(), watcher: OnceLock::new() }
+    }
+
+    pub fn watch_activity(&self, watcher: impl Fn(String) + Send + Sync + 'static) {
+        self.watcher.get_or_init(|| Box::new(watcher));
+    }
+
+    pub(super) fn tell_activity(&self, text: String) {
+        if let Some(watcher) = self.watcher.get() {
+            watcher(text);
+        }
     }
 
     fn start(&self, driver: &BTreeMap<String, String>) -> StartOptions {

@@ -40,6 +40,8 @@ pub enum Reply {
     Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
+    /// A long job says what it is doing, about once a second.
+    Activity(String),
     Done(Verdict),
     /// This may come at any time.
     Log(LogLine),

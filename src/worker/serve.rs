@@ -43,6 +43,12 @@ pub fn serve(functions: Functions) -> io::Result<()> {
         }
         os::kill_own_group();
     });
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            crate::activity::describe().into_iter().for_each(|text| reply(&Reply::Activity(text)));
+        }
+    });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
     let mut is_unreachable = false;

@@ -8,7 +8,7 @@ use crate::job::{Build, Job, Recipe};
 use crate::outcome::{Cause, Fault, Problem, Verdict};
 use indexmap::IndexSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A test's builds, data and references get this long, unless its own timeout is longer.
 const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
@@ -120,7 +120,9 @@ impl<'p> WorkerSlot<'p> {
             Ok(worker) => worker,
             Err(fault) => return Finished::new(Err(fault), String::new()),
         };
-        let verdict = await_verdict(&mut worker.process, job.timeout, |fault| self.pool.give_up_on(target, fault));
+        let on_activity = |text| self.pool.tell_activity(format!("{} on {}: {text}", recipe.name, target.id));
+        let verdict =
+            await_verdict(&mut worker.process, job.timeout, on_activity, |fault| self.pool.give_up_on(target, fault));
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
@@ -146,14 +148,23 @@ impl<'p> WorkerSlot<'p> {
     }
 }
 
-fn await_verdict(process: &mut Process, timeout: Duration, on_lost: impl FnOnce(&Fault)) -> Verdict {
-    let mut is_on_device = false;
+fn await_verdict(
+    process: &mut Process,
+    timeout: Duration,
+    on_activity: impl Fn(String),
+    on_lost: impl FnOnce(&Fault),
+) -> Verdict {
+    let (mut is_on_device, mut since) = (false, Instant::now());
     loop {
         let limit = if is_on_device { timeout } else { timeout.max(OFF_DEVICE_LIMIT) };
-        let (cause, message) = match process.receive(limit) {
+        let (cause, message) = match process.receive(limit.saturating_sub(since.elapsed())) {
             Ok(Reply::Done(verdict)) => return verdict,
             Ok(Reply::OnDevice(is_busy)) => {
-                is_on_device = is_busy;
+                (is_on_device, since) = (is_busy, Instant::now());
+                continue;
+            }
+            Ok(Reply::Activity(text)) => {
+                on_activity(text);
                 continue;
             }
             Ok(Reply::Unreachable(fault)) => {

@@ -8,12 +8,12 @@ mod narrow;
 mod outside;
 mod vacuous;
 
-use crate::support::{HOST, Project, Ran, backends, seeds};
+use crate::support::{HOST, Project, Ran, evaluators, seeds};
 use formula::{Formula, ORDERS};
 
 /// Tests with `planted = false` must pass, and the others must fail as a mismatch.
 #[track_caller]
-fn only_planted_errors_fail(ran: &Ran, explain: impl Fn(&serde_json::Value) -> String) {
+pub fn only_planted_errors_fail(ran: &Ran, explain: impl Fn(&serde_json::Value) -> String) {
     // Now and then a random formula sits on a jump in every element, as `fmod(z, 0.1)` does, and is rightly vacuous.
     let is_vacuous = |test: &&serde_json::Value| test["cause"] == "vacuous" && test["spec"] == "formulas";
     let vacuous = ran.tests().filter(is_vacuous).count();
@@ -50,7 +50,7 @@ fn random_formulas_pass_in_every_order_and_fail_with_an_error_planted() {
         let spec = include_str!("bounds/formulas.toml").replace("COUNT", &COUNT.to_string());
         let project = Project::new();
         project.spec("formulas", spec.replace("ANSWERS", &answers).replace("CASES", &cases));
-        for backend in backends() {
+        for backend in evaluators() {
             only_planted_errors_fail(&project.run(&[backend, &["--seed", &seed.to_string()]].concat()), |test| {
                 test["case"]["formula"].as_u64().map_or(String::new(), |at| formulas[at as usize].spec.clone())
             });
@@ -63,7 +63,7 @@ fn sums_pass_in_every_order_and_fail_with_an_error_planted() {
     let project = Project::new();
     project.spec("sums", include_str!("bounds/sums.toml"));
     for seed in seeds(1).map(|seed| seed.to_string()) {
-        for backend in backends() {
+        for backend in evaluators() {
             only_planted_errors_fail(&project.run(&[backend, &["--seed", &seed]].concat()), |_| String::new());
         }
     }

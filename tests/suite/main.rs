@@ -28,6 +28,7 @@ mod piglit;
 mod portable;
 mod results;
 mod runners;
+mod sizes;
 mod skipping;
 mod starter;
 mod structure;

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_devmatrix");
 pub const HOST: &[&str] = &["--api", "host"];
 pub const POCL: &[&str] = &["--api", "opencl", "--platform-include", "Portable"];
+pub const POCL_EVALUATING: &[&str] = &["--api", "opencl", "--platform-include", "Portable", "--reference", "device"];
 pub const OCLGRIND: &[&str] = &["--api", "opencl", "--device-include", "simulator"];
 /// The variables that make Rusticl offer a GPU-typed device.
 pub const RUSTICL: [(&str, &str); 2] = [("RUSTICL_ENABLE", "llvmpipe"), ("RUSTICL_DEVICE_TYPE", "gpu")];
@@ -64,6 +65,11 @@ pub fn has_platform(name: &str) -> bool {
 /// The flags for the host, and for PoCL where it is installed.
 pub fn backends() -> Vec<&'static [&'static str]> {
     std::iter::once(HOST).chain(has_platform("Portable").then_some(POCL)).collect()
+}
+
+/// The same, and PoCL once more with the device's evaluator.
+pub fn evaluators() -> Vec<&'static [&'static str]> {
+    backends().into_iter().chain(has_platform("Portable").then_some(POCL_EVALUATING)).collect()
 }
 
 /// The seeds of a random test: the `usual` number of them, or as many as the variable `SEEDS` says.

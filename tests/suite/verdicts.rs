@@ -31,7 +31,7 @@ fn each_kind_of_fault_gets_its_cause() {
     ];
     let project = Project::new();
     kinds.iter().for_each(|(name, expect, body, _)| _ = project.spec(name, elementwise(expect, body)));
-    for backend in backends() {
+    for backend in evaluators() {
         let ran = project.run(backend).exits(101);
         for (name, .., verdict) in kinds {
             assert_eq!(ran.verdict(name), verdict, "{name} on {backend:?}\n{}", ran.text());

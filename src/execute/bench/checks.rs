@@ -5,7 +5,7 @@ use crate::execute::arrays::Array;
 use crate::execute::case::PreparedCase;
 use crate::execute::{Result, judge, with_case};
 use crate::expr::mix;
-use crate::job::{Job, Mode, Recipe, Sampling};
+use crate::job::{Evaluator, Job, Mode, Recipe, Sampling};
 use crate::outcome::{Cause, Fault, Problem};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -141,7 +141,7 @@ impl CheckedSampler<'_> {
         self.history.draws += 1;
         // Shapes that depend on the data would not fit the buffers, and then the job's own data must do.
         for seed in [mix(self.job.seed, self.history.draws) >> 32, self.job.seed] {
-            let job = Job { seed, mode, ..self.job.clone() };
+            let job = Job { seed, mode, evaluator: Evaluator::Host, ..self.job.clone() };
             self.sampler.set_on_device(false);
             let done = self.with_case(case.recipe, &job, |this, new| {
                 this.sampler.set_on_device(true);
@@ -178,7 +178,7 @@ impl CheckedSampler<'_> {
             if job.mode.verifies() {
                 self.judge(case, job, digest)?;
             } else {
-                let job = Job { mode: Mode::VERIFY_ONCE, ..job.clone() };
+                let job = Job { mode: Mode::VERIFY_ONCE, evaluator: Evaluator::Host, ..job.clone() };
                 self.with_case(case.recipe, &job, |this, answered| this.judge(answered, &job, digest))?;
             }
         }

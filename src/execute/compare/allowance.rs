@@ -1,11 +1,13 @@
 //! How far each element may be from its answer.
 
+use super::audit::BOUND_SLACK;
 use super::scan::Scan;
 use super::tally::Tally;
 use crate::execute::Result;
-use crate::expr::{Floats, Scope, settle};
+use crate::expr::on_device::Verdict;
+use crate::expr::{FloatMode, Floats, Scope, settle};
 use crate::job::Measure;
-use crate::tensor::{FloatFormat, simd};
+use crate::tensor::{FloatFormat, Real, simd};
 use std::borrow::Cow;
 
 /// However much later steps magnify the rounding of intermediate values, it is allowed at most this many ulp of the
@@ -21,23 +23,37 @@ impl Scan<'_> {
         };
         let epsilon = self.precisions.narrow_type().map_or(0.0, |storage| storage.format().epsilon);
         self.narrowing_cap = Some(NARROWING_CAP_ULPS * epsilon * tally.largest);
-        let again = self.tally_within(Some(worst.flat..worst.flat + 1), scope)?.worst;
-        // An element by itself has its sums added up in another way, which can change its bound a little.
-        Ok(again.is_none_or(|again| again.allowed > 1.01 * worst.allowed))
+        let again = self.tally_of(&[worst.flat], scope)?.worst;
+        Ok(again.is_none_or(|again| again.allowed > BOUND_SLACK * worst.allowed))
     }
 
-    /// Returns what a tolerance that the spec states outright allows an answer of this magnitude.
-    pub fn stated_allowance(&self, magnitude: f64) -> f64 {
+    /// For a tolerance that the spec states outright, and an answer of this magnitude.
+    #[inline(always)]
+    pub fn stated_allowance<R: Real>(&self, magnitude: R) -> R {
         let scalar = self.leaf.scalar;
-        let is_flushed = scalar.is_float()
-            && self.precisions.working.conditions.flushes(scalar)
-            && magnitude.abs() < scalar.min_normal();
-        let flushed = if is_flushed { scalar.min_normal() } else { 0.0 };
-        match self.measure {
-            Measure::Ulp(count) => settle(magnitude, count * scalar.ulp(magnitude) + flushed),
-            Measure::Near { abs, rel } => settle(magnitude, abs + rel * magnitude.abs() + flushed),
-            _ => 0.0,
-        }
+        let flushes = scalar.is_float() && self.precisions.working.conditions.flushes(scalar);
+        let flushed =
+            R::select(R::Truth::from(flushes) & magnitude.abs().below(scalar.min_normal()), scalar.min_normal(), 0.0);
+        let allowed = match self.measure {
+            Measure::Ulp(count) if scalar.is_float() => scalar.format().ulp(magnitude) * count,
+            Measure::Ulp(count) => count.into(),
+            Measure::Near { abs, rel } => magnitude.abs() * rel + abs,
+            _ => return 0.0.into(),
+        };
+        settle(magnitude, allowed + flushed)
+    }
+
+    /// All of what follows for one element of a real array, as a device works it out.
+    pub fn verdict<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R> {
+        let format = self.leaf.scalar.format();
+        let (expected, allowed) = match self.measure.adjustment() {
+            Some(own) if self.leaf.scalar.is_narrow() => {
+                (value, self.narrow_result().bound(value, bound, actual) * own.scale)
+            }
+            Some(own) => (value, bound * own.scale),
+            None => (format.round(value), self.stated_allowance(format.round(value))),
+        };
+        Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
     }
 
     /// The bounds before the result is stored. `narrowed` has both sides with intermediate values rounded.
@@ -57,7 +73,12 @@ impl Scan<'_> {
             None => together([expected, actual]),
         };
         if self.leaf.scalar.is_narrow() {
-            bounds = self.with_narrow_result(&bounds, &expected.values, &actual.values).into();
+            let (rule, lanes) = (self.narrow_result(), expected.values.iter().zip(&*bounds).zip(&actual.values));
+            bounds = simd::collect(lanes.map(
+                #[inline(always)]
+                move |((&value, &bound), &actual)| rule.bound(value, bound, actual),
+            ))
+            .into();
         }
         if let Some((sides, cap)) = narrowed.zip(self.narrowing_cap) {
             bounds = simd::zip(&bounds, &together(sides), |plain, narrowed| plain.max(narrowed.min(cap))).into();
@@ -68,30 +89,38 @@ impl Scan<'_> {
         bounds
     }
 
+    fn narrow_result(&self) -> NarrowResult {
+        NarrowResult {
+            format: self.leaf.scalar.format(),
+            mode: self.precisions.working.conditions.arithmetic.mode(self.leaf.scalar),
+            may_round: self.precisions.narrow_type().is_some(),
+            is_check: self.part.actual.is_some(),
+        }
+    }
+}
+
+/// What a result of a narrow type adds to its bound.
+#[derive(Clone, Copy)]
+struct NarrowResult {
+    format: FloatFormat,
+    mode: FloatMode,
+    may_round: bool,
+    is_check: bool,
+}
+
+impl NarrowResult {
     /// Adds two roundings to the array's own type where the answer is not exact, and what the device does in storing.
-    fn with_narrow_result(&self, bounds: &[f64], values: &[f64], actual: &[f64]) -> Vec<f64> {
-        let (format, mode) =
-            (self.leaf.scalar.format(), self.precisions.working.conditions.arithmetic.mode(self.leaf.scalar));
-        let (may_round, least) = (self.precisions.narrow_type().is_some(), format.ulp(0.0));
-        let is_check = self.stored.is_none();
-        simd::collect(bounds.iter().zip(values).zip(actual).map(
-            #[inline(always)]
-            move |((&bound, &value), &actual)| {
-                // A check's own arithmetic can leave the type, and then carries the rounding of what it reads.
-                let is_inexact = (bound > 0.0) | (is_check & (format.round(actual) != actual));
-                let rounded = if may_round & is_inexact { (format.epsilon * value.abs()).max(least) } else { 0.0 };
-                let is_cut = mode.rounds_toward_zero & (format.round(value) != value);
-                let is_flushed = mode.flushes_subnormals & (value != 0.0) & (value.abs() < format.min_normal + bound);
-                let stored = if is_flushed {
-                    format.min_normal
-                } else if is_cut {
-                    format.ulp(value)
-                } else {
-                    0.0
-                };
-                settle(value, bound + rounded + stored)
-            },
-        ))
+    #[inline(always)]
+    fn bound<R: Real>(self, value: R, bound: R, actual: R) -> R {
+        let Self { format, mode, may_round, is_check } = self;
+        let (size, truth) = (value.abs(), R::Truth::from);
+        // A check's own arithmetic can leave the type, and then carries the rounding of what it reads.
+        let is_inexact = bound.above(0.0) | (truth(is_check) & !format.round(actual).equals(actual));
+        let rounded = R::select(truth(may_round) & is_inexact, (size * format.epsilon).max(format.ulp(0.0)), 0.0);
+        let is_cut = truth(mode.rounds_toward_zero) & !format.round(value).equals(value);
+        let is_flushed = truth(mode.flushes_subnormals) & size.above(0.0) & size.below(bound + format.min_normal);
+        let stored = R::select(is_flushed, format.min_normal, R::select(is_cut, format.ulp(value), 0.0));
+        settle(value, bound + rounded + stored)
     }
 }
 
@@ -106,8 +135,21 @@ fn together<'b>([expected, actual]: [&'b Floats; 2]) -> Cow<'b, [f64]> {
 /// Returns the whole allowance on the side of `value` where `actual` lies: the bound, and the rounding when it is
 /// stored.
 #[inline(always)]
-pub fn once_stored(format: FloatFormat, value: f64, bound: f64, actual: f64) -> f64 {
-    let side = 1f64.copysign(actual - value);
-    let furthest = format.round(value + side * bound).clamp(-format.max_finite, format.max_finite);
+pub fn once_stored<R: Real>(format: FloatFormat, value: R, bound: R, actual: R) -> R {
+    let side = R::from(1.0).copysign(actual - value);
+    let furthest = format.round(value + side * bound).max(-format.max_finite).min(format.max_finite);
     bound.max(side * (furthest - value))
+}
+
+/// The error as a multiple of what is allowed.
+#[inline(always)]
+pub fn share<R: Real>(value: R, actual: R, allowed: R) -> R {
+    let share = (actual - value).abs() / allowed;
+    R::select(actual.equals(value), 0.0, R::select(share.is_nan(), f64::INFINITY, share))
+}
+
+/// The same, of the whole allowance. The nearest value of the type uses none of it.
+#[inline(always)]
+pub fn stored_share<R: Real>(format: FloatFormat, value: R, bound: R, actual: R) -> R {
+    R::select(actual.equals(format.round(value)), 0.0, share(value, actual, once_stored(format, value, bound, actual)))
 }

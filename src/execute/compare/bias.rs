@@ -3,9 +3,10 @@
 use super::sample::Sample;
 use super::scan::Scan;
 use crate::execute::Result;
-use crate::expr::{Lanes, Narrowing, Precision, Quantiser, Scope};
+use crate::expr::{self, Lanes, Narrowing, Precision, Quantiser, Scope, Sweep};
 use crate::outcome::{Bias, BiasCause, Fault, Problem};
 use crate::tensor::Scalar;
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 /// Fewer different answers than this may all round the same way by chance. Integers have fewer values to take.
@@ -23,6 +24,7 @@ const STANDARD_ERRORS: f64 = 5.0;
 const TRUNCATED_SHARE: f64 = 0.97;
 
 /// A sample whose answer is a normal number of the storage type.
+#[derive(Clone, Copy)]
 struct Observation {
     flat: usize,
     value: f64,
@@ -67,6 +69,11 @@ impl Observations {
             })
         };
         Self(samples.iter().filter_map(observe).collect())
+    }
+
+    /// Enough of them for the mean of something that varies little.
+    fn thinned(&self) -> Self {
+        Self(self.0.iter().step_by(self.0.len().div_ceil(FEWEST_FLOATS)).copied().collect())
     }
 
     fn total_weight(&self) -> f64 {
@@ -181,17 +188,19 @@ fn systematic_bias(scan: &Scan, all: &Observations, direction: Direction, scope:
     if let Some(outside) = &scan.outside {
         return Ok(all.mean(|_, one| outside.own_share * one.value.abs() / one.ulp));
     }
-    let mut most = 0f64;
+    let (all, mut most) = (all.thinned(), 0f64);
     for inverts in [false, true] {
         let storage = scan.precisions.narrow_type();
         let narrowing = storage.map_or(Narrowing::None, |storage| Narrowing::Constants { storage, inverts });
-        let sweep = scan.sweep(Some(Precision { narrowing, ..scan.precisions.working }), scope)?;
-        let (mut changes, mut bounds) = (Vec::new(), Vec::new());
-        for one in &all.0 {
+        let precision = Some(Precision { narrowing, ..scan.precisions.working });
+        scope.graph.prepare_for_few(&[scan.part.expected], precision)?;
+        let sweep = Sweep::new(&scope.graph, &scan.shape, precision);
+        let evaluate = |one: &Observation| {
             let lanes = sweep.collect_range(scan.part.expected, one.flat..one.flat + 1)?;
-            changes.push(lanes.to_floats()[0] - one.value);
-            bounds.push(if let Lanes::Floats(floats) = &lanes { floats.bounds()[0] } else { 0.0 });
-        }
+            let bound = if let Lanes::Floats(floats) = &lanes { floats.bounds()[0] } else { 0.0 };
+            Ok((lanes.to_floats()[0] - one.value, bound))
+        };
+        let (changes, bounds): (Vec<_>, Vec<_>) = all.0.par_iter().map(evaluate).collect::<expr::Result<_>>()?;
         let of_constants = all.mean(|at, one| direction.measure(changes[at], one)).abs();
         most = most.max(of_constants + all.mean(|at, one| (bounds[at] / one.ulp).min(one.width)));
     }

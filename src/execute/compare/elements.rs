@@ -1,6 +1,6 @@
 //! Holds each element of a block to its allowance.
 
-use super::allowance::once_stored;
+use super::allowance::{once_stored, share, stored_share};
 use super::sample::{self, FEW_ELEMENTS, Sample};
 use super::scan::{Scan, Sides};
 use super::tally::{Miss, Number, SortedIndex, Tally};
@@ -11,19 +11,6 @@ use std::sync::Arc;
 
 /// An answer within this share of what it started as is the same but for rounding in `f64`, as after a round trip.
 const REFERENCE_NOISE: f64 = 256.0 * f64::EPSILON;
-
-/// Returns the error as a multiple of what is allowed.
-#[inline(always)]
-fn share(value: f64, actual: f64, allowed: f64) -> f64 {
-    let share = (actual - value).abs() / allowed;
-    if actual == value {
-        0.0
-    } else if share.is_nan() {
-        f64::INFINITY
-    } else {
-        share
-    }
-}
 
 fn floats(sides: &Sides) -> [&Floats; 2] {
     [sides[0].floats(), sides[1].floats()]
@@ -53,11 +40,7 @@ impl Scan<'_> {
 
         let lanes =
             || values.iter().zip(actual).zip(&*bounds).map(|((&value, &actual), &bound)| (value, actual, bound));
-        // The nearest value of the type uses none of the allowance.
-        let stored_share = move |(value, actual, bound): (f64, f64, f64)| {
-            let share = share(value, actual, once_stored(format, value, bound, actual));
-            if actual == format.round(value) { 0.0 } else { share }
-        };
+        let stored_share = move |(value, actual, bound): (f64, f64, f64)| stored_share(format, value, bound, actual);
         let mut greatest = f64::INFINITY;
         if !self.leaf.scalar.is_narrow() {
             greatest = simd::greatest(lanes().map(|(value, actual, bound)| share(value, actual, bound)));

@@ -54,6 +54,7 @@ pub(super) fn wrong_elements(answer: &Answer, scan: &Scan, tally: &Tally, scope:
         problems.push(Problem::WrongElements {
             array: array(),
             region: tally.wrong.clone(),
+            count: tally.count,
             unwritten: tally.unwritten,
             first: element(first),
             worst: tally.worst.filter(|worst| worst.flat != first.flat).map(element),

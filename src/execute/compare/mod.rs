@@ -1,6 +1,7 @@
 //! Judges a whole answer: right, wrong, or too loose to mean anything.
 
 mod allowance;
+mod audit;
 mod bias;
 mod elements;
 pub mod explain;
@@ -9,15 +10,19 @@ mod near_miss;
 mod outside;
 mod sample;
 mod scan;
+mod summary;
 mod survey;
 mod tally;
 mod vacuity;
 
 pub use sample::FEW_ELEMENTS;
 pub use scan::Stored;
+pub use summary::Summary;
+pub use tally::MOST_SUSPECTS;
 
 use super::Result;
 use super::answer::Answer;
+use crate::activity;
 use crate::expr::Scope;
 use crate::job::Measure;
 use crate::outcome::{Fault, Note};
@@ -30,7 +35,7 @@ use tally::Tally;
 
 pub struct Comparison<'a> {
     pub answer: &'a Answer,
-    /// `None` for a check.
+    /// This is `None` for a check, and for an array that is on its device.
     pub stored: Option<Stored<'a>>,
     /// These are the arrays that have contents before the first launch.
     pub inputs: &'a [Arc<Tensor>],
@@ -48,6 +53,7 @@ struct Attempt<'a> {
 impl<'a> Comparison<'a> {
     /// Returns the largest share of the allowed error that was used.
     pub fn judge(&self, scope: &mut Scope) -> Result<f64> {
+        activity::start(format!("checking `{}`", self.answer.label));
         let mut attempt = self.attempt(self.scans(|measure| measure), scope)?;
         match attempt.fault.take() {
             None => Ok(attempt.error_share),
@@ -65,7 +71,8 @@ impl<'a> Comparison<'a> {
             let measure = adjust(part.measure);
             let precisions = rounding.precisions(leaf.scalar, measure.adjustment().and_then(|own| own.precision));
             let (shape, stored) = (leaf.shape_within(&layout.shape), self.stored);
-            scans.push(Scan { part, leaf, shape, stored, measure, precisions, outside: None, narrowing_cap: None });
+            let (fetched, outside, narrowing_cap) = Default::default();
+            scans.push(Scan { part, leaf, shape, stored, fetched, measure, precisions, outside, narrowing_cap });
         }
         scans
     }

@@ -55,7 +55,7 @@ fn passing<'a>(
 ) -> Option<Attempt<'a>> {
     let scans = comparison.scans(|measure| measure.adjusted(adjustment));
     if adjustment.precision.is_some() && matches!(scans[leaf].measure, Measure::Derived(_)) {
-        let tally = scans[leaf].tally_within(Some(worst.flat..worst.flat + 1), scope).ok()?;
+        let tally = scans[leaf].tally_of(&[worst.flat], scope).ok()?;
         if tally.wrong.count > 0 {
             return None;
         }

@@ -6,9 +6,11 @@ use super::tally::Tally;
 use crate::execute::answer::Part;
 use crate::execute::rounding::Precisions;
 use crate::execute::{Result, guards};
-use crate::expr::{self, Evaluator, Lanes, NodeId, Precision, Scope, Sweep};
+use crate::expr::{self, Evaluator, Floats, Graph, Lanes, NodeId, Precision, Scope, Sweep};
 use crate::job::Measure;
 use crate::tensor::{Leaf, Positions};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -21,12 +23,22 @@ pub struct Stored<'a> {
     pub is_exactly_right: bool,
 }
 
+/// An element that has been read from a device by itself.
+pub struct Fetched {
+    pub actual: f64,
+    /// This is what it started as, unless that was poison.
+    pub before: Option<f64>,
+    pub is_poison: bool,
+}
+
 /// The comparison of one leaf.
 pub struct Scan<'a> {
     pub part: &'a Part,
     pub leaf: Leaf,
     pub shape: Vec<usize>,
     pub stored: Option<Stored<'a>>,
+    /// Of an array that is on its device, only some elements are at hand, by their flat indices.
+    pub fetched: FxHashMap<usize, Fetched>,
     pub measure: Measure,
     pub precisions: Precisions,
     pub outside: Option<OutsideBound>,
@@ -36,6 +48,10 @@ pub struct Scan<'a> {
 
 /// The expected and the actual values of a block.
 pub type Sides = [Rc<Lanes>; 2];
+
+fn one_float(value: f64) -> Rc<Lanes> {
+    Lanes::Floats(Floats::exact(vec![value])).into()
+}
 
 impl Scan<'_> {
     pub fn count(&self) -> usize {
@@ -54,16 +70,12 @@ impl Scan<'_> {
         self.part.magnitude.filter(|_| is_relative)
     }
 
-    pub fn sweep<'s>(&self, precision: Option<Precision>, scope: &'s mut Scope) -> expr::Result<Sweep<'s>> {
-        scope.graph.prepare(&self.roots(), precision)?;
-        Ok(Sweep::new(&scope.graph, &self.shape, precision))
-    }
-
     pub fn sides(&self, first: usize, block: &mut Evaluator) -> expr::Result<Sides> {
         let expected = block.evaluate(self.part.expected)?;
-        let actual = match self.stored {
-            Some(stored) => self.read(stored.bytes, first, &expected, block)?,
-            None => block.evaluate(self.part.actual.unwrap_or(self.part.expected))?,
+        let actual = match (self.stored, self.fetched.get(&first)) {
+            (Some(stored), _) => self.read(stored.bytes, first, &expected, block)?,
+            (_, Some(fetched)) if expected.count() == 1 => one_float(fetched.actual),
+            _ => block.evaluate(self.part.actual.unwrap_or(self.part.expected))?,
         };
         Ok([expected, actual])
     }
@@ -81,33 +93,64 @@ impl Scan<'_> {
             && self.part.written.is_none()
             && !self.leaf.scalar.is_float()
         {
-            let start = self.tally_within(Some(0..self.count().min(FEW_ELEMENTS)), scope)?;
+            let start = self.tally_of(&Vec::from_iter(0..self.count().min(FEW_ELEMENTS)), scope)?;
             if start.zeros.is_rejected {
                 return Ok(start);
             }
         }
-        self.tally_within(None, scope)
+        if matches!(self.measure, Measure::Derived(_)) && scope.graph.has_contraction(&self.roots()) {
+            let quick = self.tally_all(true, scope)?;
+            if let Some(tally) = self.audited(quick, scope)? {
+                return Ok(tally);
+            }
+        }
+        self.tally_all(false, scope)
     }
 
-    /// Compares all elements, or only those in `range`.
-    pub fn tally_within(&self, range: Option<Range<usize>>, scope: &mut Scope) -> Result<Tally> {
+    /// The precision of the bound, if that is derived, and the one with intermediate values rounded, if those count.
+    pub fn precisions_in_use(&self, is_least: bool) -> [Option<Precision>; 2] {
         let working = matches!(self.measure, Measure::Derived(_)).then_some(self.precisions.working);
         let narrowed = self.precisions.narrowed.filter(|_| self.narrowing_cap.is_some());
-        scope.graph.prepare(&self.roots(), working)?;
-        if narrowed.is_some() {
-            scope.graph.prepare(&self.roots(), narrowed)?;
+        [working, narrowed].map(|precision| precision.map(|precision| Precision { is_least, ..precision }))
+    }
+
+    fn tally_all(&self, is_least: bool, scope: &mut Scope) -> Result<Tally> {
+        let precisions @ [working, narrowed] = self.precisions_in_use(is_least);
+        for precision in std::iter::once(working).chain(narrowed.map(Some)) {
+            scope.graph.prepare(&self.roots(), precision)?;
         }
         let sweep = Sweep::new(&scope.graph, &self.shape, working);
-        let narrowed = narrowed.map(|narrowed| Sweep::new(&scope.graph, &self.shape, Some(narrowed)));
-        let scan = |range: Range<usize>| {
-            let mut tally = Tally::default();
-            sweep.blocks(range, |first, block| self.tally_block(first, block, narrowed.as_ref(), &mut tally))?;
-            Ok(tally)
-        };
-        match range {
-            Some(range) => Ok(scan(range)?),
-            None => Ok(sweep.chunks(&self.roots(), scan)?.into_iter().fold(Tally::default(), Tally::merge)),
+        let tallies = sweep.chunks(&self.roots(), |range| self.tally_range(range, precisions, &scope.graph))?;
+        Ok(tallies.into_iter().fold(Tally::default(), Tally::merge))
+    }
+
+    /// Of only the elements at these flat indices, which rise, with their whole bounds.
+    pub fn tally_of(&self, places: &[usize], scope: &mut Scope) -> Result<Tally> {
+        let precisions @ [working, narrowed] = self.precisions_in_use(false);
+        for precision in std::iter::once(working).chain(narrowed.map(Some)) {
+            scope.graph.prepare_for_few(&self.roots(), precision)?;
         }
+        let graph = &scope.graph;
+        let tally = |&flat: &usize| self.tally_range(flat..flat + 1, precisions, graph);
+        let tallies: expr::Result<Vec<_>> =
+            match self.roots().iter().any(|&root| graph[root].provenance.has_sum_of_products) {
+                true => places.par_iter().map(tally).collect(),
+                false => places.iter().map(tally).collect(),
+            };
+        Ok(tallies?.into_iter().fold(Tally::default(), Tally::merge))
+    }
+
+    fn tally_range(
+        &self,
+        range: Range<usize>,
+        [working, narrowed]: [Option<Precision>; 2],
+        graph: &Graph,
+    ) -> expr::Result<Tally> {
+        let narrowed = narrowed.map(|narrowed| Sweep::new(graph, &self.shape, Some(narrowed)));
+        let mut tally = Tally::default();
+        let sweep = Sweep::new(graph, &self.shape, working);
+        sweep.blocks(range, |first, block| self.tally_block(first, block, narrowed.as_ref(), &mut tally))?;
+        Ok(tally)
     }
 
     fn tally_block(
@@ -122,7 +165,7 @@ impl Scan<'_> {
         let narrowed = narrowed.map(|sweep| self.narrowed_sides(sweep, range.clone(), &sides)).transpose()?;
         let before = match self.stored.and_then(|stored| stored.initial) {
             Some(initial) if !tally.unchanged.is_rejected => Some(self.read(initial, first, &sides[0], block)?),
-            _ => None,
+            _ => self.fetched.get(&first).and_then(|fetched| fetched.before).map(one_float),
         };
         let misses = if let Lanes::Floats(_) = &*sides[0] {
             let magnitudes = self.magnitude().map(|magnitude| block.evaluate(magnitude)).transpose()?;
@@ -156,5 +199,6 @@ impl Scan<'_> {
         let is_poison =
             |stored: Stored| self.leaf.read_bits(stored.bytes, flat) == guards::poison(self.leaf.scalar, answer);
         self.stored.is_some_and(|stored| stored.initial.is_none() && is_poison(stored))
+            || self.fetched.get(&flat).is_some_and(|fetched| fetched.is_poison)
     }
 }

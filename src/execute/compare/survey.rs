@@ -4,7 +4,7 @@ use super::magnitudes::Magnitudes;
 use super::sample;
 use super::scan::Scan;
 use crate::execute::Result;
-use crate::expr::Scope;
+use crate::expr::{Scope, Sweep};
 
 /// A shorter row tells too little of the magnitude of its own terms.
 const SHORTEST_ROW: usize = 16;
@@ -16,7 +16,8 @@ impl Scan<'_> {
     }
 
     pub fn survey(&self, scope: &mut Scope) -> Result<Magnitudes> {
-        let sweep = self.sweep(None, scope)?;
+        scope.graph.prepare(&self.roots(), None)?;
+        let sweep = Sweep::new(&scope.graph, &self.shape, None);
         let chunks = sweep.chunks(&self.roots(), |range| {
             let mut survey = Magnitudes::default();
             sweep.blocks(range, |first, block| {

@@ -2,8 +2,11 @@
 
 use super::sample::Sample;
 use crate::expr::{Lanes, Wide};
-use crate::outcome::{Region, Value};
+use crate::outcome::{Count, Region, Value};
 use crate::tensor::{Leaf, Positions, Scalar};
+
+/// The host looks again at this many of the elements that a quicker evaluator doubts.
+pub const MOST_SUSPECTS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
@@ -60,6 +63,10 @@ impl TrivialResult {
 #[derive(Default)]
 pub struct Tally {
     pub wrong: Region,
+    /// The first few of those, as flat indices.
+    pub wrong_places: Vec<usize>,
+    /// This says how `wrong` stands to all the wrong elements.
+    pub count: Count,
     pub unwritten: usize,
     pub first: Option<Miss>,
     pub worst: Option<Miss>,
@@ -79,6 +86,9 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, miss: Miss, shape: &[usize]) {
         self.wrong.add(miss.flat, shape);
+        if self.wrong_places.len() < MOST_SUSPECTS {
+            self.wrong_places.push(miss.flat);
+        }
         self.unwritten += usize::from(miss.is_unwritten);
         self.first.get_or_insert(miss);
         self.keep_worse(miss);
@@ -98,6 +108,7 @@ impl Tally {
 
     pub fn merge(mut self, later: Self) -> Self {
         self.wrong.merge(&later.wrong);
+        self.wrong_places.extend(later.wrong_places.iter().take(MOST_SUSPECTS - self.wrong_places.len()));
         self.strays.merge(&later.strays);
         self.unwritten += later.unwritten;
         self.first = self.first.or(later.first);

@@ -1,9 +1,9 @@
 //! How far off a device's maths functions may be. The tables are those of the OpenCL C specification, "Relative Error
 //! as ULPs": for `float` and `half`, each in the full and the embedded profile, and for relaxed maths.
 
-use super::{Precision, settle};
+use super::precision::{Precision, settle};
 use crate::expr::maths::{Binary, Unary};
-use crate::tensor::Scalar;
+use crate::tensor::{Real, Scalar};
 use std::f64::consts::LN_2;
 
 /// A function's argument is taken as uncertain by 2 ulp, which admits `exp2(x * log2(e))` and its like.
@@ -91,25 +91,26 @@ pub fn has_excess(function: Unary, precision: &Precision) -> bool {
 /// The error of `y = function(x)` that no fixed count of ulp covers. Under relaxed maths it follows from the formula
 /// that OpenCL lets a device derive the function by.
 #[inline(always)]
-pub fn excess(function: Unary, precision: &Precision, x: f64, y: f64) -> f64 {
+pub fn excess<R: Real>(function: Unary, precision: &Precision, x: R, y: R) -> R {
     use Unary::*;
+    let one = R::from(1.0);
     let error = match function {
         // It has roots, so part of its allowance is absolute.
-        Lgamma => 32.0 * precision.unit,
+        Lgamma => (32.0 * precision.unit).into(),
         // The limit is 2|x| ulp more than the strict one. For `exp`, widening the argument gives all of that.
-        Exp2 => (2.0 - WIDENING_ULPS * LN_2) * x.abs() * SINGLE_ULP * y,
-        Log | Log2 | Log10 if (0.5..=2.0).contains(&x) => LOG_ERROR,
-        Sin | Cos => SINE_ERROR,
+        Exp2 => x.abs() * y * ((2.0 - WIDENING_ULPS * LN_2) * SINGLE_ULP),
+        Log | Log2 | Log10 => R::select(R::from(0.5).at_most(x) & x.at_most(2.0), LOG_ERROR, 0.0),
+        Sin | Cos => SINE_ERROR.into(),
         // `sin(x) * (1 / cos(x))`, whose divisor may vanish.
-        Tan => SINE_ERROR * (1.0 + y.abs()) / ((1.0 + y * y).sqrt().recip() - SINE_ERROR).max(0.0),
+        Tan => (y.abs() + 1.0) * SINE_ERROR / (one / (y * y + 1.0).sqrt() - SINE_ERROR).max(0.0),
         // `log(x + sqrt(x * x + 1))`, which cancels where `x` is negative.
         Asinh => {
-            let lost = SINGLE_ULP * (5.0 + 10.0 * x.min(0.0).powi(2));
-            LOG_ERROR + lost / (1.0 - lost).max(0.0)
+            let lost = (x.min(0.0) * x.min(0.0) * 10.0 + 5.0) * SINGLE_ULP;
+            lost / (one - lost).max(0.0) + LOG_ERROR
         }
         // A logarithm near 1 of a rounded argument, or a difference of exponentials near 1.
-        Expm1 | Log1p | Sinh | Tanh | Acosh | Atanh => 2.0 * LOG_ERROR,
-        _ => 0.0,
+        Expm1 | Log1p | Sinh | Tanh | Acosh | Atanh => (2.0 * LOG_ERROR).into(),
+        _ => 0.0.into(),
     };
     settle(y, error)
 }
@@ -117,4 +118,14 @@ pub fn excess(function: Unary, precision: &Precision, x: f64, y: f64) -> f64 {
 /// How much less certain a function's argument is taken to be, as a share of it.
 pub fn widening(precision: &Precision) -> f64 {
     2.0 * WIDENING_ULPS * precision.conditions.unit(precision.total())
+}
+
+/// Of the functions of two arguments, only a power is worked out through a logarithm.
+pub fn binary_widening(function: Binary, precision: &Precision) -> f64 {
+    if function == Binary::Pow { widening(precision) } else { 0.0 }
+}
+
+#[inline(always)]
+pub fn widened<R: Real>(widening: f64, (x, dx): (R, R)) -> (R, R) {
+    (x, settle(x, dx + x.abs() * widening))
 }

@@ -1,7 +1,7 @@
 //! How much rounding a correct kernel may do in one step.
 
-use super::Arithmetic;
-use crate::tensor::Scalar;
+use super::arithmetic::Arithmetic;
+use crate::tensor::{Real, Scalar};
 
 const F64_UNIT: f64 = f64::EPSILON / 2.0;
 
@@ -35,6 +35,8 @@ pub struct Precision {
     pub scalar: Scalar,
     pub narrowing: Narrowing,
     pub conditions: Conditions,
+    /// Whether a large sum may get the least bound that its moments allow, which blocked products can give.
+    pub is_least: bool,
     /// The relative error of one rounding: the kernel's, plus the reference's own in `f64`.
     pub unit: f64,
     pub min_normal: f64,
@@ -74,6 +76,7 @@ impl Precision {
             scalar,
             narrowing,
             conditions,
+            is_least: false,
             unit: conditions.unit(scalar),
             min_normal: scalar.min_normal(),
             max_finite: scalar.max_finite(),
@@ -89,6 +92,11 @@ impl Precision {
         if self.scalar == Scalar::Tf32 { Scalar::F32 } else { self.scalar }
     }
 
+    /// Whether any step may round to a type narrower than `f32`.
+    pub fn has_narrow_steps(&self) -> bool {
+        self.scalar.is_narrow() || matches!(self.narrowing, Narrowing::Intermediates(_))
+    }
+
     /// Whether a sum of products may be added up on tensor cores, which cut their totals short.
     pub fn has_truncated_totals(&self, has_narrow_factors: bool) -> bool {
         self.scalar == Scalar::Tf32 || (self.scalar == Scalar::F32 && self.conditions.is_gpu && has_narrow_factors)
@@ -101,29 +109,51 @@ impl Precision {
 
     /// Whether the type evidently has enough digits for `value`.
     #[inline(always)]
-    pub fn holds(&self, value: f64) -> bool {
-        value.to_bits() & self.surplus_bits == 0
+    pub fn holds<R: Real>(&self, value: R) -> R::Truth {
+        value.masked(self.surplus_bits).equals(0.0)
     }
 
     /// The bound on a result that inherits an error and is then off by up to `ulps`. What is not finite has none.
     #[inline(always)]
-    pub fn rounded(&self, value: f64, inherited: f64, ulps: f64) -> f64 {
+    pub fn rounded<R: Real>(&self, value: R, inherited: R, ulps: f64) -> R {
+        self.rounded_unless(false.into(), value, inherited, ulps)
+    }
+
+    /// The same for a step that may be exact. Even so it can underflow.
+    #[inline(always)]
+    pub fn rounded_unless<R: Real>(&self, is_exact: R::Truth, value: R, inherited: R, ulps: f64) -> R {
         let size = value.abs();
-        let is_tiny = (size != 0.0) & (size < self.min_normal + inherited);
+        let is_tiny = !size.equals(0.0) & size.below(inherited + self.min_normal);
         let underflow = if self.flushes || ulps < 1.0 { self.underflow } else { self.underflow * ulps };
-        let bound = inherited + 2.0 * ulps * self.unit * (size + inherited) + if is_tiny { underflow } else { 0.0 };
-        settle(value, bound)
+        let share = R::select(is_exact, 0.0, 2.0 * ulps * self.unit);
+        settle(value, inherited + share * (size + inherited) + R::select(is_tiny, underflow, 0.0))
     }
 
     /// The bound on a constant, which a kernel holds at its own precision.
-    pub fn constant(&self, value: f64) -> f64 {
-        if self.scalar.round(value) == value { 0.0 } else { self.rounded(value, 0.0, 0.5) }
+    #[inline(always)]
+    pub fn constant<R: Real>(&self, value: R) -> R {
+        R::select(self.scalar.format().round(value).equals(value), 0.0, self.rounded(value, 0.0.into(), 0.5))
+    }
+
+    /// The bound on an element of an array of `scalar`, which a kernel may narrow, or its device flush to zero.
+    #[inline(always)]
+    pub fn input<R: Real>(&self, scalar: Scalar, value: R) -> R {
+        if scalar.digits() > self.scalar.digits() {
+            return self.constant(value);
+        }
+        let flushed = self.flushed_below(scalar);
+        if flushed == 0.0 { 0.0.into() } else { R::select(value.abs().below(flushed), value.abs(), 0.0) }
+    }
+
+    /// The magnitude below which an input of `scalar` may be read as zero.
+    pub fn flushed_below(&self, scalar: Scalar) -> f64 {
+        let flushed = [scalar, self.scalar].into_iter().filter(|&own| self.conditions.flushes(own));
+        flushed.map(Scalar::min_normal).fold(0.0, f64::max)
     }
 }
 
 /// A bound fit to be stored: none on what is not finite, and never NaN.
 #[inline(always)]
-pub fn settle(value: f64, bound: f64) -> f64 {
-    let bound = if bound.is_nan() { f64::INFINITY } else { bound };
-    if value.abs() < f64::INFINITY { bound } else { 0.0 }
+pub fn settle<R: Real>(value: R, bound: R) -> R {
+    R::select(value.abs().below(f64::INFINITY), R::select(bound.is_nan(), f64::INFINITY, bound), 0.0)
 }

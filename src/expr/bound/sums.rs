@@ -1,7 +1,8 @@
 //! How far a long sum may be off, in any usual order.
 
-use super::{Narrowing, Precision, settle};
-use crate::tensor::{FloatFormat, Scalar};
+use super::precision::{Narrowing, Precision, settle};
+use super::steps::{self, Role};
+use crate::tensor::{FloatFormat, Real, Scalar};
 
 /// Standard deviations of random rounding, and multiples of the bias measured, that another order is allowed.
 const MARGIN: f64 = 8.0;
@@ -26,43 +27,50 @@ pub struct Terms {
 }
 
 /// Sums over the terms that do not depend on their order. For products, each is itself a sum of products.
-#[derive(Clone, Copy, Default)]
-pub struct Moments {
-    pub total: f64,
+#[derive(Clone, Copy)]
+pub struct Moments<R> {
+    pub total: R,
     /// Of the terms' magnitudes.
-    pub magnitude: f64,
+    pub magnitude: R,
     /// Of the terms' bounds.
-    pub inherited: f64,
-    pub squares: Squares,
+    pub inherited: R,
+    pub squares: Squares<R>,
 }
 
 /// Needed only where [`SumRule::needs_squares`].
 #[derive(Clone, Copy, Default)]
-pub struct Squares {
-    pub terms: f64,
-    pub bounds: f64,
+pub struct Squares<R = f64> {
+    pub terms: R,
+    pub bounds: R,
+}
+
+impl<R: Real> Squares<R> {
+    #[inline(always)]
+    pub fn with(self, term: R, bound: R) -> Self {
+        Self { terms: self.terms + term * term, bounds: self.bounds + bound * bound }
+    }
 }
 
 /// What shows only by adding the terms in order. It can only widen the bound, so an evaluator that does not measure it
 /// may pass an element, though it cannot fail one.
-#[derive(Clone, Copy, Default)]
-pub struct Serial {
-    /// The sum of the partial sums' magnitudes, or `None` for the least that this can count for.
-    pub partials: Option<f64>,
+#[derive(Clone, Copy)]
+pub struct Serial<R> {
+    /// The sum of the partial sums' magnitudes.
+    pub partials: R,
     /// The furthest that a total in the kernel's own type strayed.
-    pub drift: f64,
+    pub drift: R,
 }
 
 /// The number of terms, with the functions of it that the bound needs.
-pub struct Count {
-    terms: f64,
-    root: f64,
-    levels: f64,
+pub struct Count<R = f64> {
+    terms: R,
+    root: R,
+    levels: R,
 }
 
-impl Count {
-    pub fn new(terms: u64) -> Self {
-        Self { terms: terms as f64, root: (terms as f64).sqrt(), levels: f64::from(64 - terms.leading_zeros()) }
+impl<R: Real> Count<R> {
+    pub fn new(terms: R) -> Self {
+        Self { terms, root: terms.sqrt(), levels: terms.max(1.0).exponent() + 1.0 }
     }
 }
 
@@ -89,14 +97,13 @@ impl SumRule {
         let narrowest = terms.narrowest.filter(|narrowest| narrowest.is_narrow());
         let is_on_tensor_cores = precision.has_truncated_totals(narrowest.is_some());
         let factor_unit = narrowest.filter(|_| narrowing == Narrowing::Factors).map_or(0.0, |own| conditions.unit(own));
-        let has_narrow_terms = scalar.is_narrow() || matches!(narrowing, Narrowing::Intermediates(_));
         Self {
             precision,
             unit: conditions.unit(total),
             narrow_total: total.is_narrow().then(|| total.format()),
             is_worst_case: total == Scalar::F64 || is_on_tensor_cores || conditions.truncates(total),
             factor_error: f64::from(terms.computed_factors) * factor_unit,
-            are_independent: has_narrow_terms || (terms.are_nested && scalar != Scalar::F64),
+            are_independent: precision.has_narrow_steps() || (terms.are_nested && scalar != Scalar::F64),
         }
     }
 
@@ -104,46 +111,49 @@ impl SumRule {
         self.are_independent || self.factor_error > 0.0
     }
 
-    /// `is_whole` says that every term is an exact whole number.
+    /// `is_whole` says that every term is an exact whole number. With no `serial`, this is the least that the bound can be.
     #[inline(always)]
-    pub fn bound(&self, moments: &Moments, serial: Serial, count: &Count, is_whole: bool) -> f64 {
+    pub fn bound<R: Real>(
+        &self,
+        moments: &Moments<R>,
+        serial: Option<Serial<R>>,
+        count: &Count<R>,
+        is_whole: bool,
+    ) -> R {
         let Moments { total, magnitude, squares, .. } = *moments;
-        if is_whole && magnitude <= self.precision.max_whole {
-            return 0.0;
-        }
-        let walk = WALK * squares.terms.sqrt();
-        let of_terms = self.inherited(moments) + self.factor_error * magnitude.min(walk);
-        if count.terms <= 1.0 {
-            return settle(total, of_terms);
-        }
+        let walk = squares.terms.sqrt() * WALK;
+        let of_terms = self.inherited(moments) + magnitude.min(walk) * self.factor_error;
         let reach = if self.narrow_total.is_some() { magnitude.min(total.abs() + walk) } else { magnitude };
-        let parallel = self.unit * (count.levels + count.root / 16.0) * reach;
-        self.precision.rounded(total, of_terms + self.serial(moments, serial, count) + parallel, 0.5)
+        let parallel = (count.levels + count.root * (1.0 / 16.0)) * self.unit * reach;
+        let whole = self.precision.rounded(total, of_terms + self.serial(moments, serial, count) + parallel, 0.5);
+        let is_exact = R::Truth::from(is_whole) & magnitude.at_most(self.precision.max_whole);
+        R::select(is_exact, 0.0, R::select(count.terms.at_most(1.0), settle(total, of_terms), whole))
     }
 
     #[inline(always)]
-    fn inherited(&self, moments: &Moments) -> f64 {
+    fn inherited<R: Real>(&self, moments: &Moments<R>) -> R {
         let Moments { total, magnitude, inherited, squares } = *moments;
         if !self.are_independent {
             return inherited;
         }
         // An error that is the same share of every term does not cancel. A narrowed sum is allowed for where it is used.
-        let is_narrowed = matches!(self.precision.narrowing, Narrowing::Intermediates(_));
-        let common = if is_narrowed || magnitude == 0.0 { 0.0 } else { inherited * (total.abs() / magnitude) };
-        inherited.min(INHERITED_WALK * squares.bounds.sqrt() + common)
+        let is_narrowed = R::Truth::from(matches!(self.precision.narrowing, Narrowing::Intermediates(_)));
+        let common = R::select(is_narrowed | magnitude.equals(0.0), 0.0, inherited * (total.abs() / magnitude));
+        inherited.min(squares.bounds.sqrt() * INHERITED_WALK + common)
     }
 
     /// For one running total, forwards or backwards.
     #[inline(always)]
-    fn serial(&self, moments: &Moments, serial: Serial, count: &Count) -> f64 {
+    fn serial<R: Real>(&self, moments: &Moments<R>, serial: Option<Serial<R>>, count: &Count<R>) -> R {
         let both_ways = count.terms * moments.total.abs();
-        let forwards = serial.partials.unwrap_or(both_ways / 2.0);
+        let Serial { partials: forwards, drift } =
+            serial.unwrap_or(Serial { partials: both_ways * 0.5, drift: 0.0.into() });
         let backwards = (both_ways - forwards).max(0.0);
-        let worst = self.unit * forwards.max(backwards);
+        let worst = forwards.max(backwards) * self.unit;
         let (deviations, drifts) = if self.narrow_total.is_some() { NARROW_MARGINS } else { (MARGIN, MARGIN) };
         let likely =
-            deviations * worst / count.root + drifts * serial.drift + self.unit * (backwards - forwards).max(0.0);
-        let stagnant = MAX_DRIFT.max(self.unit / MAX_DRIFT) * moments.magnitude;
+            worst * (R::from(deviations) / count.root) + drift * drifts + (backwards - forwards).max(0.0) * self.unit;
+        let stagnant = moments.magnitude * MAX_DRIFT.max(self.unit / MAX_DRIFT);
         (if self.is_worst_case { worst } else { worst.min(likely) }).min(stagnant)
     }
 
@@ -155,10 +165,87 @@ impl SumRule {
 
     /// The bound on a value that a kernel starts its total from, so that it is rounded again with each term.
     #[inline(always)]
-    pub fn carried(&self, terms: f64, (value, bound): (f64, f64)) -> f64 {
+    pub fn carried<R: Real>(&self, terms: R, (value, bound): (R, R)) -> R {
         let is_biased = self.is_worst_case && self.precision.scalar != Scalar::F64;
-        let roundings = if is_biased { terms } else { terms.min(MARGIN * terms.sqrt()) };
+        let roundings = if is_biased { terms } else { terms.min(terms.sqrt() * MARGIN) };
         settle(value, bound + roundings * self.unit * value.abs())
+    }
+}
+
+/// A sum over the terms `a * b` that is itself a sum of products. `da` and `db` are the factors' bounds.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// |a|·|b|
+    Magnitude,
+    /// a²·b²
+    Squares,
+    /// da·|b|, and with the side 1, |a|·db
+    Inherited(usize),
+    /// The squares of those two.
+    InheritedSquares(usize),
+    /// Their product.
+    InheritedCross,
+}
+
+/// The least bound on a sum of products, from a few more matrix products in `f32`.
+/// It leaves out the order of the terms, and their own errors unless those come of narrow roundings.
+pub struct LeastBound {
+    rule: SumRule,
+    moments: &'static [Moment],
+}
+
+impl LeastBound {
+    pub const MOST_MOMENTS: usize = Self::MOMENTS.len();
+    const MOMENTS: [Moment; 7] = [
+        Moment::Magnitude,
+        Moment::Squares,
+        Moment::Inherited(0),
+        Moment::Inherited(1),
+        Moment::InheritedSquares(0),
+        Moment::InheritedSquares(1),
+        Moment::InheritedCross,
+    ];
+    /// A factor is kept within these, so that its products neither overflow nor are slowed by subnormals.
+    const RANGE: (f64, f64) = (1e-18, 1e14);
+    /// Their rounding in `f32` must not make the moments too large.
+    const SHRINK: f64 = 0.999;
+
+    pub fn new(precision: Precision, terms: Terms) -> Self {
+        let rule = SumRule::new(precision, terms);
+        let count = match (precision.has_narrow_steps(), rule.factor_error > 0.0) {
+            (true, _) => Self::MOST_MOMENTS,
+            (false, has_narrow_factors) => 1 + usize::from(has_narrow_factors),
+        };
+        Self { rule, moments: &Self::MOMENTS[..count] }
+    }
+
+    pub fn moments(&self) -> &'static [Moment] {
+        self.moments
+    }
+
+    /// What a factor on `side`, with its bound, puts into the matrix product for `moment`.
+    #[inline(always)]
+    pub fn factor<R: Real>(&self, moment: Moment, side: usize, (x, mut dx): (R, R)) -> R {
+        if let Narrowing::Intermediates(storage) = self.rule.precision.narrowing {
+            dx = steps::narrowed(storage.format(), Role::Factor, (x, dx));
+        }
+        let number = match moment {
+            Moment::Inherited(own) if own == side => dx,
+            Moment::InheritedSquares(own) if own == side => dx * dx,
+            Moment::Magnitude | Moment::Inherited(_) => x.abs(),
+            Moment::Squares | Moment::InheritedSquares(_) => x * x,
+            Moment::InheritedCross => x.abs() * dx,
+        };
+        R::select(number.above(Self::RANGE.0), number.min(Self::RANGE.1), 0.0)
+    }
+
+    /// `sums` has the matrix product for each of the [`Self::moments`], and then anything.
+    #[inline(always)]
+    pub fn bound<R: Real>(&self, total: R, sums: [R; Self::MOST_MOMENTS], count: &Count<R>, is_whole: bool) -> R {
+        let sum = |at: usize| if at < self.moments.len() { sums[at] * Self::SHRINK } else { 0.0.into() };
+        let squares = Squares { terms: sum(1), bounds: sum(4) + sum(5) + sum(6) * 2.0 };
+        let moments = Moments { total, magnitude: sum(0), inherited: sum(2) + sum(3), squares };
+        self.rule.bound(&moments, None, count, is_whole)
     }
 }
 
@@ -176,14 +263,12 @@ mod tests {
             let terms =
                 Terms { narrowest: Some(Scalar::Bf16), computed_factors: random.u8(..3), are_nested: random.bool() };
             let rule = SumRule::new(Precision::new(scalar, Narrowing::Factors, conditions), terms);
-            let count = Count::new(random.u64(2..100_000));
+            let count = Count::new(f64::from(random.u32(2..100_000)));
             let magnitude = count.terms * random.f64();
             let squares = Squares { terms: magnitude * random.f64(), bounds: 0.0 };
             let moments = Moments { total: magnitude * random.f64(), magnitude, inherited: 0.0, squares };
-            let measured =
-                Serial { partials: Some(count.terms * magnitude * random.f64()), drift: random.f64() * 1e-3 };
-            let [least, whole] =
-                [Serial::default(), measured].map(|serial| rule.bound(&moments, serial, &count, false));
+            let measured = Serial { partials: count.terms * magnitude * random.f64(), drift: random.f64() * 1e-3 };
+            let [least, whole] = [None, Some(measured)].map(|serial| rule.bound(&moments, serial, &count, false));
             assert!(0.0 < least && least <= whole, "{least} > {whole}");
         }
     }

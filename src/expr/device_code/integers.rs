@@ -1,8 +1,8 @@
 //! Exact integers in a device's 64 bits. Each is held modulo 2^64, with the range that its true value lies in.
 //! An operation that needs more than the low bits is refused unless that range fits.
 
-use crate::expr::graph::Op;
 use crate::expr::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, Wide};
+use crate::expr::node::Op;
 use crate::expr::{Graph, NodeId};
 use crate::tensor::Scalar;
 
@@ -15,13 +15,13 @@ const FAR: i128 = 1 << 100;
 pub struct Integer {
     /// A C expression of type `long`.
     pub text: String,
-    low: Wide,
-    high: Wide,
+    pub low: Wide,
+    pub high: Wide,
 }
 
 impl Integer {
     /// Its range takes in all of `ends`.
-    fn new(text: String, ends: &[Wide]) -> Self {
+    pub fn new(text: String, ends: &[Wide]) -> Self {
         let (low, high) = ends.iter().fold((Wide::MAX, Wide::MIN), |(low, high), &end| (low.min(end), high.max(end)));
         let is_far = low <= -FAR || high >= FAR;
         Self { text, low: if is_far { Wide::new(-FAR) } else { low }, high: if is_far { Wide::new(FAR) } else { high } }

@@ -4,7 +4,9 @@
 mod integers;
 mod writer;
 
-use super::graph::Op;
+pub(super) use integers::{Integer, apply};
+
+use super::node::Op;
 use super::{Array, Error, Expr, Item, Kind, Layout, NodeId, Result, Scope, Value};
 use crate::tensor::{Element, Scalar};
 use writer::{Input, Writer};
@@ -173,8 +175,7 @@ impl Scope<'_> {
                 };
                 // Broadcasting may put 0 in place of the index along an axis of length 1.
                 let single = layout.shape.iter().rev().enumerate().filter(|(_, length)| **length == 1);
-                let zeros: Vec<_> =
-                    single.map(|(axis, _)| (super::graph::Var::axis(axis), self.graph.int(0))).collect();
+                let zeros: Vec<_> = single.map(|(axis, _)| (super::node::Var::axis(axis), self.graph.int(0))).collect();
                 let items = [array.item, self.substitute(array.item, &zeros)];
                 (array, if layout.shape == own.shape { items.to_vec() } else { Vec::new() })
             }

@@ -1,8 +1,8 @@
 //! Writes one C statement for each node of a graph.
 
 use super::integers::{self, Integer};
-use crate::expr::graph::Op;
 use crate::expr::maths::Unary;
+use crate::expr::node::Op;
 use crate::expr::{Error, Graph, NodeId, Result};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashMap;

@@ -4,48 +4,37 @@ use super::Evaluator;
 use super::floats::pairwise;
 use super::lanes::{Floats, Lanes};
 use crate::expr::bound::steps;
-use crate::expr::graph::Op;
-use crate::expr::maths::Unary;
+use crate::expr::node::Op;
 use crate::expr::{NodeId, Precision, Result};
 use crate::tensor::{Scalar, simd};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::rc::Rc;
 
-/// Lets can double a chain again and again, so brackets are opened only this deep, and up to this many terms.
-const DEEPEST_BRACKET: usize = 8;
-const MOST_TERMS: usize = 64;
-
-type Terms = SmallVec<[Rc<Lanes>; 8]>;
+/// The terms that have been evaluated, each with its node.
+type Terms = SmallVec<[(NodeId, Rc<Lanes>); 8]>;
 
 impl Evaluator<'_> {
     pub(super) fn chain(&mut self, id: NodeId) -> Result<Floats> {
         let mut terms = Terms::new();
-        let total = Floats::exact(self.add_up(id, 0, &mut terms)?);
+        for (user, term) in self.graph.terms_of_chain(id) {
+            terms.push((term, self.operand(user, term)?));
+        }
+        let total = Floats::exact(self.add_up(id, &terms).into_owned());
         let Some(precision) = self.precision else { return Ok(total) };
-        let terms: SmallVec<[_; 8]> = terms.iter().map(|term| term.floats()).collect();
+        let terms: SmallVec<[_; 8]> = terms.iter().map(|(_, term)| term.floats()).collect();
         Ok(bounded(total, &terms, precision, self.narrowed_to()))
     }
 
-    /// Returns the sum, and leaves its innermost terms in `terms`, whatever their signs.
-    fn add_up(&mut self, id: NodeId, depth: usize, terms: &mut Terms) -> Result<Vec<f64>> {
-        let graph = self.graph;
-        let mut parts = SmallVec::<[_; 8]>::new();
-        for &arg in &graph[id].args {
-            let is_negated = graph[arg].op == Op::Unary(Unary::Negate);
-            let inner = if is_negated { graph[arg].args[0] } else { arg };
-            let may_open = self.precision.is_some() && depth < DEEPEST_BRACKET && terms.len() < MOST_TERMS;
-            parts.push(if may_open && graph[inner].op == Op::Sum {
-                let sum = self.add_up(inner, depth + 1, terms)?;
-                Rc::new(Lanes::Floats(Floats::exact(if is_negated { simd::map(&sum, |x| -x) } else { sum })))
-            } else {
-                let term = self.operand(id, arg)?;
-                terms.push(term.clone());
-                term
-            });
+    /// The value of a part of the chain, with its brackets as written.
+    fn add_up<'t>(&self, id: NodeId, terms: &'t Terms) -> Cow<'t, [f64]> {
+        let node = &self.graph[id];
+        if let Some((_, term)) = terms.iter().find(|(known, _)| *known == id) {
+            return Cow::from(&term.floats().values);
         }
-        let values = parts.iter().map(|part| Cow::from(&part.floats().values));
-        Ok(values.reduce(|total, part| simd::zip(&total, &part, |a, b| a + b).into()).unwrap_or_default().into_owned())
+        let parts = node.args.iter().map(|&arg| self.add_up(arg, terms));
+        let total = parts.reduce(|total, part| simd::zip(&total, &part, |a, b| a + b).into()).unwrap_or_default();
+        if node.op == Op::Sum { total } else { simd::map(&total, |x| -x).into() }
     }
 }
 

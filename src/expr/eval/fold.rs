@@ -5,8 +5,8 @@ use super::ranking::Leaders;
 use super::totals::{Total, Totals};
 use super::{Evaluator, floats};
 use crate::expr::bound::sums::{Count, SumRule};
-use crate::expr::graph::{Fold, Var};
 use crate::expr::integer::{ADD, IntOp, MULTIPLY};
+use crate::expr::node::{Fold, Var};
 use crate::expr::{Error, NodeId, Result};
 use crate::tensor::simd;
 use std::rc::Rc;
@@ -106,7 +106,7 @@ impl Evaluator<'_> {
             }
         }
         Ok(match totals {
-            Some(totals) => Lanes::Floats(totals.finish(&Count::new(most as u64))),
+            Some(totals) => Lanes::Floats(totals.finish(&Count::new(most as f64))),
             None => so_far.map_or_else(|| plan.neutral(width), Rc::unwrap_or_clone),
         })
     }
@@ -145,7 +145,7 @@ impl Evaluator<'_> {
                 total.add(terms.floats());
                 Ok(())
             })?;
-            return Ok(Lanes::Floats(total.finish(&Count::new(count as u64))));
+            return Ok(Lanes::Floats(total.finish(&Count::new(count as f64))));
         }
         if let Fold::Position { greatest } = plan.fold {
             let mut leaders = Leaders::new(greatest);

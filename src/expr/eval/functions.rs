@@ -42,9 +42,8 @@ pub fn unary(function: Unary, argument: &Floats, precision: Option<&Precision>) 
     };
     let Some(&precision) = precision else { return Floats::exact(values) };
     let (ulps, widening) = (limits::unary_ulps(function, &precision), limits::widening(&precision));
-    let widen = move |x: f64, dx| settle(x, dx + widening * x.abs());
     let finish = move |value, moves| precision.rounded(value, moves, ulps);
-    let mut bounds = slopes::unary(function, argument, &values, widen, finish);
+    let mut bounds = slopes::unary(function, argument, &values, widening, finish);
     if limits::has_excess(function, &precision) {
         let excess = simd::zip(&argument.values, &values, |x, y| limits::excess(function, &precision, x, y));
         bounds = simd::zip(&bounds, &excess, |bound, excess| bound + excess);
@@ -56,8 +55,7 @@ pub fn binary(function: Binary, left: &Floats, right: &Floats, precision: Option
     let values = vectorised::binary(function, &left.values, &right.values, precision.map(|precision| precision.scalar));
     let Some(&precision) = precision else { return Floats::exact(values) };
     let ulps = limits::binary_ulps(function, &precision);
-    let widening = if function == Binary::Pow { limits::widening(&precision) } else { 0.0 };
-    let widen = move |x: f64, dx| settle(x, dx + widening * x.abs());
+    let widening = limits::binary_widening(function, &precision);
     let finish = move |value, moves| if moves + ulps == 0.0 { 0.0 } else { precision.rounded(value, moves, ulps) };
-    Floats { bounds: Some(slopes::binary(function, [left, right], &values, widen, finish)), values }
+    Floats { bounds: Some(slopes::binary(function, [left, right], &values, widening, finish)), values }
 }

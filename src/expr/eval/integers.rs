@@ -179,6 +179,7 @@ macro_rules! unswitched {
         match $value { $($kind::$variant => { const $known: $kind = $kind::$variant; $body })* }
     };
 }
+pub(super) use unswitched;
 
 fn wrapping(ring: Ring, left: &[i64], right: &[i64]) -> Vec<i64> {
     unswitched!(ring, Ring::{Add, Subtract, Multiply, ShiftLeft, And, Or, Xor},

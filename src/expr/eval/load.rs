@@ -1,10 +1,11 @@
 //! Reads arrays and tables.
 
+use super::Evaluator;
 use super::lanes::{Floats, IntData, Ints, Lanes};
-use super::{Evaluator, floats};
-use crate::expr::source::Source;
-use crate::expr::{Blame, Error, NodeId, Result};
+use crate::expr::source::{Source, Table};
+use crate::expr::{Blame, Error, NodeId, Precision, Result};
 use crate::tensor::{Leaf, Positions, Scalar, simd};
+use std::rc::Rc;
 
 /// The most right values that an index may have, where all of them have to be read.
 const MOST_INDICES: usize = 1024;
@@ -66,50 +67,105 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn read(&mut self, source: usize, at: Positions) -> Result<Lanes> {
-        let source = &self.graph.sources[source];
+    fn read(&mut self, number: usize, at: Positions) -> Result<Lanes> {
+        let graph = self.graph;
+        let source = &graph.sources[number];
+        let nothing = || match source.is_float() {
+            true => Lanes::Floats(Floats::exact(at.gather(|_| 0.0))),
+            false => Lanes::Ints(Ints::narrow(at.gather(|_| 0))),
+        };
+        let count = match source {
+            Source::Stored { slot, leaf, .. } => graph.slots[*slot].shape.iter().product::<usize>() * leaf.count(),
+            Source::Table(table) => table.count(),
+        };
         // Hidden lanes may have any index. They read the last element, or zero where there is none.
-        let clamped = |count: usize, read: &dyn Fn(Positions) -> Lanes| match at {
-            Positions::Run { first, len } if first < count && len <= count - first => read(at),
-            Positions::Listed(places) if !simd::any(places.iter().map(|&place| place as usize >= count)) => read(at),
-            _ if count > 0 => read(Positions::Listed(&at.gather(|place| place.min(count - 1) as i64))),
-            _ if source.is_float() => Lanes::Floats(Floats::exact(at.gather(|_| 0.0))),
-            _ => Lanes::Ints(Ints::narrow(at.gather(|_| 0))),
+        let clamped;
+        let at = match at {
+            Positions::Run { first, len } if first < count && len <= count - first => at,
+            Positions::Listed(places) if !simd::any(places.iter().map(|&place| place as usize >= count)) => at,
+            _ if count == 0 => return Ok(nothing()),
+            _ => {
+                clamped = at.gather(|place| place.min(count - 1) as i64);
+                Positions::Listed(&clamped)
+            }
         };
         match source {
-            Source::Stored { slot, leaf, .. } => {
-                let tensor = self.graph.slots[*slot].data.as_ref().expect("arrays are prepared before a sweep");
-                let count = tensor.shape.iter().product::<usize>() * leaf.count();
-                Ok(self.as_kernel_reads(clamped(count, &|at| Lanes::read(leaf, &tensor.bytes, at)), leaf.scalar))
+            Source::Stored { slot, part, leaf } => {
+                let slot = &graph.slots[*slot];
+                let lanes = match &slot.data {
+                    Some(tensor) => Lanes::read(leaf, &tensor.bytes, at),
+                    None => as_stored(self.work_out(slot.parts[*part], &slot.shape, None, at)?, leaf.scalar),
+                };
+                Ok(self.as_kernel_reads(lanes, leaf.scalar))
             }
             Source::Table(table) => match table.at(&self.precision) {
-                Ok(lanes) => Ok(clamped(lanes.count(), &|at| lanes.gather(at))),
-                Err(error) if (0..self.width).any(|lane| self.is_active(lane)) => Err(error.clone()),
-                Err(_) => {
+                Some(Ok(lanes)) => Ok(lanes.gather(at)),
+                Some(Err(error)) if (0..self.width).any(|lane| self.is_active(lane)) => Err(error.clone()),
+                Some(Err(_)) => {
                     self.shortcuts += 1;
-                    Ok(clamped(0, &|_| unreachable!("nothing is read from no elements")))
+                    Ok(nothing())
                 }
+                None => self.work_out_table(number, table, at),
             },
         }
     }
 
-    /// Bounds for inputs that a kernel narrows, or that its device flushes to zero.
-    fn as_kernel_reads(&self, lanes: Lanes, scalar: Scalar) -> Lanes {
-        let Some(precision) = &self.precision else { return lanes };
-        let flushed = [scalar, precision.scalar].into_iter().filter(|&own| precision.conditions.flushes(own));
-        let min_normal = flushed.map(Scalar::min_normal).fold(0.0, f64::max);
-        let is_subnormal = |value: f64| (value != 0.0) & (value.abs() < min_normal);
-        match &lanes {
-            Lanes::Floats(Floats { values, .. }) if scalar.digits() > precision.scalar.digits() => {
-                Lanes::Floats(floats::constants(values.clone(), Some(precision)))
-            }
-            Lanes::Floats(Floats { values, .. })
-                if min_normal > 0.0 && simd::any(values.iter().map(|&v| is_subnormal(v))) =>
-            {
-                let bounds = simd::map(values, |value| if is_subnormal(value) { value.abs() } else { 0.0 });
-                Lanes::Floats(Floats { values: values.clone(), bounds: Some(bounds) })
-            }
-            _ => lanes,
+    fn work_out_table(&mut self, number: usize, table: &Table, at: Positions) -> Result<Lanes> {
+        let key = match at {
+            Positions::Run { first, len } => Some((number, first, len)),
+            Positions::Listed(&[only]) => Some((number, only as usize, 1)),
+            Positions::Listed(_) => None,
+        };
+        if let Some(lanes) = key.and_then(|key| self.worked_out.get(&key)) {
+            return Ok(lanes.clone());
         }
+        let shortcuts = self.shortcuts;
+        let lanes = self.work_out(table.inputs[0], &table.shape, self.precision, at)?;
+        if let Some(key) = key.filter(|_| self.shortcuts == shortcuts) {
+            self.worked_out.insert(key, lanes.clone());
+        }
+        Ok(lanes)
     }
+
+    /// The elements of the array that `root` gives over `shape`. An error counts only in a lane that is not hidden.
+    fn work_out(
+        &mut self,
+        root: NodeId,
+        shape: &[usize],
+        precision: Option<Precision>,
+        at: Positions,
+    ) -> Result<Lanes> {
+        let mut inner = Evaluator::new(self.graph, precision);
+        (inner.width, inner.worked_out) = (at.count(), std::mem::take(&mut self.worked_out));
+        inner.bind_axes(shape, at);
+        let mut lanes = inner.evaluate(root);
+        if let (Err(_), Some(mask), true) = (&lanes, &self.mask, at.count() == self.width) {
+            self.shortcuts += 1;
+            lanes = inner.narrowed(self.width, Some(mask.active.to_vec()), |inner| inner.evaluate(root));
+        }
+        self.worked_out = std::mem::take(&mut inner.worked_out);
+        drop(inner);
+        lanes.map(Rc::unwrap_or_clone)
+    }
+
+    /// Bounds for inputs that a kernel narrows, or that its device flushes to zero.
+    fn as_kernel_reads(&self, mut lanes: Lanes, scalar: Scalar) -> Lanes {
+        if let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &mut lanes) {
+            let flushed = precision.flushed_below(scalar);
+            let is_flushed = |&value: &f64| (value != 0.0) & (value.abs() < flushed);
+            if scalar.digits() > precision.scalar.digits()
+                || (flushed > 0.0 && simd::any(floats.values.iter().map(is_flushed)))
+            {
+                let bounds = simd::map(&floats.values, |value| precision.input(scalar, value));
+                *floats = Floats::new(std::mem::take(&mut floats.values), Some(bounds));
+            }
+        }
+        lanes
+    }
+}
+
+fn as_stored(lanes: Lanes, scalar: Scalar) -> Lanes {
+    let Lanes::Floats(floats) = &lanes else { return lanes };
+    let format = scalar.format();
+    Lanes::Floats(Floats::exact(simd::map(&floats.values, move |value| format.round(value))))
 }

@@ -1,6 +1,7 @@
 //! Evaluates a graph over a block of indices at a time.
 //! Floats carry a bound on a correct kernel's error, and integers the lanes where such an error leaves a choice.
 
+pub mod blocked;
 mod chain;
 mod doubts;
 mod floats;
@@ -24,10 +25,9 @@ pub use random::mix;
 pub use sweep::Sweep;
 pub use table::tabulate;
 
-use super::bound::sums::Terms;
-use super::graph::{Op, Var};
+use super::node::{Op, Var};
 use super::{Error, Graph, NodeId, Precision, Result};
-use crate::tensor::simd;
+use crate::tensor::{Positions, simd, unravel};
 use lanes::IntData;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -51,6 +51,8 @@ pub struct Evaluator<'g> {
     shortcuts: u64,
     /// The first few array elements read, as source and flat index, while a failure is being explained.
     trace: Option<Vec<(usize, usize)>>,
+    /// The runs of tables that were worked out as they were read, by source, first index and length.
+    worked_out: FxHashMap<(usize, usize, usize), Lanes>,
 }
 
 #[derive(Clone)]
@@ -89,6 +91,7 @@ impl<'g> Evaluator<'g> {
             clock: 0,
             shortcuts: 0,
             trace: None,
+            worked_out: FxHashMap::default(),
         }
     }
 
@@ -161,12 +164,7 @@ impl<'g> Evaluator<'g> {
                 Op::Float(bits) => floats::constants(vec![f64::from_bits(bits)], precision),
                 Op::ToFloat => floats::from_ints(ints(0), precision),
                 Op::Round(scalar) => functions::round(floats(0), scalar),
-                Op::Carried => {
-                    let sum = graph[node.args[2]].provenance;
-                    let terms =
-                        Terms { narrowest: sum.narrowest.filter(|_| sum.has_sum_of_products), ..Terms::default() };
-                    floats::carried(floats(0), ints(1), floats(2), precision, terms)
-                }
+                Op::Carried => floats::carried(floats(0), ints(1), floats(2), precision, graph.carried_terms(id)),
                 Op::Multiply => floats::multiply(floats(0), floats(1), graph.multiplications(id), precision),
                 Op::Divide => floats::divide(floats(0), floats(1), precision),
                 Op::Min | Op::Max => floats::extreme(floats(0), floats(1), op == Op::Max, false),
@@ -259,6 +257,29 @@ impl<'g> Evaluator<'g> {
             self.bindings.resize(at + 1, None);
         }
         &mut self.bindings[at]
+    }
+
+    /// Sets the axes of `shape` to the elements at these flat indices.
+    fn bind_axes(&mut self, shape: &[usize], at: Positions) {
+        let row = shape.last().copied().unwrap_or(1);
+        if let Positions::Run { first, len } = at
+            && len <= row - first % row
+        {
+            for (axis, &index) in unravel(first, shape).iter().rev().enumerate() {
+                self.bind(Var::axis(axis), Ints::ramp(index as i64, i64::from(axis == 0), len));
+            }
+            return;
+        }
+        let mut flat = match at {
+            Positions::Run { first, len } => simd::collect((first..first + len).map(|flat| flat as i64)),
+            Positions::Listed(places) => places.to_vec(),
+        };
+        for (axis, length) in shape.iter().skip(1).rev().map(|&length| length as i64).enumerate() {
+            let outer = simd::map(&flat, |flat| integers::quotient(flat, length));
+            self.bind(Var::axis(axis), Ints::narrow(simd::zip(&flat, &outer, |flat, outer| flat - outer * length)));
+            simd::recycle(std::mem::replace(&mut flat, outer));
+        }
+        self.bind(Var::axis(shape.len().saturating_sub(1)), Ints::narrow(flat));
     }
 
     /// Sets an index. One that keeps its values keeps its version, and so what was computed from it.

@@ -3,8 +3,8 @@
 use super::Evaluator;
 use super::lanes::{Floats, Lanes};
 use crate::expr::bound::steps::{self, Role};
-use crate::expr::graph::{Fold, Op};
 use crate::expr::maths::Unary;
+use crate::expr::node::{Fold, Op};
 use crate::expr::{Narrowing, NodeId, Result};
 use crate::tensor::{Scalar, simd};
 use std::rc::Rc;

@@ -1,6 +1,7 @@
 //! Counter-based random numbers: each depends on its stream and index alone, so any machine and any split agree.
 
 use super::lanes::{Floats, Ints};
+use crate::expr::distributions;
 use crate::tensor::{Scalar, simd};
 
 /// The `index`th output of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `stream`.
@@ -22,34 +23,17 @@ fn fraction(bits: u64) -> f64 {
     (bits >> 11) as i64 as f64 * (f64::EPSILON / 2.0)
 }
 
-/// Values of `scalar` that stay below `high`, even where rounding would reach it.
 pub fn uniform(stream: u64, index: &Ints, low: &Floats, high: &Floats, scalar: Scalar) -> Vec<f64> {
-    fn draw(stream: u64, index: &[i64], low: &[f64], high: &[f64], round: impl Fn(f64) -> f64) -> Vec<f64> {
-        simd::collect(index.iter().zip(low).zip(high).map(
-            #[inline(always)]
-            move |((&index, &low), &high)| {
-                let share = fraction(mix(stream, index as u64));
-                let value = round(low * (1.0 - share) + high * share);
-                if value == high { low } else { value }
-            },
-        ))
-    }
-    let (index, low, high) = (&*index.low_bits(), &low.values, &high.values);
-    match scalar {
-        Scalar::F32 => draw(stream, index, low, high, |value| value as f32 as f64),
-        Scalar::F16 | Scalar::Bf16 => {
-            let format = scalar.format();
-            draw(stream, index, low, high, move |value| format.round(value))
-        }
-        _ => draw(stream, index, low, high, |value| value),
-    }
+    let format = scalar.format();
+    simd::collect(index.low_bits().iter().zip(&low.values).zip(&high.values).map(
+        #[inline(always)]
+        move |((&index, &low), &high)| distributions::uniform(format, fraction(mix(stream, index as u64)), low, high),
+    ))
 }
 
-/// By the Box-Muller transform, with libm's functions because they are the same on every machine.
 pub fn normal(stream: u64, index: &Ints) -> Vec<f64> {
-    let draw = |&index: &i64| {
-        let (first, second) = (mix(stream, index as u64), mix(!stream, index as u64));
-        (-2.0 * libm::log(1.0 - fraction(first))).sqrt() * libm::cos(std::f64::consts::TAU * fraction(second))
-    };
-    index.low_bits().iter().map(draw).collect()
+    simd::collect(index.low_bits().iter().map(
+        #[inline(always)]
+        move |&index| distributions::normal(fraction(mix(stream, index as u64)), fraction(mix(!stream, index as u64))),
+    ))
 }

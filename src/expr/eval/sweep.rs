@@ -1,11 +1,10 @@
 //! Walks all indices of a shape in blocks, on several threads where that pays.
 
 use super::Evaluator;
-use super::integers::quotient;
-use super::lanes::{BLOCK, Ints, Lanes};
-use crate::expr::graph::Var;
+use super::lanes::{BLOCK, Floats, Lanes};
+use crate::activity;
 use crate::expr::{Graph, NodeId, Precision, Result};
-use crate::tensor::{simd, unravel};
+use crate::tensor::Positions;
 use rayon::prelude::*;
 use std::ops::Range;
 use std::rc::Rc;
@@ -33,8 +32,11 @@ impl<'g> Sweep<'g> {
 
     /// How many elements one thread takes at a time.
     pub fn chunk_length(&self, roots: &[NodeId]) -> usize {
-        let is_costly = roots.iter().any(|&root| self.graph[root].has_fold);
-        if is_costly { (self.count() / 64).next_multiple_of(BLOCK).clamp(4 * BLOCK, CHUNK) } else { CHUNK }
+        let Some(terms) = roots.iter().filter_map(|&root| self.graph.terms_of_fold(root)).max() else { return CHUNK };
+        // A few long folds are still worth sharing.
+        let least = (CHUNK / terms.max(1)).clamp(1, 4 * BLOCK).next_power_of_two();
+        let least = if self.shape.len() > 1 && self.shape[self.shape.len() - 1] > 1 { least.max(BLOCK) } else { least };
+        (self.count() / 64).next_multiple_of(least).clamp(least, CHUNK)
     }
 
     /// Runs `work` on each chunk of flat indices. The results are in order, and an error is the first.
@@ -43,7 +45,9 @@ impl<'g> Sweep<'g> {
         if count <= length {
             return Ok(vec![work(0..count)?]);
         }
-        let chunk = |chunk: usize| work(chunk * length..count.min((chunk + 1) * length));
+        activity::start_pass(count);
+        let chunk =
+            |chunk: usize| work(chunk * length..count.min((chunk + 1) * length)).inspect(|_| activity::advance(length));
         (0..count.div_ceil(length)).into_par_iter().map(chunk).collect::<Vec<_>>().into_iter().collect()
     }
 
@@ -59,31 +63,11 @@ impl<'g> Sweep<'g> {
         while first < range.end {
             let rest_of_row = row - first % row;
             evaluator.width = BLOCK.min(range.end - first).min(if row >= LONG_ROW { rest_of_row } else { BLOCK });
-            if evaluator.width <= rest_of_row {
-                for (axis, &at) in unravel(first, &self.shape).iter().rev().enumerate() {
-                    evaluator.bind(Var::axis(axis), Ints::ramp(at as i64, i64::from(axis == 0), evaluator.width));
-                }
-            } else {
-                for (axis, values) in self.count_from(first, evaluator.width).into_iter().enumerate() {
-                    evaluator.bind(Var::axis(axis), Ints::narrow(values));
-                }
-            }
+            evaluator.bind_axes(&self.shape, Positions::Run { first, len: evaluator.width });
             visit(first, &mut evaluator)?;
             first += evaluator.width;
         }
         Ok(())
-    }
-
-    /// Each axis's values over `width` elements from `first` on, the last axis first.
-    fn count_from(&self, first: usize, width: usize) -> Vec<Vec<i64>> {
-        let (mut axes, mut flat) = (Vec::new(), simd::collect((first..first + width).map(|flat| flat as i64)));
-        for length in self.shape[1..].iter().rev().map(|&length| length as i64) {
-            let outer = simd::map(&flat, |flat| quotient(flat, length));
-            axes.push(simd::zip(&flat, &outer, |flat, outer| flat - outer * length));
-            simd::recycle(std::mem::replace(&mut flat, outer));
-        }
-        axes.push(flat);
-        axes
     }
 
     /// The node's values at the flat indices in `range`.
@@ -103,8 +87,47 @@ impl<'g> Sweep<'g> {
         Ok(loads)
     }
 
+    /// The same for floats, on several threads, and with no copy but the result.
+    pub fn collect_floats(&self, root: NodeId, range: Range<usize>) -> Result<Floats> {
+        let length = self.chunk_length(&[root]);
+        let mut values = vec![0.0; range.len()];
+        // Pages of zeros that nothing is written to cost nothing.
+        let mut bounds = vec![0.0; range.len()];
+        let fill = |(chunk, (values, bounds)): (usize, (&mut [f64], &mut [f64]))| {
+            let (start, mut is_bounded) = (range.start + chunk * length, false);
+            self.blocks(start..start + values.len(), |first, block| {
+                let lanes = block.evaluate(root)?;
+                let place = first - start..first - start + lanes.count();
+                values[place.clone()].copy_from_slice(&lanes.floats().values);
+                if let Some(own) = &lanes.floats().bounds {
+                    bounds[place].copy_from_slice(own);
+                    is_bounded = true;
+                }
+                Ok(())
+            })?;
+            Ok(is_bounded)
+        };
+        let is_bounded = if range.len() <= length {
+            fill((0, (&mut values, &mut bounds)))?
+        } else {
+            let chunks = values.par_chunks_mut(length).zip(bounds.par_chunks_mut(length)).enumerate();
+            activity::start_pass(chunks.len());
+            chunks
+                .map(fill)
+                .inspect(|_| activity::advance(1))
+                .collect::<Vec<Result<_>>>()
+                .into_iter()
+                .collect::<Result<Vec<_>>>()?
+                .contains(&true)
+        };
+        Ok(Floats { values, bounds: is_bounded.then_some(bounds) })
+    }
+
     pub fn collect(&self, root: NodeId) -> Result<Lanes> {
+        if self.graph[root].is_float {
+            return self.collect_floats(root, 0..self.count()).map(Lanes::Floats);
+        }
         let mut parts = self.chunks(&[root], |range| self.collect_range(root, range))?;
-        Ok(if parts.len() == 1 { parts.remove(0) } else { Lanes::join(self.graph[root].is_float, &parts) })
+        Ok(if parts.len() == 1 { parts.remove(0) } else { Lanes::join(false, &parts) })
     }
 }

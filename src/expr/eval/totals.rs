@@ -9,7 +9,7 @@ macro_rules! with_rounding {
     ($rule:expr, $round:ident => $body:expr) => {
         match $rule.and_then(|rule| rule.narrow_total) {
             Some(format) => {
-                let $round = move |total: f32| format.round(total.into()) as f32;
+                let $round = move |total: f32| format.round(f64::from(total)) as f32;
                 $body
             }
             None => {
@@ -50,14 +50,9 @@ impl Running {
     #[inline(always)]
     fn bound(&self, rule: &SumRule, squares: Squares, count: &Count, is_whole: bool) -> f64 {
         let Self { total, magnitude, partials, inherited, drift, .. } = *self;
-        let serial = Serial { partials: Some(partials), drift };
+        let serial = Some(Serial { partials, drift });
         rule.bound(&Moments { total, magnitude, inherited, squares }, serial, count, is_whole)
     }
-}
-
-#[inline(always)]
-fn with_squares(so_far: Squares, term: f64, bound: f64) -> Squares {
-    Squares { terms: so_far.terms + term * term, bounds: so_far.bounds + bound * bound }
 }
 
 /// One sum, whose terms come a block at a time. With no rule it gets no bound.
@@ -83,7 +78,7 @@ impl Total {
         self.running = with_rounding!(self.rule, round =>
             pairs().fold(self.running, |running, (&term, &bound)| running.add(term, bound, round)));
         if self.rule.is_some_and(|rule| rule.needs_squares()) {
-            self.squares = pairs().fold(self.squares, |so_far, (&term, &bound)| with_squares(so_far, term, bound));
+            self.squares = pairs().fold(self.squares, |so_far, (&term, &bound)| so_far.with(term, bound));
         }
         for chunk in terms.values.as_chunks::<8>().0 {
             self.strided = std::array::from_fn(|at| self.strided[at] + chunk[at]);
@@ -102,11 +97,11 @@ impl Total {
 /// Replaces each of a row's terms with the sum so far.
 pub fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, is_whole: bool) {
     let (mut running, mut squares) = (Running::default(), Squares::default());
-    with_rounding!(rule, round => for (count, (value, bound)) in (1..).zip(values.iter_mut().zip(bounds)) {
+    with_rounding!(rule, round => for (count, (value, bound)) in (1u32..).zip(values.iter_mut().zip(bounds)) {
         running = running.add(*value, *bound, round);
-        squares = with_squares(squares, *value, *bound);
+        squares = squares.with(*value, *bound);
         *value = running.total;
-        *bound = rule.as_ref().map_or(0.0, |rule| running.bound(rule, squares, &Count::new(count), is_whole));
+        *bound = rule.as_ref().map_or(0.0, |rule| running.bound(rule, squares, &Count::new(f64::from(count)), is_whole));
     });
 }
 
@@ -165,11 +160,14 @@ impl Totals {
         self.is_whole = self.is_whole && terms.are_whole(f64::MAX);
         let bounds = terms.bounds();
         with_rounding!(self.rule, round => add_to_groups(&mut self.groups, &terms.values, &bounds, round));
+        if self.squares.is_empty() {
+            return;
+        }
         simd::run(
             #[inline(always)]
             || {
                 for (squares, (&term, &bound)) in self.squares.iter_mut().zip(terms.values.iter().zip(&*bounds)) {
-                    *squares = with_squares(*squares, term, bound);
+                    *squares = squares.with(term, bound);
                 }
             },
         );

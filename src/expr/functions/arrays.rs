@@ -2,8 +2,8 @@
 
 use super::{Arguments, Builtin, folds};
 use crate::expr::ast::Operator;
-use crate::expr::graph::{Fold, Op, Var};
 use crate::expr::integer::{IntOp, SUBTRACT, power_modulo};
+use crate::expr::node::{Fold, Op, Var};
 use crate::expr::source::Rule;
 use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope, Value, Wide};
 
@@ -111,7 +111,7 @@ fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     }
     let (shape, [left, right]) = scope.broadcast([left, right])?;
     let term = scope.apply(Operator::Multiply, left, right)?;
-    let item = folds::Series { var, length, term }.fold(scope, Fold::Sum)?;
+    let item = folds::Series { var, length, term, shape: &shape }.fold(scope, Fold::Sum)?;
     Ok(folds::finished(scope, Array { shape, item }))
 }
 
@@ -134,6 +134,7 @@ fn transpose(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     if order.len() != rank || (0..rank).any(|axis| !order.contains(&axis)) {
         return Err(scope.error(format!("`axes` must list each of the {rank} axes once")));
     }
+    let array = scope.reindexable(array);
     Ok(scope.permute(&array, &order))
 }
 
@@ -165,6 +166,7 @@ fn rowwise(
     let last = array.shape.len() - 1;
     let mut order: Vec<_> = (0..=last).collect();
     order.swap(arguments.optional(axis_at).map_or(Ok(last), |expr| axis(scope, expr, last + 1))?, last);
+    let array = scope.reindexable(array);
     let mut rows = scope.permute(&array, &order);
     rows.item = transform(scope, &rows)?;
     Ok(scope.permute(&rows, &order))

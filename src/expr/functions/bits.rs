@@ -1,7 +1,7 @@
 //! Numbers as the bits that store them.
 
 use super::{Arguments, Builtin};
-use crate::expr::graph::Op;
+use crate::expr::node::Op;
 use crate::expr::source::Source;
 use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
 use crate::tensor::{Element, Leaf, Scalar};

@@ -2,8 +2,8 @@
 
 use super::{Arguments, Builtin, arrays};
 use crate::expr::ast::Operator;
-use crate::expr::graph::Op;
 use crate::expr::integer::{ADD, Comparison, IntOp, SUBTRACT};
+use crate::expr::node::Op;
 use crate::expr::source::Rule;
 use crate::expr::{Array, Error, Item, NodeId, Result, Scope, mix};
 use crate::tensor::{Element, Scalar};
@@ -57,8 +57,9 @@ fn drawn<const N: usize>(
 
 fn uniform(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     drawn(scope, arguments, |scope, draw, [low, high]| {
+        let scalar = if draw.scalar.is_float() { draw.scalar } else { Scalar::F64 };
         let operands = [draw.index, scope.real(low)?, scope.real(high)?];
-        Ok(Item::Float(scope.graph.add(Op::Uniform(draw.stream, draw.scalar), &operands)))
+        Ok(Item::Float(scope.graph.add(Op::Uniform(draw.stream, scalar), &operands)))
     })
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Arguments, Builtin, arrays, numbers};
 use crate::expr::ast::Operator;
-use crate::expr::graph::{Fold, Op, Var};
 use crate::expr::integer::Comparison;
+use crate::expr::node::{Fold, Op, Var};
 use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
 
 const PARAMETERS: &[&str] = &["values", "closure?", "axis?", "keepdims?"];
@@ -44,15 +44,20 @@ pub const FUNCTIONS: &[Builtin] = &[
 
 /// The terms of a fold: `term` for each value of `var` below `length`.
 #[derive(Clone, Copy)]
-pub struct Series {
+pub struct Series<'a> {
     pub var: Var,
     pub length: NodeId,
     pub term: Item,
+    /// Of the result.
+    pub shape: &'a [NodeId],
 }
 
-impl Series {
+impl Series<'_> {
     pub fn fold(self, scope: &mut Scope, kind: Fold) -> Result<Item> {
-        let folded = |body| scope.graph.add(Op::Fold(kind, self.var), &[self.length, body]);
+        let folded = |body| match scope.graph[body].is_float {
+            true => scope.float_fold(kind, (self.var, self.length), body, self.shape),
+            false => scope.graph.add(Op::Fold(kind, self.var), &[self.length, body]),
+        };
         match (self.term, kind) {
             (Item::Bool(node), Fold::Sum) => Ok(Item::Int(node).map(folded)),
             (term, Fold::Sum) => Ok(term.map(folded)),
@@ -104,7 +109,7 @@ fn fold(
         (Some(_), _) => return Err(scope.error("a fold takes a closure, as in `sum(0..n, |i| x[i])`, or `axis = -1`")),
         (None, _) => along_all(scope, values, &axes)?,
     };
-    let item = reduce(scope, Series { var, length, term: term.item })?;
+    let item = reduce(scope, Series { var, length, term: term.item, shape: &term.shape })?;
     let mut result = finished(scope, Array { shape: term.shape, item });
     if arguments.optional(3).map(|keep| scope.boolean(keep)).transpose()? == Some(true) {
         result = scope.computed_once(result);

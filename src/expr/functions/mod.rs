@@ -6,8 +6,8 @@ mod data;
 mod folds;
 mod numbers;
 
-use super::graph::Op;
 use super::maths::{Binary, Unary};
+use super::node::Op;
 use super::{Array, Expr, Item, Kind, Result, Scope, Value, suggestion};
 use strum::VariantNames;
 

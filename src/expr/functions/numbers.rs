@@ -2,9 +2,9 @@
 
 use super::Builtin;
 use crate::expr::ast::Operator;
-use crate::expr::graph::Op;
 use crate::expr::integer::{Comparison, IntOp, MULTIPLY};
 use crate::expr::maths::Unary;
+use crate::expr::node::Op;
 use crate::expr::{Array, Item, Literal, Result, Scope, names};
 use crate::tensor::Element;
 

@@ -67,7 +67,7 @@ fn what_is_past_a_limit_is_refused() {
     all_refused(&[
         (expecting(&format!("{}x{}", "(".repeat(9999), ")".repeat(9999))), "256 levels"),
         (expecting(&format!("{}x", "-".repeat(9999))), "256 levels"),
-        (with_lets(200, &|last| format!("|a| v{last}(a)"), "v200(x)"), "limit of 128"),
+        (with_lets(600, &|last| format!("|a| v{last}(a)"), "v600(x)"), "limit of 512"),
         (with_lets(60, &|last| format!("|a| {}", tower(format!("v{last}(a)"))), "v60(x)"), "4096 levels"),
         (with_lets(60, &|last| format!("|a| v{last}(v{last}(a))"), "v60(x)"), "8000000 steps"),
         (expecting(&format!("{}1{}", "[".repeat(17), "]".repeat(17))), "16 dimensions"),

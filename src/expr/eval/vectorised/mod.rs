@@ -3,11 +3,12 @@
 
 mod series;
 
-pub use series::{ROUNDER, exp, log};
+pub use series::ROUNDER;
 
+use crate::expr::bound::slopes::{Elementary, is_moderate, only_if};
 use crate::expr::maths::{Binary, Unary};
 use crate::tensor::{Scalar, simd};
-use series::{atan, cbrt, cosh, exp2, exp10, expm1, log1p, log2, sine, sinh, tanh};
+use series::{atan, cbrt, cosh, exp, exp2, exp10, expm1, log, log1p, log2, sine, sinh, tanh};
 use std::f64::consts::{LOG10_E, PI};
 
 /// Replaces each NaN with what `slowly` gives for its lane.
@@ -18,21 +19,22 @@ pub fn mended(mut values: Vec<f64>, slowly: impl Fn(usize) -> f64) -> Vec<f64> {
     values
 }
 
-#[inline(always)]
-pub fn only_if(holds: bool, value: f64) -> f64 {
-    if holds { value } else { f64::NAN }
+impl Elementary for f64 {
+    #[inline(always)]
+    fn exponential(self) -> Self {
+        exp(self)
+    }
+
+    #[inline(always)]
+    fn logarithm(self) -> Self {
+        log(self)
+    }
 }
 
 /// A result that should be whole may go on to be an index or a length, so it must not be the least bit short.
 #[inline(always)]
 fn unless_whole(value: f64) -> f64 {
     only_if((value - value.round_ties_even()).abs() > 1e-12 * value.abs(), value)
-}
-
-/// Whether its square is neither too large nor too small to be held.
-#[inline(always)]
-pub fn is_moderate(x: f64) -> bool {
-    (x.abs() > 1e-150) & (x.abs() < 1e150)
 }
 
 /// Each is within the error that OpenCL allows the function, which a derived bound allows the answer too. With no such

@@ -1,0 +1,102 @@
+//! Judges an answer from the summary that a device made of it.
+
+use super::audit::AUDITED;
+use super::sample::{self, Sample};
+use super::scan::{Fetched, Scan};
+use super::tally::{Tally, TrivialResult};
+use super::{Comparison, bias, explain, vacuity};
+use crate::execute::Result;
+use crate::expr::Scope;
+use crate::expr::on_device::{Judgement, Output, ProgramWriter, Record, Totals};
+use crate::job::Measure;
+use crate::outcome::Count;
+use crate::tensor::Element;
+
+/// What a device found in one array.
+pub struct Summary {
+    pub totals: Totals,
+    /// These are the elements at [`Comparison::sample_places`].
+    pub samples: Vec<Record>,
+    /// These are the elements that are outside the least of their bounds, or as many of them as can be listed.
+    pub suspects: Vec<Record>,
+    /// These are the flat indices of the suspects that are still poison.
+    pub unwritten: Vec<usize>,
+    pub is_updated_in_place: bool,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn sample_places(&self) -> Vec<usize> {
+        let count = self.answer.layout.count();
+        sample::positions(count, 0..count).collect()
+    }
+
+    /// Returns the scan of an answer that is one float in each element, all under a tolerance of their own.
+    fn only_scan(&self) -> Option<Scan<'a>> {
+        let is_real = matches!(self.answer.layout.element, Element::Real(scalar) if scalar.is_float());
+        let scan = self.scans(|measure| measure).pop()?;
+        let is_local = matches!(scan.measure, Measure::Derived(_) | Measure::Ulp(_) | Measure::Near { .. });
+        (is_real && is_local && scan.part.written.is_none() && scan.count() >= sample::FEW_ELEMENTS).then_some(scan)
+    }
+
+    /// Writes the kernels that summarise the array in `buffer`, if a device can do that.
+    pub fn write_kernels(&self, writer: &mut ProgramWriter, buffer: usize, budget: usize) -> Option<Judgement> {
+        let scan = self.only_scan()?;
+        let output = Output {
+            buffer,
+            scalar: scan.leaf.scalar,
+            shape: &scan.shape,
+            answer: scan.part.expected,
+            precision: scan.precisions_in_use(true)[0],
+            samples: &self.sample_places(),
+        };
+        writer.judgement(&output, budget, |value, bound, actual| scan.verdict(value, bound, actual))
+    }
+
+    /// Returns the largest share of the allowed error, or `None` where the host is to go through the whole array.
+    /// That says more about a wrong result, and so is done unless it `is_costly`.
+    pub fn judge_summary(&self, summary: &Summary, is_costly: bool, scope: &mut Scope) -> Result<Option<f64>> {
+        let Some(mut scan) = self.only_scan() else { return Ok(None) };
+        let fetch = |&Record { flat, actual, before, .. }: &Record| {
+            let before = summary.is_updated_in_place.then_some(before);
+            (flat, Fetched { actual, before, is_poison: summary.unwritten.contains(&flat) })
+        };
+        scan.fetched = summary.samples.iter().chain(&summary.suspects).map(fetch).collect();
+        let mut tally = tally_of(summary);
+        let is_confirmed = scan.audit_samples(&mut tally, scope)?;
+
+        let mut suspects: Vec<_> = summary.suspects.iter().map(|record| record.flat).collect();
+        suspects.sort_unstable();
+        let are_all = suspects.len() == summary.totals.suspects;
+        if !are_all {
+            suspects.truncate(AUDITED);
+        }
+        let mut found = Tally { largest: tally.largest, ..scan.tally_of(&suspects, scope)? };
+        if found.wrong.count > 0 && is_costly {
+            if found.unwritten == 0 && scan.allow_narrowing(&found, scope)? {
+                found = scan.tally_of(&suspects, scope)?;
+            }
+            found.count = if are_all { Count::Exact } else { Count::AtLeast };
+            return explain::wrong_elements(self.answer, &scan, &found, scope).into_iter().next().map_or(Ok(None), Err);
+        }
+        let is_right = is_confirmed
+            && are_all
+            && found.wrong.count == 0
+            && bias::fault(&self.answer.label, &scan, &tally.samples, scope)?.is_none();
+        let error_share = tally.error_share.max(found.error_share);
+        Ok((is_right && vacuity::fault(self, &[(scan, tally)], scope)?.is_none()).then_some(error_share))
+    }
+}
+
+/// The audit must find an element for which zeros would fail, and one for which no work would.
+fn tally_of(summary: &Summary) -> Tally {
+    let sample = |&Record { flat, expected, actual, allowed, .. }: &Record| Sample { flat, expected, actual, allowed };
+    Tally {
+        error_share: summary.totals.error_share,
+        largest: summary.totals.largest,
+        samples: summary.samples.iter().map(sample).collect(),
+        zeros: TrivialResult { differs: true, is_rejected: false },
+        unchanged: TrivialResult { differs: summary.is_updated_in_place, is_rejected: false },
+        has_number: summary.samples.iter().any(|record| !record.expected.is_nan()),
+        ..Tally::default()
+    }
+}

@@ -1,0 +1,295 @@
+//! Makes a large test's inputs and checks its outputs on the device, so that no array has to cross to the host.
+//! The host audits what the device finds, and judges the same buffers itself wherever that leaves a doubt.
+
+use super::Result;
+use super::arrays::Array;
+use super::case::PreparedCase;
+use super::compare::{Comparison, MOST_SUSPECTS, Summary};
+use super::guards;
+use super::judge::{self, Observed};
+use super::session::Session;
+use crate::activity;
+use crate::backend::{BufferLayout, Program};
+use crate::device::{Device, Target};
+use crate::expr::NodeId;
+use crate::expr::on_device::{
+    Constant, DeviceArray, DeviceLaunch, KernelText, ProgramWriter, RECORD, Record, SUMMARY, Totals,
+};
+use crate::job::{Argument, Build, Evaluator, Grid, Job, Launch, Mode};
+use crate::outcome::{Cause, Fault};
+use crate::tensor::{Element, Scalar};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// The host is as quick below this many steps, and needs no build.
+const LEAST_WORK: usize = 1 << 23;
+/// Above this many, the host confirms and reports only the wrong elements that the device has listed.
+const MOST_WORK_FOR_HOST: usize = 1 << 30;
+/// One work item takes the terms of a fold in turn, so a longer one is quicker on the host.
+const LONGEST_LOOP: usize = 1 << 18;
+/// The working set is at most this, and at most half of the memory that the arrays leave.
+const WORKING_SET: u64 = 2 << 30;
+
+/// The program that makes and checks one case's arrays.
+pub struct DevicePlan {
+    /// Each kernel's name leads to its program.
+    programs: HashMap<String, Rc<Program>>,
+    constants: Vec<Constant>,
+    /// There is one for each array.
+    arrays: Vec<ArrayPlan>,
+    working_bytes: usize,
+    /// This says that the host is not to go through all of a wrong result, which could take long.
+    is_costly: bool,
+    /// This says whether the host could hold the arrays.
+    host_memory: std::result::Result<(), String>,
+}
+
+#[derive(Default)]
+struct ArrayPlan {
+    /// These give it its contents or its poison. Without them, it is filled from the host.
+    fill: Option<Vec<DeviceLaunch>>,
+    /// These compare an input with what it started as, or an output with its answer.
+    check: Vec<DeviceLaunch>,
+}
+
+/// The buffers that follow the arrays in the arguments of each launch.
+#[derive(Clone, Copy)]
+struct Buffers {
+    work: usize,
+    summary: usize,
+    records: usize,
+    samples: usize,
+}
+
+fn suits(device: &Device, case: &PreparedCase, job: &Job) -> bool {
+    let is_short = |(root, shape)| case.scope.graph.longest_loop(root, shape) <= LONGEST_LOOP;
+    let is_worthwhile = || !device.shares_processor() && work(case) >= LEAST_WORK && answers(case).all(is_short);
+    // The others need whole arrays on the host anyway.
+    let is_plain = job.mode == Mode::VERIFY_ONCE
+        && case.recipe.checks.is_empty()
+        && case.setup.temporaries.is_empty()
+        && case.arrays.iter().all(|array| array.usage.symbol.is_none());
+    match job.evaluator {
+        Evaluator::Host => false,
+        Evaluator::Device => is_plain,
+        Evaluator::Auto => is_plain && is_worthwhile(),
+    }
+}
+
+impl DevicePlan {
+    /// Returns `None` where the case is the host's to evaluate.
+    pub fn new(target: &Target, session: &mut Session, case: &PreparedCase, job: &Job) -> Option<Self> {
+        if !target.can_evaluate() || !suits(&target.device, case, job) {
+            return None;
+        }
+        let known = |array: &Array| DeviceArray { slot: array.slot, is_input: array.is_input };
+        let (known, limits) = (Vec::from_iter(case.arrays.iter().map(known)), &target.device.limits);
+        let budget =
+            WORKING_SET.min(limits.max_allocation).min(limits.memory.saturating_sub(case.bytes()) / 2) as usize;
+        let mut writer = ProgramWriter::new(&case.scope.graph, &known);
+        let (mut arrays, mut working_bytes) = (Vec::new(), 0);
+        for (buffer, array) in case.arrays.iter().enumerate() {
+            let mut plan = ArrayPlan::default();
+            match (array.slot, &array.layout.element) {
+                (None, &Element::Real(scalar)) => {
+                    plan.fill = Some(writer.poison(buffer, scalar, array.layout.count(), guards::poison(scalar, 0)));
+                }
+                _ => {
+                    if let Some([fill, compare]) = writer.contents(buffer) {
+                        plan = ArrayPlan { fill: Some(fill), check: if array.is_input { compare } else { Vec::new() } };
+                    }
+                }
+            }
+            if let Some(comparison) = comparison(array) {
+                let judgement = comparison.write_kernels(&mut writer, buffer, budget)?;
+                (plan.check, working_bytes) = (judgement.launches, working_bytes.max(judgement.working_bytes));
+            }
+            arrays.push(plan);
+        }
+        let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
+        let built = build(session, &prelude, &kernels);
+        let programs =
+            built.inspect_err(|fault| tracing::warn!("the device's evaluator did not build: {fault}")).ok()?;
+        let is_costly = job.evaluator == Evaluator::Device || work(case) > MOST_WORK_FOR_HOST;
+        let host_memory = target.device.check_host_memory(case.bytes());
+        Some(Self { programs, constants, arrays, working_bytes, is_costly, host_memory })
+    }
+
+    pub fn fills(&self, buffer: usize) -> bool {
+        self.arrays[buffer].fill.is_some()
+    }
+
+    /// Makes a buffer for each array. The session must have none yet.
+    pub fn upload(&self, session: &mut Session, arrays: &[Array]) -> Result<()> {
+        for (array, plan) in arrays.iter().zip(&self.arrays) {
+            if plan.fill.is_none() {
+                session.backend.allocate(&array.buffer, &mut |bytes| array.fill(bytes))?;
+                continue;
+            }
+            let buffer = session.backend.allocate_uninit(&array.buffer)?;
+            array.bands().iter().try_for_each(|(offset, bytes)| session.backend.write(buffer, *offset, bytes))?;
+        }
+        let buffers = Buffers::allocate(session, 0, 0)?;
+        let fills = self.arrays.iter().flat_map(|plan| plan.fill.iter().flatten());
+        self.launch(session, fills, buffers)?;
+        session.backend.finish()?;
+        session.backend.release_from(arrays.len());
+        Ok(())
+    }
+
+    /// Returns what a passing test leaves, or `None` if the host is to judge. It then has the arrays' first contents.
+    pub fn judge(self, session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
+        if let Some(observed) = self.judge_alone(session, case)? {
+            tracing::debug!("the device judged the arrays");
+            return Ok(Some(observed));
+        }
+        tracing::debug!("the device left the verdict to the host");
+        let refusal = |why| Fault::new(Cause::Launch, format!("the device could not pass the test by itself; {why}"));
+        self.host_memory.map_err(refusal)?;
+        case.make_contents()?;
+        if self.is_costly {
+            judge::check_bounds_and_inputs(session, &case.arrays)?;
+        }
+        Ok(None)
+    }
+
+    fn judge_alone(&self, session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
+        let comparisons: Vec<_> = case.arrays.iter().map(comparison).collect();
+        let most_samples = comparisons.iter().flatten().map(|own| own.sample_places().len()).max().unwrap_or(0);
+        // Another program may have taken the memory since the plan was made.
+        let Ok(buffers) = Buffers::allocate(session, self.working_bytes, most_samples) else { return Ok(None) };
+        let mut observed = Observed::default();
+        let mut arrays: Vec<_> = case.arrays.iter().zip(&self.arrays).enumerate().collect();
+        // A stray write or a changed input is the likelier root of a wrong result.
+        arrays.sort_by_key(|(_, (array, _))| !array.is_input);
+        for &(buffer, (array, plan)) in &arrays {
+            if !is_untouched(session, buffer, array, plan)? {
+                return Ok(None);
+            }
+        }
+        for (buffer, (array, plan)) in arrays {
+            let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
+            buffers.reset(session, &places)?;
+            activity::start(format!("checking `{}` on the device", array.name));
+            self.launch(session, &plan.check, buffers)?;
+            let Some(summary) = buffers.read(session, places.len(), buffer, array)? else { return Ok(None) };
+            let Some(comparison) = &comparisons[buffer] else { continue };
+            activity::start(format!("auditing `{}`", array.name));
+            let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, &mut case.scope)? else {
+                return Ok(None);
+            };
+            observed.error_share = observed.error_share.max(error_share);
+            observed.compared += array.layout.count() as u64;
+        }
+        Ok(Some(observed))
+    }
+
+    fn launch<'l>(
+        &self,
+        session: &mut Session,
+        launches: impl IntoIterator<Item = &'l DeviceLaunch>,
+        Buffers { work, summary, records, samples }: Buffers,
+    ) -> Result<()> {
+        let whole = |number: i64| Argument::scalar(Scalar::I64, &number.to_le_bytes());
+        let constant = |constant: &Constant| match *constant {
+            Constant::Int(number) => whole(number),
+            Constant::Float(bits) => Argument::scalar(Scalar::F64, &bits.to_le_bytes()),
+        };
+        for DeviceLaunch { kernel, groups, group_size, scalars } in launches {
+            let buffers = (0..self.arrays.len()).chain([work, summary, records, samples]).map(Argument::Array);
+            let arguments = buffers.chain(scalars.map(whole)).chain(self.constants.iter().map(constant));
+            let grid = Grid::linear((groups * group_size) as u64, *group_size as u64);
+            let t = std::time::Instant::now(); // TEMP
+            session.launch(&self.programs[kernel], &Launch::new(kernel, grid, arguments.collect()))?;
+            if std::env::var_os("DM_PROF").is_some() {
+                session.backend.finish()?;
+                tracing::debug!("PROF {kernel} {}", t.elapsed().as_micros());
+            } // TEMP
+        }
+        Ok(())
+    }
+}
+
+/// Returns each answer's node and shape.
+fn answers<'c>(case: &'c PreparedCase) -> impl Iterator<Item = (NodeId, &'c [usize])> {
+    let answers = case.arrays.iter().filter_map(|array| array.answer.as_ref());
+    answers.map(|answer| (answer.parts[0].expected, &answer.layout.shape[..]))
+}
+
+/// Estimates the steps that the host would take for a case.
+fn work(case: &PreparedCase) -> usize {
+    let elements = case.arrays.iter().map(|array| array.layout.count());
+    answers(case).map(|(root, shape)| case.scope.graph.work(root, shape)).chain(elements).fold(0, usize::saturating_add)
+}
+
+/// Shares the kernels out among as many programs as there are threads to build them.
+fn build(session: &mut Session, prelude: &str, kernels: &[KernelText]) -> Result<HashMap<String, Rc<Program>>> {
+    let count = rayon::current_num_threads().min(kernels.len());
+    let build = |number: usize| {
+        let own = kernels.iter().skip(number).step_by(count);
+        let source = own.clone().fold(prelude.to_owned(), |source, kernel| source + &kernel.text);
+        Build::portable("evaluator.kernel", &source, &Vec::from_iter(own.map(|kernel| &*kernel.name)))
+    };
+    let programs = session.programs(&Vec::from_iter((0..count).map(build)))?;
+    Ok(kernels.iter().map(|kernel| kernel.name.clone()).zip(programs.into_iter().cycle()).collect())
+}
+
+fn comparison<'a>(array: &'a Array) -> Option<Comparison<'a>> {
+    array.answer.as_ref().map(|answer| Comparison { answer, stored: None, inputs: &[] })
+}
+
+/// Fails where a guard band has changed. Returns whether an input that the host made is as it was.
+fn is_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &ArrayPlan) -> Result<bool> {
+    let mut bands = array.bands();
+    bands.iter_mut().try_for_each(|(offset, bytes)| session.backend.read(buffer, *offset, bytes))?;
+    array.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))?;
+    let mut is_untouched = true;
+    if array.is_input && plan.fill.is_none() {
+        session.backend.inspect(buffer, &mut |bytes| is_untouched = array.check_untouched(bytes).is_ok())?;
+    }
+    Ok(is_untouched)
+}
+
+impl Buffers {
+    fn allocate(session: &mut Session, working_bytes: usize, samples: usize) -> Result<Self> {
+        let mut allocate = |scalar: Scalar, count: usize| {
+            session.backend.allocate_uninit(&BufferLayout::unguarded(Element::Real(scalar), &[count.max(1)]))
+        };
+        Ok(Self {
+            work: allocate(Scalar::F64, working_bytes / size_of::<f64>())?,
+            summary: allocate(Scalar::U32, SUMMARY)?,
+            records: allocate(Scalar::F64, RECORD * (MOST_SUSPECTS + samples))?,
+            samples: allocate(Scalar::I64, samples)?,
+        })
+    }
+
+    fn reset(self, session: &mut Session, sample_places: &[usize]) -> Result<()> {
+        let places: Vec<_> = sample_places.iter().map(|&flat| flat as i64).collect();
+        session.backend.write(self.samples, 0, bytemuck::cast_slice(&places))?;
+        session.backend.write(self.summary, 0, bytemuck::cast_slice(&[0u32; SUMMARY]))
+    }
+
+    /// Returns `None` if the device met something that only the host can report.
+    fn read(self, session: &mut Session, samples: usize, buffer: usize, array: &Array) -> Result<Option<Summary>> {
+        let (mut words, mut records) = ([0u32; SUMMARY], vec![[0f64; RECORD]; MOST_SUSPECTS + samples]);
+        session.backend.finish()?;
+        session.backend.read(self.summary, 0, bytemuck::cast_slice_mut(&mut words))?;
+        session.backend.read(self.records, 0, bytemuck::cast_slice_mut(&mut records))?;
+        let totals = Totals::from(words);
+        if totals.needs_host {
+            return Ok(None);
+        }
+        let decode = |records: &[[f64; RECORD]]| Vec::from_iter(records.iter().copied().map(Record::from));
+        let suspects = decode(&records[..totals.suspects.min(MOST_SUSPECTS)]);
+        let mut unwritten = Vec::new();
+        if let (Element::Real(scalar), None) = (&array.layout.element, array.slot) {
+            for suspect in suspects.iter().filter(|suspect| suspect.actual.is_nan()) {
+                let (mut bits, size) = ([0; 8], scalar.size());
+                session.backend.read(buffer, array.buffer.guard + suspect.flat * size, &mut bits[..size])?;
+                unwritten.extend((u64::from_le_bytes(bits) == guards::poison(*scalar, 0)).then_some(suspect.flat));
+            }
+        }
+        let (samples, is_updated_in_place) = (decode(&records[MOST_SUSPECTS..]), array.slot.is_some());
+        Ok(Some(Summary { totals, samples, suspects, unwritten, is_updated_in_place }))
+    }
+}

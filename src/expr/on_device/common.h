@@ -1,0 +1,60 @@
+// What the kernels that make inputs and judge outputs have in common.
+
+// No product is fused into a sum, so that random numbers have the same bits as on the host.
+#ifdef __OPENCL_VERSION__
+#pragma OPENCL FP_CONTRACT OFF
+#define MULTIPLY(a, b) ((a) * (b))
+#else
+#define MULTIPLY __dmul_rn
+#endif
+
+// The words of the summary.
+#define SUSPECTS 0
+#define ERROR_SHARE 1
+#define NEEDS_HOST 2
+#define LARGEST 3
+
+// The generator of `eval/random.rs`.
+FUNCTION ulong random_bits(ulong stream, ulong index) {
+    ulong state = stream + (index + 1) * 0x9e3779b97f4a7c15UL;
+    state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9UL;
+    state = (state ^ state >> 27) * 0x94d049bb133111ebUL;
+    return state ^ state >> 31;
+}
+
+FUNCTION double random_fraction(ulong stream, ulong index) {
+    return (double)(long)(random_bits(stream, index) >> 11) * 0x1p-53;
+}
+
+FUNCTION double exponent_of(double x) { return (int)(as_ulong(x) >> 52) - 1023; }
+
+// An index below `length`. One that is not is the host's to report.
+FUNCTION long checked(GLOBAL_MEM uint *summary, long index, long length) {
+    if ((ulong)index < (ulong)length) return index;
+    summary[NEEDS_HOST] = 1;
+    return 0;
+}
+
+// The bits of floats that are not negative are in the same order as their values.
+FUNCTION void raise_to(GLOBAL_MEM uint *word, float value) {
+    if (as_uint(value) > *(GLOBAL_MEM volatile uint *)word) atomic_max(word, as_uint(value));
+}
+
+// Leaves an element for the host, if it was asked for by its number among the samples, or if it may be wrong.
+FUNCTION void report(GLOBAL_MEM uint *summary, GLOBAL_MEM double *records, long sample, long flat, double expected,
+                     double allowed, double actual, double before, double share) {
+    GLOBAL_MEM volatile uint *seen = summary;
+    long place = MOST_SUSPECTS + sample;
+    if (fabs(expected) < 0x1p127) raise_to(summary + LARGEST, fabs(expected));
+    if (sample < 0 && share <= 1) {
+        raise_to(summary + ERROR_SHARE, share);
+        return;
+    }
+    if (sample < 0) {
+        if (seen[SUSPECTS] > MOST_SUSPECTS) return;
+        place = atomic_add(summary + SUSPECTS, 1u);
+        if (place >= MOST_SUSPECTS) return;
+    }
+    GLOBAL_MEM double *record = records + 5 * place;
+    record[0] = flat, record[1] = expected, record[2] = allowed, record[3] = actual, record[4] = before;
+}

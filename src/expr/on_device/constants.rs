@@ -1,0 +1,51 @@
+//! The numbers that a program gets as arguments, so that cases which differ only in their sizes share one build.
+
+use crate::expr::device_code::Integer;
+use crate::expr::integer::Wide;
+use std::cell::RefCell;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Constant {
+    Int(i64),
+    /// The bits of an `f64`.
+    Float(u64),
+}
+
+#[derive(Default)]
+pub struct Constants {
+    /// Each with whether an equal one may use its name.
+    all: RefCell<Vec<(Constant, bool)>>,
+}
+
+impl Constants {
+    fn name(&self, constant: Constant, is_shared: bool) -> String {
+        let mut all = self.all.borrow_mut();
+        let at = all.iter().position(|&known| is_shared && known == (constant, true)).unwrap_or_else(|| {
+            all.push((constant, is_shared));
+            all.len() - 1
+        });
+        format!("c{at}")
+    }
+
+    pub fn integer(&self, value: impl Into<Wide>) -> Integer {
+        let value = value.into();
+        Integer::new(self.name(Constant::Int(value.as_i64()), true), &[value])
+    }
+
+    pub fn size(&self, size: usize) -> Integer {
+        self.integer(size as u64)
+    }
+
+    /// One with a name of its own, since it equals others only by chance.
+    pub fn own_size(&self, size: usize) -> String {
+        self.name(Constant::Int(size as i64), false)
+    }
+
+    pub fn float(&self, value: f64) -> String {
+        self.name(Constant::Float(value.to_bits()), true)
+    }
+
+    pub fn all(&self) -> Vec<Constant> {
+        self.all.borrow().iter().map(|&(constant, _)| constant).collect()
+    }
+}

@@ -1,0 +1,39 @@
+//! What the program leaves for the host, as `common.h` lays it out.
+
+/// The words in the buffer `summary`.
+pub const SUMMARY: usize = 4;
+/// The numbers of one element in the buffer `records`.
+pub const RECORD: usize = 5;
+
+pub struct Totals {
+    /// How many elements may be wrong. Counting stops soon after there is no more room for their records.
+    pub suspects: usize,
+    pub error_share: f64,
+    /// This is set where an input has changed, or an index is out of range.
+    pub needs_host: bool,
+    /// This is the answer's largest magnitude within the range of `f32`.
+    pub largest: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub flat: usize,
+    pub expected: f64,
+    pub allowed: f64,
+    pub actual: f64,
+    /// What the element started as, in an array that has first contents.
+    pub before: f64,
+}
+
+impl From<[u32; SUMMARY]> for Totals {
+    fn from([suspects, error_share, needs_host, largest]: [u32; SUMMARY]) -> Self {
+        let [error_share, largest] = [error_share, largest].map(|bits| f32::from_bits(bits).into());
+        Self { suspects: suspects as usize, error_share, needs_host: needs_host != 0, largest }
+    }
+}
+
+impl From<[f64; RECORD]> for Record {
+    fn from([flat, expected, allowed, actual, before]: [f64; RECORD]) -> Self {
+        Self { flat: flat as usize, expected, allowed, actual, before }
+    }
+}

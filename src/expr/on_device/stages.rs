@@ -1,0 +1,180 @@
+//! The tables that an answer needs on a device, and the slabs that it is cut into so that they fit.
+
+use crate::expr::bound::Precision;
+use crate::expr::graph::Graph;
+use crate::expr::integer::{ADD, IntOp, MULTIPLY};
+use crate::expr::node::{NodeId, Op, Var};
+use crate::expr::source::{Rule, Source, Table};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+/// A slab is cut along one of this many leading axes.
+pub const SLAB_AXES: usize = 3;
+/// The most elements in one launch.
+pub const MOST_ITEMS: usize = 1 << 30;
+const MOST_SLABS: usize = 1 << 14;
+
+/// A table in the working memory.
+pub struct Stage<'g> {
+    pub table: &'g Table,
+    /// `None` where nothing reads its bounds.
+    pub precision: Option<Precision>,
+    /// Its elements for each row of a slab, or `None` if all of it is kept.
+    pub row_size: Option<usize>,
+    /// In numbers from the start of the working memory. Each value is followed by its bound, if it has one.
+    pub offset: usize,
+}
+
+/// Some rows of the answer, which are a box along its leading axes.
+#[derive(Clone, Copy)]
+pub struct Slab {
+    pub first_row: usize,
+    pub rows: usize,
+    /// The axes that it does not span whole, each as a start and a length.
+    pub spans: [Option<(usize, usize)>; SLAB_AXES],
+}
+
+pub struct Stages<'g> {
+    /// By source, which puts each after those that it reads.
+    pub stages: BTreeMap<usize, Stage<'g>>,
+    pub slabs: Vec<Slab>,
+    /// The answer's elements in each row.
+    pub row_size: usize,
+    pub bytes: usize,
+}
+
+impl Stage<'_> {
+    pub fn numbers_each(&self) -> usize {
+        1 + usize::from(self.precision.is_some())
+    }
+}
+
+/// Every load of a table beneath `root`, as its source and its flat index.
+fn loads(graph: &Graph, root: NodeId) -> Vec<(usize, NodeId)> {
+    let (mut pending, mut seen, mut found) = (vec![root], FxHashSet::default(), Vec::new());
+    while let Some(id) = pending.pop() {
+        if let Op::Load(source) = graph[id].op
+            && matches!(graph.sources[source], Source::Table(_))
+        {
+            found.push((source, graph[id].args[0]));
+        }
+        pending.extend(graph[id].args.iter().filter(|&&arg| graph[arg].reads_data && seen.insert(arg)));
+    }
+    found
+}
+
+impl<'g> Stages<'g> {
+    /// `None` if some table is not a plain copy, or if no slab fits in `budget` bytes.
+    pub fn plan(
+        graph: &'g Graph,
+        root: NodeId,
+        shape: &[usize],
+        precision: Option<Precision>,
+        budget: usize,
+    ) -> Option<Self> {
+        let mut stages = BTreeMap::<usize, Stage>::new();
+        let mut pending = vec![(root, precision)];
+        while let Some((reader, precision)) = pending.pop() {
+            for (source, _) in loads(graph, reader) {
+                let Source::Table(table) = &graph.sources[source] else { continue };
+                if table.rule != Rule::Copy || table.count() == 0 {
+                    return None;
+                }
+                if stages.get(&source).is_none_or(|known| known.precision.is_none() && precision.is_some()) {
+                    stages.insert(source, Stage { table, precision, row_size: None, offset: 0 });
+                    let inner = table.contraction.as_ref().map_or(precision, |own| own.precision_of_factors(precision));
+                    pending.push((table.inputs[0], inner));
+                }
+            }
+        }
+        let (axes, rows) = (0..=shape.len().min(SLAB_AXES)).find_map(|axes| {
+            align(graph, &mut stages, root, shape, axes);
+            Some(axes).zip(rows_that_fit(&stages, shape, axes, budget))
+        })?;
+        let mut numbers = 0;
+        for stage in stages.values_mut() {
+            stage.offset = numbers;
+            numbers += stage.numbers_each() * stage.row_size.map_or(stage.table.count(), |size| size * rows);
+        }
+        let (row_size, bytes) = (shape[axes..].iter().product(), size_of::<f64>() * numbers);
+        Some(Self { stages, slabs: slabs(&shape[..axes], rows)?, row_size, bytes })
+    }
+}
+
+/// Marks the stages that are read only at their readers' own leading `axes`, and so can be made a slab at a time.
+fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, root: NodeId, shape: &[usize], axes: usize) {
+    let mut whole = FxHashSet::default();
+    let tables: Vec<_> = stages
+        .iter()
+        .rev()
+        .map(|(&source, stage)| (Some(source), stage.table.inputs[0], &stage.table.shape[..]))
+        .collect();
+    for (reader, node, reader_shape) in std::iter::once((None, root, shape)).chain(tables) {
+        let is_cut = reader.is_none_or(|reader| !whole.contains(&reader));
+        for (source, flat) in loads(graph, node) {
+            let own = &stages[&source].table.shape;
+            let follows = |axis: usize| {
+                let stride = own[axis + 1..].iter().product::<usize>() as i128;
+                let var = Var::axis(reader_shape.len() - 1 - axis);
+                own[axis] == 1 || coefficient(graph, flat, var, &mut FxHashMap::default()) == Some(stride)
+            };
+            if !(is_cut && own.get(..axes) == Some(&shape[..axes]) && (0..axes).all(follows)) {
+                whole.insert(source);
+            }
+        }
+    }
+    for (source, stage) in stages {
+        stage.row_size = (!whole.contains(source)).then(|| stage.table.shape[axes..].iter().product());
+    }
+}
+
+/// How much `flat` rises with `var`, where that is constant.
+fn coefficient(graph: &Graph, flat: NodeId, var: Var, known: &mut FxHashMap<NodeId, i128>) -> Option<i128> {
+    let node = &graph[flat];
+    if let Some(&found) = known.get(&flat) {
+        return Some(found);
+    }
+    let mut of = |at: usize| coefficient(graph, node.args[at], var, known);
+    let found = match node.op {
+        _ if !node.free.contains(&var) => 0,
+        Op::Var(_) => 1,
+        Op::Integer(IntOp::Within) => of(0)?,
+        Op::Integer(ADD) => of(0)?.checked_add(of(1)?)?,
+        Op::Integer(MULTIPLY) => of(0)?.checked_mul(graph.known_size(node.args[1])? as i128)?,
+        _ => return None,
+    };
+    known.insert(flat, found);
+    Some(found)
+}
+
+fn rows_that_fit(stages: &BTreeMap<usize, Stage>, shape: &[usize], axes: usize, budget: usize) -> Option<usize> {
+    let (mut left, mut each_row, mut widest) = (budget / size_of::<f64>(), 0, shape[axes..].iter().product::<usize>());
+    for stage in stages.values() {
+        match stage.row_size {
+            Some(size) => (each_row, widest) = (each_row + size * stage.numbers_each(), widest.max(size)),
+            None => left = left.checked_sub(stage.table.count() * stage.numbers_each())?,
+        }
+    }
+    let along = axes.checked_sub(1).map_or(1, |last| shape[last]);
+    let most = left.checked_div(each_row).unwrap_or(along).min(MOST_ITEMS / widest).min(along);
+    // Slabs of equal size leave none with too little work to fill the device.
+    (most > 0).then(|| along.div_ceil(along.div_ceil(most)))
+}
+
+/// Each has up to `rows` along the last of the `leading` axes, and one index along the others.
+fn slabs(leading: &[usize], rows: usize) -> Option<Vec<Slab>> {
+    let Some((&along, outer)) = leading.split_last() else {
+        return Some(vec![Slab { first_row: 0, rows: 1, spans: [None; SLAB_AXES] }]);
+    };
+    let lines: usize = outer.iter().product();
+    if lines * along.div_ceil(rows) > MOST_SLABS {
+        return None;
+    }
+    let slab = |line: usize, start: usize| {
+        let (mut spans, rows) = ([None; SLAB_AXES], rows.min(along - start));
+        let fixed = crate::tensor::unravel(line, outer).into_iter().map(|index| (index, 1));
+        spans.iter_mut().zip(fixed.chain([(start, rows)])).for_each(|(place, span)| *place = Some(span));
+        Slab { first_row: line * along + start, rows, spans }
+    };
+    Some((0..lines).flat_map(|line| (0..along).step_by(rows).map(move |start| slab(line, start))).collect())
+}
