@@ -41,6 +41,8 @@ type Result<T> = std::result::Result<T, Fault>;
 
 /// How many sets of data a small answer gets, to tell bad luck from a tolerance that is too loose.
 const DRAWS: u64 = 8;
+/// The machine's memory must have room for this many of the largest table that is kept.
+const TABLES_IN_MEMORY: u64 = 8;
 
 /// Runs jobs on one target.
 pub struct Executor {
@@ -156,6 +158,7 @@ impl Executor {
         job: &Job,
     ) -> Result<PreparedCase<'a>> {
         activity::start("building");
+        scope.graph.table_bytes = (self.target.device.host_memory / TABLES_IN_MEMORY) as usize;
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let session = self.session(role)?;

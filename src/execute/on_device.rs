@@ -27,6 +27,7 @@ const LEAST_WORK: usize = 1 << 23;
 const MOST_WORK_FOR_HOST: usize = 1 << 30;
 /// One work item takes the terms of a fold in turn, so a longer one is quicker on the host.
 const LONGEST_LOOP: usize = 1 << 18;
+const NEAR_WORST: f64 = 0.75;
 /// The working set is at most this, and at most half of the memory that the arrays leave.
 const WORKING_SET: u64 = 2 << 30;
 
@@ -169,10 +170,20 @@ impl DevicePlan {
         }
         for (buffer, (array, plan)) in arrays {
             let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
-            buffers.reset(session, &places)?;
             activity::start(format!("checking `{}` on the device", array.name));
-            self.launch(session, &plan.check, buffers)?;
-            let Some(summary) = buffers.read(session, places.len(), buffer, array)? else { return Ok(None) };
+            let mut summarise = |least_listed: f64| {
+                buffers.reset(session, &places, least_listed)?;
+                self.launch(session, &plan.check, buffers)?;
+                buffers.read(session, places.len(), buffer, array)
+            };
+            let summary = match summarise(0.0)? {
+                // The worst of many suspects are the likeliest to be outside their whole bounds too.
+                Some(Summary { totals, .. }) if totals.suspects > MOST_SUSPECTS => {
+                    summarise(NEAR_WORST * totals.worst_share)?
+                }
+                summary => summary,
+            };
+            let Some(summary) = summary else { return Ok(None) };
             let Some(comparison) = &comparisons[buffer] else { continue };
             activity::start(format!("auditing `{}`", array.name));
             let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, &mut case.scope)? else {
@@ -199,12 +210,7 @@ impl DevicePlan {
             let buffers = (0..self.arrays.len()).chain([work, summary, records, samples]).map(Argument::Array);
             let arguments = buffers.chain(scalars.map(whole)).chain(self.constants.iter().map(constant));
             let grid = Grid::linear((groups * group_size) as u64, *group_size as u64);
-            let t = std::time::Instant::now(); // TEMP
             session.launch(&self.programs[kernel], &Launch::new(kernel, grid, arguments.collect()))?;
-            if std::env::var_os("DM_PROF").is_some() {
-                session.backend.finish()?;
-                tracing::debug!("PROF {kernel} {}", t.elapsed().as_micros());
-            } // TEMP
         }
         Ok(())
     }
@@ -263,10 +269,10 @@ impl Buffers {
         })
     }
 
-    fn reset(self, session: &mut Session, sample_places: &[usize]) -> Result<()> {
+    fn reset(self, session: &mut Session, sample_places: &[usize], least_listed: f64) -> Result<()> {
         let places: Vec<_> = sample_places.iter().map(|&flat| flat as i64).collect();
         session.backend.write(self.samples, 0, bytemuck::cast_slice(&places))?;
-        session.backend.write(self.summary, 0, bytemuck::cast_slice(&[0u32; SUMMARY]))
+        session.backend.write(self.summary, 0, bytemuck::cast_slice(&Totals::start(least_listed)))
     }
 
     /// Returns `None` if the device met something that only the host can report.

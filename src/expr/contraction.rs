@@ -75,7 +75,7 @@ impl Scope<'_> {
             return None;
         }
         if let Source::Table(table) = &mut self.graph.sources[source] {
-            table.contraction = contraction;
+            table.contraction = contraction.map(Box::new);
         }
         Some(self.graph.add(Op::Load(source), &[flat]))
     }
@@ -89,11 +89,8 @@ impl Graph {
             let args = &self[id].args;
             match self[id].op {
                 Op::Fold(_, var) => ranges.push((var, args[0])),
-                Op::Integer(IntOp::Within) => {
-                    if !matches!(self[args[0]].op, Op::Var(var) if ranges.contains(&(var, args[1]))) {
-                        return true;
-                    }
-                }
+                Op::Integer(IntOp::Within) if matches!(self[args[0]].op, Op::Var(var) if ranges.contains(&(var, args[1]))) =>
+                    {}
                 Op::Integer(op) if op != ADD && op != MULTIPLY => return true,
                 _ => {}
             }

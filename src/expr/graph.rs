@@ -16,6 +16,8 @@ const MAX_DEPTH: u32 = 2048;
 
 #[derive(Default)]
 pub struct Graph {
+    /// This is the memory that one large table may take, with its bounds.
+    pub table_bytes: usize,
     nodes: Vec<Node>,
     known: FxHashMap<(Op, SmallVec<[NodeId; 3]>), NodeId>,
     pub(super) sources: Vec<Source>,

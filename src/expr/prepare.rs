@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 /// A comparison needs a table at no more than two precisions at once.
 const MOST_PRECISIONS: usize = 2;
-/// A table with more elements would take over 4 GiB, so each is worked out as it is read.
-const LARGEST_COPY: usize = 1 << 28;
+/// A table that could be worked out as it is read is still kept, if it has no more elements than this.
+const ALWAYS_KEPT: usize = 1 << 26;
 
 impl Graph {
     /// The value of a node that depends on no index.
@@ -85,7 +85,7 @@ impl Graph {
         }
         let (rule, shape, inputs) = (table.rule, table.shape.clone(), table.inputs.clone());
         let contraction = table.contraction.clone().filter(|_| precision.is_none_or(|precision| precision.is_least));
-        if rule == Rule::Copy && table.count() > LARGEST_COPY {
+        if rule == Rule::Copy && table.count() > ALWAYS_KEPT.max(self.table_bytes / size_of::<[f64; 2]>()) {
             return self.prepare(&inputs, precision);
         }
         let mut product = None;

@@ -45,7 +45,7 @@ pub struct Table {
     pub is_float: bool,
     pub provenance: Provenance,
     /// Set where its input is a large sum of products.
-    pub contraction: Option<Contraction>,
+    pub contraction: Option<Box<Contraction>>,
     /// The most recently needed comes last. An error is kept for whoever reads the table, since a branch that is never
     /// taken raises none.
     pub computed: Vec<(Option<Precision>, Result<Lanes>)>,

@@ -60,7 +60,7 @@ fn the_audit_catches_an_evaluator_that_shares_the_kernels_mistake() {
         project.spec("wave", elementwise("sin(x)", "if (i < n) y[i] = sin(x[i]);"));
         let cache = project.path("cache");
         let flags = [POCL_EVALUATING, &["--cache-dir", cache.to_str().unwrap()]].concat();
-        project.run(&flags).exits(1).says("two evaluations of the answer disagree").says("--reference host");
+        project.run(&flags).exits(101).says("two evaluations of the answer disagree").says("--reference host");
     }
 }
 
@@ -129,7 +129,7 @@ fn an_interrupted_run_prints_the_details_of_its_failures() {
 fn a_terminal_shows_a_failure_at_once_and_what_a_long_test_is_doing() {
     if has_program("script") {
         let project = failing_and_endless();
-        let run = format!("stty cols 160; '{BINARY}' run --api host --timeout 4s");
+        let run = format!("stty cols 160 rows 40; '{BINARY}' run --api host --timeout 4s");
         let text = Ran::of(project.command("script").env("TERM", "xterm").args(["-qec", &run, "/dev/null"])).text();
         let before_libtest = text.split("running 2 tests").next().unwrap();
         assert!(

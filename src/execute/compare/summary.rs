@@ -64,9 +64,9 @@ impl<'a> Comparison<'a> {
         let mut tally = tally_of(summary);
         let is_confirmed = scan.audit_samples(&mut tally, scope)?;
 
+        let are_all = summary.totals.least_listed == 0.0 && summary.suspects.len() == summary.totals.suspects;
         let mut suspects: Vec<_> = summary.suspects.iter().map(|record| record.flat).collect();
         suspects.sort_unstable();
-        let are_all = suspects.len() == summary.totals.suspects;
         if !are_all {
             suspects.truncate(AUDITED);
         }
@@ -76,12 +76,14 @@ impl<'a> Comparison<'a> {
                 found = scan.tally_of(&suspects, scope)?;
             }
             found.count = if are_all { Count::Exact } else { Count::AtLeast };
-            return explain::wrong_elements(self.answer, &scan, &found, scope).into_iter().next().map_or(Ok(None), Err);
+            if let Some(fault) = explain::wrong_elements(self.answer, &scan, &found, scope).into_iter().next() {
+                return Err(fault);
+            }
         }
-        let is_right = is_confirmed
-            && are_all
-            && found.wrong.count == 0
-            && bias::fault(&self.answer.label, &scan, &tally.samples, scope)?.is_none();
+        let is_right = match bias::fault(&self.answer.label, &scan, &tally.samples, scope)? {
+            Some(fault) if is_costly && is_confirmed => return Err(fault),
+            bias => bias.is_none() && is_confirmed && are_all && found.wrong.count == 0,
+        };
         let error_share = tally.error_share.max(found.error_share);
         Ok((is_right && vacuity::fault(self, &[(scan, tally)], scope)?.is_none()).then_some(error_share))
     }

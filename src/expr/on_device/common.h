@@ -13,6 +13,8 @@
 #define ERROR_SHARE 1
 #define NEEDS_HOST 2
 #define LARGEST 3
+#define WORST_SHARE 4
+#define LEAST_LISTED 5
 
 // The generator of `eval/random.rs`.
 FUNCTION ulong random_bits(ulong stream, ulong index) {
@@ -51,7 +53,8 @@ FUNCTION void report(GLOBAL_MEM uint *summary, GLOBAL_MEM double *records, long 
         return;
     }
     if (sample < 0) {
-        if (seen[SUSPECTS] > MOST_SUSPECTS) return;
+        raise_to(summary + WORST_SHARE, fmin(share, 0x1p100));
+        if (share < as_float(summary[LEAST_LISTED]) || seen[SUSPECTS] > MOST_SUSPECTS) return;
         place = atomic_add(summary + SUSPECTS, 1u);
         if (place >= MOST_SUSPECTS) return;
     }

@@ -1,7 +1,7 @@
 //! What the program leaves for the host, as `common.h` lays it out.
 
 /// The words in the buffer `summary`.
-pub const SUMMARY: usize = 4;
+pub const SUMMARY: usize = 6;
 /// The numbers of one element in the buffer `records`.
 pub const RECORD: usize = 5;
 
@@ -13,6 +13,17 @@ pub struct Totals {
     pub needs_host: bool,
     /// This is the answer's largest magnitude within the range of `f32`.
     pub largest: f64,
+    /// This is the largest error of a suspect, as a multiple of the least that it is allowed.
+    pub worst_share: f64,
+    /// A suspect with a smaller share than this is neither counted nor listed.
+    pub least_listed: f64,
+}
+
+impl Totals {
+    /// Returns the words that the buffer `summary` must start as.
+    pub fn start(least_listed: f64) -> [u32; SUMMARY] {
+        [0, 0, 0, 0, 0, (least_listed as f32).to_bits()]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -26,9 +37,16 @@ pub struct Record {
 }
 
 impl From<[u32; SUMMARY]> for Totals {
-    fn from([suspects, error_share, needs_host, largest]: [u32; SUMMARY]) -> Self {
-        let [error_share, largest] = [error_share, largest].map(|bits| f32::from_bits(bits).into());
-        Self { suspects: suspects as usize, error_share, needs_host: needs_host != 0, largest }
+    fn from(words @ [suspects, _, needs_host, ..]: [u32; SUMMARY]) -> Self {
+        let [_, error_share, _, largest, worst_share, least_listed] = words.map(|bits| f32::from_bits(bits).into());
+        Self {
+            suspects: suspects as usize,
+            error_share,
+            needs_host: needs_host != 0,
+            largest,
+            worst_share,
+            least_listed,
+        }
     }
 }
 

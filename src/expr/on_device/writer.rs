@@ -324,7 +324,7 @@ fn stage_launch(name: &str, stage: &Stage, slab: &Slab) -> DeviceLaunch {
     let (first, count) =
         stage.row_size.map_or((0, stage.table.count()), |size| (slab.first_row * size, slab.rows * size));
     let mut launch = DeviceLaunch::over(name, false, first, count, Some(slab));
-    let Some(Contraction { batch, factors, .. }) = &stage.table.contraction else { return launch };
+    let Some(Contraction { batch, factors, .. }) = stage.table.contraction.as_deref() else { return launch };
     let span = |axis: usize| {
         let cut = slab.spans.get(axis).copied().flatten().filter(|_| stage.row_size.is_some());
         cut.unwrap_or((0, stage.table.shape.get(axis).copied().unwrap_or(1)))
