@@ -178,6 +178,10 @@ impl<'a> Array<'a> {
     }
 }
 
+pub fn total_bytes(arrays: &[Array]) -> u64 {
+    arrays.iter().map(|array| array.layout.bytes() as u64).sum()
+}
+
 /// A symbol's memory is its program's, and has no room for guard bands.
 fn buffer_for(layout: &Layout, usage: &Usage, has_guards: bool) -> BufferLayout {
     let mut buffer = BufferLayout::unguarded(layout.element.clone(), &layout.shape);

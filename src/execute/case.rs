@@ -20,10 +20,6 @@ pub struct PreparedCase<'a> {
 }
 
 impl PreparedCase<'_> {
-    pub fn bytes(&self) -> u64 {
-        self.arrays.iter().map(|array| array.layout.bytes() as u64).sum()
-    }
-
     /// Makes on the host the contents of all arrays but those that the device makes.
     pub fn make_contents(&mut self) -> Result<()> {
         for (buffer, array) in self.arrays.iter_mut().enumerate() {

@@ -78,11 +78,28 @@ pub fn digest_results(session: &mut Session, arrays: &[Array]) -> Result<blake3:
     Ok(hasher.finalize())
 }
 
+/// Returns `None` if the host is to judge. It then has the arrays' first contents.
+fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
+    let Some(plan) = case.device_plan.take() else { return Ok(None) };
+    if let Some(error_share) = plan.judge(session, &case.arrays, &mut case.scope)? {
+        tracing::debug!("the device judged the arrays");
+        let outputs = case.arrays.iter().filter(|array| array.answer.is_some());
+        let compared = outputs.map(|array| array.layout.count() as u64).sum();
+        return Ok(Some(Observed { error_share, compared, ..Observed::default() }));
+    }
+    tracing::debug!("the device left the verdict to the host");
+    let refusal = |why| Fault::new(Cause::Launch, format!("the device could not pass the test by itself; {why}"));
+    plan.host_memory.map_err(refusal)?;
+    case.make_contents()?;
+    if plan.is_costly {
+        check_bounds_and_inputs(session, &case.arrays)?;
+    }
+    Ok(None)
+}
+
 /// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
 pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<Observed> {
-    if let Some(plan) = case.device_plan.take()
-        && let Some(observed) = plan.judge(session, case)?
-    {
+    if let Some(observed) = on_device(session, case)? {
         return Ok(observed);
     }
     let PreparedCase { recipe, scope, arrays, .. } = case;

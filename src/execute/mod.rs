@@ -24,8 +24,8 @@ use crate::activity;
 use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
-use crate::expr::{Conditions, DeviceFacts, Request, Scope, Span};
-use crate::job::{Job, Recipe};
+use crate::expr::{Computed, Conditions, DeviceFacts, Request, Scope, Span};
+use crate::job::{Job, Mode, Recipe};
 use crate::outcome::{Cause, Fault, Pass, Problem, Verdict};
 use crate::tensor::{Tensor, npy};
 use answer::Answer;
@@ -52,6 +52,8 @@ pub struct Executor {
     facts: DeviceFacts,
     conditions: Conditions,
     target: Target,
+    /// The last test left this for the next.
+    computed: Computed,
     peak_rates: PeakRates,
     /// Each benchmark that has been timed here has one.
     histories: HashMap<Key, History>,
@@ -80,6 +82,7 @@ impl Executor {
                 is_gpu: target.device.has("gpu"),
             },
             target: target.clone(),
+            computed: Computed::default(),
             peak_rates: PeakRates::of(&target.device),
             histories: HashMap::new(),
             cache,
@@ -111,7 +114,17 @@ impl Executor {
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         std::iter::once(&mut self.session).chain(&mut self.reference).for_each(Session::start_test);
-        let verdict = with_case(self, |executor| executor, recipe, job, |executor, case| executor.run_case(case, job));
+        let verdict = with_case(
+            self,
+            |executor| executor,
+            recipe,
+            job,
+            |executor, case| {
+                let verdict = executor.run_case(case, job);
+                executor.computed = case.scope.graph.take_computed();
+                verdict
+            },
+        );
         activity::set(None);
         verdict
     }
@@ -183,11 +196,17 @@ impl Executor {
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
         arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));
-        let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan: None };
-        case.device_plan = DevicePlan::new(&self.target, &mut self.session, &case, job);
-        if case.device_plan.is_none() {
-            self.target.device.check_host_memory(case.bytes()).map_err(Problem::Unsuited)?;
+        if role == Role::Subject {
+            scope.graph.reuse(std::mem::take(&mut self.computed));
         }
+        // The others need whole arrays on the host anyway.
+        let is_plain = job.mode == Mode::VERIFY_ONCE && recipe.checks.is_empty() && setup.temporaries.is_empty();
+        let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job.evaluator);
+        let device_plan = is_plain.then(plan).flatten();
+        if device_plan.is_none() {
+            self.target.device.check_host_memory(arrays::total_bytes(&arrays)).map_err(Problem::Unsuited)?;
+        }
+        let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan };
         case.make_contents()?;
         Ok(case)
     }

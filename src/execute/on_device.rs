@@ -2,21 +2,18 @@
 //! The host audits what the device finds, and judges the same buffers itself wherever that leaves a doubt.
 
 use super::Result;
-use super::arrays::Array;
-use super::case::PreparedCase;
+use super::arrays::{Array, total_bytes};
 use super::compare::{Comparison, MOST_SUSPECTS, Summary};
 use super::guards;
-use super::judge::{self, Observed};
 use super::session::Session;
 use crate::activity;
 use crate::backend::{BufferLayout, Program};
 use crate::device::{Device, Target};
-use crate::expr::NodeId;
 use crate::expr::on_device::{
     Constant, DeviceArray, DeviceLaunch, KernelText, ProgramWriter, RECORD, Record, SUMMARY, Totals,
 };
-use crate::job::{Argument, Build, Evaluator, Grid, Job, Launch, Mode};
-use crate::outcome::{Cause, Fault};
+use crate::expr::{Graph, NodeId, Scope};
+use crate::job::{Argument, Build, Evaluator, Grid, Launch};
 use crate::tensor::{Element, Scalar};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -40,9 +37,9 @@ pub struct DevicePlan {
     arrays: Vec<ArrayPlan>,
     working_bytes: usize,
     /// This says that the host is not to go through all of a wrong result, which could take long.
-    is_costly: bool,
+    pub is_costly: bool,
     /// This says whether the host could hold the arrays.
-    host_memory: std::result::Result<(), String>,
+    pub host_memory: std::result::Result<(), String>,
 }
 
 #[derive(Default)]
@@ -62,34 +59,37 @@ struct Buffers {
     samples: usize,
 }
 
-fn suits(device: &Device, case: &PreparedCase, job: &Job) -> bool {
-    let is_short = |(root, shape)| case.scope.graph.longest_loop(root, shape) <= LONGEST_LOOP;
-    let is_worthwhile = || !device.shares_processor() && work(case) >= LEAST_WORK && answers(case).all(is_short);
-    // The others need whole arrays on the host anyway.
-    let is_plain = job.mode == Mode::VERIFY_ONCE
-        && case.recipe.checks.is_empty()
-        && case.setup.temporaries.is_empty()
-        && case.arrays.iter().all(|array| array.usage.symbol.is_none());
-    match job.evaluator {
+fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {
+    let is_short = |(root, shape)| graph.longest_loop(root, shape) <= LONGEST_LOOP;
+    let is_wanted = match evaluator {
         Evaluator::Host => false,
-        Evaluator::Device => is_plain,
-        Evaluator::Auto => is_plain && is_worthwhile(),
-    }
+        Evaluator::Device => true,
+        Evaluator::Auto => {
+            !device.shares_processor() && work(arrays, graph) >= LEAST_WORK && answers(arrays).all(is_short)
+        }
+    };
+    is_wanted && arrays.iter().all(|array| array.usage.symbol.is_none())
 }
 
 impl DevicePlan {
     /// Returns `None` where the case is the host's to evaluate.
-    pub fn new(target: &Target, session: &mut Session, case: &PreparedCase, job: &Job) -> Option<Self> {
-        if !target.can_evaluate() || !suits(&target.device, case, job) {
+    pub fn new(
+        target: &Target,
+        session: &mut Session,
+        arrays: &[Array],
+        graph: &Graph,
+        evaluator: Evaluator,
+    ) -> Option<Self> {
+        if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
             return None;
         }
         let known = |array: &Array| DeviceArray { slot: array.slot, is_input: array.is_input };
-        let (known, limits) = (Vec::from_iter(case.arrays.iter().map(known)), &target.device.limits);
+        let (known, limits) = (Vec::from_iter(arrays.iter().map(known)), &target.device.limits);
         let budget =
-            WORKING_SET.min(limits.max_allocation).min(limits.memory.saturating_sub(case.bytes()) / 2) as usize;
-        let mut writer = ProgramWriter::new(&case.scope.graph, &known);
-        let (mut arrays, mut working_bytes) = (Vec::new(), 0);
-        for (buffer, array) in case.arrays.iter().enumerate() {
+            WORKING_SET.min(limits.max_allocation).min(limits.memory.saturating_sub(total_bytes(arrays)) / 2) as usize;
+        let mut writer = ProgramWriter::new(graph, &known);
+        let (mut plans, mut working_bytes) = (Vec::new(), 0);
+        for (buffer, array) in arrays.iter().enumerate() {
             let mut plan = ArrayPlan::default();
             match (array.slot, &array.layout.element) {
                 (None, &Element::Real(scalar)) => {
@@ -105,15 +105,15 @@ impl DevicePlan {
                 let judgement = comparison.write_kernels(&mut writer, buffer, budget)?;
                 (plan.check, working_bytes) = (judgement.launches, working_bytes.max(judgement.working_bytes));
             }
-            arrays.push(plan);
+            plans.push(plan);
         }
         let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
         let built = build(session, &prelude, &kernels);
         let programs =
             built.inspect_err(|fault| tracing::warn!("the device's evaluator did not build: {fault}")).ok()?;
-        let is_costly = job.evaluator == Evaluator::Device || work(case) > MOST_WORK_FOR_HOST;
-        let host_memory = target.device.check_host_memory(case.bytes());
-        Some(Self { programs, constants, arrays, working_bytes, is_costly, host_memory })
+        let is_costly = evaluator == Evaluator::Device || work(arrays, graph) > MOST_WORK_FOR_HOST;
+        let host_memory = target.device.check_host_memory(total_bytes(arrays));
+        Some(Self { programs, constants, arrays: plans, working_bytes, is_costly, host_memory })
     }
 
     pub fn fills(&self, buffer: usize) -> bool {
@@ -138,29 +138,14 @@ impl DevicePlan {
         Ok(())
     }
 
-    /// Returns what a passing test leaves, or `None` if the host is to judge. It then has the arrays' first contents.
-    pub fn judge(self, session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
-        if let Some(observed) = self.judge_alone(session, case)? {
-            tracing::debug!("the device judged the arrays");
-            return Ok(Some(observed));
-        }
-        tracing::debug!("the device left the verdict to the host");
-        let refusal = |why| Fault::new(Cause::Launch, format!("the device could not pass the test by itself; {why}"));
-        self.host_memory.map_err(refusal)?;
-        case.make_contents()?;
-        if self.is_costly {
-            judge::check_bounds_and_inputs(session, &case.arrays)?;
-        }
-        Ok(None)
-    }
-
-    fn judge_alone(&self, session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
-        let comparisons: Vec<_> = case.arrays.iter().map(comparison).collect();
+    /// Returns the largest share of the allowed error that was used, or `None` if the host is to judge.
+    pub fn judge(&self, session: &mut Session, arrays: &[Array], scope: &mut Scope) -> Result<Option<f64>> {
+        let comparisons: Vec<_> = arrays.iter().map(comparison).collect();
         let most_samples = comparisons.iter().flatten().map(|own| own.sample_places().len()).max().unwrap_or(0);
         // Another program may have taken the memory since the plan was made.
         let Ok(buffers) = Buffers::allocate(session, self.working_bytes, most_samples) else { return Ok(None) };
-        let mut observed = Observed::default();
-        let mut arrays: Vec<_> = case.arrays.iter().zip(&self.arrays).enumerate().collect();
+        let mut largest_share = 0f64;
+        let mut arrays: Vec<_> = arrays.iter().zip(&self.arrays).enumerate().collect();
         // A stray write or a changed input is the likelier root of a wrong result.
         arrays.sort_by_key(|(_, (array, _))| !array.is_input);
         for &(buffer, (array, plan)) in &arrays {
@@ -186,13 +171,12 @@ impl DevicePlan {
             let Some(summary) = summary else { return Ok(None) };
             let Some(comparison) = &comparisons[buffer] else { continue };
             activity::start(format!("auditing `{}`", array.name));
-            let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, &mut case.scope)? else {
+            let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, scope)? else {
                 return Ok(None);
             };
-            observed.error_share = observed.error_share.max(error_share);
-            observed.compared += array.layout.count() as u64;
+            largest_share = largest_share.max(error_share);
         }
-        Ok(Some(observed))
+        Ok(Some(largest_share))
     }
 
     fn launch<'l>(
@@ -217,15 +201,15 @@ impl DevicePlan {
 }
 
 /// Returns each answer's node and shape.
-fn answers<'c>(case: &'c PreparedCase) -> impl Iterator<Item = (NodeId, &'c [usize])> {
-    let answers = case.arrays.iter().filter_map(|array| array.answer.as_ref());
+fn answers<'c>(arrays: &'c [Array]) -> impl Iterator<Item = (NodeId, &'c [usize])> {
+    let answers = arrays.iter().filter_map(|array| array.answer.as_ref());
     answers.map(|answer| (answer.parts[0].expected, &answer.layout.shape[..]))
 }
 
 /// Estimates the steps that the host would take for a case.
-fn work(case: &PreparedCase) -> usize {
-    let elements = case.arrays.iter().map(|array| array.layout.count());
-    answers(case).map(|(root, shape)| case.scope.graph.work(root, shape)).chain(elements).fold(0, usize::saturating_add)
+fn work(arrays: &[Array], graph: &Graph) -> usize {
+    let elements = arrays.iter().map(|array| array.layout.count());
+    answers(arrays).map(|(root, shape)| graph.work(root, shape)).chain(elements).fold(0, usize::saturating_add)
 }
 
 /// Shares the kernels out among as many programs as there are threads to build them.

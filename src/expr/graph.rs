@@ -40,6 +40,10 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
+    pub(super) fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
     pub(super) fn add_source(&mut self, source: Source) -> usize {
         self.sources.push(source);
         self.sources.len() - 1

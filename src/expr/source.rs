@@ -13,6 +13,9 @@ use std::sync::Arc;
 /// For each leaf of an array, which numbers the kernel did not write. A leaf that is all written may have no list.
 pub type Unwritten = Vec<Vec<bool>>;
 
+/// A table's contents, at each precision that has been asked for.
+pub type Evaluations = Vec<(Option<Precision>, Result<Lanes>)>;
+
 pub enum Source {
     /// `part` is the leaf's position in the element.
     Stored {
@@ -48,7 +51,7 @@ pub struct Table {
     pub contraction: Option<Box<Contraction>>,
     /// The most recently needed comes last. An error is kept for whoever reads the table, since a branch that is never
     /// taken raises none.
-    pub computed: Vec<(Option<Precision>, Result<Lanes>)>,
+    pub computed: Evaluations,
 }
 
 /// A sum of products as a batch of matrix products. Axes are those of its table, counted from the first.
@@ -83,7 +86,7 @@ impl Contraction {
 }
 
 /// How a table follows from its inputs. Those that transform do so along the last axis.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Rule {
     Copy,
     /// Each input is one entry.

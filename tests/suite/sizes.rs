@@ -54,6 +54,19 @@ fn a_branch_still_guards_the_indices_of_a_large_sum() {
 }
 
 #[test]
+fn cases_share_their_inputs_and_products_only_where_those_are_equal() {
+    let scaled =
+        changed(&PRODUCT.replace("FORM", "matmul(a, b)"), "T = [\"f32\", \"f16\"]", "T = [\"f32\"]\nspread = [1, 2]");
+    let project = Project::new();
+    project.spec("product", changed(&scaled, "normal(0, 1)", "normal(0, spread)"));
+    let ran = project.run(&[HOST, &["--verbose", "--test-threads", "1"]].concat());
+    only_one_element_fails(&ran, false);
+    // `b` is the same in all four cases. `a` and the product are the same in two pairs.
+    let shared = ["an array", "a table"].map(|what| ran.text().matches(&format!("{what} is the last test's")).count());
+    assert_eq!(shared, [5, 2], "{}", ran.text());
+}
+
+#[test]
 fn the_audit_catches_an_evaluator_that_shares_the_kernels_mistake() {
     if has_platform("Portable") {
         let project = Project::new().with_env([("POCL_EXTRA_BUILD_FLAGS", "-D_cl_sin=_cl_tanh")]);
