@@ -157,8 +157,6 @@ fn in_circles(imports: &BTreeMap<String, BTreeSet<String>>) -> Vec<&str> {
 #[test]
 fn files_do_not_import_each_other_in_circles() {
     let mut imports = file_imports();
-    // `expr` still has circles of its own.
-    imports.retain(|file, _| !file.starts_with("expr::"));
     assert_eq!(in_circles(&imports), [""; 0]);
     // One import the wrong way must show.
     imports.get_mut("stats::series").unwrap().insert("stats::shift".into());

@@ -63,9 +63,10 @@ impl Poisoner {
         if !self.is_gpu {
             return self.fill(queue, bytes + PADDING);
         }
-        // The largest groups leave a remainder of a compute unit's memory, which groups of the kernel's size reach.
-        self.fill(queue, self.most_bytes)?;
-        self.fill(queue, bytes)
+        // A driver keeps some memory between groups for itself, and the largest groups leave a remainder. Groups of
+        // several sizes leave those gaps in different places.
+        let sizes = [self.most_bytes, bytes + bytes / 7, bytes - bytes / 11, bytes.saturating_sub(RESERVED), bytes];
+        sizes.into_iter().try_for_each(|size| self.fill(queue, size.max(RESERVED)))
     }
 
     fn fill(&self, queue: &CommandQueue, bytes: u64) -> Result<()> {

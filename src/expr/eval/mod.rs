@@ -3,6 +3,7 @@
 
 pub mod blocked;
 mod chain;
+mod doubtful_ints;
 mod doubts;
 mod floats;
 mod fold;

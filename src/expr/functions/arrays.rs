@@ -1,11 +1,12 @@
 //! Functions of whole arrays.
 
+use super::axes::{along, axes, axis, each_row, with_unit_axis};
 use super::{Arguments, Builtin, folds};
 use crate::expr::ast::Operator;
 use crate::expr::integer::{IntOp, SUBTRACT, power_modulo};
 use crate::expr::node::{Fold, Op, Var};
 use crate::expr::source::Rule;
-use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope, Value, Wide};
+use crate::expr::{Array, Error, Expr, Item, NodeId, Result, Scope, Wide};
 
 /// 2^64 - 2^32 + 1, and an element of order 2^32 in its field.
 const NTT_MODULUS: u64 = 0xffff_ffff_0000_0001;
@@ -37,22 +38,6 @@ pub const FUNCTIONS: &[Builtin] = &[
     Builtin { name: "ntt", parameters: &["x", "modulus?", "root?", "axis?"], lower: ntt },
 ];
 
-/// An axis's position. As in NumPy, -1 is the last.
-fn axis(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<usize> {
-    position(scope.whole(expr)?, rank, expr)
-}
-
-/// The same for one axis or a list of them.
-pub fn axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
-    scope.wholes(expr)?.into_iter().map(|given| position(given, rank, expr)).collect()
-}
-
-fn position(given: i128, rank: usize, expr: &Expr) -> Result<usize> {
-    let position =
-        usize::try_from(if given < 0 { given + rank as i128 } else { given }).ok().filter(|&axis| axis < rank);
-    position.ok_or_else(|| Error::new(expr.span, format!("an array of {rank} dimensions has no axis {given}")))
-}
-
 fn with_axes(scope: &mut Scope, expr: &Expr) -> Result<Array> {
     let array = scope.array(expr)?;
     if array.shape.is_empty() {
@@ -60,21 +45,6 @@ fn with_axes(scope: &mut Scope, expr: &Expr) -> Result<Array> {
     } else {
         Ok(array)
     }
-}
-
-/// A fresh index along the first axis, its length, and the closure's value for the row at that index.
-pub fn each_row(scope: &mut Scope, values: Array, closure: &Expr) -> Result<(Var, NodeId, Array)> {
-    let (Kind::Closure(names, body), false) = (&closure.kind, values.shape.is_empty()) else {
-        return Err(scope.error("expected a range or an array, and then a closure such as `|i| x[i]`"));
-    };
-    let [name] = &names[..] else { return Err(Error::new(closure.span, "this closure takes one parameter")) };
-    let values = scope.computed_once(values);
-    let (var, length, row) = folds::along(scope, values, 0);
-    let result = scope.enter(vec![(name.clone(), Value::Array(row))], &[(var, length)], body)?;
-    if result.shape.iter().any(|&length| scope.graph[length].free.contains(&var)) {
-        return Err(Error::new(body.span, format!("the length of this array must not depend on `{name}`")));
-    }
-    Ok((var, length, result))
 }
 
 fn len(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
@@ -98,8 +68,8 @@ fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let (a, b) = (a?, b?);
     let (a_rank, b_rank) = (a.shape.len(), b.shape.len());
     let shapes = format!("{} and {}", scope.show_shape(&a.shape), scope.show_shape(&b.shape));
-    let (var, length, mut left) = folds::along(scope, a, a_rank - 1);
-    let (other_var, other_length, mut right) = folds::along(scope, b, b_rank.saturating_sub(2));
+    let (var, length, mut left) = along(scope, a, a_rank - 1);
+    let (other_var, other_length, mut right) = along(scope, b, b_rank.saturating_sub(2));
     if scope.known_shape(&[length])? != scope.known_shape(&[other_length])? {
         return Err(scope.error(format!("the shapes {shapes} cannot be multiplied")));
     }
@@ -113,15 +83,6 @@ fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let term = scope.apply(Operator::Multiply, left, right)?;
     let item = folds::Series { var, length, term, shape: &shape }.fold(scope, Fold::Sum)?;
     Ok(folds::finished(scope, Array { shape, item }))
-}
-
-/// `array` with an axis of length 1 inserted at `position`.
-pub fn with_unit_axis(scope: &mut Scope, mut array: Array, position: usize) -> Array {
-    let mut indices = scope.axes(array.shape.len() + 1);
-    indices.remove(position);
-    array.item = scope.at(&array, &indices);
-    array.shape.insert(position, scope.graph.int(1));
-    array
 }
 
 fn transpose(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {

@@ -1,6 +1,7 @@
 //! Sums, products, extremes and counts: of a whole array, along some axes, or of a closure over a range.
 
-use super::{Arguments, Builtin, arrays, numbers};
+use super::axes::{self, along, each_row, with_unit_axis};
+use super::{Arguments, Builtin, numbers};
 use crate::expr::ast::Operator;
 use crate::expr::integer::Comparison;
 use crate::expr::node::{Fold, Op, Var};
@@ -105,7 +106,7 @@ fn fold(
     let rank = values.shape.len();
     let axes = arguments.optional(2).map_or(Ok((0..rank).collect()), |axes| distinct_axes(scope, axes, rank))?;
     let (var, length, term) = match (arguments.optional(1), arguments.optional(2)) {
-        (Some(closure @ Expr { kind: Kind::Closure(..), .. }), None) => arrays::each_row(scope, values, closure)?,
+        (Some(closure @ Expr { kind: Kind::Closure(..), .. }), None) => each_row(scope, values, closure)?,
         (Some(_), _) => return Err(scope.error("a fold takes a closure, as in `sum(0..n, |i| x[i])`, or `axis = -1`")),
         (None, _) => along_all(scope, values, &axes)?,
     };
@@ -114,7 +115,7 @@ fn fold(
     if arguments.optional(3).map(|keep| scope.boolean(keep)).transpose()? == Some(true) {
         result = scope.computed_once(result);
         for axis in axes.into_iter().take(rank.saturating_sub(result.shape.len())) {
-            result = arrays::with_unit_axis(scope, result, axis);
+            result = with_unit_axis(scope, result, axis);
         }
     }
     Ok(result)
@@ -122,21 +123,12 @@ fn fold(
 
 /// One axis or a list of them, in rising order.
 fn distinct_axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
-    let mut axes = arrays::axes(scope, expr, rank)?;
+    let mut axes = axes::axes(scope, expr, rank)?;
     axes.sort_unstable();
     match axes.windows(2).find(|pair| pair[0] == pair[1]) {
         Some(pair) => Err(Error::new(expr.span, format!("axis {} is listed twice", pair[0]))),
         None => Ok(axes),
     }
-}
-
-/// A fresh index along `axis`, its length, and the rest of the array at that index.
-pub fn along(scope: &mut Scope, mut array: Array, axis: usize) -> (Var, NodeId, Array) {
-    let var = scope.graph.fresh_var();
-    let mut indices = scope.axes(array.shape.len() - 1);
-    indices.insert(axis, scope.graph.var(var));
-    array.item = scope.at(&array, &indices);
-    (var, array.shape.remove(axis), array)
 }
 
 /// The same along several axes at once, which the index walks in row-major order.

@@ -1,6 +1,7 @@
 //! The built-in functions, by family, and how a call's arguments find their parameters.
 
 mod arrays;
+mod axes;
 mod bits;
 mod data;
 mod folds;
