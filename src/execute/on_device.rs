@@ -18,12 +18,14 @@ use crate::tensor::{Element, Scalar};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-/// The host is as quick below this many steps, and needs no build.
+/// The host is as quick below this many steps. Below the second figure, it is quicker than building an evaluator.
 const LEAST_WORK: usize = 1 << 23;
+const LEAST_WORK_TO_BUILD: usize = 1 << 27;
 /// Above this many, the host confirms and reports only the wrong elements that the device has listed.
 const MOST_WORK_FOR_HOST: usize = 1 << 30;
 /// One work item takes the terms of a fold in turn, so a longer one is quicker on the host.
 const LONGEST_LOOP: usize = 1 << 18;
+/// Of too many suspects, those whose error is at least this share of the worst are listed.
 const NEAR_WORST: f64 = 0.75;
 /// The working set is at most this, and at most half of the memory that the arrays leave.
 const WORKING_SET: u64 = 2 << 30;
@@ -108,9 +110,15 @@ impl DevicePlan {
             plans.push(plan);
         }
         let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
-        let built = build(session, &prelude, &kernels);
+        let builds = builds(&prelude, &kernels);
+        let is_worth_building = evaluator == Evaluator::Device || work(arrays, graph) >= LEAST_WORK_TO_BUILD;
+        if !is_worth_building && !builds.iter().all(|build| session.has_loaded(build)) {
+            return None;
+        }
+        let built = session.programs(&builds);
         let programs =
             built.inspect_err(|fault| tracing::warn!("the device's evaluator did not build: {fault}")).ok()?;
+        let programs = kernels.into_iter().map(|kernel| kernel.name).zip(programs.into_iter().cycle()).collect();
         let is_costly = evaluator == Evaluator::Device || work(arrays, graph) > MOST_WORK_FOR_HOST;
         let host_memory = target.device.check_host_memory(total_bytes(arrays));
         Some(Self { programs, constants, arrays: plans, working_bytes, is_costly, host_memory })
@@ -212,16 +220,15 @@ fn work(arrays: &[Array], graph: &Graph) -> usize {
     answers(arrays).map(|(root, shape)| graph.work(root, shape)).chain(elements).fold(0, usize::saturating_add)
 }
 
-/// Shares the kernels out among as many programs as there are threads to build them.
-fn build(session: &mut Session, prelude: &str, kernels: &[KernelText]) -> Result<HashMap<String, Rc<Program>>> {
+/// Shares the kernels out in turn, among as many programs as there are threads to build them.
+fn builds(prelude: &str, kernels: &[KernelText]) -> Vec<Build> {
     let count = rayon::current_num_threads().min(kernels.len());
     let build = |number: usize| {
         let own = kernels.iter().skip(number).step_by(count);
         let source = own.clone().fold(prelude.to_owned(), |source, kernel| source + &kernel.text);
         Build::portable("evaluator.kernel", &source, &Vec::from_iter(own.map(|kernel| &*kernel.name)))
     };
-    let programs = session.programs(&Vec::from_iter((0..count).map(build)))?;
-    Ok(kernels.iter().map(|kernel| kernel.name.clone()).zip(programs.into_iter().cycle()).collect())
+    (0..count).map(build).collect()
 }
 
 fn comparison<'a>(array: &'a Array) -> Option<Comparison<'a>> {

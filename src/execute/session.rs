@@ -71,9 +71,13 @@ impl Session {
         self.program_with_digest(build).map(|(program, _)| program)
     }
 
+    pub fn has_loaded(&self, build: &Build) -> bool {
+        self.programs.contains_key(build)
+    }
+
     /// Builds several programs at once, and loads them.
     pub fn programs(&mut self, builds: &[Build]) -> Result<Vec<Rc<Program>>> {
-        let new: Vec<_> = builds.iter().filter(|build| !self.programs.contains_key(build)).collect();
+        let new: Vec<_> = builds.iter().filter(|build| !self.has_loaded(build)).collect();
         let (compiler, cache) = (&self.compiler, &self.cache);
         // This fills the cache. A build that fails is tried again below, which reports it.
         new.par_iter().with_max_len(1).for_each(|build| drop(compiler.artifact(build, cache)));

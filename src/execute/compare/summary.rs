@@ -62,9 +62,11 @@ impl<'a> Comparison<'a> {
         };
         scan.fetched = summary.samples.iter().chain(&summary.suspects).map(fetch).collect();
         let mut tally = tally_of(summary);
+        let are_all = summary.totals.least_listed == 0.0 && summary.suspects.len() == summary.totals.suspects;
+        // Where not all suspects are listed, a sample may be one of them.
+        tally.wrong.count = if are_all { 0 } else { summary.suspects.len() };
         let is_confirmed = scan.audit_samples(&mut tally, scope)?;
 
-        let are_all = summary.totals.least_listed == 0.0 && summary.suspects.len() == summary.totals.suspects;
         let mut suspects: Vec<_> = summary.suspects.iter().map(|record| record.flat).collect();
         suspects.sort_unstable();
         if !are_all {
