@@ -1,80 +1,16 @@
 //! One case's names: its axes, lets and arrays, each worked out when it is first needed.
 
+use super::definitions::{Contents, Definitions, DeviceFacts, Layout};
 use super::generated::Commands;
 use super::node::{MAX_RANK, Var};
 use super::source::{Slot, Source, Unwritten};
 use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value, suggestion};
-use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Struct, Tensor};
-use indexmap::IndexMap;
+use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Tensor};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// No array has more bytes than this, which is far past any device and keeps sizes clear of overflow.
 const MAX_BYTES: u128 = 1 << 56;
-
-/// The names that a spec defines.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Definitions {
-    pub lets: IndexMap<String, Expr>,
-    pub arrays: IndexMap<String, Declaration>,
-    pub structs: IndexMap<String, Arc<Struct>>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Declaration {
-    pub element: Expr,
-    pub shape: Vec<Expr>,
-    pub init: Option<Contents>,
-    /// Whether a transformation computes `init` as it is read, so that it is never in memory.
-    pub is_fused: bool,
-    pub span: Span,
-}
-
-/// What an array holds.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Contents {
-    Whole(Expr),
-    ByField(IndexMap<String, Expr>, Span),
-    /// What a program writes. Only an `init` is this, since an `expect` has more ways to come from outside.
-    Command(Vec<String>, Span),
-}
-
-impl Contents {
-    pub fn expressions(&self) -> Vec<&Expr> {
-        match self {
-            Self::Whole(expr) => vec![expr],
-            Self::ByField(fields, _) => fields.values().collect(),
-            Self::Command(..) => Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Layout {
-    pub element: Element,
-    pub shape: Vec<usize>,
-}
-
-impl Layout {
-    pub fn count(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.count() * self.element.size()
-    }
-}
-
-/// What `device.…` reads.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DeviceFacts {
-    pub tags: BTreeSet<String>,
-    pub max_group_size: u64,
-    pub warp_size: u64,
-    pub compute_units: u64,
-}
 
 /// Loads the file that `npy("…")` names.
 pub type Files<'a> = &'a (dyn Fn(&str, Span) -> std::result::Result<Tensor, String> + Sync);

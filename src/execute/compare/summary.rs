@@ -83,7 +83,8 @@ impl<'a> Comparison<'a> {
             }
         }
         let is_right = match bias::fault(&self.answer.label, &scan, &tally.samples, scope)? {
-            Some(fault) if is_costly && is_confirmed => return Err(fault),
+            // Rounded intermediates would change the samples' bounds, and so their weights.
+            Some(fault) if is_costly && is_confirmed && scan.narrowing_cap.is_none() => return Err(fault),
             bias => bias.is_none() && is_confirmed && are_all && found.wrong.count == 0,
         };
         let error_share = tally.error_share.max(found.error_share);
