@@ -23,7 +23,7 @@ type Chain = SmallVec<[(NodeId, NodeId); 8]>;
 /// What bears on the errors of an array as a whole.
 #[derive(Clone, Copy)]
 pub struct Outline {
-    /// How many values the most widely shared intermediate has: one for each row, if that is a row's norm.
+    /// This is how many values the most widely shared intermediate has: one for each row, if that is a row's norm.
     pub fewest_values: usize,
     pub longest_sum: usize,
 }
@@ -35,7 +35,7 @@ pub enum Quantiser {
 }
 
 impl Graph {
-    /// For a node that is about to be made.
+    /// Works out the provenance of a node that is about to be made.
     pub(super) fn provenance_of(&self, op: Op, args: &[NodeId]) -> Provenance {
         let own = match op {
             Op::Load(source) => match &self.sources[source] {
@@ -63,7 +63,8 @@ impl Graph {
         self[id].free.is_empty() && !self[id].reads_data
     }
 
-    /// The two factors of a term that is a product, whatever its sign, its scale and the condition that it is under.
+    /// Returns the two factors of a term that is a product, whatever its sign, its scale and the condition that it is
+    /// under.
     pub(super) fn factors(&self, mut term: NodeId) -> Option<[NodeId; 2]> {
         loop {
             term = match (self[term].op, &self[term].args[..]) {
@@ -83,13 +84,14 @@ impl Graph {
         Terms { narrowest, computed_factors: computed.count() as u8, are_nested: has_sum_of_products }
     }
 
-    /// For the sum that a carried value is the start of.
+    /// Describes the terms of the sum that a carried value is the start of.
     pub(super) fn carried_terms(&self, carried: NodeId) -> Terms {
         let sum = self[self[carried].args[2]].provenance;
         Terms { narrowest: sum.narrowest.filter(|_| sum.has_sum_of_products), ..Terms::default() }
     }
 
-    /// The innermost terms of a chain such as `a + b - (c + d)`, whatever their signs, each after the sum that has it.
+    /// Returns the innermost terms of a chain such as `a + b - (c + d)`, whatever their signs, each after the sum that
+    /// has it.
     pub(super) fn terms_of_chain(&self, id: NodeId) -> Chain {
         fn open(graph: &Graph, id: NodeId, depth: usize, terms: &mut Chain) {
             for &arg in &graph[id].args {
@@ -106,8 +108,8 @@ impl Graph {
         terms
     }
 
-    /// The most terms that one element of `root`, or of a table beneath it, takes in turn. Those of a large sum of
-    /// products do not count. A length that varies is taken to follow an axis.
+    /// Returns the most terms that one element of `root`, or of a table beneath it, takes in turn. Those of a large sum
+    /// of products do not count. A length that varies is taken to follow an axis.
     pub fn longest_loop(&self, root: NodeId, shape: &[usize]) -> usize {
         fn terms(graph: &Graph, id: NodeId, usual: usize, known: &mut FxHashMap<NodeId, usize>) -> usize {
             let node = &graph[id];
@@ -125,7 +127,8 @@ impl Graph {
         roots.map(|root| terms(self, root, usual, &mut known)).max().unwrap_or(1)
     }
 
-    /// Roughly how many steps it takes the host to evaluate `root` over `shape`, counting a blocked term as a small one.
+    /// Estimates how many steps it takes the host to evaluate `root` over `shape`, counting a blocked term as a small
+    /// one.
     pub fn work(&self, root: NodeId, shape: &[usize]) -> usize {
         let of_table = |table: &Table| match &table.contraction {
             Some(contraction) => table.count().saturating_mul(contraction.depth.div_ceil(TERMS_FOR_A_STEP)),
@@ -136,7 +139,7 @@ impl Graph {
         tables.map(of_table).fold(own, usize::saturating_add)
     }
 
-    /// Whether arithmetic has gone into a float since it was read or cast.
+    /// Tells whether arithmetic has gone into a float since it was read or cast.
     fn is_computed(&self, id: NodeId, depth: u32) -> bool {
         let any = |nodes: &[NodeId]| nodes.iter().any(|&node| depth == 0 || self.is_computed(node, depth - 1));
         match self[id].op {
@@ -152,7 +155,7 @@ impl Graph {
         }
     }
 
-    /// The number of terms, where the node is a fold that sums floats, or reads a table of those.
+    /// Returns the number of terms, where the node is a fold that sums floats, or reads a table of those.
     pub(super) fn terms_of_sum(&self, id: NodeId) -> Option<NodeId> {
         match self[id].op {
             Op::Fold(Fold::Sum, _) if self[id].is_float => Some(self[id].args[0]),
@@ -166,7 +169,8 @@ impl Graph {
         }
     }
 
-    /// The length of a fold that the node evaluates, or 1 where that is not known. `None` if it has no fold.
+    /// Returns the length of a fold that the node evaluates, or 1 where that is not known. Returns `None` if it has no
+    /// fold.
     pub(super) fn terms_of_fold(&self, mut id: NodeId) -> Option<usize> {
         while !matches!(self[id].op, Op::Fold(..)) {
             id = *self[id].args.iter().find(|&&arg| self[arg].has_fold)?;
@@ -174,7 +178,7 @@ impl Graph {
         Some(self.known_size(self[id].args[0]).unwrap_or(1))
     }
 
-    /// Whether the nodes read a large sum of products.
+    /// Tells whether the nodes read a large sum of products.
     pub fn has_contraction(&self, roots: &[NodeId]) -> bool {
         self.tables_beneath(roots).iter().any(|table| table.contraction.is_some())
     }
@@ -192,7 +196,7 @@ impl Graph {
         tables
     }
 
-    /// The number of multiplications in a product such as `a * (b * c)`.
+    /// Returns the number of multiplications in a product such as `a * (b * c)`.
     pub(super) fn multiplications(&self, id: NodeId) -> u32 {
         fn count(graph: &Graph, id: NodeId, depth: u32) -> u32 {
             if graph[id].op != Op::Multiply || depth == 0 {
@@ -203,7 +207,7 @@ impl Graph {
         count(self, id, DEEPEST_PATTERN)
     }
 
-    /// How an integer was rounded from a float, unless it is something else, such as an index or a count.
+    /// Tells how an integer was rounded from a float, unless it is something else, such as an index or a count.
     pub fn quantiser(&self, mut id: NodeId) -> Option<Quantiser> {
         let mut found = None;
         loop {
@@ -217,7 +221,7 @@ impl Graph {
         }
     }
 
-    /// For `root` over `shape`, which is stored as `storage`.
+    /// Returns the outline of `root` over `shape`, which is stored as `storage`.
     pub fn outline(&self, root: NodeId, shape: &[usize], storage: Scalar) -> Outline {
         let mut outline = Outline { fewest_values: usize::MAX, longest_sum: 0 };
         let (mut pending, mut seen) = (vec![(root, shape)], FxHashSet::default());

@@ -27,9 +27,9 @@ impl From<Range<usize>> for Span {
 /// Where an expression's text lies in its file.
 #[derive(Clone, Copy)]
 pub enum Origin {
-    /// Byte for byte from this offset.
+    /// The text stands in the file byte for byte, from this offset.
     Verbatim(u32),
-    /// Somewhere in here, with escapes that shift the offsets.
+    /// The text is somewhere in this span, with escapes that shift the offsets.
     Escaped(Span),
 }
 
@@ -48,14 +48,14 @@ pub enum Literal {
     Int(i128),
     Float(f64),
     Text(String),
-    /// Of numbers or booleans, such as a shape.
+    /// A list holds numbers or booleans, such as a shape.
     List(Vec<Literal>),
 }
 
 impl Literal {
     pub const LONGEST_LIST: usize = 256;
 
-    /// What JSON has no number for goes as text.
+    /// Converts the literal to JSON. A value that JSON has no number for becomes text.
     pub fn to_json(&self) -> serde_json::Value {
         let number = match *self {
             Self::Bool(value) => return value.into(),
@@ -93,7 +93,7 @@ pub enum Kind {
     Negate(Box<Expr>),
     Not(Box<Expr>),
     Binary(Operator, Box<[Expr; 2]>),
-    /// The value and the type.
+    /// A cast holds the value and then the type.
     Cast(Box<[Expr; 2]>),
     If(Box<[Expr; 3]>),
     Index(Box<Expr>, Vec<Expr>),
@@ -155,7 +155,7 @@ impl Expr {
         }
     }
 
-    /// The arrays that this reads as `after.NAME`.
+    /// Returns the arrays that this reads as `after.NAME`.
     pub fn read_after(&self) -> Vec<&str> {
         match &self.kind {
             Kind::Field(owner, array) if owner.as_name() == Some("after") => vec![array],

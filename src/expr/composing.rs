@@ -4,7 +4,7 @@ use super::{Array, Definitions, Expr, Item, Layout, NodeId, Result, Scope, Value
 use crate::tensor::Element;
 
 impl<'a> Scope<'a> {
-    /// A scope for a computation that this one launches, with the same device, files and seed.
+    /// Makes a scope for a computation that this one launches, with the same device, files and seed.
     pub fn nested<'b>(&self, definitions: &'b Definitions) -> Scope<'b>
     where
         'a: 'b,
@@ -38,12 +38,12 @@ impl<'a> Scope<'a> {
         self.withheld.push(name);
     }
 
-    /// Whether arrays may be made.
+    /// Tells whether arrays may be made.
     pub fn has_data(&self) -> bool {
         self.graph.with_data
     }
 
-    /// An array that is never in memory, with the error that computing it can bring.
+    /// Makes an array that is never in memory, with the error that computing it can bring.
     pub(super) fn unstored(&mut self, parts: &[NodeId], layout: &Layout) -> Result<Value> {
         let item = match (parts, &layout.element) {
             ([re, im], Element::Complex(_)) => self.cast(Item::Complex(*re, *im), &layout.element)?,

@@ -15,7 +15,7 @@ const LEAST_DEPTH: usize = 8;
 const LEAST_SIDE: usize = 8;
 
 impl Scope<'_> {
-    /// The fold of floats `kind` over `var`, for an array of `shape`.
+    /// Builds the fold of floats `kind` over `var`, for an array of `shape`.
     pub(super) fn float_fold(
         &mut self,
         kind: Fold,
@@ -50,7 +50,7 @@ impl Scope<'_> {
         Some(graph.add(Op::Fold(Fold::Sum, var), &[length, product]))
     }
 
-    /// A load from a table of the fold, where it is a large matrix product, or where a closure would repeat it.
+    /// Returns a load from a table of the fold, where it is a large matrix product, or where a closure would repeat it.
     fn hoisted(&mut self, fold: NodeId, shape: &[NodeId]) -> Option<NodeId> {
         let graph = &self.graph;
         let depth = graph.known_size(graph[fold].args[0]).filter(|&depth| depth >= LEAST_DEPTH)?;
@@ -82,7 +82,8 @@ impl Scope<'_> {
 }
 
 impl Graph {
-    /// Whether some index could make it an error to evaluate the node. `ranges` has the length of each open index.
+    /// Tells whether some index could make it an error to evaluate the node. `ranges` has the length of each open
+    /// index.
     fn may_fail(&self, root: NodeId, mut ranges: Vec<(Var, NodeId)>) -> bool {
         let (mut pending, mut seen) = (vec![root], FxHashSet::default());
         while let Some(id) = pending.pop() {
@@ -128,7 +129,7 @@ impl Graph {
         }
     }
 
-    /// The term as a product of two nodes, each of which varies along an axis that the other does not.
+    /// Splits the term into a product of two nodes, each of which varies along an axis that the other does not.
     fn split(&mut self, term: NodeId, var: Var) -> Option<[NodeId; 2]> {
         let covers = |graph: &Self, wide: NodeId, narrow: NodeId| {
             graph[narrow].free.iter().all(|own| *own == var || graph[wide].free.contains(own))

@@ -20,7 +20,7 @@ pub struct Declaration {
     pub element: Expr,
     pub shape: Vec<Expr>,
     pub init: Option<Contents>,
-    /// Whether a transformation computes `init` as it is read, so that it is never in memory.
+    /// This says whether a transformation computes `init` as it is read, so that it is never in memory.
     pub is_fused: bool,
     pub span: Span,
 }
@@ -30,7 +30,8 @@ pub struct Declaration {
 pub enum Contents {
     Whole(Expr),
     ByField(IndexMap<String, Expr>, Span),
-    /// What a program writes. Only an `init` is this, since an `expect` has more ways to come from outside.
+    /// A program writes the contents. Only an `init` can be a command, since an `expect` has more ways to come from
+    /// outside.
     Command(Vec<String>, Span),
 }
 

@@ -4,23 +4,23 @@
 use crate::tensor::{FloatFormat, Real};
 use std::f64::consts::{LN_2, SQRT_2, TAU};
 
-/// Terms of a series, which reach the last bit of `f64` over the ranges below.
+/// A series has this many terms, which reach the last bit of `f64` over the ranges below.
 const TERMS: i32 = 11;
 
-/// A value of `format` that stays below `high`, even where rounding would reach it.
+/// Returns a value of `format` that stays below `high`, even where rounding would reach it.
 #[inline(always)]
 pub fn uniform<R: Real>(format: FloatFormat, share: R, low: R, high: R) -> R {
     let value = format.round(low * (R::from(1.0) - share) + high * share);
     R::select(value.equals(high), low, value)
 }
 
-/// By the Box-Muller transform.
+/// Returns a normally distributed number, by the Box-Muller transform.
 #[inline(always)]
 pub fn normal<R: Real>(first: R, second: R) -> R {
     (log(R::from(1.0) - first) * -2.0).sqrt() * cosine_of_turn(second)
 }
 
-/// By the series of 2·atanh((m - 1) / (m + 1)), for a significand m near 1.
+/// Computes a logarithm by the series of 2·atanh((m - 1) / (m + 1)), for a significand m near 1.
 #[inline(always)]
 fn log<R: Real>(x: R) -> R {
     let power = (x * SQRT_2).power_of_two();
@@ -32,7 +32,7 @@ fn log<R: Real>(x: R) -> R {
     power.exponent() * LN_2 + ratio * series
 }
 
-/// By the series of the sine of an angle within a quarter turn.
+/// Computes the cosine of a share of a turn, by the series of the sine of an angle within a quarter turn.
 #[inline(always)]
 fn cosine_of_turn<R: Real>(turn: R) -> R {
     let angle = ((turn - 0.5).abs() - 0.25) * TAU;

@@ -37,7 +37,7 @@ impl Error {
     }
 }
 
-/// The end of a message about an unknown word: the nearest known one, or else all of them if they are few.
+/// Returns the end of a message about an unknown word: the nearest known one, or else all of them if they are few.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
     let unknown: String = unknown.to_lowercase().chars().take(64).collect();

@@ -28,7 +28,7 @@ impl<'a> Scope<'a> {
         self
     }
 
-    /// The axes, and those lets that are single values.
+    /// Returns the axes, and those lets that are single values.
     pub fn named_values(&mut self) -> Vec<(String, Literal)> {
         let mut values = self.axes.clone();
         for name in self.definitions.lets.keys() {
@@ -38,7 +38,7 @@ impl<'a> Scope<'a> {
         values
     }
 
-    /// Those values, and the arrays that have contents. What cannot be made is left out.
+    /// Returns the named values, and the arrays that have contents. What cannot be made is left out.
     pub fn given(&mut self) -> Given {
         let mut arrays = Vec::new();
         for name in self.definitions.arrays.keys() {
@@ -49,7 +49,8 @@ impl<'a> Scope<'a> {
         Given { arrays, values: self.named_values() }
     }
 
-    /// One node for each leaf of the array `name`, as the command makes it. There are none where no data is made.
+    /// Returns one node for each leaf of the array `name`, as the command makes it. There are none where no data is
+    /// made.
     pub(super) fn generated(
         &mut self,
         name: &'a str,
@@ -70,7 +71,7 @@ impl<'a> Scope<'a> {
         self.read_back(tensors, layout, span)
     }
 
-    /// One node for each leaf of `layout`, from one tensor, or from one for each field of a struct.
+    /// Returns one node for each leaf of `layout`, from one tensor, or from one for each field of a struct.
     pub fn read_back(&mut self, tensors: Vec<Tensor>, layout: &Layout, span: Span) -> Result<Vec<NodeId>> {
         self.graph.span = span;
         let mut arrays = Vec::new();
@@ -86,7 +87,7 @@ impl<'a> Scope<'a> {
         self.conform(value, layout, span)
     }
 
-    /// An array that reads `tensor`.
+    /// Returns an array that reads `tensor`.
     pub(super) fn numbers(&mut self, tensor: Tensor) -> Result<super::Array> {
         self.check_rank(tensor.shape.len())?;
         match self.hold(tensor.into()).1 {

@@ -22,11 +22,12 @@ pub struct Graph {
     known: FxHashMap<(Op, SmallVec<[NodeId; 3]>), NodeId>,
     pub(super) sources: Vec<Source>,
     pub(super) slots: Vec<Slot>,
-    /// Whether arrays may be made. Planning and `check` work without them.
+    /// This says whether arrays may be made. Planning and `check` work without them.
     pub(super) with_data: bool,
-    /// The text that new nodes are blamed on.
+    /// New nodes are blamed on this text.
     pub(super) span: Span,
-    /// Counts the evaluations that read a kernel's result. One while lowering means that a length came from the kernel.
+    /// This counts the evaluations that read a kernel's result. One while lowering means that a length came from the
+    /// kernel.
     pub results_used: usize,
     vars: u32,
 }
@@ -190,7 +191,7 @@ impl Graph {
         }
     }
 
-    /// The variables in the last subscript of a flat index, which is built as `rest * length + last`.
+    /// Returns the variables in the last subscript of a flat index, which is built as `rest * length + last`.
     fn last_index(&self, flat: NodeId) -> &[Var] {
         match self[flat].op {
             Op::Integer(ADD) if self[self[flat].args[0]].op == Op::Integer(MULTIPLY) => &self[self[flat].args[1]].free,
@@ -208,12 +209,12 @@ impl Graph {
         Ok(())
     }
 
-    /// `root` with each of the variables replaced, all at once.
+    /// Returns `root` with each of the variables replaced, all at once.
     pub(super) fn substitute(&mut self, root: NodeId, replacements: &[(Var, NodeId)]) -> NodeId {
         self.substitute_knowing(root, replacements, None)
     }
 
-    /// The same, given a `shortcut`: a node, and something simple that it is known to become.
+    /// Does the same as `substitute`, given a `shortcut`: a node, and something simple that it is known to become.
     pub(super) fn substitute_knowing(
         &mut self,
         root: NodeId,
@@ -242,7 +243,7 @@ impl Graph {
         result
     }
 
-    /// A node with the same low 64 bits as `root`, and which never needs more.
+    /// Returns a node with the same low 64 bits as `root`, and which never needs more.
     pub(super) fn low_bits(&mut self, root: NodeId) -> NodeId {
         self.low_bits_in(root, &mut FxHashMap::default())
     }
@@ -265,7 +266,7 @@ impl Graph {
         result
     }
 
-    /// `to - from`, as a constant where the variables cancel: the length of `i..i + 3` is 3.
+    /// Returns `to - from`, as a constant where the variables cancel: the length of `i..i + 3` is 3.
     pub(super) fn distance(&mut self, from: NodeId, to: NodeId) -> NodeId {
         let mut terms = FxHashMap::default();
         let mut budget = 64;

@@ -29,7 +29,7 @@ impl Scope<'_> {
         }
         let array = self.computed_once(array);
         let array = self.reindexable(array);
-        // From the last axis to the first, since that is how the result's axes are numbered.
+        // This goes from the last axis to the first, since that is how the result's axes are numbered.
         let mut shape: Vec<_> = array.shape[subscripts.len()..].iter().rev().copied().collect();
         let mut indices: Vec<_> = self.axes(shape.len()).into_iter().rev().collect();
         for (subscript, &length) in subscripts.iter().zip(&array.shape).rev() {
@@ -71,7 +71,7 @@ impl Scope<'_> {
         Ok(self.graph.integer(IntOp::Max, count, zero))
     }
 
-    /// A range's start and its length, which may be negative. An open end stands for that of `0..length`.
+    /// Returns a range's start and its length, which may be negative. An open end stands for that of `0..length`.
     pub(super) fn range(
         &mut self,
         from: Option<&Expr>,
@@ -96,7 +96,7 @@ impl Scope<'_> {
         }
     }
 
-    /// Integers. A whole float serves, where it is evidently whole.
+    /// Lowers an expression that must give integers. A whole float serves, where it is evidently whole.
     fn indices(&mut self, expr: &Expr) -> Result<Array> {
         let array = self.array(expr)?;
         let node = match array.item {
@@ -118,7 +118,7 @@ impl Scope<'_> {
         Ok(Array { shape: array.shape, item: Item::Int(node) })
     }
 
-    /// Whether an element is not zero.
+    /// Returns a boolean that says whether an element is not zero.
     pub(super) fn truth(&mut self, item: Item) -> Result<Item> {
         let zero = Item::Int(self.graph.int(0));
         match item {

@@ -46,24 +46,24 @@ pub enum Ring {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum IntOp {
     Exact(Ring),
-    /// Modulo 2^64, where only a cast reads the result.
+    /// This works modulo 2^64, and is used where only a cast reads the result.
     Wrapping(Ring),
     Divide,
     Remainder,
-    /// The remainder that is never negative.
+    /// This gives the remainder that is never negative.
     Modulo,
     ShiftRight,
     Min,
     Max,
     Power,
     Compare(Comparison),
-    /// Maps 64 random bits to `0..right`.
+    /// This maps 64 random bits to `0..right`.
     Draw,
-    /// The left operand, which must lie in `0..right`.
+    /// This gives the left operand, which must lie in `0..right`.
     Within,
-    /// The left operand, which must equal the right: two lengths that are not known in advance.
+    /// This gives the left operand, which must equal the right. They are two lengths that are not known in advance.
     SameLength,
-    /// Of the left operand.
+    /// This counts the set bits of the left operand.
     Popcount,
 }
 
@@ -138,7 +138,7 @@ impl IntOp {
     }
 }
 
-/// `base` to the `power`, modulo a positive `modulus` of at most 127 bits.
+/// Raises `base` to the `power`, modulo a positive `modulus` of at most 127 bits.
 pub fn power_modulo(base: Wide, mut power: Wide, modulus: Wide) -> Result<Wide, String> {
     if power < 0 || modulus <= 0 || modulus > i128::MAX {
         return Err(format!("cannot raise to {power} modulo {modulus}"));

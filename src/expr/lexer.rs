@@ -6,7 +6,7 @@ use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
-    /// With the type of a suffix, as in `0.5f32`.
+    /// A literal comes with the type of its suffix, as in `0.5f32`.
     Literal(Literal, Option<Scalar>),
     Word(&'a str),
     Symbol(&'static str),

@@ -69,7 +69,7 @@ impl Scope<'_> {
         }))
     }
 
-    /// An error at the expression being lowered.
+    /// Makes an error at the expression being lowered.
     pub(super) fn error(&self, message: impl Into<String>) -> Error {
         Error::new(self.graph.span, message)
     }
@@ -159,7 +159,7 @@ impl Scope<'_> {
         Ok(Array { shape, item })
     }
 
-    /// `nodes[position - first]`, by bisection.
+    /// Returns `nodes[position - first]`, by bisection.
     fn pick(&mut self, position: NodeId, nodes: &[NodeId], first: usize) -> NodeId {
         if let [only] = nodes {
             return *only;
@@ -198,7 +198,7 @@ impl Scope<'_> {
         result
     }
 
-    /// One node for each leaf of the array `owner`, over that leaf's shape. Floats are not yet rounded.
+    /// Returns one node for each leaf of the array `owner`, over that leaf's shape. Floats are not yet rounded.
     pub fn contents(&mut self, owner: &str, contents: &Contents, layout: &Layout) -> Result<Vec<NodeId>> {
         self.at_top_level(owner, |scope| match (contents, &layout.element) {
             (Contents::ByField(fields, span), Element::Struct(record)) => {
@@ -239,7 +239,7 @@ impl Scope<'_> {
         Ok(self.conform(Value::Array(array), &layout, expr.span)?[0])
     }
 
-    /// An expression that describes an array of `layout`: a closure of its indices, a flat list, or any value.
+    /// Lowers an expression that describes an array of `layout`: a closure of its indices, a flat list, or any value.
     pub fn over(&mut self, expr: &Expr, layout: &Layout) -> Result<Array> {
         let shape = self.shape_nodes(&layout.shape);
         (self.draws.element, self.draws.shape) = (layout.element.clone(), shape.clone());
@@ -268,7 +268,7 @@ impl Scope<'_> {
         Ok(Array { shape, item: self.substitute(entry.item, &axes) })
     }
 
-    /// Both sides of a check as the same kind of number, over their common shape.
+    /// Lowers both sides of a check as the same kind of number, over their common shape.
     pub fn pair(&mut self, left: &Expr, right: &Expr) -> Result<(Vec<usize>, Vec<Item>)> {
         let sides = [self.array(left)?, self.array(right)?];
         self.graph.span = right.span;
@@ -279,7 +279,7 @@ impl Scope<'_> {
         Ok((self.known_shape(&shape)?, self.unify(items.to_vec())))
     }
 
-    /// One node for each leaf of `layout`: `value`, broadcast to its shape and of its kind of number.
+    /// Returns one node for each leaf of `layout`: `value`, broadcast to its shape and of its kind of number.
     pub fn conform(&mut self, value: Value, layout: &Layout, span: Span) -> Result<Vec<NodeId>> {
         self.graph.span = span;
         match (value, &layout.element) {
@@ -306,7 +306,7 @@ impl Scope<'_> {
         }
     }
 
-    /// A node over `shape` that reads floats computed elsewhere, with their bounds at each precision.
+    /// Makes a node over `shape` that reads floats computed elsewhere, with their bounds at each precision.
     pub fn computed_elsewhere(&mut self, floats: Vec<(Precision, Floats)>, shape: &[usize]) -> NodeId {
         let table = Table {
             rule: Rule::Given,
@@ -324,7 +324,7 @@ impl Scope<'_> {
         self.load(source, &shape)
     }
 
-    /// A condition on an array's elements, as one node for each leaf.
+    /// Lowers a condition on an array's elements, as one node for each leaf.
     pub fn condition(&mut self, owner: &str, expr: &Expr, layout: &Layout) -> Result<Vec<NodeId>> {
         self.at_top_level(owner, |scope| {
             let array = scope.over(expr, layout)?;
@@ -340,19 +340,19 @@ impl Scope<'_> {
         })
     }
 
-    /// `node` where the condition holds, and zero elsewhere, so that it is evaluated only there.
+    /// Returns `node` where the condition holds, and zero elsewhere, so that it is evaluated only there.
     pub fn only_where(&mut self, condition: NodeId, node: NodeId) -> NodeId {
         let zero = if self.graph[node].is_float { self.graph.float(0.0) } else { self.graph.int(0) };
         self.graph.add(Op::If, &[condition, node, zero])
     }
 
-    /// The real and imaginary parts.
+    /// Returns the real and imaginary parts.
     pub fn split_complex(&mut self, array: Array) -> [Array; 2] {
         <[NodeId; 2]>::from(self.parts(array.item))
             .map(|part| Array { shape: array.shape.clone(), item: Item::Float(part) })
     }
 
-    /// The absolute value of a complex number.
+    /// Returns the absolute value of a complex number.
     pub fn magnitude(&mut self, re: NodeId, im: NodeId) -> NodeId {
         self.graph.add(Op::Binary(super::maths::Binary::Hypot), &[re, im])
     }

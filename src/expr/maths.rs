@@ -94,7 +94,7 @@ impl Unary {
         }
     }
 
-    /// Whether the result is a whole number, and so exact.
+    /// Tells whether the result is a whole number, and so exact.
     pub fn is_step(self) -> bool {
         matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round | Self::Rint)
     }
@@ -113,13 +113,14 @@ impl Binary {
         }
     }
 
-    /// How far it moves from `value` while each argument moves by its bound.
+    /// Returns how far the function moves from `value` while each argument moves by its bound.
     pub fn spread(self, value: f64, (x, dx): (f64, f64), (y, dy): (f64, f64)) -> f64 {
         let smooth = || spread(|x| self.apply(x, y), x, dx, value) + spread(|y| self.apply(x, y), y, dy, value);
         self.jump(value, (x, dx), (y, dy)).unwrap_or_else(smooth)
     }
 
-    /// How far the function moves where the arguments' bounds straddle a jump, since there their ends do not tell.
+    /// Returns how far the function moves where the arguments' bounds straddle a jump, since there their ends do not
+    /// tell.
     fn jump(self, value: f64, (x, dx): (f64, f64), (y, dy): (f64, f64)) -> Option<f64> {
         let (period, size) = (y.abs(), value.abs());
         let reach = dx + ((x / y).abs() + 1.0) * dy;
@@ -134,7 +135,7 @@ impl Binary {
     }
 }
 
-/// How far `f` moves from `value` while its argument moves by `bound`, judged from both ends.
+/// Returns how far `f` moves from `value` while its argument moves by `bound`, judged from both ends.
 #[inline(always)]
 pub fn spread(f: impl Fn(f64) -> f64, argument: f64, bound: f64, value: f64) -> f64 {
     if bound == 0.0 {
@@ -152,7 +153,7 @@ pub fn spread(f: impl Fn(f64) -> f64, argument: f64, bound: f64, value: f64) -> 
     }
 }
 
-/// `f` at the edge of its domain, found by bisection.
+/// Returns the value of `f` at the edge of its domain, which is found by bisection.
 #[cold]
 fn at_edge(f: &dyn Fn(f64) -> f64, mut inside: f64, mut outside: f64) -> f64 {
     for _ in 0..128 {

@@ -5,7 +5,7 @@ use crate::tensor::Element;
 use rustc_hash::FxHashMap;
 
 pub const NO_DEVICE: &str = "`device` cannot be used here: a spec has the same cases on every device";
-/// How long a chain of lets and arrays that each use the next may be.
+/// A chain of lets and arrays that each use the next may be this long.
 const MAX_CHAIN: usize = 512;
 const CONSTANTS: [(&str, f64); 3] = [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 const DEVICE_FIELDS: [&str; 3] = ["max_group_size", "warp_size", "compute_units"];
@@ -17,7 +17,7 @@ pub(super) fn constant(name: &str) -> Option<f64> {
 pub struct Names<'a> {
     pub definitions: &'a Definitions,
     pub axes: Vec<&'a str>,
-    /// Gives the reason why a tag is not one.
+    /// This gives the reason why a tag is not one.
     pub check_tag: &'a dyn Fn(&str) -> std::result::Result<(), String>,
 }
 
@@ -27,7 +27,7 @@ impl<'a> Names<'a> {
         self.walk(expr, &mut extra.to_vec(), &mut Vec::new())
     }
 
-    /// Whether there is such an axis or let.
+    /// Tells whether there is such an axis or let.
     pub fn has_value(&self, name: &str) -> bool {
         self.axes.contains(&name) || self.definitions.lets.contains_key(name)
     }
@@ -124,7 +124,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// The length of the longest chain of uses from `name`.
+/// Returns the length of the longest chain of uses from `name`.
 fn depth<'a>(
     name: &'a str,
     uses: &FxHashMap<&str, Vec<(&'a str, Span)>>,

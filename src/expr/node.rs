@@ -6,7 +6,7 @@ use super::maths::{Binary, Unary};
 use crate::tensor::Scalar;
 use smallvec::SmallVec;
 
-/// The most dimensions of an array.
+/// An array has at most this many dimensions.
 pub const MAX_RANK: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,7 +37,7 @@ pub enum Fold {
         greatest: bool,
         keeps_nan: bool,
     },
-    /// The index of the extreme.
+    /// This gives the index of the extreme.
     Position {
         greatest: bool,
     },
@@ -46,7 +46,7 @@ pub enum Fold {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Int(Wide),
-    /// The bits of an `f64`.
+    /// This holds the bits of an `f64`.
     Float(u64),
     Var(Var),
     Integer(IntOp),
@@ -58,9 +58,10 @@ pub enum Op {
     Round(Scalar),
     ToBits(Scalar),
     FromBits(Scalar),
-    /// Two or more floats, which a kernel may add in any order.
+    /// This adds two or more floats, which a kernel may do in any order.
     Sum,
-    /// Value, length, sum: a value that is added to a sum of that length, so that a kernel may start its total from it.
+    /// The arguments are a value, a length and a sum. The value is added to a sum of that length, so a kernel may start
+    /// its total from it.
     Carried,
     Multiply,
     Divide,
@@ -68,15 +69,15 @@ pub enum Op {
     Max,
     Unary(Unary),
     Binary(Binary),
-    /// Condition, then, else.
+    /// The arguments are the condition, the value where it holds, and the value where it does not.
     If,
-    /// Reads a source at a flat index.
+    /// This reads a source at a flat index.
     Load(usize),
-    /// Length, body. The variable counts from 0.
+    /// The arguments are a length and a body. The variable counts from 0.
     Fold(Fold, Var),
     /// The random operations take a stream, and an index into it.
     RandomBits(u64),
-    /// Index, low, high.
+    /// The arguments are the index, the low end and the high end.
     Uniform(u64, Scalar),
     Normal(u64),
 }
@@ -86,15 +87,15 @@ pub struct Node {
     pub args: SmallVec<[NodeId; 3]>,
     pub span: Span,
     pub is_float: bool,
-    /// The indices that its value depends on, sorted.
+    /// Its value depends on these indices, which are sorted.
     pub free: Vars,
-    /// The indices along which some load beneath it walks through memory in order.
+    /// Along these indices, some load beneath it walks through memory in order.
     pub contiguous: Vars,
     pub reads_data: bool,
     pub has_fold: bool,
     pub provenance: Provenance,
     pub uses: u32,
-    /// How many loads it would take to evaluate if nothing beneath it were shared.
+    /// It would take this many loads to evaluate if nothing beneath it were shared.
     pub loads: u32,
     pub depth: u32,
 }
@@ -102,10 +103,10 @@ pub struct Node {
 /// What lies beneath a node, through tables too.
 #[derive(Clone, Copy, Default)]
 pub struct Provenance {
-    /// The narrowest float type that is read or cast to.
+    /// This is the narrowest float type that is read or cast to.
     pub narrowest: Option<Scalar>,
     pub has_sum_of_products: bool,
-    /// Whether it reads an array as the kernel left it.
+    /// This says whether it reads an array as the kernel left it.
     pub reads_result: bool,
 }
 

@@ -149,7 +149,8 @@ impl Scope<'_> {
         self.graph.add(Op::Sum, &terms)
     }
 
-    /// `start`, which is rounded again with each term if `other` is a sum that a kernel can add up on top of it.
+    /// Returns `start`, which is rounded again with each term if `other` is a sum that a kernel can add up on top of
+    /// it.
     fn carried(&mut self, start: NodeId, other: NodeId) -> NodeId {
         const FURTHEST_SEARCH: usize = 16;
         let mut found = vec![other];
@@ -191,7 +192,7 @@ impl Scope<'_> {
         Ok(item.map(|node| self.graph.integer(IntOp::Exact(Ring::Xor), node, bits)))
     }
 
-    /// The real and imaginary parts of any number.
+    /// Returns the real and imaginary parts of any number.
     pub(super) fn parts(&mut self, item: Item) -> (NodeId, NodeId) {
         match item {
             Item::Complex(re, im) => (re, im),
@@ -200,7 +201,7 @@ impl Scope<'_> {
         }
     }
 
-    /// A real number as a float.
+    /// Returns a real number as a float.
     pub(super) fn real(&mut self, item: Item) -> Result<NodeId> {
         if matches!(item, Item::Complex(..)) {
             return Err(self.error("expected a real number, found a complex one; take `re`, `im` or `abs` of it"));

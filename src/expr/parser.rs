@@ -6,7 +6,7 @@ use super::lexer::{Token, tokenize};
 use super::{Error, Expr, Kind, Literal, Origin, Result, Span};
 use std::ops::Range;
 
-/// How deep an expression may be. Each operator in a chain such as `a + b + c` adds a level.
+/// An expression may be this deep. Each operator in a chain such as `a + b + c` adds a level.
 const MAX_DEPTH: usize = 256;
 const COMPARISON: u8 = 3;
 const CAST: u8 = 10;
@@ -17,7 +17,7 @@ pub fn parse(text: &str, origin: Origin) -> Result<Expr> {
     parser.finish(expr)
 }
 
-/// A launch's `call`: the kernel's name, its template arguments, and its arguments.
+/// Parses a launch's `call`: the kernel's name, its template arguments, and its arguments.
 pub fn parse_call(text: &str, origin: Origin) -> Result<(String, Vec<Expr>, Vec<Expr>)> {
     let mut parser = Parser::new(text, origin)?;
     let mut name = parser.word("the kernel's name")?;
@@ -33,7 +33,7 @@ pub fn parse_call(text: &str, origin: Origin) -> Result<(String, Vec<Expr>, Vec<
     parser.finish((name, template, arguments))
 }
 
-/// A launch's `for`: `NAME in VALUES`.
+/// Parses a launch's `for`: `NAME in VALUES`.
 pub fn parse_loop(text: &str, origin: Origin) -> Result<(String, Expr)> {
     let mut parser = Parser::new(text, origin)?;
     let name = parser.word("a name, as in `stage in 0..4`")?;
@@ -75,7 +75,7 @@ impl<'a> Parser<'a> {
         self.origin.span(self.tokens[self.at].1.clone())
     }
 
-    /// An expression that began at `start` and ends with the last token taken.
+    /// Makes an expression that began at `start` and ends with the last token taken.
     fn since(&self, start: Span, kind: Kind) -> Expr {
         Expr { kind, span: start.to(self.origin.span(self.tokens[self.at - 1].1.clone())) }
     }
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
         Ok(self.since(start, Kind::Range { from, to, inclusive }))
     }
 
-    /// Operators that bind at least as tightly as `loosest`.
+    /// Parses operators that bind at least as tightly as `loosest`.
     fn binary(&mut self, loosest: u8) -> Result<Expr> {
         self.nested(|parser| {
             let start = parser.here();
@@ -234,7 +234,8 @@ impl<'a> Parser<'a> {
         Ok(inner)
     }
 
-    /// `Name { field: …`, `Name { field, …`. The block of `if c { x }` has neither colon nor comma.
+    /// Tells whether a struct follows, as in `Name { field: …` or `Name { field, …`. The block of `if c { x }` has
+    /// neither colon nor comma.
     fn sees_struct(&self) -> bool {
         self.sees(0, "{") && matches!(self.peek(1), Token::Word(_)) && (self.sees(2, ":") || self.sees(2, ","))
     }

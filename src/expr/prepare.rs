@@ -19,7 +19,7 @@ const MOST_PRECISIONS: usize = 2;
 const ALWAYS_KEPT: usize = 1 << 26;
 
 impl Graph {
-    /// The value of a node that depends on no index.
+    /// Returns the value of a node that depends on no index.
     pub(super) fn constant(&mut self, id: NodeId) -> Result<Lanes> {
         if !self[id].free.is_empty() {
             return Err(Error::new(self.span, "this must be known in advance, so it cannot depend on an index"));
@@ -28,7 +28,7 @@ impl Graph {
         Sweep::new(self, &[], None).collect(id)
     }
 
-    /// The sources that `roots` load from, each once, in the order that they were made.
+    /// Returns the sources that `roots` load from, each once, in the order that they were made.
     pub(super) fn sources_of(&self, roots: &[NodeId]) -> Vec<usize> {
         let mut pending: Vec<_> = roots.iter().copied().filter(|&root| self[root].reads_data).collect();
         let (mut seen, mut sources) = (FxHashSet::default(), Vec::new());
@@ -55,7 +55,8 @@ impl Graph {
         Ok(())
     }
 
-    /// The same for a sweep of only a few elements. What can be worked out as it is read is left until then.
+    /// Does the same as `prepare` for a sweep of only a few elements. What can be worked out as it is read is left
+    /// until then.
     pub fn prepare_for_few(&mut self, roots: &[NodeId], precision: Option<Precision>) -> Result<()> {
         let (mut pending, mut seen) = (self.sources_of(roots), FxHashSet::default());
         while let Some(source) = pending.pop() {

@@ -21,7 +21,7 @@ pub(super) struct Draws {
     pub stream: u64,
     pub element: Element,
     pub shape: Vec<NodeId>,
-    /// Tells apart the iterations of the enclosing closures.
+    /// This tells apart the iterations of the enclosing closures.
     pub index: Option<NodeId>,
 }
 
@@ -31,19 +31,19 @@ pub struct Scope<'a> {
     pub(super) device: Option<&'a DeviceFacts>,
     pub(super) files: Option<Files<'a>>,
     pub(super) commands: Option<Commands<'a>>,
-    /// The axes' values.
+    /// These are the axes' values.
     pub(super) axes: Vec<(String, Literal)>,
     pub(super) locals: Vec<(String, Value)>,
-    /// The enclosing closures' indices, with their lengths.
+    /// These are the enclosing closures' indices, with their lengths.
     pub(super) open: Vec<(Var, NodeId)>,
-    /// The conditions of the enclosing branches, each with the value that leads here.
+    /// These are the conditions of the enclosing branches, each with the value that leads here.
     pub(super) guards: Vec<(NodeId, bool)>,
     pub(super) draws: Draws,
     pub(super) tabulated: FxHashMap<Array, Array>,
-    /// The fold that each load from a table of one stands for.
+    /// This maps each load from a table of a fold to the fold that it stands for.
     pub(super) hoisted_folds: FxHashMap<NodeId, NodeId>,
     pub(super) steps: usize,
-    /// Arrays that a plan has bound, whose contents cannot be known.
+    /// A plan has bound these arrays, and their contents cannot be known.
     pub(super) withheld: Vec<&'a str>,
     pub(super) seed: u64,
     pub(super) values: FxHashMap<String, Value>,
@@ -52,7 +52,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// A scope that makes no arrays and reads no files.
+    /// Creates a scope that makes no arrays and reads no files.
     pub fn new(definitions: &'a Definitions, device: Option<&'a DeviceFacts>) -> Self {
         let draws = Draws { stream: 0, element: Element::Real(Scalar::F64), shape: Vec::new(), index: None };
         let (graph, locals, open, tabulated, values, slots) = Default::default();
@@ -141,7 +141,7 @@ impl<'a> Scope<'a> {
         self.values.insert(name.into(), value);
     }
 
-    /// A value that reads `tensor`.
+    /// Puts `tensor` in a new slot. Returns the slot's number, and a value that reads it.
     pub fn hold(&mut self, tensor: Arc<Tensor>) -> (usize, Value) {
         let layout = Layout { element: tensor.element.clone(), shape: tensor.shape.clone() };
         self.add_slot(layout, Vec::new(), Some(tensor), self.graph.span)
@@ -244,7 +244,7 @@ impl<'a> Scope<'a> {
         (slot, value)
     }
 
-    /// The type and shape of one of the spec's arrays.
+    /// Returns the type and shape of one of the spec's arrays.
     pub fn layout(&mut self, name: &str) -> Result<Layout> {
         let declaration = &self.definitions.arrays[name];
         self.at_top_level(name, |scope| {
@@ -273,12 +273,12 @@ impl<'a> Scope<'a> {
         self.lookup(name, self.definitions.arrays[name].span).map(drop)
     }
 
-    /// An array's contents before the first launch, if it has any.
+    /// Returns an array's contents before the first launch, if it has any.
     pub fn initial(&mut self, name: &str) -> Result<Option<Arc<Tensor>>> {
         self.slot(name)?.map(|slot| self.graph.fill(slot)).transpose()
     }
 
-    /// The slot of an array that has first contents, which are not made.
+    /// Returns the slot of an array that has first contents, which are not made.
     pub fn slot(&mut self, name: &str) -> Result<Option<usize>> {
         if self.definitions.arrays[name].init.is_some() {
             self.lower_init(name)?;
@@ -295,7 +295,7 @@ impl<'a> Scope<'a> {
         0..self.graph.sources.len()
     }
 
-    /// The element of a named array that a load read: its name, array, leaf and flat index.
+    /// Returns the element of a named array that a load read: its name, array, leaf and flat index.
     pub fn loaded(&self, (source, flat): (usize, usize)) -> Option<(&str, &Tensor, &Leaf, usize)> {
         let Source::Stored { slot, leaf, .. } = &self.graph.sources[source] else { return None };
         let (name, _) = self.slots.iter().find(|(_, own)| *own == slot)?;
@@ -314,13 +314,13 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The value of a scalar. A type gives its name.
+    /// Returns the value of a scalar. A type gives its name.
     pub fn literal(&mut self, expr: &Expr) -> Result<Literal> {
         let value = self.lower(expr)?;
         self.single(value, expr.span)
     }
 
-    /// The same, or a short list of numbers, as an axis's value may be.
+    /// Returns the value of a scalar or of a short list of numbers, as an axis's value may be either.
     pub fn literal_or_list(&mut self, expr: &Expr) -> Result<Literal> {
         match self.lower(expr)? {
             Value::Array(array) if array.shape.len() == 1 => {
@@ -339,7 +339,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// All entries of a real array, in row-major order.
+    /// Returns all entries of a real array, in row-major order.
     pub fn entries(&mut self, array: &Array, limit: usize, span: Span) -> Result<Vec<Literal>> {
         self.graph.span = span;
         let shape = self.known_shape(&array.shape)?;
@@ -383,7 +383,7 @@ impl<'a> Scope<'a> {
         whole(self.literal(expr)?, expr.span)
     }
 
-    /// One whole number, or a list of them.
+    /// Returns one whole number, or a list of them.
     pub fn wholes(&mut self, expr: &Expr) -> Result<Vec<i128>> {
         match self.literal_or_list(expr)? {
             Literal::List(items) => items.into_iter().map(|item| whole(item, expr.span)).collect(),
@@ -409,7 +409,7 @@ pub(super) fn whole(literal: Literal, span: Span) -> Result<i128> {
     }
 }
 
-/// The random stream that belongs to `name`.
+/// Returns the random stream that belongs to `name`.
 fn stream(seed: u64, name: &str) -> u64 {
     name.bytes().fold(super::mix(seed, name.len() as u64), |stream, byte| super::mix(stream, byte.into()))
 }

@@ -5,7 +5,7 @@ use super::node::{MAX_RANK, Op, Var};
 use super::source::Rule;
 use super::{Array, Item, NodeId, Result, Scope};
 
-/// The most entries in an intermediate array.
+/// An intermediate array has at most this many entries.
 const MAX_TABLE: usize = 1 << 31;
 const MOST_INLINED_LOADS: u32 = 8;
 
@@ -14,7 +14,7 @@ impl Scope<'_> {
         shape.iter().map(|&length| self.graph.size(length)).collect()
     }
 
-    /// Lengths as numbers, which may take reading arrays.
+    /// Returns the lengths as numbers, which may take reading arrays.
     pub fn known_shape(&mut self, shape: &[NodeId]) -> Result<Vec<usize>> {
         let mut known = |&length: &NodeId| {
             let value = match self.graph.known_int(length) {
@@ -32,7 +32,7 @@ impl Scope<'_> {
         format!("[{}]", shape.iter().map(length).collect::<Vec<String>>().join(", "))
     }
 
-    /// `inner` with one more axis in front.
+    /// Returns `inner` with one more axis in front.
     pub(super) fn stacked(&self, length: NodeId, inner: &[NodeId]) -> Result<Vec<NodeId>> {
         self.check_rank(inner.len() + 1)?;
         Ok(std::iter::once(length).chain(inner.iter().copied()).collect())
@@ -46,7 +46,7 @@ impl Scope<'_> {
         }
     }
 
-    /// The axes of an array, first to last.
+    /// Returns the axes of an array, first to last.
     pub(super) fn axes(&mut self, rank: usize) -> Vec<NodeId> {
         (0..rank).rev().map(|from_last| self.graph.var(Var::axis(from_last))).collect()
     }
@@ -63,7 +63,7 @@ impl Scope<'_> {
         })
     }
 
-    /// The element of a row-major source at the axes of `shape`.
+    /// Returns the element of a row-major source at the axes of `shape`.
     pub(super) fn load(&mut self, source: usize, shape: &[NodeId]) -> NodeId {
         let axes = self.axes(shape.len());
         let flat = self.flat(&axes, shape);
@@ -74,14 +74,14 @@ impl Scope<'_> {
         item.map(|node| self.graph.substitute(node, replacements))
     }
 
-    /// The element at `indices`, one for each axis, unchecked.
+    /// Returns the element at `indices`, one for each axis, unchecked.
     pub(super) fn at(&mut self, array: &Array, indices: &[NodeId]) -> Item {
         let replacements: Vec<_> =
             indices.iter().rev().enumerate().map(|(axis, &index)| (Var::axis(axis), index)).collect();
         self.substitute(array.item, &replacements)
     }
 
-    /// The common shape by NumPy's rules, and an element of each array within it.
+    /// Returns the common shape by NumPy's rules, and an element of each array within it.
     pub(super) fn broadcast<const N: usize>(&mut self, arrays: [Array; N]) -> Result<(Vec<NodeId>, [Item; N])> {
         let one = self.graph.int(1);
         let mut shape = vec![one; arrays.iter().map(|array| array.shape.len()).max().unwrap_or(0)];
@@ -114,7 +114,7 @@ impl Scope<'_> {
         self.substitute(array.item, &single.map(|(axis, _)| (Var::axis(axis), zero)).collect::<Vec<_>>())
     }
 
-    /// An element of `array`, broadcast to exactly `shape`.
+    /// Returns an element of `array`, broadcast to exactly `shape`.
     pub fn stretch_to(&mut self, array: Array, shape: &[usize]) -> Result<Item> {
         let own = self.known_shape(&array.shape)?;
         let wanted = shape.iter().rev().chain(std::iter::repeat(&1));
@@ -125,7 +125,7 @@ impl Scope<'_> {
         Ok(self.stretch(Array { shape: own, item: array.item }, &shape))
     }
 
-    /// The same elements in row-major order, under a shape of the same size.
+    /// Returns the same elements in row-major order, under a shape of the same size.
     pub(super) fn reshape(&mut self, array: Array, shape: Vec<NodeId>) -> Result<Array> {
         self.check_rank(shape.len())?;
         let (old_axes, new_axes) = (self.axes(array.shape.len()), self.axes(shape.len()));
@@ -143,7 +143,7 @@ impl Scope<'_> {
         Ok(Array { shape, item })
     }
 
-    /// `array` with its axes in another order: the result's axis `k` is its axis `order[k]`.
+    /// Returns `array` with its axes in another order: the result's axis `k` is its axis `order[k]`.
     pub(super) fn permute(&mut self, array: &Array, order: &[usize]) -> Array {
         let axes = self.axes(order.len());
         let mut indices = axes.clone();
@@ -163,7 +163,7 @@ impl Scope<'_> {
         if is_costly { self.stored(array) } else { array }
     }
 
-    /// `array` as a table, where it can be one: that is, where it depends on no closure's index.
+    /// Returns `array` as a table, where it can be one: that is, where it depends on no closure's index.
     pub(super) fn stored(&mut self, array: Array) -> Array {
         let nodes = array.item.nodes();
         let is_closed = nodes.iter().all(|&node| self.graph[node].free.iter().all(|var| var.is_axis()));
@@ -183,7 +183,7 @@ impl Scope<'_> {
         stored
     }
 
-    /// A table made by `rule` from `inputs` over `shape`, and the flat index into it. The indices of enclosing
+    /// Returns a table made by `rule` from `inputs` over `shape`, and the flat index into it. The indices of enclosing
     /// closures that the inputs use become leading axes.
     pub(super) fn tabulate(&mut self, rule: Rule, shape: &[NodeId], inputs: &[NodeId]) -> Result<(usize, NodeId)> {
         let is_used = |(var, _): &(Var, NodeId)| inputs.iter().any(|&input| self.graph[input].free.contains(var));
@@ -211,7 +211,8 @@ impl Scope<'_> {
         Ok((self.graph.add_table(rule, known, inputs), self.flat(&indices, &lengths)))
     }
 
-    /// `node`, but zero at those values of `indices` that take another branch. A table is made for all their values.
+    /// Returns `node`, but zero at those values of `indices` that take another branch. A table is made for all their
+    /// values.
     fn where_reached(&mut self, mut node: NodeId, indices: &[(Var, NodeId)]) -> NodeId {
         for (condition, holds) in self.guards.clone().into_iter().rev() {
             let free = &self.graph[condition].free;

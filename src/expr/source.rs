@@ -30,12 +30,12 @@ pub enum Source {
 pub struct Slot {
     pub element: Element,
     pub shape: Vec<usize>,
-    /// One for each leaf.
+    /// There is one node for each leaf.
     pub parts: Vec<NodeId>,
     pub data: Option<Arc<Tensor>>,
-    /// For an array as the kernel left it: its name, and what was not written.
+    /// For an array as the kernel left it, this holds its name and what was not written.
     pub result: Option<(String, Unwritten)>,
-    /// Whether a device makes it, so that the host works out only the elements that it reads.
+    /// This says whether a device makes it, so that the host works out only the elements that it reads.
     pub is_on_device: bool,
     pub span: Span,
 }
@@ -47,7 +47,7 @@ pub struct Table {
     pub inputs: Vec<NodeId>,
     pub is_float: bool,
     pub provenance: Provenance,
-    /// Set where its input is a large sum of products.
+    /// This is set where the table's input is a large sum of products.
     pub contraction: Option<Box<Contraction>>,
     /// The most recently needed comes last. An error is kept for whoever reads the table, since a branch that is never
     /// taken raises none.
@@ -57,7 +57,7 @@ pub struct Table {
 /// A sum of products as a batch of matrix products. Axes are those of its table, counted from the first.
 #[derive(Clone)]
 pub struct Contraction {
-    /// The index of the sum, and its length.
+    /// This is the index of the sum, and the next field is its length.
     pub var: Var,
     pub depth: usize,
     pub batch: Vec<usize>,
@@ -67,14 +67,14 @@ pub struct Contraction {
 
 #[derive(Clone)]
 pub struct Factor {
-    /// Over the table's axes and the sum's index.
+    /// This is the factor over the table's axes and the sum's index.
     pub node: NodeId,
-    /// The same over axes of its own: the batch's, then `axes`, then the sum's index.
+    /// This is the same factor over axes of its own: the batch's, then `axes`, then the sum's index.
     pub packed: NodeId,
-    /// Those that the other factor does not vary along, and the product of their lengths.
+    /// The other factor does not vary along these axes. The next field is the product of their lengths.
     pub axes: Vec<usize>,
     pub length: usize,
-    /// Whether it walks through memory in order as the sum's index rises.
+    /// This says whether it walks through memory in order as the sum's index rises.
     pub is_contiguous_in_depth: bool,
 }
 
@@ -97,7 +97,7 @@ pub enum Rule {
     },
     Cumsum,
     Cumprod,
-    /// From real and imaginary parts, to pairs of them.
+    /// The transform takes real and imaginary parts, and gives pairs of them.
     Fft {
         inverse: bool,
     },
@@ -105,7 +105,7 @@ pub enum Rule {
         root: Wide,
         modulus: Wide,
     },
-    /// Supplied from outside.
+    /// The entries are supplied from outside.
     Given,
 }
 
@@ -131,7 +131,8 @@ impl Table {
             .position(|(had, _)| had == precision || (precision.is_none() && had.is_some_and(has_true_values)))
     }
 
-    /// `None` for a copy that is to be worked out as it is read: it was not prepared, or some element is an error.
+    /// Returns the entries at a precision, or `None` for a copy that is to be worked out as it is read: it was not
+    /// prepared, or some element is an error.
     /// One that is supplied from outside serves every precision.
     pub fn at(&self, precision: &Option<Precision>) -> Option<&Result<Lanes>> {
         let found = match self.rule {

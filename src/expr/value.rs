@@ -6,7 +6,7 @@ use crate::tensor::Element;
 #[derive(Clone, Debug)]
 pub enum Value {
     Array(Array),
-    /// An array of structs, or one struct: an array for each field.
+    /// An array of structs, or one struct, is held as an array for each field.
     Record(Vec<(String, Array)>),
     Type(Element),
     Text(String),
@@ -15,7 +15,7 @@ pub enum Value {
 /// A scalar is an array with no axes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Array {
-    /// Nodes, since the length of a slice can depend on an index.
+    /// The lengths are nodes, since the length of a slice can depend on an index.
     pub shape: Vec<NodeId>,
     pub item: Item,
 }

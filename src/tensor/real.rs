@@ -31,9 +31,9 @@ pub trait Real:
     fn min(self, other: impl Into<Self>) -> Self;
     fn max(self, other: impl Into<Self>) -> Self;
     fn copysign(self, sign: Self) -> Self;
-    /// The number whose bits are those that `self` and `mask` share.
+    /// Returns the number whose bits are those that `self` and `mask` share.
     fn masked(self, mask: u64) -> Self;
-    /// The binary exponent of a positive, normal number.
+    /// Returns the binary exponent of a positive, normal number.
     fn exponent(self) -> Self;
 
     #[inline(always)]
@@ -46,7 +46,7 @@ pub trait Real:
         !self.equals(self)
     }
 
-    /// The greatest power of two that a positive, normal number reaches.
+    /// Returns the greatest power of two that a positive, normal number reaches.
     #[inline(always)]
     fn power_of_two(self) -> Self {
         self.masked(0x7ff << 52)

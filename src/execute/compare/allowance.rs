@@ -27,7 +27,7 @@ impl Scan<'_> {
         Ok(again.is_none_or(|again| again.allowed > BOUND_SLACK * worst.allowed))
     }
 
-    /// For a tolerance that the spec states outright, and an answer of this magnitude.
+    /// Returns the allowance for a tolerance that the spec states outright, and an answer of this magnitude.
     #[inline(always)]
     pub fn stated_allowance<R: Real>(&self, magnitude: R) -> R {
         let scalar = self.leaf.scalar;
@@ -43,7 +43,7 @@ impl Scan<'_> {
         settle(magnitude, allowed + flushed)
     }
 
-    /// All of what follows for one element of a real array, as a device works it out.
+    /// Judges one element of a real array by all the rules that follow, as a device works them out.
     pub fn verdict<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R> {
         let format = self.leaf.scalar.format();
         let (expected, allowed) = match self.measure.adjustment() {
@@ -56,7 +56,7 @@ impl Scan<'_> {
         Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
     }
 
-    /// The bounds before the result is stored. `narrowed` has both sides with intermediate values rounded.
+    /// Returns the bounds before the result is stored. `narrowed` has both sides with intermediate values rounded.
     pub fn bounds<'b>(
         &self,
         first: usize,
@@ -141,14 +141,14 @@ pub fn once_stored<R: Real>(format: FloatFormat, value: R, bound: R, actual: R) 
     bound.max(side * (furthest - value))
 }
 
-/// The error as a multiple of what is allowed.
+/// Returns the error as a multiple of what is allowed.
 #[inline(always)]
 pub fn share<R: Real>(value: R, actual: R, allowed: R) -> R {
     let share = (actual - value).abs() / allowed;
     R::select(actual.equals(value), 0.0, R::select(share.is_nan(), f64::INFINITY, share))
 }
 
-/// The same, of the whole allowance. The nearest value of the type uses none of it.
+/// Returns the error as a multiple of the whole allowance. The nearest value of the type uses none of it.
 #[inline(always)]
 pub fn stored_share<R: Real>(format: FloatFormat, value: R, bound: R, actual: R) -> R {
     R::select(actual.equals(format.round(value)), 0.0, share(value, actual, once_stored(format, value, bound, actual)))

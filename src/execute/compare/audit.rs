@@ -9,7 +9,7 @@ use crate::expr::{Scope, mix};
 use crate::outcome::{Count, Fault, Problem};
 use crate::tensor::Scalar;
 
-/// How many elements are worked out again, besides those that seem wrong.
+/// This many elements are worked out again, besides those that seem wrong.
 pub const AUDITED: usize = 16;
 /// Two evaluations in `f64` may differ by their bound, and where there is none by this share of the largest value.
 const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
@@ -17,7 +17,7 @@ const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
 pub const BOUND_SLACK: f64 = 1.01;
 
 impl Scan<'_> {
-    /// The `quick` tally as the host confirms it, or `None` if the host must go through every element itself.
+    /// Returns the `quick` tally as the host confirms it, or `None` if the host must go through every element itself.
     pub fn audited(&self, mut quick: Tally, scope: &mut Scope) -> Result<Option<Tally>> {
         if !self.audit_samples(&mut quick, scope)? {
             return Ok(None);
@@ -70,7 +70,7 @@ impl Scan<'_> {
     }
 }
 
-/// Some at random, and the largest, in rising order of their places. The choice follows from the data.
+/// Chooses some samples at random, and the largest, in rising order of their places. The choice follows from the data.
 fn chosen(samples: &[Sample]) -> Vec<Sample> {
     let seed = samples.iter().fold(0, |seed, sample| mix(seed, sample.actual.to_bits()));
     let random = (0..AUDITED as u64).map(|draw| samples[mix(seed, draw) as usize % samples.len()]);

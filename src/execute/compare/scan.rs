@@ -107,7 +107,8 @@ impl Scan<'_> {
         self.tally_all(false, scope)
     }
 
-    /// The precision of the bound, if that is derived, and the one with intermediate values rounded, if those count.
+    /// Returns the precision of the bound, if that is derived, and the one with intermediate values rounded, if those
+    /// count.
     pub fn precisions_in_use(&self, is_least: bool) -> [Option<Precision>; 2] {
         let working = matches!(self.measure, Measure::Derived(_)).then_some(self.precisions.working);
         let narrowed = self.precisions.narrowed.filter(|_| self.narrowing_cap.is_some());
@@ -124,7 +125,7 @@ impl Scan<'_> {
         Ok(tallies.into_iter().fold(Tally::default(), Tally::merge))
     }
 
-    /// Of only the elements at these flat indices, which rise, with their whole bounds.
+    /// Tallies only the elements at these flat indices, which rise, with their whole bounds.
     pub fn tally_of(&self, places: &[usize], scope: &mut Scope) -> Result<Tally> {
         let precisions @ [working, narrowed] = self.precisions_in_use(false);
         for precision in std::iter::once(working).chain(narrowed.map(Some)) {

@@ -30,7 +30,7 @@ pub struct Miss {
 /// An index that a kernel gave at a place in an `argsort` where several are right.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortedIndex {
-    /// Tells the sorted rows apart.
+    /// This tells the sorted rows apart.
     pub row: usize,
     pub index: Wide,
     pub position: usize,
@@ -63,7 +63,7 @@ impl TrivialResult {
 #[derive(Default)]
 pub struct Tally {
     pub wrong: Region,
-    /// The first few of those, as flat indices.
+    /// These are the first few of the wrong elements, as flat indices.
     pub wrong_places: Vec<usize>,
     /// This says how `wrong` stands to all the wrong elements.
     pub count: Count,

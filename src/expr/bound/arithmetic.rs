@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct Arithmetic {
     pub single: FloatMode,
     pub half: FloatMode,
-    /// Whether maths functions have the looser limits of OpenCL's embedded profile.
+    /// This says whether maths functions have the looser limits of OpenCL's embedded profile.
     pub is_embedded: bool,
 }
 

@@ -8,12 +8,12 @@ use std::f64::consts::LN_2;
 
 /// A function's argument is taken as uncertain by 2 ulp, which admits `exp2(x * log2(e))` and its like.
 const WIDENING_ULPS: f64 = 2.0;
-/// An ulp of `f32`, as a share of the value. Relaxed limits are counted in these, whatever the kernel's type.
+/// This is an ulp of `f32`, as a share of the value. Relaxed limits are counted in these, whatever the kernel's type.
 const SINGLE_ULP: f64 = f32::EPSILON as f64;
-/// The absolute errors of a relaxed logarithm near 1, and of a relaxed sine.
+/// These are the absolute errors of a relaxed logarithm near 1, and of a relaxed sine.
 const LOG_ERROR: f64 = 4.0 * SINGLE_ULP;
 pub const SINE_ERROR: f64 = 1.0 / 2048.0;
-/// The relaxed limit for functions that may be derived from others.
+/// This is the relaxed limit for functions that may be derived from others.
 pub const DERIVED_ULPS: f64 = 8192.0;
 
 /// A limit in ulp for `float`, embedded `float`, `half` and embedded `half`.
@@ -58,7 +58,7 @@ fn ulps([single, embedded_single, half, embedded_half]: Row, precision: &Precisi
     }
 }
 
-/// The larger of a strict limit and, under relaxed maths, one in ulp of `f32`.
+/// Returns the larger of a strict limit and, under relaxed maths, one in ulp of `f32`.
 fn or_relaxed(strict: f64, relaxed: f64, precision: &Precision) -> f64 {
     if precision.is_relaxed() { strict.max(relaxed * SINGLE_ULP / (2.0 * precision.unit)) } else { strict }
 }
@@ -83,13 +83,13 @@ pub fn binary_ulps(function: Binary, precision: &Precision) -> f64 {
     or_relaxed(ulps(binary_row(function), precision), relaxed, precision)
 }
 
-/// Whether [`excess`] can be anything but zero.
+/// Tells whether [`excess`] can be anything but zero.
 pub fn has_excess(function: Unary, precision: &Precision) -> bool {
     function == Unary::Lgamma || precision.is_relaxed()
 }
 
-/// The error of `y = function(x)` that no fixed count of ulp covers. Under relaxed maths it follows from the formula
-/// that OpenCL lets a device derive the function by.
+/// Returns the error of `y = function(x)` that no fixed count of ulp covers. Under relaxed maths it follows from the
+/// formula that OpenCL lets a device derive the function by.
 #[inline(always)]
 pub fn excess<R: Real>(function: Unary, precision: &Precision, x: R, y: R) -> R {
     use Unary::*;
@@ -101,21 +101,21 @@ pub fn excess<R: Real>(function: Unary, precision: &Precision, x: R, y: R) -> R 
         Exp2 => x.abs() * y * ((2.0 - WIDENING_ULPS * LN_2) * SINGLE_ULP),
         Log | Log2 | Log10 => R::select(R::from(0.5).at_most(x) & x.at_most(2.0), LOG_ERROR, 0.0),
         Sin | Cos => SINE_ERROR.into(),
-        // `sin(x) * (1 / cos(x))`, whose divisor may vanish.
+        // It may be derived as `sin(x) * (1 / cos(x))`, whose divisor may vanish.
         Tan => (y.abs() + 1.0) * SINE_ERROR / (one / (y * y + 1.0).sqrt() - SINE_ERROR).max(0.0),
-        // `log(x + sqrt(x * x + 1))`, which cancels where `x` is negative.
+        // It may be derived as `log(x + sqrt(x * x + 1))`, which cancels where `x` is negative.
         Asinh => {
             let lost = (x.min(0.0) * x.min(0.0) * 10.0 + 5.0) * SINGLE_ULP;
             lost / (one - lost).max(0.0) + LOG_ERROR
         }
-        // A logarithm near 1 of a rounded argument, or a difference of exponentials near 1.
+        // These may take a logarithm near 1 of a rounded argument, or a difference of exponentials near 1.
         Expm1 | Log1p | Sinh | Tanh | Acosh | Atanh => (2.0 * LOG_ERROR).into(),
         _ => 0.0.into(),
     };
     settle(y, error)
 }
 
-/// How much less certain a function's argument is taken to be, as a share of it.
+/// Returns how much less certain a function's argument is taken to be, as a share of it.
 pub fn widening(precision: &Precision) -> f64 {
     2.0 * WIDENING_ULPS * precision.conditions.unit(precision.total())
 }

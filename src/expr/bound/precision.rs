@@ -18,11 +18,11 @@ pub struct Conditions {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Narrowing {
     None,
-    /// The computed factors of a sum of products, to the narrowest type that the sum reads.
+    /// The computed factors of a sum of products may be rounded to the narrowest type that the sum reads.
     Factors,
-    /// Any two values along each path from the inputs to the result.
+    /// Any two values along each path from the inputs to the result may be rounded to this type.
     Intermediates(Scalar),
-    /// Only constants, or for divisors their reciprocals. These are really rounded, so the values change.
+    /// Only constants are rounded, or for divisors their reciprocals. These are really rounded, so the values change.
     Constants {
         storage: Scalar,
         inverts: bool,
@@ -31,22 +31,22 @@ pub enum Narrowing {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Precision {
-    /// The type that the kernel works in.
+    /// The kernel works in this type.
     pub scalar: Scalar,
     pub narrowing: Narrowing,
     pub conditions: Conditions,
-    /// Whether a large sum may get the least bound that its moments allow, which blocked products can give.
+    /// This says whether a large sum may get the least bound that its moments allow, which blocked products can give.
     pub is_least: bool,
-    /// The relative error of one rounding: the kernel's, plus the reference's own in `f64`.
+    /// This is the relative error of one rounding: the kernel's, plus the reference's own in `f64`.
     pub unit: f64,
     pub min_normal: f64,
     pub max_finite: f64,
     /// Every whole number up to this is exact.
     pub max_whole: f64,
-    /// The absolute error of one rounding among subnormals.
+    /// This is the absolute error of one rounding among subnormals.
     pub underflow: f64,
     pub flushes: bool,
-    /// The bits of an `f64` that are zero in any value of the type. For `f64` itself that tells nothing, so it is all.
+    /// These bits of an `f64` are zero in any value of the type. For `f64` itself that tells nothing, so all are set.
     pub surplus_bits: u64,
 }
 
@@ -62,7 +62,7 @@ impl Conditions {
         scalar == Scalar::Tf32 || self.arithmetic.mode(scalar).rounds_toward_zero
     }
 
-    /// The relative error of one rounding to `scalar`, plus the reference's own.
+    /// Returns the relative error of one rounding to `scalar`, plus the reference's own.
     pub fn unit(&self, scalar: Scalar) -> f64 {
         let format = scalar.format();
         F64_UNIT + if self.truncates(scalar) { format.epsilon } else { format.unit() }
@@ -87,39 +87,40 @@ impl Precision {
         }
     }
 
-    /// The type of running totals. No hardware keeps them in `tf32`.
+    /// Returns the type of running totals. No hardware keeps them in `tf32`.
     pub fn total(&self) -> Scalar {
         if self.scalar == Scalar::Tf32 { Scalar::F32 } else { self.scalar }
     }
 
-    /// Whether any step may round to a type narrower than `f32`.
+    /// Tells whether any step may round to a type narrower than `f32`.
     pub fn has_narrow_steps(&self) -> bool {
         self.scalar.is_narrow() || matches!(self.narrowing, Narrowing::Intermediates(_))
     }
 
-    /// Whether a sum of products may be added up on tensor cores, which cut their totals short.
+    /// Tells whether a sum of products may be added up on tensor cores, which cut their totals short.
     pub fn has_truncated_totals(&self, has_narrow_factors: bool) -> bool {
         self.scalar == Scalar::Tf32 || (self.scalar == Scalar::F32 && self.conditions.is_gpu && has_narrow_factors)
     }
 
-    /// Whether maths functions have OpenCL's relaxed limits, which never bear on `f64`.
+    /// Tells whether maths functions have OpenCL's relaxed limits, which never bear on `f64`.
     pub fn is_relaxed(&self) -> bool {
         self.conditions.fast_math && self.scalar != Scalar::F64
     }
 
-    /// Whether the type evidently has enough digits for `value`.
+    /// Tells whether the type evidently has enough digits for `value`.
     #[inline(always)]
     pub fn holds<R: Real>(&self, value: R) -> R::Truth {
         value.masked(self.surplus_bits).equals(0.0)
     }
 
-    /// The bound on a result that inherits an error and is then off by up to `ulps`. What is not finite has none.
+    /// Returns the bound on a result that inherits an error and is then off by up to `ulps`. What is not finite has
+    /// none.
     #[inline(always)]
     pub fn rounded<R: Real>(&self, value: R, inherited: R, ulps: f64) -> R {
         self.rounded_unless(false.into(), value, inherited, ulps)
     }
 
-    /// The same for a step that may be exact. Even so it can underflow.
+    /// Does the same as `rounded` for a step that may be exact. Even an exact step can underflow.
     #[inline(always)]
     pub fn rounded_unless<R: Real>(&self, is_exact: R::Truth, value: R, inherited: R, ulps: f64) -> R {
         let size = value.abs();
@@ -129,13 +130,13 @@ impl Precision {
         settle(value, inherited + share * (size + inherited) + R::select(is_tiny, underflow, 0.0))
     }
 
-    /// The bound on a constant, which a kernel holds at its own precision.
+    /// Returns the bound on a constant, which a kernel holds at its own precision.
     #[inline(always)]
     pub fn constant<R: Real>(&self, value: R) -> R {
         R::select(self.scalar.format().round(value).equals(value), 0.0, self.rounded(value, 0.0.into(), 0.5))
     }
 
-    /// The bound on an element of an array of `scalar`, which a kernel may narrow, or its device flush to zero.
+    /// Returns the bound on an element of an array of `scalar`, which a kernel may narrow, or its device flush to zero.
     #[inline(always)]
     pub fn input<R: Real>(&self, scalar: Scalar, value: R) -> R {
         if scalar.digits() > self.scalar.digits() {
@@ -145,14 +146,14 @@ impl Precision {
         if flushed == 0.0 { 0.0.into() } else { R::select(value.abs().below(flushed), value.abs(), 0.0) }
     }
 
-    /// The magnitude below which an input of `scalar` may be read as zero.
+    /// Returns the magnitude below which an input of `scalar` may be read as zero.
     pub fn flushed_below(&self, scalar: Scalar) -> f64 {
         let flushed = [scalar, self.scalar].into_iter().filter(|&own| self.conditions.flushes(own));
         flushed.map(Scalar::min_normal).fold(0.0, f64::max)
     }
 }
 
-/// A bound fit to be stored: none on what is not finite, and never NaN.
+/// Makes a bound fit to be stored: it is zero for a value that is not finite, and it is never NaN.
 #[inline(always)]
 pub fn settle<R: Real>(value: R, bound: R) -> R {
     R::select(value.abs().below(f64::INFINITY), R::select(bound.is_nan(), f64::INFINITY, bound), 0.0)

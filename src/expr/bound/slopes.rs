@@ -5,14 +5,14 @@ use crate::expr::maths::{Binary, Unary};
 use crate::tensor::Real;
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, LOG2_E, LOG10_E};
 
-/// A change within which a first derivative tells how far a function moves.
+/// Within a change of this size, a first derivative tells how far a function moves.
 const SLIGHT: f64 = 0.25;
 
 /// A number that has the two functions which these forms need.
 pub trait Elementary: Real {
-    /// For a magnitude up to 700.
+    /// Returns the exponential of a number whose magnitude is at most 700.
     fn exponential(self) -> Self;
-    /// For a positive, normal number.
+    /// Returns the logarithm of a positive, normal number.
     fn logarithm(self) -> Self;
 }
 
@@ -21,25 +21,26 @@ pub fn only_if<R: Real>(holds: R::Truth, value: R) -> R {
     R::select(holds, value, f64::NAN)
 }
 
-/// Whether its square is neither too large nor too small to be held.
+/// Tells whether the square of `x` is neither too large nor too small to be held.
 #[inline(always)]
 pub fn is_moderate<R: Real>(x: R) -> R::Truth {
     x.abs().above(1e-150) & x.abs().below(1e150)
 }
 
-/// `first_order`, with room for the rest, where the derivative itself changes by no more than the share `change`.
+/// Returns `first_order` with room for the higher orders, where the derivative itself changes by no more than the share
+/// `change`.
 #[inline(always)]
 fn slight<R: Real>(first_order: R, change: R) -> R {
     only_if(R::from(0.0).at_most(change) & change.below(SLIGHT), first_order * (change + 1.0))
 }
 
-/// √(1 + x²), which does not overflow.
+/// Returns √(1 + x²) without overflowing.
 #[inline(always)]
 pub fn secant<R: Real>(x: R) -> R {
     R::select(x.abs().below(1e100), (x * x + 1.0).sqrt(), x.abs())
 }
 
-/// For `y = function(x)`.
+/// Returns how far `y = function(x)` moves while `x` moves by `dx`.
 #[inline(always)]
 pub fn unary<R: Elementary>(function: Unary, y: R, (x, dx): (R, R)) -> R {
     let one = R::from(1.0);
@@ -73,7 +74,7 @@ pub fn unary<R: Elementary>(function: Unary, y: R, (x, dx): (R, R)) -> R {
     }
 }
 
-/// For `z = function(left, right)`.
+/// Returns how far `z = function(left, right)` moves while each argument moves by its bound.
 #[inline(always)]
 pub fn binary<R: Elementary>(function: Binary, z: R, left: (R, R), right: (R, R)) -> R {
     match function {

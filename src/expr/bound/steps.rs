@@ -17,7 +17,7 @@ pub fn sum<R: Real>(precision: &Precision, sum: R, (_, da): (R, R), (_, db): (R,
     precision.rounded_unless(is_exact, sum, da + db, 0.5)
 }
 
-/// What a term adds to the error of a chain of `count` terms, in any order and with any brackets.
+/// Returns what a term adds to the error of a chain of `count` terms, in any order and with any brackets.
 /// `narrowing` is the relative error of rounding partial sums to the storage type, where that is allowed.
 #[inline(always)]
 pub fn term_of_chain<R: Real>(precision: &Precision, count: f64, narrowing: f64, (value, bound): (R, R)) -> R {
@@ -49,14 +49,15 @@ pub fn quotient<R: Real>(precision: &Precision, ulps: f64, quotient: R, (a, da):
     precision.rounded_unless(is_exact_power_of_two((b, db)), quotient, inherited, ulps)
 }
 
-/// Whether rounding may decide a comparison either way. Equal values with equal bounds are taken for one value, which
-/// no rounding can part from itself.
+/// Tells whether rounding may decide a comparison either way. Equal values with equal bounds are taken for one value,
+/// which no rounding can part from itself.
 #[inline(always)]
 pub fn may_cross<R: Real>((a, da): (R, R), (b, db): (R, R)) -> R::Truth {
     (a - b).abs().at_most(da + db) & !(a.equals(b) & da.equals(db))
 }
 
-/// For the greater or the lesser of two. The loser matters only as far as its bound reaches past the winner.
+/// Returns the bound on the greater or the lesser of two values. The loser matters only as far as its bound reaches
+/// past the winner.
 #[inline(always)]
 pub fn extreme<R: Real>(winner: R, left: (R, R), right: (R, R)) -> R {
     let ((a, da), (b, db)) = (left, right);
@@ -65,7 +66,7 @@ pub fn extreme<R: Real>(winner: R, left: (R, R), right: (R, R)) -> R {
     settle(winner, R::select(may_cross(left, right), bound * (1.0 + 2.0 * f64::EPSILON), bound))
 }
 
-/// For a function that is exact, and jumps: zero unless the argument's bound straddles a jump.
+/// Returns the bound for a function that is exact but jumps. It is zero unless the argument's bound straddles a jump.
 #[inline(always)]
 pub fn step<R: Real>(function: impl Fn(R) -> R, value: R, (x, dx): (R, R)) -> R {
     settle(value, (function(x + dx) - value).max(value - function(x - dx)))
@@ -79,8 +80,8 @@ pub enum Role {
     Other,
 }
 
-/// The bound on an operand that may be rounded to `storage`. This rule takes the larger of the inherited error and that
-/// of two roundings, so the result allows for two along each path, wherever they do the most harm.
+/// Returns the bound on an operand that may be rounded to `storage`. This rule takes the larger of the inherited error
+/// and that of two roundings, so the result allows for two along each path, wherever they do the most harm.
 /// Subnormals count only in a factor, or in the reciprocal that stands for a divisor. Elsewhere they would excuse a
 /// small constant that vanishes, such as an epsilon.
 #[inline(always)]
@@ -95,7 +96,8 @@ pub fn narrowed<R: Real>(storage: FloatFormat, role: Role, (value, bound): (R, R
     settle(value, R::select(is_held, 0.0, bound.max(size * storage.epsilon).max(underflow)))
 }
 
-/// A constant as it is once it, or its reciprocal, is held in `storage`. One that is out of range stays as it is.
+/// Returns a constant as it is once it, or its reciprocal, is held in `storage`. One that is out of range stays as it
+/// is.
 pub fn held_constant(storage: FloatFormat, as_reciprocal: bool, value: f64) -> f64 {
     let held = |value: f64| {
         if (storage.min_normal..=storage.max_finite).contains(&value.abs()) { storage.round(value) } else { value }

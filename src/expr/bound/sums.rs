@@ -4,7 +4,7 @@ use super::precision::{Narrowing, Precision, settle};
 use super::steps::{self, Role};
 use crate::tensor::{FloatFormat, Real, Scalar};
 
-/// Standard deviations of random rounding, and multiples of the bias measured, that another order is allowed.
+/// Another order is allowed this many standard deviations of random rounding, and this many times the bias measured.
 const MARGIN: f64 = 8.0;
 /// Totals of 16 bits get less of each, or nothing would be left of the check.
 const NARROW_MARGINS: (f64, f64) = (4.0, 2.0);
@@ -12,17 +12,17 @@ const NARROW_MARGINS: (f64, f64) = (4.0, 2.0);
 const MAX_DRIFT: f64 = 1.0 / 64.0;
 /// Independent errors add up to less than this many times the root of the sum of their bounds' squares.
 const INHERITED_WALK: f64 = 2.5;
-/// The same for the roundings of computed factors, and for the terms themselves.
+/// This is the same factor for the roundings of computed factors, and for the terms themselves.
 const WALK: f64 = 4.0;
 
 /// What the graph tells of a sum's terms.
 #[derive(Clone, Copy, Default)]
 pub struct Terms {
-    /// For products, the narrowest float type that they read.
+    /// For products, this is the narrowest float type that they read.
     pub narrowest: Option<Scalar>,
-    /// How many of a product's two factors are computed, and not read as they are stored.
+    /// This many of a product's two factors are computed, and not read as they are stored.
     pub computed_factors: u8,
-    /// Whether they are products that read the results of other sums of products.
+    /// This says whether the terms are products that read the results of other sums of products.
     pub are_nested: bool,
 }
 
@@ -30,9 +30,9 @@ pub struct Terms {
 #[derive(Clone, Copy)]
 pub struct Moments<R> {
     pub total: R,
-    /// Of the terms' magnitudes.
+    /// This is the sum of the terms' magnitudes.
     pub magnitude: R,
-    /// Of the terms' bounds.
+    /// This is the sum of the terms' bounds.
     pub inherited: R,
     pub squares: Squares<R>,
 }
@@ -55,9 +55,9 @@ impl<R: Real> Squares<R> {
 /// may pass an element, though it cannot fail one.
 #[derive(Clone, Copy)]
 pub struct Serial<R> {
-    /// The sum of the partial sums' magnitudes.
+    /// This is the sum of the partial sums' magnitudes.
     pub partials: R,
-    /// The furthest that a total in the kernel's own type strayed.
+    /// This is the furthest that a total in the kernel's own type strayed.
     pub drift: R,
 }
 
@@ -78,15 +78,15 @@ impl<R: Real> Count<R> {
 #[derive(Clone, Copy)]
 pub struct SumRule {
     precision: Precision,
-    /// The relative error of one rounding of the total.
+    /// This is the relative error of one rounding of the total.
     unit: f64,
-    /// The type of the total, if that is narrower than `f32`.
+    /// This is the type of the total, if that is narrower than `f32`.
     pub narrow_total: Option<FloatFormat>,
-    /// Whether the roundings of the total get their worst case, as truncations need.
+    /// This says whether the roundings of the total get their worst case, as truncations need.
     is_worst_case: bool,
-    /// The relative error that rounding its computed factors gives a term.
+    /// This is the relative error that rounding its computed factors gives a term.
     factor_error: f64,
-    /// Whether the terms' errors mostly cancel.
+    /// This says whether the terms' errors mostly cancel.
     are_independent: bool,
 }
 
@@ -111,7 +111,8 @@ impl SumRule {
         self.are_independent || self.factor_error > 0.0
     }
 
-    /// `is_whole` says that every term is an exact whole number. With no `serial`, this is the least that the bound can be.
+    /// `is_whole` says that every term is an exact whole number. With no `serial`, this is the least that the bound can
+    /// be.
     #[inline(always)]
     pub fn bound<R: Real>(
         &self,
@@ -136,13 +137,14 @@ impl SumRule {
         if !self.are_independent {
             return inherited;
         }
-        // An error that is the same share of every term does not cancel. A narrowed sum is allowed for where it is used.
+        // An error that is the same share of every term does not cancel. A narrowed sum is allowed for where it is
+        // used.
         let is_narrowed = R::Truth::from(matches!(self.precision.narrowing, Narrowing::Intermediates(_)));
         let common = R::select(is_narrowed | magnitude.equals(0.0), 0.0, inherited * (total.abs() / magnitude));
         inherited.min(squares.bounds.sqrt() * INHERITED_WALK + common)
     }
 
-    /// For one running total, forwards or backwards.
+    /// Returns the bound for one running total, forwards or backwards.
     #[inline(always)]
     fn serial<R: Real>(&self, moments: &Moments<R>, serial: Option<Serial<R>>, count: &Count<R>) -> R {
         let both_ways = count.terms * moments.total.abs();
@@ -157,13 +159,14 @@ impl SumRule {
         (if self.is_worst_case { worst } else { worst.min(likely) }).min(stagnant)
     }
 
-    /// Widens a bound for terms whose signs alternate, so that strided totals grow to `excess` though the whole does not.
+    /// Widens a bound for terms whose signs alternate, so that strided totals grow to `excess` though the whole does
+    /// not.
     /// Their roundings have a deviation of about an eighth of what this adds. A sum with no bound is exact in any order.
     pub fn strided(&self, bound: f64, excess: f64, count: &Count) -> f64 {
         if bound == 0.0 { 0.0 } else { bound + MARGIN / 8.0 * self.unit * count.root * excess.max(0.0) }
     }
 
-    /// The bound on a value that a kernel starts its total from, so that it is rounded again with each term.
+    /// Returns the bound on a value that a kernel starts its total from, so that it is rounded again with each term.
     #[inline(always)]
     pub fn carried<R: Real>(&self, terms: R, (value, bound): (R, R)) -> R {
         let is_biased = self.is_worst_case && self.precision.scalar != Scalar::F64;
@@ -175,15 +178,15 @@ impl SumRule {
 /// A sum over the terms `a * b` that is itself a sum of products. `da` and `db` are the factors' bounds.
 #[derive(Clone, Copy)]
 pub enum Moment {
-    /// |a|·|b|
+    /// This moment sums |a|·|b|.
     Magnitude,
-    /// a²·b²
+    /// This moment sums a²·b².
     Squares,
-    /// da·|b|, and with the side 1, |a|·db
+    /// This moment sums da·|b|, or with the side 1, |a|·db.
     Inherited(usize),
-    /// The squares of those two.
+    /// This moment sums the squares of one of those two.
     InheritedSquares(usize),
-    /// Their product.
+    /// This moment sums the product of those two.
     InheritedCross,
 }
 
@@ -223,7 +226,7 @@ impl LeastBound {
         self.moments
     }
 
-    /// What a factor on `side`, with its bound, puts into the matrix product for `moment`.
+    /// Returns what a factor on `side`, with its bound, puts into the matrix product for `moment`.
     #[inline(always)]
     pub fn factor<R: Real>(&self, moment: Moment, side: usize, (x, mut dx): (R, R)) -> R {
         if let Narrowing::Intermediates(storage) = self.rule.precision.narrowing {

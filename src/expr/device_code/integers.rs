@@ -8,19 +8,19 @@ use crate::tensor::Scalar;
 
 pub const UNSUPPORTED: &str = "this operation cannot be part of a transformation";
 const TOO_WIDE: &str = "an integer here may not fit in a device's 64 bits; wrap it first, as in `(a * b) as i64`";
-/// Where ranges are cut off: far past 64 bits, and small enough to multiply.
+/// Ranges are cut off here, which is far past 64 bits and small enough to multiply.
 const FAR: i128 = 1 << 100;
 
 #[derive(Clone)]
 pub struct Integer {
-    /// A C expression of type `long`.
+    /// This is a C expression of type `long`.
     pub text: String,
     pub low: Wide,
     pub high: Wide,
 }
 
 impl Integer {
-    /// Its range takes in all of `ends`.
+    /// Makes an integer whose range takes in all of `ends`.
     pub fn new(text: String, ends: &[Wide]) -> Self {
         let (low, high) = ends.iter().fold((Wide::MAX, Wide::MIN), |(low, high), &end| (low.min(end), high.max(end)));
         let is_far = low <= -FAR || high >= FAR;
@@ -36,7 +36,7 @@ impl Integer {
         Self::new(format!("(long)({}){text}", scalar.c_name()), &[low.into(), high.into()])
     }
 
-    /// The connector's index along an axis.
+    /// Returns the connector's index along an axis.
     pub fn index(shape: &[usize], from_last: usize) -> Self {
         let mut lengths = shape.iter().rev().map(|&length| length.max(1) as u64);
         let stride: u64 = lengths.by_ref().take(from_last).product();
@@ -44,7 +44,7 @@ impl Integer {
         Self::new(format!("(long)((ulong)dm_index / {stride}UL % {length}UL)"), &[Wide::ZERO, (length - 1).into()])
     }
 
-    /// A float cast as Rust does it, where C leaves NaN and overflow undefined.
+    /// Casts a float as Rust does, where C leaves NaN and overflow undefined.
     pub fn saturated(to: Scalar, from: &str, float: &str) -> Self {
         let (low, high) = to.range();
         let [least, most] = [low, high].map(|end| Self::constant(end.into()).text);
@@ -69,7 +69,7 @@ impl Integer {
         Self::new(text, &[self.low, self.high, other.low, other.high])
     }
 
-    /// In the C type that holds its true value.
+    /// Returns the expression in the C type that holds its true value.
     pub fn exactly(&self) -> Result<String, &'static str> {
         both_exactly(self, self).map(|(text, _)| text)
     }
@@ -79,7 +79,7 @@ impl Integer {
     }
 }
 
-/// In the narrowest of C's types that holds both, since a GPU works slowly in 64 bits.
+/// Returns both expressions in the narrowest of C's types that holds both, since a GPU works slowly in 64 bits.
 fn both_exactly(left: &Integer, right: &Integer) -> Result<(String, String), &'static str> {
     let (low, high) = (left.low.min(right.low), left.high.max(right.high));
     // The least `int` is left out, since dividing it by -1 overflows.
@@ -126,7 +126,7 @@ pub fn apply(op: IntOp, left: &Integer, right: &Integer) -> Result<Integer, &'st
     })
 }
 
-/// Unsigned, since C leaves signed overflow undefined.
+/// Applies the operation to unsigned numbers, since C leaves signed overflow undefined.
 fn in_ring(ring: Ring, left: &Integer, right: &Integer) -> Integer {
     let (a, b) = (&left.text, &right.text);
     let text = |operator: &str| format!("(long)((ulong){a} {operator} (ulong){b})");
@@ -149,7 +149,7 @@ fn in_ring(ring: Ring, left: &Integer, right: &Integer) -> Integer {
     }
 }
 
-/// Adds to `found` the factor of each axis in a flat index, from the last axis. `None` if it is not such a sum.
+/// Adds to `found` the factor of each axis in a flat index, from the last axis. Returns `None` if it is not such a sum.
 pub fn strides(graph: &Graph, flat: NodeId, factor: i128, found: &mut [i128]) -> Option<()> {
     let args = &graph[flat].args;
     match graph[flat].op {

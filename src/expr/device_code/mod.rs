@@ -15,22 +15,22 @@ use writer::{Input, Writer};
 pub struct DeviceCode {
     pub operands: Vec<(String, Operand)>,
     pub statements: String,
-    /// One for each result, of its type; a 16-bit float is a `float`.
+    /// Each result has one expression, of its own type. A 16-bit float is a `float`.
     pub results: Vec<String>,
-    /// The type that floats are worked in.
+    /// Floats are worked in this type.
     pub float: Scalar,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Operand {
     Array(Layout),
-    /// An axis or let, which the kernel gets as an argument.
+    /// This is an axis or let, which the kernel gets as an argument.
     Scalar(Element),
-    /// The value that the kernel stores, which is known at `dm_index` alone.
+    /// This is the value that the kernel stores, which is known at `dm_index` alone.
     Stored(Layout),
 }
 
-/// The C type that holds one element while it is worked on.
+/// Returns the C type that holds one element while it is worked on.
 pub fn value_type(element: &Element) -> String {
     match element {
         Element::Real(Scalar::F16 | Scalar::Bf16) => "float".into(),
@@ -41,7 +41,8 @@ pub fn value_type(element: &Element) -> String {
 }
 
 impl Scope<'_> {
-    /// The code for `results`, each over the shape of `connector`. With `is_store`, that name is the value stored.
+    /// Writes the code for `results`, each over the shape of `connector`. With `is_store`, that name is the value
+    /// stored.
     pub fn device_code(&mut self, connector: &str, is_store: bool, results: &[(&Expr, Layout)]) -> Result<DeviceCode> {
         let own = self.layout(connector)?;
         let mut operands: Vec<(String, Operand)> = Vec::new();
@@ -79,7 +80,8 @@ impl Scope<'_> {
         code.map_err(|error| Error { needs_data: false, ..error })
     }
 
-    /// `None` for what the compiler is told: a type, a boolean, text, or a constant such as `pi`.
+    /// Returns the operand that a name stands for, or `None` for what the compiler is told: a type, a boolean, text, or
+    /// a constant such as `pi`.
     fn operand(&mut self, used: &Expr) -> Result<Option<Operand>> {
         let name = used.as_name().unwrap_or_default();
         if self.definitions.arrays.contains_key(name) {
@@ -156,7 +158,7 @@ impl Scope<'_> {
         }
     }
 
-    /// A value that nothing is known of, with its nodes noted in `inputs`.
+    /// Makes a value that nothing is known of, and notes its nodes in `inputs`.
     fn placeholder(
         &mut self,
         number: usize,
@@ -208,7 +210,7 @@ impl Scope<'_> {
 }
 
 impl Expr {
-    /// Each use of a name that no closure within it binds, in the order written.
+    /// Returns each use of a name that no closure within it binds, in the order written.
     pub fn free_names(&self) -> Vec<&Expr> {
         let mut names = match &self.kind {
             Kind::Name(name) if name == "device" => Vec::new(),

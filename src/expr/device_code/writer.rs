@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 256;
 /// One number of an operand: all of it, or a part of a complex one.
 pub struct Input {
     pub node: NodeId,
-    /// The loads of it that are at the connector's own index.
+    /// These loads of it are at the connector's own index.
     pub aligned: Vec<NodeId>,
     pub operand: usize,
     pub member: &'static str,
@@ -42,7 +42,7 @@ pub struct Writer<'a> {
     shape: &'a [usize],
     float: Scalar,
     text: String,
-    /// The variables in view, by block, the outermost first.
+    /// These are the variables in view, by block, the outermost first.
     blocks: Vec<FxHashMap<NodeId, Number>>,
     variables: usize,
     depth: usize,
@@ -54,7 +54,7 @@ impl<'a> Writer<'a> {
         Self { graph, inputs, shape, float, text: String::new(), blocks, variables: 0, depth: 0 }
     }
 
-    /// The variable that holds the node.
+    /// Returns the variable that holds the node.
     pub fn value(&mut self, id: NodeId) -> Result<String> {
         self.number(id).map(|number| number.text().into())
     }
@@ -82,7 +82,7 @@ impl<'a> Writer<'a> {
         Ok(number)
     }
 
-    /// A new name, and its type.
+    /// Returns a new variable's name, and its type.
     fn variable(&mut self, id: NodeId) -> (String, &'static str) {
         self.variables += 1;
         (format!("dm_{}", self.variables), if self.graph[id].is_float { self.float.c_name() } else { "long" })
@@ -137,7 +137,7 @@ impl<'a> Writer<'a> {
         }))
     }
 
-    /// If the node is an operand, or a load from one.
+    /// Reads the node if it is an operand, or a load from one.
     fn read(&mut self, id: NodeId) -> Result<Option<Number>> {
         let (graph, node) = (self.graph, &self.graph[id]);
         let is_load = matches!(node.op, Op::Load(_));
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
         Ok(Some(if scalar.is_float() { Number::Float(text) } else { Number::Integer(Integer::of_type(scalar, &text)) }))
     }
 
-    /// Whether `flat` is the row-major index of the connector's element, with or without checks of its bounds.
+    /// Tells whether `flat` is the row-major index of the connector's element, with or without checks of its bounds.
     fn is_own_index(&self, flat: NodeId) -> bool {
         let mut strides = vec![0; self.shape.len()];
         let mut wanted = self

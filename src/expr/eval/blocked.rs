@@ -21,7 +21,7 @@ const LEAST_ROWS: usize = 64;
 /// Some rows of a factor, each as long as the sum.
 struct Panel {
     values: Array2<f64>,
-    /// One for each of the products that the bound needs.
+    /// There is one matrix for each of the products that the bound needs.
     for_bound: Vec<Array2<f32>>,
     is_whole: bool,
 }
@@ -67,7 +67,7 @@ pub fn product(
     Ok(result.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// The flat offset of each combination of indices along `axes`, in row-major order.
+/// Returns the flat offset of each combination of indices along `axes`, in row-major order.
 fn offsets(shape: &[usize], axes: &[usize]) -> Vec<usize> {
     axes.iter().fold(vec![0], |outer, &axis| {
         let stride: usize = shape[axis + 1..].iter().product();
@@ -120,7 +120,7 @@ impl Product<'_> {
     }
 }
 
-/// `left` times the transpose of `right`, in row-major order.
+/// Returns `left` times the transpose of `right`, in row-major order.
 fn times<T: ndarray::LinalgScalar>(left: ArrayView2<T>, right: ArrayView2<T>) -> Vec<T> {
     let mut product = Array2::zeros((left.nrows(), right.nrows()));
     ndarray::linalg::general_mat_mul(T::one(), &left, &right.t(), T::zero(), &mut product);

@@ -26,7 +26,7 @@ impl Evaluator<'_> {
         Ok(bounded(total, &terms, precision, self.narrowed_to()))
     }
 
-    /// The value of a part of the chain, with its brackets as written.
+    /// Returns the value of a part of the chain, with its brackets as written.
     fn add_up<'t>(&self, id: NodeId, terms: &'t Terms) -> Cow<'t, [f64]> {
         let node = &self.graph[id];
         if let Some((_, term)) = terms.iter().find(|(known, _)| *known == id) {

@@ -12,12 +12,12 @@ impl Ints {
         self.doubts.binary_search_by_key(&lane, |doubt| doubt.lane).ok().map(|at| &self.doubts[at])
     }
 
-    /// The least and greatest value that the lane may have.
+    /// Returns the least and greatest value that the lane may have.
     pub fn range(&self, lane: usize) -> (Wide, Wide) {
         self.doubt(lane).map_or_else(|| (self.get(lane), self.get(lane)), |doubt| (doubt.low, doubt.high))
     }
 
-    /// Every value that the lane may have, where they are few.
+    /// Returns every value that the lane may have, where they are few.
     pub fn values(&self, lane: usize) -> Option<Vec<Wide>> {
         self.doubt(lane).map_or_else(|| Some(vec![self.get(lane)]), |doubt| doubt.values(MOST_LISTED))
     }

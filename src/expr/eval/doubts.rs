@@ -9,15 +9,15 @@ pub struct Doubt {
     pub lane: usize,
     pub low: Wide,
     pub high: Wide,
-    /// Set where not every value from `low` to `high` is right.
+    /// This is set where not every value from `low` to `high` is right.
     pub choices: Option<Choices>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Choices {
-    /// In rising order.
+    /// The values are listed in rising order.
     Listed(Arc<[Wide]>),
-    /// The indices that may come at `position` in a sorted row: those with these `ranks`.
+    /// The indices with these `ranks` may come at `position` in a sorted row.
     Ranked { ranking: Arc<Ranking>, ranks: Range<usize>, position: usize },
 }
 
@@ -42,7 +42,7 @@ impl Doubt {
             }
     }
 
-    /// Every right value, unless there are more than `most`.
+    /// Returns every right value, unless there are more than `most`.
     pub fn values(&self, most: usize) -> Option<Vec<Wide>> {
         match &self.choices {
             None => {

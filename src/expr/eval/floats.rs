@@ -8,7 +8,7 @@ use crate::expr::integer::Comparison;
 use crate::expr::{Precision, Wide};
 use crate::tensor::{Scalar, simd};
 
-/// Values that a kernel holds rounded to its own precision.
+/// Makes values that a kernel holds rounded to its own precision.
 pub fn constants(values: Vec<f64>, precision: Option<&Precision>) -> Floats {
     let bounds = precision.map(|precision| values.iter().map(|&value| precision.constant(value)).collect::<Vec<_>>());
     Floats::new(values, bounds)
@@ -32,7 +32,7 @@ pub fn from_ints(ints: &Ints, precision: Option<&Precision>) -> Floats {
     Floats { values, bounds: Some(bounds) }
 }
 
-/// As Rust's `as`: toward zero, saturating, and NaN to 0.
+/// Casts as Rust's `as` does: it rounds toward zero, saturates, and turns NaN into 0.
 pub fn to_int(floats: &Floats, scalar: Scalar) -> Ints {
     let (least, most) = scalar.range();
     let cast = |value: f64| Wide::from((value as i128).clamp(least, most));
@@ -150,7 +150,7 @@ pub fn extreme(left: &Floats, right: &Floats, greatest: bool, keeps_nan: bool) -
     Floats { values, bounds }
 }
 
-/// `start`, allowing for a kernel that adds each of the `count` terms of `sum` onto it.
+/// Returns `start`, allowing for a kernel that adds each of the `count` terms of `sum` onto it.
 pub fn carried(start: &Floats, count: &Ints, sum: &Floats, precision: Option<&Precision>, terms: Terms) -> Floats {
     let is_rounded =
         |precision: &&Precision| ![start, sum].iter().all(|part| part.are_whole(precision.max_whole / 2.0));

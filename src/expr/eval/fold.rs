@@ -29,7 +29,7 @@ impl Loop {
         self.is_float && self.fold == Fold::Sum
     }
 
-    /// The result for no terms.
+    /// Returns the result for no terms.
     fn neutral(self, width: usize) -> Lanes {
         let value = i64::from(self.fold == Fold::Product);
         if self.is_float {
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
         result
     }
 
-    /// The number of terms in each lane: none where it is hidden.
+    /// Returns the number of terms in each lane: none where it is hidden.
     fn counts(&mut self, plan: Loop, length: &Ints) -> Result<Vec<i64>> {
         let counts = simd::map(&length.low_bits(), |length| length.max(0));
         self.shortcuts += 1;
@@ -90,7 +90,7 @@ impl Evaluator<'_> {
         self.precision.map(|precision| SumRule::new(precision, self.graph.terms(plan.body)))
     }
 
-    /// All lanes take their next term at once.
+    /// Folds with all lanes taking their next term at once.
     fn side_by_side(&mut self, plan: Loop, counts: &[i64], most: i64) -> Result<Lanes> {
         let (width, least) = (self.width, counts.iter().copied().min().unwrap_or(0));
         let mut totals = plan.is_float_sum().then(|| Totals::new(self.sum_rule(plan), width));
@@ -111,7 +111,7 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The body in the lanes that have a term left, and in the rest a value that changes nothing.
+    /// Returns the body in the lanes that have a term left, and in the rest a value that changes nothing.
     fn term(&mut self, plan: Loop, left: Option<Vec<i64>>, so_far: &Option<Rc<Lanes>>) -> Result<Rc<Lanes>> {
         let Some(left) = left else { return self.operand(plan.id, plan.body) };
         let term = self.narrowed(self.width, Some(left.clone()), |this| this.operand(plan.id, plan.body))?;
@@ -122,7 +122,7 @@ impl Evaluator<'_> {
         .into())
     }
 
-    /// Each lane in turn, a block of its terms at a time.
+    /// Folds each lane in turn, a block of its terms at a time.
     fn one_by_one(&mut self, plan: Loop, counts: &[i64], varying: &[Var]) -> Result<Lanes> {
         let outer: Vec<_> = varying.iter().map(|&var| (var, self.binding(var).clone())).collect();
         let mut lane = |(lane, &count)| {

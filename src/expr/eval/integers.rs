@@ -58,8 +58,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// The values of a lane at which an operation may have its extremes: both ends, and the points nearest the other
-/// operand and zero.
+/// Returns the values of a lane at which an operation may have its extremes: both ends, and the points nearest the
+/// other operand and zero.
 fn candidates(ints: &Ints, other: &Ints, lane: usize) -> Vec<Wide> {
     let (low, high) = ints.range(lane);
     let mut points = vec![low, high, ints.get(lane), other.get(lane).clamp(low, high), Wide::ZERO.clamp(low, high)];
@@ -68,7 +68,7 @@ fn candidates(ints: &Ints, other: &Ints, lane: usize) -> Vec<Wide> {
     points
 }
 
-/// Index arithmetic, which stays a ramp and so costs nothing for each lane.
+/// Does index arithmetic, whose result stays a ramp and so costs nothing for each lane.
 fn on_ramps(op: IntOp, left: &Ints, right: &Ints) -> Option<Ints> {
     let (&IntData::Ramp { start: a, step: da, len }, &IntData::Ramp { start: b, step: db, .. }) =
         (&left.data, &right.data)
@@ -89,12 +89,12 @@ fn on_ramps(op: IntOp, left: &Ints, right: &Ints) -> Option<Ints> {
     last(start, step).map(|_| Ints::ramp(start, step, len))
 }
 
-/// The bits that the largest magnitude needs.
+/// Returns the number of bits that the largest magnitude needs.
 fn width(values: &[i64]) -> u32 {
     64 - simd::union(values.iter().map(|value| value ^ (value >> 63))).leading_zeros()
 }
 
-/// The commonest operations, spared a block of copies of their right operand.
+/// Does the commonest operations without making a block of copies of their right operand.
 fn with_constant(op: IntOp, left: &Ints, b: i64) -> Option<Vec<i64>> {
     let fits = |bits: fn(u32, u32) -> u32| {
         matches!(op, IntOp::Wrapping(_)) || bits(width(&left.low_bits()), width(&[b])) <= 62
@@ -115,7 +115,7 @@ fn with_constant(op: IntOp, left: &Ints, b: i64) -> Option<Vec<i64>> {
     })
 }
 
-/// `None` where some lane may overflow or fail.
+/// Does the operation in 64 bits. Returns `None` where some lane may overflow or fail.
 fn in_64_bits(op: IntOp, left: &Ints, right: &Ints) -> Option<Vec<i64>> {
     let reads_low_bits = matches!(op, IntOp::Wrapping(_));
     if right.is_wide() && (!reads_low_bits || op == IntOp::Wrapping(Ring::ShiftLeft)) {

@@ -5,7 +5,7 @@ use crate::expr::{Wide, settle};
 use crate::tensor::{Positions, simd};
 use std::borrow::Cow;
 
-/// The most indices evaluated at once: a few such blocks fit in a core's first cache.
+/// At most this many indices are evaluated at once, so that a few such blocks fit in a core's first cache.
 pub const BLOCK: usize = 1024;
 
 static ZEROS: [f64; BLOCK] = [0.0; BLOCK];
@@ -19,14 +19,14 @@ pub enum Lanes {
 #[derive(Clone, Debug)]
 pub struct Floats {
     pub values: Vec<f64>,
-    /// How far a correct kernel may be from each value. `None` where all are exact.
+    /// A correct kernel may be this far from each value. This is `None` where all are exact.
     pub bounds: Option<Vec<f64>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Ints {
     pub data: IntData,
-    /// Sorted by lane, and nearly always empty.
+    /// The doubts are sorted by lane, and there are nearly always none.
     pub doubts: Vec<Doubt>,
 }
 
@@ -55,7 +55,7 @@ impl Floats {
         }
     }
 
-    /// Whether all are exact whole numbers no larger than `limit`.
+    /// Tells whether all are exact whole numbers no larger than `limit`.
     pub fn are_whole(&self, limit: f64) -> bool {
         let is_whole = |value: f64| (value.trunc() == value) & (value.abs() <= limit);
         self.bounds.is_none()
@@ -110,7 +110,7 @@ impl Ints {
         }
     }
 
-    /// The one value in all lanes, where that is evident.
+    /// Returns the one value in all lanes, where that is evident.
     pub fn uniform(&self) -> Option<i64> {
         if let IntData::Ramp { start, step: 0, .. } = self.data { Some(start) } else { None }
     }
@@ -119,7 +119,7 @@ impl Ints {
         matches!(self.data, IntData::Wide(_))
     }
 
-    /// The values themselves, unless [`Self::is_wide`].
+    /// Returns the values themselves, unless [`Self::is_wide`].
     pub fn low_bits(&self) -> Cow<'_, [i64]> {
         match self.data {
             IntData::Ramp { start, step, len } => simd::collect((0..len).map(|lane| start + step * lane as i64)).into(),
@@ -166,7 +166,7 @@ impl Lanes {
         }
     }
 
-    /// The first lane, `len` times.
+    /// Repeats the first lane `len` times.
     pub fn broadcast(&self, len: usize) -> Self {
         match self {
             Self::Floats(Floats { values, bounds }) => {
@@ -233,7 +233,7 @@ impl Lanes {
         Self::Ints(joined)
     }
 
-    /// `then` in the lanes where `choice` is not zero, and `otherwise` in the rest.
+    /// Returns `then` in the lanes where `choice` is not zero, and `otherwise` in the rest.
     pub fn select(choice: &[i64], then: &Self, otherwise: &Self) -> Self {
         fn pick<T: simd::Word>(choice: &[i64], then: &[T], otherwise: &[T]) -> Vec<T> {
             simd::collect(

@@ -7,11 +7,11 @@ use crate::expr::{Blame, Error, NodeId, Precision, Result};
 use crate::tensor::{Leaf, Positions, Scalar, simd};
 use std::rc::Rc;
 
-/// The most right values that an index may have, where all of them have to be read.
+/// An index may have at most this many right values, where all of them have to be read.
 const MOST_INDICES: usize = 1024;
 
 impl Lanes {
-    /// Numbers exactly as they are stored.
+    /// Reads numbers exactly as they are stored.
     pub fn read(leaf: &Leaf, bytes: &[u8], at: Positions) -> Self {
         match leaf.scalar {
             scalar if scalar.is_float() => Self::Floats(Floats::exact(leaf.read_floats(bytes, at))),
@@ -127,7 +127,8 @@ impl Evaluator<'_> {
         Ok(lanes)
     }
 
-    /// The elements of the array that `root` gives over `shape`. An error counts only in a lane that is not hidden.
+    /// Returns the elements of the array that `root` gives over `shape`. An error counts only in a lane that is not
+    /// hidden.
     fn work_out(
         &mut self,
         root: NodeId,
@@ -148,7 +149,7 @@ impl Evaluator<'_> {
         lanes.map(Rc::unwrap_or_clone)
     }
 
-    /// Bounds for inputs that a kernel narrows, or that its device flushes to zero.
+    /// Adds bounds for inputs that a kernel narrows, or that its device flushes to zero.
     fn as_kernel_reads(&self, mut lanes: Lanes, scalar: Scalar) -> Lanes {
         if let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &mut lanes) {
             let flushed = precision.flushed_below(scalar);

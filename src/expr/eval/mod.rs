@@ -37,22 +37,22 @@ use std::rc::Rc;
 pub struct Evaluator<'g> {
     graph: &'g Graph,
     precision: Option<Precision>,
-    /// Lanes in the block at hand.
+    /// The block at hand has this many lanes.
     width: usize,
     bindings: Vec<Option<Binding>>,
-    /// The index that changes from one evaluation to the next. What depends on it is not worth keeping.
+    /// This index changes from one evaluation to the next. What depends on it is not worth keeping.
     innermost: Var,
     mask: Option<Mask>,
-    /// Whether following a doubt down its other branch has met an error, so that no more are followed.
+    /// This says whether following a doubt down its other branch has met an error, so that no more are followed.
     is_strict: bool,
-    /// Keyed by node, and by whether it was evaluated for a single lane.
+    /// Results are keyed by node, and by whether it was evaluated for a single lane.
     memo: FxHashMap<(NodeId, bool), Memo>,
     clock: u64,
-    /// Counts the times that a result was left wrong in lanes that the mask hides.
+    /// This counts the times that a result was left wrong in lanes that the mask hides.
     shortcuts: u64,
-    /// The first few array elements read, as source and flat index, while a failure is being explained.
+    /// While a failure is being explained, this holds the first few array elements read, as source and flat index.
     trace: Option<Vec<(usize, usize)>>,
-    /// The runs of tables that were worked out as they were read, by source, first index and length.
+    /// These runs of tables were worked out as they were read. They are keyed by source, first index and length.
     worked_out: FxHashMap<(usize, usize, usize), Lanes>,
 }
 
@@ -71,9 +71,9 @@ struct Mask {
 
 struct Memo {
     values: Rc<Lanes>,
-    /// The newest version among the node's indices.
+    /// This is the newest version among the node's indices.
     version: u64,
-    /// The mask that the values hold under, if not under all.
+    /// The values hold under this mask, if they do not hold under all.
     mask: Option<u64>,
 }
 
@@ -202,7 +202,8 @@ impl<'g> Evaluator<'g> {
         Ok(result.into())
     }
 
-    /// One side of a branch, in the lanes that take it. A lane in doubt takes both sides, unless that is an error.
+    /// Evaluates one side of a branch, in the lanes that take it. A lane in doubt takes both sides, unless that is an
+    /// error.
     fn side(&mut self, id: NodeId, active: Vec<i64>, condition: &Ints) -> Result<Rc<Lanes>> {
         if !condition.doubts.is_empty() && !self.is_strict {
             let mut wider = active.clone();

@@ -10,7 +10,7 @@ use crate::tensor::{Scalar, simd};
 use std::rc::Rc;
 
 impl Evaluator<'_> {
-    /// The value of `id` as the node `user` gets it.
+    /// Returns the value of `id` as the node `user` gets it.
     pub(super) fn operand(&mut self, user: NodeId, id: NodeId) -> Result<Rc<Lanes>> {
         let lanes = self.evaluate(id)?;
         let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &*lanes) else { return Ok(lanes) };
@@ -52,7 +52,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The storage type, where intermediate values may be rounded to it.
+    /// Returns the storage type, where intermediate values may be rounded to it.
     pub(super) fn narrowed_to(&self) -> Option<Scalar> {
         match self.precision?.narrowing {
             Narrowing::Intermediates(storage) => Some(storage),

@@ -4,7 +4,7 @@ use super::lanes::{Floats, Ints};
 use crate::expr::distributions;
 use crate::tensor::{Scalar, simd};
 
-/// The `index`th output of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `stream`.
+/// Returns the `index`th output of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `stream`.
 #[inline(always)]
 pub fn mix(stream: u64, index: u64) -> u64 {
     let state = stream.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -17,7 +17,7 @@ pub fn bits(stream: u64, index: &Ints) -> Vec<i64> {
     simd::map(&index.low_bits(), move |index| mix(stream, index as u64) as i64)
 }
 
-/// In `[0, 1)`.
+/// Turns random bits into a number in `[0, 1)`.
 #[inline(always)]
 fn fraction(bits: u64) -> f64 {
     (bits >> 11) as i64 as f64 * (f64::EPSILON / 2.0)

@@ -6,7 +6,7 @@ use crate::expr::Wide;
 use rayon::prelude::*;
 use std::sync::Arc;
 
-/// Above the key of every float, so that NaN sorts last.
+/// This is above the key of every float, so that NaN sorts last.
 const NAN_KEY: Wide = Wide::new(i64::MAX as i128);
 
 /// A value and the ends of its bound, as integers that are in the same order.
@@ -43,9 +43,9 @@ fn key(lanes: &Lanes, lane: usize) -> Key {
 pub struct Leaders {
     greatest: bool,
     seen: i64,
-    /// Each with its index. Keys are negated where the least is wanted.
+    /// Each leader comes with its index. Keys are negated where the least is wanted.
     leaders: Vec<(i64, Key)>,
-    /// What the winner is known to reach.
+    /// The winner is known to reach this value.
     floor: Wide,
 }
 
@@ -74,7 +74,7 @@ impl Leaders {
         }
     }
 
-    /// The first index of the extreme value, and the others that are right too.
+    /// Returns the first index of the extreme value, and the others that are right too.
     pub fn finish(mut self) -> Ints {
         self.leaders.retain(|(_, leader)| leader.high >= self.floor);
         let first = self.leaders.iter().rev().max_by_key(|(_, key)| key.value).map_or(0, |&(index, _)| index);
@@ -86,7 +86,7 @@ impl Leaders {
     }
 }
 
-/// The indices that sort each row. With `is_stable`, equal values that are exact must keep their order.
+/// Returns the indices that sort each row. With `is_stable`, equal values that are exact must keep their order.
 pub fn argsort(lanes: &Lanes, row: usize, is_stable: bool) -> Lanes {
     let sorted = |number: usize| {
         let keys: Vec<_> = (number * row..(number + 1) * row).map(|lane| key(lanes, lane)).collect();

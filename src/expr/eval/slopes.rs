@@ -9,7 +9,8 @@ use crate::expr::bound::limits::widened;
 use crate::expr::bound::slopes::{self, only_if, secant};
 use crate::expr::maths::{Binary, Unary, spread};
 
-/// The bound on each of the `values`. The argument is widened first, and `finish` takes a value and how far it moves.
+/// Returns the bound on each of the `values`. The argument is widened first, and `finish` takes a value and how far it
+/// moves.
 pub fn unary(
     function: Unary,
     argument: &Floats,
@@ -69,7 +70,7 @@ mod tests {
         Floats { bounds: Some(values.iter().map(|x| share * x.abs()).collect()), values }
     }
 
-    /// Against the move that is seen at the ends, which has the rounding of two values in it.
+    /// Checks `moves` against the move that is seen at the ends, which has the rounding of two values in it.
     #[track_caller]
     fn is_near(moves: f64, seen: f64, value: f64, call: impl Fn() -> String) {
         let slack = 1e-14 * value.abs() + 1e-280;

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 /// Rows at least this long get blocks of their own, in which loads need no gather.
 const LONG_ROW: usize = 48;
-/// Elements that are worth handing to another thread.
+/// This many elements are worth handing to another thread.
 const CHUNK: usize = 128 * BLOCK;
 
 pub struct Sweep<'g> {
@@ -30,7 +30,7 @@ impl<'g> Sweep<'g> {
         self.shape.iter().product()
     }
 
-    /// How many elements one thread takes at a time.
+    /// Returns how many elements one thread takes at a time.
     pub fn chunk_length(&self, roots: &[NodeId]) -> usize {
         let Some(terms) = roots.iter().filter_map(|&root| self.graph.terms_of_fold(root)).max() else { return CHUNK };
         // A few long folds are still worth sharing.
@@ -70,14 +70,14 @@ impl<'g> Sweep<'g> {
         Ok(())
     }
 
-    /// The node's values at the flat indices in `range`.
+    /// Returns the node's values at the flat indices in `range`.
     pub fn collect_range(&self, root: NodeId, range: Range<usize>) -> Result<Lanes> {
         let mut parts = Vec::new();
         self.blocks(range, |_, block| block.evaluate(root).map(|lanes| parts.push(Rc::unwrap_or_clone(lanes))))?;
         Ok(Lanes::join(self.graph[root].is_float, &parts))
     }
 
-    /// Some of the elements that the node reads at one flat index, each as its source and its own flat index.
+    /// Returns some of the elements that the node reads at one flat index, each as its source and its own flat index.
     pub fn loads(&self, root: NodeId, flat: usize) -> Result<Vec<(usize, usize)>> {
         let mut loads = Vec::new();
         self.blocks(flat..flat + 1, |_, block| {
@@ -87,7 +87,7 @@ impl<'g> Sweep<'g> {
         Ok(loads)
     }
 
-    /// The same for floats, on several threads, and with no copy but the result.
+    /// Returns a node's floats at the flat indices in `range`, using several threads and making no copy but the result.
     pub fn collect_floats(&self, root: NodeId, range: Range<usize>) -> Result<Floats> {
         let length = self.chunk_length(&[root]);
         let mut values = vec![0.0; range.len()];

@@ -61,7 +61,7 @@ fn rowwise(ints: &Ints, row: usize, transform: impl Fn(&mut [Wide]) + Sync) -> I
     result
 }
 
-/// Ascending, with NaN last.
+/// Sorts each row in ascending order, with NaN last.
 fn sort_floats(floats: &Floats, row: usize) -> Floats {
     let sorted = |sign: f64| {
         let end = |(&value, bound): (&f64, &f64)| match sign {
@@ -117,7 +117,8 @@ fn whole_running_products(factors: &Ints, row: usize) -> std::result::Result<Int
     Ok(products)
 }
 
-/// Real and imaginary parts, interleaved. An FFT spreads its rounding over the whole row, so a row has one bound.
+/// Transforms each row, and returns real and imaginary parts interleaved. An FFT spreads its rounding over the whole
+/// row, so a row has one bound.
 fn fft(real: &Floats, imaginary: &Floats, row: usize, inverse: bool, precision: Option<&Precision>) -> Floats {
     let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
     let (plan, scale) = (FftPlanner::new().plan_fft(row, direction), if inverse { 1.0 / row as f64 } else { 1.0 });
@@ -142,7 +143,7 @@ fn fft(real: &Floats, imaginary: &Floats, row: usize, inverse: bool, precision: 
     Floats { values, bounds: precision.map(|_| bounds) }
 }
 
-/// For a row's unscaled `points`, given the bounds of its inputs.
+/// Returns the bound on a row's unscaled `points`, given the bounds of its inputs.
 fn fft_bound(points: &[Complex64], inherited: &[f64], precision: &Precision) -> f64 {
     let length = points.len() as f64;
     let root_mean_square = (points.iter().map(Complex64::norm_sqr).sum::<f64>() / length).sqrt();
@@ -154,7 +155,8 @@ fn fft_bound(points: &[Complex64], inherited: &[f64], precision: &Precision) -> 
     (2.0 * length).log2() * each_stage + walk.min(inherited.iter().sum())
 }
 
-/// `X[k] = sum(x[j] * root^(j * k)) mod modulus`: by halves while the length is even, and then by the definition.
+/// Computes `X[k] = sum(x[j] * root^(j * k)) mod modulus`, by halves while the length is even, and then by the
+/// definition.
 fn ntt(row: &mut [Wide], root: Wide, modulus: Wide) {
     let powers = || std::iter::successors(Some(Wide::ONE), |power| Some(power * root % modulus));
     let half = row.len() / 2;

@@ -27,7 +27,7 @@ struct Running {
     magnitude: f64,
     partials: f64,
     inherited: f64,
-    /// The same sum, really added up in the kernel's type.
+    /// This is the same sum, really added up in the kernel's type.
     shadow: f32,
     drift: f64,
 }
@@ -60,7 +60,7 @@ pub struct Total {
     rule: Option<SumRule>,
     running: Running,
     squares: Squares,
-    /// The totals of every eighth term.
+    /// Each of these is a total of every eighth term.
     strided: [f64; 8],
     is_whole: bool,
 }
@@ -114,7 +114,7 @@ struct Group {
     magnitude: [f64; GROUP],
     partials: [f64; GROUP],
     inherited: [f64; GROUP],
-    /// Widened, since fields of two widths leave the compiler unsure that they do not overlap.
+    /// These are widened, since fields of two widths leave the compiler unsure that they do not overlap.
     shadow: [f64; GROUP],
     drift: [f64; GROUP],
 }
@@ -145,7 +145,7 @@ pub struct Totals {
     rule: Option<SumRule>,
     lanes: usize,
     groups: Vec<Group>,
-    /// Empty where the rule has no need of them.
+    /// This is empty where the rule has no need of the squares.
     squares: Vec<Squares>,
     is_whole: bool,
 }

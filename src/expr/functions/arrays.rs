@@ -8,7 +8,7 @@ use crate::expr::node::{Fold, Op, Var};
 use crate::expr::source::Rule;
 use crate::expr::{Array, Error, Expr, Item, NodeId, Result, Scope, Wide};
 
-/// 2^64 - 2^32 + 1, and an element of order 2^32 in its field.
+/// The modulus is 2^64 - 2^32 + 1, and the next constant is an element of order 2^32 in its field.
 const NTT_MODULUS: u64 = 0xffff_ffff_0000_0001;
 const NTT_GENERATOR: u64 = 0xa70d_c47e_4cbd_f43f;
 
@@ -62,7 +62,8 @@ fn map(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     Ok(Array { shape, item: scope.substitute(row.item, &[(var, first_axis)]) })
 }
 
-/// As NumPy's: leading axes are batches, and a vector stands for a row on the left or a column on the right.
+/// Multiplies as NumPy does: leading axes are batches, and a vector stands for a row on the left or a column on the
+/// right.
 fn matmul(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let [a, b] = arguments.first().map(|expr| with_axes(scope, expr).map(|array| scope.stored(array)));
     let (a, b) = (a?, b?);
@@ -148,7 +149,7 @@ pub fn by_rule(scope: &mut Scope, rule: Rule, shape: &[NodeId], node: NodeId) ->
     Ok(scope.graph.add(Op::Load(table), &[flat]))
 }
 
-/// A table that `rule` makes of real numbers, which keep their kind.
+/// Returns a table that `rule` makes of real numbers, which keep their kind.
 fn of_reals(scope: &mut Scope, rule: Rule, rows: &Array) -> Result<NodeId> {
     let node = rows.item.as_int().map_or_else(|| scope.real(rows.item), Ok)?;
     by_rule(scope, rule, &rows.shape, node)

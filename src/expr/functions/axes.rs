@@ -3,12 +3,12 @@
 use crate::expr::node::Var;
 use crate::expr::{Array, Error, Expr, Kind, NodeId, Result, Scope, Value};
 
-/// An axis's position. As in NumPy, -1 is the last.
+/// Returns an axis's position. As in NumPy, -1 is the last.
 pub fn axis(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<usize> {
     position(scope.whole(expr)?, rank, expr)
 }
 
-/// The same for one axis or a list of them.
+/// Returns the positions of one axis or of a list of them.
 pub fn axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
     scope.wholes(expr)?.into_iter().map(|given| position(given, rank, expr)).collect()
 }
@@ -19,7 +19,7 @@ fn position(given: i128, rank: usize, expr: &Expr) -> Result<usize> {
     position.ok_or_else(|| Error::new(expr.span, format!("an array of {rank} dimensions has no axis {given}")))
 }
 
-/// `array` with an axis of length 1 inserted at `position`.
+/// Returns `array` with an axis of length 1 inserted at `position`.
 pub fn with_unit_axis(scope: &mut Scope, mut array: Array, position: usize) -> Array {
     let mut indices = scope.axes(array.shape.len() + 1);
     indices.remove(position);
@@ -28,7 +28,7 @@ pub fn with_unit_axis(scope: &mut Scope, mut array: Array, position: usize) -> A
     array
 }
 
-/// A fresh index along `axis`, its length, and the rest of the array at that index.
+/// Returns a fresh index along `axis`, its length, and the rest of the array at that index.
 pub fn along(scope: &mut Scope, mut array: Array, axis: usize) -> (Var, NodeId, Array) {
     let var = scope.graph.fresh_var();
     let mut indices = scope.axes(array.shape.len() - 1);
@@ -37,7 +37,7 @@ pub fn along(scope: &mut Scope, mut array: Array, axis: usize) -> (Var, NodeId, 
     (var, array.shape.remove(axis), array)
 }
 
-/// A fresh index along the first axis, its length, and the closure's value for the row at that index.
+/// Returns a fresh index along the first axis, its length, and the closure's value for the row at that index.
 pub fn each_row(scope: &mut Scope, values: Array, closure: &Expr) -> Result<(Var, NodeId, Array)> {
     let (Kind::Closure(names, body), false) = (&closure.kind, values.shape.is_empty()) else {
         return Err(scope.error("expected a range or an array, and then a closure such as `|i| x[i]`"));

@@ -38,7 +38,7 @@ fn to_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     })
 }
 
-/// An array's element, read as an unsigned integer. Unlike a conversion, this keeps a signalling NaN as it is.
+/// Returns an array's element, read as an unsigned integer. Unlike a conversion, this keeps a signalling NaN as it is.
 fn stored_bits(scope: &mut Scope, node: NodeId) -> Option<NodeId> {
     let Op::Load(source) = scope.graph[node].op else { return None };
     let Source::Stored { slot, part, ref leaf } = scope.graph.sources[source] else { return None };

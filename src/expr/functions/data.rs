@@ -24,7 +24,7 @@ struct Draw {
     scalar: Scalar,
 }
 
-/// An array shaped like the one being described, with `draw` for each real number in it.
+/// Makes an array shaped like the one being described, with `draw` for each real number in it.
 fn drawn<const N: usize>(
     scope: &mut Scope,
     arguments: &Arguments,
@@ -85,7 +85,8 @@ fn below(scope: &mut Scope, draw: &Draw, range: NodeId) -> NodeId {
     scope.graph.integer(IntOp::Draw, bits, range)
 }
 
-/// The order that sorts random numbers. Each row of the array being described gets its own, if its rows are that long.
+/// Returns the order that sorts random numbers. Each row of the array being described gets its own, if its rows are
+/// that long.
 fn permutation(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     let length = scope.length(arguments.first::<1>()[0])?;
     let length = scope.graph.size(length);
@@ -103,7 +104,7 @@ fn permutation(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     Ok(Array { shape, item: Item::Int(order) })
 }
 
-/// Each awkward value once, and then at random, so that two such arrays meet in many pairs.
+/// Gives each awkward value once, and then draws them at random, so that two such arrays meet in many pairs.
 fn edges(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
     drawn(scope, arguments, |scope, draw, []| {
         let values: Vec<_> = if draw.scalar.is_float() {

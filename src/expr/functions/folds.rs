@@ -10,14 +10,14 @@ use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
 const PARAMETERS: &[&str] = &["values", "closure?", "axis?", "keepdims?"];
 const EXTREME_PARAMETERS: &[&str] = &["values", "other?", "axis?", "keepdims?"];
 
-/// A fold that reduces its terms by `$reduce`.
+/// Defines a fold that reduces its terms by `$reduce`.
 macro_rules! fold {
     ($name:literal, $reduce:expr) => {
         Builtin { name: $name, parameters: PARAMETERS, lower: |scope, given| fold(scope, given, $reduce) }
     };
 }
 
-/// A fold of one argument, or an element-wise function of two.
+/// Defines a fold of one argument, or an element-wise function of two.
 macro_rules! extreme {
     ($name:literal, greatest: $greatest:literal, keeps_nan: $keeps_nan:literal) => {
         Builtin {
@@ -49,7 +49,7 @@ pub struct Series<'a> {
     pub var: Var,
     pub length: NodeId,
     pub term: Item,
-    /// Of the result.
+    /// This is the shape of the result.
     pub shape: &'a [NodeId],
 }
 
@@ -121,7 +121,7 @@ fn fold(
     Ok(result)
 }
 
-/// One axis or a list of them, in rising order.
+/// Returns one axis or a list of them, in rising order.
 fn distinct_axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usize>> {
     let mut axes = axes::axes(scope, expr, rank)?;
     axes.sort_unstable();
@@ -131,7 +131,7 @@ fn distinct_axes(scope: &mut Scope, expr: &Expr, rank: usize) -> Result<Vec<usiz
     }
 }
 
-/// The same along several axes at once, which the index walks in row-major order.
+/// Does the same as `along` for several axes at once, which the index walks in row-major order.
 fn along_all(scope: &mut Scope, array: Array, axes: &[usize]) -> Result<(Var, NodeId, Array)> {
     if let [axis] = *axes {
         return Ok(along(scope, array, axis));

@@ -83,7 +83,7 @@ impl Function {
     }
 }
 
-/// Whether there is such a function, and the arguments suit it.
+/// Tells whether there is such a function, and the arguments suit it.
 pub fn check(name: &str, arguments: &[Expr], options: &[(String, Expr)]) -> std::result::Result<(), String> {
     Function::find(name)?.bind(name, arguments, options).map(drop)
 }

@@ -8,7 +8,7 @@ use crate::expr::node::Op;
 use crate::expr::{Array, Item, Literal, Result, Scope, names};
 use crate::tensor::Element;
 
-/// A function that applies element by element.
+/// Defines a function that applies element by element.
 macro_rules! each {
     ($name:literal, |$scope:ident, $($parameter:ident),*| $body:expr) => {
         Builtin {
@@ -98,7 +98,7 @@ pub fn extreme(scope: &mut Scope, x: Item, y: Item, greatest: bool) -> Result<It
     Ok(Item::Float(scope.graph.add(if greatest { Op::Max } else { Op::Min }, &operands)))
 }
 
-/// Toward positive infinity, whatever the signs.
+/// Divides, and rounds toward positive infinity whatever the signs.
 fn div_ceil(scope: &mut Scope, a: Item, b: Item) -> Result<Item> {
     let zero = Item::Int(scope.graph.int(0));
     let (a, b) = (Item::Int(scope.int(a)?), Item::Int(scope.int(b)?));

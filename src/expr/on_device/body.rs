@@ -32,9 +32,9 @@ pub enum Number<'c> {
 /// One of a test's arrays, in the order of their buffers.
 #[derive(Clone, Copy)]
 pub struct DeviceArray {
-    /// The slot with its first contents, if it has any.
+    /// This is the slot with its first contents, if it has any.
     pub slot: Option<usize>,
-    /// Whether the buffer still holds those after the launches.
+    /// This says whether the buffer still holds those contents after the launches.
     pub is_input: bool,
 }
 
@@ -51,14 +51,14 @@ pub struct Body<'a, 'c> {
     context: Context<'a>,
     code: &'c Code,
     precision: Option<Precision>,
-    /// Whether the values must have the host's very bits, as inputs must.
+    /// This says whether the values must have the host's very bits, as inputs must.
     is_exact: bool,
     indices: FxHashMap<Var, Integer>,
-    /// The nodes that are in view, by block, the outermost first.
+    /// These are the nodes that are in view, by block, the outermost first.
     blocks: Vec<FxHashMap<NodeId, Number<'c>>>,
 }
 
-/// A C expression for one number of the array `buffer`, in its own type or as a `float`.
+/// Returns a C expression for one number of the array `buffer`, in its own type or as a `float`.
 pub fn element(buffer: usize, scalar: Scalar, position: &str) -> String {
     let pointer = format!("((GLOBAL_MEM {} *)a{buffer})", scalar.c_name());
     if scalar.is_narrow() {
@@ -136,7 +136,7 @@ impl<'a, 'c> Body<'a, 'c> {
         Some(number)
     }
 
-    /// The bound that `rule` gives, where bounds are wanted.
+    /// Returns the bound that `rule` gives, where bounds are wanted.
     fn bound(&self, rule: impl FnOnce(&Precision) -> Symbol<'c>) -> Symbol<'c> {
         self.precision.as_ref().map_or(0.0.into(), rule)
     }
@@ -175,7 +175,7 @@ impl<'a, 'c> Body<'a, 'c> {
         })
     }
 
-    /// A call of one of the generator's functions.
+    /// Returns a call of one of the generator's functions.
     fn random(&mut self, function: &str, stream: u64, index: NodeId) -> Option<String> {
         Some(format!("{function}({}, {})", self.context.constants.integer(stream).text, self.int(index)?.text))
     }
@@ -402,7 +402,7 @@ impl<'a, 'c> Body<'a, 'c> {
         }
     }
 
-    /// An array's first contents at `flat`, from its formula.
+    /// Returns an array's first contents at `flat`, from its formula.
     pub fn initial(&self, slot: usize, flat: &str) -> Option<Number<'c>> {
         let slot = &self.context.graph.slots[slot];
         let (&[formula], &[Leaf { scalar, items: None, .. }]) = (&slot.parts[..], &slot.element.leaves()[..]) else {
@@ -417,7 +417,7 @@ impl<'a, 'c> Body<'a, 'c> {
     }
 }
 
-/// Where in the working memory a stage has its element at `flat`, in the slab at hand.
+/// Returns where in the working memory a stage has its element at `flat`, in the slab at hand.
 pub fn stage_place(stage: &Stage, constants: &Constants, flat: &str) -> String {
     let whole = if stage.row_size.is_some() { 0 } else { stage.table.count() };
     let [offset, row_size, whole] =

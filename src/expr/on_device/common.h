@@ -1,4 +1,4 @@
-// What the kernels that make inputs and judge outputs have in common.
+// This is what the kernels that make inputs and judge outputs have in common.
 
 // No product is fused into a sum, so that random numbers have the same bits as on the host.
 #ifdef __OPENCL_VERSION__
@@ -8,7 +8,7 @@
 #define MULTIPLY __dmul_rn
 #endif
 
-// The words of the summary.
+// These are the words of the summary.
 #define SUSPECTS 0
 #define ERROR_SHARE 1
 #define NEEDS_HOST 2
@@ -16,7 +16,7 @@
 #define WORST_SHARE 4
 #define LEAST_LISTED 5
 
-// The generator of `eval/random.rs`.
+// This is the generator of `eval/random.rs`.
 FUNCTION ulong random_bits(ulong stream, ulong index) {
     ulong state = stream + (index + 1) * 0x9e3779b97f4a7c15UL;
     state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9UL;
@@ -30,7 +30,7 @@ FUNCTION double random_fraction(ulong stream, ulong index) {
 
 FUNCTION double exponent_of(double x) { return (int)(as_ulong(x) >> 52) - 1023; }
 
-// An index below `length`. One that is not is the host's to report.
+// Returns an index below `length`. If the given one is not, the host is left to report it.
 FUNCTION long checked(GLOBAL_MEM uint *summary, long index, long length) {
     if ((ulong)index < (ulong)length) return index;
     summary[NEEDS_HOST] = 1;

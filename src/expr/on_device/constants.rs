@@ -7,13 +7,13 @@ use std::cell::RefCell;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Constant {
     Int(i64),
-    /// The bits of an `f64`.
+    /// This holds the bits of an `f64`.
     Float(u64),
 }
 
 #[derive(Default)]
 pub struct Constants {
-    /// Each with whether an equal one may use its name.
+    /// Each constant comes with whether an equal one may use its name.
     all: RefCell<Vec<(Constant, bool)>>,
 }
 
@@ -36,7 +36,7 @@ impl Constants {
         self.integer(size as u64)
     }
 
-    /// One with a name of its own, since it equals others only by chance.
+    /// Names a size with a constant of its own, since it equals others only by chance.
     pub fn own_size(&self, size: usize) -> String {
         self.name(Constant::Int(size as i64), false)
     }

@@ -1,4 +1,5 @@
-// A batch of matrix products, of `height` by `width` each. A group takes a tile, and a work item 4 by 4 of that.
+// Computes a batch of matrix products, of `height` by `width` each. A group takes a tile, and a work item 4 by 4 of
+// that.
 // The writer gives STAGE a name, and STEP, MOMENTS and the rest their values.
 KERNEL void STAGE(PARAMETERS) {
     LOCAL_MEM_DECL double values[2][STEP][TILE + 1];

@@ -1,12 +1,12 @@
 //! What the program leaves for the host, as `common.h` lays it out.
 
-/// The words in the buffer `summary`.
+/// The buffer `summary` has this many words.
 pub const SUMMARY: usize = 6;
-/// The numbers of one element in the buffer `records`.
+/// One element takes this many numbers in the buffer `records`.
 pub const RECORD: usize = 5;
 
 pub struct Totals {
-    /// How many elements may be wrong. Counting stops soon after there is no more room for their records.
+    /// This many elements may be wrong. Counting stops soon after there is no more room for their records.
     pub suspects: usize,
     pub error_share: f64,
     /// This is set where an input has changed, or an index is out of range.
@@ -32,7 +32,7 @@ pub struct Record {
     pub expected: f64,
     pub allowed: f64,
     pub actual: f64,
-    /// What the element started as, in an array that has first contents.
+    /// The element started as this, in an array that has first contents.
     pub before: f64,
 }
 

@@ -10,18 +10,19 @@ use std::collections::BTreeMap;
 
 /// A slab is cut along one of this many leading axes.
 pub const SLAB_AXES: usize = 3;
-/// The most elements in one launch.
+/// One launch has at most this many elements.
 pub const MOST_ITEMS: usize = 1 << 30;
 const MOST_SLABS: usize = 1 << 14;
 
 /// A table in the working memory.
 pub struct Stage<'g> {
     pub table: &'g Table,
-    /// `None` where nothing reads its bounds.
+    /// This is `None` where nothing reads the stage's bounds.
     pub precision: Option<Precision>,
-    /// Its elements for each row of a slab, or `None` if all of it is kept.
+    /// The stage has this many elements for each row of a slab. This is `None` if all of it is kept.
     pub row_size: Option<usize>,
-    /// In numbers from the start of the working memory. Each value is followed by its bound, if it has one.
+    /// The offset counts numbers from the start of the working memory. Each value is followed by its bound, if it has
+    /// one.
     pub offset: usize,
 }
 
@@ -30,15 +31,15 @@ pub struct Stage<'g> {
 pub struct Slab {
     pub first_row: usize,
     pub rows: usize,
-    /// The axes that it does not span whole, each as a start and a length.
+    /// These are the axes that it does not span whole, each as a start and a length.
     pub spans: [Option<(usize, usize)>; SLAB_AXES],
 }
 
 pub struct Stages<'g> {
-    /// By source, which puts each after those that it reads.
+    /// The stages are ordered by source, which puts each after those that it reads.
     pub stages: BTreeMap<usize, Stage<'g>>,
     pub slabs: Vec<Slab>,
-    /// The answer's elements in each row.
+    /// Each row has this many of the answer's elements.
     pub row_size: usize,
     pub bytes: usize,
 }
@@ -49,7 +50,7 @@ impl Stage<'_> {
     }
 }
 
-/// Every load of a table beneath `root`, as its source and its flat index.
+/// Returns every load of a table beneath `root`, as its source and its flat index.
 fn loads(graph: &Graph, root: NodeId) -> Vec<(usize, NodeId)> {
     let (mut pending, mut seen, mut found) = (vec![root], FxHashSet::default(), Vec::new());
     while let Some(id) = pending.pop() {
@@ -64,7 +65,7 @@ fn loads(graph: &Graph, root: NodeId) -> Vec<(usize, NodeId)> {
 }
 
 impl<'g> Stages<'g> {
-    /// `None` if some table is not a plain copy, or if no slab fits in `budget` bytes.
+    /// Plans the stages. Returns `None` if some table is not a plain copy, or if no slab fits in `budget` bytes.
     pub fn plan(
         graph: &'g Graph,
         root: NodeId,
@@ -128,7 +129,7 @@ fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, root: NodeId, shape
     }
 }
 
-/// How much `flat` rises with `var`, where that is constant.
+/// Returns how much `flat` rises with `var`, where that is constant.
 fn coefficient(graph: &Graph, flat: NodeId, var: Var, known: &mut FxHashMap<NodeId, i128>) -> Option<i128> {
     let node = &graph[flat];
     if let Some(&found) = known.get(&flat) {

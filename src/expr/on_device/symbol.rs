@@ -95,7 +95,7 @@ impl From<bool> for Truth<'_> {
 }
 
 impl<'c> Symbol<'c> {
-    /// The C function `name`, which is `known` on the host.
+    /// Calls the C function `name`, which is `known` on the host.
     pub fn call(self, name: &str, known: fn(f64) -> f64) -> Self {
         match self {
             Self::Known(value) => Self::Known(known(value)),

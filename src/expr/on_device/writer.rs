@@ -57,7 +57,7 @@ pub struct Output<'a> {
     pub shape: &'a [usize],
     pub answer: NodeId,
     pub precision: Option<Precision>,
-    /// Rising flat indices, which the buffer `samples` is to hold.
+    /// These are rising flat indices, which the buffer `samples` is to hold.
     pub samples: &'a [usize],
 }
 
@@ -65,7 +65,7 @@ pub struct Output<'a> {
 pub struct Verdict<R> {
     pub expected: R,
     pub allowed: R,
-    /// The error as a multiple of the whole allowance.
+    /// This is the error as a multiple of the whole allowance.
     pub share: R,
 }
 
@@ -94,7 +94,7 @@ impl DeviceLaunch {
         Self { kernel: kernel.into(), groups: count.div_ceil(GROUP_SIZE), group_size: GROUP_SIZE, scalars }
     }
 
-    /// Over `count` elements, in as many launches as that takes.
+    /// Covers `count` elements, in as many launches as that takes.
     fn over_all(kernel: &str, mode: bool, count: usize) -> Vec<Self> {
         let parts = (0..count).step_by(MOST_ITEMS);
         parts.map(|first| Self::over(kernel, mode, first, MOST_ITEMS.min(count - first), None)).collect()
@@ -117,14 +117,14 @@ impl<'a> ProgramWriter<'a> {
         self.kernels.push(KernelText { name: name.into(), text });
     }
 
-    /// The launches that fill an array with these bits in each of its `count` numbers.
+    /// Returns the launches that fill an array with these bits in each of its `count` numbers.
     pub fn poison(&mut self, buffer: usize, scalar: Scalar, count: usize, bits: u64) -> Vec<DeviceLaunch> {
         let name = format!("poison_{buffer}");
         self.kernel(&name, &format!("    {} = {bits:#x}UL;\n", element(buffer, scalar.unsigned(), "item")));
         DeviceLaunch::over_all(&name, false, count)
     }
 
-    /// The launches that give an array its first contents, and those that check that it still has them.
+    /// Returns the launches that give an array its first contents, and those that check that it still has them.
     pub fn contents(&mut self, buffer: usize) -> Option<[Vec<DeviceLaunch>; 2]> {
         let (code, no_stages, name) = (Code::default(), BTreeMap::new(), format!("contents_{buffer}"));
         let number = self.arrays[buffer].slot?;
@@ -146,7 +146,7 @@ impl<'a> ProgramWriter<'a> {
         Some([false, true].map(|compares| DeviceLaunch::over_all(&name, compares, slot.shape.iter().product())))
     }
 
-    /// The launches that judge an output with no more than `budget` bytes of working memory.
+    /// Returns the launches that judge an output with no more than `budget` bytes of working memory.
     /// `verdict` takes an element's answer, its derived bound and its actual value.
     pub fn judgement(
         &mut self,
@@ -277,7 +277,8 @@ impl<'a> ProgramWriter<'a> {
         Some(())
     }
 
-    /// The index along each of some axes. Each group of them is counted through by one variable, within the slab.
+    /// Returns the index along each of some axes. Each group of them is counted through by one variable, within the
+    /// slab.
     fn indices<const N: usize>(
         &self,
         code: &Code,

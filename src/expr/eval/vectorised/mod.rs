@@ -115,7 +115,7 @@ pub mod tests {
     use crate::expr::{Conditions, Narrowing, Precision};
     use strum::VariantNames;
 
-    /// Of every size and sign, near 1, whole, and at the edges.
+    /// Returns arguments of every size and sign, with some near 1, some whole, and some at the edges.
     pub fn arguments(seed: u64) -> Vec<f64> {
         let mut random = fastrand::Rng::with_seed(seed);
         let edges = [0.0, 1.0, 0.5, 27.0, 1000.0, 1e22, 5e-324, f64::MAX, f64::INFINITY, f64::NAN];

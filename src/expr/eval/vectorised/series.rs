@@ -4,7 +4,7 @@ use std::f64::consts::{self, FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_
 
 /// Adding this leaves a number's nearest integer in the low bits.
 pub const ROUNDER: f64 = (3u64 << 51) as f64;
-/// ln 2, log₁₀ 2 and π/2 in parts. All but the last end in zeros, so that their small multiples are exact.
+/// These are ln 2, log₁₀ 2 and π/2 in parts. All but the last end in zeros, so that their small multiples are exact.
 const LN_2: [f64; 2] = [f64::from_bits(0x3fe6_2e42_fee0_0000), f64::from_bits(0x3dea_39ef_3579_3c76)];
 const LOG10_2: [f64; 2] = [f64::from_bits(0x3fd3_4413_509f_6000), f64::from_bits(0x3d59_fef3_11f1_2b36)];
 const HALF_PI: [f64; 4] = [
@@ -14,7 +14,7 @@ const HALF_PI: [f64; 4] = [
     f64::from_bits(0x397b_839a_2520_49c1),
 ];
 
-/// `1/first!`, `1/(first + step)!` and so on.
+/// Returns `1/first!`, `1/(first + step)!` and so on.
 const fn reciprocal_factorials<const N: usize>(first: usize, step: usize) -> [f64; N] {
     let (mut terms, mut factorial, mut n) = ([0.0; N], 1.0, 1);
     while n <= first + step * (N - 1) {
@@ -27,7 +27,7 @@ const fn reciprocal_factorials<const N: usize>(first: usize, step: usize) -> [f6
     terms
 }
 
-/// `scale/3`, `scale/5` and so on.
+/// Returns `scale/3`, `scale/5` and so on.
 const fn odd_reciprocals<const N: usize>(scale: f64) -> [f64; N] {
     let (mut terms, mut at) = ([0.0; N], 0);
     while at < N {
@@ -46,8 +46,8 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
     value
 }
 
-/// An exponential as `scale * (1 + rest)`, by its Taylor series about the nearest power of two. `remainder` takes that
-/// power, and gives the natural logarithm of what is left.
+/// Returns an exponential as `scale * (1 + rest)`, by its Taylor series about the nearest power of two. `remainder`
+/// takes that power, and gives the natural logarithm of what is left.
 #[inline(always)]
 fn exp_parts(log2: f64, remainder: impl Fn(f64) -> f64) -> (f64, f64) {
     let shifted = log2 + ROUNDER;
@@ -107,7 +107,8 @@ pub fn tanh(x: f64) -> f64 {
     (less_one / (less_one + 2.0)).copysign(x)
 }
 
-/// `x` as a power of two and `1 + f`, which lies between √½ and √2; and what `log(1 + f)` is short of `f`.
+/// Splits `x` into a power of two and `1 + f`, which lies between √½ and √2, and also returns what `log(1 + f)` is
+/// short of `f`.
 /// That logarithm is `2·atanh(s)`, with `s = f / (2 + f)`.
 #[inline(always)]
 fn log_parts(x: f64) -> (f64, f64, f64) {
@@ -129,21 +130,21 @@ pub fn log2(x: f64) -> f64 {
     power + (f - short) * LOG2_E
 }
 
-/// With what rounding `1 + x` lost put back.
+/// Computes `log(1 + x)`, and puts back what rounding `1 + x` lost.
 #[inline(always)]
 pub fn log1p(x: f64) -> f64 {
     let sum = 1.0 + x;
     (log(sum) + (x - (sum - 1.0)) / sum).copysign(x)
 }
 
-/// With one step of Newton's method.
+/// Computes a cube root, and refines it with one step of Newton's method.
 #[inline(always)]
 pub fn cbrt(x: f64) -> f64 {
     let root = exp(log(x.abs()) * (1.0 / 3.0));
     (root + (x.abs() / (root * root) - root) * (1.0 / 3.0)).copysign(x)
 }
 
-/// The sine of `x` and a number of quarter turns.
+/// Returns the sine of `x` plus a number of quarter turns.
 #[inline(always)]
 pub fn sine(x: f64, quarters: u64) -> f64 {
     let shifted = x * FRAC_2_PI + ROUNDER;
