@@ -19,6 +19,8 @@ const TRUNCATION_BIAS: f64 = 0.5;
 const SHARED_BIAS: f64 = 0.72;
 /// Two roundings each of n shared values leave a mean within this over √n.
 const SHARED_WALK: f64 = 2.0;
+/// The observations that are evaluated again have at most this many terms in all.
+const MOST_TERMS: usize = 1 << 24;
 const STANDARD_ERRORS: f64 = 5.0;
 /// No scale gives the truncated answer in this share of the elements.
 const TRUNCATED_SHARE: f64 = 0.97;
@@ -71,9 +73,8 @@ impl Observations {
         Self(samples.iter().filter_map(observe).collect())
     }
 
-    /// Enough of them for the mean of something that varies little.
-    fn thinned(&self) -> Self {
-        Self(self.0.iter().step_by(self.0.len().div_ceil(FEWEST_FLOATS)).copied().collect())
+    fn thinned(&self, most: usize) -> Self {
+        Self(self.0.iter().step_by(self.0.len().div_ceil(most)).copied().collect())
     }
 
     fn total_weight(&self) -> f64 {
@@ -188,7 +189,11 @@ fn systematic_bias(scan: &Scan, all: &Observations, direction: Direction, scope:
     if let Some(outside) = &scan.outside {
         return Ok(all.mean(|_, one| outside.own_share * one.value.abs() / one.ulp));
     }
-    let (all, mut most) = (all.thinned(), 0f64);
+    // Fewer observations give a noisier mean, and so excuse more. All are used unless each has long sums to work out.
+    let longest_sum = scope.graph.outline(scan.part.expected, &scan.shape, scan.leaf.scalar).longest_sum;
+    let is_product = scope.graph.has_contraction(&[scan.part.expected]);
+    let affordable = if is_product { 0 } else { MOST_TERMS / longest_sum.max(1) };
+    let (all, mut most) = (all.thinned(affordable.max(FEWEST_FLOATS)), 0f64);
     for inverts in [false, true] {
         let storage = scan.precisions.narrow_type();
         let narrowing = storage.map_or(Narrowing::None, |storage| Narrowing::Constants { storage, inverts });

@@ -37,6 +37,9 @@ fn the_kernels_of_a_language_model_pass_in_every_style_and_fail_with_a_bug() {
         let missed: Vec<_> =
             wrong.tests().filter(|test| test["cause"] != "mismatch").map(|test| &test["name"]).collect();
         assert!(missed.is_empty() && wrong.tests().count() > 30, "{missed:?}");
+        // Rounding RoPE's constants changes each element a lot, and only the mean of many shows that no bias comes of it.
+        let truncating = run(&["rope", "--axis", "bug=3", "--axis", "T=f16,bf16"]);
+        assert_eq!(truncating.verdict("rope"), "mismatch", "{}", truncating.text());
     }
 }
 
