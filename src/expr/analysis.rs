@@ -183,7 +183,7 @@ impl Graph {
         self.tables_beneath(roots).iter().any(|table| table.contraction.is_some())
     }
 
-    fn tables_beneath(&self, roots: &[NodeId]) -> Vec<&Table> {
+    pub(super) fn tables_beneath(&self, roots: &[NodeId]) -> Vec<&Table> {
         let (mut pending, mut seen, mut tables) = (self.sources_of(roots), FxHashSet::default(), Vec::new());
         while let Some(source) = pending.pop() {
             if let Source::Table(table) = &self.sources[source]

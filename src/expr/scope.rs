@@ -171,7 +171,7 @@ impl<'a> Scope<'a> {
         }
         let definitions = self.definitions;
         let value = if let Some(expr) = definitions.lets.get(name) {
-            self.at_top_level(name, |scope| scope.lower(expr))?
+            self.at_top_level(name, |scope| scope.lower(expr).map(|value| scope.shortened(value)))?
         } else if let Some((name, declaration)) = definitions.arrays.get_key_value(name) {
             if self.withheld.contains(&name.as_str()) {
                 return Err(Error::new(span, format!("a plan binds `{name}`, so only a kernel can read it")));

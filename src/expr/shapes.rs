@@ -3,11 +3,13 @@
 use super::integer::{ADD, Comparison, IntOp, MULTIPLY};
 use super::node::{MAX_RANK, Op, Var};
 use super::source::Rule;
+use super::value::Value;
 use super::{Array, Item, NodeId, Result, Scope};
 
 /// An intermediate array has at most this many entries.
 const MAX_TABLE: usize = 1 << 31;
 const MOST_INLINED_LOADS: u32 = 8;
+const MOST_CHAINED_LOADS: u32 = 16;
 
 impl Scope<'_> {
     pub(super) fn shape_nodes(&mut self, shape: &[usize]) -> Vec<NodeId> {
@@ -161,6 +163,16 @@ impl Scope<'_> {
     pub(super) fn reindexable(&mut self, array: Array) -> Array {
         let is_costly = array.item.nodes().iter().any(|&node| self.graph[node].loads > MOST_INLINED_LOADS);
         if is_costly { self.stored(array) } else { array }
+    }
+
+    /// Makes a table of a long let that already reads tables. Otherwise each step of a stencil would hold the formulas
+    /// of all those before it, wherever it reads the last at its own index.
+    pub(super) fn shortened(&mut self, value: Value) -> Value {
+        let Value::Array(array) = value else { return value };
+        let nodes = array.item.nodes();
+        let is_long = !array.shape.is_empty() && nodes.iter().any(|&node| self.graph[node].loads > MOST_CHAINED_LOADS);
+        let is_chained = is_long && !self.graph.tables_beneath(&nodes).is_empty();
+        Value::Array(if is_chained { self.stored(array) } else { array })
     }
 
     /// Returns `array` as a table, where it can be one: that is, where it depends on no closure's index.
