@@ -72,6 +72,7 @@ fn mismatch(parameter: &Parameter, argument: &Argument, array_of: ArrayOf) -> Op
         || (passing == Passing::Bits && size == Some(8) && !scalar.is_some_and(Scalar::is_float));
     match argument {
         Argument::Null => (!takes_pointer).then(|| "`null`".into()),
+        Argument::Untyped(value) => Some(format!("{value}, which states no type")),
         Argument::Local(_) => (passing != Passing::Local).then(|| "local memory".into()),
         Argument::Array(array) => {
             let (name, element) = array_of(*array);

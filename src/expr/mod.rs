@@ -43,7 +43,7 @@ pub use graph::Graph;
 pub use integer::Wide;
 pub use names::Names;
 pub use node::NodeId;
-pub use parser::{parse, parse_call, parse_loop};
+pub use parser::{ParsedCall, parse, parse_call, parse_loop};
 pub use reuse::Computed;
 pub use scope::Scope;
 pub use source::Unwritten;

@@ -11,26 +11,44 @@ const MAX_DEPTH: usize = 256;
 const COMPARISON: u8 = 3;
 const CAST: u8 = 10;
 
+type Named = (String, Expr);
+
 pub fn parse(text: &str, origin: Origin) -> Result<Expr> {
     let mut parser = Parser::new(text, origin)?;
     let expr = parser.expression()?;
     parser.finish(expr)
 }
 
-/// Parses a launch's `call`: the kernel's name, its template arguments, and its arguments.
-pub fn parse_call(text: &str, origin: Origin) -> Result<(String, Vec<Expr>, Vec<Expr>)> {
+/// A launch's `call`, such as `y = softmax<4>(x, BLOCK = 128)`.
+pub struct ParsedCall {
+    /// These are the names before `=`.
+    pub results: Vec<Expr>,
+    pub kernel: String,
+    pub template: Vec<Expr>,
+    pub arguments: Vec<Expr>,
+    pub named: Vec<Named>,
+}
+
+pub fn parse_call(text: &str, origin: Origin) -> Result<ParsedCall> {
     let mut parser = Parser::new(text, origin)?;
-    let mut name = parser.word("the kernel's name")?;
+    let mut results = Vec::new();
+    if parser.sees(1, "=") || parser.sees(1, ",") {
+        results = parser.separated("=", |parser| {
+            let (start, name) = (parser.here(), parser.word("an array's name")?);
+            Ok(parser.since(start, Kind::Name(name)))
+        })?;
+    }
+    let mut kernel = parser.word("the kernel's name")?;
     while parser.eat(":") {
         parser.expect(":")?;
-        name = format!("{name}::{}", parser.word("the kernel's name")?);
+        kernel = format!("{kernel}::{}", parser.word("the kernel's name")?);
     }
     // As in C++, a shift or comparison among template arguments needs brackets.
     let template =
         if parser.eat("<") { parser.separated(">", |parser| parser.binary(COMPARISON + 1))? } else { vec![] };
     parser.expect("(")?;
-    let arguments = parser.separated(")", Parser::expression)?;
-    parser.finish((name, template, arguments))
+    let (arguments, named) = parser.arguments(Vec::new())?;
+    parser.finish(ParsedCall { results, kernel, template, arguments, named })
 }
 
 /// Parses a launch's `for`: `NAME in VALUES`.
@@ -265,7 +283,13 @@ impl<'a> Parser<'a> {
         Ok(Kind::If([condition, then, otherwise].into()))
     }
 
-    fn call(&mut self, name: String, mut arguments: Vec<Expr>) -> Result<Kind> {
+    fn call(&mut self, name: String, first: Vec<Expr>) -> Result<Kind> {
+        let (arguments, options) = self.arguments(first)?;
+        Ok(Kind::Call { name, arguments, options })
+    }
+
+    /// Parses up to the closing bracket. Returns the arguments that go by position, and those that go by name.
+    fn arguments(&mut self, mut arguments: Vec<Expr>) -> Result<(Vec<Expr>, Vec<Named>)> {
         let mut options = Vec::new();
         self.separated(")", |parser| {
             if parser.sees(1, "=") {
@@ -277,7 +301,7 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
-        Ok(Kind::Call { name, arguments, options })
+        Ok((arguments, options))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A kernel's arguments.
 
+use super::{Feature, Language};
 use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, suggestion};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
 
@@ -19,6 +20,8 @@ pub enum Argument {
         count: usize,
         bytes: Vec<u8>,
     },
+    /// A number, a truth value, a text or a list that states no type. A type is given as its name.
+    Untyped(Literal),
 }
 
 impl Argument {
@@ -27,7 +30,12 @@ impl Argument {
         Self::Value { element: Element::Real(scalar), count: 1, bytes: bytes.into() }
     }
 
-    pub fn of(expr: &Expr, scope: &mut Scope) -> Result<Self> {
+    /// Lists the arrays that it points into.
+    pub fn arrays(&self) -> Vec<usize> {
+        if let Self::Array(array) = self { vec![*array] } else { Vec::new() }
+    }
+
+    pub fn of(expr: &Expr, language: Language, scope: &mut Scope) -> Result<Self> {
         let definitions = scope.definitions();
         match &expr.kind {
             Kind::Name(name) if definitions.arrays.contains_key(name) => {
@@ -35,22 +43,23 @@ impl Argument {
             }
             Kind::Name(name) if name == "null" => Ok(Self::Null),
             Kind::Name(name) if definitions.lets.get(name).is_some_and(|value| states_type(value, scope)) => {
-                Self::of(&definitions.lets[name], scope)
+                Self::of(&definitions.lets[name], language, scope)
             }
             Kind::Call { name, arguments, .. } if name == "local" && arguments.len() == 1 => {
                 Ok(Self::Local(scope.length(&arguments[0])? as u64))
             }
-            Kind::If(parts) => Self::of(&parts[if scope.boolean(&parts[0])? { 1 } else { 2 }], scope),
+            Kind::If(parts) => Self::of(&parts[if scope.boolean(&parts[0])? { 1 } else { 2 }], language, scope),
             Kind::Cast(parts) => {
                 let element = scope.element(&parts[1])?;
                 typed(&parts[0], element, scope)
             }
             Kind::Negate(inner) if matches!(inner.kind, Kind::Cast(_)) => {
-                let [value, element] = inner.children()[..] else { return Self::of(inner, scope) };
+                let [value, element] = inner.children()[..] else { return Self::of(inner, language, scope) };
                 let element = scope.element(element)?;
                 typed(&Expr { kind: Kind::Negate(value.clone().into()), span: expr.span }, element, scope)
             }
             Kind::Struct(name, fields) => structure(expr, name, fields, scope),
+            _ if language.has(Feature::UntypedScalars) => scope.literal_or_list(expr).map(Self::Untyped),
             kind => {
                 let value = if let Kind::Name(name) = kind { name } else { "(…)" };
                 let kind = if matches!(scope.literal(expr), Ok(Literal::Float(_))) { "f32" } else { "u32" };

@@ -76,6 +76,12 @@ pub enum Feature {
     MatrixUnits,
     /// On the host, its options go to the C compiler.
     CompilerOptions,
+    /// An argument may go by name, as in `BLOCK = 128`.
+    NamedArguments,
+    /// A scalar need not state its type, since the kernel has one for it.
+    UntypedScalars,
+    /// A call may be `y = f(x)`.
+    ReturnValues,
 }
 
 const PORTABLE: Traits = Traits {
@@ -214,7 +220,9 @@ impl Language {
                 let others = others().map(Self::to_string).collect::<Vec<_>>().join(" and ");
                 format!("its language is {self}, and AddressSanitizer checks only {others}")
             }
-            Feature::Reflection | Feature::MatrixUnits | Feature::CompilerOptions => {
+            Feature::NamedArguments => format!("the arguments of a `{self}` kernel go by position, not by name"),
+            Feature::ReturnValues => format!("a `{self}` kernel returns no arrays; pass them as arguments"),
+            Feature::Reflection | Feature::MatrixUnits | Feature::CompilerOptions | Feature::UntypedScalars => {
                 format!("that is for {quoted} sources")
             }
         })

@@ -25,9 +25,12 @@ pub enum Action {
 /// Of a kernel in the spec's own source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
+    /// These name the arrays that it returns, as in `y = f(x)`.
+    pub results: Vec<Expr>,
     pub kernel: String,
     pub template: Vec<Expr>,
     pub arguments: Vec<Expr>,
+    pub named: Vec<(String, Expr)>,
     pub size: LaunchSize,
     pub local: Option<Vec<Expr>>,
     pub shared: Option<Expr>,
@@ -45,7 +48,11 @@ pub struct Launch {
     /// The build goes by its position among the setup's builds.
     pub build: usize,
     pub entry: EntryPoint,
+    /// These go by position.
     pub arguments: Vec<Argument>,
+    pub named: Vec<(String, Argument)>,
+    /// These are the arrays that it returns, numbered as those of its arguments are.
+    pub results: Vec<usize>,
     pub grid: Grid,
     /// This counts bytes of CUDA's dynamic shared memory.
     pub shared: u64,
@@ -63,7 +70,18 @@ pub struct Grid {
 impl Launch {
     /// Makes a launch that no spec holds.
     pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
-        Self { build: 0, entry: EntryPoint::named(kernel), arguments, grid, shared: 0, span: Span::default() }
+        let (entry, (named, results, span)) = (EntryPoint::named(kernel), Default::default());
+        Self { build: 0, entry, arguments, named, results, grid, shared: 0, span }
+    }
+
+    /// Lists its arguments, those that go by name last.
+    pub fn all_arguments(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().chain(self.named.iter().map(|(_, argument)| argument))
+    }
+
+    /// Lists the arrays that it is given or returns.
+    pub fn arrays(&self) -> impl Iterator<Item = usize> {
+        self.all_arguments().flat_map(Argument::arrays).chain(self.results.iter().copied())
     }
 
     /// Counts the bytes of local memory that it adds to its kernel's own.
@@ -112,9 +130,22 @@ impl Call {
         self.template.iter().chain(size).chain(self.local.iter().flatten()).chain(&self.shared)
     }
 
+    /// Lists its arguments, by position and by name, and its results.
+    pub fn passed(&self) -> impl Iterator<Item = &Expr> {
+        self.arguments.iter().chain(self.named.iter().map(|(_, value)| value)).chain(&self.results)
+    }
+
     pub(super) fn resolve(&self, language: Language, span: Span, scope: &mut Scope) -> Result<Launch> {
         let template = self.template.iter().map(|argument| Define::of(argument, scope)).collect::<Result<_>>()?;
-        let arguments: Vec<_> = self.arguments.iter().map(|given| Argument::of(given, scope)).collect::<Result<_>>()?;
+        let mut argument = |given| Argument::of(given, language, scope);
+        let arguments: Vec<_> = self.arguments.iter().map(&mut argument).collect::<Result<_>>()?;
+        let named = self.named.iter().map(|(name, given)| Ok((name.clone(), argument(given)?)));
+        let named = named.collect::<Result<_>>()?;
+        let result = |given: &Expr| match Argument::of(given, language, scope)? {
+            Argument::Array(array) => Ok(array),
+            _ => Err(Error::new(given.span, "only an array can take what a call returns")),
+        };
+        let results = self.results.iter().map(result).collect::<Result<_>>()?;
         if arguments.iter().any(|argument| matches!(argument, Argument::Local(_)))
             && let Some(reason) = language.lacks(Feature::LocalArguments)
         {
@@ -124,6 +155,8 @@ impl Call {
             build: 0,
             entry: EntryPoint { name: self.kernel.clone(), template },
             arguments,
+            named,
+            results,
             grid: self.grid(span, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,
             span,
@@ -155,6 +188,7 @@ impl Call {
         if size(global).max(size(group.map(u128::from))) > MAX_ITEMS {
             return Err(Error::new(span, "this launch is past the limit of 2^62 work items"));
         }
-        Ok(Grid { dimensions: given.len().max(1), global: global.map(|items| items as u64), local })
+        let dimensions = given.len().max(self.local.as_ref().map_or(1, Vec::len));
+        Ok(Grid { dimensions, global: global.map(|items| items as u64), local })
     }
 }

@@ -78,7 +78,7 @@ impl<'a> Unroller<'a> {
     fn bound(&self, parameter: &Parameter, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<Binding> {
         let Parameter { recipe, name, layout: wanted, is_reshaped } = parameter;
         let fail = |message: String| Err(Error::new(array.span, message));
-        let found = match Argument::of(array, outer) {
+        let found = match Argument::of(array, frame.recipe.kernel.language, outer) {
             Ok(Argument::Array(declared)) => frame.bindings[declared].as_ref().zip(Some(declared)),
             Err(error) if error.needs_data => return Err(error),
             _ => None,

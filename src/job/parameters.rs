@@ -21,7 +21,7 @@ impl Recipe {
     /// Lists the arrays that launches name, directly or through lets, in the order declared.
     pub fn passed(&self) -> Vec<&str> {
         let given = self.steps.iter().flat_map(|step| match &step.action {
-            Action::Call(call) => call.arguments.iter().collect::<Vec<_>>(),
+            Action::Call(call) => call.passed().collect::<Vec<_>>(),
             Action::Nested(nested) => nested.expressions().collect(),
         });
         let (mut pending, mut seen) = (given.collect::<Vec<_>>(), std::collections::HashSet::new());

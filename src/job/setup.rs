@@ -136,17 +136,16 @@ impl<'a> Unroller<'a> {
     fn call(&mut self, call: &Call, span: Span, frame: &mut Frame<'a>, scope: &mut Scope) -> Result<()> {
         let mut launch = call.resolve(frame.recipe.kernel.language, span, scope)?;
         let mut connected = Vec::new();
-        for (position, argument) in launch.arguments.iter_mut().enumerate() {
-            let Argument::Array(declared) = *argument else { continue };
-            let Some(binding) = &frame.bindings[declared] else { continue };
-            binding.written().into_iter().for_each(|buffer| self.has_contents[buffer] = true);
-            *argument = match binding {
-                Binding::Buffer(buffer) => Argument::Array(*buffer),
-                Binding::Fused(_) => {
-                    connected.push((position, declared));
-                    fuse::no_offset()
-                }
-            };
+        let named = launch.named.iter_mut().map(|(_, argument)| argument);
+        for (position, argument) in launch.arguments.iter_mut().chain(named).enumerate() {
+            let Argument::Array(declared) = argument else { continue };
+            if !self.bind(declared, frame) {
+                connected.push((position, *declared));
+                *argument = fuse::no_offset();
+            }
+        }
+        for result in &mut launch.results {
+            self.bind(result, frame);
         }
         let specialised = (!connected.is_empty()).then(|| (call.kernel.clone(), connected));
         let (number, operands) = self.build(frame, specialised, span, scope)?;
@@ -155,6 +154,17 @@ impl<'a> Unroller<'a> {
         self.setup.builds[number].include_launch(&launch);
         self.setup.launches.push(launch);
         Ok(())
+    }
+
+    /// Turns the position of a declared array into the number of its buffer. Returns false where it is fused, and so
+    /// has none.
+    fn bind(&mut self, array: &mut usize, frame: &Frame) -> bool {
+        let Some(binding) = &frame.bindings[*array] else { return true };
+        binding.written().into_iter().for_each(|buffer| self.has_contents[buffer] = true);
+        if let Binding::Buffer(buffer) = binding {
+            *array = *buffer;
+        }
+        matches!(binding, Binding::Buffer(_))
     }
 
     /// Returns the number of the build, and the arguments that its transformations add.

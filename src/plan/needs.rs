@@ -107,7 +107,7 @@ fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
 
 fn check_launch(launch: &Launch, target: &Target) -> Result<(), String> {
     LaunchLimits::of(&target.device).check(launch).map_err(|exceeded| exceeded.to_string())?;
-    for argument in &launch.arguments {
+    for argument in launch.all_arguments() {
         if let Argument::Value { element, .. } = argument {
             check_arithmetic(element, target)?;
         }

@@ -3,7 +3,7 @@
 use super::format::LaunchTable;
 use super::raw::{At, Text, Value};
 use super::reader::{Reader, check_name};
-use crate::expr::{Expr, Result, Span, parse_call, parse_loop};
+use crate::expr::{Error, Expr, ParsedCall, Result, Span, parse_call, parse_loop};
 use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, Step};
 
 /// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
@@ -20,7 +20,18 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
     if table.with.is_some() {
         return Err(text.error("`with` belongs beside `spec`; a kernel gets its arguments in `call`"));
     }
-    let (kernel, template, arguments) = parse_call(text, reader.origin(text, text.span))?;
+    let ParsedCall { results, kernel, template, arguments, named } = parse_call(text, reader.origin(text, text.span))?;
+    for (at, (name, value)) in named.iter().enumerate() {
+        if let Some(reason) = language.lacks(Feature::NamedArguments) {
+            return Err(Error::new(value.span, reason));
+        }
+        if named[..at].iter().any(|(earlier, _)| earlier == name) {
+            return Err(Error::new(value.span, format!("`{name}` is given twice")));
+        }
+    }
+    if let Some((result, reason)) = results.first().zip(language.lacks(Feature::ReturnValues)) {
+        return Err(Error::new(result.span, reason));
+    }
     let sizes = |given: &Value| -> Result<Vec<Expr>> {
         let sizes = reader.expressions(given)?;
         if (1..=3).contains(&sizes.len()) {
@@ -46,16 +57,11 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         (Some(global), ..) => LaunchSize::Items(sizes(global)?),
         (_, Some(groups), _) => LaunchSize::Groups(sizes(groups)?),
     };
-    if let (LaunchSize::Items(sizes) | LaunchSize::Groups(sizes), Some(local), Some(given)) =
-        (&size, &local, &table.local)
-        && sizes.len() != local.len()
-    {
-        return Err(given.error(format!("`local` has {} dimensions, but the launch has {}", local.len(), sizes.len())));
-    }
     if let Some(shared) = &table.shared
         && let Some(reason) = language.lacks(Feature::SharedBytes)
     {
         return Err(shared.error(reason));
     }
-    Ok(Call { kernel, template, arguments, size, local, shared: reader.optional(table.shared.as_ref())? })
+    let shared = reader.optional(table.shared.as_ref())?;
+    Ok(Call { results, kernel, template, arguments, named, size, local, shared })
 }

@@ -30,7 +30,7 @@ pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
             Action::Call(call) => {
                 results.extend(call.expressions().map(|expr| names.check(expr, &in_view)));
                 in_view.extend(["null", "local"]);
-                results.extend(call.arguments.iter().map(|argument| names.check(argument, &in_view)));
+                results.extend(call.passed().map(|argument| names.check(argument, &in_view)));
             }
         }
     }

@@ -155,7 +155,7 @@ impl CudaBackend {
                 aligned(&(self.buffers[*buffer].address + self.buffers[*buffer].layout.guard as u64).to_ne_bytes())
             }
             Argument::Value { bytes, .. } => aligned(bytes),
-            Argument::Null | Argument::Local(_) => aligned(&[]),
+            Argument::Null | Argument::Local(_) | Argument::Untyped(_) => aligned(&[]),
         };
         let mut values: Vec<_> = launch.arguments.iter().map(value).collect();
         let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();

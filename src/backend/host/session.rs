@@ -24,7 +24,7 @@ impl HostBackend {
                 aligned(&pages.bytes()[layout.guard..].as_mut_ptr().expose_provenance().to_ne_bytes())
             }
             Argument::Value { bytes, .. } => aligned(bytes),
-            Argument::Null | Argument::Local(_) => aligned(&[]),
+            Argument::Null | Argument::Local(_) | Argument::Untyped(_) => aligned(&[]),
         };
         dispatch.launch().arguments.iter().map(value).collect()
     }

@@ -186,7 +186,7 @@ impl OpenClBackend {
                         let part = constant.as_ref().filter(|_| parameter.is_constant).or(inner.as_ref());
                         kernel.set_arg(at, &part.unwrap_or(whole).get())
                     }
-                    Argument::Null => kernel.set_arg::<cl_mem>(at, &ptr::null_mut()),
+                    Argument::Null | Argument::Untyped(_) => kernel.set_arg::<cl_mem>(at, &ptr::null_mut()),
                     Argument::Local(bytes) => kernel.set_arg_local_buffer(at, (*bytes).max(1) as usize),
                     Argument::Value { bytes, count, .. } => {
                         // A vector of 3 takes the room of 4.

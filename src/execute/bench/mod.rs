@@ -11,7 +11,7 @@ use super::arrays::Array;
 use super::case::PreparedCase;
 use super::{Executor, Result};
 use crate::expr::Expr;
-use crate::job::{Argument, Job, Sampling, amount};
+use crate::job::{Job, Sampling, amount};
 use crate::outcome::Measured;
 use crate::stats::next_batch;
 use crate::system::contention;
@@ -94,7 +94,7 @@ fn take_samples(
 /// Counts the bytes of the arrays that are read, plus those of the arrays that are written.
 fn footprint(case: &PreparedCase) -> f64 {
     let launches = || case.setup.launches.iter().filter(|launch| !launch.grid.is_empty());
-    let is_passed = |buffer| launches().any(|launch| launch.arguments.contains(&Argument::Array(buffer)));
+    let is_passed = |buffer| launches().any(|launch| launch.arrays().any(|array| array == buffer));
     let used =
         case.arrays.iter().enumerate().filter(|(buffer, array)| is_passed(*buffer) || array.usage.symbol.is_some());
     let moved = used.map(|(_, array)| {

@@ -181,7 +181,7 @@ impl Backend for RemoteBackend {
     }
 
     fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        self.remote.queue(Queued::Launch(dispatch.clone()))
+        self.remote.queue(Queued::Launch(dispatch.clone().into()))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -54,7 +54,7 @@ pub enum BackendRequest<'a> {
 /// A long run of these costs one round trip. The next `Finish` or `TakeSamples` tells the first that failed.
 #[derive(Serialize, Deserialize)]
 pub enum Queued<'a> {
-    Launch(Dispatch<'a>),
+    Launch(Box<Dispatch<'a>>),
     Sample(Vec<Dispatch<'a>>),
     Copy(usize, usize),
     FlushCache,

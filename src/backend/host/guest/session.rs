@@ -169,7 +169,7 @@ impl GuestBackend {
             dispatch.launch().arguments.iter().try_for_each(|argument| match argument {
                 Argument::Array(buffer) => words(link, &[buffer + 1, guards[*buffer]]),
                 Argument::Value { bytes, .. } => words(link, &[0]).and_then(|()| sized(link, bytes)),
-                Argument::Null | Argument::Local(_) => words(link, &[0, 0]),
+                Argument::Null | Argument::Local(_) | Argument::Untyped(_) => words(link, &[0, 0]),
             })?;
             let mut time = [0; 8];
             link.read_exact(&mut time).map(|()| u64::from_le_bytes(time) as f64)
