@@ -75,8 +75,10 @@ fn no_text_makes_the_front_end_panic_or_hang() {
 /// An integer expression, as text and as a plain function of the indices in view.
 struct Model {
     text: String,
-    value: Box<dyn Fn(&mut Vec<i64>) -> i64>,
+    value: Evaluate,
 }
+
+type Evaluate = Box<dyn Fn(&mut Vec<i64>) -> i64>;
 
 impl Model {
     fn new(text: String, value: impl Fn(&mut Vec<i64>) -> i64 + 'static) -> Self {

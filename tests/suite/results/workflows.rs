@@ -34,7 +34,10 @@ fn job(project: &Project, workflow: &str, name: &str, env: &[(&str, &str)]) -> V
 }
 
 fn all_pass(steps: Vec<Ran>, count: usize) {
-    assert_eq!(steps.into_iter().map(|step| step.exits(0)).count(), count);
+    assert_eq!(steps.len(), count);
+    for step in steps {
+        step.exits(0);
+    }
 }
 
 /// Its threshold is one that no noise reaches, since only the plumbing is under test.
