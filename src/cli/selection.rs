@@ -7,7 +7,7 @@ use crate::plan::{AxisFilter, Filter};
 use crate::schedule::{PickTarget, Selected, Selection};
 use crate::spec::Library;
 use crate::worker::WorkerPool;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args, Clone)]
@@ -28,6 +28,9 @@ pub struct SelectionFlags {
     /// Where inputs are made and answers are worked out
     #[arg(long, value_name = "WHERE", default_value = "auto", env = "DEVMATRIX_REFERENCE")]
     pub reference: Evaluator,
+    /// The interpreter for kernels and references in Python [default: python3]
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<PathBuf>,
     /// Succeed though no test ran, or nothing was compared
     #[arg(long)]
     pub allow_empty: bool,
@@ -50,12 +53,16 @@ impl SelectionFlags {
             ("--seed", (self.seed != 0).then(|| self.seed.to_string())),
             ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
             ("--reference", (self.reference != Evaluator::Auto).then(|| self.reference.to_string())),
+            ("--python", self.python.as_ref().map(|program| program.to_string_lossy().into_owned())),
         ];
         flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
     }
 
     /// Finds the tests whose names `names` keeps. One process `is_partial` when others run the rest of the tests.
     pub fn select(&self, pool: &WorkerPool, names: Filter, is_partial: bool) -> Result<Selected, String> {
+        if let Some(program) = &self.python {
+            crate::python::choose(program);
+        }
         let (device_specs, vocabulary) = self.folders.device_specs()?;
         let from_menu: PickTarget = |targets| menu::pick(targets, &mut std::io::stdin().lock());
         let selection = Selection {

@@ -45,6 +45,7 @@ impl Process {
             // This stays valid if the program is rebuilt while it runs.
             None => Command::new("/proc/self/exe"),
         };
+        command.envs(crate::python::worker_variables(start.wrapper.is_empty()));
         start.prepare(&mut command);
         if tracing::enabled!(tracing::Level::DEBUG) {
             command.env(VERBOSE_VARIABLE, "1");

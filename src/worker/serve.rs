@@ -53,6 +53,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
     let mut is_unreachable = false;
     let executor_of = |target: &Target, opened: Opened, cache| {
+        crate::python::configure(&cache, target.device.has("gpu"));
         Executor::new(target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
     };
     while let Ok(request) = receive(&mut requests) {

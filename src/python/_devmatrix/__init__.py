@@ -1,0 +1,1 @@
+"""The Python side of devmatrix. It wraps memory and calls the user's code; all that is judged is judged in Rust."""

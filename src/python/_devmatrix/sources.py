@@ -1,0 +1,133 @@
+"""Runs the user's files as modules, once in each interpreter, and never from bytecode that may be out of date."""
+
+from __future__ import annotations
+
+import importlib
+import linecache
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from .protocol import OWN_FOLDER
+
+INSTALLED = tuple(
+    os.path.join(folder, "")
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), OWN_FOLDER)
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Source text, and where it was written: in a file of its own, or within a spec."""
+
+    path: str
+    first_line: int
+    text: str
+
+    def placed(self) -> str:
+        """Returns the text with each line at its number in the file."""
+        return "\n" * (self.first_line - 1) + self.text
+
+
+class FreshLoader(SourceFileLoader):
+    """Python takes bytecode as current if its source has the same size and was changed within the same second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+class FreshFinder:
+    """Finds modules as usual, and has the user's own compiled from their source."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader and not spec.origin.startswith(INSTALLED):
+            spec.loader = FreshLoader(name, spec.origin)
+        return spec
+
+
+class SearchPath:
+    """The folders that a source imports from. Each list has its own modules, since two may both have a `utils`."""
+
+    def __init__(self) -> None:
+        self.folders: tuple[str, ...] = ()
+        self.set_aside: dict[tuple[str, ...], dict[str, ModuleType]] = {}
+        self.before: set[str] = set()
+
+    def switch_to(self, folders: tuple[str, ...]) -> None:
+        if folders == self.folders:
+            return
+        new = [name for name in sys.modules if name not in self.before]
+        own = [name for name in new if self.holds(name.partition(".")[0])]
+        self.set_aside[self.folders] = {name: sys.modules.pop(name) for name in own}
+        sys.path[:] = [*folders, *(folder for folder in sys.path if folder not in self.folders)]
+        self.folders, self.before = folders, set(sys.modules)
+        sys.modules.update(self.set_aside.get(folders, {}))
+
+    def holds(self, name: str) -> bool:
+        """Tells whether a module of the top level was found in one of the folders."""
+        about = getattr(sys.modules.get(name), "__dict__", {})
+        places = about.get("__path__") or [about.get("__file__") or ""]
+        return any(os.path.dirname(place) in self.folders for place in places)
+
+
+sys.meta_path.insert(0, FreshFinder())
+search_path = SearchPath()
+modules: dict[tuple[tuple[Piece, ...], tuple[str, ...]], ModuleType] = {}
+
+
+class Source:
+    """Pieces that run in order as one module. It imports from beside the last of them, and from `include`."""
+
+    def __init__(self, pieces: list[dict[str, Any]], include: list[str]) -> None:
+        self.pieces = tuple(Piece(os.path.abspath(one["path"]), one["first_line"], one["text"]) for one in pieces)
+        self.path = Path(self.pieces[-1].path)
+        root = self.path.parent
+        while (root / "__init__.py").is_file() and root != root.parent:
+            root = root.parent
+        self.package = ".".join(self.path.parent.relative_to(root).parts)
+        self.folders = (str(root), *map(os.path.abspath, include))
+        self.lines = {piece.path: piece.placed().splitlines(keepends=True) for piece in self.pieces}
+
+    def enter(self) -> ModuleType:
+        """Returns the module, and sets the interpreter up for calls of its functions."""
+        search_path.switch_to(self.folders)
+        # Tracebacks and Triton read source through this cache. An entry with no time is never read again.
+        for path, lines in self.lines.items():
+            linecache.cache[path] = (0, None, lines, path)
+        key = (self.pieces, self.folders)
+        if key not in modules:
+            modules[key] = self.run()
+        return modules[key]
+
+    def run(self) -> ModuleType:
+        name = ".".join(filter(None, [self.package, self.path.stem])).removesuffix(".__init__")
+        is_whole_file = self.path.suffix == ".py" and len(self.pieces) == 1 and self.is_as_saved()
+        if is_whole_file and self.package:
+            return importlib.import_module(name)
+        known = sys.modules.get(name)
+        if known and is_whole_file and getattr(known, "__file__", None) == str(self.path):
+            return known
+        if known or not is_whole_file:
+            name = f"{name}_{len(modules)}"
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__, module.__package__ = str(self.path), self.package
+        try:
+            for piece in self.pieces:
+                exec(compile(piece.placed(), piece.path, "exec", dont_inherit=True), vars(module))  # noqa: S102
+        except BaseException:
+            del sys.modules[name]
+            raise
+        return module
+
+    def is_as_saved(self) -> bool:
+        """`mutate` changes a piece and not its file, and the file may have been edited since the spec was read."""
+        return self.path.is_file() and self.path.read_text("utf-8-sig", "replace") == self.pieces[0].text

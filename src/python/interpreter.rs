@@ -1,0 +1,108 @@
+//! One interpreter, and the messages that it takes and gives. `protocol.py` is the other side.
+
+use super::{Result, server};
+use crate::outcome::{Cause, Fault};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::io::{self, BufRead, BufReader, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+/// It is in this process's group and prints where this process does. It ends when this is dropped.
+pub struct Interpreter {
+    socket: BufReader<UnixStream>,
+    has_started: bool,
+    is_alive: bool,
+}
+
+/// What a function returned.
+pub struct Reply<T> {
+    pub value: T,
+    pub data: Vec<Vec<u8>>,
+}
+
+/// A message is one line of JSON, and then blocks of bytes with the lengths in `sizes`.
+#[derive(Deserialize)]
+struct Header {
+    #[serde(default)]
+    value: Value,
+    failure: Option<Failure>,
+    sizes: Vec<u64>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    /// It has none where the test is to be ignored.
+    cause: Option<Cause>,
+    message: String,
+}
+
+impl Interpreter {
+    /// Returns at once, while PyTorch may still be loading.
+    pub fn start() -> Result<Self> {
+        let socket = server::connect()?;
+        let output = io::stderr();
+        let descriptors = [output.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
+        sendmsg(&socket, &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::NOSIGNAL)
+            .map_err(|error| server::cannot_run(&error.into()))?;
+        Ok(Self { socket: BufReader::new(socket), has_started: false, is_alive: true })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.is_alive
+    }
+
+    pub fn call<T: DeserializeOwned>(
+        &mut self,
+        function: &str,
+        arguments: &impl Serialize,
+        data: &[&[u8]],
+    ) -> Result<Reply<T>> {
+        let garbled = |error| Fault::new(Cause::Launch, format!("the call of `{function}` in Python failed: {error}"));
+        let arguments = serde_json::to_value(arguments).map_err(garbled)?;
+        let sizes: Vec<_> = data.iter().map(|block| block.len()).collect();
+        let request = json!({ "function": function, "arguments": arguments, "sizes": sizes });
+        let (header, data) = self.exchange(&request, data).map_err(|_| self.ended())?;
+        match header.failure {
+            Some(Failure { cause: Some(cause), message }) => Err(Fault::new(cause, message)),
+            Some(Failure { cause: None, message }) => Err(Fault::unsuited(message)),
+            None => Ok(Reply { value: serde_json::from_value(header.value).map_err(garbled)?, data }),
+        }
+    }
+
+    fn exchange(&mut self, request: &Value, data: &[&[u8]]) -> io::Result<(Header, Vec<Vec<u8>>)> {
+        self.socket.get_ref().write_all(format!("{request}\n").as_bytes())?;
+        data.iter().try_for_each(|block| self.socket.get_ref().write_all(block))?;
+        // An interpreter says that it has started with an empty line.
+        let mut line = String::new();
+        while self.socket.read_line(&mut line)? == 1 {
+            self.has_started = true;
+            line.clear();
+        }
+        let header: Header = serde_json::from_str(&line)?;
+        let mut blocks = Vec::new();
+        for &size in &header.sizes {
+            let mut block = Vec::new();
+            if (&mut self.socket).take(size).read_to_end(&mut block)? as u64 != size {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            blocks.push(block);
+        }
+        Ok((header, blocks))
+    }
+
+    fn ended(&mut self) -> Fault {
+        self.is_alive = false;
+        if self.has_started {
+            Fault::new(Cause::Crash, "the Python interpreter crashed, or was made to exit")
+        } else {
+            server::cannot_run(&io::Error::other("it ended before it had imported PyTorch"))
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! A Python interpreter with PyTorch, in a process of its own, and calls of the functions in `_devmatrix/`.
+//!
+//! Importing PyTorch takes seconds, so a fork server does it once, and each worker's interpreter is forked from that.
+//! The server never runs the user's code, and it lasts as long as the command does.
+
+mod interpreter;
+mod package;
+mod server;
+
+pub use interpreter::{Interpreter, Reply};
+pub use server::{choose, configure, worker_variables};
+
+use crate::outcome::Fault;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::sync::{Mutex, PoisonError};
+
+type Result<T> = std::result::Result<T, Fault>;
+
+/// This process's own interpreter starts at the first call, and again after a crash.
+static OWN: Mutex<Option<Interpreter>> = Mutex::new(None);
+
+/// Calls a function, such as `kernels.load`, with the fields of `arguments` by name. Where there is no PyTorch, the
+/// fault is one that has the test ignored.
+pub fn call<T: DeserializeOwned>(function: &str, arguments: &impl Serialize) -> Result<T> {
+    call_with_data(function, arguments, &[]).map(|reply| reply.value)
+}
+
+/// Also passes blocks of bytes, as the argument `data` unless there are none.
+pub fn call_with_data<T: DeserializeOwned>(
+    function: &str,
+    arguments: &impl Serialize,
+    data: &[&[u8]],
+) -> Result<Reply<T>> {
+    let mut own = OWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let interpreter = match &mut *own {
+        Some(interpreter) if interpreter.is_alive() => interpreter,
+        absent => absent.insert(Interpreter::start()?),
+    };
+    interpreter.call(function, arguments, data)
+}

@@ -1,0 +1,18 @@
+//! The Python code, which the binary carries and writes to the cache.
+
+use crate::cache::{Cache, Key};
+use std::io;
+use std::path::{Path, PathBuf};
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[$((concat!("_devmatrix/", $name), include_str!(concat!("_devmatrix/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files!["__init__.py", "protocol.py", "server.py", "sources.py",];
+
+/// Returns the folder that holds the package.
+pub fn unpack(cache: &Cache) -> io::Result<PathBuf> {
+    cache.folder_of(Key::of(&FILES), FILES.iter().map(|(name, text)| (Path::new(name), text.as_bytes())))
+}
