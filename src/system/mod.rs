@@ -5,8 +5,10 @@ mod cores;
 mod files;
 mod lock;
 mod memory;
+mod python;
 
 pub use cores::{Cores, core_count};
 pub use files::{find_program, fingerprint, plain_path};
 pub use lock::{Access, FileLock};
 pub use memory::{machine_memory, total_memory};
+pub use python::python_package_folders;

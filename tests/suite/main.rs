@@ -33,6 +33,7 @@ mod skipping;
 mod starter;
 mod structure;
 mod verdicts;
+mod wheel;
 
 fn main() {
     harness::main()

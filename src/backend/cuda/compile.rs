@@ -15,7 +15,8 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
-const NO_TOOLKIT: &str = "neither NVRTC nor nvcc is installed; install the CUDA toolkit, or set CUDA_HOME";
+const NO_TOOLKIT: &str =
+    "neither NVRTC nor nvcc is installed; install PyTorch for CUDA or the CUDA toolkit, or set CUDA_HOME";
 
 pub struct CudaCompiler {
     /// This is the GPU's, such as `sm_90`.
@@ -27,11 +28,11 @@ pub struct CudaCompiler {
 impl CudaCompiler {
     pub fn new(architecture: &str) -> Self {
         // Loading NVRTC takes longer than a whole warm run, so its file stands for it where that can be found.
-        let file = system::fingerprint(&toolkit::library_paths("nvrtc")[0]);
+        let file = toolkit::library_files("nvrtc").next().and_then(|file| system::fingerprint(&file));
         let version = file.is_none().then(|| NVRTC.as_ref()?.version());
         let host_compiler = std::env::var("NVCC_CCBIN").unwrap_or("gcc".into());
         // NVRTC does not say which of the toolkit's headers it read, so one of them stands for all.
-        let header = toolkit::include_folders().last().map(|folder| folder.join("cuda_fp16.h"));
+        let header = toolkit::main_header();
         let others =
             [toolkit::nvcc(), system::find_program(&host_compiler), header].map(|path| system::fingerprint(&path?));
         let tools = format!("{file:?} {version:?} {others:?} {host_compiler} {:?}", compiler_environment());

@@ -1,8 +1,22 @@
-//! Finds the parts of the CUDA toolkit.
+//! Finds the parts of the CUDA toolkit: in an installed toolkit, or else in the wheels that come with PyTorch.
 
 use crate::system;
 use libloading::Library;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// These are folders of Python's packages. CUDA 13's wheels share one folder, and CUDA 12's have one each.
+const WHEEL_LIBRARIES: [&str; 3] = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cuda_cupti/lib"];
+const WHEEL_HEADERS: [&[&str]; 2] = [
+    &["nvidia/cu13/include", "nvidia/cu13/include/cccl"],
+    &["nvidia/cuda_runtime/include", "nvidia/cuda_nvcc/include", "nvidia/cuda_cccl/include"],
+];
+/// `mma.h` needs the headers in `crt/`. Of the wheels that PyTorch brings, only Triton's has those.
+const TRITON_HEADERS: &str = "triton/backends/nvidia/include";
+/// A folder that has this file has the runtime's headers.
+const MAIN_HEADER: &str = "cuda_fp16.h";
+
+static PACKAGE_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(system::python_package_folders);
 
 /// Lists the folders that a toolkit may be in, likeliest first.
 fn roots() -> Vec<PathBuf> {
@@ -19,6 +33,11 @@ fn within_roots(folders: &[&str]) -> impl Iterator<Item = PathBuf> {
     roots.flat_map(move |root| folders.iter().map(move |folder| root.join(folder)))
 }
 
+/// Python is not started until the first item is asked for.
+fn within_wheels(folders: &[&str]) -> impl Iterator<Item = PathBuf> {
+    folders.iter().flat_map(|folder| PACKAGE_FOLDERS.iter().map(move |packages| packages.join(folder)))
+}
+
 pub fn nvcc() -> Option<PathBuf> {
     // nvcc finds its headers by the folder that it is called in, and conda's `targets/` holds only a link to it.
     system::find_program("nvcc").or_else(|| within_roots(&["bin/nvcc"]).find_map(|path| path.canonicalize().ok()))
@@ -26,8 +45,20 @@ pub fn nvcc() -> Option<PathBuf> {
 
 /// Lists the folders of the toolkit's headers, which NVRTC does not find by itself.
 pub fn include_folders() -> Vec<PathBuf> {
-    let main = within_roots(&["include"]).find(|folder| folder.join("cuda_fp16.h").is_file());
-    main.into_iter().flat_map(|folder| [folder.join("cccl"), folder]).filter(|folder| folder.is_dir()).collect()
+    let has_main_header = |folder: &PathBuf| folder.join(MAIN_HEADER).is_file();
+    let mut folders = match within_roots(&["include"]).find(has_main_header) {
+        Some(main) => vec![main.join("cccl"), main],
+        None => {
+            let layout = WHEEL_HEADERS.into_iter().find(|layout| within_wheels(layout).any(|it| has_main_header(&it)));
+            within_wheels(layout.unwrap_or_default()).chain(within_wheels(&[TRITON_HEADERS])).collect()
+        }
+    };
+    folders.retain(|folder| folder.is_dir());
+    folders
+}
+
+pub fn main_header() -> Option<PathBuf> {
+    include_folders().into_iter().map(|folder| folder.join(MAIN_HEADER)).find(|header| header.is_file())
 }
 
 /// Lists the suffixes that a library has had. NVRTC kept one for all of CUDA 11 from 11.2, and CUPTI took each
@@ -39,21 +70,20 @@ fn versions(name: &str) -> &'static [&'static str] {
     }
 }
 
-/// Lists what a library such as `nvrtc` may be called: files in a toolkit, and then names for the system's loader.
-pub fn library_paths(name: &str) -> Vec<PathBuf> {
-    let names = Vec::from_iter(versions(name).iter().map(|version| format!("lib{name}.so.{version}")));
-    let files = within_roots(&["lib64", "lib", "extras/CUPTI/lib64"])
-        .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-    files
-        .filter(|path| path.is_file())
-        .chain(names.iter().map(PathBuf::from))
-        .chain([format!("lib{name}.so").into()])
-        .collect()
+fn file_names(name: &str) -> impl Iterator<Item = PathBuf> {
+    versions(name).iter().map(move |version| format!("lib{name}.so.{version}").into())
 }
 
-/// Returns the library, and the path that it was found by.
+/// Lists the files of a library such as `nvrtc`, the toolkit's before the wheels'.
+pub fn library_files(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders = within_roots(&["lib64", "lib", "extras/CUPTI/lib64"]).chain(within_wheels(&WHEEL_LIBRARIES));
+    folders.flat_map(|folder| file_names(name).map(move |file| folder.join(file))).filter(|path| path.is_file())
+}
+
+/// Returns the library, and the path that it was found by. The system's loader is asked last.
 pub fn load(name: &str) -> Option<(Library, PathBuf)> {
-    library_paths(name).into_iter().find_map(|path| Some((open(&path)?, path)))
+    let mut paths = library_files(name).chain(file_names(name)).chain([format!("lib{name}.so").into()]);
+    paths.find_map(|path| Some((open(&path)?, path)))
 }
 
 pub fn open(path: &Path) -> Option<Library> {

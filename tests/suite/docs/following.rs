@@ -16,6 +16,8 @@ const CARGO: &str = r#"cargo() {
     *) command cargo "$@" ;;
     esac
 }"#;
+/// maturin builds as `cargo install` does above, so that the two share their work.
+const MATURIN_FLAGS: &str = "--profile dev --config profile.dev.package.devmatrix.opt-level=0";
 
 pub struct Block<'a> {
     language: &'a str,
@@ -96,14 +98,22 @@ fn every_cargo_command_works_in_a_clone() {
     // The binary that is left installed has CUDA.
     scripts.sort_by_key(|script| script.contains("--features cuda"));
     assert!(!scripts.is_empty());
+    Ran::of(project.command("python3").args(["-m", "venv", "env"])).exits(0);
+    let pip = format!(r#"pip() {{ '{}' "$@"; }}"#, project.path("env/bin/pip").display());
     for script in scripts {
         let is_run_by_ci = |line: &str| ci.lines().any(|own| Some(own) == line.split('#').next().map(str::trim));
         let script = Vec::from_iter(script.lines().filter(|line| !is_run_by_ci(line))).join("\n");
-        let mut command = bash(&project, &format!("{CARGO}\n{script}"));
+        let mut command = bash(&project, &format!("{CARGO}\n{pip}\n{script}"));
+        command.env("MATURIN_PEP517_ARGS", MATURIN_FLAGS);
         command.current_dir(shipped("")).env("DEVMATRIX_SPECS", project.path("specs")).env("SPEED_ROUNDS", "1");
         Ran::of(command.env("CARGO_INSTALL_ROOT", project.path("installed"))).exits(0);
     }
-    // It must start whether or not NVIDIA's driver is here.
-    let listing = Ran::of(project.command(project.path("installed/bin/devmatrix")).arg("devices")).exits(0);
-    assert!(!listing.says("  cuda:").stdout.contains("--features cuda"));
+    // Both must start whether or not NVIDIA's driver is here, and pass outside the clone.
+    for program in ["installed/bin/devmatrix", "env/bin/devmatrix"] {
+        let outside = Project::new();
+        let run = |arguments: &[&str]| Ran::of(outside.command(project.path(program)).args(arguments)).exits(0);
+        assert!(!run(&["devices"]).says("  cuda:").stdout.contains("--features cuda"));
+        run(&["init"]);
+        run(&["--api", "host"]).says("11 passed");
+    }
 }
