@@ -3,11 +3,24 @@
 use super::flags::Folders;
 use super::{Exit, Outcome};
 use crate::device::Api;
+use crate::plan::{AxisFilter, Filter};
 use crate::schedule::{self, Checked, OfflineBuild};
 use crate::spec::{Library, vocabulary_of};
 
 #[derive(clap::Args)]
 pub struct Check {
+    /// Check only the cases whose names, as SPEC::CASE, hold one of these
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Leave out the cases whose names hold this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// Only the cases with these values of an axis
+    #[arg(long, value_name = "NAME=V[,V]")]
+    axis: Vec<AxisFilter>,
+    /// Only the computations with this label
+    #[arg(long)]
+    label: Vec<String>,
     /// Also compile portable and CUDA sources for this architecture, such as sm_90. It needs NVRTC, and no GPU
     #[arg(long, value_name = "ARCH")]
     cuda_arch: Option<String>,
@@ -24,20 +37,32 @@ impl Check {
             .folders
             .device_specs()
             .map_or_else(|errors| ((Vec::new(), vocabulary_of(&[])), vec![errors]), |devices| (devices, Vec::new()));
-        let (computations, broken) = Library { root: &self.folders.specs, vocabulary: &devices.1 }.load(None)?;
-        let (specs, cache) =
-            (computations.len() + broken.len(), self.cuda_arch.as_ref().map(|_| self.folders.cache()).transpose()?);
+        let (all, mut broken) = Library { root: &self.folders.specs, vocabulary: &devices.1 }.load(None)?;
+        let has_specs = !all.is_empty() || !broken.is_empty();
+        let filter =
+            Filter { names: self.filters, skip: self.skip, axes: self.axis, labels: self.label, ..Filter::default() };
+        if broken.is_empty() {
+            filter.check(&all)?;
+        }
+        broken.retain(|spec| filter.keeps_broken(&spec.name));
+        let mut computations: Vec<_> =
+            all.iter().map(|computation| (computation, filter.cases_by_name(computation))).collect();
+        computations.retain(|(_, cases)| !cases.is_empty());
+        let specs = computations.len() + broken.len();
+        let cache = self.cuda_arch.as_ref().map(|_| self.folders.cache()).transpose()?;
         let compile = self.cuda_arch.as_deref().zip(cache.as_ref());
         let compile = compile.map(|(architecture, (cache, _))| OfflineBuild { api: Api::Cuda, architecture, cache });
         let Checked { cases, builds, errors: found } = schedule::check(&computations, broken, compile);
         errors.extend(found);
-        if specs == 0 {
+        if !has_specs {
             errors.push(format!("error: there is no spec in {}", self.folders.specs.display()));
+        } else if specs == 0 {
+            errors.push("error: nothing was checked: no case matches the filters".into());
         }
         if !errors.is_empty() {
             return Err(errors.join("\n\n"));
         }
-        for recipe in computations.iter().filter(|_| self.parameters).map(|computation| &computation.recipe) {
+        for recipe in computations.iter().filter(|_| self.parameters).map(|(computation, _)| &computation.recipe) {
             outln!("{}({})", recipe.name, recipe.parameters().join(", "))?;
         }
         let compiled =

@@ -13,7 +13,10 @@ use crate::schedule::{self, Recorder, Settings};
 use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Mutate {
@@ -49,6 +52,18 @@ fn parse_share(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| "a score is from 0% to 100%".into())
 }
 
+/// Prints plain lines, which suit a log as well as a terminal: one as each spec starts, and then one at intervals.
+fn progress_printer() -> impl Fn(&str, usize, usize) + Sync {
+    let last_line = Mutex::new(Instant::now());
+    move |spec, tried, all| {
+        let mut last_line = last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        if tried == 0 || last_line.elapsed() >= PROGRESS_INTERVAL {
+            *last_line = Instant::now();
+            noteln!("{spec}: tried {tried} of {all} mutants");
+        }
+    }
+}
+
 impl Mutate {
     pub(super) fn execute(self) -> Outcome {
         // The file is emptied first, so that an earlier run's cannot outlast an error.
@@ -71,9 +86,15 @@ impl Mutate {
             out!("{}", mutants::failure(&test))?;
             fail(test)?;
         }
-        let (uses_every_target, mutates_headers) = (self.every_target, !self.no_headers);
-        for mutation in (MutationRun { suite, settings, cache: &cache, uses_every_target, mutates_headers }).mutations()
-        {
+        let run = MutationRun {
+            suite,
+            settings,
+            cache: &cache,
+            uses_every_target: self.every_target,
+            mutates_headers: !self.no_headers,
+            on_progress: &progress_printer(),
+        };
+        for mutation in run.mutations() {
             let mutation = mutation?;
             out!("{}", mutants::text(&mutation))?;
             score.add(&mutation.mutants);

@@ -10,7 +10,7 @@ use crate::plan::Filter;
 use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings;
-use crate::schedule::{self, Baseline, Demands, Selected, Settings, Suite, Watch};
+use crate::schedule::{self, Baseline, Demands, LastFailed, Selected, Settings, Suite, Watch};
 use crate::worker::WorkerPool;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -27,6 +27,12 @@ pub struct Run {
     /// Fail where a test was ignored
     #[arg(long)]
     deny_ignored: bool,
+    /// Start no more tests once one has failed
+    #[arg(long)]
+    fail_fast: bool,
+    /// Run only the tests that failed when they last ran, or all where none did
+    #[arg(long, conflicts_with_all = ["resume", "shard"])]
+    last_failed: bool,
     /// Write the results as JSON Lines
     #[arg(long, value_name = "FILE")]
     results: Option<PathBuf>,
@@ -111,15 +117,21 @@ impl Run {
         let (pool, settings) = (WorkerPool::new(cache, self.libtest.bench), self.settings(invocation));
         let mut selected = self.select(&pool, invocation)?;
         let stored = self.start_results(outputs, &mut selected.suite, &settings)?;
-        let shared = Mutex::new(&mut *outputs);
+        let last_failed = self.load_last_failed(&pool);
+        let shared = Mutex::new((&mut *outputs, last_failed));
         harness::run(&selected.suite, &pool, &arguments, |show| {
             schedule::run(&selected.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
-                let goes_on = shared.lock().unwrap_or_else(PoisonError::into_inner).add(&record, is_stored);
+                let (outputs, last_failed) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_written = outputs.add(&record, is_stored);
+                last_failed.add(&record);
                 show(number, &record);
-                goes_on
+                is_written && !(self.fail_fast && outputs.summary.has_failed())
             });
         })?;
+        shared.into_inner().unwrap_or_else(PoisonError::into_inner).1.save(&pool.cache);
+        let counts = &outputs.summary.counts;
+        outputs.unrun = selected.suite.names().count() - (counts.ran() + counts.ignored) as usize;
         let summary = &outputs.summary;
         let text = timings::text(&summary.timed) + &summary.text();
         if self.libtest.is_json() {
@@ -136,6 +148,10 @@ impl Run {
             is_under_nextest: nextest::is_runner(invocation, &self.libtest),
         };
         Ok(demands.conclude(&selected, summary))
+    }
+
+    fn load_last_failed(&self, pool: &WorkerPool) -> LastFailed {
+        LastFailed::load(&pool.cache, &self.selection.folders.specs, self.libtest.bench)
     }
 
     fn baseline(&self, version: &str, suite: &Suite, pool: &WorkerPool, is_partial: bool) -> Result<Baseline, String> {
@@ -175,6 +191,9 @@ impl Run {
             selected.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
         }
         let suite = &mut selected.suite;
+        if self.last_failed && !is_partial && !self.load_last_failed(pool).narrow(suite) {
+            noteln!("note: none of these tests failed when it last ran, so --last-failed keeps them all");
+        }
         if !list || self.libtest.ignored || self.shard.is_some() {
             suite.assess();
         }

@@ -6,11 +6,12 @@ use clap::ArgMatches;
 use clap::parser::ValueSource;
 
 /// The flags of `run` that concern only tests that are run.
-const NOT_FOR_LISTS: [&str; 11] = [
+const NOT_FOR_LISTS: [&str; 12] = [
     "repeat",
     "seed",
     "reference",
     "deny_ignored",
+    "fail_fast",
     "results",
     "resume",
     "junit",

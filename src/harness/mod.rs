@@ -81,12 +81,17 @@ pub fn run(
     printed
 }
 
-/// Fails the tests that have no record when the work stops, so that no trial waits for ever.
+/// Ends the tests that have no record when the work stops, so that no trial waits for ever. They are shown as ignored
+/// where another test has failed, since `--fail-fast` leaves them so.
 struct ReleaseWaiters<'a>(&'a [OnceLock<Ending>]);
 
 impl Drop for ReleaseWaiters<'_> {
     fn drop(&mut self) {
-        self.0.iter().for_each(|ending| _ = ending.get_or_init(|| Err("the run stopped before this test".into())));
+        let reason = "the run stopped before this test";
+        let has_failure = self.0.iter().any(|ending| matches!(ending.get(), Some(Err(_))));
+        for ending in self.0 {
+            ending.get_or_init(|| if has_failure { Ok(Completion::ignored_with(reason)) } else { Err(reason.into()) });
+        }
     }
 }
 

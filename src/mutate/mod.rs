@@ -26,6 +26,7 @@ use indexmap::IndexMap;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use tester::{MutantOutcome, TestCase, Tester};
 
@@ -41,6 +42,8 @@ pub struct MutationRun<'a> {
     /// This says whether every target that can run a spec is tried, and not only the first.
     pub uses_every_target: bool,
     pub mutates_headers: bool,
+    /// It is told a spec's name, how many of its mutants have been tried, and how many it has.
+    pub on_progress: &'a (dyn Fn(&str, usize, usize) + Sync),
 }
 
 impl MutationRun<'_> {
@@ -81,9 +84,13 @@ impl MutationRun<'_> {
         let facts: Vec<_> = cases.iter().map(|case| Facts::of(computation, case)).collect();
         let mut bugs = live_bugs(&files, &cases, &facts, &scheduler, &pool.cache)?;
         bugs.retain(|(file, _)| self.mutates_headers || !files.is_header(*file));
+        let tried = AtomicUsize::new(0);
+        (self.on_progress)(&mutation.spec, 0, bugs.len());
         let outcomes = tester::map(&scheduler, cases.iter(), &bugs, |tester, (file, bug)| {
             let mutant = files.edited(*file, bug.range.clone(), &bug.replacement, &pool.cache)?;
-            io::Result::Ok(tester.judge(&cases, &files.original, &mutant.recipe))
+            let outcome = tester.judge(&cases, &files.original, &mutant.recipe);
+            (self.on_progress)(&mutation.spec, tried.fetch_add(1, Ordering::Relaxed) + 1, bugs.len());
+            io::Result::Ok(outcome)
         });
         for ((file, bug), outcome) in bugs.iter().zip(outcomes) {
             let mut mutant = files.describe(*file, bug);

@@ -53,6 +53,22 @@ impl Filter {
         (self.names.is_empty() || self.names.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 
+    /// A filter for one of a broken spec's cases must find the breakage, not nothing.
+    pub fn keeps_broken(&self, spec: &str) -> bool {
+        self.keeps(spec) || self.names.iter().any(|wanted| wanted.starts_with(&format!("{spec}::")))
+    }
+
+    /// Lists the cases that are kept where there is no target, so that a case's name is `SPEC::CASE`.
+    pub fn cases_by_name(&self, computation: &Computation) -> Vec<usize> {
+        let mut cases = self.cases(computation);
+        if !self.names.is_empty() || !self.skip.is_empty() {
+            cases.retain(|&case| {
+                self.keeps(&format!("{}::{}", computation.recipe.name, computation.matrix.label(case)))
+            });
+        }
+        cases
+    }
+
     /// Returns the spec and the target of each test that `--exact` names.
     pub fn exact_parts(&self) -> Option<Vec<(&str, Option<&str>)>> {
         let parts = self

@@ -14,6 +14,8 @@ pub struct Outputs {
     results: Option<Writer>,
     junit: Option<(Junit, File, PathBuf)>,
     pub summary: Summary,
+    /// This counts the tests that were never started, because the run stopped early.
+    pub unrun: usize,
     /// This holds the first failure to write. After it, a run would lose its results, so it stops.
     written: Result<(), String>,
     /// This says whether the results file has this run's `run` line.
@@ -38,6 +40,7 @@ impl Outputs {
             results,
             junit,
             summary: Summary::new(shows_output),
+            unrun: 0,
             written: Ok(()),
             has_started: false,
             is_resumed,
@@ -80,6 +83,8 @@ impl Outputs {
 
     /// Completes the files. Where the run stopped with an `error`, they say so, and cannot pass.
     pub fn finish(mut self, time: Duration, error: Option<&str>) -> Result<(), String> {
+        let stopped = (self.unrun > 0).then(|| format!("it stopped at a failure, before {} more tests", self.unrun));
+        let error = error.or(stopped.as_deref());
         if !self.has_started && !self.is_resumed {
             let _ = self.start(Run { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), ..Run::default() });
         }

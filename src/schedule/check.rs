@@ -24,11 +24,17 @@ pub struct OfflineBuild<'a> {
     pub cache: &'a Cache,
 }
 
-pub fn check(computations: &[Computation], broken: Vec<Broken>, offline: Option<OfflineBuild>) -> Checked {
+/// Each computation comes with the numbers of its cases that are to be checked.
+pub fn check(
+    computations: &[(&Computation, Vec<usize>)],
+    broken: Vec<Broken>,
+    offline: Option<OfflineBuild>,
+) -> Checked {
     let compiler =
         offline.as_ref().and_then(|offline| backend::driver(offline.api).offline_compiler(offline.architecture));
     let offline = offline.as_ref().zip(compiler.as_deref());
-    let each: Vec<_> = computations.par_iter().map(|computation| check_computation(computation, offline)).collect();
+    let each: Vec<_> =
+        computations.par_iter().map(|(computation, cases)| check_computation(computation, cases, offline)).collect();
     let mut all = Checked { cases: 0, builds: 0, errors: broken.into_iter().flat_map(|spec| spec.errors).collect() };
     for checked in each {
         all.cases += checked.cases;
@@ -38,9 +44,13 @@ pub fn check(computations: &[Computation], broken: Vec<Broken>, offline: Option<
     all
 }
 
-fn check_computation(computation: &Computation, offline: Option<(&OfflineBuild, &dyn Compiler)>) -> Checked {
-    let count = computation.matrix.count();
-    let cases = (0..count).into_par_iter().map(|case| (case, check_case(computation, case, offline.is_some())));
+fn check_computation(
+    computation: &Computation,
+    cases: &[usize],
+    offline: Option<(&OfflineBuild, &dyn Compiler)>,
+) -> Checked {
+    let count = cases.len();
+    let cases = cases.par_iter().map(|&case| (case, check_case(computation, case, offline.is_some())));
     let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
     // A mistake is told once, with the first case that shows it.
     let mut errors = IndexMap::new();

@@ -62,10 +62,6 @@ impl Suite {
         filter: &Filter,
     ) -> Self {
         let plan = plan::plan(&computations, &targets, filter);
-        // A filter for one of a broken spec's cases must find the breakage, not nothing.
-        let is_meant = |name: &str| {
-            filter.keeps(name) || filter.names.iter().any(|wanted| wanted.starts_with(&format!("{name}::")))
-        };
         let mut failures: Vec<_> = broken
             .into_iter()
             .map(|spec| (spec.name, Fault::new(Cause::Spec, spec.errors.join("\n\n"))))
@@ -75,7 +71,7 @@ impl Suite {
         // Any filter might have matched the tests of a driver that crashed, or of a runner that failed.
         let unnamed = Filter { skip: filter.skip.clone(), ..Filter::default() };
         let is_unreached = |name: &str| name.starts_with(DISCOVERY_TEST) && !filter.exact && unnamed.keeps(name);
-        failures.retain(|(name, _)| is_meant(name) || is_unreached(name));
+        failures.retain(|(name, _)| filter.keeps_broken(name) || is_unreached(name));
         let entries = plan.tests.into_iter().map(|test| SuiteEntry { test, work: Work::Unassessed }).collect();
         Self {
             computations,
@@ -130,7 +126,7 @@ impl Suite {
         self.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !are_to_fail);
     }
 
-    fn retain(&mut self, keeps: impl FnMut(&SuiteEntry) -> bool) {
+    pub(super) fn retain(&mut self, keeps: impl FnMut(&SuiteEntry) -> bool) {
         let before = self.entries.len();
         self.entries.retain(keeps);
         self.filtered_out += before - self.entries.len();

@@ -1,6 +1,7 @@
 //! The flags of `run`, its exit status and its files, from the binary and under cargo-nextest.
 
 mod against;
+mod daily;
 mod gates;
 mod outputs;
 mod resume;
