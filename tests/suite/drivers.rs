@@ -137,3 +137,18 @@ fn a_test_passes_under_compute_sanitizer_only_with_a_clean_summary_and_exit() {
         judge(&project, &[&["--device", "host:d"]], &[("copy", spec, verdict, words)]);
     }
 }
+
+#[test]
+fn a_built_in_that_only_an_option_or_a_macro_names_causes_no_message() {
+    let ways = [("-D NARROW=convert_uchar_sat", ""), ("", "#define TO(T) convert_##T##_sat\n#define NARROW TO(uchar)")];
+    for (options, head) in ways.into_iter().filter(|_| has_platform("Portable")) {
+        let spec = format!(
+            "arrays.y = {{ type = 'u8', shape = [1], expect = 255 }}\nlaunch = [{{ call = 'run(y)', global = [1] }}]\n\
+             [kernel]\nlanguage = 'opencl'\noptions = '{options}'\n\
+             source = '''\n{head}\nkernel void run(global uchar *y) {{ *y = NARROW(300); }}'''"
+        );
+        let project = Project::new().with_env([("POCL_KERNEL_CACHE", "0")]);
+        let ran = project.spec("narrow", spec).run(&[POCL, &["--nocapture", "--cache-dir", "cache"]].concat()).exits(0);
+        assert!(!ran.text().contains("generated"), "{}", ran.text());
+    }
+}

@@ -168,3 +168,17 @@ fn address_sanitizer_sees_a_load_past_the_end_that_the_answer_hides() {
         judge(&project, &[&["--device", "host:asan"]], &specs);
     }
 }
+
+#[test]
+fn only_code_that_the_kernel_reaches_needs_its_symbols() {
+    let source = "extern float first_table[], second_table[];
+        float look_up(int i) { return first_table[i] + second_table[i]; }
+        float (*lookers[])(int) = {look_up};
+        void twice(int n, const T *x, T *y) { for (int i = 0; i < n; i++) y[i] = 2 * x[i]; }";
+    for language in ["c", "cpp"] {
+        verdicts_are(language, &[("f32", source, CALL, "passed")]);
+        let project = Project::new();
+        project.spec("used", spec(language, "f32", &source.replace("2 * x[i]", "look_up(i)"), CALL));
+        project.run(HOST).exits(101).says("`first_table'").says("`second_table'");
+    }
+}

@@ -31,6 +31,10 @@ const C_FLAGS: &[&str] = &["-Werror=implicit-function-declaration"];
 const INDEX_CHECKS: &[&str] = &["-fsanitize=bounds", "-fno-sanitize-recover=bounds", "-nodefaultlibs", "-lc", "-lgcc"];
 /// The loader gives C++'s exported inline variables one copy for the whole process, which other builds would share.
 const EXPORTS: &str = "{ global: dm_*; local: *; };";
+/// The linker drops what the kernels never reach, so such code may use symbols that only the rest of its program has.
+const DROP_UNUSED: &[&str] = &["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"];
+/// The linker names every missing symbol, where the loader would name only the first.
+const NO_UNDEFINED: &str = "-Wl,-z,defs";
 /// These stand for `-ffast-math`, since linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
@@ -57,7 +61,7 @@ impl Compiler for Toolchain {
         format!(
             "{self:?} {words:?} {programs:?} {:?} {:?} {}",
             compiler_environment(),
-            [FLAGS, PORTABLE_FLAGS, C_FLAGS, INDEX_CHECKS, FAST_MATH],
+            [FLAGS, PORTABLE_FLAGS, C_FLAGS, INDEX_CHECKS, DROP_UNUSED, FAST_MATH],
             texts.concat()
         )
     }
@@ -97,7 +101,7 @@ impl Compiler for Toolchain {
             self.link_program(build, &text, scratch, &output)?
         } else {
             let mut command = self.command(build, &text, scratch)?;
-            command.args(&object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", "-lm"]);
+            command.args(&object).arg("-o").arg(&output).args(["-shared", "-Wl,-Bsymbolic", NO_UNDEFINED, "-lm"]);
             command.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(tool::write(scratch, "exports", EXPORTS)?);
             command.args(if entries.starts_with(TURNS_H) { INDEX_CHECKS } else { &[] });
             self.link(command, build, &text, scratch)?
@@ -148,6 +152,9 @@ impl Toolchain {
         text: &str,
         scratch: &Path,
     ) -> Result<Option<Vec<PathBuf>>> {
+        if build.language != Language::Portable {
+            command.args(DROP_UNUSED);
+        }
         let rules = scratch.join("kernel.d");
         let trace = tool::run(command.args(["-Wl,--trace", "-MD", "-MF"]).arg(&rules), scratch)?;
         let Ok(rules) = std::fs::read_to_string(rules) else { return Ok(None) };

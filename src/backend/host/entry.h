@@ -25,7 +25,7 @@ template <class dm_R, class... dm_A> static void dm_call(dm_R (*dm_f)(dm_A...), 
 }
 // An exception must not reach the worker's own frames. `noexcept` has the C++ runtime describe it and abort.
 #define DM_ONCE(entry, ...) \
-    extern "C" { DM_TABLE(entry, __VA_ARGS__); } \
+    extern "C" { __attribute__((used, retain)) DM_TABLE(entry, __VA_ARGS__); } \
     extern "C" void dm_run_##entry(const dm_launch *dm_l, __SIZE_TYPE__, __SIZE_TYPE__) noexcept { \
         dm_call(&__VA_ARGS__, dm_l->dm_arguments); }
 #else

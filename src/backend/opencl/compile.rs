@@ -81,8 +81,9 @@ impl Compiler for OpenClCompiler {
         let headers = includes.files.values().map(|bytes| String::from_utf8_lossy(bytes));
         let mentions_local_memory = headers.clone().any(|header| mentions_local(&header)) || mentions_local(&body);
         let all_text: String = headers.chain([text.as_str().into()]).collect();
-        let quick = self.pocl_header.as_ref().and_then(|header| {
-            self.build(&(header.for_source(&all_text) + &text), &format!("{options} {WITHOUT_HEADER}")).ok()
+        let quick = self.pocl_header.as_ref().filter(|_| !is_unknown).and_then(|header| {
+            let declarations = header.for_source(&format!("{all_text}\n{}", self.user_options(build).join(" ")));
+            self.build(&(declarations + &text), &format!("{options} {WITHOUT_HEADER}")).ok()
         });
         let program = quick.map_or_else(|| self.build(&text, &options), Ok).map_err(|log| {
             let unaliased =

@@ -71,11 +71,19 @@ impl Header {
         Some(Self(text.lines().map(|line| (declared(line), format!("{line}\n"))).collect()))
     }
 
-    /// A function keeps all of its overloads, so every call means what it would under the whole header. A name that
-    /// only a macro pastes together is missed, and then the build fails and is done again in the usual way.
+    /// A function keeps all of its overloads, so every call means what it would under the whole header. `source` must
+    /// hold all the text that the compiler gets, options included, since a failed build prints to the test's output.
     pub fn for_source(&self, source: &str) -> String {
         let words: FxHashSet<_> = source.split(|letter| !is_in_word(letter)).collect();
-        let is_needed = |name: &Option<String>| name.as_deref().is_none_or(|name| words.contains(name));
-        self.0.iter().filter(|(name, _)| is_needed(name)).map(|(_, line)| line.as_str()).collect()
+        let may_paste = source.contains("##");
+        let is_named = |name: &str| if may_paste { is_made_of(name, &words) } else { words.contains(name) };
+        let needed = self.0.iter().filter(|(name, _)| name.as_deref().is_none_or(is_named));
+        needed.map(|(_, line)| line.as_str()).collect()
     }
+}
+
+/// Tells whether a macro could paste the name together from these words.
+fn is_made_of(name: &str, words: &FxHashSet<&str>) -> bool {
+    let starts_with_word = |&end: &usize| name.get(..end).is_some_and(|start| words.contains(start));
+    name.is_empty() || (1..=name.len()).filter(starts_with_word).any(|end| is_made_of(&name[end..], words))
 }
