@@ -24,8 +24,6 @@ mod job;
 mod mutate;
 mod outcome;
 mod plan;
-// The calls have no user yet.
-#[allow(dead_code, unused_imports)]
 mod python;
 mod report;
 mod schedule;

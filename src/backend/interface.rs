@@ -1,9 +1,12 @@
 //! What every open device can do.
 
+use super::shared::SharedBuffer;
 use super::{Artifact, BufferLayout, Dispatch, Fill, Result};
 use crate::job::LaunchLimits;
 use crate::outcome::{Cause, Fault};
 use serde::{Deserialize, Serialize};
+
+const NO_PYTHON: &str = "kernels in Python run only on this machine's own processor and GPUs";
 
 /// One open device. The conformance suite holds each backend to these rules.
 ///
@@ -50,6 +53,16 @@ pub trait Backend {
 
     /// Shows all of a buffer. Where the device shares the host's memory, nothing is copied.
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()>;
+
+    /// Returns the ordinal of the GPU that kernels in Python are to use, or `None` for the host.
+    fn gpu_for_python(&self) -> Result<Option<usize>> {
+        Err(Fault::unsuited(NO_PYTHON))
+    }
+
+    /// Lets the Python interpreter reach a buffer, until that is released.
+    fn share(&mut self, _buffer: usize) -> Result<SharedBuffer> {
+        Err(Fault::unsuited(NO_PYTHON))
+    }
 
     /// Copies one buffer over another that has the same layout.
     fn copy(&mut self, from: usize, to: usize) -> Result<()>;

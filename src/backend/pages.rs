@@ -1,12 +1,16 @@
 //! Memory for kernels that run in this process, fenced so that a wild access crashes and corrupts nothing.
 
 use super::Result;
+use super::shared::{Export, Handle, SharedBuffer};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool, map_pages};
 use memmap2::MmapMut;
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{MprotectFlags, mprotect};
 use rustix::param::page_size;
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 
 /// A fence reaches far past the guard bands, and is a whole huge page, so that it costs no memory.
 const FENCE: usize = 2 << 20;
@@ -15,26 +19,57 @@ pub struct Pages {
     mapping: MmapMut,
     capacity: usize,
     len: usize,
+    /// Pages that another process can map are those of a file in memory.
+    shared: Option<(Export, File)>,
 }
 
 impl Pages {
     pub fn take(pool: &mut Pool<Self>, len: usize) -> Result<Self> {
-        let spare = pool.take(len.next_multiple_of(page_size())).map_or_else(|| Self::new(len), Ok);
-        Ok(Self { len, ..spare.map_err(|error| Fault::new(Cause::Launch, error))? })
+        Self::take_or_map(pool, len, |size| Ok((map_pages(size)?, None)))
     }
 
-    fn new(len: usize) -> io::Result<Self> {
+    /// Takes pages that can be shared, from a pool that has only such. They are not huge, and so are slower.
+    pub fn take_shared(pool: &mut Pool<Self>, len: usize) -> Result<Self> {
+        Self::take_or_map(pool, len, |size| {
+            let file = File::from(memfd_create("devmatrix", MemfdFlags::CLOEXEC)?);
+            file.set_len(size as u64)?;
+            let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+            let handle = Handle { kind: "file", fields: serde_json::json!({ "path": path, "fence": FENCE }) };
+            // SAFETY: the other process writes to the file only while this one waits for it.
+            Ok((unsafe { MmapMut::map_mut(&file) }?, Some((Export::new(size, handle), file))))
+        })
+    }
+
+    fn take_or_map(
+        pool: &mut Pool<Self>,
+        len: usize,
+        map: impl FnOnce(usize) -> io::Result<(MmapMut, Option<(Export, File)>)>,
+    ) -> Result<Self> {
         let capacity = len.next_multiple_of(page_size());
-        let mut mapping = map_pages(capacity + 2 * FENCE)?;
-        forbid(&mut mapping[..FENCE])?;
-        forbid(&mut mapping[FENCE + capacity..])?;
-        Ok(Self { mapping, capacity, len })
+        let fresh = || {
+            let (mut mapping, shared) = map(capacity + 2 * FENCE)?;
+            forbid(&mut mapping[..FENCE])?;
+            forbid(&mut mapping[FENCE + capacity..])?;
+            io::Result::Ok(Self { mapping, capacity, len, shared })
+        };
+        Ok(Self {
+            len,
+            ..pool.take(capacity).map_or_else(fresh, Ok).map_err(|error| Fault::new(Cause::Launch, error))?
+        })
     }
 
-    /// They end at the far fence, as nearly as alignment allows.
+    /// The bytes end at the far fence, as nearly as alignment allows.
+    fn start(&self) -> usize {
+        FENCE + (self.capacity - self.len) / 4096 * 4096
+    }
+
     pub fn bytes(&mut self) -> &mut [u8] {
-        let start = FENCE + (self.capacity - self.len) / 4096 * 4096;
+        let start = self.start();
         &mut self.mapping[start..start + self.len]
+    }
+
+    pub fn as_shared(&self) -> Option<SharedBuffer> {
+        self.shared.as_ref().map(|(export, _)| export.buffer_at(self.start()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::signature_check::{ArrayOf, check_signature};
 use super::{Artifact, Backend, Result};
-use crate::job::{Language, Launch, LaunchLimits};
+use crate::job::{Feature, Language, Launch, LaunchLimits};
 use crate::outcome::Fault;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -30,8 +30,17 @@ impl Program {
         Ok(Self { number, artifact, language, limits })
     }
 
+    /// Makes the program of an interpreted source, which has no artifact. Its calls are checked as they are made.
+    pub fn interpreted(number: usize, language: Language) -> Self {
+        Self { number, artifact: Artifact::default(), language, limits: Vec::new() }
+    }
+
     /// Checks a launch. One with no work items needs no dispatch.
     pub fn dispatch<'a>(&self, launch: &'a Launch, array_of: ArrayOf, seed: u64) -> Result<Option<Dispatch<'a>>> {
+        if self.language.has(Feature::Interpreted) {
+            let dispatch = Dispatch { program: self.number, kernel: 0, launch: Cow::Borrowed(launch), seed };
+            return Ok(Some(dispatch).filter(|_| !launch.grid.is_empty()));
+        }
         let kernel = check_signature(&self.artifact.kernels, self.language, launch, array_of)?;
         if launch.grid.is_empty() {
             return Ok(None);

@@ -249,9 +249,7 @@ impl Executor {
             case.upload(session)?;
             activity::start("running the kernel");
             on_device(true);
-            let launched = dispatches.iter().try_for_each(|dispatch| {
-                session.backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span))
-            });
+            let launched = dispatches.iter().try_for_each(|dispatch| session.start(dispatch));
             let finished = session.backend.finish();
             on_device(false);
             finished.and(launched)?;

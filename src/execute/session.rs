@@ -1,10 +1,10 @@
 //! An open backend, with the programs that it has loaded.
 
-use super::Result;
-use crate::backend::{Backend, Compiler, Dispatch, Opened, Program};
+use super::{Result, guards};
+use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, PythonKernels, Samples};
 use crate::cache::{Cache, Key};
 use crate::expr::mix;
-use crate::job::{Build, Launch, Setup};
+use crate::job::{Build, Feature, Launch, Setup};
 use indexmap::IndexSet;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -26,6 +26,7 @@ pub struct Session {
     pub backend: Box<dyn Backend>,
     /// This is false where a tool watches memory, since guard bands would hide overruns from it.
     pub has_guards: bool,
+    pub python: PythonKernels,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
     programs: FxHashMap<Build, Loaded>,
@@ -38,7 +39,8 @@ pub struct Session {
 impl Session {
     pub fn new(Opened { compiler, backend }: Opened, cache: Cache, has_guards: bool) -> Self {
         let (programs, called) = Default::default();
-        Self { backend, has_guards, compiler, cache, programs, next_program: 0, test: 0, called }
+        let python = PythonKernels::new(|scalar| guards::poison(scalar, 0));
+        Self { backend, has_guards, python, compiler, cache, programs, next_program: 0, test: 0, called }
     }
 
     /// No program that an earlier test was given may be used after this. Ask for it again.
@@ -56,6 +58,7 @@ impl Session {
         for (_, loaded) in self.programs.extract_if(|_, loaded| loaded.last_test <= median) {
             if let Ok(program) = loaded.program {
                 self.backend.unload(program.number);
+                self.python.unload(program.number);
             }
         }
         tracing::debug!("unloaded {} programs", last_uses.len() - self.programs.len());
@@ -88,20 +91,60 @@ impl Session {
         if let Some(loaded) = self.programs.get_mut(build) {
             let is_first_use = std::mem::replace(&mut loaded.last_test, self.test) != self.test;
             let program = loaded.program.clone()?;
-            if is_first_use && (build.may_keep_state() || program.artifact.has_variables) {
+            if is_first_use && build.language.has(Feature::Interpreted) {
+                self.python.load(&*self.backend, program.number, build)?;
+            } else if is_first_use && (build.may_keep_state() || program.artifact.has_variables) {
                 self.backend.load(program.number, &program.artifact)?;
             }
             return Ok((program, loaded.digest.clone()));
         }
         let number = self.next_program;
         self.next_program += 1;
-        let artifact = self.compiler.artifact(build, &self.cache);
-        let digest = artifact.as_ref().map(|artifact| Key::of(&artifact.binary).name()).unwrap_or_default();
-        let load = |artifact| Program::load(&mut *self.backend, number, artifact, build.language);
-        let program = artifact.and_then(load).map(Rc::new);
+        let (program, digest) = self.build_and_load(number, build);
+        let program = program.map(Rc::new);
         let loaded = Loaded { program: program.clone(), digest: digest.clone(), last_test: self.test };
         self.programs.insert(build.clone(), loaded);
         Ok((program?, digest))
+    }
+
+    /// Also returns the digest of what will run.
+    fn build_and_load(&mut self, number: usize, build: &Build) -> (Result<Program>, String) {
+        if build.language.has(Feature::Interpreted) {
+            let loaded = self.python.load(&*self.backend, number, build);
+            return (loaded.map(|()| Program::interpreted(number, build.language)), PythonKernels::digest(build));
+        }
+        let artifact = self.compiler.artifact(build, &self.cache);
+        let digest = artifact.as_ref().map(|artifact| Key::of(&artifact.binary).name()).unwrap_or_default();
+        (artifact.and_then(|artifact| Program::load(&mut *self.backend, number, artifact, build.language)), digest)
+    }
+
+    /// Starts one of a case's launches, in whichever language.
+    pub fn start(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let started = if self.python.has(dispatch) {
+            self.python.launch(&mut *self.backend, dispatch)
+        } else {
+            self.backend.launch(dispatch)
+        };
+        started.map_err(|fault| fault.at_launch(dispatch.launch().span))
+    }
+
+    /// Launches the dispatches in order, and returns their time together, unless the clock lost it.
+    pub fn sample(&mut self, dispatches: &[Dispatch]) -> Result<Samples> {
+        if !dispatches.iter().any(|dispatch| self.python.has(dispatch)) {
+            self.backend.sample(dispatches)?;
+            return self.backend.take_samples();
+        }
+        let (mut total, mut clock) = (Some(0.0), String::new());
+        for dispatch in dispatches {
+            let part = if self.python.has(dispatch) {
+                self.python.sample(&mut *self.backend, dispatch)?
+            } else {
+                self.sample(std::slice::from_ref(dispatch))?
+            };
+            total = total.zip(part.nanoseconds.first()).map(|(total, time)| total + time);
+            clock = part.clock;
+        }
+        Ok(Samples::new(Vec::from_iter(total), &clock))
     }
 
     /// Checks each of a case's launches against its kernel, and returns those that have work items.

@@ -25,6 +25,8 @@ pub enum Language {
     Cpp,
     /// An exported ISPC function, called once on the host.
     Ispc,
+    /// A Python function of PyTorch tensors, or a Triton kernel. Runs on the host and on CUDA.
+    Python,
 }
 
 /// One row of the table.
@@ -55,6 +57,8 @@ pub enum Calling {
     Grid,
     /// A launch is a grid of work items, and must give the size of a group.
     GridOfGroups,
+    /// A launch is one call of a function, or else a grid of groups whose size is the kernel's own affair.
+    OnceOrGroups,
 }
 
 /// Something that only some languages have.
@@ -82,6 +86,8 @@ pub enum Feature {
     UntypedScalars,
     /// A call may be `y = f(x)`.
     ReturnValues,
+    /// It is not built, and runs in the Python interpreter.
+    Interpreted,
 }
 
 const PORTABLE: Traits = Traits {
@@ -158,6 +164,24 @@ const ISPC: Traits = Traits {
     ..C
 };
 
+const PYTHON: Traits = Traits {
+    extensions: &["py"],
+    binary_extensions: &[],
+    apis: &[Api::Host, Api::Cuda],
+    calling: Calling::OnceOrGroups,
+    dialect: None,
+    assemble: |build| Vec::from_iter(build.texts()).join("\n"),
+    type_name: Element::to_string,
+    may_keep_state: |_| true,
+    features: &[
+        Feature::Interpreted,
+        Feature::MatrixUnits,
+        Feature::NamedArguments,
+        Feature::UntypedScalars,
+        Feature::ReturnValues,
+    ],
+};
+
 impl Language {
     /// A `source` is in this language unless its spec names another.
     pub const INLINE: Self = Self::Portable;
@@ -170,6 +194,7 @@ impl Language {
             Self::C => &C,
             Self::Cpp => &CPP,
             Self::Ispc => &ISPC,
+            Self::Python => &PYTHON,
         }
     }
 
@@ -220,6 +245,7 @@ impl Language {
                 let others = others().map(Self::to_string).collect::<Vec<_>>().join(" and ");
                 format!("its language is {self}, and AddressSanitizer checks only {others}")
             }
+            Feature::Interpreted => format!("a `{self}` source is compiled"),
             Feature::NamedArguments => format!("the arguments of a `{self}` kernel go by position, not by name"),
             Feature::ReturnValues => format!("a `{self}` kernel returns no arrays; pass them as arguments"),
             Feature::Reflection | Feature::MatrixUnits | Feature::CompilerOptions | Feature::UntypedScalars => {

@@ -39,3 +39,16 @@ pub fn call_with_data<T: DeserializeOwned>(
     };
     interpreter.call(function, arguments, data)
 }
+
+/// Tells the interpreter something that a new one need not hear.
+pub fn call_if_running(function: &str, arguments: &impl Serialize) {
+    if let Some(interpreter) = &mut *OWN.lock().unwrap_or_else(PoisonError::into_inner) {
+        // One that has crashed is replaced at the next call.
+        let _ = interpreter.call::<()>(function, arguments, &[]);
+    }
+}
+
+/// Ends the interpreter. The next call gets a new one.
+pub fn end() {
+    OWN.lock().unwrap_or_else(PoisonError::into_inner).take();
+}

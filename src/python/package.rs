@@ -10,7 +10,20 @@ macro_rules! files {
     };
 }
 
-const FILES: &[(&str, &str)] = files!["__init__.py", "protocol.py", "server.py", "sources.py",];
+const FILES: &[(&str, &str)] = files![
+    "__init__.py",
+    "allocations.py",
+    "autotune.py",
+    "calls.py",
+    "cupti.py",
+    "jit.py",
+    "kernels.py",
+    "memory.py",
+    "narrow_floats.py",
+    "protocol.py",
+    "server.py",
+    "sources.py",
+];
 
 /// Returns the folder that holds the package.
 pub fn unpack(cache: &Cache) -> io::Result<PathBuf> {

@@ -58,9 +58,8 @@ fn own_lifeline() -> Option<OsString> {
     PIPE.as_ref().map(|(reader, _)| format!("/proc/{}/fd/{}", std::process::id(), reader.as_raw_fd()).into())
 }
 
-pub fn program() -> PathBuf {
-    let from_variable = || std::env::var_os(PROGRAM).filter(|name| !name.is_empty()).map(PathBuf::from);
-    CHOSEN.get().cloned().or_else(from_variable).unwrap_or_else(|| "python3".into())
+fn program() -> PathBuf {
+    CHOSEN.get().cloned().unwrap_or_else(crate::system::python)
 }
 
 /// Connects to the server of the processes that have this one's variables and cores. It need not be ready yet.

@@ -5,7 +5,7 @@ use crate::cache::Cache;
 use crate::device::Api;
 use crate::execute::{files_beside, lower_answers};
 use crate::expr::Error;
-use crate::job::{Setup, amount};
+use crate::job::{Feature, Setup, amount};
 use crate::outcome::Fault;
 use crate::spec::{Broken, Computation};
 use indexmap::IndexMap;
@@ -65,6 +65,9 @@ fn check_computation(
         let Some((setup, (offline, compiler))) = setup.zip(offline) else { continue };
         for launch in setup.launches.iter().filter(|launch| setup.builds[launch.build].language.runs_on(offline.api)) {
             let build = &setup.builds[launch.build];
+            if build.language.has(Feature::Interpreted) {
+                continue;
+            }
             let checked =
                 match artifacts.entry(build.clone()).or_insert_with(|| compiler.artifact(build, offline.cache)) {
                     Ok(artifact) => {

@@ -5,7 +5,7 @@ use super::raw::{At, Raw, Text, Value};
 use super::reader::Reader;
 use super::sources::{as_text, read_bytes};
 use crate::expr::{Expr, Literal, Result};
-use crate::job::{Kernel, Language, Piece, SourceContents};
+use crate::job::{Feature, Kernel, Language, Piece, SourceContents};
 use std::path::Path;
 
 pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
@@ -31,8 +31,14 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
             Err(given.error(format!("there is no folder {}", path.display())))
         }
     };
+    let language = table.language.or(inferred).ok_or_else(unknown)?;
+    if language.has(Feature::Interpreted) && (table.defines.is_some() || table.options.is_some()) {
+        return Err(
+            table.error(format!("a {language} source takes no `defines` or `options`; pass values in the call"))
+        );
+    }
     Ok(Kernel {
-        language: table.language.or(inferred).ok_or_else(unknown)?,
+        language,
         pieces,
         defines: table.defines.iter().flatten().map(define).collect::<Result<_>>()?,
         options: table.options.as_ref().map_or(Ok(Vec::new()), options)?,

@@ -3,7 +3,7 @@
 use super::format::LaunchTable;
 use super::raw::{At, Text, Value};
 use super::reader::{Reader, check_name};
-use crate::expr::{Error, Expr, ParsedCall, Result, Span, parse_call, parse_loop};
+use crate::expr::{Error, Expr, Literal, ParsedCall, Result, Span, parse_call, parse_loop};
 use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, Step};
 
 /// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
@@ -21,6 +21,9 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         return Err(text.error("`with` belongs beside `spec`; a kernel gets its arguments in `call`"));
     }
     let ParsedCall { results, kernel, template, arguments, named } = parse_call(text, reader.origin(text, text.span))?;
+    if let Some(argument) = template.first().filter(|_| language.has(Feature::Interpreted)) {
+        return Err(Error::new(argument.span, format!("a {language} function has no template; pass this by name")));
+    }
     for (at, (name, value)) in named.iter().enumerate() {
         if let Some(reason) = language.lacks(Feature::NamedArguments) {
             return Err(Error::new(value.span, reason));
@@ -40,13 +43,23 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
             Err(given.error("a launch has one, two or three dimensions"))
         }
     };
-    let local = table.local.as_ref().map(sizes).transpose()?;
+    let mut local = table.local.as_ref().map(sizes).transpose()?;
     let calling = language.traits().calling;
     let size = match (&table.global, &table.groups, &table.local) {
         (None, None, None) if calling == Calling::Once => LaunchSize::Once,
         _ if calling == Calling::Once => {
             return Err(text
                 .error(format!("a {language} function is called once, so it takes no `global`, `groups` or `local`")));
+        }
+        (None, None, None) if calling == Calling::OnceOrGroups => LaunchSize::Once,
+        (None, Some(groups), None) if calling == Calling::OnceOrGroups => {
+            local = Some(vec![Expr::literal(Literal::Int(1), groups.span)]);
+            LaunchSize::Groups(sizes(groups)?)
+        }
+        _ if calling == Calling::OnceOrGroups => {
+            return Err(
+                text.error(format!("a {language} launch takes no `global` or `local`; a kernel's grid is `groups`"))
+            );
         }
         (Some(_), Some(groups), _) => return Err(groups.error("give `global` or `groups`, not both")),
         (None, None, _) => return Err(text.error("this launch needs `global`, the number of work items")),

@@ -11,4 +11,4 @@ pub use cores::{Cores, core_count};
 pub use files::{find_program, fingerprint, plain_path};
 pub use lock::{Access, FileLock};
 pub use memory::{machine_memory, total_memory};
-pub use python::python_package_folders;
+pub use python::{python, python_package_folders};

@@ -7,7 +7,7 @@ use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
 use crate::execute::{Executor, Functions};
-use crate::job::Build;
+use crate::job::{Build, Feature};
 use crate::outcome::{Cause, Fault};
 use crate::system::core_count;
 use std::fs::File;
@@ -96,7 +96,8 @@ fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Re
 }
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.
-fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cache: &Cache) {
+fn compile_ahead(compiler: &Arc<dyn Compiler>, mut builds: Vec<Build>, cache: &Cache) {
+    builds.retain(|build| !build.language.has(Feature::Interpreted));
     let threads = core_count().min(builds.len());
     let builds = Arc::new(Mutex::new(builds.into_iter()));
     for _ in 0..threads {

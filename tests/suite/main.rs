@@ -26,6 +26,7 @@ mod library;
 mod mutate;
 mod piglit;
 mod portable;
+mod python;
 mod results;
 mod runners;
 mod sizes;

@@ -53,6 +53,18 @@ pub fn has_program(name: &str) -> bool {
     available(name, std::env::split_paths(&path).any(|folder| folder.join(name).is_file()))
 }
 
+/// Returns the interpreter that the tests give to devmatrix.
+pub fn python() -> String {
+    std::env::var("DEVMATRIX_PYTHON").unwrap_or("python3".into())
+}
+
+/// Tells whether that interpreter has PyTorch and Triton.
+pub fn has_torch() -> bool {
+    let script = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('triton')";
+    let found = Command::new(python()).args(["-c", script]).output();
+    available("PyTorch or Triton", found.is_ok_and(|found| found.status.success()))
+}
+
 /// Whether an OpenCL platform whose name holds `name` has a device, with Rusticl's turned on.
 pub fn has_platform(name: &str) -> bool {
     static PLATFORMS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
@@ -125,6 +137,7 @@ impl Project {
         };
         std::env::vars().filter(|(name, _)| steers(name)).for_each(|(name, _)| _ = command.env_remove(name));
         command.env("DEVMATRIX_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
+        command.envs(std::env::var_os("DEVMATRIX_PYTHON").map(|program| ("DEVMATRIX_PYTHON", program)));
         command.env("DEVMATRIX_PATIENCE", "10ms").envs(self.env.clone());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command

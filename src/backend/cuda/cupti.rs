@@ -34,17 +34,8 @@ pub struct Activity {
 impl Activity {
     /// Returns the time in which anything ran. `None` where CUPTI lost some of the `launched` kernels, or left a
     /// record's times as 0, which means that it could not collect them.
-    pub fn busy_ns(mut self, launched: usize) -> Option<f64> {
-        if self.kernels < launched || self.spans.iter().any(|&[start, end]| start == 0 || end < start) {
-            return None;
-        }
-        self.spans.sort_unstable();
-        let (mut busy, mut reached) = (0, 0);
-        for [start, end] in self.spans {
-            busy += end.saturating_sub(start.max(reached));
-            reached = reached.max(end);
-        }
-        Some(busy as f64)
+    pub fn busy_ns(self, launched: usize) -> Option<f64> {
+        if self.kernels < launched { None } else { crate::backend::spans::busy_ns(self.spans) }
     }
 }
 

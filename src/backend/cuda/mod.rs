@@ -9,6 +9,8 @@ mod discover;
 #[cfg(feature = "cuda")]
 mod entry_points;
 #[cfg(feature = "cuda")]
+mod memory;
+#[cfg(feature = "cuda")]
 mod module;
 mod nvrtc;
 mod ptx;

@@ -1,8 +1,10 @@
 //! Buffers and launches on one GPU.
 
 use super::cupti::CUPTI;
+use super::memory::Memory;
 use super::module::{Function, Module, check};
 use crate::backend::pages::{Pages, aligned};
+use crate::backend::shared::SharedBuffer;
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::device::{Limits, Target};
 use crate::job::{Argument, LaunchLimits};
@@ -11,7 +13,6 @@ use crate::tensor::{Capacity, Pool};
 use cust::context::Context;
 use cust::error::CudaError;
 use cust::event::{Event, EventFlags};
-use cust::memory::DeviceBuffer;
 use cust::stream::{Stream, StreamFlags};
 use cust::sys;
 use rustc_hash::FxHashMap;
@@ -34,7 +35,7 @@ struct Allocation {
     address: u64,
     layout: BufferLayout,
     /// `None` for a symbol.
-    memory: Option<DeviceBuffer<u8>>,
+    memory: Option<Memory>,
 }
 
 pub struct CudaBackend {
@@ -45,9 +46,9 @@ pub struct CudaBackend {
     is_poisoned: bool,
     is_sanitized: bool,
     buffers: Vec<Allocation>,
-    spares: Pool<DeviceBuffer<u8>>,
+    spares: Pool<Memory>,
     staging: Pool<Pages>,
-    filler: Option<DeviceBuffer<u8>>,
+    filler: Option<Memory>,
     /// Each sample's time from CUPTI, and how many it has lost since the last one.
     times: Vec<f64>,
     lost: usize,
@@ -58,13 +59,8 @@ pub struct CudaBackend {
     limits: Limits,
     launch_limits: LaunchLimits,
     cache_bytes: usize,
+    ordinal: usize,
     _context: Context,
-}
-
-impl Capacity for DeviceBuffer<u8> {
-    fn capacity(&self) -> usize {
-        self.len()
-    }
 }
 
 fn failed(doing: &str) -> impl Fn(CudaError) -> Fault {
@@ -98,15 +94,15 @@ impl CudaBackend {
                 limits: target.device.limits.clone(),
                 launch_limits: LaunchLimits::of(&target.device),
                 cache_bytes: target.device.peaks.cache_size as usize,
+                ordinal: target.device.address.device,
                 _context: context,
             })
         };
         open().map_err(failed("opening the device"))
     }
 
-    fn reserve(&mut self, size: usize) -> Result<DeviceBuffer<u8>> {
-        // SAFETY: any bytes are valid, and the host reads them only through copies.
-        let fresh = || unsafe { DeviceBuffer::uninitialized(size) };
+    fn reserve(&mut self, size: usize) -> Result<Memory> {
+        let fresh = || Memory::uninitialized(size);
         let memory = self.spares.take(size).map_or_else(fresh, Ok).or_else(|_| {
             self.spares = Pool::new();
             fresh()
@@ -219,7 +215,7 @@ impl Backend for CudaBackend {
             self.spares = Pool::new();
         }
         let memory = self.reserve(layout.total_bytes())?;
-        let address = memory.as_device_ptr().as_raw();
+        let address = memory.address();
         Ok(self.add_buffer(Allocation { address, layout: layout.clone(), memory: Some(memory) }))
     }
 
@@ -291,6 +287,15 @@ impl Backend for CudaBackend {
         released.filter_map(|buffer| buffer.memory).for_each(|memory| self.spares.give(memory));
     }
 
+    fn gpu_for_python(&self) -> Result<Option<usize>> {
+        Ok(Some(self.ordinal))
+    }
+
+    fn share(&mut self, buffer: usize) -> Result<SharedBuffer> {
+        let memory = self.buffers[buffer].memory.as_mut();
+        memory.ok_or_else(|| Fault::new(Cause::Launch, "Python cannot be given a symbol's array"))?.share(self.ordinal)
+    }
+
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         let (from, to) = (&self.buffers[from], &self.buffers[to]);
         // SAFETY: both buffers have this layout.
@@ -301,8 +306,11 @@ impl Backend for CudaBackend {
     }
 
     fn flush_cache(&mut self) -> Result<()> {
+        // Lines that a launcher has pinned would outlast the flush. A GPU that cannot pin any may refuse this.
+        // SAFETY: it takes nothing.
+        unsafe { sys::cuCtxResetPersistingL2Cache() };
         let filler = self.filler.take().map_or_else(|| self.reserve(2 * self.cache_bytes.max(4)), Ok)?;
-        let (address, words) = (filler.as_device_ptr().as_raw(), filler.len() / 4);
+        let (address, words) = (filler.address(), filler.capacity() / 4);
         self.filler = Some(filler);
         // SAFETY: the buffer has this many words.
         check(unsafe { sys::cuMemsetD32Async(address, 0, words, self.stream.as_inner()) }, "flushing the cache")

@@ -83,7 +83,7 @@ impl Compiler for Toolchain {
             Language::Portable => (format!("{PRELUDE_H}{PORTABLE_H}{}", build.source()), None),
             Language::Ispc => compile_ispc(build, scratch).map(|(header, object)| (header, Some(object)))?,
             Language::C | Language::Cpp => (build.source(), None),
-            Language::OpenCl | Language::Cuda => {
+            _ => {
                 return Err(Fault::unsuited(format!("the host has no compiler for {}", build.language)));
             }
         };

@@ -2,6 +2,7 @@
 
 use super::library::KernelLibrary;
 use crate::backend::pages::{Pages, aligned};
+use crate::backend::shared::SharedBuffer;
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
 use crate::job::{Argument, LaunchLimits};
 use crate::tensor::Pool;
@@ -13,6 +14,7 @@ pub struct HostBackend {
     programs: FxHashMap<usize, KernelLibrary>,
     buffers: Vec<(Pages, BufferLayout)>,
     spares: Pool<Pages>,
+    shared_spares: Pool<Pages>,
     samples: Vec<f64>,
 }
 
@@ -106,7 +108,24 @@ impl Backend for HostBackend {
     }
 
     fn release_from(&mut self, first: usize) {
-        self.buffers.drain(first.min(self.buffers.len())..).for_each(|(pages, _)| self.spares.give(pages));
+        for (pages, _) in self.buffers.drain(first.min(self.buffers.len())..) {
+            let pool = if pages.as_shared().is_some() { &mut self.shared_spares } else { &mut self.spares };
+            pool.give(pages);
+        }
+    }
+
+    fn gpu_for_python(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    fn share(&mut self, buffer: usize) -> Result<SharedBuffer> {
+        let (pages, layout) = &mut self.buffers[buffer];
+        if pages.as_shared().is_none() {
+            let mut shared = Pages::take_shared(&mut self.shared_spares, layout.total_bytes())?;
+            shared.bytes().copy_from_slice(pages.bytes());
+            self.spares.give(std::mem::replace(pages, shared));
+        }
+        Ok(pages.as_shared().expect("it is shared by now"))
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {

@@ -59,12 +59,11 @@ impl<'e> Sampler<'e> {
         // A clock may lose a sample, and fails if it keeps doing so.
         loop {
             self.reset(case, how)?;
-            let backend = &mut self.executor.session.backend;
+            let session = &mut self.executor.session;
             if self.flushes_cache {
-                backend.flush_cache()?;
+                session.backend.flush_cache()?;
             }
-            backend.sample(&dispatches)?;
-            let samples = backend.take_samples()?;
+            let samples = session.sample(&dispatches)?;
             self.clock = samples.clock;
             if let Some(&time) = samples.nanoseconds.first() {
                 return Ok(time);

@@ -14,6 +14,8 @@ from io import BufferedRWPair
 from typing import Any
 
 OWN_FOLDER = os.path.dirname(__file__)
+# This counts the requests so far.
+requests = 0
 
 
 class Failure(Exception):
@@ -53,10 +55,12 @@ def blame(cause: str, heading: str) -> Iterator[None]:
 
 def serve(connection: socket.socket, unusable: Failure | None) -> None:
     """Answers until the worker goes. Where PyTorch cannot be used, each answer says why."""
+    global requests
     stream = connection.makefile("rwb")
     stream.write(b"\n")
     stream.flush()
     while line := stream.readline():
+        requests += 1
         request = json.loads(line)
         data = [read_block(stream, size) for size in request["sizes"]]
         try:

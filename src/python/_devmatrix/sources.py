@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .protocol import OWN_FOLDER
@@ -21,6 +21,13 @@ INSTALLED = tuple(
     os.path.join(folder, "")
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), OWN_FOLDER)
 )
+
+
+def users_place(frame: FrameType | None) -> str | None:
+    """Returns the file and line of the innermost call in a stack that is in the user's own code."""
+    while frame and frame.f_code.co_filename.startswith((*INSTALLED, "<")):
+        frame = frame.f_back
+    return f"at {os.path.relpath(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
 
 
 @dataclass(frozen=True)

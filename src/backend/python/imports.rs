@@ -1,0 +1,69 @@
+//! Finds the user's files that a Python source may read, without running it.
+
+use crate::c_source::{Includes, included_files};
+use crate::job::Piece;
+use regex::Regex;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(?:^|[:;])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import\b[ \t]*(\([^)]*\)|[^\n#;]*)")
+        .expect("it is valid")
+});
+/// An extension's sources are named in strings.
+static C_SOURCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"([\w./-]+\.(?:c|cc|cpp|cu|cuh|cxx|h|hpp))["']"#).expect("it is valid"));
+
+/// Follows imports to the modules beside the pieces, in their package and in `include`, and strings to the C and CUDA
+/// files that they name. The list counts as partial, since a program may read anything.
+pub fn imported_files(pieces: &[Piece], include: &[PathBuf]) -> Includes {
+    let mut found = Includes { is_partial: true, ..Includes::default() };
+    let mut pending = Vec::from_iter(pieces.iter().map(|piece| (folder_of(&piece.path), piece.text().to_owned())));
+    let above_package =
+        |folder: &PathBuf| folder.ancestors().find(|up| !up.join("__init__.py").is_file()).map(Into::into);
+    let own_roots = pending.iter().filter_map(|(folder, _)| above_package(folder));
+    let roots: Vec<PathBuf> = own_roots.chain(include.iter().cloned()).collect();
+    while let Some((folder, text)) = pending.pop() {
+        for path in modules(&text.replace("\\\n", " "), &folder, &roots) {
+            let Ok(path) = path.canonicalize() else { continue };
+            if !found.files.contains_key(&path)
+                && let Ok(bytes) = std::fs::read(&path)
+            {
+                pending.push((folder_of(&path), String::from_utf8_lossy(&bytes).into_owned()));
+                found.files.insert(path, bytes);
+            }
+        }
+        let names = C_SOURCE.captures_iter(&text).map(|name| name[1].trim_start_matches('/').to_owned());
+        let directives: String = names.map(|name| format!("#include \"{name}\"\n")).collect();
+        found.files.extend(included_files(&directives, &[&roots[..], &[folder, ".".into()]].concat()).files);
+    }
+    found
+}
+
+fn folder_of(file: &Path) -> PathBuf {
+    let folder = Path::new(".").join(file.parent().unwrap_or(file));
+    folder.canonicalize().unwrap_or(folder)
+}
+
+/// Lists each file that the imports of a module in `folder` could mean.
+fn modules(text: &str, folder: &Path, roots: &[PathBuf]) -> Vec<PathBuf> {
+    let mut paths = vec![folder.join("__init__.py")];
+    for import in IMPORT.captures_iter(text) {
+        let from = import.get(1).map_or("", |name| name.as_str());
+        let starts = match from.len() - from.trim_start_matches('.').len() {
+            0 => roots.to_vec(),
+            dots => Vec::from_iter(folder.ancestors().nth(dots - 1).map(Into::into)),
+        };
+        let lines = import[2].trim_matches(['(', ')']).lines().flat_map(|line| line.split('#').next());
+        let names = lines.flat_map(|line| line.split(',')).filter_map(|item| item.split_whitespace().next());
+        for name in names {
+            for mut path in starts.iter().cloned() {
+                for part in from.split('.').chain(name.split('.')).filter(|part| !part.is_empty()) {
+                    path.push(part);
+                    paths.extend([path.with_extension("py"), path.join("__init__.py")]);
+                }
+            }
+        }
+    }
+    paths
+}

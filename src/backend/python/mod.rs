@@ -1,0 +1,142 @@
+//! Kernels in Python. They run in the interpreter's process, on the buffers of a backend that can share them.
+
+mod imports;
+mod request;
+
+pub use imports::imported_files;
+pub use request::Configuration;
+
+use super::spans::busy_ns;
+use super::{Backend, Dispatch, Result, Samples};
+use crate::cache::Key;
+use crate::job::Build;
+use crate::outcome::{Cause, Fault, Problem};
+use crate::python;
+use crate::tensor::Scalar;
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::time::Instant;
+use strum::VariantArray;
+
+/// So many samples in a row may be lost by the device's clock before the benchmark fails.
+const MOST_LOST: usize = 8;
+
+pub struct PythonKernels {
+    /// Each program's number leads to its source, as a request holds it.
+    sources: FxHashMap<usize, Value>,
+    /// This has the bits that each type starts as, by its name.
+    poison: Value,
+    chosen: Configuration,
+    offered: Vec<Configuration>,
+    lost: usize,
+}
+
+#[derive(Deserialize)]
+struct Launched {
+    stray_write: Option<StrayWrite>,
+    offered: Vec<IndexMap<String, Value>>,
+}
+
+/// The bands around a tensor that the function allocated have changed.
+#[derive(Deserialize)]
+struct StrayWrite {
+    place: String,
+    length: usize,
+    first: i64,
+    last: i64,
+    count: usize,
+}
+
+impl PythonKernels {
+    /// Memory that a function allocates starts as `poison`.
+    pub fn new(poison: impl Fn(Scalar) -> u64) -> Self {
+        let poison = Scalar::VARIANTS.iter().map(|&scalar| (scalar.to_string(), poison(scalar))).collect();
+        Self { sources: FxHashMap::default(), poison, chosen: Vec::new(), offered: Vec::new(), lost: 0 }
+    }
+
+    /// Imports the source for a new test. The interpreter is replaced if an earlier test has left its mark on it.
+    pub fn load(&mut self, backend: &dyn Backend, program: usize, build: &Build) -> Result<()> {
+        let source = request::source(&build.pieces, &build.include);
+        let request = json!({ "source": source, "gpu": backend.gpu_for_python()? });
+        self.sources.insert(program, source);
+        while !python::call::<bool>("kernels.load", &request)? {
+            tracing::debug!("the Python interpreter is replaced: a test left a thread or a setting behind");
+            python::end();
+        }
+        Ok(())
+    }
+
+    pub fn unload(&mut self, program: usize) {
+        self.sources.remove(&program);
+    }
+
+    /// Tells whether the dispatch is of one of these programs.
+    pub fn has(&self, dispatch: &Dispatch) -> bool {
+        self.sources.contains_key(&dispatch.program())
+    }
+
+    /// Covers the source, and the user's files that it imports.
+    pub fn digest(build: &Build) -> String {
+        let imported = imported_files(&build.pieces, &build.include).files;
+        Key::of(&(build.source(), Vec::from_iter(imported.values()))).name()
+    }
+
+    /// Has each `@triton.autotune` kernel that has this configuration run it. Any other runs its first that fits.
+    #[allow(dead_code, reason = "`tune` is to call it")]
+    pub fn choose_configuration(&mut self, configuration: Configuration) {
+        self.chosen = configuration;
+    }
+
+    /// Lists the configurations of the `@triton.autotune` kernels that launches have reached since the last call.
+    #[allow(dead_code, reason = "`tune` is to call it")]
+    pub fn take_offered_configurations(&mut self) -> Vec<Configuration> {
+        std::mem::take(&mut self.offered)
+    }
+
+    /// Returns once the function has, and the device has done its work.
+    pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<()> {
+        let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
+        for configuration in offered.into_iter().map(request::read_configuration) {
+            if !self.offered.contains(&configuration) {
+                self.offered.push(configuration);
+            }
+        }
+        let Some(StrayWrite { place, length, first, last, count }) = stray_write else { return Ok(()) };
+        let fault = Fault::from(Problem::StrayWrite { array: "tensor".into(), length, first, last, count });
+        Err(fault.noting(&format!("That tensor was allocated {place}.")))
+    }
+
+    /// Times one call. Copying what it returns into the spec's arrays is no part of that.
+    pub fn sample(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<Samples> {
+        let ran_before: bool = self.call("kernels.prepare_sample", backend, dispatch)?;
+        let started = Instant::now();
+        let spans: Option<Vec<[u64; 2]>> = python::call("kernels.run_sample", &json!({}))?;
+        let wall_ns = started.elapsed().as_nanos() as f64;
+        let ran_after: bool = python::call("kernels.finish_sample", &json!({}))?;
+        if ran_before || ran_after {
+            return Err(Problem::LateWrite.into());
+        }
+        let Some(spans) = spans else { return Ok(Samples::new(vec![wall_ns], "wall")) };
+        let time = busy_ns(spans);
+        self.lost = if time.is_some() { 0 } else { self.lost + 1 };
+        if self.lost > MOST_LOST {
+            return Err(Fault::new(Cause::Launch, "CUPTI does not collect the times of this function's work"));
+        }
+        Ok(Samples::new(Vec::from_iter(time), "cupti"))
+    }
+
+    fn call<T: DeserializeOwned>(&self, function: &str, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<T> {
+        let request = json!({
+            "source": self.sources[&dispatch.program()],
+            "gpu": backend.gpu_for_python()?,
+            "launch": request::launch(dispatch.launch(), &mut |buffer| request::shared_array(backend, buffer))?,
+            "configuration": request::write_configuration(&self.chosen),
+            "poison": self.poison,
+        });
+        backend.finish()?;
+        python::call(function, &request)
+    }
+}

@@ -1,0 +1,162 @@
+"""Loads, launches and times the user's functions, for `backend/python`."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from . import cupti, memory, protocol
+from .allocations import GuardedAllocations, write_poison
+from .calls import HAS_TRITON, Call
+from .protocol import Failure, blame
+from .sources import Source, users_place
+
+if HAS_TRITON:
+    from . import autotune
+
+
+def global_settings() -> list[Any]:
+    """Lists what a module may set in PyTorch that would change another module's results."""
+    backends = torch.backends
+    precisions = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
+    return [
+        *(backend.fp32_precision for backend in precisions),
+        backends.cuda.matmul.allow_fp16_reduced_precision_reduction,
+        backends.cuda.matmul.allow_bf16_reduced_precision_reduction,
+        torch.get_default_dtype(),
+        torch.get_default_device(),
+        torch.is_grad_enabled(),
+        torch.are_deterministic_algorithms_enabled(),
+    ]
+
+
+USUAL_SETTINGS = global_settings()
+last_source: dict[str, Any] | None = None
+
+
+def is_clean_for(source: dict[str, Any]) -> bool:
+    """Tells whether earlier tests have left nothing that could reach this one: no thread at work, and no settings."""
+    threads = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
+    return not any(map(users_place, threads)) and (last_source in (None, source) or global_settings() == USUAL_SETTINGS)
+
+
+def wait_for_gpu() -> None:
+    """An error on the device spoils the context, so it counts as a crash."""
+    if torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError as error:
+            raise Failure("crash", f"the kernel failed on the device: {str(error).splitlines()[0]}") from error
+
+
+@contextmanager
+def finishing() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        wait_for_gpu()
+
+
+def enter(source: dict[str, Any], gpu: int | None) -> ModuleType:
+    global last_source
+    last_source = source
+    if gpu is not None:
+        memory.open_gpu(gpu)
+    with finishing(), blame("build", "the source raised an exception as it was imported"):
+        try:
+            return Source(**source).enter()
+        except ModuleNotFoundError as error:
+            if error.name == "triton":
+                raise Failure(None, f"it needs Triton, which {sys.executable} lacks; see --python") from error
+            raise
+
+
+def load(source: dict[str, Any], gpu: int | None) -> bool:
+    """Starts a test. Returns false, and does nothing, if that needs a new interpreter."""
+    if not is_clean_for(source):
+        return False
+    enter(source, gpu)
+    return True
+
+
+def make_call(source: dict[str, Any], gpu: int | None, launch: dict[str, Any], configuration: dict[str, Any]) -> Call:
+    if HAS_TRITON:
+        autotune.chosen, autotune.offered = configuration, []
+    return Call(enter(source, gpu), launch)
+
+
+def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
+    call, allocations = make_call(**request), GuardedAllocations(poison)
+    with finishing(), allocations:
+        call.run()
+    with finishing():
+        call.store(call.take_returned())
+    return {"stray_write": allocations.stray_write(), "offered": autotune.offered if HAS_TRITON else []}
+
+
+class Sample:
+    """A timed call takes three requests, so that the worker's clock can go around the second alone."""
+
+    def __init__(self, call: Call, poison: dict[str, int], is_on_gpu: bool) -> None:
+        self.call, self.poison = call, poison
+        self.cupti = cupti.start() if is_on_gpu else None
+        self.is_on_gpu = is_on_gpu
+        self.is_stored = False
+        self.last_request = 0
+
+    def take_spans(self) -> list[list[int]] | None:
+        wait_for_gpu()
+        return self.cupti.take() if self.cupti else None
+
+    def store(self) -> None:
+        """Poisons what was returned too, since PyTorch will give that memory to the next sample."""
+        values = self.call.take_returned()
+        self.call.store(values)
+        owned = [(value.untyped_storage(), value.dtype) for value in values]
+        del values
+        for storage, dtype in owned:
+            if storage.resizable() and torch._C._storage_Use_Count(storage._cdata) == 1:
+                write_poison(storage, dtype, self.poison)
+        self.is_stored = True
+
+
+sample: Sample | None = None
+
+
+def prepare_sample(poison: dict[str, int], **request: Any) -> bool:
+    """Returns whether the device has been at work since the last sample ended."""
+    global sample
+    follows_another = sample is not None and sample.last_request + 1 == protocol.requests
+    sample = Sample(make_call(**request), poison, is_on_gpu=request["gpu"] is not None)
+    return bool(sample.take_spans()) and follows_another
+
+
+def run_sample() -> list[list[int]] | None:
+    """Returns the device's own stamps of its work, where there are any."""
+    assert sample
+    with finishing():
+        sample.call.run()
+    # Another thread could go on with the results after the worker has read its clock.
+    if threading.active_count() > 1 and not sample.cupti:
+        sample.store()
+    return sample.take_spans()
+
+
+def finish_sample() -> bool:
+    """Returns whether the device has been at work since the function returned."""
+    assert sample
+    is_late = bool(sample.take_spans())
+    if not sample.is_stored and sample.call.results:
+        sample.store()
+        sample.take_spans()
+    if sample.is_on_gpu:
+        # Lines that were pinned in the cache would outlast the worker's flush.
+        memory.driver().cuCtxResetPersistingL2Cache()
+    sample.last_request = protocol.requests
+    return is_late
