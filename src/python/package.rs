@@ -15,7 +15,7 @@ const FILES: &[(&str, &str)] = files![
     "allocations.py",
     "autotune.py",
     "calls.py",
-    "cupti.py",
+    "gpu_clock.py",
     "jit.py",
     "kernels.py",
     "memory.py",

@@ -78,7 +78,7 @@ fn is_confined(pattern: &str, places: &[&str]) {
 /// Each api has a folder in `backend`.
 fn driver_folders() -> Vec<String> {
     let entries = std::fs::read_dir(shipped("src/backend")).unwrap().map(Result::unwrap);
-    let folders = entries.filter(|entry| entry.path().is_dir());
+    let folders = entries.filter(|entry| entry.path().is_dir() && entry.file_name() != "python");
     folders.map(|folder| format!("backend/{}/", folder.file_name().display())).collect()
 }
 
@@ -97,7 +97,9 @@ fn a_vendor_is_named_only_in_its_places() {
     ];
     // These have the processors' generations, the flag `--cuda-arch`, the cargo feature, and a test for each backend.
     let others = ["backend/processor.rs", "cli/check.rs", "cli/rerun.rs", "worker/conformance/"];
-    let places: Vec<_> = folders.iter().map(String::as_str).chain(tables).chain(others).collect();
+    // Kernels in Python are timed by a vendor's clock.
+    let places: Vec<_> =
+        folders.iter().map(String::as_str).chain(tables).chain(others).chain(["backend/python/"]).collect();
     is_confined(&format!("(?i){names}"), &places);
 }
 

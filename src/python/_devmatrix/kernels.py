@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import cupti, memory, protocol
+from . import gpu_clock, memory, protocol
 from .allocations import GuardedAllocations, write_poison
 from .calls import HAS_TRITON, Call
 from .protocol import Failure, blame
@@ -105,7 +105,7 @@ class Sample:
 
     def __init__(self, call: Call, poison: dict[str, int], is_on_gpu: bool) -> None:
         self.call, self.poison = call, poison
-        self.cupti = cupti.start() if is_on_gpu else None
+        self.cupti = gpu_clock.start() if is_on_gpu else None
         self.is_on_gpu = is_on_gpu
         self.is_stored = False
         self.last_request = 0
