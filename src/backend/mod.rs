@@ -35,7 +35,7 @@ pub use host::guest::discover as discover_guest;
 pub use host::open as open_host;
 pub use interface::{Backend, Samples};
 pub use program::{Dispatch, Program};
-pub use python::PythonKernels;
+pub use python::{ComingLaunches, PythonKernels};
 pub use registry::{driver, drivers, example_facts, is_driver_tag};
 pub use signature::{Parameter, Passing, Signature};
 pub use signature_check::check_signature;

@@ -183,7 +183,7 @@ pub fn total_bytes(arrays: &[Array]) -> u64 {
 }
 
 /// A symbol's memory is its program's, and has no room for guard bands.
-fn buffer_for(layout: &Layout, usage: &Usage, has_guards: bool) -> BufferLayout {
+pub fn buffer_for(layout: &Layout, usage: &Usage, has_guards: bool) -> BufferLayout {
     let mut buffer = BufferLayout::unguarded(layout.element.clone(), &layout.shape);
     if has_guards && usage.symbol.is_none() {
         buffer.guard = guards::band_width(layout.bytes());

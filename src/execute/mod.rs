@@ -1,6 +1,7 @@
 //! Runs one job: makes its data, guards its arrays, launches its kernels and gives the verdict.
 //! It is written once for all backends, and names none of them.
 
+mod ahead;
 mod answer;
 mod arrays;
 mod bench;
@@ -16,6 +17,7 @@ mod reference;
 mod rounding;
 mod session;
 
+pub use ahead::compile_python_ahead;
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
 pub(crate) use session::Session;

@@ -46,6 +46,20 @@ pub struct Job {
     pub dump: Option<std::path::PathBuf>,
 }
 
+/// What a worker is going to be asked for, so that it can compile on spare cores.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Upcoming {
+    pub builds: Vec<Build>,
+    /// These are the cases that call interpreted sources, whose kernels are compiled for their arguments.
+    pub cases: Vec<(std::sync::Arc<Recipe>, Vec<Case>)>,
+}
+
+impl From<Vec<Build>> for Upcoming {
+    fn from(builds: Vec<Build>) -> Self {
+        Self { builds, cases: Vec::new() }
+    }
+}
+
 impl Recipe {
     pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
         let mut scope = Scope::new(&self.definitions, device);

@@ -32,12 +32,21 @@ pub fn call_with_data<T: DeserializeOwned>(
     arguments: &impl Serialize,
     data: &[&[u8]],
 ) -> Result<Reply<T>> {
+    with_own(|interpreter| interpreter.call(function, arguments, data))
+}
+
+/// Has PyTorch start to load, while this process does something else.
+pub fn start_early() {
+    // The first call tries again, and reports the fault.
+    let _ = with_own(|_| Ok(()));
+}
+
+fn with_own<T>(work: impl FnOnce(&mut Interpreter) -> Result<T>) -> Result<T> {
     let mut own = OWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let interpreter = match &mut *own {
-        Some(interpreter) if interpreter.is_alive() => interpreter,
-        absent => absent.insert(Interpreter::start()?),
-    };
-    interpreter.call(function, arguments, data)
+    match &mut *own {
+        Some(interpreter) if interpreter.is_alive() => work(interpreter),
+        absent => work(absent.insert(Interpreter::start()?)),
+    }
 }
 
 /// Tells the interpreter something that a new one need not hear.

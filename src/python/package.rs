@@ -12,6 +12,7 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files![
     "__init__.py",
+    "ahead.py",
     "allocations.py",
     "autotune.py",
     "calls.py",

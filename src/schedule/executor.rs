@@ -83,7 +83,7 @@ impl<'a> ExecutorThread<'a> {
 
     /// Returns how the task ended, and the time that it took apart from any wait.
     pub fn run(&mut self, task: &Task) -> (Finished, Duration) {
-        self.run_compiling_ahead(task, &Vec::new)
+        self.run_compiling_ahead(task, &Default::default)
     }
 
     pub fn run_compiling_ahead(&mut self, task: &Task, ahead: Ahead) -> (Finished, Duration) {

@@ -5,8 +5,9 @@ use super::recording::Recorder;
 use super::settings::Settings;
 use super::suite::{Suite, SuiteEntry};
 use super::turns::{self, FirstRun};
-use crate::job::{Build, Mode, Sampling};
+use crate::job::{Feature, Mode, Sampling, Upcoming};
 use crate::outcome::TestRecord;
+use indexmap::{IndexMap, IndexSet};
 
 pub struct TestRunner<'a> {
     pub suite: &'a Suite,
@@ -61,7 +62,7 @@ impl<'a> TestRunner<'a> {
         self.recorder.read_inputs(entry);
         // On a processor every core has a worker already, and while timing nothing else may run.
         let is_busy = task.target.device.shares_processor() || task.target.is_sanitized() || self.suite.is_timed;
-        let ahead = || if is_busy { Vec::new() } else { builds_beside(self.suite, entry) };
+        let ahead = || if is_busy { Upcoming::default() } else { upcoming_beside(self.suite, entry) };
         let (finished, time) = executor.run_compiling_ahead(&task, &ahead);
         FirstRun { at, task, finished, time }
     }
@@ -90,9 +91,18 @@ impl<'a> TestRunner<'a> {
     }
 }
 
-/// Lists the builds that the entry's target needs.
-fn builds_beside(suite: &Suite, entry: &SuiteEntry) -> Vec<Build> {
-    let same_target = suite.entries.iter().filter(|other| other.test.target == entry.test.target);
-    let numbers: indexmap::IndexSet<_> = same_target.flat_map(SuiteEntry::builds).collect();
-    numbers.into_iter().map(|number| suite.builds[number].clone()).collect()
+/// Lists what the entry's target needs compiled.
+fn upcoming_beside(suite: &Suite, entry: &SuiteEntry) -> Upcoming {
+    let (mut numbers, mut cases) = (IndexSet::new(), IndexMap::new());
+    for other in suite.entries.iter().filter(|other| other.test.target == entry.test.target) {
+        numbers.extend(other.builds());
+        if other.builds().iter().any(|&number| suite.builds[number].language.has(Feature::Interpreted)) {
+            let computation = &suite.computations[other.test.computation];
+            let (_, own) =
+                cases.entry(other.test.computation).or_insert_with(|| (computation.recipe.clone(), Vec::new()));
+            own.push(computation.matrix.case(other.test.case.unwrap_or_default()));
+        }
+    }
+    let builds = numbers.into_iter().map(|number| suite.builds[number].clone()).collect();
+    Upcoming { builds, cases: cases.into_values().collect() }
 }

@@ -7,7 +7,7 @@ use super::{DiscoveryOptions, Inventory};
 use crate::backend::{self, Discovered};
 use crate::cache::Cache;
 use crate::device::{Api, DeviceSpec, Parameters, Runner, Target, TargetId};
-use crate::job::Build;
+use crate::job::Upcoming;
 use crate::outcome::{Cause, Fault};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
@@ -112,7 +112,7 @@ impl WorkerPool {
         self.lost.lock().unwrap_or_else(PoisonError::into_inner).insert(target.id.clone(), fault.clone());
     }
 
-    pub(super) fn open(&self, target: &Target, ahead: Vec<Build>, threads: usize) -> Result<Process, Fault> {
+    pub(super) fn open(&self, target: &Target, ahead: Upcoming, threads: usize) -> Result<Process, Fault> {
         if let Some(fault) = self.lost.lock().unwrap_or_else(PoisonError::into_inner).get(&target.id) {
             return Err(fault.clone());
         }

@@ -6,7 +6,7 @@ use super::{DiscoveryOptions, Inventory};
 use crate::backend::Discovered;
 use crate::cache::Cache;
 use crate::device::{Api, Parameters, Target};
-use crate::job::{Build, Job, Recipe};
+use crate::job::{Job, Recipe, Upcoming};
 use crate::outcome::{Fault, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,8 +21,8 @@ pub enum Request {
     Discover(Api, Cache),
     /// Lists the devices that a runner leads to.
     Reach(Box<Parameters>, DiscoveryOptions, Cache),
-    /// Opens a target, with the builds that are coming, to be compiled ahead.
-    Open(Box<Target>, Cache, Vec<Build>),
+    /// Opens a target, with what is coming, to be compiled ahead.
+    Open(Box<Target>, Cache, Upcoming),
     /// Opens a target through another machine's devmatrix, which is started in this way.
     Connect(Box<Target>, Cache, StartOptions),
     /// Gives the most threads for its jobs. It comes once, before the first of them.

@@ -6,8 +6,8 @@ use super::{DiscoveryOptions, Inventory, os, remote};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
-use crate::execute::{Executor, Functions};
-use crate::job::{Build, Feature};
+use crate::execute::{Executor, Functions, compile_python_ahead};
+use crate::job::{Build, Case, Feature, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
 use crate::system::core_count;
 use std::fs::File;
@@ -53,19 +53,20 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
     let mut is_unreachable = false;
     let executor_of = |target: &Target, opened: Opened, cache| {
-        crate::python::configure(&cache, target.device.has("gpu"));
         Executor::new(target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
     };
     while let Ok(request) = receive(&mut requests) {
         match request {
             Request::Discover(api, cache) => reply(&Reply::Discovered(backend::driver(api).discover(&cache))),
             Request::Reach(parameters, wanted, cache) => reply(&Reply::Reached(reach(&parameters, wanted, &cache))),
-            Request::Open(target, cache, mut builds) => {
+            Request::Open(target, cache, Upcoming { mut builds, cases }) => {
+                start_python(&target, cases, &cache);
                 let mut on_compiler = |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cache);
                 let opened = backend::driver(target.device.api).open(&target, &cache, &mut on_compiler);
                 executor = opened.map(|opened| executor_of(&target, opened, cache));
             }
             Request::Connect(target, cache, start) => {
+                start_python(&target, Vec::new(), &cache);
                 executor = remote::open(&target, &start).map(|opened| executor_of(&target, opened, cache));
                 is_unreachable = executor.is_err();
             }
@@ -93,6 +94,16 @@ fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Re
     // Their arrays are made and checked here.
     inventory.devices.iter_mut().for_each(|device| device.host_memory = crate::system::machine_memory());
     Ok(inventory)
+}
+
+/// Where `cases` are going to need Python, it loads while the device opens, and their kernels compile on spare cores.
+fn start_python(target: &Target, cases: Vec<(Arc<Recipe>, Vec<Case>)>, cache: &Cache) {
+    crate::python::configure(cache, target.device.has("gpu"));
+    if !cases.is_empty() {
+        crate::python::start_early();
+        let (target, cache) = (target.clone(), cache.clone());
+        std::thread::spawn(move || super::with_deep_stack(|| compile_python_ahead(&cases, &target, &cache)));
+    }
 }
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.

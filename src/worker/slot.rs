@@ -4,7 +4,7 @@ use super::pool::{WorkerPool, out_of_turn, with_output};
 use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
 use crate::device::{Target, TargetId};
-use crate::job::{Build, Job, Recipe};
+use crate::job::{Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault, Problem, Verdict};
 use indexmap::IndexSet;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ const REPEATS_TO_CLEAR: usize = 16;
 /// At most this many specs are named as having run before a crash.
 const MOST_SUSPECTS: usize = 10;
 
-/// Gives the builds to compile in the background, should a job start a worker.
-pub type Ahead<'a> = &'a dyn Fn() -> Vec<Build>;
+/// Gives what to compile in the background, should a job start a worker.
+pub type Ahead<'a> = &'a dyn Fn() -> Upcoming;
 
 pub struct Finished {
     pub verdict: Verdict,

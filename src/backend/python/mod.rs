@@ -1,8 +1,10 @@
 //! Kernels in Python. They run in the interpreter's process, on the buffers of a backend that can share them.
 
+mod ahead;
 mod imports;
 mod request;
 
+pub use ahead::ComingLaunches;
 pub use imports::imported_files;
 pub use request::Configuration;
 

@@ -60,23 +60,21 @@ fn literal(value: &Literal) -> Value {
 
 pub fn shared_array(backend: &mut dyn Backend, buffer: usize) -> Result<Value> {
     let shared = backend.share(buffer)?;
-    let mut described = array(backend.layout(buffer));
-    let bytes = backend.layout(buffer).array();
-    described["start"] = (shared.start + bytes.start).into();
-    described["end"] = (shared.start + bytes.end).into();
+    let mut described = array(backend.layout(buffer), shared.start);
     described["memory"] = json!(shared.memory);
     Ok(described)
 }
 
-/// An array of structs passes as bytes, with one more axis.
-fn array(layout: &BufferLayout) -> Value {
+/// The buffer starts at the byte `start` of its memory. An array of structs passes as bytes, with one more axis.
+pub fn array(layout: &BufferLayout, start: usize) -> Value {
     let (mut shape, mut name) = (layout.shape.clone(), layout.element.to_string());
     if let Element::Struct(record) = &layout.element {
         shape.push(record.size);
         name = "u8".into();
     }
     let strides = Vec::from_iter((1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>()));
-    json!({ "type": name, "shape": shape, "strides": strides })
+    let bytes = layout.array();
+    json!({ "type": name, "shape": shape, "strides": strides, "start": start + bytes.start, "end": start + bytes.end })
 }
 
 pub fn write_configuration(configuration: &Configuration) -> Value {

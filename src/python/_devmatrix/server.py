@@ -17,6 +17,7 @@ import struct
 import sys
 import traceback
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 from .protocol import Failure, describe, serve
 
@@ -48,9 +49,13 @@ def import_libraries() -> Failure | None:
     # Nearly all that an import makes is kept, so collecting would only cost time, and pages in each fork.
     gc.disable()
     try:
-        importlib.import_module("torch")
-        if importlib.util.find_spec("triton"):
-            importlib.import_module("triton")
+        with ThreadPoolExecutor(1) as beside:
+            if importlib.util.find_spec("triton"):
+                cache = importlib.import_module("triton.runtime.cache")
+                if not os.environ.get("TRITON_INTERPRET"):
+                    # Before its first launch Triton hashes its own library, which is hundreds of megabytes.
+                    beside.submit(cache.triton_key)
+            importlib.import_module("torch")
     except Exception as error:  # noqa: BLE001 - A broken installation may raise anything.
         return Failure("launch", f"{sys.executable} cannot import its libraries:\n{describe(error)}")
     gc.freeze()

@@ -1,0 +1,48 @@
+//! Has Triton compile the kernels of coming tests on every core. `ahead.py` says how.
+
+use super::{imported_files, request};
+use crate::backend::{BufferLayout, Result};
+use crate::cache::{Cache, Key};
+use crate::job::{Build, Launch};
+use crate::python::Interpreter;
+use crate::system::core_count;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+/// The coming launches of each source.
+#[derive(Default)]
+pub struct ComingLaunches(IndexMap<Build, Vec<Value>>);
+
+impl ComingLaunches {
+    /// `buffers` are those of the launch's case.
+    pub fn add(&mut self, build: &Build, launch: &Launch, buffers: &[BufferLayout]) {
+        // A launch that cannot be described fails its test.
+        if let Ok(launch) = request::launch(launch, &mut |buffer| Ok(request::array(&buffers[buffer], 0))) {
+            self.0.entry(build.clone()).or_default().push(launch);
+        }
+    }
+
+    /// Returns once all are in Triton's cache. The build cache notes which have been, so a second run starts no process.
+    pub fn compile(self, gpu: usize, architecture: &str, cache: &Cache) -> Result<()> {
+        let folders = ["TRITON_CACHE_DIR", "TRITON_HOME"].map(std::env::var_os);
+        let (mut sources, mut keys) = (Vec::new(), Vec::new());
+        for (build, launches) in self.0 {
+            let mut texts = vec![build.source()];
+            let imported = imported_files(&build.pieces, &build.include).files.into_values();
+            texts.extend(imported.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
+            let source = json!({ "source": request::source(&build.pieces, &build.include), "launches": launches });
+            let key = Key::of(&(crate::system::python().as_os_str(), architecture, &folders, &texts, &source));
+            if texts.iter().any(|text| text.contains("triton")) && cache.get::<()>(key).is_none() {
+                sources.push(source);
+                keys.push(key);
+            }
+        }
+        if !sources.is_empty() {
+            let request = json!({ "gpu": gpu, "sources": sources, "processes": core_count() });
+            Interpreter::start()?.call::<()>("ahead.compile_all", &request, &[])?;
+            tracing::debug!("Triton has compiled the kernels of {} sources ahead", keys.len());
+            keys.into_iter().for_each(|key| cache.put(key, &()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+"""Fills Triton's cache on every core, in an interpreter that runs no test.
+
+Triton compiles a kernel for the arguments that it meets, which only the user's function knows. So each coming call is
+made once on empty tensors, with compiling put off and launching left out. Whatever goes wrong here is left for the
+test to find.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import torch
+import triton
+from triton.runtime.jit import JITFunction
+
+from . import memory
+from .calls import Call
+from .server import fork
+from .sources import Source
+
+# The tests need the GPU's memory more.
+MEMORY_SHARE = 0.125
+
+# These are the arguments of each call of `triton.compile` that has been put off.
+pending: list[tuple[Any, dict[str, Any]]] = []
+compile_now, run_now = JITFunction._do_compile, JITFunction.run
+
+
+def put_off(source: Any, **options: Any) -> object:
+    pending.append((source, options))
+    return object()
+
+
+def compile_later(function: Any, *args: Any, **kwargs: Any) -> Any:
+    function.compile = put_off
+    return compile_now(function, *args, **kwargs)
+
+
+def run_nothing(function: Any, *args: Any, **kwargs: Any) -> Any:
+    return run_now(function, *args, **kwargs | {"warmup": True})
+
+
+def empty_tensor(array: dict[str, Any]) -> torch.Tensor:
+    """It is aligned as the real one will be, since Triton specialises on that."""
+    skipped = array["start"] % 256
+    storage = torch.UntypedStorage(skipped + array["end"] - array["start"], device="cuda")[skipped:]
+    return memory.view_of(storage, memory.DTYPES[array["type"]], array["shape"], array["strides"])
+
+
+def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> None:
+    """Each of `sources` is a source with its coming launches."""
+    nothing = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nothing, 1)
+    os.dup2(nothing, 2)
+    torch.cuda.set_per_process_memory_fraction(MEMORY_SHARE, memory.open_gpu(gpu))
+    # A module may run kernels as it is imported, and check their results.
+    imported = [one for one in sources if can_import(one["source"])]
+    JITFunction._do_compile, JITFunction.run = compile_later, run_nothing
+    for one in imported:
+        module = Source(**one["source"]).enter()
+        for launch in one["launches"]:
+            with suppress(Exception):
+                Call(module, launch, empty_tensor).run()
+    torch.cuda.empty_cache()
+    compile_pending(processes)
+
+
+def can_import(source: dict[str, Any]) -> bool:
+    with suppress(Exception):
+        return bool(Source(**source).enter())
+    return False
+
+
+def compile_pending(processes: int) -> None:
+    """A process that is forked after CUDA has started must not use the GPU, and compiling does not."""
+    children = []
+    for first in range(min(processes, len(pending))):
+        children.append(fork())
+        if children[-1] == 0:
+            try:
+                for source, options in pending[first::processes]:
+                    compile_one(source, options)
+            finally:
+                os._exit(0)
+    for child in children:
+        os.waitpid(child, 0)
+
+
+def compile_one(source: Any, options: dict[str, Any]) -> None:
+    with suppress(Exception):
+        kernel = triton.compile(source, **options)
+        # Some versions also build a launcher in C for each signature.
+        triton.runtime.driver.active.launcher_cls(kernel.src, kernel.metadata)
