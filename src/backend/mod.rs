@@ -25,6 +25,7 @@ mod signature;
 mod signature_check;
 mod spans;
 mod tool;
+mod vulkan;
 
 pub use buffer::{BufferLayout, Fill};
 pub use compiler::{Artifact, Built, Compiler};
@@ -34,10 +35,11 @@ pub use findings::{Findings, ReportReader};
 pub use host::guest::discover as discover_guest;
 pub use host::open as open_host;
 pub use interface::{Backend, Samples};
-pub use program::{Dispatch, Program};
+pub use program::{Dispatch, Program, check_call};
 pub use python::{ComingLaunches, PythonKernels};
 pub use registry::{driver, drivers, example_facts, is_driver_tag};
 pub use signature::{Parameter, Passing, Signature};
-pub use signature_check::check_signature;
+pub use vulkan::ShaderInterface;
+use vulkan::check_shader_call;
 
 pub type Result<T> = std::result::Result<T, crate::outcome::Fault>;

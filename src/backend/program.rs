@@ -1,7 +1,7 @@
 //! A loaded program, and the checked launches that are made from it.
 
 use super::signature_check::{ArrayOf, check_signature};
-use super::{Artifact, Backend, Result};
+use super::{Artifact, Backend, Result, check_shader_call};
 use crate::job::{Feature, Language, Launch, LaunchLimits};
 use crate::outcome::Fault;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,15 @@ pub struct Dispatch<'a> {
     seed: u64,
 }
 
+/// Checks a launch's arguments, and returns the position of its kernel in the artifact.
+pub fn check_call(artifact: &Artifact, language: Language, launch: &Launch, array_of: ArrayOf) -> Result<usize> {
+    if language.has(Feature::Shader) {
+        check_shader_call(&artifact.shaders, launch, array_of)
+    } else {
+        check_signature(&artifact.kernels, language, launch, array_of)
+    }
+}
+
 impl Program {
     pub fn load(backend: &mut dyn Backend, number: usize, artifact: Artifact, language: Language) -> Result<Self> {
         let limits = backend.load(number, &artifact)?;
@@ -41,7 +50,7 @@ impl Program {
             let dispatch = Dispatch { program: self.number, kernel: 0, launch: Cow::Borrowed(launch), seed };
             return Ok(Some(dispatch).filter(|_| !launch.grid.is_empty()));
         }
-        let kernel = check_signature(&self.artifact.kernels, self.language, launch, array_of)?;
+        let kernel = check_call(&self.artifact, self.language, launch, array_of)?;
         if launch.grid.is_empty() {
             return Ok(None);
         }

@@ -1,6 +1,6 @@
 //! The one list of drivers.
 
-use super::{Driver, cuda, host, opencl};
+use super::{Driver, cuda, host, opencl, vulkan};
 use crate::device::Api;
 use crate::expr::DeviceFacts;
 use strum::VariantArray;
@@ -10,6 +10,7 @@ pub fn driver(api: Api) -> &'static dyn Driver {
         Api::Host => &host::HostDriver,
         Api::OpenCl => &opencl::OpenClDriver,
         Api::Cuda => &cuda::CudaDriver,
+        Api::Vulkan => &vulkan::VulkanDriver,
     }
 }
 

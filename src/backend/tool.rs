@@ -16,8 +16,8 @@ pub fn run(command: &mut Command, scratch: &Path) -> Result<String> {
     if done.status.success() {
         return Ok(printed.into_owned());
     }
-    let log = if complaint.trim().is_empty() { format!("`{program}`: {}", done.status) } else { complaint.into() };
-    Err(does_not_compile(&log))
+    let said = [complaint, printed].into_iter().find(|text| !text.trim().is_empty());
+    Err(does_not_compile(&said.unwrap_or_else(|| format!("`{program}`: {}", done.status).into())))
 }
 
 fn command_line(command: &Command) -> String {

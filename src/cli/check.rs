@@ -49,10 +49,14 @@ impl Check {
             all.iter().map(|computation| (computation, filter.cases_by_name(computation))).collect();
         computations.retain(|(_, cases)| !cases.is_empty());
         let specs = computations.len() + broken.len();
-        let cache = self.cuda_arch.as_ref().map(|_| self.folders.cache()).transpose()?;
-        let compile = self.cuda_arch.as_deref().zip(cache.as_ref());
-        let compile = compile.map(|(architecture, (cache, _))| OfflineBuild { api: Api::Cuda, architecture, cache });
-        let Checked { cases, builds, errors: found } = schedule::check(&computations, broken, compile);
+        let has_shaders = computations.iter().any(|(computation, _)| computation.recipe.has_source_for(Api::SHADERS));
+        let wanted = [(Api::Cuda, self.cuda_arch.as_deref()), (Api::SHADERS, has_shaders.then_some(""))];
+        let cache = wanted.iter().any(|(_, wanted)| wanted.is_some()).then(|| self.folders.cache()).transpose()?;
+        let offline = |(api, architecture): (_, Option<_>)| {
+            Some(OfflineBuild { api, architecture: architecture?, cache: &cache.as_ref()?.0 })
+        };
+        let offline: Vec<_> = wanted.into_iter().filter_map(offline).collect();
+        let Checked { cases, builds, unbuilt, errors: found } = schedule::check(&computations, broken, &offline);
         errors.extend(found);
         if !has_specs {
             errors.push(format!("error: there is no spec in {}", self.folders.specs.display()));
@@ -65,8 +69,17 @@ impl Check {
         for recipe in computations.iter().filter(|_| self.parameters).map(|(computation, _)| &computation.recipe) {
             outln!("{}({})", recipe.name, recipe.parameters().join(", "))?;
         }
-        let compiled =
-            self.cuda_arch.map(|architecture| format!(", {builds} builds for {architecture}")).unwrap_or_default();
+        for reason in unbuilt {
+            outln!("note: some sources were not compiled: {reason}")?;
+        }
+        let count = |api| builds.iter().filter(|&&own| own == api).count();
+        let mut compiled = String::new();
+        if let Some(architecture) = &self.cuda_arch {
+            compiled += &format!(", {} builds for {architecture}", count(Api::Cuda));
+        }
+        if has_shaders {
+            compiled += &format!(", {} builds of shaders", count(Api::SHADERS));
+        }
         outln!("ok: {specs} computations, {cases} cases, {} device specs{compiled}", devices.0.len())?;
         Ok(Exit::Success)
     }

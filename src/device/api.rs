@@ -16,13 +16,17 @@ pub enum Api {
     OpenCl,
     /// NVIDIA's driver.
     Cuda,
+    /// A Vulkan driver, which runs shaders.
+    Vulkan,
 }
 
 impl Api {
     /// References run on this api, and only its kernels are cross-compiled.
     pub(crate) const HOST: Self = Self::Host;
+    /// Shaders run on this api, and nothing else does.
+    pub(crate) const SHADERS: Self = Self::Vulkan;
 
-    /// Lists all of their names, as `host, opencl or cuda`.
+    /// Lists all of their names, as `a, b or c`.
     pub(crate) fn choices() -> String {
         let mut names: Vec<_> = Self::VARIANTS.iter().map(Self::to_string).collect();
         let last = names.pop().unwrap_or_default();

@@ -23,7 +23,7 @@ pub use selector::Selector;
 pub use spec::{DeviceSpec, Parameters, Query, Slurm};
 pub use tags::Vocabulary;
 pub use target::{Target, slug, targets};
-pub use vendors::vendor_tag;
+pub use vendors::{gpu_family, vendor_tag};
 
 use crate::expr::{Arithmetic, DeviceFacts};
 use serde::{Deserialize, Serialize};

@@ -33,7 +33,7 @@ impl Parameters {
 
     /// Tells whether kernels run under nothing: neither a runner nor a sanitizer.
     pub fn is_plain(&self) -> bool {
-        self.runner.is_empty() && !self.address_sanitizer
+        self.runner.is_empty() && !self.address_sanitizer && !self.validation
     }
 
     /// Tells whether the runner reaches another machine, real or emulated, rather than wrapping a worker on this one.

@@ -35,6 +35,8 @@ pub struct Parameters {
     pub compiler: Vec<String>,
     /// Whether the host runs C and C++ kernels under AddressSanitizer.
     pub address_sanitizer: bool,
+    /// Whether shaders run under the Khronos validation layer.
+    pub validation: bool,
     /// The command that its work runs under: a sanitizer, an emulator, `ssh` or `adb`.
     pub runner: Vec<String>,
     /// The devmatrix that `ssh` or `adb` starts on the other machine.
@@ -65,6 +67,7 @@ impl Default for Parameters {
             max_elements: None,
             compiler,
             address_sanitizer: false,
+            validation: false,
             runner,
             remote_program: None,
             slurm: None,

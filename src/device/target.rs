@@ -1,6 +1,6 @@
 //! Pairs devices with the device specs that they meet.
 
-use super::{Device, DeviceSpec, Parameters, Runner, TargetId};
+use super::{Api, Device, DeviceSpec, Parameters, Runner, TargetId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashSet};
 
@@ -39,12 +39,13 @@ impl Target {
 
     /// Tells whether something watches every access to memory. Guard bands would hide overruns from it.
     pub(crate) fn checks_memory(&self) -> bool {
-        self.device.has("simulator") || self.is_sanitized() || self.parameters.address_sanitizer
+        let Parameters { address_sanitizer, validation, .. } = self.parameters;
+        self.device.has("simulator") || self.is_sanitized() || address_sanitizer || validation
     }
 
     /// Tells whether its device can make inputs and work out answers.
     pub(crate) fn can_evaluate(&self) -> bool {
-        self.device.api != super::Api::HOST && self.device.has("fp64") && !self.checks_memory()
+        ![Api::HOST, Api::SHADERS].contains(&self.device.api) && self.device.has("fp64") && !self.checks_memory()
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -127,24 +127,24 @@ fn structure(expr: &Expr, name: &str, fields: &[(String, Expr)], scope: &mut Sco
 
 /// Unlike a cast within an expression, this refuses a value that the type cannot hold.
 fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Result<()> {
-    let scalar = leaf.scalar;
     for (at, value) in values.iter().enumerate() {
-        let (whole, float) = match *value {
-            Literal::Int(value) => (Some(value), value as f64),
-            Literal::Bool(value) => (Some(value.into()), value.into()),
-            Literal::Float(value) => ((value.fract() == 0.0).then_some(value as i128), value),
-            Literal::Text(_) | Literal::List(_) => (None, f64::NAN),
-        };
-        let bits = if scalar.is_float() {
-            (scalar.round(float).is_finite() == float.is_finite()).then(|| scalar.to_bits(float))
-        } else {
-            whole.filter(|&whole| scalar.wrap(whole as i64) == whole).map(|whole| whole as u64)
-        };
-        leaf.write_bits(
-            bytes,
-            at,
-            bits.ok_or_else(|| Error::new(expr.span, format!("{value} does not fit in {scalar}")))?,
-        );
+        let refusal = || Error::new(expr.span, format!("{value} does not fit in {}", leaf.scalar));
+        leaf.write_bits(bytes, at, bits_of(leaf.scalar, value).ok_or_else(refusal)?);
     }
     Ok(())
+}
+
+/// Returns a number's bits in a type, if the type can hold it.
+pub fn bits_of(scalar: Scalar, value: &Literal) -> Option<u64> {
+    let (whole, float) = match *value {
+        Literal::Int(value) => (Some(value), value as f64),
+        Literal::Bool(value) => (Some(value.into()), value.into()),
+        Literal::Float(value) => ((value.fract() == 0.0).then_some(value as i128), value),
+        Literal::Text(_) | Literal::List(_) => return None,
+    };
+    if scalar.is_float() {
+        (scalar.round(float).is_finite() == float.is_finite()).then(|| scalar.to_bits(float))
+    } else {
+        whole.filter(|&whole| scalar.wrap(whole as i64) == whole).map(|whole| whole as u64)
+    }
 }

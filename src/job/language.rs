@@ -27,6 +27,12 @@ pub enum Language {
     Ispc,
     /// A Python function of PyTorch tensors, or a Triton kernel. Runs on the host and on CUDA.
     Python,
+    /// A compute shader in GLSL. Runs on Vulkan.
+    Glsl,
+    /// A compute shader in WGSL. Runs on Vulkan.
+    Wgsl,
+    /// A compute shader that is compiled to SPIR-V. Runs on Vulkan.
+    Spirv,
 }
 
 /// One row of the table.
@@ -59,6 +65,8 @@ pub enum Calling {
     GridOfGroups,
     /// A launch is one call of a function, or else a grid of groups whose size is the kernel's own affair.
     OnceOrGroups,
+    /// A launch counts work items or groups, and the kernel knows the size of a group.
+    GridOfOwnGroups,
 }
 
 /// Something that only some languages have.
@@ -88,6 +96,8 @@ pub enum Feature {
     ReturnValues,
     /// It is not built, and runs in the Python interpreter.
     Interpreted,
+    /// Its arguments go to bindings, and a launch may have `subgroup_size` and `indirect`.
+    Shader,
 }
 
 const PORTABLE: Traits = Traits {
@@ -182,6 +192,36 @@ const PYTHON: Traits = Traits {
     ],
 };
 
+const GLSL: Traits = Traits {
+    extensions: &["comp", "glsl"],
+    binary_extensions: &[],
+    apis: &[Api::Vulkan],
+    calling: Calling::GridOfOwnGroups,
+    dialect: None,
+    assemble: source::with_version_first,
+    type_name: glsl_type,
+    may_keep_state: |_| false,
+    features: &[
+        Feature::Shader,
+        Feature::Reflection,
+        Feature::MatrixUnits,
+        Feature::NamedArguments,
+        Feature::UntypedScalars,
+    ],
+};
+
+const WGSL: Traits = Traits {
+    extensions: &["wgsl"],
+    assemble: source::with_c_macros,
+    type_name: |element| match element {
+        Element::Complex(part) => format!("vec2<{part}>"),
+        _ => element.to_string(),
+    },
+    ..GLSL
+};
+
+const SPIRV: Traits = Traits { extensions: &["spv"], binary_extensions: &["spv"], assemble: |_| String::new(), ..GLSL };
+
 impl Language {
     /// A `source` is in this language unless its spec names another.
     pub const INLINE: Self = Self::Portable;
@@ -195,6 +235,9 @@ impl Language {
             Self::Cpp => &CPP,
             Self::Ispc => &ISPC,
             Self::Python => &PYTHON,
+            Self::Glsl => &GLSL,
+            Self::Wgsl => &WGSL,
+            Self::Spirv => &SPIRV,
         }
     }
 
@@ -245,6 +288,7 @@ impl Language {
                 let others = others().map(Self::to_string).collect::<Vec<_>>().join(" and ");
                 format!("its language is {self}, and AddressSanitizer checks only {others}")
             }
+            Feature::Shader => format!("that key is for shaders, and this source is `{self}`"),
             Feature::Interpreted => format!("a `{self}` source is compiled"),
             Feature::NamedArguments => format!("the arguments of a `{self}` kernel go by position, not by name"),
             Feature::ReturnValues => format!("a `{self}` kernel returns no arrays; pass them as arguments"),
@@ -294,6 +338,19 @@ fn cuda_scalar(scalar: Scalar) -> &'static str {
         Scalar::F16 => "__half",
         Scalar::Bf16 => "__nv_bfloat16",
         _ => c_scalar(scalar),
+    }
+}
+
+/// Types that GLSL has no name for without a rare extension are held in an integer of their size.
+fn glsl_type(element: &Element) -> String {
+    match element {
+        Element::Struct(record) => record.name.clone(),
+        Element::Complex(Scalar::F64) => "dvec2".into(),
+        Element::Complex(_) => "vec2".into(),
+        Element::Real(scalar @ (Scalar::I32 | Scalar::U32 | Scalar::F32 | Scalar::F64)) => scalar.c_name().into(),
+        Element::Real(Scalar::F16) => "float16_t".into(),
+        Element::Real(scalar @ (Scalar::I8 | Scalar::I16 | Scalar::I64)) => format!("int{}_t", 8 * scalar.size()),
+        Element::Real(scalar) => format!("uint{}_t", 8 * scalar.size()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Launches: as the spec gives them, and unrolled for one case.
 
-use super::{Argument, Define, EntryPoint, Feature, Language, Nested};
+use super::{Argument, Define, EntryPoint, Feature, Language, Nested, ShaderKeys, ShaderLaunch};
 use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ pub struct Step {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
-    Call(Call),
+    Call(Box<Call>),
     Nested(Nested),
 }
 
@@ -34,6 +34,7 @@ pub struct Call {
     pub size: LaunchSize,
     pub local: Option<Vec<Expr>>,
     pub shared: Option<Expr>,
+    pub shader: ShaderKeys,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,6 +57,7 @@ pub struct Launch {
     pub grid: Grid,
     /// This counts bytes of CUDA's dynamic shared memory.
     pub shared: u64,
+    pub shader: ShaderLaunch,
     pub span: Span,
 }
 
@@ -70,13 +72,13 @@ pub struct Grid {
 impl Launch {
     /// Makes a launch that no spec holds.
     pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
-        let (entry, (named, results, span)) = (EntryPoint::named(kernel), Default::default());
-        Self { build: 0, entry, arguments, named, results, grid, shared: 0, span }
+        let (entry, (named, results, shader, span)) = (EntryPoint::named(kernel), Default::default());
+        Self { build: 0, entry, arguments, named, results, grid, shared: 0, shader, span }
     }
 
     /// Lists its arguments, those that go by name last.
     pub fn all_arguments(&self) -> impl Iterator<Item = &Argument> {
-        self.arguments.iter().chain(self.named.iter().map(|(_, argument)| argument))
+        self.arguments.iter().chain(self.named.iter().map(|(_, argument)| argument)).chain(&self.shader.indirect)
     }
 
     /// Lists the arrays that it is given or returns.
@@ -127,12 +129,21 @@ impl Call {
             LaunchSize::Items(sizes) | LaunchSize::Groups(sizes) => &sizes[..],
             LaunchSize::Once => &[],
         };
-        self.template.iter().chain(size).chain(self.local.iter().flatten()).chain(&self.shared)
+        self.template
+            .iter()
+            .chain(size)
+            .chain(self.local.iter().flatten())
+            .chain(&self.shared)
+            .chain(&self.shader.subgroup_size)
     }
 
     /// Lists its arguments, by position and by name, and its results.
     pub fn passed(&self) -> impl Iterator<Item = &Expr> {
-        self.arguments.iter().chain(self.named.iter().map(|(_, value)| value)).chain(&self.results)
+        self.arguments
+            .iter()
+            .chain(self.named.iter().map(|(_, value)| value))
+            .chain(&self.results)
+            .chain(&self.shader.indirect)
     }
 
     pub(super) fn resolve(&self, language: Language, span: Span, scope: &mut Scope) -> Result<Launch> {
@@ -151,6 +162,7 @@ impl Call {
         {
             return Err(Error::new(span, reason));
         }
+        let counts_groups = matches!(self.size, LaunchSize::Groups(_)) && self.local.is_none();
         Ok(Launch {
             build: 0,
             entry: EntryPoint { name: self.kernel.clone(), template },
@@ -159,6 +171,7 @@ impl Call {
             results,
             grid: self.grid(span, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,
+            shader: self.shader.resolve(counts_groups, language, scope)?,
             span,
         })
     }

@@ -48,9 +48,13 @@ impl LaunchLimits {
     }
 
     pub fn check(&self, launch: &Launch) -> Result<(), LimitExceeded> {
-        let shape = launch.grid.local.unwrap_or([1; 3]);
-        let items: u64 = shape.iter().product();
-        let needed = launch.local_bytes().saturating_add(self.static_local_memory);
+        self.check_group(launch.grid.local.unwrap_or([1; 3]), launch.local_bytes())
+    }
+
+    /// Checks a group that has `local_bytes` of local memory besides the kernel's own.
+    pub fn check_group(&self, shape: [u64; 3], local_bytes: u64) -> Result<(), LimitExceeded> {
+        let items = shape.into_iter().fold(1, u64::saturating_mul);
+        let needed = local_bytes.saturating_add(self.static_local_memory);
         if items > self.max_group_size {
             Err(LimitExceeded::GroupSize { items, most: self.max_group_size })
         } else if shape.iter().zip(self.max_group_shape).any(|(&size, most)| size > most) {

@@ -13,10 +13,11 @@ mod nested;
 mod parameters;
 mod recipe;
 mod setup;
+mod shader;
 mod source;
 mod tolerance;
 
-pub use argument::Argument;
+pub use argument::{Argument, bits_of};
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
@@ -26,6 +27,7 @@ pub use mode::{Evaluator, Mode, Sampling};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
+pub use shader::{ShaderKeys, ShaderLaunch};
 pub use tolerance::{Adjustment, Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};

@@ -1,6 +1,7 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
 use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance};
+use crate::device::Api;
 use crate::expr::{Contents, Definitions, Expr, Span};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -71,7 +72,7 @@ impl Recipe {
 
     /// Lists the steps that call its own kernels.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.steps.iter().filter_map(|step| if let Action::Call(call) = &step.action { Some(call) } else { None })
+        self.steps.iter().filter_map(|step| if let Action::Call(call) = &step.action { Some(&**call) } else { None })
     }
 
     /// Tells whether the array has contents in memory before the first launch.
@@ -94,6 +95,11 @@ impl Recipe {
         names.sort_unstable();
         names.dedup();
         names
+    }
+
+    /// Tells whether any source that it launches runs on the api.
+    pub fn has_source_for(&self, api: Api) -> bool {
+        self.kernels().iter().any(|kernel| !kernel.pieces.is_empty() && kernel.language.runs_on(api))
     }
 
     /// Lists all the sources that it launches.

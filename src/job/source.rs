@@ -1,8 +1,10 @@
 //! Assembles the text that a compiler gets, such that its messages point into the user's own files.
 
 use super::{Build, Define, EntryPoint, Kernel, Language, Piece};
+use regex::Regex;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 impl Build {
     /// Assembles the build's source in its language's way.
@@ -59,6 +61,16 @@ pub(super) fn with_c_macros(build: &Build) -> String {
         );
     }
     text
+}
+
+/// Does the same for GLSL, whose `#version` must come before all else. A source that has none is of version 450.
+pub(super) fn with_version_first(build: &Build) -> String {
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^[ \t]*#[ \t]*version[ \t]+[0-9]+[ a-z]*").unwrap());
+    let text = with_c_macros(build);
+    let version = VERSION.find(&text).map_or("#version 450", |found| found.as_str());
+    // This extension brings both `#include` and the names of files in `#line`.
+    format!("{version}\n#extension GL_GOOGLE_include_directive : enable\n{}", VERSION.replace_all(&text, ""))
 }
 
 fn quoted(path: &Path) -> String {

@@ -11,7 +11,7 @@ pub use filter::{AxisFilter, Filter};
 pub use known::{TestResult, apply_known_failures};
 pub use needs::{assess, skip_reason};
 
-use crate::device::Target;
+use crate::device::{Api, Target};
 use crate::outcome::Shard;
 use crate::spec::Computation;
 
@@ -39,6 +39,10 @@ pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -
         for (computation, (spec, cases)) in
             computations.iter().zip(&cases).enumerate().filter(|(_, (_, cases))| !cases.is_empty())
         {
+            // Most computations are not shaders, and a list of them all as ignored would tell nothing.
+            if on.device.api == Api::SHADERS && !spec.recipe.has_source_for(Api::SHADERS) {
+                continue;
+            }
             let stem = format!("{}::{}", spec.recipe.name, on.id);
             let mut add = |name: String, case| match filter.keeps(&name) {
                 true => plan.tests.push(Test { name, computation, target, case }),

@@ -18,8 +18,12 @@ pub struct Needs {
 /// Says why no case of the computation can run on the target.
 pub fn skip_reason(computation: &Computation, target: &Target) -> Option<String> {
     let reason = || computation.requires.objection(target);
-    check_language(computation.recipe.kernel.language, target)
+    let recipe = &computation.recipe;
+    // A plan has no source of its own. Each of its cases is held to the languages that it launches.
+    let is_plan = recipe.kernel.pieces.is_empty();
+    check_language(recipe.kernel.language, target)
         .err()
+        .filter(|_| !is_plan)
         .or_else(|| reason().map(|reason| format!("the target does not meet [requires]: {reason}")))
 }
 

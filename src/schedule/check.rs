@@ -1,6 +1,6 @@
 //! Finds all that is wrong with specs without a device: each case is resolved, and sources can be compiled.
 
-use crate::backend::{self, Compiler, check_signature};
+use crate::backend::{self, Compiler, check_call};
 use crate::cache::Cache;
 use crate::device::Api;
 use crate::execute::{files_beside, lower_answers};
@@ -8,12 +8,17 @@ use crate::expr::Error;
 use crate::job::{Feature, Setup, amount};
 use crate::outcome::Fault;
 use crate::spec::{Broken, Computation};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
+use std::sync::Arc;
 
+#[derive(Default)]
 pub struct Checked {
     pub cases: usize,
-    pub builds: usize,
+    /// This has the api of each build that was made.
+    pub builds: Vec<Api>,
+    /// These say why other builds could not be made here.
+    pub unbuilt: IndexSet<String>,
     pub errors: Vec<String>,
 }
 
@@ -25,20 +30,16 @@ pub struct OfflineBuild<'a> {
 }
 
 /// Each computation comes with the numbers of its cases that are to be checked.
-pub fn check(
-    computations: &[(&Computation, Vec<usize>)],
-    broken: Vec<Broken>,
-    offline: Option<OfflineBuild>,
-) -> Checked {
-    let compiler =
-        offline.as_ref().and_then(|offline| backend::driver(offline.api).offline_compiler(offline.architecture));
-    let offline = offline.as_ref().zip(compiler.as_deref());
+pub fn check(computations: &[(&Computation, Vec<usize>)], broken: Vec<Broken>, offline: &[OfflineBuild]) -> Checked {
+    let compiler = |offline: &OfflineBuild| backend::driver(offline.api).offline_compiler(offline.architecture);
+    let offline = &Vec::from_iter(offline.iter().filter_map(|offline| Some((offline, compiler(offline)?))));
     let each: Vec<_> =
         computations.par_iter().map(|(computation, cases)| check_computation(computation, cases, offline)).collect();
-    let mut all = Checked { cases: 0, builds: 0, errors: broken.into_iter().flat_map(|spec| spec.errors).collect() };
+    let mut all = Checked { errors: broken.into_iter().flat_map(|spec| spec.errors).collect(), ..Checked::default() };
     for checked in each {
         all.cases += checked.cases;
-        all.builds += checked.builds;
+        all.builds.extend(checked.builds);
+        all.unbuilt.extend(checked.unbuilt);
         all.errors.extend(checked.errors);
     }
     all
@@ -47,40 +48,45 @@ pub fn check(
 fn check_computation(
     computation: &Computation,
     cases: &[usize],
-    offline: Option<(&OfflineBuild, &dyn Compiler)>,
+    offline: &[(&OfflineBuild, Arc<dyn Compiler>)],
 ) -> Checked {
     let count = cases.len();
-    let cases = cases.par_iter().map(|&case| (case, check_case(computation, case, offline.is_some())));
+    let is_built = offline.iter().any(|(offline, _)| computation.recipe.has_source_for(offline.api));
+    let cases = cases.par_iter().map(|&case| (case, check_case(computation, case, is_built)));
     let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
     // A mistake is told once, with the first case that shows it.
     let mut errors = IndexMap::new();
     let mut add = |case: usize, fault: Fault| {
         errors.entry(fault.span).or_insert_with(|| describe(&fault, computation, case));
     };
-    let mut artifacts = IndexMap::new();
+    let (mut artifacts, mut unbuilt) = (IndexMap::new(), IndexSet::new());
     for (case, (found, setup)) in cases {
         for error in found {
             add(case, error.into());
         }
-        let Some((setup, (offline, compiler))) = setup.zip(offline) else { continue };
-        for launch in setup.launches.iter().filter(|launch| setup.builds[launch.build].language.runs_on(offline.api)) {
+        let Some(setup) = setup else { continue };
+        for launch in &setup.launches {
             let build = &setup.builds[launch.build];
-            if build.language.has(Feature::Interpreted) {
+            let found = offline.iter().find(|(offline, _)| build.language.runs_on(offline.api));
+            let Some((offline, compiler)) = found.filter(|_| !build.language.has(Feature::Interpreted)) else {
                 continue;
-            }
-            let checked =
-                match artifacts.entry(build.clone()).or_insert_with(|| compiler.artifact(build, offline.cache)) {
-                    Ok(artifact) => {
-                        check_signature(&artifact.kernels, build.language, launch, &|buffer| setup.array(buffer))
+            };
+            match artifacts
+                .entry((offline.api, build.clone()))
+                .or_insert_with(|| compiler.artifact(build, offline.cache))
+            {
+                Ok(artifact) => {
+                    if let Err(fault) = check_call(artifact, build.language, launch, &|buffer| setup.array(buffer)) {
+                        add(case, fault);
                     }
-                    Err(fault) => Err(fault.clone()),
-                };
-            if let Err(fault) = checked {
-                add(case, fault);
+                }
+                Err(fault) if fault.cause().is_none() => _ = unbuilt.insert(fault.to_string()),
+                Err(fault) => add(case, fault.clone()),
             }
         }
     }
-    Checked { cases: count, builds: artifacts.len(), errors: errors.into_values().collect() }
+    let builds = artifacts.iter().filter(|(_, artifact)| artifact.is_ok()).map(|((api, _), _)| *api).collect();
+    Checked { cases: count, builds, unbuilt, errors: errors.into_values().collect() }
 }
 
 fn describe(fault: &Fault, Computation { sources, matrix, .. }: &Computation, case: usize) -> String {

@@ -153,7 +153,9 @@ impl Library<'_> {
         reader: &mut Reader,
     ) -> Option<Step> {
         let (action, span) = match (&table.call, &table.spec) {
-            (Some(call), None) => (launches::call(table, call, kernel?.language, reader).map(Action::Call), call.span),
+            (Some(call), None) => {
+                (launches::call(table, call, kernel?.language, reader).map(|call| Action::Call(call.into())), call.span)
+            }
             (None, Some(spec)) => {
                 let inner = self.named(spec, spec.span, within, reader);
                 let inner = reader.keep(inner)?;

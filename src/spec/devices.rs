@@ -103,6 +103,9 @@ impl DeviceTable {
         if parameters.address_sanitizer && selector.apis != [Api::HOST] {
             return Err(self.id.error("`address_sanitizer` needs `match = { api = \"host\" }`"));
         }
+        if parameters.validation && selector.apis != [Api::SHADERS] {
+            return Err(self.id.error(format!("`validation` needs `match = {{ api = \"{}\" }}`", Api::SHADERS)));
+        }
         Ok(DeviceSpec {
             id: word(&self.id).map_err(|message| self.id.error(message))?,
             description: self.description.clone(),

@@ -89,6 +89,8 @@ pub struct KernelTable {
     pub language: Option<Language>,
     /// The axes and lets that become macros. A type becomes its C name, and `false` is left undefined.
     pub defines: Option<Vec<Text>>,
+    /// Text that goes before the source, and in GLSL after `#version`.
+    pub preamble: Option<Text>,
     /// For the compiler.
     pub options: Option<Value>,
     /// Folders to look for headers in, relative to the spec.
@@ -114,6 +116,10 @@ pub struct LaunchTable {
     pub local: Option<Value>,
     /// Bytes of CUDA's dynamic shared memory.
     pub shared: Option<Value>,
+    /// The size of subgroup that a shader requires.
+    pub subgroup_size: Option<Value>,
+    /// An array of three u32 from which a shader's device reads `groups`.
+    pub indirect: Option<Value>,
     /// Repeats the launch, as in "stage in 0..log2(n)".
     #[serde(rename = "for")]
     pub repeat: Option<Text>,

@@ -9,7 +9,7 @@ use crate::job::{Feature, Kernel, Language, Piece, SourceContents};
 use std::path::Path;
 
 pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
-    let (pieces, inferred) = match (&table.source, &table.file) {
+    let (mut pieces, inferred) = match (&table.source, &table.file) {
         (Some(source), None) => (vec![inline(source, reader)], Some(Language::INLINE)),
         (None, Some(files)) if !files.items().is_empty() => {
             let pieces: Vec<_> = files.items().iter().map(|file| from_file(file, reader)).collect::<Result<_>>()?;
@@ -36,6 +36,13 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
         return Err(
             table.error(format!("a {language} source takes no `defines` or `options`; pass values in the call"))
         );
+    }
+    if let Some(preamble) = &table.preamble {
+        let is_compiled = pieces.iter().any(|piece| matches!(piece.contents, SourceContents::Binary(_)));
+        if is_compiled || language.has(Feature::Interpreted) {
+            return Err(preamble.error("`preamble` is for a source that goes to a compiler"));
+        }
+        pieces.insert(0, inline(preamble, reader));
     }
     Ok(Kernel {
         language,

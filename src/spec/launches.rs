@@ -4,7 +4,7 @@ use super::format::LaunchTable;
 use super::raw::{At, Text, Value};
 use super::reader::{Reader, check_name};
 use crate::expr::{Error, Expr, Literal, ParsedCall, Result, Span, parse_call, parse_loop};
-use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, Step};
+use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, ShaderKeys, Step};
 
 /// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
 pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) -> Result<Step> {
@@ -45,7 +45,9 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
     };
     let mut local = table.local.as_ref().map(sizes).transpose()?;
     let calling = language.traits().calling;
+    let shader = shader_keys(table, language, reader)?;
     let size = match (&table.global, &table.groups, &table.local) {
+        (None, None, _) if shader.indirect.is_some() => LaunchSize::Once,
         (None, None, None) if calling == Calling::Once => LaunchSize::Once,
         _ if calling == Calling::Once => {
             return Err(text
@@ -63,7 +65,9 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         }
         (Some(_), Some(groups), _) => return Err(groups.error("give `global` or `groups`, not both")),
         (None, None, _) => return Err(text.error("this launch needs `global`, the number of work items")),
-        (_, Some(groups), None) => return Err(groups.error("`groups` needs `local`, the size of each")),
+        (_, Some(groups), None) if calling != Calling::GridOfOwnGroups => {
+            return Err(groups.error("`groups` needs `local`, the size of each"));
+        }
         (Some(global), _, None) if calling == Calling::GridOfGroups => {
             return Err(global.error(format!("a `{language}` source needs `local`, the size of a block")));
         }
@@ -76,5 +80,16 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         return Err(shared.error(reason));
     }
     let shared = reader.optional(table.shared.as_ref())?;
-    Ok(Call { results, kernel, template, arguments, named, size, local, shared })
+    Ok(Call { results, kernel, template, arguments, named, size, local, shared, shader })
+}
+
+fn shader_keys(table: &LaunchTable, language: Language, reader: &Reader) -> Result<ShaderKeys> {
+    let (subgroup_size, indirect) = (table.subgroup_size.as_ref(), table.indirect.as_ref());
+    if let Some((key, reason)) = subgroup_size.or(indirect).zip(language.lacks(Feature::Shader)) {
+        return Err(key.error(reason));
+    }
+    if let Some(size) = indirect.and(table.global.as_ref().or(table.groups.as_ref())) {
+        return Err(size.error("`indirect` gives the groups, so this launch takes no `global` or `groups`"));
+    }
+    Ok(ShaderKeys { subgroup_size: reader.optional(subgroup_size)?, indirect: reader.optional(indirect)? })
 }

@@ -105,7 +105,7 @@ impl Compiler for OpenClCompiler {
         let variable_bytes = program.get_build_global_variable_total_size(self.context.default_device());
         let has_variables = variable_bytes.is_ok_and(|bytes| bytes > 0);
         let artifact =
-            Artifact { kernels, binary, symbols: Vec::new(), load_options, mentions_local_memory, has_variables };
+            Artifact { kernels, binary, load_options, mentions_local_memory, has_variables, ..Artifact::default() };
         // OpenCL has no way to ask which files a build read.
         Ok(Built { artifact, files_read: None })
     }

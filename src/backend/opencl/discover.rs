@@ -4,7 +4,7 @@ use super::icd;
 use crate::backend::cuda::architecture_of;
 use crate::backend::processor::{self, Processor};
 use crate::backend::{Absence, Discovered};
-use crate::device::{Address, Api, Device, Limits, Platform, vendor_tag};
+use crate::device::{Address, Api, Device, Limits, Platform, gpu_family, vendor_tag};
 use crate::expr::{Arithmetic, FloatMode};
 use crate::outcome::{Cause, Fault};
 use crate::system;
@@ -92,7 +92,9 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
             ("simulator", _) => "simulator/oclgrind".into(),
             ("cpu", _) => Processor::here().architecture(),
             (_, Some((major, minor))) => architecture_of(major, minor),
-            _ => [Some(kind), vendor, family(&name)].into_iter().map_while(|part| part).collect::<Vec<_>>().join("/"),
+            _ => {
+                [Some(kind), vendor, gpu_family(&name)].into_iter().map_while(|part| part).collect::<Vec<_>>().join("/")
+            }
         },
         is_emulated_on_cpu: name.starts_with("llvmpipe"),
         name,
@@ -129,6 +131,7 @@ fn describe(device: &cl::Device, platform: &Platform, address: Address) -> Resul
                 FloatMode::default()
             },
             is_embedded: device.profile()? == "EMBEDDED_PROFILE",
+            has_shader_limits: false,
         },
         host_memory: system::machine_memory(),
         address,
@@ -140,18 +143,6 @@ fn float_mode(config: u64) -> FloatMode {
     FloatMode {
         flushes_subnormals: config & cl::CL_FP_DENORM == 0,
         rounds_toward_zero: config & (cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO) == cl::CL_FP_ROUND_TO_ZERO,
-    }
-}
-
-/// Finds the family of a GPU whose driver tells only its name.
-fn family(name: &str) -> Option<&'static str> {
-    let name = name.to_lowercase();
-    let mali =
-        name.strip_prefix("mali-g").map(|model| model.chars().take_while(char::is_ascii_digit).collect::<String>());
-    match mali.as_deref() {
-        Some("31" | "51" | "52" | "71" | "72" | "76") => Some("bifrost"),
-        Some("57" | "68" | "77" | "78" | "310" | "510" | "610" | "615" | "710" | "715") => Some("valhall"),
-        _ => ["adreno", "llvmpipe"].into_iter().find(|family| name.contains(family)),
     }
 }
 

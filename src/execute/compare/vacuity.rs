@@ -78,7 +78,7 @@ fn loose_bound(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64
         let least = scan.leaf.scalar.min_normal();
         let mut limit = match precision.scalar {
             Scalar::F64 => LOOSEST_DOUBLE,
-            Scalar::F32 if precision.is_relaxed() => LOOSEST_RELAXED,
+            Scalar::F32 if precision.has_absolute_errors() => LOOSEST_RELAXED,
             Scalar::F32 => LOOSEST_SINGLE,
             _ => LOOSEST_NARROW,
         };

@@ -9,6 +9,9 @@ pub struct Arithmetic {
     pub half: FloatMode,
     /// This says whether maths functions have the looser limits of OpenCL's embedded profile.
     pub is_embedded: bool,
+    /// This says whether they have the limits of shaders.
+    #[serde(default)]
+    pub has_shader_limits: bool,
 }
 
 /// How a device treats one float type.

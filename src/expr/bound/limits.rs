@@ -2,6 +2,7 @@
 //! as ULPs": for `float` and `half`, each in the full and the embedded profile, and for relaxed maths.
 
 use super::precision::{Precision, settle};
+use super::shader_limits;
 use crate::expr::maths::{Binary, Unary};
 use crate::tensor::{Real, Scalar};
 use std::f64::consts::LN_2;
@@ -65,7 +66,7 @@ fn or_relaxed(strict: f64, relaxed: f64, precision: &Precision) -> f64 {
 
 /// This also admits multiplying by a reciprocal, which in `half` is one rounding more than the table's 1 ulp.
 pub fn division_ulps(precision: &Precision) -> f64 {
-    ulps([2.5, 3.0, 1.5, 1.5], precision).max(1.0)
+    if precision.has_shader_limits() { shader_limits::DIVISION } else { ulps([2.5, 3.0, 1.5, 1.5], precision).max(1.0) }
 }
 
 pub fn unary_ulps(function: Unary, precision: &Precision) -> f64 {
@@ -75,41 +76,46 @@ pub fn unary_ulps(function: Unary, precision: &Precision) -> f64 {
         Exp10 | Expm1 | Log1p | Cbrt | Tan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => DERIVED_ULPS,
         _ => 0.0,
     };
-    or_relaxed(ulps(unary_row(function), precision), relaxed, precision)
+    let in_shader = shader_limits::unary_ulps(function, precision).filter(|_| precision.has_shader_limits());
+    or_relaxed(in_shader.unwrap_or_else(|| ulps(unary_row(function), precision)), relaxed, precision)
 }
 
 pub fn binary_ulps(function: Binary, precision: &Precision) -> f64 {
     let relaxed = if matches!(function, Binary::Pow | Binary::Atan2) { DERIVED_ULPS } else { 0.0 };
-    or_relaxed(ulps(binary_row(function), precision), relaxed, precision)
+    let in_shader = shader_limits::binary_ulps(function, precision).filter(|_| precision.has_shader_limits());
+    or_relaxed(in_shader.unwrap_or_else(|| ulps(binary_row(function), precision)), relaxed, precision)
 }
 
 /// Tells whether [`excess`] can be anything but zero.
 pub fn has_excess(function: Unary, precision: &Precision) -> bool {
-    function == Unary::Lgamma || precision.is_relaxed()
+    function == Unary::Lgamma || precision.has_absolute_errors()
 }
 
-/// Returns the error of `y = function(x)` that no fixed count of ulp covers. Under relaxed maths it follows from the
-/// formula that OpenCL lets a device derive the function by.
+/// Returns the error of `y = function(x)` that no fixed count of ulp covers. Under relaxed maths and in shaders
+/// it follows from the formula that a device may derive the function by.
 #[inline(always)]
 pub fn excess<R: Real>(function: Unary, precision: &Precision, x: R, y: R) -> R {
     use Unary::*;
     let one = R::from(1.0);
+    let is_half_shader = precision.has_shader_limits() && precision.total().is_narrow();
+    let [log_error, sine_error] = if is_half_shader { [shader_limits::HALF_ERROR; 2] } else { [LOG_ERROR, SINE_ERROR] };
     let error = match function {
         // It has roots, so part of its allowance is absolute.
         Lgamma => (32.0 * precision.unit).into(),
         // The limit is 2|x| ulp more than the strict one. For `exp`, widening the argument gives all of that.
         Exp2 => x.abs() * y * ((2.0 - WIDENING_ULPS * LN_2) * SINGLE_ULP),
-        Log | Log2 | Log10 => R::select(R::from(0.5).at_most(x) & x.at_most(2.0), LOG_ERROR, 0.0),
-        Sin | Cos => SINE_ERROR.into(),
+        Log | Log2 | Log10 => R::select(R::from(0.5).at_most(x) & x.at_most(2.0), log_error, 0.0),
+        Sin | Cos => sine_error.into(),
         // It may be derived as `sin(x) * (1 / cos(x))`, whose divisor may vanish.
-        Tan => (y.abs() + 1.0) * SINE_ERROR / (one / (y * y + 1.0).sqrt() - SINE_ERROR).max(0.0),
+        Tan => (y.abs() + 1.0) * sine_error / (one / (y * y + 1.0).sqrt() - sine_error).max(0.0),
         // It may be derived as `log(x + sqrt(x * x + 1))`, which cancels where `x` is negative.
         Asinh => {
             let lost = (x.min(0.0) * x.min(0.0) * 10.0 + 5.0) * SINGLE_ULP;
-            lost / (one - lost).max(0.0) + LOG_ERROR
+            lost / (one - lost).max(0.0) + log_error
         }
+        Tanh if precision.has_shader_limits() => shader_limits::TANH_ERROR.max(2.0 * log_error).into(),
         // These may take a logarithm near 1 of a rounded argument, or a difference of exponentials near 1.
-        Expm1 | Log1p | Sinh | Tanh | Acosh | Atanh => (2.0 * LOG_ERROR).into(),
+        Expm1 | Log1p | Sinh | Tanh | Acosh | Atanh => (2.0 * log_error).into(),
         _ => 0.0.into(),
     };
     settle(y, error)
@@ -122,7 +128,8 @@ pub fn widening(precision: &Precision) -> f64 {
 
 /// Of the functions of two arguments, only a power is worked out through a logarithm.
 pub fn binary_widening(function: Binary, precision: &Precision) -> f64 {
-    if function == Binary::Pow { widening(precision) } else { 0.0 }
+    let scale = if precision.has_shader_limits() { shader_limits::POWER_WIDENING_ULPS / WIDENING_ULPS } else { 1.0 };
+    if function == Binary::Pow { scale * widening(precision) } else { 0.0 }
 }
 
 #[inline(always)]

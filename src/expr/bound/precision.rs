@@ -107,6 +107,16 @@ impl Precision {
         self.conditions.fast_math && self.scalar != Scalar::F64
     }
 
+    /// Tells whether maths functions have the limits of shaders. No shader works in `tf32`.
+    pub fn has_shader_limits(&self) -> bool {
+        self.conditions.arithmetic.has_shader_limits && self.scalar != Scalar::Tf32
+    }
+
+    /// Tells whether some maths functions have an absolute error, as under relaxed maths and in shaders.
+    pub fn has_absolute_errors(&self) -> bool {
+        self.is_relaxed() || (self.conditions.arithmetic.has_shader_limits && self.scalar != Scalar::F64)
+    }
+
     /// Tells whether the type evidently has enough digits for `value`.
     #[inline(always)]
     pub fn holds<R: Real>(&self, value: R) -> R::Truth {

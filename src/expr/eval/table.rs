@@ -150,7 +150,7 @@ fn fft_bound(points: &[Complex64], inherited: &[f64], precision: &Precision) -> 
     let peak = points.iter().map(Complex64::norm_sqr).fold(0.0, f64::max).sqrt();
     // Independent errors in the input add like a random walk, and never to more than their sum.
     let walk = 4.0 * inherited.iter().map(|bound| bound * bound).sum::<f64>().sqrt();
-    let twiddles = if precision.is_relaxed() { limits::SINE_ERROR } else { 0.0 };
+    let twiddles = if precision.has_absolute_errors() { limits::SINE_ERROR } else { 0.0 };
     let each_stage = precision.unit * (8.0 * root_mean_square + 2.0 * peak) + twiddles * peak;
     (2.0 * length).log2() * each_stage + walk.min(inherited.iter().sum())
 }

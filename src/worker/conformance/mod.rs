@@ -8,6 +8,7 @@ use crate::backend::{self, Opened};
 use crate::cache::Cache;
 use crate::device::{self, Api, Device, Parameters, Target};
 use crate::execute::Session;
+use crate::job::Language;
 use crate::transport::Link;
 use std::fs::File;
 use std::io::BufReader;
@@ -29,9 +30,13 @@ fn open(target: &Target, cache: &Cache) -> Opened {
 }
 
 fn conforms(open: impl FnOnce(&Cache) -> Opened) {
+    conforms_in(Language::Portable, open);
+}
+
+fn conforms_in(language: Language, open: impl FnOnce(&Cache) -> Opened) {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::open(folder.path()).unwrap();
-    rules::check_all(&mut Session::new(open(&cache), cache, true));
+    rules::check_all(Session::new(open(&cache), cache, true), language);
 }
 
 fn device_conforms(api: Api, is_wanted: fn(&Device) -> bool) {
@@ -87,4 +92,18 @@ fn opencl_on_a_gpu_conforms() {
 #[ignore = "it needs an NVIDIA GPU, and the `cuda` feature"]
 fn cuda_conforms() {
     device_conforms(Api::Cuda, |_| true);
+}
+
+#[test]
+#[ignore = "it needs a Vulkan driver, such as lavapipe"]
+fn vulkan_conforms() {
+    conforms_in(Language::Wgsl, |cache| open(&target_of(Api::Vulkan, cache, |_| true), cache));
+}
+
+/// Arrays are then staged, as on a GPU with memory of its own. Any error of the layer fails a call.
+#[test]
+#[ignore = "it needs a Vulkan driver, and the validation layer"]
+fn vulkan_conforms_under_validation() {
+    let parameters = Parameters { validation: true, ..Parameters::default() };
+    conforms_in(Language::Wgsl, |cache| open(&Target { parameters, ..target_of(Api::Vulkan, cache, |_| true) }, cache));
 }

@@ -1,0 +1,197 @@
+//! Binds a call's arguments, and records its launch.
+
+use super::commands::Commands;
+use super::image::{self, DeviceImage};
+use super::memory::Allocation;
+use super::pipeline::{Pipeline, descriptor_type};
+use super::shader::{Bound, Call, Data, Image, Interface, Kind, Place, Resource, Sampler, Texels};
+use crate::backend::{BufferLayout, Result};
+use crate::outcome::{Cause, Fault};
+use ash::vk;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// A binding that is given `null` gets this many bytes of zeros.
+const NULL_BYTES: usize = 4096;
+
+pub struct Buffer {
+    pub layout: BufferLayout,
+    pub memory: Allocation,
+}
+
+/// How many groups a launch has.
+#[derive(Clone, Copy)]
+pub enum Groups {
+    Counted([u32; 3]),
+    /// The device reads the counts from here.
+    Indirect(Place),
+}
+
+/// A launch that is ready to be recorded.
+pub struct BoundLaunch<'a> {
+    pub pipeline: &'a Rc<Pipeline>,
+    pub interface: &'a Interface,
+    pub call: &'a Call,
+    pub groups: Groups,
+    pub buffers: &'a [Buffer],
+}
+
+impl Buffer {
+    /// Returns the bytes from the first element that the place has to its last.
+    pub fn bytes_of(&self, _place: Place) -> Range<usize> {
+        self.layout.array()
+    }
+}
+
+impl BoundLaunch<'_> {
+    pub fn record(&self, commands: &mut Commands, is_timed: bool) -> Result<()> {
+        let used = (0..).zip(&self.interface.resources).filter(|(_, resource)| resource.is_used);
+        let layouts: Vec<_> = self.pipeline.sets.iter().map(|set| set.handle).collect();
+        let sets = commands.start_launch(&layouts, used.clone().count() as u32)?;
+        commands.hold(self.pipeline.clone());
+        let mut written_images = Vec::new();
+        for (at, resource) in used {
+            let (mut buffer, mut image) = ([vk::DescriptorBufferInfo::default()], [vk::DescriptorImageInfo::default()]);
+            let mut write = vk::WriteDescriptorSet::default()
+                .dst_set(sets[resource.set as usize])
+                .dst_binding(resource.binding)
+                .descriptor_type(descriptor_type(resource));
+            if matches!(resource.kind, Kind::Sampler | Kind::Image(Image { has_sampler: true, .. })) {
+                let sampler = image::make_sampler(&commands.gpu, self.call.samplers[at])?;
+                image[0].sampler = sampler.handle;
+                commands.hold(sampler);
+            }
+            match (&resource.kind, &self.call.bound[at]) {
+                (Kind::Image(kind), &Bound::Array(place)) => {
+                    let made = self.image(commands, resource, kind, place, self.call.samplers[at])?;
+                    image[0] = image[0].image_view(made.view.handle).image_layout(image::LAYOUT);
+                    written_images.extend(Some(made).filter(|_| kind.is_written));
+                    write = write.image_info(&image);
+                }
+                (Kind::Sampler, _) => write = write.image_info(&image),
+                (_, bound) => {
+                    buffer[0] = self.buffer(commands, resource, bound)?;
+                    write = write.buffer_info(&buffer);
+                }
+            }
+            // SAFETY: the set has this binding, and what it is given lasts until the launch is done.
+            unsafe { commands.gpu.device.update_descriptor_sets(&[write], &[]) };
+        }
+        let push_constants = self.with_addresses(&self.call.push_constants)?;
+        let dispatch = |device: &ash::Device, buffer| self.dispatch(device, buffer, &sets, &push_constants);
+        if is_timed { commands.record_timed(dispatch) } else { commands.record(dispatch) }?;
+        written_images.iter().try_for_each(|image| image.download(commands))
+    }
+
+    fn dispatch(
+        &self,
+        device: &ash::Device,
+        buffer: vk::CommandBuffer,
+        sets: &[vk::DescriptorSet],
+        push_constants: &[u8],
+    ) {
+        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, self.pipeline.layout.handle);
+        // SAFETY: the sets and the push constants are those of the pipeline's layout, and the counts of groups have
+        // been checked against the device's limits.
+        unsafe {
+            device.cmd_bind_pipeline(buffer, point, self.pipeline.pipeline.handle);
+            if !sets.is_empty() {
+                device.cmd_bind_descriptor_sets(buffer, point, layout, 0, sets, &[]);
+            }
+            if !push_constants.is_empty() {
+                device.cmd_push_constants(buffer, layout, vk::ShaderStageFlags::COMPUTE, 0, push_constants);
+            }
+            match self.groups {
+                Groups::Counted([x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
+                Groups::Indirect(place) => {
+                    let counts = &self.buffers[place.buffer];
+                    device.cmd_dispatch_indirect(buffer, counts.memory.handle(), counts.bytes_of(place).start as u64);
+                }
+            }
+        }
+    }
+
+    fn with_addresses(&self, data: &Data) -> Result<Vec<u8>> {
+        let mut bytes = data.bytes.clone();
+        for &(offset, place) in &data.addresses {
+            let buffer = &self.buffers[place.buffer];
+            if buffer.memory.address == 0 {
+                return Err(Fault::unsuited("an array goes by its address, and the device has no buffer addresses"));
+            }
+            let address = buffer.memory.address + buffer.bytes_of(place).start as u64;
+            bytes[offset..offset + 8].copy_from_slice(&address.to_le_bytes());
+        }
+        Ok(bytes)
+    }
+
+    fn buffer(&self, commands: &mut Commands, resource: &Resource, bound: &Bound) -> Result<vk::DescriptorBufferInfo> {
+        let limits = *commands.gpu.limits();
+        let (alignment, most) = match resource.kind {
+            Kind::Uniform(_) => (limits.min_uniform_buffer_offset_alignment, limits.max_uniform_buffer_range as usize),
+            _ => (limits.min_storage_buffer_offset_alignment, limits.max_storage_buffer_range as usize),
+        };
+        let mut staged = |contents: &[u8]| {
+            // A driver may read a uniform block in whole vectors.
+            let size = contents.len().next_multiple_of(16);
+            let handle = commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(contents));
+            handle.map(|handle| (handle, 0..size, size))
+        };
+        let (buffer, bytes, end) = match bound {
+            Bound::Array(place) => {
+                let buffer = &self.buffers[place.buffer];
+                let bytes = buffer.bytes_of(*place);
+                // It runs on into the far band, or a driver that clamps accesses to a binding would hide an overrun.
+                let asks_length = matches!(&resource.kind, Kind::Storage(storage) if storage.asks_length);
+                let end = if asks_length { bytes.end } else { buffer.layout.total_bytes() };
+                (buffer.memory.handle(), bytes, end)
+            }
+            Bound::Data(data) => staged(&self.with_addresses(data)?)?,
+            Bound::Null | Bound::Nothing => staged(&[0; NULL_BYTES])?,
+        };
+        let name = resource.name();
+        if bytes.len() > most {
+            return Err(Fault::unsuited(format!(
+                "`{name}` has {} bytes, and the device binds at most {most}",
+                bytes.len()
+            )));
+        }
+        if !(bytes.start as u64).is_multiple_of(alignment) {
+            return Err(Fault::unsuited(format!(
+                "`{name}` starts {} bytes past a multiple of {alignment}, and the device binds a buffer only at those; \
+                 give the shader the offset as a number",
+                bytes.start as u64 % alignment
+            )));
+        }
+        // A range cannot be empty, and one byte holds no element of a wider type.
+        Ok(vk::DescriptorBufferInfo {
+            buffer,
+            offset: bytes.start as u64,
+            range: (end - bytes.start).clamp(1, most) as u64,
+        })
+    }
+
+    fn image(
+        &self,
+        commands: &mut Commands,
+        resource: &Resource,
+        kind: &Image,
+        place: Place,
+        sampler: Sampler,
+    ) -> Result<Rc<DeviceImage>> {
+        let buffer = &self.buffers[place.buffer];
+        let texels =
+            Texels::of(kind, &buffer.layout.element, &buffer.layout.shape, sampler.is_srgb).map_err(|reason| {
+                Fault::new(
+                    Cause::Launch,
+                    format!("the shader's `{}` cannot take its argument: {reason}", resource.name()),
+                )
+            })?;
+        if sampler.filter == vk::Filter::LINEAR {
+            image::check_linear_filter(&commands.gpu, texels.format)?;
+        }
+        let offset = buffer.bytes_of(place).start as u64;
+        let made = Rc::new(DeviceImage::upload(commands, kind, texels, buffer.memory.handle(), offset)?);
+        commands.hold(made.clone());
+        Ok(made)
+    }
+}

@@ -1,0 +1,303 @@
+//! Makes a pipeline of an entry point and its constants, once it is known to suit the device.
+
+use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
+use super::gpu::{Gpu, Owned};
+use super::shader::{Call, Code, Interface, Kind, MatrixType, Module, Requirements, Resource, WorkgroupMemory};
+use super::{failed, validation};
+use crate::backend::Result;
+use crate::backend::tool::does_not_compile;
+use crate::job::LaunchLimits;
+use crate::outcome::{Cause, Fault};
+use crate::tensor::Scalar;
+use ash::vk::{self, ComponentTypeKHR as Component, DescriptorType as Descriptor};
+use std::ffi::CString;
+use std::rc::Rc;
+
+/// These are the newest minor versions of SPIR-V 1 that Vulkan 1.0 to 1.3 take.
+const SPIRV_VERSIONS: [u8; 4] = [0, 3, 5, 6];
+
+/// What tells the pipelines of one program apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub entry_point: usize,
+    /// Each constant that is set has its id and its bits here.
+    pub constants: Vec<(u32, u64)>,
+    pub subgroup_size: Option<u32>,
+}
+
+pub struct Pipeline {
+    pub pipeline: Owned<vk::Pipeline>,
+    pub layout: Owned<vk::PipelineLayout>,
+    pub sets: Vec<Owned<vk::DescriptorSetLayout>>,
+    pub group: [u64; 3],
+    /// This is true where its groups have shared memory that starts as whatever was left there.
+    pub inherits_shared_memory: bool,
+}
+
+impl Variant {
+    pub fn new(entry_point: usize, call: &Call, subgroup_size: Option<u32>) -> Self {
+        Self { entry_point, constants: call.constants.clone().into_iter().collect(), subgroup_size }
+    }
+}
+
+pub fn descriptor_type(resource: &Resource) -> Descriptor {
+    match resource.kind {
+        Kind::Uniform(_) => Descriptor::UNIFORM_BUFFER,
+        Kind::Image(image) if image.is_storage => Descriptor::STORAGE_IMAGE,
+        Kind::Image(image) if image.has_sampler => Descriptor::COMBINED_IMAGE_SAMPLER,
+        Kind::Image(_) => Descriptor::SAMPLED_IMAGE,
+        Kind::Sampler => Descriptor::SAMPLER,
+        Kind::Storage(_) | Kind::Unsupported(_) => Descriptor::STORAGE_BUFFER,
+    }
+}
+
+impl Pipeline {
+    pub fn new(
+        gpu: &Rc<Gpu>,
+        limits: LaunchLimits,
+        code: &Code,
+        interface: &Interface,
+        variant: &Variant,
+    ) -> Result<Self> {
+        let wgsl = match code {
+            Code::Spirv(module) => return Self::of_spirv(gpu, limits, module, interface, variant),
+            Code::Wgsl(wgsl) => wgsl,
+        };
+        let zeroing =
+            if gpu.features.zeroes_workgroup_memory() { WorkgroupMemory::Native } else { WorkgroupMemory::Polyfill };
+        let module = wgsl.specialise(&interface.entry_point, &variant.constants, zeroing);
+        let module = module.map_err(|error| does_not_compile(&format!("with these overrides: {}", error.message)))?;
+        let pipeline = Self::of_spirv(gpu, limits, &module, interface, &Variant { constants: Vec::new(), ..*variant })?;
+        Ok(Self { inherits_shared_memory: false, ..pipeline })
+    }
+
+    pub fn of_spirv(
+        gpu: &Rc<Gpu>,
+        limits: LaunchLimits,
+        module: &Module,
+        interface: &Interface,
+        variant: &Variant,
+    ) -> Result<Self> {
+        check_module(gpu, module)?;
+        check_interface(gpu, interface)?;
+        let needs = Requirements::of(module, &interface.entry_point, &variant.constants);
+        let needs = needs.filter(|needs| !needs.group.contains(&0));
+        let needs =
+            needs.ok_or_else(|| Fault::new(Cause::Launch, "with these constants, a group has no work items"))?;
+        limits.check_group(needs.group, needs.shared_bytes)?;
+        check_matrices(gpu, &needs.matrices)?;
+        let sets = set_layouts(gpu, interface)?;
+        let layout = pipeline_layout(gpu, interface, &sets)?;
+        let pipeline = compile(gpu, module, interface, variant, &needs, layout.handle);
+        validation::take_error()?;
+        Ok(Self {
+            pipeline: pipeline?,
+            layout,
+            sets,
+            group: needs.group,
+            inherits_shared_memory: needs.shared_bytes > 0,
+        })
+    }
+}
+
+fn check_module(gpu: &Gpu, module: &Module) -> Result<()> {
+    let (version, newest) = (module.version, (1, SPIRV_VERSIONS[gpu.properties.minor_version as usize]));
+    if version > newest {
+        let (version, newest) = (format!("{}.{}", version.0, version.1), newest.1);
+        return Err(Fault::unsuited(format!(
+            "the shader is SPIR-V {version}, and the device takes at most 1.{newest}"
+        )));
+    }
+    let lacking = module.capabilities().filter(|&capability| !gpu.features.has(capability));
+    match &Vec::from_iter(lacking.map(|capability| format!("{capability:?}")))[..] {
+        [] => Ok(()),
+        names => {
+            Err(Fault::unsuited(format!("the shader needs {}, which the device does not offer", names.join(" and "))))
+        }
+    }
+}
+
+fn used(interface: &Interface) -> impl Iterator<Item = &Resource> {
+    interface.resources.iter().filter(|resource| resource.is_used)
+}
+
+fn push_size(interface: &Interface) -> u32 {
+    interface.push_constants.as_ref().map_or(0, |block| block.size.next_multiple_of(4).max(4))
+}
+
+fn check_interface(gpu: &Gpu, interface: &Interface) -> Result<()> {
+    let limits = gpu.limits();
+    let count =
+        |kinds: &[Descriptor]| used(interface).filter(|one| kinds.contains(&descriptor_type(one))).count() as u32;
+    let combined = Descriptor::COMBINED_IMAGE_SAMPLER;
+    let needs = [
+        ("descriptor sets", set_count(interface), limits.max_bound_descriptor_sets.min(MAX_SETS)),
+        ("bindings", used(interface).count() as u32, limits.max_per_stage_resources.min(MAX_DESCRIPTORS)),
+        ("bytes of push constants", push_size(interface), limits.max_push_constants_size),
+        ("storage buffers", count(&[Descriptor::STORAGE_BUFFER]), limits.max_per_stage_descriptor_storage_buffers),
+        ("uniform blocks", count(&[Descriptor::UNIFORM_BUFFER]), limits.max_per_stage_descriptor_uniform_buffers),
+        ("storage images", count(&[Descriptor::STORAGE_IMAGE]), limits.max_per_stage_descriptor_storage_images),
+        (
+            "sampled images",
+            count(&[Descriptor::SAMPLED_IMAGE, combined]),
+            limits.max_per_stage_descriptor_sampled_images,
+        ),
+        ("samplers", count(&[Descriptor::SAMPLER, combined]), limits.max_per_stage_descriptor_samplers),
+    ];
+    match needs.into_iter().find(|(_, needed, most)| needed > most) {
+        Some((what, needed, most)) => {
+            Err(Fault::unsuited(format!("the shader has {needed} {what}, and at most {most} can be bound here")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A driver may crash on a matrix that is in none of its products.
+fn check_matrices(gpu: &Gpu, matrices: &[MatrixType]) -> Result<()> {
+    if matrices.is_empty() || gpu.features.has_flexible_matrices() {
+        return Ok(());
+    }
+    let mut known = Vec::new();
+    for product in gpu.properties.matrix_products().map_err(failed("listing the cooperative matrices"))? {
+        let (m, n, k) = (product.m_size, product.n_size, product.k_size);
+        let parts = [
+            (product.a_type, m, k, 0),
+            (product.b_type, k, n, 1),
+            (product.c_type, m, n, 2),
+            (product.result_type, m, n, 2),
+        ];
+        for (component, rows, columns, role) in parts {
+            known.push(MatrixType { scalar: scalar_of(component), rows, columns, role });
+        }
+    }
+    match matrices.iter().find(|matrix| !known.contains(matrix)) {
+        Some(MatrixType { scalar, rows, columns, .. }) => Err(Fault::unsuited(format!(
+            "the device has no such cooperative matrix as the shader's {rows} × {columns} of {scalar}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Reflection takes an 8-bit float for a byte, and so does this.
+fn scalar_of(component: Component) -> Scalar {
+    const BFLOAT16: Component = Component::from_raw(1_000_141_000);
+    match component {
+        Component::FLOAT16 => Scalar::F16,
+        BFLOAT16 => Scalar::Bf16,
+        Component::FLOAT32 => Scalar::F32,
+        Component::FLOAT64 => Scalar::F64,
+        Component::SINT8 => Scalar::I8,
+        Component::SINT16 => Scalar::I16,
+        Component::SINT32 => Scalar::I32,
+        Component::SINT64 => Scalar::I64,
+        Component::UINT16 => Scalar::U16,
+        Component::UINT32 => Scalar::U32,
+        Component::UINT64 => Scalar::U64,
+        _ => Scalar::U8,
+    }
+}
+
+fn set_count(interface: &Interface) -> u32 {
+    used(interface).map(|resource| resource.set.saturating_add(1)).max().unwrap_or(0)
+}
+
+fn set_layouts(gpu: &Rc<Gpu>, interface: &Interface) -> Result<Vec<Owned<vk::DescriptorSetLayout>>> {
+    let binding = |resource: &Resource| {
+        vk::DescriptorSetLayoutBinding::default()
+            .binding(resource.binding)
+            .descriptor_type(descriptor_type(resource))
+            .descriptor_count(1)
+            .stage_flags(vk::ShaderStageFlags::COMPUTE)
+    };
+    let layout = |set: u32| {
+        let bindings: Vec<_> = used(interface).filter(|resource| resource.set == set).map(binding).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: no two bindings of a set have the same number.
+        let made = unsafe { gpu.device.create_descriptor_set_layout(&info, None) };
+        gpu.own(made, ash::Device::destroy_descriptor_set_layout, "laying out the bindings")
+    };
+    (0..set_count(interface)).map(layout).collect()
+}
+
+fn pipeline_layout(
+    gpu: &Rc<Gpu>,
+    interface: &Interface,
+    sets: &[Owned<vk::DescriptorSetLayout>],
+) -> Result<Owned<vk::PipelineLayout>> {
+    let sets: Vec<_> = sets.iter().map(|set| set.handle).collect();
+    let range = vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::COMPUTE).size(push_size(interface));
+    let ranges = Vec::from_iter(Some(range).filter(|range| range.size > 0));
+    let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&ranges);
+    // SAFETY: the sets and the push constants are within the device's limits.
+    let made = unsafe { gpu.device.create_pipeline_layout(&info, None) };
+    gpu.own(made, ash::Device::destroy_pipeline_layout, "laying out the bindings")
+}
+
+/// Returns the size to require of the pipeline. A device whose size never varies needs none.
+fn required_subgroup_size(gpu: &Gpu, wanted: Option<u32>, group: [u64; 3]) -> Result<Option<u32>> {
+    let Some(size) = wanted else { return Ok(None) };
+    let (sizes, usual) = (&gpu.properties.subgroup_sizes, gpu.properties.subgroup.subgroup_size);
+    let can_choose = gpu.features.controls_subgroup_size()
+        && sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+    let (least, most) = if can_choose { (sizes.min_subgroup_size, sizes.max_subgroup_size) } else { (usual, usual) };
+    if !(least..=most).contains(&size) {
+        let own = if least == most { least.to_string() } else { format!("{least} to {most}") };
+        return Err(Fault::unsuited(format!(
+            "`subgroup_size` is {size}, and the device's subgroups have {own} work items"
+        )));
+    }
+    if can_choose && group.iter().product::<u64>() > u64::from(sizes.max_compute_workgroup_subgroups) * u64::from(size)
+    {
+        return Err(Fault::unsuited(format!(
+            "a group may have at most {} subgroups",
+            sizes.max_compute_workgroup_subgroups
+        )));
+    }
+    Ok(can_choose.then_some(size))
+}
+
+fn compile(
+    gpu: &Rc<Gpu>,
+    module: &Module,
+    interface: &Interface,
+    variant: &Variant,
+    needs: &Requirements,
+    layout: vk::PipelineLayout,
+) -> Result<Owned<vk::Pipeline>> {
+    let (mut entries, mut data) = (Vec::new(), Vec::new());
+    for &(constant_id, bits) in &variant.constants {
+        let scalar = interface.constants.iter().find(|own| own.id == constant_id).and_then(|own| own.scalar);
+        let size = scalar.map_or(size_of::<vk::Bool32>(), Scalar::size);
+        entries.push(vk::SpecializationMapEntry { constant_id, offset: data.len() as u32, size });
+        data.extend(bits.to_le_bytes());
+    }
+    let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
+    let name = CString::new(&*interface.entry_point).unwrap_or_default();
+    let mut stage = vk::PipelineShaderStageCreateInfo::default()
+        .stage(vk::ShaderStageFlags::COMPUTE)
+        .name(&name)
+        .specialization_info(&constants);
+    let size = required_subgroup_size(gpu, variant.subgroup_size, needs.group)?;
+    let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+    if let Some(size) = size {
+        required.required_subgroup_size = size;
+        stage = stage.push_next(&mut required);
+    }
+    // Cooperative matrices need full subgroups, and a shader that counts on their size expects them.
+    let is_whole = needs.group[0].is_multiple_of(size.unwrap_or(gpu.properties.subgroup.subgroup_size).into());
+    if (size.is_some() || !needs.matrices.is_empty()) && is_whole && gpu.features.has_full_subgroups() {
+        stage.flags = vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+    }
+    // SAFETY: the device has all that the module declares. A module that is not valid may crash the driver, and so
+    // only this worker.
+    unsafe {
+        let shader = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&module.words), None);
+        let shader = gpu.own(shader, ash::Device::destroy_shader_module, "loading the shader")?;
+        validation::take_error()?;
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(shader.handle)).layout(layout);
+        match gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None) {
+            Ok(pipelines) => gpu.own(Ok(pipelines[0]), ash::Device::destroy_pipeline, "compiling the shader"),
+            Err((_, error)) => Err(does_not_compile(&format!("the driver refuses the shader with VK_{error:?}"))),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What one entry point of a shader takes from its caller.
+
+use crate::tensor::Scalar;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interface {
+    pub entry_point: String,
+    /// They are in the order of set and binding. All the aliases of a binding make one resource.
+    pub resources: Vec<Resource>,
+    pub push_constants: Option<Block>,
+    pub constants: Vec<Constant>,
+    pub group: [GroupSize; 3],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub set: u32,
+    pub binding: u32,
+    /// A call may use any of these, and messages use the first.
+    pub names: Vec<String>,
+    pub kind: Kind,
+    /// This is false where the shader declares it and the entry point never touches it.
+    pub is_used: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Kind {
+    Storage(Storage),
+    Uniform(Block),
+    Image(Image),
+    Sampler,
+    /// It holds the plural name of what the binding is.
+    Unsupported(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Storage {
+    /// There is one for each alias. With none, any array suits.
+    pub elements: Vec<Elements>,
+    /// The shader asks for the buffer's length, so the binding must end where the array does.
+    pub asks_length: bool,
+    /// The shader compares and exchanges its words, which is how floats are added atomically without an extension.
+    pub has_compare_exchange: bool,
+}
+
+/// What a storage buffer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Elements {
+    /// This is the type of all its numbers, if they have only one.
+    pub scalar: Option<Scalar>,
+    /// This counts the bytes of each item, where the buffer is an array of structs.
+    pub struct_size: Option<u32>,
+}
+
+/// A uniform block, or the push constants.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub name: String,
+    pub size: u32,
+    pub members: Vec<Member>,
+}
+
+/// A number, or a vector, matrix or array of numbers, at any depth within a block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// These are the names from the block's own down to the member's.
+    pub path: Vec<String>,
+    pub scalar: Scalar,
+    /// Each of its numbers starts at one of these bytes. The list is empty where the compiler dropped its block.
+    pub offsets: Vec<u32>,
+    pub is_used: bool,
+}
+
+/// A specialisation constant, or a WGSL override.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Constant {
+    pub names: Vec<String>,
+    /// This is its id in SPIR-V, or its position among a WGSL module's overrides.
+    pub id: u32,
+    /// A truth value has no type here.
+    pub scalar: Option<Scalar>,
+    pub is_required: bool,
+}
+
+/// The size of a group along one dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum GroupSize {
+    Fixed(u32),
+    /// It is the constant that has this id.
+    Constant(u32),
+    /// It is worked out from constants.
+    Derived,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub dimensions: Dimensions,
+    pub is_layered: bool,
+    /// The shader sees its texels as this type.
+    pub scalar: Scalar,
+    /// This is SPIR-V's number for the format that the shader declares, which is 0 where it declares none.
+    pub format: u32,
+    pub is_storage: bool,
+    /// This is true for a storage image that is not marked as read-only.
+    pub is_written: bool,
+    /// This is true for a combined image sampler.
+    pub has_sampler: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Dimensions {
+    One,
+    Two,
+    Three,
+    Cube,
+}
+
+impl Resource {
+    pub fn name(&self) -> &str {
+        &self.names[0]
+    }
+
+    /// Tells whether it may take an argument by position.
+    pub fn is_positional(&self) -> bool {
+        matches!(self.kind, Kind::Storage(_) | Kind::Image(_))
+    }
+}
+
+impl Member {
+    /// Lists the names that it answers to, the shortest first: the ends of its path, joined by underscores.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        let names = (0..self.path.len()).rev().map(|start| self.path[start..].join("_"));
+        names.filter(|name| !name.starts_with(|letter: char| letter.is_ascii_digit()))
+    }
+
+    pub fn name(&self) -> String {
+        self.names().next().unwrap_or_default()
+    }
+}
+
+impl Interface {
+    /// Lists the uniform blocks, each with its position among the resources, and then the push constants.
+    pub fn blocks(&self) -> impl Iterator<Item = (Option<usize>, &Block)> {
+        let uniforms = self.resources.iter().enumerate().filter_map(|(at, resource)| match &resource.kind {
+            Kind::Uniform(block) => Some((Some(at), block)),
+            _ => None,
+        });
+        uniforms.chain(self.push_constants.iter().map(|block| (None, block)))
+    }
+}

@@ -1,0 +1,25 @@
+//! Compiles shaders, reads their interfaces and matches calls to them. Nothing here needs a device.
+
+mod call;
+mod compile;
+mod condition;
+mod formats;
+mod glsl;
+mod interface;
+mod layout;
+mod preprocess;
+mod reflect;
+mod spirv;
+mod types;
+mod usage;
+mod values;
+mod wgsl;
+
+pub use call::{Bound, Call, check_call};
+pub use compile::{Code, ShaderCompiler};
+pub use formats::{Sampler, Texels};
+pub use interface::{Dimensions, Image, Interface, Kind, Resource};
+pub use layout::{MatrixType, Requirements};
+pub use spirv::Module;
+pub use values::{Data, Place};
+pub use wgsl::{Wgsl, WorkgroupMemory};

@@ -1,0 +1,93 @@
+//! Finds the parts of a module's global variables that one entry point touches.
+
+use super::spirv::{Module, Operands};
+use rspirv::dr::Instruction;
+use rspirv::spirv::{Op, Word};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A variable, and the indices that lead to a part of it. An index that only the run decides is `None`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Part {
+    variable: Word,
+    path: Vec<Option<u32>>,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    touched: FxHashSet<Part>,
+    mentioned: FxHashSet<Word>,
+    pub with_length_asked: FxHashSet<Word>,
+    pub with_compare_exchange: FxHashSet<Word>,
+}
+
+impl Usage {
+    pub fn of(module: &Module, entry_point: Word) -> Self {
+        let whole = |variable| (variable, Part { variable, path: Vec::new() });
+        let variables = module.all(Op::Variable).filter_map(|variable| variable.result_id);
+        let mut parts: FxHashMap<_, _> = variables.map(whole).collect();
+        let (mut usage, mut pending, mut seen) = (Self::default(), vec![entry_point], FxHashSet::default());
+        while let Some(function) = pending.pop() {
+            if !seen.insert(function) {
+                continue;
+            }
+            for instruction in module.body(function) {
+                if instruction.class.opcode == Op::FunctionCall {
+                    pending.extend(instruction.id(0));
+                }
+                match instruction.result_id.zip(part_given_by(instruction, &parts, module)) {
+                    Some((id, part)) => {
+                        usage.mentioned.insert(part.variable);
+                        parts.insert(id, part);
+                    }
+                    None => usage.note(instruction, &parts),
+                }
+            }
+        }
+        usage
+    }
+
+    fn note(&mut self, instruction: &Instruction, parts: &FxHashMap<Word, Part>) {
+        for part in instruction.operands.iter().filter_map(|operand| parts.get(&operand.id_ref_any()?)) {
+            let mut part = part.clone();
+            match instruction.class.opcode {
+                Op::CompositeExtract => part.path.extend(literal_indices(instruction)),
+                Op::ArrayLength => _ = self.with_length_asked.insert(part.variable),
+                Op::AtomicCompareExchange => _ = self.with_compare_exchange.insert(part.variable),
+                _ => {}
+            }
+            self.mentioned.insert(part.variable);
+            self.touched.insert(part);
+        }
+    }
+
+    /// Tells whether the variable is statically used, in which case Vulkan needs it bound.
+    pub fn mentions(&self, variable: Word) -> bool {
+        self.mentioned.contains(&variable)
+    }
+
+    /// Tells whether the entry point may touch any of the part that the indices lead to.
+    pub fn touches(&self, variable: Word, indices: &[u32]) -> bool {
+        let overlaps = |part: &Part| part.path.iter().zip(indices).all(|(own, at)| own.is_none_or(|own| own == *at));
+        self.touched.iter().any(|part| part.variable == variable && overlaps(part))
+    }
+}
+
+/// Follows an instruction that only selects from a variable, or from a struct that was loaded from one.
+fn part_given_by(instruction: &Instruction, parts: &FxHashMap<Word, Part>, module: &Module) -> Option<Part> {
+    let mut part = parts.get(&instruction.id(0)?)?.clone();
+    let indices = 1..instruction.operands.len();
+    let constant =
+        |at| module.definition(instruction.id(at)?).filter(|one| one.class.opcode == Op::Constant)?.number(0);
+    let is_struct = |id| module.definition(id).is_some_and(|kind| kind.class.opcode == Op::TypeStruct);
+    match instruction.class.opcode {
+        Op::AccessChain | Op::InBoundsAccessChain => part.path.extend(indices.map(constant)),
+        Op::Load | Op::CopyLogical if is_struct(instruction.result_type?) => {}
+        Op::CompositeExtract if is_struct(instruction.result_type?) => part.path.extend(literal_indices(instruction)),
+        _ => return None,
+    }
+    Some(part)
+}
+
+fn literal_indices(extraction: &Instruction) -> impl Iterator<Item = Option<u32>> {
+    (1..extraction.operands.len()).map(|at| extraction.number(at))
+}

@@ -1,0 +1,66 @@
+//! Turns on the Khronos validation layer, and makes faults of its errors.
+
+use crate::backend::{Findings, ReportReader, Result};
+use crate::outcome::{Cause, Fault};
+use ash::prelude::VkResult;
+use ash::{ext, vk};
+use std::ffi::{CStr, c_void};
+use std::sync::{Mutex, PoisonError};
+
+const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
+/// Otherwise the layer stops telling an error after ten times, and later tests would pass.
+pub const VARIABLES: [(&str, &str); 2] =
+    [("VK_LAYER_DUPLICATE_MESSAGE_LIMIT", "0"), ("VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT", "false")];
+
+/// This is the first error since the last look.
+static FIRST_ERROR: Mutex<Option<String>> = Mutex::new(None);
+
+/// The layer also checks synchronisation, and each access that a shader makes to a buffer.
+pub fn create_instance(entry: &ash::Entry, info: vk::InstanceCreateInfo) -> VkResult<ash::Instance> {
+    use vk::ValidationFeatureEnableEXT as Check;
+    let checks = [Check::GPU_ASSISTED, Check::GPU_ASSISTED_RESERVE_BINDING_SLOT, Check::SYNCHRONIZATION_VALIDATION];
+    let mut features = vk::ValidationFeaturesEXT::default().enabled_validation_features(&checks);
+    let layers = [LAYER.as_ptr()];
+    let extensions = [ext::debug_utils::NAME.as_ptr(), ext::validation_features::NAME.as_ptr()];
+    let info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions).push_next(&mut features);
+    let messenger = vk::DebugUtilsMessengerCreateInfoEXT::default()
+        .message_severity(vk::DebugUtilsMessageSeverityFlagsEXT::ERROR)
+        .message_type(vk::DebugUtilsMessageTypeFlagsEXT::VALIDATION)
+        .pfn_user_callback(Some(note_error));
+    // SAFETY: the descriptions point only at values that outlive the calls. The messenger lasts as the instance does.
+    unsafe {
+        let instance = entry.create_instance(&info, None)?;
+        ext::debug_utils::Instance::new(entry, &instance).create_debug_utils_messenger(&messenger, None)?;
+        Ok(instance)
+    }
+}
+
+unsafe extern "system" fn note_error(
+    _: vk::DebugUtilsMessageSeverityFlagsEXT,
+    _: vk::DebugUtilsMessageTypeFlagsEXT,
+    data: *const vk::DebugUtilsMessengerCallbackDataEXT,
+    _: *mut c_void,
+) -> vk::Bool32 {
+    // SAFETY: the layer passes data that is valid during the call.
+    let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default().to_string_lossy();
+    FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
+    vk::FALSE
+}
+
+/// Fails if the layer has found an error since the last call.
+pub fn take_error() -> Result<()> {
+    let Some(message) = FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).take() else { return Ok(()) };
+    let cause = if message.to_lowercase().contains("out of bounds") { Cause::OutOfBounds } else { Cause::Launch };
+    // Older layers open with a list of handles, which ends in a bar.
+    let text = message.split_once("| MessageID").and_then(|(_, rest)| rest.split_once("| "));
+    Err(Fault::new(cause, format!("the validation layer says: {}", text.map_or(&*message, |(_, text)| text).trim())))
+}
+
+/// The layer's errors come through a callback, so no line that a worker prints is a report.
+pub struct NoReports;
+
+impl ReportReader for NoReports {
+    fn read_tool_line(&mut self, _: &str, _: &mut Findings) -> bool {
+        false
+    }
+}
