@@ -26,6 +26,11 @@ pub trait Driver: Sync {
         None
     }
 
+    /// Returns any compiler of the api that needs no device, so that `init` can learn a kernel's signature.
+    fn compiler_for_signatures(&self, _cache: &Cache) -> Option<Arc<dyn Compiler>> {
+        None
+    }
+
     /// Tells whether a selector may name this tag, which the api's devices may have beside the common ones.
     fn is_tag(&self, _tag: &str) -> bool {
         false

@@ -8,7 +8,8 @@ use tree_sitter::{Node, Parser, Tree};
 
 /// These are the portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
 const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_DECL CONSTANT_MEM CONSTANT_MEM_DECL \
-    __kernel __global __local __constant __private __global__ __device__ __host__ __shared__ __constant__ \
+    __kernel __global __local __constant __private __read_only __write_only \
+    __global__ __device__ __host__ __shared__ __constant__ \
     __managed__ __forceinline__ __noinline__ __grid_constant__ __restrict__ __restrict";
 /// These go with the parentheses that follow them.
 const ATTRIBUTES: &str = "__attribute__ __launch_bounds__ __align__ __cluster_dims__ _Pragma";
@@ -42,6 +43,10 @@ pub struct Dialect {
     pub qualifiers: &'static [&'static str],
     /// Any of these marks a function as a kernel. With none, each function with external linkage is one.
     pub kernel_marks: &'static [&'static str],
+    /// A device runs only the functions that have one of these. With none, it can run any.
+    pub device_marks: &'static [&'static str],
+    /// The language's compilers define these macros, each as `NAME` or `NAME=VALUE`.
+    pub predefined: &'static [&'static str],
     /// This is true where `int8` is an integer of 8 bits, and not a vector.
     pub has_sized_integers: bool,
     /// This is true where a vector of 3 takes the room of 4.
@@ -53,10 +58,29 @@ impl Dialect {
         grammar: Grammar::C,
         qualifiers: &[],
         kernel_marks: &[],
+        device_marks: &[],
+        predefined: &[],
         has_sized_integers: false,
         pads_vectors: false,
     };
     pub const CPP: Self = Self { grammar: Grammar::Cpp, ..Self::C };
+
+    /// Tells whether no device can run a function that has this head. One that is `constexpr` may run anywhere.
+    pub fn is_for_host(&self, head: &str) -> bool {
+        let is_mark = |word| word == "constexpr" || self.device_marks.contains(&word);
+        !self.device_marks.is_empty() && !words(head).any(|(_, word)| is_mark(word))
+    }
+}
+
+impl Parsed {
+    /// Returns what stands before a function's name in `text`, with the qualifiers that the parser never saw.
+    pub fn head<'t>(&self, function: Node, text: &'t str) -> &'t str {
+        let name = function.child_by_field_name("declarator").unwrap_or(function).start_byte();
+        let after_previous = self.code[..function.start_byte()].rfind([';', '{', '}']).map_or(0, |end| end + 1);
+        let first_word = name - self.code[after_previous..name].trim_start().len();
+        let blanked = self.qualifiers.iter().map(|at| at.start).find(|&start| start >= after_previous);
+        &text[blanked.map_or(first_word, |start| start.min(first_word))..name]
+    }
 }
 
 pub fn parse(text: &str, dialect: Dialect) -> Parsed {
@@ -74,10 +98,16 @@ pub fn parse(text: &str, dialect: Dialect) -> Parsed {
                 qualifiers.push(range.clone());
                 range
             }
-            () if is_among(ATTRIBUTES, word) => range.start..range.end + parenthesised(&text[range.end..]),
+            () if is_among(ATTRIBUTES, word) => {
+                qualifiers.push(range.clone());
+                range.start..range.end + parenthesised(&text[range.end..])
+            }
             () => continue,
         };
-        code[blank].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        blank_out(&mut code[blank]);
+    }
+    for branch in clashing_branches(text, &code, &directives) {
+        blank_out(&mut code[branch]);
     }
     let grammar = match dialect.grammar {
         Grammar::C => tree_sitter_c::LANGUAGE,
@@ -87,6 +117,36 @@ pub fn parse(text: &str, dialect: Dialect) -> Parsed {
     parser.set_language(&grammar.into()).expect("the grammar suits this version of tree-sitter");
     let tree = parser.parse(&code, None).expect("a parser that has a grammar gives a tree");
     Parsed { code: String::from_utf8_lossy(&code).into_owned(), tree, directives, qualifiers }
+}
+
+fn blank_out(code: &mut [u8]) {
+    code.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+}
+
+/// Lists the later branches of each `#if` whose first holds only a part of something, such as a function's head. Those
+/// parts would not parse one after another.
+fn clashing_branches(text: &str, code: &[u8], directives: &[Range<usize>]) -> Vec<Range<usize>> {
+    let is_partial = |branch: &[u8]| {
+        let count = |wanted: u8| branch.iter().filter(|&&byte| byte == wanted).count();
+        count(b'{') != count(b'}') || count(b'(') != count(b')') || branch.trim_ascii_end().ends_with(b")")
+    };
+    // Each open `#if` has the start of its first branch, and its end once that is known.
+    let (mut open, mut clashing) = (Vec::<(usize, Option<usize>)>::new(), Vec::new());
+    for directive in directives {
+        match (words(&text[directive.clone()]).next().map(|(_, word)| word), open.last_mut()) {
+            (Some("if" | "ifdef" | "ifndef"), _) => open.push((directive.end, None)),
+            (Some("elif" | "else"), Some((_, end))) => _ = end.get_or_insert(directive.start),
+            (Some("endif"), _) => {
+                if let Some((start, Some(end))) = open.pop()
+                    && is_partial(&code[start..end])
+                {
+                    clashing.push(end..directive.start);
+                }
+            }
+            _ => {}
+        }
+    }
+    clashing
 }
 
 /// Returns the length of the balanced parentheses that the text starts with, or else 0.
@@ -119,6 +179,10 @@ pub fn walk<'t>(root: Node<'t>, mut enters: impl FnMut(Node<'t>) -> bool) {
     }
 }
 
+pub fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).collect()
+}
+
 /// Lists the identifiers of a text, with their offsets.
 pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b[A-Za-z_]\w*").expect("the pattern is valid"));
@@ -127,8 +191,9 @@ pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 /// Returns the name that a definition, a declarator or a parameter declares. An operator has none.
 pub fn declared_name<'c>(mut node: Node, code: &'c str) -> Option<&'c str> {
-    while !matches!(node.kind(), "identifier" | "field_identifier") {
-        let is_wrapper = matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");
+    while !matches!(node.kind(), "identifier" | "field_identifier" | "type_identifier" | "primitive_type") {
+        let is_wrapper =
+            matches!(node.kind(), "reference_declarator" | "parenthesized_declarator" | "variadic_declarator");
         let inner = node.child_by_field_name("declarator").or_else(|| node.child_by_field_name("name"));
         node = inner.or_else(|| node.named_child(0).filter(|_| is_wrapper))?;
     }

@@ -4,7 +4,7 @@ use super::flags::Folders;
 use super::{Exit, Outcome};
 use crate::device::Choice;
 use crate::schedule::discover;
-use crate::starter::{self, FileChange};
+use crate::starter::{self, DraftRequest, FileChange};
 use crate::worker::WorkerPool;
 use std::path::PathBuf;
 
@@ -12,19 +12,28 @@ use std::path::PathBuf;
 pub struct Init {
     /// Draft a spec for each kernel in this file (.kernel, .cl, .cu, .c, .cpp or .ispc), and write nothing else
     kernel_file: Option<PathBuf>,
+    /// Read the file with this macro, and give it to the drafts
+    #[arg(short = 'D', long, value_name = "NAME[=VALUE]", requires = "kernel_file")]
+    define: Vec<String>,
+    /// Look for the file's headers in this folder too
+    #[arg(short = 'I', long, value_name = "DIR", requires = "kernel_file")]
+    include: Vec<PathBuf>,
     #[command(flatten)]
     folders: Folders,
 }
 
 impl Init {
     pub(super) fn execute(self) -> Outcome {
+        let (cache, _temporary) = self.folders.cache()?;
         if let Some(file) = &self.kernel_file {
-            starter::write_drafts(file, &self.folders.specs)?.iter().try_for_each(show)?;
+            let request = DraftRequest { file, macros: &self.define, include: &self.include, cache: &cache };
+            let drafts = starter::write_drafts(&request, &self.folders.specs)?;
+            drafts.changes.iter().try_for_each(show)?;
+            drafts.remarks.iter().for_each(|remark| noteln!("note: {remark}"));
             outln!("\nReplace each TODO, which `devmatrix check` points out, and then run `devmatrix`.")?;
             return Ok(Exit::Success);
         }
         starter::write_examples(&self.folders.specs)?.iter().try_for_each(show)?;
-        let (cache, _temporary) = self.folders.cache()?;
         let targets = || {
             let discovery = discover(&WorkerPool::new(cache, false), &[], &Choice::default(), true, None);
             if discovery.targets.is_empty() || !discovery.failures.is_empty() {

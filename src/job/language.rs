@@ -119,8 +119,9 @@ const OPENCL: Traits = Traits {
     apis: &[Api::OpenCl],
     calling: Calling::Grid,
     dialect: Some(Dialect {
-        qualifiers: &["kernel", "global", "local", "constant", "private"],
+        qualifiers: &["kernel", "global", "local", "constant", "private", "read_only", "write_only"],
         kernel_marks: &["__kernel", "kernel"],
+        predefined: &["__OPENCL_VERSION__=120", "__OPENCL_C_VERSION__=120", "cl_khr_fp64", "cl_khr_fp16"],
         pads_vectors: true,
         ..Dialect::C
     }),
@@ -135,7 +136,12 @@ const CUDA: Traits = Traits {
     binary_extensions: &["ptx"],
     apis: &[Api::Cuda],
     calling: Calling::GridOfGroups,
-    dialect: Some(Dialect { kernel_marks: &["__global__"], ..Dialect::CPP }),
+    dialect: Some(Dialect {
+        kernel_marks: &["__global__"],
+        device_marks: &["__global__", "__device__"],
+        predefined: &["__CUDACC__", "__CUDA_ARCH__=900"],
+        ..Dialect::CPP
+    }),
     assemble: source::with_c_macros,
     type_name: |element| type_name(element, cuda_scalar, "{}2"),
     may_keep_state: |_| true,

@@ -2,9 +2,10 @@
 
 use super::bugs::{self, Bug};
 use crate::c_source::Dialect;
-use crate::c_source::syntax::{self, declared_name, walk, words};
+use crate::c_source::syntax::{self, Parsed, declared_name, walk, words};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use tree_sitter::Node;
 
 /// A function, a table or a macro.
 struct Item {
@@ -14,6 +15,8 @@ struct Item {
     mentions: Vec<(usize, String)>,
     /// This says whether it builds names with `##`.
     pastes: bool,
+    /// A function that no device can run has the words of its head here, since one may be a macro for a qualifier.
+    host_head: Option<Vec<String>>,
     bugs: Vec<Bug>,
 }
 
@@ -27,19 +30,18 @@ pub struct Outline {
 impl Outline {
     /// A header may itself be included under an `#if`, so the whole of it is a branch.
     pub fn of(text: &str, dialect: Dialect, is_header: bool) -> Self {
-        let syntax::Parsed { code, tree, directives, .. } = syntax::parse(text, dialect);
-        let mut items = Vec::new();
-        walk(tree.root_node(), |node| {
+        let (parsed, mut items) = (syntax::parse(text, dialect), Vec::new());
+        walk(parsed.tree.root_node(), |node| {
             // A body that stands alone is that of a function whose head did not parse.
             let is_item = matches!(node.kind(), "function_definition" | "init_declarator" | "compound_statement");
             if is_item {
-                items.push(Item::new(declared_name(node, &code), node.byte_range(), &code, bugs::within(node, &code)));
+                items.push(Item::of_node(node, &parsed, text, dialect));
             }
             !is_item
         });
         let mut open = Vec::from_iter(is_header.then_some(0));
         let mut branches = vec![(0, open.last().copied())];
-        for directive in directives {
+        for directive in parsed.directives {
             match words(&text[directive.clone()]).next().map(|(_, word)| word) {
                 Some("define") => items.extend(Item::of_macro(text, directive.clone(), dialect)),
                 Some("if" | "ifdef" | "ifndef") => open.push(directive.end),
@@ -65,7 +67,34 @@ impl Item {
     fn new(name: Option<&str>, range: Range<usize>, code: &str, bugs: Vec<Bug>) -> Self {
         let own = &code[range.clone()];
         let mentions = words(own).map(|(at, word)| (range.start + at, word.into())).collect();
-        Self { name: name.map(Into::into), range, mentions, pastes: own.contains("##"), bugs }
+        Self { name: name.map(Into::into), range, mentions, pastes: own.contains("##"), host_head: None, bugs }
+    }
+
+    fn of_node(node: Node, parsed: &Parsed, text: &str, dialect: Dialect) -> Self {
+        let (code, head) = (&parsed.code, parsed.head(node, text));
+        let name_in_head = || {
+            let own = &code[node.start_byte() - head.len()..node.start_byte()];
+            words(own.rsplit_once('(')?.0).last().map(|(_, name)| name).filter(|&name| name != "operator")
+        };
+        let name = if node.kind() == "compound_statement" { name_in_head() } else { declared_name(node, code) };
+        let mut item = Self::new(name, node.byte_range(), code, bugs::within(node, code));
+        if node.kind() != "init_declarator" && dialect.is_for_host(head) {
+            let before_name = words(head).map(|(_, word)| word).take_while(|&word| Some(word) != name);
+            item.host_head = Some(before_name.map(Into::into).collect());
+        }
+        // A local variable hides any function of the same name, unless that is called too.
+        let mut locals = HashSet::new();
+        walk(node, |part| {
+            if matches!(part.kind(), "declaration" | "parameter_declaration") {
+                let mut cursor = part.walk();
+                let declarators = part.children_by_field_name("declarator", &mut cursor);
+                locals.extend(declarators.filter_map(|declarator| declared_name(declarator, code)));
+            }
+            true
+        });
+        let is_called = |end: usize| code[end..].trim_start().starts_with(['(', '<']);
+        item.mentions.retain(|(at, word)| !locals.contains(word.as_str()) || is_called(at + word.len()));
+        item
     }
 
     /// A macro with no parameters gets no bugs: it is as a rule a size to tune, for which any value is right.
@@ -103,6 +132,16 @@ pub fn reachable_bugs(
     for (file, outline) in outlines.iter().enumerate() {
         outline.items.iter().for_each(|item| unreached.entry(item.name.as_deref()).or_default().push((file, item)));
     }
+    // Only a launch of a host function leads to host code. A word in capitals may be a macro of another project's.
+    let names: HashSet<_> = unreached.keys().flatten().copied().collect();
+    let may_be_macro = |word: &String| {
+        word.len() > 1 && !word.contains(char::is_lowercase) || word.starts_with("__") || names.contains(word.as_str())
+    };
+    let is_for_host = |item: &Item| item.host_head.as_ref().is_some_and(|head| !head.iter().any(may_be_macro));
+    let mut launched = kernels.iter().filter_map(|&kernel| unreached.get(&Some(kernel)));
+    if !launched.any(|items| items.iter().all(|(_, item)| is_for_host(item))) {
+        unreached.values_mut().for_each(|items| items.retain(|(_, item)| !is_for_host(item)));
+    }
     // A kernel that a macro writes has no item, and could lead anywhere.
     let mut pending: Vec<Option<&str>> = match kernels.iter().all(|&kernel| unreached.contains_key(&Some(kernel))) {
         true => kernels.iter().chain(macros).map(|&name| Some(name)).chain([None]).collect(),
@@ -126,4 +165,39 @@ pub fn reachable_bugs(
     }
     found.sort_by_key(|(file, bug)| (*file, bug.range.start, bug.range.end));
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOURCE: &str = "#define BOTH __host__ __device__
+        BOTH float twice(float a) { return a * 2; }
+        float scale(float a) { return a * 3; }
+        float operator+(Pair a, Pair b) { return a.x * 4; }
+        __device__ float sum(float a) { return a * 5; }
+        #ifdef WIDE
+        __global__ void run(double *y) {
+        #else
+        __global__ void run(float *y) {
+        #endif
+            float sum = y->scale;
+            *y = twice(sum) * 6;
+        }
+        float later(float a) { return a * 7; }
+        void launch(float *y) { run<<<1, 1>>>(y + later(8)); }";
+
+    /// Lists the numbers of the source that get a bug.
+    fn changed_numbers(launched: &str) -> String {
+        let dialect = Dialect { device_marks: &["__global__", "__device__"], ..Dialect::CPP };
+        let bugs = reachable_bugs(&[Outline::of(SOURCE, dialect, false)], &[launched], &[], |_, _| true);
+        bugs.iter().map(|(_, bug)| &SOURCE[bug.range.clone()]).filter(|old| old.parse::<u8>().is_ok()).collect()
+    }
+
+    #[test]
+    fn a_kernel_reaches_no_host_code_and_a_host_function_does() {
+        assert_eq!(changed_numbers("run"), "26");
+        assert_eq!(changed_numbers("written_by_a_macro"), "256");
+        assert_eq!(changed_numbers("launch"), "234678");
+    }
 }

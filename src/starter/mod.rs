@@ -1,16 +1,19 @@
 //! Writes what a new project starts with: specs, device specs and a Rust crate's test target, or drafts for kernels.
 //! It only ever adds: no file is replaced, and no key of a manifest is changed.
 
+mod c;
 mod dependency;
 mod devices;
 mod draft;
+mod drafts;
+mod kernel;
 mod manifest;
-mod signature;
 
 pub use devices::write_device_specs;
-pub use draft::write_drafts;
+pub use drafts::write_drafts;
 pub use manifest::set_up_crate;
 
+use crate::cache::Cache;
 use crate::spec::toml_files;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -20,6 +23,15 @@ const EXAMPLES: [(&str, &str); 3] = [
     ("row-sums.toml", include_str!("specs/row-sums.toml")),
     ("row-sums.kernel", include_str!("specs/row-sums.kernel")),
 ];
+
+/// A file to draft specs for, and what its build needs.
+pub struct DraftRequest<'a> {
+    pub file: &'a Path,
+    /// Each is `NAME` or `NAME=VALUE`.
+    pub macros: &'a [String],
+    pub include: &'a [PathBuf],
+    pub cache: &'a Cache,
+}
 
 /// What was done about one file or folder.
 pub enum FileChange {

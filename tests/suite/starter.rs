@@ -1,6 +1,8 @@
 //! `devmatrix init`, `schema` and `completions`.
 
-use crate::support::{HOST, Project, Ran, available, has_program, shipped};
+mod drafts;
+
+use crate::support::{Project, Ran, available, has_program, shipped};
 use serde_json::Value;
 
 /// With no OpenCL driver, which would only slow these tests.
@@ -70,58 +72,6 @@ fn a_manifest_that_does_not_parse_is_an_error_with_its_line() {
     let project = host_only();
     project.write("Cargo.toml", "[package]\nname =\n").devmatrix(&["init"]).exits(2).says("Cargo.toml").says("line 2");
     assert!(!project.path("tests").exists());
-}
-
-#[test]
-fn a_draft_fails_until_its_answer_is_given() {
-    let portable = "KERNEL void scale(uint n, T a, GLOBAL_MEM T *in, GLOBAL_MEM T *out) {
-        uint i = get_global_id(0);
-        if (i < n) out[i] = a * in[i];
-    }";
-    let c = "typedef double real;
-        static real same(real x) { return x; }
-        void scale(real *out, const real in[], float a, unsigned long count) {
-            for (unsigned long i = 0; i < count; i++) out[i] = a * same(in[i]);
-        }";
-    let cpp = "namespace maths { template <class T> void scale(T a, const T *__restrict__ in, T *out, int len) {
-        for (int i = 0; i < len; i++) out[i] = a * in[i];
-    } }";
-    for (file, source) in [("src/scale.kernel", portable), ("scale.c", c), ("my code/scale.cpp", cpp)] {
-        let project = Project::new();
-        project.write(file, source).devmatrix(&["init", file]).exits(0).says("TODO");
-        assert_eq!(project.run(HOST).exits(101).says("TODO").verdict("scale"), "spec");
-        let filled = project.read("specs/scale.toml").replace("\"TODO\"", "\"a * in_\"");
-        project.spec("scale", &filled).devmatrix(&["init", file]).exits(0).says("kept");
-        assert_eq!(project.run(HOST).exits(0).verdict("scale"), "passed", "{filled}");
-    }
-}
-
-#[test]
-fn each_kernel_of_a_cuda_or_opencl_file_gets_a_draft() {
-    let cuda = "__device__ float helper(float x) { return x; }
-        extern \"C\" __global__ void __launch_bounds__(256) add(int n, float4 *x, float *y) { y[0] += x[0].x; }
-        template <typename T, int block> static __global__ void fill(T *y) { *y = block; }
-        int main() { fill<float, 2><<<1, 2>>>(0); }";
-    let opencl = "kernel void sum(constant uchar *x, global long *y, local int *room) { y[0] = x[0]; }";
-    let project = Project::new();
-    project
-        .write("two.cu", cuda)
-        .write("sum.cl", opencl)
-        .write("none.cl", "float f() { return 1; }")
-        .write("k.txt", "");
-    ["two.cu", "sum.cl"].iter().for_each(|file| _ = project.devmatrix(&["init", file]).exits(0));
-    let [add, fill, sum] = ["two/add", "two/fill", "sum"].map(|name| manifest(&project, &format!("specs/{name}.toml")));
-    assert_eq!(std::fs::read_dir(project.path("specs/two")).unwrap().count(), 2);
-    assert_eq!(
-        [&add, &fill, &sum].map(|spec| spec["launch"][0]["call"].as_str().unwrap()),
-        ["add(n as i32, x, y)", "fill<T, block>(y)", "sum(x, y, local(64 * size_of(i32)))"]
-    );
-    let keys = |array: &toml::Value| ["init", "expect"].map(|key| array.get(key).is_some());
-    let arrays = [&add["arrays"]["x"], &add["arrays"]["y"], &fill["arrays"]["y"]];
-    assert_eq!(arrays.map(keys), [[true, false], [true, true], [false, true]]);
-    project.devmatrix(&["init", "none.cl"]).exits(2).says("no opencl kernel");
-    project.devmatrix(&["init", "k.txt"]).exits(2).says(".kernel");
-    project.devmatrix(&["init", "absent.cu"]).exits(2).says("cannot read absent.cu");
 }
 
 /// Validates each TOML file as an editor would, with dates as text, and prints the errors.

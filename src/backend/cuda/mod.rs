@@ -64,6 +64,10 @@ impl Driver for CudaDriver {
         Some(Arc::new(CudaCompiler::new(architecture)))
     }
 
+    fn compiler_for_signatures(&self, _: &Cache) -> Option<Arc<dyn Compiler>> {
+        self.offline_compiler("sm_90")
+    }
+
     fn is_tag(&self, tag: &str) -> bool {
         is_architecture(tag)
     }

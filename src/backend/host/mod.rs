@@ -9,7 +9,7 @@ mod reports;
 mod session;
 mod toolchain;
 
-use super::{Discovered, Driver, OnCompiler, Opened, ReportReader, Result};
+use super::{Compiler, Discovered, Driver, OnCompiler, Opened, ReportReader, Result};
 use crate::cache::Cache;
 use crate::device::Target;
 use std::sync::Arc;
@@ -31,6 +31,10 @@ impl Driver for HostDriver {
             open(&parameters.compiler, cache)
         };
         opened.inspect(|opened| on_compiler(&opened.compiler))
+    }
+
+    fn compiler_for_signatures(&self, cache: &Cache) -> Option<Arc<dyn Compiler>> {
+        Some(Arc::new(Toolchain::find(&[], false, cache).ok()?))
     }
 
     fn compiler_variables(&self) -> &'static [&'static str] {
