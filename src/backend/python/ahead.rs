@@ -38,11 +38,16 @@ impl ComingLaunches {
             }
         }
         if !sources.is_empty() {
-            let request = json!({ "gpu": gpu, "sources": sources, "processes": core_count() });
-            Interpreter::start()?.call::<()>("ahead.compile_all", &request, &[])?;
+            compile_all(gpu, &sources)?;
             tracing::debug!("Triton has compiled the kernels of {} sources ahead", keys.len());
             keys.into_iter().for_each(|key| cache.put(key, &()));
         }
         Ok(())
     }
+}
+
+/// Each of `sources` has a source and its launches. Returns the configurations that their autotuners offer.
+pub fn compile_all(gpu: usize, sources: &[Value]) -> Result<Vec<IndexMap<String, Value>>> {
+    let request = json!({ "gpu": gpu, "sources": sources, "processes": core_count() });
+    Ok(Interpreter::start()?.call("ahead.compile_all", &request, &[])?.value)
 }

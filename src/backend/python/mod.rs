@@ -98,14 +98,39 @@ impl PythonKernels {
         std::mem::take(&mut self.offered)
     }
 
-    /// Returns once the function has, and the device has done its work.
-    pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<()> {
-        let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
+    fn add_offered(&mut self, offered: Vec<IndexMap<String, Value>>) {
         for configuration in offered.into_iter().map(request::read_configuration) {
             if !self.offered.contains(&configuration) {
                 self.offered.push(configuration);
             }
         }
+    }
+
+    /// Has Triton compile for these calls on every core, and launches nothing. An empty configuration stands for all
+    /// that are offered. The host has nothing to compile.
+    #[allow(dead_code, reason = "`tune` is to call it")]
+    pub fn precompile(&mut self, backend: &dyn Backend, calls: &[(&Dispatch, Configuration)]) -> Result<()> {
+        let Some(gpu) = backend.gpu_for_python()? else { return Ok(()) };
+        let mut launches = IndexMap::<usize, Vec<Value>>::new();
+        for (dispatch, configuration) in calls.iter().filter(|(dispatch, _)| self.has(dispatch)) {
+            let array_of = &mut |buffer| Ok(request::array(backend.layout(buffer), 0));
+            let mut launch = request::launch(dispatch.launch(), array_of)?;
+            launch["configuration"] = request::write_configuration(configuration);
+            launches.entry(dispatch.program()).or_default().push(launch);
+        }
+        let source = |(program, launches)| json!({ "source": self.sources[&program], "launches": launches });
+        let sources = Vec::from_iter(launches.into_iter().map(source));
+        if !sources.is_empty() {
+            // Whatever went wrong shows again in a launch.
+            self.add_offered(ahead::compile_all(gpu, &sources).unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    /// Returns once the function has, and the device has done its work.
+    pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<()> {
+        let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
+        self.add_offered(offered);
         let Some(StrayWrite { place, length, first, last, count }) = stray_write else { return Ok(()) };
         let fault = Fault::from(Problem::StrayWrite { array: "tensor".into(), length, first, last, count });
         Err(fault.noting(&format!("That tensor was allocated {place}.")))

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 import torch
 import triton
 from triton.runtime.jit import JITFunction
 
-from . import memory
+from . import autotune, memory
 from .calls import Call
 from .server import fork
 from .sources import Source
@@ -49,8 +50,8 @@ def empty_tensor(array: dict[str, Any]) -> torch.Tensor:
     return memory.view_of(storage, memory.DTYPES[array["type"]], array["shape"], array["strides"])
 
 
-def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> None:
-    """Each of `sources` is a source with its coming launches."""
+def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> list[autotune.Settings]:
+    """Each of `sources` has a source and its coming launches. Returns the configurations that autotuners offer."""
     nothing = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nothing, 1)
     os.dup2(nothing, 2)
@@ -58,13 +59,24 @@ def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> None
     # A module may run kernels as it is imported, and check their results.
     imported = [one for one in sources if can_import(one["source"])]
     JITFunction._do_compile, JITFunction.run = compile_later, run_nothing
+    autotune.offered = []
     for one in imported:
         module = Source(**one["source"]).enter()
         for launch in one["launches"]:
-            with suppress(Exception):
-                Call(module, launch, empty_tensor).run()
+            # A launch may name a configuration. An empty one stands for all that are offered.
+            rehearse(module, launch, launch.get("configuration", {}))
+            if launch.get("configuration") == {}:
+                for configuration in list(autotune.offered):
+                    rehearse(module, launch, configuration)
     torch.cuda.empty_cache()
     compile_pending(processes)
+    return autotune.offered
+
+
+def rehearse(module: ModuleType, launch: dict[str, Any], configuration: autotune.Settings) -> None:
+    autotune.chosen = configuration
+    with suppress(Exception):
+        Call(module, launch, empty_tensor).run()
 
 
 def can_import(source: dict[str, Any]) -> bool:
