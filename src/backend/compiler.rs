@@ -25,6 +25,8 @@ pub struct Artifact {
     pub mentions_local_memory: bool,
     /// This is true where the driver says that it has variables. PoCL allows them from version 4 with no `-cl-std`.
     pub has_variables: bool,
+    /// This is true where a GPU's binary is a shared library of the host, since it has launchers.
+    pub is_library: bool,
 }
 
 /// What a compiler gives.
@@ -52,6 +54,7 @@ pub trait Compiler: Send + Sync {
 
     /// Takes the artifact from the cache, or compiles it. One whose inputs cannot all be known is never kept.
     fn artifact(&self, build: &Build, cache: &Cache) -> Result<Artifact> {
+        let build = &*super::with_generated_source(build)?;
         let compile = || self.compile(build, cache.scratch().map_err(|error| write_fault(&error))?.path());
         let file = build.pieces.last().map_or(Path::new(""), |piece| &piece.path);
         let name = format!("the build of {}", file.display());

@@ -143,7 +143,7 @@ impl Backend for FakeBackend {
         assert!(self.programs.contains_key(&dispatch.program()), "a program was launched after it was unloaded");
         let [Argument::Array(x), Argument::Array(y)] = dispatch.launch().arguments[..] else { unreachable!() };
         let array = self.buffers[x].1[self.layout(x).array()].to_vec();
-        self.write(y, self.layout(y).guard, &array)
+        self.write(y, self.layout(y).start(), &array)
     }
 
     fn finish(&mut self) -> Result<()> {

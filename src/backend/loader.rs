@@ -1,7 +1,13 @@
 //! Loads a driver's library, and tells one that is missing from one that is broken.
 
+use crate::outcome::{Cause, Fault};
 use libloading::Library;
+use rustix::fs::{MemfdFlags, memfd_create};
 use std::error::Error;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub enum LoadError {
     Missing,
@@ -19,4 +25,32 @@ pub unsafe fn load_library(name: &str) -> Result<Library, LoadError> {
         let is_missing = reason.starts_with(&format!("{name}: cannot open shared object file: No such"));
         if is_missing { LoadError::Missing } else { LoadError::Broken(reason) }
     })
+}
+
+/// Loads a library that was built from a user's source.
+pub fn load_from_memory(binary: &[u8]) -> Result<Library, Fault> {
+    let file = in_memory(binary).map_err(|error| does_not_load(&error))?;
+    // SAFETY: this runs the user's code, which is what a worker is for.
+    let library = unsafe { libloading::os::unix::Library::open(Some(&path_to(&file)), libc::RTLD_NOW) };
+    library.map(Into::into).map_err(|error| does_not_load(&error))
+}
+
+pub fn does_not_load(error: &dyn std::error::Error) -> Fault {
+    let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+    Fault::new(Cause::Build, format!("the kernel does not load: {error}{cause}"))
+}
+
+/// The loader knows a library by its path, and keeps some after they are closed. Descriptors' numbers are used again,
+/// so each path is spelt in a new way.
+fn path_to(file: &File) -> String {
+    static PATHS: AtomicUsize = AtomicUsize::new(0);
+    let spelling = format!("{:b}", PATHS.fetch_add(1, Ordering::Relaxed)).replace('0', "./").replace('1', ".//");
+    format!("/proc/self/fd/{spelling}{}", file.as_raw_fd())
+}
+
+/// Makes a file that is on no disk, so that neither a full one nor a `noexec` mount matters.
+fn in_memory(bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("kernel", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    Ok(file)
 }

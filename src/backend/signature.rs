@@ -6,6 +6,9 @@ use strum::VariantArray;
 
 /// Opens each table that `signature.h` leaves in a binary.
 const MAGIC: &[u8; 8] = b"dm:table";
+/// A table has these in place of a scalar's number.
+const TENSOR_MAP: usize = 100;
+const STREAM: usize = 101;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
@@ -44,13 +47,20 @@ impl Parameter {
 pub enum Passing {
     Value,
     Pointer,
+    /// This is a pointer to pointers. The scalar and the size are those of what they point to.
+    PointerList,
+    /// This is a `CUtensorMap`.
+    TensorMap,
+    TensorMapPointer,
+    /// This is a `cudaStream_t`.
+    Stream,
     Local,
     /// This is for PTX, where a pointer and an integer look alike.
     Bits,
 }
 
 /// Reads the parameters of the `entry`th kernel. A table is its number, its length, and three words for each parameter:
-/// whether it is a pointer, its scalar's place in [`Scalar`] counted from 1, and its size.
+/// how many pointers deep it is, its scalar's place in [`Scalar`] counted from 1, and its size.
 pub fn read_table(binary: &[u8], entry: usize) -> Option<Vec<Parameter>> {
     let words = |at: usize| {
         let words = binary[at + MAGIC.len()..].chunks_exact(4);
@@ -60,8 +70,16 @@ pub fn read_table(binary: &[u8], entry: usize) -> Option<Vec<Parameter>> {
     let mut table = starts.map(|(at, _)| words(at)).find_map(|mut table| (table.next()? == entry).then_some(table))?;
     (0..table.next()? as u32)
         .map(|slot| {
-            let passing = if table.next()? == 1 { Passing::Pointer } else { Passing::Value };
-            let scalar = table.next()?.checked_sub(1).and_then(|code| Scalar::VARIANTS.get(code)).copied();
+            let (indirections, code) = (table.next()?, table.next()?);
+            let passing = match (indirections, code) {
+                (0, TENSOR_MAP) => Passing::TensorMap,
+                (1, TENSOR_MAP) => Passing::TensorMapPointer,
+                (1, STREAM) => Passing::Stream,
+                (0, _) => Passing::Value,
+                (1, _) => Passing::Pointer,
+                _ => Passing::PointerList,
+            };
+            let scalar = code.checked_sub(1).and_then(|code| Scalar::VARIANTS.get(code)).copied();
             let size = Some(table.next()?).filter(|&size| size > 0);
             Some(Parameter { name: None, slot, declared: None, passing, scalar, size, is_constant: false })
         })

@@ -3,9 +3,11 @@
 
 pub mod declarations;
 mod includes;
+mod raw_string;
 pub mod syntax;
 mod tokens;
 
 pub use includes::{Includes, included_files};
+pub use raw_string::unwrapped;
 pub use syntax::Dialect;
 pub use tokens::{QUOTED, Tokens};

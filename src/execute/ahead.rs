@@ -14,7 +14,7 @@ pub fn compile_python_ahead(cases: &[(Arc<Recipe>, Vec<Case>)], target: &Target,
         for case in cases {
             let setup = recipe.outline(&mut recipe.scope(case, Some(&facts)));
             let usages = recipe.usages.values().chain(setup.temporaries.iter().map(|temporary| temporary.usage));
-            let buffers = usages.zip(&setup.layouts).map(|(usage, layout)| buffer_for(layout, usage, true));
+            let buffers = usages.enumerate().map(|(number, usage)| buffer_for(&setup, number, usage, true));
             let buffers = Vec::from_iter(buffers);
             for launch in &setup.launches {
                 let build = &setup.builds[launch.build];

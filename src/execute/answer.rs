@@ -87,8 +87,10 @@ impl Answer {
         let (shape, items) = scope.pair(&check.actual, &check.expect)?;
         let read = [&check.actual, &check.expect].into_iter().flat_map(Expr::read_after);
         let layouts: Vec<_> = read.map(|name| scope.layout(name)).collect::<expr::Result<_>>()?;
-        let float = Scalar::narrowest_float(layouts.iter().flat_map(|layout| layout.element.scalars()))
-            .unwrap_or(rounding.narrowest);
+        let floats = layouts.iter().flat_map(|layout| layout.element.scalars()).filter(|scalar| scalar.is_float());
+        // An `f8e8m0` is a scale, which rounds nothing.
+        let float = floats.filter(|&scalar| scalar != Scalar::F8e8m0).min_by_key(|scalar| scalar.digits());
+        let float = float.unwrap_or(rounding.narrowest);
         let element = match items[0] {
             Item::Bool(_) | Item::Int(_) => Element::Real(Scalar::I64),
             Item::Float(_) => Element::Real(float),
@@ -140,6 +142,7 @@ fn effective_measure(stated: Option<Measure>, usual: Measure, scalar: Scalar) ->
     let coarseness = adjustment.precision.map_or(1.0, |precision| 2f64.powi(scalar.digits() - precision.digits()));
     match usual {
         Measure::Ulp(_) | Measure::Outside(_) if !scalar.is_float() => Measure::DERIVED,
+        Measure::Ulp(_) if scalar.is_minifloat() => Measure::Derived(adjustment),
         Measure::Ulp(count) => Measure::Ulp(count * adjustment.scale * coarseness),
         other => other.adjusted(adjustment),
     }

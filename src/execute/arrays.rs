@@ -45,19 +45,21 @@ struct Poison {
 }
 
 impl<'a> Array<'a> {
+    /// `number` is the array's position in the setup.
     pub fn new(
-        name: &'a str,
+        setup: &Setup<'a>,
+        number: usize,
         usage: &'a Usage,
-        layout: Layout,
         answer: Option<Answer>,
         has_guards: bool,
         scope: &mut Scope,
     ) -> Result<Self> {
+        let (name, layout) = (setup.names[number], setup.layouts[number].clone());
         let position = scope.definitions().arrays.get_index_of(name).expect("each usage is of an array");
         let slot = scope.slot(name)?;
         let is_input = slot.is_some() && usage.expect.is_none() && !usage.scratch;
         let bands = Bands::new(&layout.element, is_input, position);
-        let buffer = buffer_for(&layout, usage, has_guards);
+        let buffer = buffer_for(setup, number, usage, has_guards);
         let (initial, integers, poison) = Default::default();
         Ok(Self { name, usage, layout, buffer, slot, initial, answer, is_input, integers, bands, poison })
     }
@@ -65,7 +67,7 @@ impl<'a> Array<'a> {
     /// Makes on the host what the array starts as.
     pub fn make_contents(&mut self, scope: &mut Scope) -> Result<()> {
         activity::start(format!("making `{}`", self.name));
-        let has_integers = self.layout.element.scalars().any(|scalar| !scalar.is_float());
+        let has_integers = self.layout.element.scalars().any(|scalar| !scalar.has_nan());
         match (self.slot, &self.answer) {
             (Some(slot), _) => self.initial = Some(scope.graph.fill(slot)?),
             (None, Some(answer)) if has_integers => {
@@ -82,7 +84,7 @@ impl<'a> Array<'a> {
         let (name, layout, initial) = (setup.names[number], setup.layouts[number].clone(), initial.clone());
         let bands = Bands::new(&layout.element, !usage.scratch, number);
         let is_input = initial.is_some() && !usage.scratch;
-        let buffer = buffer_for(&layout, usage, has_guards);
+        let buffer = buffer_for(setup, number, usage, has_guards);
         Self {
             name,
             usage,
@@ -99,7 +101,30 @@ impl<'a> Array<'a> {
     }
 
     pub fn fill(&self, bytes: &mut [u8]) {
-        self.bands.write(bytes, &self.buffer);
+        let place = self.buffer.array();
+        self.bands.write(&mut bytes[..place.start]);
+        self.bands.write(&mut bytes[place.end..]);
+        if self.buffer.is_dense() {
+            return self.fill_tensor(&mut bytes[place]);
+        }
+        match &self.initial {
+            Some(initial) => self.scatter(&initial.bytes, &mut bytes[place]),
+            None => {
+                let mut poison = Words::zeroed(self.layout.bytes());
+                self.fill_tensor(poison.bytes_mut());
+                self.scatter(poison.bytes(), &mut bytes[place]);
+            }
+        }
+    }
+
+    /// Writes a tensor's bytes to their places, and the bands' pattern to the gaps between them.
+    fn scatter(&self, tensor: &[u8], memory: &mut [u8]) {
+        self.bands.write(memory);
+        self.buffer.placement.scatter(&self.layout.element, &self.layout.shape, tensor, memory);
+    }
+
+    /// Writes what the array starts as, in the form of a tensor.
+    fn fill_tensor(&self, bytes: &mut [u8]) {
         let (element, share) = (&self.layout.element, SHARE.next_multiple_of(self.layout.element.size()));
         let fill = |(at, part): (usize, &mut [u8])| {
             let range = at * share..at * share + part.len();
@@ -111,7 +136,7 @@ impl<'a> Array<'a> {
                 }
             }
         };
-        match &mut bytes[self.buffer.array()] {
+        match bytes {
             small if small.len() <= share => fill((0, small)),
             large => large.par_chunks_mut(share).enumerate().for_each(fill),
         }
@@ -119,7 +144,7 @@ impl<'a> Array<'a> {
 
     /// Returns each guard band's offset in the buffer, and its contents.
     pub fn bands(&self) -> [(usize, Vec<u8>); 2] {
-        let places = [0..self.buffer.guard, self.buffer.array().end..self.buffer.total_bytes()];
+        let places = [0..self.buffer.start(), self.buffer.array().end..self.buffer.total_bytes()];
         places.map(|place| (place.start, self.bands.contents(place.len())))
     }
 
@@ -130,7 +155,7 @@ impl<'a> Array<'a> {
     /// Moves on to another poison, if some integers may only have looked unwritten. Returns whether it did.
     pub fn change_poison(&mut self) -> bool {
         let mut leaves = self.layout.element.scalars().zip(self.poison.left.iter().flatten());
-        let is_unclear = leaves.any(|(scalar, left)| !scalar.is_float() && left.contains(&true));
+        let is_unclear = leaves.any(|(scalar, left)| !scalar.has_nan() && left.contains(&true));
         let changes = is_unclear && self.poison.number + 1 < POISON_BYTES.len();
         self.poison.number += usize::from(changes);
         changes
@@ -151,42 +176,112 @@ impl<'a> Array<'a> {
 
     /// Fails where the band before the array or the one after it has changed.
     pub fn check_bands(&self, bands: [&[u8]; 2]) -> Result<()> {
-        let Some((first, last, count)) = self.bands.damage(bands, &self.buffer) else { return Ok(()) };
-        Err(Problem::StrayWrite { array: self.name.into(), length: self.layout.count(), first, last, count }.into())
+        self.check_strays(bands, std::iter::empty())
     }
 
-    /// Fails where a guard band has changed, or an input.
-    pub fn check_untouched(&self, bytes: &[u8]) -> Result<()> {
-        self.check_bands([&bytes[..self.buffer.guard], &bytes[self.buffer.array().end..]])?;
-        let contents = &bytes[self.buffer.array()];
+    /// `in_gaps` are the places of the changed bytes between the elements, counted from the array's start.
+    fn check_strays(&self, [before, after]: [&[u8]; 2], in_gaps: impl Iterator<Item = usize>) -> Result<()> {
+        let (place, element) = (self.buffer.array(), &self.layout.element);
+        let before = self.bands.damage(before).map(|at| at as i64 - place.start as i64);
+        let others = in_gaps.chain(self.bands.damage(after).map(|at| place.len() + at)).map(|at| at as i64);
+        let index = |byte: i64| if element.is_packed() { 2 * byte } else { byte.div_euclid(element.size() as i64) };
+        let mut indices: Vec<_> = before.chain(others).map(index).collect();
+        indices.dedup();
+        let (Some(&first), Some(&last)) = (indices.first(), indices.last()) else { return Ok(()) };
+        let (array, length, count) = (self.name.into(), self.layout.count(), indices.len());
+        let strides = self.buffer.placement.strides.clone();
+        Err(Problem::StrayWrite { array, length, strides, first, last, count }.into())
+    }
+
+    /// Picks the array's elements out of all of its buffer's bytes.
+    pub fn contents<'b>(&self, buffer: &'b [u8]) -> Contents<'b> {
+        let memory = &buffer[self.buffer.array()];
+        let gathered = (!self.buffer.is_dense()).then(|| {
+            let mut tensor = Words::zeroed(self.layout.bytes());
+            self.buffer.placement.gather(&self.layout.element, &self.layout.shape, memory, tensor.bytes_mut());
+            tensor
+        });
+        Contents { buffer, memory, gathered }
+    }
+
+    /// Fails where a guard band has changed, or a gap, or an input.
+    pub fn check_untouched(&self, contents: &Contents) -> Result<()> {
+        let Contents { buffer, memory, gathered } = contents;
+        let bands = [&buffer[..self.buffer.start()], &buffer[self.buffer.array().end..]];
+        match gathered {
+            None => self.check_bands(bands)?,
+            Some(tensor) => {
+                let mut intact = vec![0; memory.len()];
+                self.scatter(tensor.bytes(), &mut intact);
+                self.check_strays(bands, guards::differences(memory, &intact))?;
+            }
+        }
         match &self.initial {
-            Some(initial) if self.is_input && !same(&initial.bytes, contents) => {
-                Err(explain::changed_input(self.name, initial, contents))
+            Some(initial) if self.is_input && !same(&initial.bytes, contents.tensor()) => {
+                Err(explain::changed_input(self.name, initial, contents.tensor()))
             }
             _ => Ok(()),
         }
     }
 
     /// Returns the largest share of the allowed error that was used.
-    pub fn judge(&self, bytes: &[u8], inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
-        self.check_untouched(bytes)?;
+    pub fn judge(&self, contents: &Contents, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
+        self.check_untouched(contents)?;
         let Some(answer) = &self.answer else { return Ok(0.0) };
-        let contents = &bytes[self.buffer.array()];
-        let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, contents));
+        let bytes = contents.tensor();
+        let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, bytes));
         let initial = self.initial.as_ref().map(|initial| &*initial.bytes);
-        Comparison { answer, stored: Some(Stored { bytes: contents, initial, is_exactly_right }), inputs }.judge(scope)
+        Comparison { answer, stored: Some(Stored { bytes, initial, is_exactly_right }), inputs }.judge(scope)
+    }
+}
+
+/// A buffer as the launches have left it.
+pub struct Contents<'b> {
+    buffer: &'b [u8],
+    /// This is the part between the guard bands.
+    memory: &'b [u8],
+    /// An array that has gaps, or is packed, is copied into a tensor's form.
+    gathered: Option<Words>,
+}
+
+impl Contents<'_> {
+    /// Returns the array in row-major order.
+    pub fn tensor(&self) -> &[u8] {
+        self.gathered.as_ref().map_or(self.memory, Words::bytes)
+    }
+}
+
+/// Bytes that are aligned for any number.
+struct Words {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Words {
+    fn zeroed(len: usize) -> Self {
+        Self { words: vec![0; len.div_ceil(size_of::<u64>())], len }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
     }
 }
 
 pub fn total_bytes(arrays: &[Array]) -> u64 {
-    arrays.iter().map(|array| array.layout.bytes() as u64).sum()
+    arrays.iter().map(|array| array.layout.bytes().max(array.buffer.array_bytes()) as u64).sum()
 }
 
 /// A symbol's memory is its program's, and has no room for guard bands.
-pub fn buffer_for(layout: &Layout, usage: &Usage, has_guards: bool) -> BufferLayout {
-    let mut buffer = BufferLayout::unguarded(layout.element.clone(), &layout.shape);
+pub fn buffer_for(setup: &Setup, number: usize, usage: &Usage, has_guards: bool) -> BufferLayout {
+    let (Layout { element, shape }, placement) = (setup.layouts[number].clone(), setup.placements[number].clone());
+    let is_addressed = placement.offset > 0 || setup.is_sliced(number);
+    let mut buffer = BufferLayout { element, shape, placement, guard: 0, is_addressed };
     if has_guards && usage.symbol.is_none() {
-        buffer.guard = guards::band_width(layout.bytes());
+        buffer.guard = guards::band_width(buffer.array_bytes());
     }
     buffer
 }

@@ -1,7 +1,7 @@
 //! `--dump` saves a failed test's arrays and source.
 
 use super::case::PreparedCase;
-use crate::job::Build;
+use crate::backend::with_generated_source;
 use crate::tensor::{Tensor, npy};
 use std::path::Path;
 use std::sync::Arc;
@@ -18,5 +18,6 @@ pub fn save(folder: &Path, case: &mut PreparedCase, results: &[(String, Arc<Tens
         }
     }
     results.iter().try_for_each(|(name, tensor)| npy::write(folder, &format!("{name}.actual"), tensor))?;
-    std::fs::write(folder.join("source.txt"), case.setup.builds.iter().map(Build::source).collect::<String>())
+    let builds = case.setup.builds.iter().flat_map(with_generated_source);
+    std::fs::write(folder.join("source.txt"), builds.map(|build| build.source()).collect::<String>())
 }

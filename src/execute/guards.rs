@@ -1,6 +1,5 @@
 //! Guard bands, which show a stray write and spoil a stray read, and the poison that outputs start as.
 
-use crate::backend::BufferLayout;
 use crate::expr::{Unwritten, mix};
 use crate::tensor::{Element, Leaf, Scalar, Tensor, simd};
 use rayon::prelude::*;
@@ -34,6 +33,8 @@ static KNOWN: LazyLock<Mutex<Vec<(Kind, Bands)>>> = LazyLock::new(Mutex::default
 impl Bands {
     pub fn new(element: &Element, is_read_only: bool, position: usize) -> Self {
         let scalar = if let Element::Real(scalar) | Element::Complex(scalar) = element { *scalar } else { Scalar::U8 };
+        // Packed numbers have no NaN, and get arbitrary bytes as integers do.
+        let scalar = if element.is_packed() { Scalar::U8 } else { scalar };
         let kind = Kind { scalar, is_read_only, position: position % 16 };
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, bands)) = known.iter().find(|(own, _)| *own == kind) {
@@ -55,7 +56,8 @@ impl Bands {
                 2 if is_read_only => -scalar.max_finite(),
                 _ if is_read_only => f64::NAN,
                 _ => {
-                    (1.0 + (random(at) >> 12) as f64 * f64::EPSILON) / 1024.0
+                    (1.0 + (random(at) >> 12) as f64 * f64::EPSILON)
+                        * scalar.min_normal().max(1.0 / 1024.0)
                         * if random(at) & 1 == 0 { 1.0 } else { -1.0 }
                 }
             };
@@ -71,39 +73,43 @@ impl Bands {
         bytes
     }
 
-    pub fn write(&self, bytes: &mut [u8], buffer: &BufferLayout) {
-        let (before, rest) = bytes.split_at_mut(buffer.guard);
-        for period in before.chunks_mut(LEAST_BAND).chain(rest[buffer.array_bytes()..].chunks_mut(LEAST_BAND)) {
-            period.copy_from_slice(&self.0[..period.len()]);
-        }
+    /// Writes the pattern over a band, or over an array whose gaps are to be guarded.
+    pub fn write(&self, bytes: &mut [u8]) {
+        bytes.chunks_mut(LEAST_BAND).for_each(|period| period.copy_from_slice(&self.0[..period.len()]));
     }
 
-    /// Finds the elements of the bands that changed, as indices from the array's start: the first, the last, and how
-    /// many.
-    pub fn damage(&self, bands: [&[u8]; 2], buffer: &BufferLayout) -> Option<(i64, i64, usize)> {
-        let size = buffer.element.size();
-        let bands = [0, buffer.array().end].into_iter().zip(bands);
-        let periods = bands.flat_map(|(start, band)| (start..).step_by(LEAST_BAND).zip(band.chunks(LEAST_BAND)));
-        let changed = periods.filter(|(_, period)| **period != self.0[..period.len()]).flat_map(|(start, period)| {
-            let offsets = period.iter().zip(&*self.0).enumerate().filter(|(_, (now, before))| now != before);
-            offsets.map(move |(at, _)| ((start + at) as i64 - buffer.guard as i64).div_euclid(size as i64))
-        });
-        let mut indices: Vec<_> = changed.collect();
-        indices.dedup();
-        Some((*indices.first()?, *indices.last()?, indices.len()))
+    /// Lists the places of the bytes of a band that have changed.
+    pub fn damage<'b>(&'b self, band: &'b [u8]) -> impl Iterator<Item = usize> + 'b {
+        let periods = (0..).step_by(LEAST_BAND).zip(band.chunks(LEAST_BAND));
+        periods.flat_map(|(start, period)| differences(period, &self.0[..period.len()]).map(move |at| start + at))
     }
 }
 
-/// Returns the bits that a number starts as. A float is a NaN that no arithmetic makes; an integer is never its
-/// `answer`.
+/// Lists the places at which two rows of bytes differ.
+pub fn differences<'b>(left: &'b [u8], right: &'b [u8]) -> impl Iterator<Item = usize> + 'b {
+    let len = if left == right { 0 } else { left.len() };
+    (0..len).filter(|&at| left[at] != right[at])
+}
+
+/// Returns the bits that a number starts as. A float is a NaN, and where the type has several, one that no arithmetic
+/// makes. A number with no NaN is never its `answer`.
 pub fn poison(scalar: Scalar, answer: u64) -> u64 {
+    let flipped = answer ^ u64::from_ne_bytes([FLIPPED; 8]);
     match scalar {
+        Scalar::F8e4m3 | Scalar::F8e8m0 => 0xff,
+        Scalar::F8e5m2 => 0xfd,
         Scalar::F16 => 0x7ea5,
         Scalar::Bf16 => 0x7fe5,
         Scalar::F32 => 0x7fe5_a5a5,
         Scalar::F64 => 0x7ffc_a5a5_a5a5_a5a5,
-        _ => (answer ^ u64::from_ne_bytes([FLIPPED; 8])) & (u64::MAX >> (64 - 8 * scalar.size())),
+        Scalar::I4 => scalar.wrap(flipped as i64) as u64 & 0xff,
+        _ => flipped & (u64::MAX >> (64 - scalar.bits())),
     }
+}
+
+/// Tells whether a kernel that means to write NaN may write the poison, since the type has no other NaN of that sign.
+pub fn is_plain_nan(scalar: Scalar) -> bool {
+    matches!(scalar, Scalar::F8e4m3 | Scalar::F8e8m0)
 }
 
 /// Finds, for each leaf of an array with no known answer, the numbers that are still the poison made from `byte`.
@@ -120,7 +126,7 @@ pub fn find_poison(tensor: &Tensor, byte: u8) -> Unwritten {
 
 /// `answer` holds the right integers, where they are known. Other integers get `byte`.
 pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>, byte: u8) {
-    let floats: Vec<Leaf> = element.leaves().into_iter().filter(|leaf| leaf.scalar.is_float()).collect();
+    let floats: Vec<Leaf> = element.leaves().into_iter().filter(|leaf| leaf.scalar.has_nan()).collect();
     if let (Element::Real(_) | Element::Complex(_), Some(leaf)) = (element, floats.first()) {
         let one = &poison(leaf.scalar, 0).to_le_bytes()[..leaf.scalar.size()];
         let period = one.repeat(LEAST_BAND.min(bytes.len()) / one.len());

@@ -55,8 +55,9 @@ fn inspect_untouched(session: &mut Session, arrays: &[Array], mut look: impl FnM
     for (buffer, array) in others.into_iter().chain(inputs) {
         let mut verdict = Ok(());
         session.backend.inspect(buffer, &mut |bytes| {
-            look(array, &bytes[array.buffer.array()]);
-            verdict = array.check_untouched(bytes);
+            let contents = array.contents(bytes);
+            look(array, contents.tensor());
+            verdict = array.check_untouched(&contents);
         })?;
         verdict?;
     }
@@ -111,8 +112,9 @@ pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
         let is_kept =
             keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
         session.backend.inspect(buffer, &mut |bytes| {
-            verdicts.push(array.judge(bytes, &inputs, scope));
-            let contents = &bytes[array.buffer.array()];
+            let contents = array.contents(bytes);
+            verdicts.push(array.judge(&contents, &inputs, scope));
+            let contents = contents.tensor();
             if is_repeated && (array.answer.is_some() || read_after.contains(&array.name)) {
                 observed.digests.push((array.name.into(), blake3::hash(contents)));
             }

@@ -179,11 +179,11 @@ impl Executor {
         let session = self.session(role)?;
         session.dispatches(&setup, 0)?;
         let has_guards = session.has_guards;
-        let rounding = Rounding::of(&setup, self.conditions);
+        let rounding = Rounding::of(recipe, &setup, self.conditions);
         let mut arrays = Vec::new();
-        for ((name, usage), layout) in recipe.usages.iter().zip(&setup.layouts) {
+        for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
             if !job.mode.verifies() {
-                arrays.push(Array::new(name, usage, layout.clone(), None, has_guards, &mut scope)?);
+                arrays.push(Array::new(&setup, number, usage, None, has_guards, &mut scope)?);
                 continue;
             }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
@@ -194,7 +194,7 @@ impl Executor {
                     scope,
                 )
             })?;
-            arrays.push(Array::new(name, usage, layout.clone(), answer, has_guards, &mut scope)?);
+            arrays.push(Array::new(&setup, number, usage, answer, has_guards, &mut scope)?);
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
         arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));

@@ -70,7 +70,7 @@ fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator)
             !device.shares_processor() && work(arrays, graph) >= LEAST_WORK && answers(arrays).all(is_short)
         }
     };
-    is_wanted && arrays.iter().all(|array| array.usage.symbol.is_none())
+    is_wanted && arrays.iter().all(|array| array.usage.symbol.is_none() && array.buffer.is_dense())
 }
 
 impl DevicePlan {
@@ -242,7 +242,9 @@ fn is_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &Arra
     array.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))?;
     let mut is_untouched = true;
     if array.is_input && plan.fill.is_none() {
-        session.backend.inspect(buffer, &mut |bytes| is_untouched = array.check_untouched(bytes).is_ok())?;
+        session
+            .backend
+            .inspect(buffer, &mut |bytes| is_untouched = array.check_untouched(&array.contents(bytes)).is_ok())?;
     }
     Ok(is_untouched)
 }
@@ -282,7 +284,7 @@ impl Buffers {
         if let (Element::Real(scalar), None) = (&array.layout.element, array.slot) {
             for suspect in suspects.iter().filter(|suspect| suspect.actual.is_nan()) {
                 let (mut bits, size) = ([0; 8], scalar.size());
-                session.backend.read(buffer, array.buffer.guard + suspect.flat * size, &mut bits[..size])?;
+                session.backend.read(buffer, array.buffer.place_of(suspect.flat), &mut bits[..size])?;
                 unwritten.extend((u64::from_le_bytes(bits) == guards::poison(*scalar, 0)).then_some(suspect.flat));
             }
         }

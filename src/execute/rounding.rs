@@ -1,7 +1,7 @@
 //! The precision that a kernel is taken to work at, from its arrays, its device and what its spec declares.
 
 use crate::expr::{Conditions, Narrowing, Precision};
-use crate::job::Setup;
+use crate::job::{Recipe, Setup};
 use crate::tensor::Scalar;
 
 /// What, besides an array's own type, decides the rounding that a kernel may do.
@@ -9,6 +9,8 @@ use crate::tensor::Scalar;
 pub struct Rounding {
     /// An answer that has no float type of its own takes this one, the narrowest among the arrays.
     pub narrowest: Scalar,
+    /// An 8-bit float that the inputs are stored in, if there is one.
+    minifloat: Option<Scalar>,
     /// Transformations work in this type, which no wider output can improve on.
     fused: Option<Scalar>,
     conditions: Conditions,
@@ -24,16 +26,19 @@ pub struct Precisions {
 
 impl Default for Rounding {
     fn default() -> Self {
-        Self { narrowest: Scalar::F32, fused: None, conditions: Conditions::default() }
+        Self { narrowest: Scalar::F32, minifloat: None, fused: None, conditions: Conditions::default() }
     }
 }
 
 impl Rounding {
     /// `device` is for a build without `fast_math`.
-    pub fn of(setup: &Setup, device: Conditions) -> Self {
+    pub fn of(recipe: &Recipe, setup: &Setup, device: Conditions) -> Self {
         let scalars = setup.layouts.iter().flat_map(|layout| layout.element.scalars());
+        let inputs = setup.names.iter().zip(&setup.layouts).filter(|(name, _)| recipe.has_init(name));
+        let mut stored = inputs.flat_map(|(_, layout)| layout.element.scalars());
         Self {
             narrowest: Scalar::narrowest_float(scalars).unwrap_or(Scalar::F32),
+            minifloat: stored.find(|scalar| matches!(scalar, Scalar::F8e4m3 | Scalar::F8e5m2)),
             fused: Scalar::narrowest_float(setup.fused_floats.iter().copied()),
             conditions: Conditions { fast_math: setup.builds.iter().any(|build| build.fast_math), ..device },
         }
@@ -41,7 +46,9 @@ impl Rounding {
 
     /// Returns the precisions for an array of `scalar`.
     pub fn precisions(self, scalar: Scalar, declared: Option<Scalar>) -> Precisions {
-        let own = if scalar.is_float() { scalar } else { self.narrowest };
+        // A kernel that quantises wider inputs rounds to its output's type only when it stores.
+        let is_quantised = !scalar.is_float() || (scalar.is_minifloat() && self.minifloat != Some(scalar));
+        let own = if is_quantised { self.narrowest } else { scalar };
         let storage = self.fused.filter(|fused| fused.digits() < own.digits()).unwrap_or(own);
         let precision = |scalar, narrowing| Precision::new(scalar, narrowing, self.conditions);
         match declared.or((storage == Scalar::F64).then_some(storage)) {

@@ -39,14 +39,12 @@ impl Graph {
     pub(super) fn provenance_of(&self, op: Op, args: &[NodeId]) -> Provenance {
         let own = match op {
             Op::Load(source) => match &self.sources[source] {
-                Source::Stored { slot, leaf, .. } => Provenance {
-                    narrowest: Scalar::narrowest_float([leaf.scalar]),
-                    reads_result: self.slots[*slot].result.is_some(),
-                    ..Provenance::default()
-                },
+                Source::Stored { slot, leaf, .. } => {
+                    Provenance { reads_result: self.slots[*slot].result.is_some(), ..Provenance::of_type(leaf.scalar) }
+                }
                 Source::Table(table) => table.provenance,
             },
-            Op::Round(scalar) => Provenance { narrowest: Some(scalar), ..Provenance::default() },
+            Op::Round(scalar) => Provenance::of_type(scalar),
             Op::Fold(Fold::Sum, _) => {
                 Provenance { has_sum_of_products: self.factors(args[1]).is_some(), ..Provenance::default() }
             }
@@ -79,15 +77,52 @@ impl Graph {
 
     pub(super) fn terms(&self, term: NodeId) -> Terms {
         let Some(factors) = self.factors(term) else { return Terms::default() };
-        let Provenance { narrowest, has_sum_of_products, .. } = self.provenance_of_all(&factors);
-        let computed = factors.into_iter().filter(|&factor| self.is_computed(factor, DEEPEST_PATTERN));
-        Terms { narrowest, computed_factors: computed.count() as u8, are_nested: has_sum_of_products }
+        let Provenance { narrowest, minifloat, has_sum_of_products, .. } = self.provenance_of_all(&factors);
+        let computed = || factors.into_iter().filter(|&factor| self.is_computed(factor, DEEPEST_PATTERN));
+        let quantised_type = minifloat.filter(|scalar| scalar.bits() == 8);
+        let is_quantised = |factor| quantised_type.is_some() && !self.is_scaled(factor, DEEPEST_PATTERN);
+        let quantised = computed().filter(|&factor| is_quantised(factor)).count();
+        let is_8_bit = |factor: NodeId| self[factor].provenance.minifloat.is_some() || is_quantised(factor);
+        Terms {
+            narrowest,
+            computed_factors: (computed().count() - quantised) as u8,
+            minifloat,
+            quantised_factors: quantised as u8,
+            are_8_bit: quantised_type.is_some() && (factors.into_iter().all(is_8_bit) || self.has_two_minifloats(term)),
+            are_nested: has_sum_of_products,
+        }
+    }
+
+    /// Tells whether a factor is no more than stored values and their scales, multiplied or divided.
+    fn is_scaled(&self, id: NodeId, depth: u32) -> bool {
+        let all = |nodes: &[NodeId]| depth > 0 && nodes.iter().all(|&node| self.is_scaled(node, depth - 1));
+        match self[id].op {
+            Op::Multiply | Op::Divide => all(&self[id].args),
+            _ if self.is_constant(id) || !self.is_computed(id, depth) => true,
+            Op::Load(source) => {
+                matches!(&self.sources[source], Source::Table(Table { rule: Rule::Copy, inputs, .. }) if all(inputs))
+            }
+            _ => false,
+        }
+    }
+
+    /// Tells whether a product such as `a * b * scale` has minifloats on both sides of one of its multiplications.
+    fn has_two_minifloats(&self, mut id: NodeId) -> bool {
+        while matches!(self[id].op, Op::Multiply | Op::Divide) {
+            match self[id].args.iter().filter(|&&arg| self[arg].provenance.minifloat.is_some()).collect::<Vec<_>>()[..]
+            {
+                [only] => id = *only,
+                ref sides => return sides.len() == 2,
+            }
+        }
+        false
     }
 
     /// Describes the terms of the sum that a carried value is the start of.
     pub(super) fn carried_terms(&self, carried: NodeId) -> Terms {
         let sum = self[self[carried].args[2]].provenance;
-        Terms { narrowest: sum.narrowest.filter(|_| sum.has_sum_of_products), ..Terms::default() }
+        let [narrowest, minifloat] = [sum.narrowest, sum.minifloat].map(|own| own.filter(|_| sum.has_sum_of_products));
+        Terms { narrowest, minifloat, ..Terms::default() }
     }
 
     /// Returns the innermost terms of a chain such as `a + b - (c + d)`, whatever their signs, each after the sum that

@@ -19,6 +19,8 @@ pub struct Definitions {
 pub struct Declaration {
     pub element: Expr,
     pub shape: Vec<Expr>,
+    pub strides: Option<Expr>,
+    pub offset: Option<Expr>,
     pub init: Option<Contents>,
     /// This says whether a transformation computes `init` as it is read, so that it is never in memory.
     pub is_fused: bool,

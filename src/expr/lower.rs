@@ -126,6 +126,11 @@ impl Scope<'_> {
             other => return Err(self.error(format!("{} has no fields", other.describe()))),
         };
         let found = fields.iter().find(|(field, _)| field == name).map(|(_, array)| Value::Array(array.clone()));
+        let within = |(field, array): &(String, Array)| {
+            Some((field.strip_prefix(name)?.strip_prefix('.')?.to_owned(), array.clone()))
+        };
+        let nested = || Some(Vec::from_iter(fields.iter().filter_map(within))).filter(|inner| !inner.is_empty());
+        let found = found.or_else(|| nested().map(Value::Record));
         let advice = || suggestion(name, fields.iter().map(|(field, _)| field));
         found.ok_or_else(|| self.error(format!("there is no field `{name}`{}", advice())))
     }

@@ -24,6 +24,7 @@ mod node;
 pub mod on_device;
 mod operators;
 mod parser;
+mod placing;
 mod prepare;
 mod reuse;
 mod scope;
@@ -33,7 +34,9 @@ mod value;
 
 pub use analysis::Quantiser;
 pub use ast::{Expr, Kind, Literal, Origin, Span};
-pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle};
+pub use bound::{
+    Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle, sums::UNIT_OF_8_BIT_CORES,
+};
 pub use definitions::{Contents, Declaration, Definitions, DeviceFacts, Layout};
 pub use device_code::{DeviceCode, Operand, value_type};
 pub use error::{Blame, Error, Result, suggestion};
@@ -43,7 +46,8 @@ pub use graph::Graph;
 pub use integer::Wide;
 pub use names::Names;
 pub use node::NodeId;
-pub use parser::{ParsedCall, parse, parse_call, parse_loop};
+pub use parser::{ParsedCall, TemplateArgument, parse, parse_call, parse_loop};
+pub use placing::Slice;
 pub use reuse::Computed;
 pub use scope::Scope;
 pub use source::Unwritten;

@@ -1,8 +1,9 @@
 //! Checks the names in expressions without evaluating them, so that a slip shows even in a branch that no case takes.
 
 use super::{Definitions, Error, Expr, Kind, Literal, Result, Span, functions, suggestion};
-use crate::tensor::Element;
+use crate::tensor::{Element, Scalar};
 use rustc_hash::FxHashMap;
+use strum::VariantArray;
 
 pub const NO_DEVICE: &str = "`device` cannot be used here: a spec has the same cases on every device";
 /// A chain of lets and arrays that each use the next may be this long.
@@ -22,7 +23,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    /// `extra` names are in view too: a loop's variable, `after` in a check, `null` and `local` in a call.
+    /// `extra` names are in view too: a loop's variable, `after` in a check, or `null` and the like in a call.
     pub fn check<'e>(&self, expr: &'e Expr, extra: &[&'e str]) -> Result<()> {
         self.walk(expr, &mut extra.to_vec(), &mut Vec::new())
     }
@@ -38,9 +39,16 @@ impl<'a> Names<'a> {
         let mut uses = FxHashMap::<&str, Vec<(&str, Span)>>::default();
         let lets = self.definitions.lets.iter().map(|(name, expr)| (name, vec![expr]));
         let arrays = self.definitions.arrays.iter().map(|(name, array)| {
+            let placing = array.shape.iter().chain(&array.strides).chain(&array.offset);
             let init = array.init.iter().flat_map(|init| init.expressions());
-            (name, std::iter::once(&array.element).chain(&array.shape).chain(init).collect())
+            (name, std::iter::once(&array.element).chain(placing).chain(init).collect())
         });
+        let unknown_types =
+            self.definitions.arrays.values().filter_map(|array| self.check_type(&array.element, &[]).err());
+        errors.extend(unknown_types);
+        if !errors.is_empty() {
+            return errors;
+        }
         let mut order = Vec::new();
         for (name, expressions) in lets.chain(arrays) {
             let used = uses.entry(name).or_default();
@@ -95,8 +103,9 @@ impl<'a> Names<'a> {
             {
                 used.push((name, expr.span));
             }
-            Kind::Call { name, .. } if name == "local" && locals.contains(&"local") => {}
+            Kind::Call { name, .. } if matches!(&**name, "local" | "tensor_map") && locals.contains(&&**name) => {}
             Kind::Call { name, arguments, options } => functions::check(name, arguments, options).or_else(fail)?,
+            Kind::Cast(parts) => self.check_type(&parts[1], locals)?,
             Kind::Closure(parameters, _) => locals.extend(parameters.iter().map(String::as_str)),
             _ => {}
         }
@@ -105,22 +114,63 @@ impl<'a> Names<'a> {
         result
     }
 
+    /// Tells whether a bare name stands for anything.
+    pub fn has(&self, name: &str) -> bool {
+        let Definitions { arrays, structs, .. } = self.definitions;
+        let is_builtin = constant(name).is_some() || Element::builtin(name).is_some();
+        self.has_value(name) || arrays.contains_key(name) || structs.contains_key(name) || is_builtin
+    }
+
+    /// Fails for an unknown name where a type belongs.
+    pub fn check_type(&self, expr: &Expr, locals: &[&str]) -> Result<()> {
+        match expr.as_name().filter(|name| !self.has(name) && !locals.contains(name)) {
+            Some(name) => {
+                let values = self.axes.iter().copied().chain(self.definitions.lets.keys().map(String::as_str));
+                let (of_types, of_values) = (type_suggestion(name, self.definitions), suggestion(name, values));
+                let is_value = of_values.contains("did you mean") && !of_types.contains("is written");
+                let advice = if is_value { of_values } else { of_types };
+                Err(Error::new(expr.span, format!("`{name}` is not a type{advice}")))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn unknown(&self, name: &str, locals: &[&str]) -> String {
         let Definitions { lets, arrays, structs } = self.definitions;
         let own = || {
             let defined = lets.keys().chain(arrays.keys()).chain(structs.keys()).cloned();
             self.axes.iter().chain(locals).map(|&name| name.to_owned()).chain(defined)
         };
-        let c_type =
-            <crate::tensor::Scalar as strum::VariantArray>::VARIANTS.iter().find(|scalar| scalar.c_name() == name);
         let with_builtins =
             suggestion(name, own().chain(Element::builtin_names()).chain(CONSTANTS.map(|(name, _)| name.into())));
-        let advice = match c_type {
-            Some(scalar) => format!("; that type is written `{scalar}`"),
+        let advice = match type_known_as(name) {
+            Some(element) => format!("; that type is written `{element}`"),
             None if with_builtins.contains("did you mean") && name.len() > 1 => with_builtins,
             None => format!("; define it in [matrix] or [let]{}", suggestion(name, own())),
         };
         format!("`{name}` is not defined{advice}")
+    }
+}
+
+/// Finds the type that C, CUDA, NumPy or PyTorch calls `name`.
+fn type_known_as(name: &str) -> Option<Element> {
+    const PREFIXES: [(&str, &str); 6] =
+        [("float", "f"), ("fp", "f"), ("bfloat", "bf"), ("int", "i"), ("uint", "u"), ("complex", "c")];
+    let in_c = Scalar::VARIANTS.iter().find(|scalar| scalar.c_name() == name).copied().map(Element::Real);
+    let bare = name.to_lowercase().replace("__nv_", "").replace("_t", "").replace('_', "");
+    let bare = bare.trim_end_matches("fnu").trim_end_matches("fn");
+    let respelt = PREFIXES.iter().filter_map(|(theirs, ours)| Some(format!("{ours}{}", bare.strip_prefix(theirs)?)));
+    let mut spellings = respelt.chain([bare.to_owned(), format!("f8{bare}"), format!("f4{bare}")]);
+    in_c.or_else(|| spellings.find_map(|spelling| Element::builtin(&spelling)))
+}
+
+/// Returns the end of a message about a type that does not exist.
+pub(super) fn type_suggestion(name: &str, definitions: &Definitions) -> String {
+    let all = || Element::builtin_names().filter(|name| name != "tf32").chain(definitions.structs.keys().cloned());
+    match (type_known_as(name), suggestion(name, definitions.structs.keys())) {
+        (Some(element), _) => format!("; that type is written `{element}`"),
+        (None, near) if near.contains("did you mean") => near,
+        (None, _) => format!("; the types are {}", all().collect::<Vec<_>>().join(", ")),
     }
 }
 

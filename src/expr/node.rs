@@ -105,15 +105,24 @@ pub struct Node {
 pub struct Provenance {
     /// This is the narrowest float type that is read or cast to.
     pub narrowest: Option<Scalar>,
+    /// That leaves out minifloats. This is the widest of those that tensor cores multiply.
+    pub minifloat: Option<Scalar>,
     pub has_sum_of_products: bool,
     /// This says whether it reads an array as the kernel left it.
     pub reads_result: bool,
 }
 
 impl Provenance {
+    /// Describes a value that is read as `scalar`, or cast to it.
+    pub fn of_type(scalar: Scalar) -> Self {
+        let minifloat = Some(scalar).filter(|scalar| scalar.is_minifloat() && *scalar != Scalar::F8e8m0);
+        Self { narrowest: Scalar::narrowest_float([scalar]), minifloat, ..Self::default() }
+    }
+
     pub fn merge(self, other: Self) -> Self {
         Self {
             narrowest: Scalar::narrowest_float(self.narrowest.into_iter().chain(other.narrowest)),
+            minifloat: self.minifloat.into_iter().chain(other.minifloat).max_by_key(|scalar| scalar.digits()),
             has_sum_of_products: self.has_sum_of_products || other.has_sum_of_products,
             reads_result: self.reads_result || other.reads_result,
         }

@@ -251,6 +251,7 @@ impl Scope<'_> {
                 let (re, im) = self.parts(item);
                 Item::Complex(re, im).map(|node| round(self, part, node))
             }
+            (Element::Real(Scalar::Bool), _) => self.truth(item)?,
             (&Element::Real(scalar), _) if scalar.is_float() => {
                 let node = self.real(item)?;
                 Item::Float(round(self, scalar, node))

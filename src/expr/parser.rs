@@ -24,9 +24,16 @@ pub struct ParsedCall {
     /// These are the names before `=`.
     pub results: Vec<Expr>,
     pub kernel: String,
-    pub template: Vec<Expr>,
+    pub template: Vec<TemplateArgument>,
     pub arguments: Vec<Expr>,
     pub named: Vec<Named>,
+}
+
+pub struct TemplateArgument {
+    /// What only C++ can read, such as `c10::Half`, is no expression.
+    pub expr: Option<Expr>,
+    /// This is the argument as it is written, as a literal text.
+    pub text: Expr,
 }
 
 pub fn parse_call(text: &str, origin: Origin) -> Result<ParsedCall> {
@@ -43,9 +50,7 @@ pub fn parse_call(text: &str, origin: Origin) -> Result<ParsedCall> {
         parser.expect(":")?;
         kernel = format!("{kernel}::{}", parser.word("the kernel's name")?);
     }
-    // As in C++, a shift or comparison among template arguments needs brackets.
-    let template =
-        if parser.eat("<") { parser.separated(">", |parser| parser.binary(COMPARISON + 1))? } else { vec![] };
+    let template = if parser.eat("<") { parser.separated(">", Parser::template_argument)? } else { vec![] };
     parser.expect("(")?;
     let (arguments, named) = parser.arguments(Vec::new())?;
     parser.finish(ParsedCall { results, kernel, template, arguments, named })
@@ -150,6 +155,45 @@ impl<'a> Parser<'a> {
             }
         }
         Ok(items)
+    }
+
+    fn template_argument(&mut self) -> Result<TemplateArgument> {
+        let (first, start) = (self.at, self.here());
+        let ends_here = |parser: &Self| parser.sees(0, ",") || parser.sees(0, ">");
+        // As in C++, a comparison among template arguments needs brackets.
+        let expr = self.binary(COMPARISON + 1).ok().filter(|_| ends_here(self));
+        if expr.is_none() {
+            self.at = first;
+            self.skip_type()?;
+        }
+        let text = self.text[self.tokens[first].1.start..self.tokens[self.at].1.start].trim().to_owned();
+        Ok(TemplateArgument { expr, text: self.since(start, Kind::Literal(Literal::Text(text))) })
+    }
+
+    /// Moves past a C++ type or constant, to the comma or the `>` that ends it.
+    fn skip_type(&mut self) -> Result<()> {
+        let (first, mut angles, mut brackets) = (self.at, 0usize, 0usize);
+        loop {
+            match self.peek(0) {
+                Token::End => return Err(self.unexpected("`,` or `>`")),
+                Token::Symbol("(" | "[" | "{") => brackets += 1,
+                Token::Symbol(")" | "]" | "}") => brackets = brackets.saturating_sub(1),
+                _ if brackets > 0 => {}
+                Token::Symbol("," | ">") if angles == 0 && self.at == first => return Err(self.unexpected("a value")),
+                Token::Symbol("," | ">") if angles == 0 => return Ok(()),
+                Token::Symbol("<") => angles += 1,
+                Token::Symbol(">") => angles -= 1,
+                Token::Symbol(">>") if angles == 1 => {
+                    // The second half closes the whole list.
+                    self.tokens[self.at].0 = Token::Symbol(">");
+                    self.tokens[self.at].1.start += 1;
+                    return Ok(());
+                }
+                Token::Symbol(">>") => angles = angles.saturating_sub(2),
+                _ => {}
+            }
+            self.at += 1;
+        }
     }
 
     fn expression(&mut self) -> Result<Expr> {

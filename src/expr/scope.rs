@@ -4,7 +4,7 @@ use super::definitions::{Contents, Definitions, DeviceFacts, Layout};
 use super::generated::Commands;
 use super::node::{MAX_RANK, Var};
 use super::source::{Slot, Source, Unwritten};
-use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value, suggestion};
+use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, Result, Span, Value};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Tensor};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -160,6 +160,12 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Tells whether an axis, a let or a loop's variable has this name.
+    pub fn defines(&self, name: &str) -> bool {
+        let is_local = self.locals.iter().any(|(local, _)| local == name);
+        is_local || self.values.contains_key(name) || self.definitions.lets.contains_key(name)
+    }
+
     pub fn named_type(&self, name: &str) -> Option<Element> {
         Element::builtin(name).or_else(|| self.definitions.structs.get(name).cloned().map(Element::Struct))
     }
@@ -227,11 +233,16 @@ impl<'a> Scope<'a> {
         self.graph.slots.push(new);
         let mut fields = Vec::new();
         for (part, leaf) in element.leaves().into_iter().enumerate() {
-            let (name, is_float, shape) = (leaf.name.clone(), leaf.scalar.is_float(), leaf.shape_within(&shape));
+            let (name, scalar, shape) = (leaf.name.clone(), leaf.scalar, leaf.shape_within(&shape));
             let source = self.graph.add_source(Source::Stored { slot, part, leaf });
             let shape = self.shape_nodes(&shape);
             let load = self.load(source, &shape);
-            fields.push((name, Array { shape, item: if is_float { Item::Float(load) } else { Item::Int(load) } }));
+            let item = match scalar {
+                Scalar::Bool => Item::Bool(load),
+                _ if scalar.is_float() => Item::Float(load),
+                _ => Item::Int(load),
+            };
+            fields.push((name, Array { shape, item }));
         }
         let value = match (&element, &fields[..]) {
             (Element::Real(_), [(_, only)]) => Value::Array(only.clone()),
@@ -252,11 +263,15 @@ impl<'a> Scope<'a> {
             if element == Element::Real(Scalar::Tf32) {
                 return Err(Error::new(declaration.element.span, NOT_STORED));
             }
+            if let Element::Struct(record) = &element
+                && let Some(reason) = record.why_not_stored()
+            {
+                let message = format!("{reason}, so `{element}` can be an argument but not an array's type");
+                return Err(Error::new(declaration.element.span, message));
+            }
             let mut shape = Vec::new();
             for expr in &declaration.shape {
-                for value in scope.wholes(expr)? {
-                    shape.push(length(value, expr.span)?);
-                }
+                shape.extend(scope.lengths(expr)?);
             }
             let bytes =
                 shape.iter().fold(element.size() as u128, |size, &length| size.saturating_mul(length.max(1) as u128));
@@ -307,8 +322,8 @@ impl<'a> Scope<'a> {
         match self.lower(expr)? {
             Value::Type(element) => Ok(element),
             Value::Text(text) => {
-                let known = Element::builtin_names().chain(self.definitions.structs.keys().cloned());
-                Err(Error::new(expr.span, format!("{text:?} is not a type{}", suggestion(&text, known))))
+                let advice = super::names::type_suggestion(&text, self.definitions);
+                Err(Error::new(expr.span, format!("{text:?} is not a type{advice}")))
             }
             other => Err(Error::new(expr.span, format!("expected a type, found {}", other.describe()))),
         }
@@ -389,6 +404,10 @@ impl<'a> Scope<'a> {
             Literal::List(items) => items.into_iter().map(|item| whole(item, expr.span)).collect(),
             single => Ok(vec![whole(single, expr.span)?]),
         }
+    }
+
+    pub fn lengths(&mut self, expr: &Expr) -> Result<Vec<usize>> {
+        self.wholes(expr)?.into_iter().map(|value| length(value, expr.span)).collect()
     }
 
     pub fn length(&mut self, expr: &Expr) -> Result<usize> {

@@ -1,17 +1,22 @@
 //! A kernel's arguments.
 
-use super::{Feature, Language};
-use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, suggestion};
+use super::{Feature, Language, TensorMap, struct_argument};
+use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, Slice};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
+use serde::{Deserialize, Serialize};
 
 /// This is the longest vector or array field that goes by value.
-const MAX_VALUES: usize = 4096;
+pub(super) const MAX_VALUES: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Argument {
     /// An array goes by its position among the recipe's declared arrays, or in a launch among the setup's layouts.
     Array(usize),
+    /// A kernel gets the address of a slice's first element.
+    Slice(Slice),
     Null,
+    /// A kernel gets the address of a list of these addresses.
+    Pointers(Vec<Argument>),
     /// This counts bytes of OpenCL local memory.
     Local(u64),
     /// `count` is above 1 for a vector, such as a `float4`.
@@ -20,11 +25,23 @@ pub enum Argument {
         count: usize,
         bytes: Vec<u8>,
     },
+    /// A struct that has pointers, each with the place among its bytes that its address goes to.
+    WithPointers {
+        element: Element,
+        bytes: Vec<u8>,
+        pointers: Vec<(usize, Argument)>,
+    },
+    TensorMap(Box<TensorMap>),
+    /// The stream that a host function is to launch on.
+    Stream,
     /// A number, a truth value, a text or a list that states no type. A type is given as its name.
     Untyped(Literal),
 }
 
 impl Argument {
+    /// These names mean something in a call, unless the spec defines them.
+    pub const WORDS: [&str; 4] = ["null", "local", "stream", "tensor_map"];
+
     /// Makes a value from the little-endian bytes of one number.
     pub fn scalar(scalar: Scalar, bytes: &[u8]) -> Self {
         Self::Value { element: Element::Real(scalar), count: 1, bytes: bytes.into() }
@@ -32,21 +49,53 @@ impl Argument {
 
     /// Lists the arrays that it points into.
     pub fn arrays(&self) -> Vec<usize> {
-        if let Self::Array(array) = self { vec![*array] } else { Vec::new() }
+        self.clone().arrays_mut().into_iter().map(|array| *array).collect()
+    }
+
+    pub(super) fn arrays_mut(&mut self) -> Vec<&mut usize> {
+        match self {
+            Self::Array(array) | Self::Slice(Slice { array, .. }) => vec![array],
+            Self::TensorMap(map) => vec![&mut map.tensor.array],
+            Self::Pointers(items) => items.iter_mut().flat_map(Self::arrays_mut).collect(),
+            Self::WithPointers { pointers, .. } => pointers.iter_mut().flat_map(|(_, own)| own.arrays_mut()).collect(),
+            Self::Null | Self::Local(_) | Self::Value { .. } | Self::Stream | Self::Untyped(_) => Vec::new(),
+        }
+    }
+
+    /// Returns the array that a plain pointer is into, and how many elements past its first.
+    pub fn target(&self) -> Option<(usize, usize)> {
+        match self {
+            Self::Array(array) => Some((*array, 0)),
+            Self::Slice(slice) => Some((slice.array, slice.first)),
+            _ => None,
+        }
     }
 
     pub fn of(expr: &Expr, language: Language, scope: &mut Scope) -> Result<Self> {
         let definitions = scope.definitions();
+        let need = |feature| language.lacks(feature).map_or(Ok(()), |reason| Err(Error::new(expr.span, reason)));
         match &expr.kind {
             Kind::Name(name) if definitions.arrays.contains_key(name) => {
                 Ok(Self::Array(definitions.arrays.get_index_of(name).unwrap_or_default()))
             }
             Kind::Name(name) if name == "null" => Ok(Self::Null),
+            Kind::Name(name) if name == "stream" && !scope.defines(name) => {
+                need(Feature::HostLaunchers).map(|()| Self::Stream)
+            }
             Kind::Name(name) if definitions.lets.get(name).is_some_and(|value| states_type(value, scope)) => {
                 Self::of(&definitions.lets[name], language, scope)
             }
             Kind::Call { name, arguments, .. } if name == "local" && arguments.len() == 1 => {
+                need(Feature::LocalArguments)?;
                 Ok(Self::Local(scope.length(&arguments[0])? as u64))
+            }
+            Kind::Call { name, arguments, options } if name == "tensor_map" && !scope.defines(name) => {
+                need(Feature::TensorMaps)?;
+                Ok(Self::TensorMap(TensorMap::of(expr, arguments, options, scope)?.into()))
+            }
+            Kind::List(items) if items.first().is_some_and(|first| is_pointer(first, scope)) => {
+                need(Feature::StoredPointers)?;
+                items.iter().map(|item| Self::pointer(item, language, scope)).collect::<Result<_>>().map(Self::Pointers)
             }
             Kind::If(parts) => Self::of(&parts[if scope.boolean(&parts[0])? { 1 } else { 2 }], language, scope),
             Kind::Cast(parts) => {
@@ -58,26 +107,70 @@ impl Argument {
                 let element = scope.element(element)?;
                 typed(&Expr { kind: Kind::Negate(value.clone().into()), span: expr.span }, element, scope)
             }
-            Kind::Struct(name, fields) => structure(expr, name, fields, scope),
+            Kind::Struct(name, fields) => struct_argument::of(expr, name, fields, language, scope),
+            _ if is_pointer(expr, scope) => slice(expr, scope).map(Self::Slice),
             _ if language.has(Feature::UntypedScalars) => scope.literal_or_list(expr).map(Self::Untyped),
             kind => {
+                let wanted = match scope.literal(expr) {
+                    Ok(Literal::Bool(value)) => return Ok(Self::scalar(Scalar::Bool, &[value.into()])),
+                    Err(error) if error.needs_data => return Err(error),
+                    Ok(Literal::Float(_)) => "f32",
+                    _ => "u32",
+                };
                 let value = if let Kind::Name(name) = kind { name } else { "(…)" };
-                let kind = if matches!(scope.literal(expr), Ok(Literal::Float(_))) { "f32" } else { "u32" };
                 let message =
-                    format!("an array goes by name, and a scalar must state its type, as in `{value} as {kind}`");
+                    format!("an array goes by name, and a scalar must state its type, as in `{value} as {wanted}`");
                 Err(Error::new(expr.span, message))
             }
         }
     }
+
+    /// Reads an array, a slice or `null`.
+    pub(super) fn pointer(expr: &Expr, language: Language, scope: &mut Scope) -> Result<Self> {
+        let refusal = || Error::new(expr.span, "a pointer takes an array, a slice such as `x[3..]`, or `null`");
+        if !is_pointer(expr, scope) {
+            return Err(refusal());
+        }
+        let argument = Self::of(expr, language, scope)?;
+        if argument == Self::Null || argument.target().is_some() { Ok(argument) } else { Err(refusal()) }
+    }
 }
 
-fn states_type(expr: &Expr, scope: &Scope) -> bool {
+/// Reads an array or a slice of one, which must start on a whole byte.
+pub(super) fn slice(expr: &Expr, scope: &mut Scope) -> Result<Slice> {
+    let slice = scope.slice(expr)?.ok_or_else(|| Error::new(expr.span, "expected an array, or a slice of one"))?;
+    let name = &scope.definitions().arrays.keys()[slice.array];
+    let element = scope.layout(name)?.element;
+    if element.is_packed() && slice.first % 2 == 1 {
+        return Err(Error::new(expr.span, format!("this slice of `{name}` starts in the middle of a byte")));
+    }
+    Ok(slice)
+}
+
+/// Tells whether an expression is written as an array, a slice or `null`. One element, as in `x[3]`, is a number.
+fn is_pointer(expr: &Expr, scope: &mut Scope) -> bool {
     let definitions = scope.definitions();
     match &expr.kind {
-        Kind::Name(name) => definitions.arrays.contains_key(name) || definitions.lets.contains_key(name),
+        Kind::Name(name) => match definitions.lets.get(name) {
+            Some(value) => is_pointer(value, scope),
+            None => name == "null" || definitions.arrays.contains_key(name),
+        },
+        Kind::If(parts) => is_pointer(&parts[1], scope),
+        // A slice that is at fault is read as one, which reports the fault.
+        Kind::Index(..) => scope.slice(expr).map_or(true, |slice| slice.is_some_and(|slice| !slice.shape.is_empty())),
+        _ => false,
+    }
+}
+
+fn states_type(expr: &Expr, scope: &mut Scope) -> bool {
+    match &expr.kind {
+        Kind::Name(name) if scope.definitions().lets.contains_key(name) => true,
         Kind::Negate(inner) => matches!(inner.kind, Kind::Cast(_)),
         Kind::If(parts) => states_type(&parts[1], scope),
-        kind => matches!(kind, Kind::Cast(_) | Kind::Struct(..)),
+        Kind::List(items) => items.first().is_some_and(|first| is_pointer(first, scope)),
+        Kind::Call { name, .. } => name == "tensor_map",
+        Kind::Cast(_) | Kind::Struct(..) => true,
+        _ => is_pointer(expr, scope),
     }
 }
 
@@ -88,6 +181,9 @@ pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<
             return Err(Error::new(expr.span, format!("write the struct out, as `{element} {{ … }}`")));
         }
         Element::Real(Scalar::Tf32) => return Err(Error::new(expr.span, NOT_STORED)),
+        packed if packed.is_packed() => {
+            return Err(Error::new(expr.span, format!("a value of {packed} is no argument; pass its byte, as `u8`")));
+        }
         Element::Complex(_) => scope.split_complex(array).to_vec(),
         Element::Real(_) => vec![array],
     };
@@ -98,35 +194,8 @@ pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<
     Ok(Argument::Value { element, count, bytes })
 }
 
-fn structure(expr: &Expr, name: &str, fields: &[(String, Expr)], scope: &mut Scope) -> Result<Argument> {
-    let structs = &scope.definitions().structs;
-    let unknown = || Error::new(expr.span, format!("[structs] has no `{name}`{}", suggestion(name, structs.keys())));
-    let record = structs.get(name).ok_or_else(unknown)?;
-    let names = || record.fields.iter().map(|leaf| &leaf.name);
-    if let Some((field, value)) = fields.iter().find(|(field, _)| !names().any(|known| known == field)) {
-        return Err(Error::new(value.span, format!("`{name}` has no field `{field}`{}", suggestion(field, names()))));
-    }
-    let mut bytes = vec![0; record.size];
-    for leaf in &record.fields {
-        let mut given = fields.iter().filter(|(field, _)| *field == leaf.name);
-        let (Some((_, value)), None) = (given.next(), given.next()) else {
-            return Err(Error::new(expr.span, format!("the field `{}` must be given once", leaf.name)));
-        };
-        let array = scope.array(value)?;
-        let values = scope.entries(&array, MAX_VALUES, value.span)?;
-        if values.len() != leaf.count() {
-            return Err(Error::new(
-                value.span,
-                format!("`{}` takes {} values, not {}", leaf.name, leaf.count(), values.len()),
-            ));
-        }
-        store(leaf, &values, &mut bytes, value)?;
-    }
-    Ok(Argument::Value { element: Element::Struct(record.clone()), count: 1, bytes })
-}
-
 /// Unlike a cast within an expression, this refuses a value that the type cannot hold.
-fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Result<()> {
+pub(super) fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Result<()> {
     for (at, value) in values.iter().enumerate() {
         let refusal = || Error::new(expr.span, format!("{value} does not fit in {}", leaf.scalar));
         leaf.write_bits(bytes, at, bits_of(leaf.scalar, value).ok_or_else(refusal)?);
@@ -143,8 +212,10 @@ pub fn bits_of(scalar: Scalar, value: &Literal) -> Option<u64> {
         Literal::Text(_) | Literal::List(_) => return None,
     };
     if scalar.is_float() {
-        (scalar.round(float).is_finite() == float.is_finite()).then(|| scalar.to_bits(float))
+        let saturates = scalar.is_minifloat() && float.abs() > scalar.max_finite();
+        (scalar.round(float).is_finite() == float.is_finite() && !saturates).then(|| scalar.to_bits(float))
     } else {
-        whole.filter(|&whole| scalar.wrap(whole as i64) == whole).map(|whole| whole as u64)
+        let (least, most) = scalar.range();
+        whole.filter(|whole| (least..=most).contains(whole)).map(|whole| whole as u64)
     }
 }

@@ -20,6 +20,8 @@ pub enum SourceContents {
     Text(Arc<str>),
     /// Compiled code reaches the driver as it is, and nothing reads it as source.
     Binary(Arc<[u8]>),
+    /// A program prints the text, once the worker runs it for a build.
+    Command(Vec<String>),
 }
 
 impl Piece {
@@ -27,11 +29,11 @@ impl Piece {
         Self { path: path.into(), first_line: 1, contents: SourceContents::Text(text.into()) }
     }
 
-    /// A binary piece has no text.
+    /// A binary piece has no text, and nor has a command.
     pub fn text(&self) -> &str {
         match &self.contents {
             SourceContents::Text(text) => text,
-            SourceContents::Binary(_) => "",
+            SourceContents::Binary(_) | SourceContents::Command(_) => "",
         }
     }
 
@@ -43,6 +45,7 @@ impl Piece {
         match &self.contents {
             SourceContents::Text(text) => text.as_bytes(),
             SourceContents::Binary(bytes) => bytes,
+            SourceContents::Command(_) => &[],
         }
     }
 }
@@ -72,6 +75,8 @@ pub enum Define {
 pub struct EntryPoint {
     pub name: String,
     pub template: Vec<Define>,
+    /// This says whether it is a host function that starts a GPU's kernels.
+    pub is_launcher: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -113,7 +118,8 @@ impl Build {
 
     /// Tells whether it may have variables that outlast a launch.
     pub fn may_keep_state(&self) -> bool {
-        (self.language.traits().may_keep_state)(self)
+        let is_generated = self.pieces.iter().any(|piece| matches!(piece.contents, SourceContents::Command(_)));
+        is_generated || (self.language.traits().may_keep_state)(self)
     }
 
     pub fn is_binary(&self) -> bool {
@@ -127,7 +133,7 @@ impl Build {
 
 impl EntryPoint {
     pub fn named(name: &str) -> Self {
-        Self { name: name.into(), template: Vec::new() }
+        Self { name: name.into(), template: Vec::new(), is_launcher: false }
     }
 }
 

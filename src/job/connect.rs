@@ -106,7 +106,7 @@ impl Fused {
     ) -> Result<Self> {
         let Connection { connector: name, direction, span, .. } = connection.clone();
         let (Layout { element, shape }, is_store) = (scope.layout(&name)?, direction == Direction::Store);
-        if matches!(element, Element::Struct(_) | Element::Real(Scalar::F16 | Scalar::Bf16)) {
+        if matches!(element, Element::Struct(_)) || element.is_packed() || element.scalars().any(Scalar::is_narrow) {
             return Err(Error::new(
                 span,
                 format!("`{name}` is of {element}, which a kernel does not index as numbers"),
@@ -128,6 +128,15 @@ impl Fused {
             results.push((expr, layout));
         }
         let code = scope.device_code(&name, is_store, &results)?;
+        let arrays = code.operands.iter().filter(|(_, operand)| matches!(operand, Operand::Array(_)));
+        for array in arrays.map(|(array, _)| array).chain(connection.results.iter().map(|(output, _)| output)) {
+            if !scope.placement(array)?.is_dense(&scope.layout(array)?.element) {
+                return Err(Error::new(
+                    span,
+                    format!("a transformation cannot use `{array}`, which is strided or packed"),
+                ));
+            }
+        }
         let mut input = |(name, operand): &(String, Operand)| match operand {
             Operand::Array(_) => bound(name).map(Input::Array),
             Operand::Stored(_) => Ok(Input::Stored),

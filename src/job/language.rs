@@ -76,6 +76,14 @@ pub enum Feature {
     LocalArguments,
     /// A launch may have `shared`.
     SharedBytes,
+    /// A launch may have `cooperative` and `cluster`.
+    LaunchAttributes,
+    /// A launch with no size calls a host function, which may be given `stream`.
+    HostLaunchers,
+    /// An argument may be `tensor_map(…)`.
+    TensorMaps,
+    /// Pointers may be passed within a list or a struct.
+    StoredPointers,
     /// An array may have a `symbol`.
     Symbols,
     /// `[[connect]]` can be fused into it.
@@ -145,7 +153,15 @@ const CUDA: Traits = Traits {
     assemble: source::with_c_macros,
     type_name: |element| type_name(element, cuda_scalar, "{}2"),
     may_keep_state: |_| true,
-    features: &[Feature::SharedBytes, Feature::Symbols, Feature::MatrixUnits],
+    features: &[
+        Feature::SharedBytes,
+        Feature::LaunchAttributes,
+        Feature::HostLaunchers,
+        Feature::TensorMaps,
+        Feature::StoredPointers,
+        Feature::Symbols,
+        Feature::MatrixUnits,
+    ],
 };
 
 const C: Traits = Traits {
@@ -157,13 +173,13 @@ const C: Traits = Traits {
     assemble: source::with_c_macros,
     type_name: |element| type_name(element, c_scalar, "{} _Complex"),
     may_keep_state: |_| true,
-    features: &[Feature::AddressSanitizer, Feature::CompilerOptions],
+    features: &[Feature::AddressSanitizer, Feature::CompilerOptions, Feature::StoredPointers],
 };
 
 const CPP: Traits = Traits {
     extensions: &["cpp", "cc", "cxx"],
     dialect: Some(Dialect::CPP),
-    type_name: |element| type_name(element, c_scalar, "std::complex<{}>"),
+    type_name: |element| type_name(element, cpp_scalar, "std::complex<{}>"),
     ..C
 };
 
@@ -176,7 +192,7 @@ const ISPC: Traits = Traits {
         ..Dialect::C
     }),
     type_name: |element| type_name(element, ispc_scalar, "{}2"),
-    features: &[],
+    features: &[Feature::StoredPointers],
     ..C
 };
 
@@ -288,6 +304,12 @@ impl Language {
                 )
             }
             Feature::SharedBytes => format!("`shared` is for {quoted} sources; in OpenCL, pass `local(bytes)`"),
+            Feature::LaunchAttributes => format!("`cooperative` and `cluster` are for {quoted} sources"),
+            Feature::HostLaunchers => format!("`stream` is for the host functions of {quoted} sources"),
+            Feature::TensorMaps => format!("`tensor_map` is for {quoted} sources"),
+            Feature::StoredPointers => {
+                format!("a `{self}` kernel takes no pointers within a list or a struct; pass each array by itself")
+            }
             Feature::Symbols => format!("`symbol` is for {quoted} sources; elsewhere, pass the array as an argument"),
             Feature::Transformations => format!("a transformation fuses into {quoted} sources"),
             Feature::AddressSanitizer => {
@@ -327,12 +349,17 @@ fn c_scalar(scalar: Scalar) -> &'static str {
     match scalar {
         Scalar::F16 => "_Float16",
         Scalar::I8 => "signed char",
-        Scalar::U8 => "unsigned char",
+        Scalar::Bool => "_Bool",
+        _ if scalar.size() == 1 => "unsigned char",
         Scalar::U16 | Scalar::Bf16 => "unsigned short",
         Scalar::U32 => "unsigned int",
         Scalar::U64 => "unsigned long",
         _ => scalar.c_name(),
     }
+}
+
+fn cpp_scalar(scalar: Scalar) -> &'static str {
+    if scalar == Scalar::Bool { "bool" } else { c_scalar(scalar) }
 }
 
 fn opencl_scalar(scalar: Scalar) -> &'static str {
@@ -343,7 +370,10 @@ fn cuda_scalar(scalar: Scalar) -> &'static str {
     match scalar {
         Scalar::F16 => "__half",
         Scalar::Bf16 => "__nv_bfloat16",
-        _ => c_scalar(scalar),
+        Scalar::F8e4m3 => "__nv_fp8_e4m3",
+        Scalar::F8e5m2 => "__nv_fp8_e5m2",
+        Scalar::F8e8m0 => "__nv_fp8_e8m0",
+        _ => cpp_scalar(scalar),
     }
 }
 
@@ -366,7 +396,8 @@ fn ispc_scalar(scalar: Scalar) -> &'static str {
         Scalar::I16 => "int16",
         Scalar::I32 => "int32",
         Scalar::I64 => "int64",
-        Scalar::U8 => "uint8",
+        Scalar::Bool => "bool",
+        _ if scalar.size() == 1 => "uint8",
         Scalar::U16 | Scalar::Bf16 => "uint16",
         Scalar::U32 => "uint32",
         Scalar::U64 => "uint64",

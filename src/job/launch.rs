@@ -5,6 +5,7 @@ use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
 const MAX_ITEMS: u128 = 1 << 62;
+const MAX_CLUSTER: u64 = 16;
 
 /// A `[[launch]]` table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Call {
     pub local: Option<Vec<Expr>>,
     pub shared: Option<Expr>,
     pub shader: ShaderKeys,
+    pub cooperative: Option<Expr>,
+    pub cluster: Option<Vec<Expr>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +61,17 @@ pub struct Launch {
     /// This counts bytes of CUDA's dynamic shared memory.
     pub shared: u64,
     pub shader: ShaderLaunch,
+    pub attributes: Attributes,
     pub span: Span,
+}
+
+/// How a GPU is to schedule a launch's groups.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributes {
+    /// This says whether all groups must run at once.
+    pub is_cooperative: bool,
+    /// This counts the groups of a cluster along each axis.
+    pub cluster: Option<[u64; 3]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,8 +85,8 @@ pub struct Grid {
 impl Launch {
     /// Makes a launch that no spec holds.
     pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
-        let (entry, (named, results, shader, span)) = (EntryPoint::named(kernel), Default::default());
-        Self { build: 0, entry, arguments, named, results, grid, shared: 0, shader, span }
+        let (entry, (named, results, attributes, shader, span)) = (EntryPoint::named(kernel), Default::default());
+        Self { build: 0, entry, arguments, named, results, grid, shared: 0, attributes, shader, span }
     }
 
     /// Lists its arguments, those that go by name last.
@@ -129,12 +142,9 @@ impl Call {
             LaunchSize::Items(sizes) | LaunchSize::Groups(sizes) => &sizes[..],
             LaunchSize::Once => &[],
         };
-        self.template
-            .iter()
-            .chain(size)
-            .chain(self.local.iter().flatten())
-            .chain(&self.shared)
-            .chain(&self.shader.subgroup_size)
+        let groups = self.local.iter().chain(&self.cluster).flatten();
+        let single = [&self.shared, &self.cooperative, &self.shader.subgroup_size].into_iter().flatten();
+        self.template.iter().chain(size).chain(groups).chain(single)
     }
 
     /// Lists its arguments, by position and by name, and its results.
@@ -157,23 +167,37 @@ impl Call {
             _ => Err(Error::new(given.span, "only an array can take what a call returns")),
         };
         let results = self.results.iter().map(result).collect::<Result<_>>()?;
-        if arguments.iter().any(|argument| matches!(argument, Argument::Local(_)))
-            && let Some(reason) = language.lacks(Feature::LocalArguments)
-        {
-            return Err(Error::new(span, reason));
-        }
         let counts_groups = matches!(self.size, LaunchSize::Groups(_)) && self.local.is_none();
+        let is_launcher = matches!(self.size, LaunchSize::Once) && language.has(Feature::HostLaunchers);
+        let grid = self.grid(span, scope)?;
         Ok(Launch {
             build: 0,
-            entry: EntryPoint { name: self.kernel.clone(), template },
+            entry: EntryPoint { name: self.kernel.clone(), template, is_launcher },
             arguments,
             named,
             results,
-            grid: self.grid(span, scope)?,
+            grid,
+            attributes: self.attributes(&grid, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,
             shader: self.shader.resolve(counts_groups, language, scope)?,
             span,
         })
+    }
+
+    fn attributes(&self, grid: &Grid, scope: &mut Scope) -> Result<Attributes> {
+        let is_cooperative = self.cooperative.as_ref().map_or(Ok(false), |given| scope.boolean(given))?;
+        let Some(given) = &self.cluster else { return Ok(Attributes { is_cooperative, cluster: None }) };
+        let mut cluster = [1; 3];
+        for (axis, expr) in given.iter().enumerate() {
+            let (size, groups) = (scope.length(expr)? as u64, grid.global[axis] / grid.local.unwrap_or([1; 3])[axis]);
+            if !(1..=MAX_CLUSTER).contains(&size) || !groups.is_multiple_of(size) {
+                let message =
+                    format!("a cluster has 1 to {MAX_CLUSTER} groups, which must divide {groups}; this has {size}");
+                return Err(Error::new(expr.span, message));
+            }
+            cluster[axis] = size;
+        }
+        Ok(Attributes { is_cooperative, cluster: Some(cluster) })
     }
 
     fn grid(&self, span: Span, scope: &mut Scope) -> Result<Grid> {

@@ -15,19 +15,22 @@ mod recipe;
 mod setup;
 mod shader;
 mod source;
+mod struct_argument;
+mod tensor_map;
 mod tolerance;
 
 pub use argument::{Argument, bits_of};
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
-pub use launch::{Action, Call, Grid, Launch, LaunchSize, Step};
+pub use launch::{Action, Attributes, Call, Grid, Launch, LaunchSize, Step};
 pub use limits::{LaunchLimits, LimitExceeded};
 pub use mode::{Evaluator, Mode, Sampling};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
 pub use shader::{ShaderKeys, ShaderLaunch};
+pub use tensor_map::TensorMap;
 pub use tolerance::{Adjustment, Measure, Tolerance, amount};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};

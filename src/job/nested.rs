@@ -4,6 +4,7 @@ use super::connect::Binding;
 use super::setup::{Frame, Temporary, Unroller};
 use super::{Argument, Recipe, Usage};
 use crate::expr::{Error, Expr, Layout, Literal, Result, Scope, Span};
+use crate::tensor::Placement;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -59,7 +60,8 @@ impl<'a> Unroller<'a> {
             let layout = scope.layout(name)?;
             bindings.push(match supply {
                 Supply::Bound { array, is_reshaped } => {
-                    let parameter = Parameter { recipe, name, layout, is_reshaped: *is_reshaped };
+                    let placement = scope.placement(name)?;
+                    let parameter = Parameter { recipe, name, layout, placement, is_reshaped: *is_reshaped };
                     self.bound(&parameter, array, frame, outer)?
                 }
                 Supply::Temporary(_) if self.setup.temporaries.len() == MAX_TEMPORARIES => {
@@ -76,7 +78,7 @@ impl<'a> Unroller<'a> {
 
     /// Returns the plan's array, once it is seen to suit.
     fn bound(&self, parameter: &Parameter, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<Binding> {
-        let Parameter { recipe, name, layout: wanted, is_reshaped } = parameter;
+        let Parameter { recipe, name, layout: wanted, placement, is_reshaped } = parameter;
         let fail = |message: String| Err(Error::new(array.span, message));
         let found = match Argument::of(array, frame.recipe.kernel.language, outer) {
             Ok(Argument::Array(declared)) => frame.bindings[declared].as_ref().zip(Some(declared)),
@@ -90,12 +92,16 @@ impl<'a> Unroller<'a> {
         let (given, theirs) = (outer.layout(own)?, format!("`{name}` of `{}`", recipe.name));
         let (is_read, is_written) = (recipe.has_init(name), recipe.writes(name));
         let holds_data = binding.read().is_some_and(|buffers| buffers.iter().all(|&buffer| self.has_contents[buffer]));
+        let own_placement = outer.placement(own)?;
         if given.element != wanted.element {
             fail(format!("`{own}` is of {}, but {theirs} is of {}", given.element, wanted.element))
         } else if given.count() != wanted.count() || (given.shape != wanted.shape && !is_reshaped) {
             let advice = (given.count() == wanted.count()).then(|| format!("; to allow that, write `reshape({own})`"));
             let (given, wanted) = (&given.shape, &wanted.shape);
             fail(format!("`{own}` has the shape {given:?}, but {theirs} has {wanted:?}{}", advice.unwrap_or_default()))
+        } else if own_placement.strides != placement.strides {
+            let (given, wanted) = (own_placement.strides(&given.shape), placement.strides(&wanted.shape));
+            fail(format!("`{own}` has the strides {given:?}, but {theirs} has {wanted:?}"))
         } else if is_written && !frame.recipe.writes(own) {
             fail(format!("`{own}` is an input, which must not change, but {theirs} is written"))
         } else if is_read && !holds_data {
@@ -115,11 +121,13 @@ impl<'a> Unroller<'a> {
         scope: &mut Scope,
     ) -> Result<Binding> {
         let has_init = scope.definitions().arrays[name].init.is_some();
+        let placement = scope.placement(name)?;
         let made_for = if has_init { values } else { &[] };
         let setup = &mut self.setup;
         let first = setup.layouts.len() - setup.temporaries.len();
         let is_same = |(buffer, known): &(usize, &Temporary)| {
-            let is_alike = setup.layouts[*buffer] == layout && known.made_for == made_for;
+            let is_alike = setup.layouts[*buffer] == layout && setup.placements[*buffer] == placement;
+            let is_alike = is_alike && known.made_for == made_for;
             is_alike && if has_init { std::ptr::eq(known.usage, usage) } else { setup.names[*buffer] == label }
         };
         if let Some((buffer, _)) = (first..).zip(&setup.temporaries).find(is_same)
@@ -134,6 +142,7 @@ impl<'a> Unroller<'a> {
         setup.temporaries.push(Temporary { usage, initial, made_for: made_for.to_vec() });
         setup.names.push(label);
         setup.layouts.push(layout);
+        setup.placements.push(placement);
         self.has_contents.push(has_init);
         Ok(Binding::Buffer(setup.layouts.len() - 1))
     }
@@ -144,5 +153,6 @@ struct Parameter<'p> {
     recipe: &'p Recipe,
     name: &'p str,
     layout: Layout,
+    placement: Placement,
     is_reshaped: bool,
 }

@@ -3,7 +3,7 @@
 use super::connect::{Binding, Fused};
 use super::{Action, Argument, Build, Call, Launch, Recipe, Step, fuse};
 use crate::expr::{Error, Layout, Literal, Result, Scope, Span};
-use crate::tensor::{Element, Scalar, Tensor};
+use crate::tensor::{Element, Placement, Scalar, Tensor};
 use std::sync::Arc;
 
 /// This counts kernels and computations together.
@@ -16,7 +16,8 @@ const MAX_BUILDS: usize = 1024;
 pub struct Setup<'a> {
     /// These are the layouts of the recipe's arrays, in order, and then of the temporaries.
     pub layouts: Vec<Layout>,
-    /// There is one for each layout.
+    /// There is one of each of these for each layout.
+    pub placements: Vec<Placement>,
     pub names: Vec<&'a str>,
     pub temporaries: Vec<Temporary<'a>>,
     pub builds: Vec<Build>,
@@ -28,6 +29,12 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
+    /// Tells whether some launch is given a pointer past the first element of a buffer's array.
+    pub fn is_sliced(&self, buffer: usize) -> bool {
+        let mut targets = self.launches.iter().flat_map(Launch::all_arguments).filter_map(Argument::target);
+        targets.any(|(array, first)| array == buffer && first > 0)
+    }
+
     /// Returns the name and the element type of the array in a buffer.
     pub fn array(&self, buffer: usize) -> (&str, &Element) {
         (self.names[buffer], &self.layouts[buffer].element)
@@ -85,6 +92,10 @@ impl<'a> Unroller<'a> {
         self.setup.names = recipe.usages.keys().map(String::as_str).collect();
         self.has_contents = recipe.usages.keys().map(|name| recipe.has_init(name)).collect();
         self.setup.layouts = layouts;
+        for name in recipe.usages.keys() {
+            let placement = scope.placement(name);
+            self.setup.placements.push(if self.is_lenient { placement.unwrap_or_default() } else { placement? });
+        }
         let buffers = (0..recipe.usages.len()).map(Binding::Buffer).collect();
         match self.computation(recipe, buffers, scope) {
             Err(error) if !self.is_lenient => Err(error),
@@ -138,10 +149,17 @@ impl<'a> Unroller<'a> {
         let mut connected = Vec::new();
         let named = launch.named.iter_mut().map(|(_, argument)| argument).chain(&mut launch.shader.indirect);
         for (position, argument) in launch.arguments.iter_mut().chain(named).enumerate() {
-            let Argument::Array(declared) = argument else { continue };
-            if !self.bind(declared, frame) {
-                connected.push((position, *declared));
-                *argument = fuse::no_offset();
+            let unbound = argument.arrays_mut().into_iter().filter_map(|array| self.bind(array, frame)).last();
+            match (unbound, &argument) {
+                (None, _) => {}
+                (Some(declared), Argument::Array(_)) => {
+                    connected.push((position, declared));
+                    *argument = fuse::no_offset();
+                }
+                (Some(declared), _) => {
+                    let name = &frame.recipe.definitions.arrays.keys()[declared];
+                    return Err(Error::new(span, format!("`{name}` is connected, so it can be passed only whole")));
+                }
             }
         }
         for result in &mut launch.results {
@@ -156,15 +174,13 @@ impl<'a> Unroller<'a> {
         Ok(())
     }
 
-    /// Turns the position of a declared array into the number of its buffer. Returns false where it is fused, and so
-    /// has none.
-    fn bind(&mut self, array: &mut usize, frame: &Frame) -> bool {
-        let Some(binding) = &frame.bindings[*array] else { return true };
+    /// Turns the position of a declared array into the number of its buffer. One that is fused has none, and is returned.
+    fn bind(&mut self, array: &mut usize, frame: &Frame) -> Option<usize> {
+        let binding = frame.bindings[*array].as_ref()?;
         binding.written().into_iter().for_each(|buffer| self.has_contents[buffer] = true);
-        if let Binding::Buffer(buffer) = binding {
-            *array = *buffer;
-        }
-        matches!(binding, Binding::Buffer(_))
+        let Binding::Buffer(buffer) = binding else { return Some(*array) };
+        *array = *buffer;
+        None
     }
 
     /// Returns the number of the build, and the arguments that its transformations add.

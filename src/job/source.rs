@@ -23,6 +23,11 @@ impl Build {
         folders(&self.pieces, &self.include, &self.options)
     }
 
+    /// Lists its macros as `NAME=VALUE`.
+    pub fn assignments(&self) -> impl Iterator<Item = String> {
+        self.defines.iter().map(|(name, value)| format!("{name}={}", spell(value, self.language)))
+    }
+
     /// Lists the name of each kernel that is called.
     pub fn kernel_names(&self) -> Vec<String> {
         self.entries.iter().map(|entry| entry.spelling(self.language)).collect()

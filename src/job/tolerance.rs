@@ -99,7 +99,7 @@ pub fn amount(expr: &Expr, scope: &mut Scope) -> Result<f64> {
 
 fn float_type(expr: &Expr, scope: &mut Scope) -> Result<Scalar> {
     match scope.element(expr)? {
-        Element::Real(scalar) | Element::Complex(scalar) if scalar.is_float() => Ok(scalar),
-        other => Err(Error::new(expr.span, format!("a precision is a float type, not {other}"))),
+        Element::Real(scalar) | Element::Complex(scalar) if scalar.is_float() && !scalar.is_minifloat() => Ok(scalar),
+        other => Err(Error::new(expr.span, format!("a precision is a float type of 16 bits or more, not {other}"))),
     }
 }

@@ -28,10 +28,12 @@ pub enum Problem {
         name: String,
         fault: Fault,
     },
-    /// A guard band changed. `first` and `last` count elements from the array's start.
+    /// A guard band or a gap changed. `first` and `last` count elements from the array's start.
     StrayWrite {
         array: String,
         length: usize,
+        /// An array with gaps has these.
+        strides: Option<Vec<usize>>,
         first: i64,
         last: i64,
         count: usize,

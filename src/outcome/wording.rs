@@ -25,8 +25,10 @@ impl Display for Problem {
                 write!(f, "the connection through `{runner}` was lost, with {status}")
             }
             Self::ReferenceFails { name, fault } => write!(f, "the reference, `{name}`, fails on the host: {fault}"),
-            Self::StrayWrite { array, length, first, last, count } => {
-                write!(f, "the kernel wrote outside `{array}`, which has {length} elements: at ")?;
+            Self::StrayWrite { array, length, strides, first, last, count } => {
+                let strides = strides.as_ref().map(|strides| format!(" with the strides {strides:?}"));
+                write!(f, "the kernel wrote outside `{array}`, which has {length} elements")?;
+                write!(f, "{}: at ", strides.unwrap_or_default())?;
                 match count {
                     1 => write!(f, "{array}[{first}]"),
                     _ => write!(f, "{count} places from {array}[{first}] to {array}[{last}]"),

@@ -84,9 +84,10 @@ fn check_arithmetic(element: &Element, target: &Target) -> Result<(), String> {
 
 fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
     let (limits, mut total) = (&target.device.limits, 0u64);
-    for (name, layout) in setup.names.iter().zip(&setup.layouts) {
+    for ((name, layout), placement) in setup.names.iter().zip(&setup.layouts).zip(&setup.placements) {
         check_storage(&layout.element, target)?;
-        let (count, bytes) = (layout.count() as u64, layout.bytes() as u64);
+        let bytes = placement.bytes(&layout.element, &layout.shape) + layout.element.bytes_of(placement.offset);
+        let (count, bytes) = (layout.count() as u64, bytes as u64);
         if let Some(most) = target.parameters.max_elements.filter(|&most| count > most) {
             return Err(format!("`{name}` has {count} elements, and this target's `max_elements` is {most}"));
         }

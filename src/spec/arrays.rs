@@ -16,6 +16,8 @@ pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -
     Ok(Declaration {
         element: reader.expression(table.element.as_ref().ok_or_else(|| missing("type"))?)?,
         shape: reader.expressions(table.shape.as_ref().ok_or_else(|| missing("shape"))?)?,
+        strides: reader.optional(table.strides.as_ref())?,
+        offset: reader.optional(table.offset.as_ref())?,
         init,
         is_fused: false,
         span: name.span,
@@ -31,7 +33,7 @@ fn initial(value: &Value, reader: &Reader) -> Result<Contents> {
     contents(value, reader)
 }
 
-fn command(value: &Value) -> Result<Vec<String>> {
+pub fn command(value: &Value) -> Result<Vec<String>> {
     let words: Vec<_> = match &value.value {
         Raw::List(items) => items.iter().map(|word| word.text().map(Into::into)).collect::<Result<_>>()?,
         _ => shlex::split(value.text()?).unwrap_or_default(),
@@ -45,8 +47,17 @@ fn command(value: &Value) -> Result<Vec<String>> {
 
 fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
     let Raw::Table(fields) = &value.value else { return reader.expression(value).map(Contents::Whole) };
-    let fields = fields.iter().map(|(name, field)| Ok((name.value.clone(), reader.expression(field)?)));
-    Ok(Contents::ByField(fields.collect::<Result<_>>()?, value.span))
+    let mut flattened = indexmap::IndexMap::new();
+    for (name, field) in fields {
+        match contents(field, reader)? {
+            Contents::Whole(expr) => flattened.extend([(name.value.clone(), expr)]),
+            Contents::ByField(inner, _) => {
+                flattened.extend(inner.into_iter().map(|(own, expr)| (format!("{}.{own}", name.value), expr)));
+            }
+            _ => return Err(field.error("a field takes an expression")),
+        }
+    }
+    Ok(Contents::ByField(flattened, value.span))
 }
 
 pub fn usage(

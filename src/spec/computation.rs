@@ -153,9 +153,10 @@ impl Library<'_> {
         reader: &mut Reader,
     ) -> Option<Step> {
         let (action, span) = match (&table.call, &table.spec) {
-            (Some(call), None) => {
-                (launches::call(table, call, kernel?.language, reader).map(|call| Action::Call(call.into())), call.span)
-            }
+            (Some(call), None) => (
+                launches::call(table, call, kernel?.language, names, reader).map(|call| Action::Call(call.into())),
+                call.span,
+            ),
             (None, Some(spec)) => {
                 let inner = self.named(spec, spec.span, within, reader);
                 let inner = reader.keep(inner)?;
@@ -202,8 +203,9 @@ impl Library<'_> {
 fn definitions(file: &ComputationFile, axes: &[(&str, Span)], reader: &mut Reader) -> Definitions {
     let mut definitions = Definitions::default();
     for (name, fields) in file.structs.iter().flatten() {
+        let earlier = |other: &str| definitions.structs.get(other).cloned();
         let layout = check_name(name, name.span)
-            .and_then(|()| Struct::parse(name, fields).map_err(|message| fields.error(message)));
+            .and_then(|()| Struct::parse(name, fields, &earlier).map_err(|message| fields.error(message)));
         definitions.structs.extend(reader.keep(layout).map(|layout| (name.value.clone(), layout.into())));
     }
     for (name, value) in file.lets.iter().flatten() {

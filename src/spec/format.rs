@@ -28,9 +28,9 @@ pub struct ComputationFile {
     /// Named values, scalar or array, in any order.
     #[serde(rename = "let")]
     pub lets: Option<Table<Value>>,
-    /// Element types, laid out as in C: q4 = "d: f16, qs: [u8; 16]".
+    /// Types of elements and of arguments, laid out as in C: q4 = "d: f16, qs: [u8; 16]", Args = "x: *f32, n: i32".
     pub structs: Option<Table<Text>>,
-    /// The kernel's arrays, which are row-major.
+    /// The kernel's arrays.
     pub arrays: Option<Table<At<ArrayTable>>>,
     /// The source, and how to build it. A plan that only launches other computations needs none.
     pub kernel: Option<At<KernelTable>>,
@@ -51,12 +51,16 @@ pub struct ComputationFile {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { type = \"f32\", shape = [\"n\"], init = 0 }")]
 pub struct ArrayTable {
-    /// One of i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128, a struct, or an axis or let that names one.
-    /// In a [[connect]], the default is the connector's.
+    /// One of bool i4 i8 i16 i32 i64 u4 u8 u16 u32 u64 f4e2m1 f8e4m3 f8e5m2 f8e8m0 f16 bf16 f32 f64 c64 c128, a struct,
+    /// or an axis or let that names one. In a [[connect]], the default is the connector's.
     #[serde(rename = "type")]
     pub element: Option<Value>,
     /// The length along each axis, or an axis or let that is a list of them. In a [[connect]], the default is the connector's.
     pub shape: Option<Value>,
+    /// How many elements apart its neighbours along each axis are. The default is row-major, with no gaps.
+    pub strides: Option<Value>,
+    /// How many elements past an aligned address it starts.
+    pub offset: Option<Value>,
     /// Its contents before the first launch: an expression, a number, a list or { command = […] }. With no `expect`, it
     /// must not change.
     pub init: Option<Value>,
@@ -81,8 +85,8 @@ pub struct ArrayTable {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct KernelTable {
-    /// The source itself.
-    pub source: Option<Text>,
+    /// The source itself, or { command = […] } for a program that prints it, given NAME=VALUE for each of `defines`.
+    pub source: Option<Value>,
     /// The source's file, relative to the spec. A list is joined.
     pub file: Option<Value>,
     /// Inline source is portable by default, and a file goes by its extension.
@@ -93,7 +97,7 @@ pub struct KernelTable {
     pub preamble: Option<Text>,
     /// For the compiler.
     pub options: Option<Value>,
-    /// Folders to look for headers in, relative to the spec.
+    /// Folders to look for headers in, relative to the spec. They may use environment variables, as in "$CUTLASS/include".
     pub include: Option<Value>,
     /// Lets the compiler use relaxed maths, and widens the derived bound to suit.
     pub fast_math: Option<Value>,
@@ -102,7 +106,8 @@ pub struct KernelTable {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct LaunchTable {
-    /// The kernel and its arguments, as in "saxpy(n as u32, 2.5f32, x, y)".
+    /// The kernel and its arguments, as in "saxpy(n as u32, 2.5f32, x, y)". With no `global` or `groups`, a CUDA source's
+    /// host function.
     pub call: Option<Text>,
     /// Another computation, to launch in place of a kernel.
     pub spec: Option<Text>,
@@ -120,6 +125,10 @@ pub struct LaunchTable {
     pub subgroup_size: Option<Value>,
     /// An array of three u32 from which a shader's device reads `groups`.
     pub indirect: Option<Value>,
+    /// Whether all of CUDA's blocks run at once, so that the whole grid can wait.
+    pub cooperative: Option<Value>,
+    /// The blocks in one of CUDA's clusters, along each dimension.
+    pub cluster: Option<Value>,
     /// Repeats the launch, as in "stage in 0..log2(n)".
     #[serde(rename = "for")]
     pub repeat: Option<Text>,

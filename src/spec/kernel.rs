@@ -1,16 +1,17 @@
 //! `[kernel]`.
 
 use super::format::KernelTable;
-use super::raw::{At, Raw, Text, Value};
+use super::raw::{At, Raw, Text, Value, by_keys};
 use super::reader::Reader;
 use super::sources::{as_text, read_bytes};
+use crate::c_source;
 use crate::expr::{Expr, Literal, Result};
 use crate::job::{Feature, Kernel, Language, Piece, SourceContents};
 use std::path::Path;
 
 pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
     let (mut pieces, inferred) = match (&table.source, &table.file) {
-        (Some(source), None) => (vec![inline(source, reader)], Some(Language::INLINE)),
+        (Some(source), None) => (vec![own_source(source, reader)?], Some(Language::INLINE)),
         (None, Some(files)) if !files.items().is_empty() => {
             let pieces: Vec<_> = files.items().iter().map(|file| from_file(file, reader)).collect::<Result<_>>()?;
             let inferred = pieces.iter().rev().find_map(|piece| Language::of_file(&piece.path));
@@ -24,7 +25,9 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
         expr.ok_or_else(|| name.error("`defines` lists the names of axes and lets; give the value in [let]"))
     };
     let folder = |given: &Value| {
-        let path = reader.sources.resolve(given.span, given.text()?);
+        let unset = |name: String| given.error(format!("the environment variable `{name}` is not set"));
+        let expanded = shellexpand::env(given.text()?).map_err(|error| unset(error.var_name))?;
+        let path = reader.sources.resolve(given.span, &expanded);
         if Path::new(".").join(&path).is_dir() {
             Ok(path)
         } else {
@@ -64,6 +67,16 @@ fn options(given: &Value) -> Result<Vec<String>> {
     }
 }
 
+fn own_source(source: &Value, reader: &Reader) -> Result<Piece> {
+    if let Raw::Table(table) = &source.value {
+        let [words] = by_keys(table, ["command"])?;
+        let words = super::arrays::command(words.ok_or_else(|| source.error("the key `command` is missing"))?)?;
+        let path = reader.sources.resolve(source.span, "<generated>");
+        return Ok(Piece { path, first_line: 1, contents: SourceContents::Command(words) });
+    }
+    Ok(inline(&At { value: source.text()?.into(), span: source.span }, reader))
+}
+
 fn inline(source: &Text, reader: &Reader) -> Piece {
     // TOML drops a line break that follows the opening quotes.
     let starts_below = ["'''\n", "\"\"\"\n"].iter().any(|quotes| reader.sources.text(source.span).starts_with(quotes));
@@ -80,5 +93,6 @@ fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
     if bytes.contains(&0) {
         return Err(name.error(format!("{} is not UTF-8 text; save it as UTF-8", path.display())));
     }
-    Ok(Piece::from_text(path, &as_text(&bytes)))
+    let text = as_text(&bytes);
+    Ok(Piece::from_text(path, &c_source::unwrapped(&text).unwrap_or(text)))
 }

@@ -3,7 +3,7 @@
 use super::format::LaunchTable;
 use super::raw::{At, Text, Value};
 use super::reader::{Reader, check_name};
-use crate::expr::{Error, Expr, Literal, ParsedCall, Result, Span, parse_call, parse_loop};
+use crate::expr::{Error, Expr, Literal, Names, ParsedCall, Result, Span, TemplateArgument, parse_call, parse_loop};
 use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, ShaderKeys, Step};
 
 /// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
@@ -16,13 +16,16 @@ pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) ->
     Ok(Step { action, repeat, guard: reader.optional(table.guard.as_ref())?, span })
 }
 
-pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reader) -> Result<Call> {
+pub fn call(table: &LaunchTable, text: &Text, language: Language, names: &Names, reader: &Reader) -> Result<Call> {
     if table.with.is_some() {
         return Err(text.error("`with` belongs beside `spec`; a kernel gets its arguments in `call`"));
     }
     let ParsedCall { results, kernel, template, arguments, named } = parse_call(text, reader.origin(text, text.span))?;
     if let Some(argument) = template.first().filter(|_| language.has(Feature::Interpreted)) {
-        return Err(Error::new(argument.span, format!("a {language} function has no template; pass this by name")));
+        return Err(Error::new(
+            argument.text.span,
+            format!("a {language} function has no template; pass this by name"),
+        ));
     }
     for (at, (name, value)) in named.iter().enumerate() {
         if let Some(reason) = language.lacks(Feature::NamedArguments) {
@@ -48,7 +51,7 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
     let shader = shader_keys(table, language, reader)?;
     let size = match (&table.global, &table.groups, &table.local) {
         (None, None, _) if shader.indirect.is_some() => LaunchSize::Once,
-        (None, None, None) if calling == Calling::Once => LaunchSize::Once,
+        (None, None, None) if calling == Calling::Once || language.has(Feature::HostLaunchers) => LaunchSize::Once,
         _ if calling == Calling::Once => {
             return Err(text
                 .error(format!("a {language} function is called once, so it takes no `global`, `groups` or `local`")));
@@ -74,13 +77,28 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, reader: &Reade
         (Some(global), ..) => LaunchSize::Items(sizes(global)?),
         (_, Some(groups), _) => LaunchSize::Groups(sizes(groups)?),
     };
-    if let Some(shared) = &table.shared
-        && let Some(reason) = language.lacks(Feature::SharedBytes)
-    {
-        return Err(shared.error(reason));
+    let cooperative = table.cooperative.as_ref();
+    let for_kernels = [
+        ("shared", table.shared.as_ref(), Feature::SharedBytes),
+        ("cooperative", cooperative, Feature::LaunchAttributes),
+        ("cluster", table.cluster.as_ref(), Feature::LaunchAttributes),
+    ];
+    for (key, value, feature) in for_kernels {
+        let Some(value) = value else { continue };
+        if let Some(reason) = language.lacks(feature) {
+            return Err(value.error(reason));
+        }
+        if matches!(size, LaunchSize::Once) {
+            return Err(
+                value.error(format!("`{key}` needs `global` or `groups`; a host function makes its own launches"))
+            );
+        }
     }
-    let shared = reader.optional(table.shared.as_ref())?;
-    Ok(Call { results, kernel, template, arguments, named, size, local, shared, shader })
+    let variable = table.repeat.as_ref().and_then(|text| text.split_whitespace().next());
+    let template = template.into_iter().map(|argument| template_argument(argument, variable, names)).collect();
+    let (shared, cooperative) = (reader.optional(table.shared.as_ref())?, reader.optional(cooperative)?);
+    let cluster = table.cluster.as_ref().map(sizes).transpose()?;
+    Ok(Call { results, kernel, template, arguments, named, size, local, shared, cooperative, cluster, shader })
 }
 
 fn shader_keys(table: &LaunchTable, language: Language, reader: &Reader) -> Result<ShaderKeys> {
@@ -92,4 +110,13 @@ fn shader_keys(table: &LaunchTable, language: Language, reader: &Reader) -> Resu
         return Err(size.error("`indirect` gives the groups, so this launch takes no `global` or `groups`"));
     }
     Ok(ShaderKeys { subgroup_size: reader.optional(subgroup_size)?, indirect: reader.optional(indirect)? })
+}
+
+/// An argument that uses names, and none of the spec's, is for the compiler. `variable` is that of the launch's loop.
+fn template_argument(TemplateArgument { expr, text }: TemplateArgument, variable: Option<&str>, names: &Names) -> Expr {
+    let is_ours = |expr: &Expr| {
+        let used: Vec<_> = expr.free_names().into_iter().filter_map(Expr::as_name).collect();
+        used.is_empty() || used.iter().any(|&name| names.has(name) || name == "device" || variable == Some(name))
+    };
+    expr.filter(is_ours).unwrap_or(text)
 }

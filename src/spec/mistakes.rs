@@ -1,7 +1,7 @@
 //! Mistakes that show only in a recipe as a whole.
 
 use crate::expr::{Error, Names, Result, Span};
-use crate::job::{Action, Expectation, Feature, Recipe};
+use crate::job::{Action, Argument, Expectation, Feature, Recipe, Tolerance};
 
 /// Finds the unknown names in all the expressions that are not definitions.
 pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
@@ -13,7 +13,15 @@ pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
         }
         plain.extend(usage.tolerance.iter().flat_map(|tolerance| tolerance.expressions()).chain(&usage.written));
     }
+    let tolerances = recipe.usages.values().map(|usage| &usage.tolerance);
     let mut results = Vec::new();
+    for tolerance in tolerances.chain(recipe.checks.iter().map(|check| &check.tolerance)) {
+        if let Some(Tolerance::Derived { precision: Some(precision), .. }) = tolerance
+            && let Err(error) = names.check_type(precision, &[])
+        {
+            return vec![error];
+        }
+    }
     for check in &recipe.checks {
         plain.extend(check.tolerance.iter().flat_map(|tolerance| tolerance.expressions()));
         results.extend([&check.actual, &check.expect].map(|expr| names.check(expr, &["after"])));
@@ -29,7 +37,7 @@ pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
             Action::Nested(nested) => results.extend(nested.expressions().map(|expr| names.check(expr, &in_view))),
             Action::Call(call) => {
                 results.extend(call.expressions().map(|expr| names.check(expr, &in_view)));
-                in_view.extend(["null", "local"]);
+                in_view.extend(Argument::WORDS);
                 results.extend(call.passed().map(|argument| names.check(argument, &in_view)));
             }
         }

@@ -1,13 +1,11 @@
 //! What one element of an array is: a real number, a complex number or a struct.
 
-use super::{Scalar, unravel};
+use super::{Scalar, Struct, unravel};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 use strum::VariantArray;
 
-/// No field of a struct has more items than this.
-const MAX_FIELD_ITEMS: usize = 1 << 20;
 pub const NOT_STORED: &str = "`tf32` is a precision, not a type in memory; write `f32` here, and `tolerance = { precision = \"tf32\" }` on the output";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,14 +29,6 @@ pub struct Leaf {
     pub stride: usize,
 }
 
-/// Fields laid out as in C.
-#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Struct {
-    pub name: String,
-    pub fields: Vec<Leaf>,
-    pub size: usize,
-}
-
 impl Element {
     pub fn builtin(name: &str) -> Option<Self> {
         match name {
@@ -58,6 +48,21 @@ impl Element {
             Self::Complex(part) => 2 * part.size(),
             Self::Struct(layout) => layout.size,
         }
+    }
+
+    /// Tells whether a device keeps two of these in a byte, the first in the low half.
+    pub fn is_packed(&self) -> bool {
+        matches!(self, Self::Real(scalar) if scalar.bits() == 4)
+    }
+
+    /// Tells whether a pointer to this may point to anything.
+    pub fn is_byte(&self) -> bool {
+        matches!(self, Self::Real(Scalar::I8 | Scalar::U8))
+    }
+
+    /// Counts the bytes that a device keeps so many elements in.
+    pub fn bytes_of(&self, count: usize) -> usize {
+        if self.is_packed() { count.div_ceil(2) } else { count * self.size() }
     }
 
     pub fn leaves(&self) -> Vec<Leaf> {
@@ -114,59 +119,5 @@ impl Leaf {
             None => flat * self.stride + self.offset,
             Some(items) => flat / items * self.stride + self.offset + flat % items,
         }
-    }
-}
-
-impl Struct {
-    /// Reads fields as Rust writes them: `d: f16, qs: [u8; 16]`.
-    pub fn parse(name: &str, text: &str) -> Result<Self, String> {
-        let mut fields = Vec::<Leaf>::new();
-        let (mut end, mut alignment) = (0usize, 1);
-        for field in text.split(',').map(str::trim).filter(|field| !field.is_empty()) {
-            let (name, scalar, items) = parse_field(field)
-                .ok_or_else(|| format!("`{field}` is not a field; write one such as `d: f16` or `qs: [u8; 16]`"))?;
-            if scalar == Scalar::Tf32 {
-                return Err(NOT_STORED.into());
-            }
-            if fields.iter().any(|other| other.name == name) {
-                return Err(format!("there are two fields named `{name}`"));
-            }
-            if items.is_some_and(|items| !(1..=MAX_FIELD_ITEMS).contains(&items)) {
-                return Err(format!("`{name}` must have from 1 item to the limit of {MAX_FIELD_ITEMS}"));
-            }
-            let offset = end.div_ceil(scalar.size());
-            end = (offset + items.unwrap_or(1)) * scalar.size();
-            alignment = alignment.max(scalar.size());
-            fields.push(Leaf { name: name.into(), scalar, items, offset, stride: 0 });
-        }
-        if fields.is_empty() {
-            return Err("a struct needs a field, such as `d: f16`".into());
-        }
-        let size = end.next_multiple_of(alignment);
-        fields.iter_mut().for_each(|field| field.stride = size / field.scalar.size());
-        Ok(Self { name: name.into(), fields, size })
-    }
-}
-
-fn parse_field(text: &str) -> Option<(&str, Scalar, Option<usize>)> {
-    let (name, kind) = text.split_once(':').map(|(name, kind)| (name.trim(), kind.trim()))?;
-    if name.is_empty() || !name.chars().all(|letter| letter.is_alphanumeric() || letter == '_') {
-        return None;
-    }
-    let Some(array) = kind.strip_prefix('[') else { return Some((name, kind.parse().ok()?, None)) };
-    let (scalar, items) = array.strip_suffix(']')?.split_once(';')?;
-    Some((name, scalar.trim().parse().ok()?, Some(items.trim().parse().ok()?)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn structs_are_padded_as_in_c() {
-        let layout = Struct::parse("s", "tag: u8, x: f64, qs: [u16; 3],").unwrap();
-        let offsets: Vec<_> = layout.fields.iter().map(|field| field.offset * field.scalar.size()).collect();
-        assert_eq!((offsets, layout.size), (vec![0, 8, 16], 24));
-        assert_eq!(layout.fields[2].position(4) * 2, 24 + 16 + 2);
     }
 }

@@ -8,6 +8,8 @@ pub struct FloatFormat {
     pub max_finite: f64,
     /// The gap between 1 and the next value.
     pub epsilon: f64,
+    /// A value past the largest rounds to this, which is infinity unless the type saturates.
+    pub overflow: f64,
 }
 
 impl FloatFormat {
@@ -32,7 +34,9 @@ impl FloatFormat {
         // A number whose own ulp in `f64` is the wanted one pushes the surplus bits out of the sum.
         let shift = self.ulp(value) * f64::EPSILON.recip();
         let rounded = (value.abs() + shift) - shift;
-        R::select(rounded.above(self.max_finite), f64::INFINITY, rounded).copysign(value)
+        let size = R::select(rounded.above(self.max_finite), self.overflow, rounded);
+        // A type of one digit is an exponent alone, with no sign and no zero.
+        if self.epsilon == 1.0 { R::select(size.equals(0.0), self.min_normal, size) } else { size.copysign(value) }
     }
 
     /// The nearest value toward zero.

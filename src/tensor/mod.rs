@@ -3,21 +3,26 @@
 
 mod element;
 mod format;
+mod minifloat;
 pub mod npy;
 mod number;
+mod placement;
 mod pool;
 mod real;
 mod scalar;
 pub mod simd;
 mod storage;
+mod structs;
 
-pub use element::{Element, Leaf, NOT_STORED, Struct};
+pub use element::{Element, Leaf, NOT_STORED};
 pub use format::FloatFormat;
 pub use number::{Number, Positions};
+pub use placement::{Placement, contiguous_strides, extent, may_overlap};
 pub use pool::{Capacity, Pool};
 pub use real::Real;
 pub use scalar::Scalar;
 pub use storage::{Storage, map_pages};
+pub use structs::{Member, MemberKind, Struct};
 
 pub(crate) use number::with_number;
 

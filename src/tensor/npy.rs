@@ -65,7 +65,8 @@ fn row_major(columns: &Tensor) -> io::Result<Tensor> {
     Ok(rows)
 }
 
-/// Saves `NAME.npy` in `folder`, or `NAME.FIELD.npy` for each field of a struct. NumPy has no `bf16`: it goes as `f32`.
+/// Saves `NAME.npy` in `folder`, or `NAME.FIELD.npy` for each field of a struct. A float type that NumPy lacks
+/// goes as `f32`.
 pub fn write(folder: &Path, name: &str, tensor: &Tensor) -> io::Result<()> {
     if let Element::Complex(part) = tensor.element {
         let kind = format!("c{}", 2 * part.size());
@@ -74,8 +75,8 @@ pub fn write(folder: &Path, name: &str, tensor: &Tensor) -> io::Result<()> {
     for leaf in tensor.element.leaves() {
         let path =
             folder.join(if leaf.name.is_empty() { format!("{name}.npy") } else { format!("{name}.{}.npy", leaf.name) });
-        let scalar = if leaf.scalar == Scalar::Bf16 { Scalar::F32 } else { leaf.scalar };
-        let kind = format!("{}{}", type_letter(scalar), scalar.size());
+        let scalar = if leaf.scalar == Scalar::Bf16 || leaf.scalar.is_minifloat() { Scalar::F32 } else { leaf.scalar };
+        let kind = format!("{}{}", if scalar == Scalar::Bool { 'b' } else { type_letter(scalar) }, scalar.size());
         let shape = leaf.shape_within(&tensor.shape);
         if tensor.element == Element::Real(scalar) {
             write_file(&path, &kind, &shape, &tensor.bytes)?;

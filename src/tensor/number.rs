@@ -41,11 +41,12 @@ fn round_to_odd(value: f64) -> f32 {
     }
 }
 
-/// Evaluates `$body` with `$name` as the [`Number`] type of `$scalar`.
+/// Evaluates `$body` with `$name` as the [`Number`] type of `$scalar`. That of a minifloat holds only its bits.
 macro_rules! with_number {
     ($scalar:expr, $name:ident => $body:expr) => {
         with_number!($scalar, $name, $body, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
-            F16 half::f16, Bf16 half::bf16, F32 f32, F64 f64, Tf32 f32)
+            F16 half::f16, Bf16 half::bf16, F32 f32, F64 f64, Tf32 f32, Bool u8, I4 i8, U4 u8,
+            F8e4m3 u8, F8e5m2 u8, F8e8m0 u8, F4e2m1 u8)
     };
     ($scalar:expr, $name:ident, $body:expr, $($variant:ident $kind:ty),*) => {
         match $scalar {
@@ -80,6 +81,10 @@ impl Positions<'_> {
 
 impl Leaf {
     pub fn read_floats(&self, bytes: &[u8], at: Positions) -> Vec<f64> {
+        if self.scalar.is_minifloat() {
+            let values = self.scalar.values();
+            return self.read(bytes, at, |bits: u8| values[usize::from(bits)]);
+        }
         with_number!(self.scalar, N => self.read(bytes, at, N::to_float))
     }
 
@@ -102,6 +107,9 @@ impl Leaf {
     }
 
     pub fn write_floats(&self, bytes: &mut [u8], first: usize, values: &[f64]) {
+        if self.scalar.is_minifloat() {
+            return self.write(bytes, first, values, self.scalar.encoder());
+        }
         with_number!(self.scalar, N => self.write(bytes, first, values, N::from_float));
     }
 

@@ -1,20 +1,29 @@
 //! Builds cubins: with NVRTC where it can, and with nvcc where a file has host code or needs the system's headers.
 
 use super::architecture::{Architecture, choose};
+use super::nvcc::Nvcc;
 use super::nvrtc::{Compiled, NVRTC, Nvrtc};
 use super::{ptx, toolkit};
 use crate::backend::compiler::{PORTABLE_H, SIGNATURE_H};
-use crate::backend::dependencies::{compiler_environment, options_in, prerequisites};
+use crate::backend::dependencies::{compiler_environment, options_in};
 use crate::backend::signature::read_table;
 use crate::backend::{Artifact, Built, Compiler, Result, Signature, tool};
-use crate::job::{Build, Language};
+use crate::job::{Build, EntryPoint, Language};
 use crate::outcome::{Cause, Fault};
 use crate::system;
-use std::path::{Path, PathBuf};
+use std::fmt::Write;
+use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
+const LAUNCHER_H: &str = include_str!("launcher.h");
+/// The name under which a library exports a launcher starts with this.
+pub const LAUNCHER: &str = "dm_launcher_";
+const NO_NVCC: &str = "a launch with no `global` or `groups` calls a host function, and that needs nvcc; \
+    install the CUDA toolkit, or set CUDA_HOME";
+const NOT_A_LAUNCHER: &str =
+    "the launch of a kernel needs `global` or `groups`, and `local`; only a host function is called without them";
 const NO_TOOLKIT: &str =
     "neither NVRTC nor nvcc is installed; install PyTorch for CUDA or the CUDA toolkit, or set CUDA_HOME";
 
@@ -36,13 +45,13 @@ impl CudaCompiler {
         let others =
             [toolkit::nvcc(), system::find_program(&host_compiler), header].map(|path| system::fingerprint(&path?));
         let tools = format!("{file:?} {version:?} {others:?} {host_compiler} {:?}", compiler_environment());
-        let identity = format!("{architecture} {tools} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}");
+        let identity = format!("{architecture} {tools} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}{LAUNCHER_H}");
         Self { architecture: architecture.into(), identity, nvcc_architectures: OnceLock::new() }
     }
 
     /// `None` where the spec's options give the architecture.
     fn target(&self, build: &Build, known: &[u32], compiler: &str) -> Result<Option<Architecture>> {
-        if has_option(build, &["-arch", "--gpu-architecture"]) {
+        if has_option(build, &["-arch", "--gpu-architecture", "-gencode", "--generate-code"]) {
             return Ok(None);
         }
         choose(&self.architecture, known, compiler).map(Some).map_err(|message| Fault::new(Cause::Build, message))
@@ -100,60 +109,77 @@ impl CudaCompiler {
         nvrtc.compile(text, &options, names, target.is_some_and(|target| target.needs_ptx))
     }
 
-    fn with_nvcc(&self, nvcc: &Path, build: &Build, text: &str, names: &[String], scratch: &Path) -> Result<Compiled> {
+    /// Returns nvcc with the build's options, and whether the driver must be given PTX.
+    fn nvcc<'a>(&self, program: &'a Path, build: &Build, scratch: &'a Path) -> Result<(Nvcc<'a>, bool)> {
         let known = self.nvcc_architectures.get_or_init(|| {
-            let list = tool::run(Command::new(nvcc).arg("--list-gpu-code"), scratch).unwrap_or_default();
+            let list = tool::run(Command::new(program).arg("--list-gpu-code"), scratch).unwrap_or_default();
             list.lines().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect()
         });
         let target = self.target(build, known, "nvcc")?;
-        // Taking an address instantiates a template, keeps a `static`, and leaves the mangled name in the PTX.
-        let address = |(at, name)| format!("__device__ const void *dm_address_{at} = (const void *)&{name};\n");
-        let addresses: String = names.iter().enumerate().map(address).collect();
-        tool::write(scratch, "kernel.cu", &format!("{text}extern \"C\" {{\n{addresses}}}\n"))?;
-        // nvcc hands its paths to a shell, so it gets only plain ones: links, within its working folder.
         let mut options = Self::options(build, target.as_ref());
-        let mut links = Vec::new();
-        for (number, option) in options.iter_mut().enumerate() {
-            if let Some(folder) = option.strip_prefix("-I").and_then(|folder| std::path::absolute(folder).ok()) {
-                let link = format!("dm-include-{number}");
-                std::os::unix::fs::symlink(&folder, scratch.join(&link))
-                    .map_err(|error| crate::cache::write_fault(&error))?;
-                *option = format!("-I{link}");
-                links.push((link, folder));
-            }
+        let needs_ptx = target.as_ref().is_some_and(|target| target.needs_ptx);
+        if let Some(Architecture { name, .. }) = target.filter(|_| has_launchers(build) && !needs_ptx) {
+            // `-arch` would build PTX for the plain architecture as well, which lacks such things as `wgmma`.
+            options.retain(|option| !option.starts_with("-arch="));
+            options.push(format!("-gencode=arch={},code={name}", name.replace("sm_", "compute_")));
         }
-        let mut command = Command::new(nvcc);
-        command.current_dir(scratch).args(["kernel.cu", "-cubin", "--keep", "-o", "kernel.cubin"]).args(options);
-        command.args(["-MD", "-MF", "kernel.d"]);
-        tool::run(&mut command, Path::new(".")).map_err(|fault| {
-            links.iter().rev().fold(fault, |fault, (link, folder)| fault.replacing(link, &folder.to_string_lossy()))
-        })?;
-        // An architecture such as `sm_90a` can leave PTX for `compute_90` as well. Names are the same in each.
-        let mut files = scratch.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let ptx = files
-            .find(|path| path.extension().is_some_and(|extension| extension == "ptx"))
-            .unwrap_or(scratch.join("kernel.ptx"));
-        let ptx = String::from_utf8_lossy(&tool::read(&ptx)?).into_owned();
-        let names = (0..names.len()).map(|at| ptx::address_in(&ptx, &format!("dm_address_{at}"))).collect();
-        let ptx = target.is_some_and(|target| target.needs_ptx).then(|| (ptx + "\0").into_bytes());
-        let cubin = tool::read(&scratch.join("kernel.cubin"))?;
-        Ok(Compiled { names, cubin, ptx, files_read: read_by_nvcc(scratch, &links) })
+        Ok((Nvcc::new(program, options, scratch)?, needs_ptx))
     }
+
+    fn with_nvcc(
+        &self,
+        program: &Path,
+        build: &Build,
+        text: &str,
+        names: &[String],
+        scratch: &Path,
+    ) -> Result<Compiled> {
+        let (nvcc, needs_ptx) = self.nvcc(program, build, scratch)?;
+        nvcc.cubin(text, names, needs_ptx)
+    }
+
+    /// Builds a shared library, which exports a function for each launcher, kernel and symbol.
+    fn library(&self, build: &Build, scratch: &Path) -> Result<Built> {
+        let program = toolkit::nvcc().ok_or_else(|| Fault::new(Cause::Build, NO_NVCC))?;
+        let mut text = format!("{SIGNATURE_H}{LAUNCHER_H}{}{}", build.source(), build.after_source());
+        let entries = || build.entries.iter().zip(build.kernel_names()).enumerate();
+        for (at, (entry, name)) in entries() {
+            let kind = if entry.is_launcher { "DM_LAUNCHER" } else { "DM_KERNEL" };
+            let _ = writeln!(text, "{kind}({at}, {name}) extern \"C\" {{ DM_VISIBLE DM_TABLE({at}, {name}); }}");
+        }
+        for (at, name) in build.symbols.iter().enumerate() {
+            let _ = writeln!(text, "DM_SYMBOL({at}, {name})");
+        }
+        let (binary, files_read) = self.nvcc(&program, build, scratch)?.0.library(&text).map_err(|fault| {
+            if fault.to_string().contains("function call must be configured") {
+                return Fault::new(Cause::Build, NOT_A_LAUNCHER);
+            }
+            fault
+        })?;
+        let signature = |(at, (entry, name)): (usize, (&EntryPoint, String))| {
+            let parameters = read_table(&binary, at).ok_or_else(|| lost(&name))?;
+            let symbol = format!("{}{at}", if entry.is_launcher { LAUNCHER } else { "dm_kernel_" });
+            Ok(Signature { name, symbol, parameters })
+        };
+        let kernels = entries().map(signature).collect::<Result<_>>()?;
+        let symbols = (0..build.symbols.len()).map(|at| format!("dm_symbol_{at}")).collect();
+        Ok(Built {
+            artifact: Artifact { binary, kernels, symbols, is_library: true, ..Artifact::default() },
+            files_read,
+        })
+    }
+}
+
+fn has_launchers(build: &Build) -> bool {
+    build.entries.iter().any(|entry| entry.is_launcher)
+}
+
+fn lost(name: &str) -> Fault {
+    Fault::new(Cause::Build, format!("`{name}` is not in the compiled code; a kernel must be `__global__`"))
 }
 
 fn has_option(build: &Build, prefixes: &[&str]) -> bool {
     build.options.iter().any(|option| prefixes.iter().any(|prefix| option.starts_with(prefix)))
-}
-
-/// `links` are the names in `scratch` under which nvcc was given folders.
-fn read_by_nvcc(scratch: &Path, links: &[(String, PathBuf)]) -> Option<Vec<PathBuf>> {
-    let listed = prerequisites(&std::fs::read_to_string(scratch.join("kernel.d")).ok()?);
-    let unlinked = |path: PathBuf| {
-        let behind_link = links.iter().find_map(|(link, folder)| Some(folder.join(path.strip_prefix(link).ok()?)));
-        behind_link.unwrap_or(path)
-    };
-    // What is still relative is the source itself.
-    Some(listed.into_iter().map(unlinked).filter(|path| path.is_absolute()).collect())
 }
 
 impl Compiler for CudaCompiler {
@@ -167,6 +193,13 @@ impl Compiler for CudaCompiler {
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {
         let names: Vec<_> = build.kernel_names();
+        if has_launchers(build) {
+            return if build.is_binary() {
+                Err(Fault::new(Cause::Build, NOT_A_LAUNCHER))
+            } else {
+                self.library(build, scratch)
+            };
+        }
         if build.is_binary() {
             let texts = build.pieces.iter().map(|piece| String::from_utf8_lossy(piece.bytes()));
             let text: String = texts.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n")).collect();
@@ -184,9 +217,6 @@ impl Compiler for CudaCompiler {
 
         let wanted = [&names[..], &build.symbols].concat();
         let Compiled { names: mangled, cubin, ptx, files_read } = self.with_either(build, &text, &wanted, scratch)?;
-        let lost = |name: &String| {
-            Fault::new(Cause::Build, format!("`{name}` is not in the compiled code; a kernel must be `__global__`"))
-        };
         let address = |at: usize, name: &String| mangled[at].clone().ok_or_else(|| lost(name));
         let signature = |(at, name): (usize, &String)| {
             Ok(Signature {

@@ -27,20 +27,52 @@ pub fn is_stub() -> bool {
     unsafe { cuInit(0) == CUresult::CUDA_ERROR_STUB_LIBRARY }
 }
 
+/// Calls the driver's function of this name.
+macro_rules! call_driver {
+    ($name:ident($($argument:ident: $kind:ty),*)) => {{
+        static FUNCTION: OnceLock<Option<unsafe extern "C" fn($($kind),*) -> CUresult>> = OnceLock::new();
+        // SAFETY: this is the function's type, the library is never unloaded, and the caller vouches for the rest.
+        unsafe {
+            let find = || DRIVER.as_ref().ok()?.get(stringify!($name)).ok().map(|function| *function);
+            FUNCTION.get_or_init(find).map_or(CUresult::CUDA_ERROR_NOT_FOUND, |function| function($($argument),*))
+        }
+    }};
+}
+
 macro_rules! forward {
     ($($name:ident($($argument:ident: $kind:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> CUresult {
-            static FUNCTION: OnceLock<Option<unsafe extern "C" fn($($kind),*) -> CUresult>> = OnceLock::new();
             // The compiler holds the type to that of cust's declaration.
             const _: unsafe extern "C" fn($($kind),*) -> CUresult = cust::sys::$name;
-            // SAFETY: this is the function's type, the library is never unloaded, and the caller vouches for the rest.
-            unsafe {
-                let find = || DRIVER.as_ref().ok()?.get(stringify!($name)).ok().map(|function| *function);
-                FUNCTION.get_or_init(find).map_or(CUresult::CUDA_ERROR_NOT_FOUND, |function| function($($argument),*))
-            }
+            call_driver!($name($($argument: $kind),*))
         }
     )*};
+}
+
+/// These functions, or the values that they are given, are newer than cust's bindings. Their types are those in cuda.h.
+#[allow(non_snake_case, clippy::too_many_arguments)]
+pub mod newer {
+    use super::*;
+
+    macro_rules! declare {
+        ($($name:ident($($argument:ident: $kind:ty),*);)*) => {$(
+            pub unsafe fn $name($($argument: $kind),*) -> CUresult {
+                call_driver!($name($($argument: $kind),*))
+            }
+        )*};
+    }
+
+    declare! {
+        cuFuncSetAttribute(function: CUfunction, attribute: c_int, value: c_int);
+        cuLaunchKernelEx(
+            config: *const c_void, function: CUfunction, arguments: *mut *mut c_void, extra: *mut *mut c_void
+        );
+        cuTensorMapEncodeTiled(
+            map: *mut c_void, data_type: u32, rank: u32, address: CUdeviceptr, shape: *const u64, strides: *const u64,
+            box_shape: *const u32, steps: *const u32, interleave: u32, swizzle: u32, l2_promotion: u32, fill: u32
+        );
+    }
 }
 
 forward! {
@@ -75,7 +107,6 @@ forward! {
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleGetGlobal_v2(address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, name: *const c_char);
     cuFuncGetAttribute(value: *mut c_int, attribute: CUfunction_attribute, function: CUfunction);
-    cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int);
     cuLaunchKernel(
         function: CUfunction, x: c_uint, y: c_uint, z: c_uint, width: c_uint, height: c_uint, depth: c_uint,
         shared: c_uint, stream: CUstream, arguments: *mut *mut c_void, extra: *mut *mut c_void

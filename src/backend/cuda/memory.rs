@@ -1,13 +1,26 @@
 //! An allocation on the GPU, which another process can be let into.
 
 use super::module::check;
-use crate::backend::Result;
 use crate::backend::shared::{Export, Handle, SharedBuffer};
+use crate::backend::{BufferLayout, Result};
 use crate::tensor::Capacity;
 use cust::error::CudaResult;
 use cust::memory::DeviceBuffer;
 use cust::sys;
 use serde_json::json;
+
+/// The memory of one buffer.
+pub struct Allocation {
+    pub address: u64,
+    pub layout: BufferLayout,
+    /// `None` for a symbol.
+    pub memory: Option<Memory>,
+}
+
+pub fn upload(address: u64, bytes: &[u8]) -> Result<()> {
+    // SAFETY: callers give an address with room for the bytes, and the driver checks it too.
+    check(unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) }, "an upload")
+}
 
 pub struct Memory {
     /// This comes first, since the other process must close the memory before it is freed.

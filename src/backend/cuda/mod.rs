@@ -1,6 +1,8 @@
 //! NVIDIA's GPUs, through the CUDA driver. Compiling needs neither a GPU nor the `cuda` feature.
 
 mod architecture;
+#[cfg(feature = "cuda")]
+mod arguments;
 mod compile;
 #[cfg(feature = "cuda")]
 mod cupti;
@@ -9,10 +11,15 @@ mod discover;
 #[cfg(feature = "cuda")]
 mod entry_points;
 #[cfg(feature = "cuda")]
+mod library;
+#[cfg(feature = "cuda")]
 mod memory;
 #[cfg(feature = "cuda")]
 mod module;
+mod nvcc;
 mod nvrtc;
+#[cfg(feature = "cuda")]
+mod program;
 mod ptx;
 mod reports;
 #[cfg(feature = "cuda")]

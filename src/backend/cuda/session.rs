@@ -1,13 +1,15 @@
 //! Buffers and launches on one GPU.
 
+use super::arguments::{self, DeviceMemory};
 use super::cupti::CUPTI;
-use super::memory::Memory;
-use super::module::{Function, Module, check};
-use crate::backend::pages::{Pages, aligned};
+use super::memory::{Allocation, Memory, upload};
+use super::module::{Configuration, Function, Module, check};
+use super::program::{Entry, LoadedProgram};
+use crate::backend::pages::Pages;
 use crate::backend::shared::SharedBuffer;
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::device::{Limits, Target};
-use crate::job::{Argument, LaunchLimits};
+use crate::job::{Attributes, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool};
 use cust::context::Context;
@@ -21,31 +23,23 @@ const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
 /// This is the group size for a launch that gives none.
 const USUAL_GROUP: u64 = 256;
 const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
+/// Nothing tells how much shared memory a launcher's kernels have, so it is poisoned as for this many bytes.
+const LAUNCHERS_SHARED: u64 = 4 << 10;
 /// So many samples in a row may be lost by CUPTI before the benchmark fails.
 const MOST_LOST: usize = 8;
 
-struct LoadedModule {
-    kernels: Vec<Function>,
-    /// This is the address of `dm_grid`, in a build for huge launches.
-    grid: Option<u64>,
-    module: Module,
-}
-
-struct Allocation {
-    address: u64,
-    layout: BufferLayout,
-    /// `None` for a symbol.
-    memory: Option<Memory>,
-}
+type Values = Vec<Vec<u128>>;
 
 pub struct CudaBackend {
-    programs: FxHashMap<usize, LoadedModule>,
+    programs: FxHashMap<usize, LoadedProgram>,
     /// It is loaded once a launch has shared memory.
     poisoner: Option<(Function, Module)>,
     /// This says whether shared memory has been poisoned since the device was last waited for.
     is_poisoned: bool,
     is_sanitized: bool,
     buffers: Vec<Allocation>,
+    /// These are the lists of pointers and the tensor maps that kernels have been pointed to, by their bytes.
+    kept: FxHashMap<Vec<u8>, Memory>,
     spares: Pool<Memory>,
     staging: Pool<Pages>,
     filler: Option<Memory>,
@@ -67,11 +61,6 @@ fn failed(doing: &str) -> impl Fn(CudaError) -> Fault {
     move |error| Fault::new(Cause::Launch, format!("{doing} failed: {error}"))
 }
 
-fn upload(address: u64, bytes: &[u8]) -> Result<()> {
-    // SAFETY: callers give an address with room for the bytes, and the driver checks it too.
-    check(unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) }, "an upload")
-}
-
 impl CudaBackend {
     pub fn open(target: &Target) -> Result<Self> {
         let open = || {
@@ -84,6 +73,7 @@ impl CudaBackend {
                 is_poisoned: false,
                 is_sanitized: target.is_sanitized(),
                 buffers: Vec::new(),
+                kept: FxHashMap::default(),
                 spares: Pool::new(),
                 staging: Pool::new(),
                 filler: None,
@@ -118,8 +108,10 @@ impl CudaBackend {
     /// Overwrites all shared memory before the first launch that has some, so that it finds no earlier test's values.
     /// A sanitizer has a new process for each test, and would be slow to follow this.
     fn poison_shared_memory(&mut self, dispatch: &Dispatch) -> Result<()> {
-        let shared =
-            self.programs[&dispatch.program()].kernels[dispatch.kernel()].static_shared + dispatch.launch().shared;
+        let shared = match &self.programs[&dispatch.program()].entries[dispatch.kernel()].0 {
+            Entry::Kernel(kernel) => kernel.static_shared + dispatch.launch().shared,
+            Entry::Launcher(_) => LAUNCHERS_SHARED,
+        };
         if shared == 0 || self.is_poisoned || self.is_sanitized {
             return Ok(());
         }
@@ -132,29 +124,40 @@ impl CudaBackend {
         self.is_poisoned = true;
         // The largest blocks reach all but the part that the driver reserves in each. Small ones lie elsewhere.
         let (units, most) = (self.limits.compute_units as u32, self.limits.local_memory);
-        for (per_unit, threads, bytes) in [(2, 256, most), (32, 32, shared.next_multiple_of(4).min(most))] {
+        for (per_unit, threads, shared) in [(2, 256, most), (32, 32, shared.next_multiple_of(4).min(most))] {
+            let (grid, block, stream) = ([per_unit * units, 1, 1], [threads, 1, 1], self.stream.as_inner());
+            let configuration = Configuration { grid, block, shared, attributes: Attributes::default(), stream };
             // SAFETY: the kernel has no parameters.
-            unsafe {
-                kernel.launch([per_unit * units, 1, 1], [threads, 1, 1], bytes, self.stream.as_inner(), &mut [])
-            }?;
+            unsafe { kernel.launch(&configuration, &mut []) }?;
         }
         Ok(())
     }
 
-    /// Returns the number of kernels launched: several where the grid is past the device's limits.
-    fn enqueue(&mut self, dispatch: &Dispatch) -> Result<usize> {
+    /// Returns a value for each argument, and uploads what some of them point to.
+    fn values(&mut self, dispatch: &Dispatch) -> Result<Values> {
+        let (parameters, stream) =
+            (&self.programs[&dispatch.program()].entries[dispatch.kernel()].1, self.stream.as_inner());
+        let mut memory = DeviceMemory { buffers: &self.buffers, kept: &mut self.kept };
+        let pairs = dispatch.launch().arguments.iter().zip(parameters);
+        pairs.map(|(argument, parameter)| arguments::value(argument, parameter, stream, &mut memory)).collect()
+    }
+
+    /// Returns the number of kernels that are known to be launched: several where the grid is past the device's limits.
+    fn enqueue(&mut self, dispatch: &Dispatch, values: &mut Values) -> Result<usize> {
         let (program, launch) = (&self.programs[&dispatch.program()], dispatch.launch());
-        let kernel = &program.kernels[dispatch.kernel()];
-        let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
-        let value = |argument: &Argument| match argument {
-            Argument::Array(buffer) => {
-                aligned(&(self.buffers[*buffer].address + self.buffers[*buffer].layout.guard as u64).to_ne_bytes())
-            }
-            Argument::Value { bytes, .. } => aligned(bytes),
-            Argument::Null | Argument::Local(_) | Argument::Untyped(_) => aligned(&[]),
-        };
-        let mut values: Vec<_> = launch.arguments.iter().map(value).collect();
         let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
+        let kernel = match &program.entries[dispatch.kernel()].0 {
+            Entry::Kernel(kernel) => kernel,
+            Entry::Launcher(launcher) => {
+                // SAFETY: the call was checked against the function's signature.
+                let failure = unsafe { launcher.call(&mut pointers) };
+                // Its work may be on streams that do not keep in step with this backend's.
+                self.finish()?;
+                let fault = |failure| Fault::new(Cause::Launch, format!("`{}` {failure}", launch.entry.name));
+                return failure.map_or(Ok(0), |failure| Err(fault(failure)));
+            }
+        };
+        let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
         let groups: [u64; 3] = std::array::from_fn(|axis| launch.grid.global[axis] / block[axis]);
         if program.grid.is_none() && (0..3).any(|axis| groups[axis] > MAX_GRID[axis]) {
             return Err(Fault::new(
@@ -166,10 +169,15 @@ impl CudaBackend {
         let mut parts = 0;
         for first in firsts(2).flat_map(|z| firsts(1).flat_map(move |y| firsts(0).map(move |x| [x, y, z]))) {
             program.grid.map_or(Ok(()), |address| upload(address, bytemuck::cast_slice(&[first, groups])))?;
-            let part = std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32);
-            let (block, stream) = (block.map(|size| size as u32), self.stream.as_inner());
+            let configuration = Configuration {
+                grid: std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32),
+                block: block.map(|size| size as u32),
+                shared: launch.shared,
+                attributes: launch.attributes,
+                stream: self.stream.as_inner(),
+            };
             // SAFETY: the call was checked against the kernel's signature, and the values outlive the launch call.
-            unsafe { kernel.launch(part, block, launch.shared, stream, &mut pointers) }?;
+            unsafe { kernel.launch(&configuration, &mut pointers) }?;
             parts += 1;
         }
         Ok(parts)
@@ -184,20 +192,19 @@ impl CudaBackend {
 
 impl Backend for CudaBackend {
     fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
-        let module = Module::load(&artifact.binary)?;
-        let kernels = artifact.kernels.iter().map(|kernel| module.kernel(&kernel.symbol, &kernel.name));
-        let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
-        let limits = |kernel: &Function| LaunchLimits {
-            static_local_memory: kernel.static_shared,
-            max_compiled_group_size: kernel.max_group_size,
-            ..self.launch_limits
+        let loaded = LoadedProgram::load(artifact)?;
+        let limits = |(entry, _): &(Entry, _)| match entry {
+            Entry::Launcher(_) => LaunchLimits::NONE,
+            Entry::Kernel(kernel) => LaunchLimits {
+                static_local_memory: kernel.static_shared,
+                max_compiled_group_size: kernel.max_group_size,
+                ..self.launch_limits
+            },
         };
-        let limits = kernels.iter().map(limits).collect();
-        // A cubin ends the name with a NUL, and PTX with the array's length.
-        let is_huge = artifact.binary.windows(8).any(|window| window == b"dm_grid\0" || window == b"dm_grid[");
-        let grid = is_huge.then(|| module.variable("dm_grid")).transpose()?.map(|(address, _)| address);
+        let limits = loaded.entries.iter().map(limits).collect();
+        // The old one goes last, so that the libraries which both use stay.
         self.unload(program);
-        self.programs.insert(program, LoadedModule { kernels, grid, module });
+        self.programs.insert(program, loaded);
         Ok(limits)
     }
 
@@ -248,7 +255,7 @@ impl Backend for CudaBackend {
 
     fn bind_symbol(&mut self, program: usize, name: &str, layout: &BufferLayout, fill: Fill) -> Result<usize> {
         let len = layout.array_bytes();
-        let (address, size) = self.programs[&program].module.variable(name)?;
+        let (address, size) = self.programs[&program].variable(name)?;
         if len > size {
             return Err(Fault::new(
                 Cause::Launch,
@@ -261,7 +268,8 @@ impl Backend for CudaBackend {
 
     fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
         self.poison_shared_memory(dispatch)?;
-        self.enqueue(dispatch).map(drop)
+        let mut values = self.values(dispatch)?;
+        self.enqueue(dispatch, &mut values).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -282,6 +290,7 @@ impl Backend for CudaBackend {
         if first == 0 {
             self.times.clear();
             self.events.clear();
+            self.kept.clear();
         }
         let released = self.buffers.drain(first.min(self.buffers.len())..);
         released.filter_map(|buffer| buffer.memory).for_each(|memory| self.spares.give(memory));
@@ -318,9 +327,13 @@ impl Backend for CudaBackend {
 
     fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
         dispatches.iter().try_for_each(|dispatch| self.poison_shared_memory(dispatch))?;
+        let mut values: Vec<_> = dispatches.iter().map(|dispatch| self.values(dispatch)).collect::<Result<_>>()?;
+        let mut enqueue_all = |this: &mut Self| -> Result<usize> {
+            dispatches.iter().zip(&mut values).map(|(dispatch, values)| this.enqueue(dispatch, values)).sum()
+        };
         let Some(cupti) = CUPTI.as_ref() else {
             let start = self.event()?;
-            dispatches.iter().try_for_each(|dispatch| self.enqueue(dispatch).map(drop))?;
+            enqueue_all(self)?;
             self.events.push([start, self.event()?]);
             self.is_poisoned = false;
             return Ok(());
@@ -328,7 +341,7 @@ impl Backend for CudaBackend {
         // The device is idle at both ends, so the records in between are all of this sample's work, on any stream.
         self.finish()?;
         cupti.take();
-        let kernels = dispatches.iter().map(|dispatch| self.enqueue(dispatch)).sum::<Result<usize>>()?;
+        let kernels = enqueue_all(self)?;
         self.finish()?;
         match cupti.take().busy_ns(kernels) {
             Some(time) => {

@@ -74,6 +74,11 @@ fn file_names(name: &str) -> impl Iterator<Item = PathBuf> {
     versions(name).iter().map(move |version| format!("lib{name}.so.{version}").into())
 }
 
+/// Lists the folders that hold the toolkit's libraries.
+pub fn library_folders() -> impl Iterator<Item = PathBuf> {
+    within_roots(&["lib64", "lib"]).filter(|folder| folder.join("libcudart.so").exists())
+}
+
 /// Lists the files of a library such as `nvrtc`, the toolkit's before the wheels'.
 pub fn library_files(name: &str) -> impl Iterator<Item = PathBuf> {
     let folders = within_roots(&["lib64", "lib", "extras/CUPTI/lib64"]).chain(within_wheels(&WHEEL_LIBRARIES));

@@ -1,5 +1,6 @@
 //! A loaded library, and running its kernels' groups on threads.
 
+use crate::backend::loader::{does_not_load, load_from_memory};
 use crate::backend::pages::forbid;
 use crate::backend::{Artifact, Result, float_env};
 use crate::expr::mix;
@@ -7,13 +8,10 @@ use crate::job::{Grid, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use libloading::Library;
 use memmap2::MmapMut;
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::param::page_size;
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -63,22 +61,15 @@ thread_local! {
 
 impl KernelLibrary {
     pub fn load(artifact: &Artifact) -> Result<Self> {
-        let fail = |error: &dyn std::error::Error| {
-            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-            Fault::new(Cause::Build, format!("the kernel does not load: {error}{cause}"))
-        };
-        let file = in_memory(&artifact.binary).map_err(|error| fail(&error))?;
-        // SAFETY: this runs the user's code, which is what a worker is for. The entry points have these types.
+        let library = load_from_memory(&artifact.binary)?;
+        // SAFETY: the entry points have these types.
         unsafe {
-            let path = path_to(&file);
-            let library: Library =
-                libloading::os::unix::Library::open(Some(&path), libc::RTLD_NOW).map_err(|error| fail(&error))?.into();
             // OpenMP's threads outlast a test, with any modes that its kernel set on them. This ends them.
             if let Ok(pause) = library.get::<unsafe extern "C" fn(c_int) -> c_int>("omp_pause_resource_all") {
                 pause(OMP_PAUSE_HARD);
             }
             let runs = artifact.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
-            let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| fail(&error))?;
+            let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| does_not_load(&error))?;
             Ok(Self {
                 runs,
                 local_memory: library.get("dm_local_memory").ok().map(|function| *function),
@@ -177,21 +168,6 @@ pub fn orders(items: usize, seed: u64) -> Vec<u16> {
         .iter()
         .flat_map(|order| order.iter().chain(order.iter().rev()).copied())
         .collect()
-}
-
-/// The loader knows a library by its path, and keeps some after they are closed. Descriptors' numbers are used again,
-/// so each path is spelt in a new way.
-fn path_to(file: &File) -> String {
-    static PATHS: AtomicUsize = AtomicUsize::new(0);
-    let spelling = format!("{:b}", PATHS.fetch_add(1, Ordering::Relaxed)).replace('0', "./").replace('1', ".//");
-    format!("/proc/self/fd/{spelling}{}", file.as_raw_fd())
-}
-
-/// Makes a file that is on no disk, so that neither a full one nor a `noexec` mount matters.
-fn in_memory(bytes: &[u8]) -> io::Result<File> {
-    let mut file = File::from(memfd_create("kernel", MemfdFlags::CLOEXEC)?);
-    file.write_all(bytes)?;
-    Ok(file)
 }
 
 /// Finds the start and size of the library's thread-local block that holds `address`.

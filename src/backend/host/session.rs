@@ -3,8 +3,9 @@
 use super::library::KernelLibrary;
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::shared::SharedBuffer;
+use crate::backend::values::{AddressSpace, value_of};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
-use crate::job::{Argument, LaunchLimits};
+use crate::job::LaunchLimits;
 use crate::tensor::Pool;
 use rustc_hash::FxHashMap;
 use std::time::Instant;
@@ -15,25 +16,28 @@ pub struct HostBackend {
     buffers: Vec<(Pages, BufferLayout)>,
     spares: Pool<Pages>,
     shared_spares: Pool<Pages>,
+    /// These are the lists of pointers that kernels have been given, by their bytes.
+    kept: FxHashMap<Vec<u8>, Vec<u128>>,
     samples: Vec<f64>,
 }
 
-impl HostBackend {
-    fn values(&mut self, dispatch: &Dispatch) -> Vec<Vec<u128>> {
-        let value = |argument: &Argument| match argument {
-            Argument::Array(buffer) => {
-                let (pages, layout) = &mut self.buffers[*buffer];
-                aligned(&pages.bytes()[layout.guard..].as_mut_ptr().expose_provenance().to_ne_bytes())
-            }
-            Argument::Value { bytes, .. } => aligned(bytes),
-            Argument::Null | Argument::Local(_) | Argument::Untyped(_) => aligned(&[]),
-        };
-        dispatch.launch().arguments.iter().map(value).collect()
+impl AddressSpace for HostBackend {
+    fn address(&mut self, buffer: usize, elements: usize) -> u64 {
+        let (pages, layout) = &mut self.buffers[buffer];
+        pages.bytes().as_mut_ptr().wrapping_add(layout.place_of(elements)).expose_provenance() as u64
     }
 
+    fn keep(&mut self, bytes: &[u8]) -> Result<u64> {
+        let kept = self.kept.entry(bytes.into()).or_insert_with(|| aligned(bytes));
+        Ok(kept.as_mut_ptr().expose_provenance() as u64)
+    }
+}
+
+impl HostBackend {
     /// Returns the nanoseconds that the kernel took.
     fn run(&mut self, dispatch: &Dispatch) -> Result<f64> {
-        let values = self.values(dispatch);
+        let values = dispatch.launch().arguments.iter().map(|argument| value_of(argument, self));
+        let values: Vec<_> = values.collect::<Result<_>>()?;
         let arguments: Vec<_> = values.iter().map(|value| value.as_ptr().cast()).collect();
         float_env::preserving(|| {
             let started = Instant::now();
@@ -108,6 +112,9 @@ impl Backend for HostBackend {
     }
 
     fn release_from(&mut self, first: usize) {
+        if first == 0 {
+            self.kept.clear();
+        }
         for (pages, _) in self.buffers.drain(first.min(self.buffers.len())..) {
             let pool = if pages.as_shared().is_some() { &mut self.shared_spares } else { &mut self.spares };
             pool.give(pages);

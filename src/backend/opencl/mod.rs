@@ -7,6 +7,7 @@ mod pocl;
 mod poison;
 mod reports;
 mod session;
+mod svm;
 
 use super::{Discovered, Driver, Installation, OnCompiler, Opened, ReportReader, Result, cuda, float_env};
 use crate::cache::Cache;

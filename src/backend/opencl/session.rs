@@ -2,6 +2,7 @@
 
 use super::compile::OpenClCompiler;
 use super::poison::Poisoner;
+use super::svm::Svm;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Signature};
@@ -37,6 +38,8 @@ struct Allocation {
     layout: BufferLayout,
     /// This is the buffer's own memory, on a processor.
     pages: Option<Pages>,
+    /// This is its memory where a kernel is given an address within it.
+    svm: Option<Svm>,
 }
 
 struct Loaded {
@@ -95,8 +98,8 @@ impl OpenClBackend {
         let (limit, (_, signature)) =
             (self.max_constant_bytes, &self.programs[&dispatch.program()].kernels[dispatch.kernel()]);
         for (parameter, argument) in signature.parameters.iter().zip(&dispatch.launch().arguments) {
-            let (true, Argument::Array(buffer)) = (parameter.is_constant, argument) else { continue };
-            let Allocation { constant, whole, layout, .. } = &mut self.buffers[*buffer];
+            let (true, Some((buffer, _))) = (parameter.is_constant, argument.target()) else { continue };
+            let Allocation { constant, whole, layout, .. } = &mut self.buffers[buffer];
             if layout.array_bytes() > limit {
                 return Err(Fault::unsuited(format!(
                     "`{}` gets {} bytes of constant memory, and the device has {limit}",
@@ -147,7 +150,17 @@ impl OpenClBackend {
         if let Some(staging) = pages.take_if(|_| !is_shared) {
             self.spares.give(staging);
         }
-        self.buffers.push(Allocation { constant: None, inner, whole, layout: layout.clone(), pages });
+        self.buffers.push(Allocation { constant: None, inner, whole, layout: layout.clone(), pages, svm: None });
+        Ok(self.buffers.len() - 1)
+    }
+
+    fn add_addressed_buffer(&mut self, layout: &BufferLayout) -> Result<usize> {
+        let (context, size) = (&self.compiler.context, layout.total_bytes());
+        let svm = Svm::allocate(context, size)?;
+        // SAFETY: a buffer that is made over shared virtual memory uses it as its own. That outlives the buffer.
+        let whole = unsafe { Buffer::create(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, svm.start) };
+        let (whole, layout) = (whole.map_err(failed("allocating an array"))?, layout.clone());
+        self.buffers.push(Allocation { constant: None, inner: None, whole, layout, pages: None, svm: Some(svm) });
         Ok(self.buffers.len() - 1)
     }
 
@@ -180,19 +193,23 @@ impl OpenClBackend {
             let at = parameter.slot;
             // SAFETY: each pointer is to as many bytes as are given, and the driver checks their number.
             let status = unsafe {
-                match argument {
-                    Argument::Array(buffer) => {
-                        let Allocation { constant, inner, whole, .. } = &self.buffers[*buffer];
-                        let part = constant.as_ref().filter(|_| parameter.is_constant).or(inner.as_ref());
-                        kernel.set_arg(at, &part.unwrap_or(whole).get())
-                    }
-                    Argument::Null | Argument::Untyped(_) => kernel.set_arg::<cl_mem>(at, &ptr::null_mut()),
-                    Argument::Local(bytes) => kernel.set_arg_local_buffer(at, (*bytes).max(1) as usize),
-                    Argument::Value { bytes, count, .. } => {
+                match (argument, argument.target()) {
+                    (_, Some((buffer, first))) => match &self.buffers[buffer] {
+                        Allocation { svm: Some(svm), layout, .. } => {
+                            kernel.set_arg_svm_pointer(at, svm.start.wrapping_byte_add(layout.place_of(first)))
+                        }
+                        Allocation { constant, inner, whole, .. } => {
+                            let part = constant.as_ref().filter(|_| parameter.is_constant).or(inner.as_ref());
+                            kernel.set_arg(at, &part.unwrap_or(whole).get())
+                        }
+                    },
+                    (Argument::Local(bytes), _) => kernel.set_arg_local_buffer(at, (*bytes).max(1) as usize),
+                    (Argument::Value { bytes, count, .. }, _) => {
                         // A vector of 3 takes the room of 4.
                         let size = if *count == 3 { bytes.len() / 3 * 4 } else { bytes.len() };
                         set_kernel_arg(kernel.get(), at, size, aligned(bytes).as_ptr().cast()).map_err(ClError)
                     }
+                    _ => kernel.set_arg::<cl_mem>(at, &ptr::null_mut()),
                 }
             };
             status.map_err(|error| failed(&format!("setting argument {}", at + 1))(error))?;
@@ -276,6 +293,10 @@ impl Backend for OpenClBackend {
 
     fn allocate(&mut self, layout: &BufferLayout, fill: Fill) -> Result<usize> {
         self.check_size(layout)?;
+        if layout.is_addressed {
+            let buffer = self.add_addressed_buffer(layout)?;
+            return self.refill(buffer, fill).map(|()| buffer);
+        }
         let mut pages = Pages::take(&mut self.spares, layout.total_bytes())?;
         fill(pages.bytes());
         self.add_buffer(layout, Some(pages))
@@ -283,6 +304,9 @@ impl Backend for OpenClBackend {
 
     fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
         self.check_size(layout)?;
+        if layout.is_addressed {
+            return self.add_addressed_buffer(layout);
+        }
         let pages = self.shares_memory().then(|| Pages::take(&mut self.spares, layout.total_bytes())).transpose()?;
         self.add_buffer(layout, pages)
     }
@@ -351,8 +375,9 @@ impl Backend for OpenClBackend {
     fn release_from(&mut self, first: usize) {
         // The driver must be done with the pages before they are used again. A failure here has been reported already.
         let _ = self.queue.finish();
-        for Allocation { constant, inner, whole, pages, .. } in self.buffers.drain(first.min(self.buffers.len())..) {
-            drop((constant, inner, whole));
+        for Allocation { constant, inner, whole, pages, svm, .. } in self.buffers.drain(first.min(self.buffers.len())..)
+        {
+            drop((constant, inner, whole, svm));
             if let Some(pages) = pages {
                 self.spares.give(pages);
             }

@@ -132,7 +132,8 @@ impl PythonKernels {
         let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
         self.add_offered(offered);
         let Some(StrayWrite { place, length, first, last, count }) = stray_write else { return Ok(()) };
-        let fault = Fault::from(Problem::StrayWrite { array: "tensor".into(), length, first, last, count });
+        let fault =
+            Fault::from(Problem::StrayWrite { array: "tensor".into(), length, strides: None, first, last, count });
         Err(fault.noting(&format!("That tensor was allocated {place}.")))
     }
 

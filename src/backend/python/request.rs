@@ -68,11 +68,12 @@ pub fn shared_array(backend: &mut dyn Backend, buffer: usize) -> Result<Value> {
 /// The buffer starts at the byte `start` of its memory. An array of structs passes as bytes, with one more axis.
 pub fn array(layout: &BufferLayout, start: usize) -> Value {
     let (mut shape, mut name) = (layout.shape.clone(), layout.element.to_string());
+    let mut strides = layout.strides();
     if let Element::Struct(record) = &layout.element {
+        strides = strides.iter().map(|stride| stride * record.size).chain([1]).collect();
         shape.push(record.size);
         name = "u8".into();
     }
-    let strides = Vec::from_iter((1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>()));
     let bytes = layout.array();
     json!({ "type": name, "shape": shape, "strides": strides, "start": start + bytes.start, "end": start + bytes.end })
 }

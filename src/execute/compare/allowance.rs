@@ -90,11 +90,17 @@ impl Scan<'_> {
     }
 
     fn narrow_result(&self) -> NarrowResult {
+        let (scalar, is_check) = (self.leaf.scalar, self.part.actual.is_some());
+        let rounded_to = match self.precisions.narrow_type() {
+            _ if scalar.is_minifloat() && is_check => Some(scalar),
+            Some(wider) if scalar.is_minifloat() => Some(wider),
+            narrow_type => narrow_type.and(Some(scalar)),
+        };
         NarrowResult {
-            format: self.leaf.scalar.format(),
-            mode: self.precisions.working.conditions.arithmetic.mode(self.leaf.scalar),
-            may_round: self.precisions.narrow_type().is_some(),
-            is_check: self.part.actual.is_some(),
+            format: scalar.format(),
+            mode: self.precisions.working.conditions.arithmetic.mode(scalar),
+            roundings: rounded_to.map_or((0.0, 0.0), |scalar| (scalar.format().epsilon, scalar.ulp(0.0))),
+            is_check,
         }
     }
 }
@@ -104,19 +110,20 @@ impl Scan<'_> {
 struct NarrowResult {
     format: FloatFormat,
     mode: FloatMode,
-    may_round: bool,
+    /// Two roundings add this share of the answer, and no less than the second number.
+    roundings: (f64, f64),
     is_check: bool,
 }
 
 impl NarrowResult {
-    /// Adds two roundings to the array's own type where the answer is not exact, and what the device does in storing.
+    /// Adds two roundings to the storage type where the answer is not exact, and what the device does in storing.
     #[inline(always)]
     fn bound<R: Real>(self, value: R, bound: R, actual: R) -> R {
-        let Self { format, mode, may_round, is_check } = self;
+        let Self { format, mode, roundings: (share, least), is_check } = self;
         let (size, truth) = (value.abs(), R::Truth::from);
         // A check's own arithmetic can leave the type, and then carries the rounding of what it reads.
         let is_inexact = bound.above(0.0) | (truth(is_check) & !format.round(actual).equals(actual));
-        let rounded = R::select(truth(may_round) & is_inexact, (size * format.epsilon).max(format.ulp(0.0)), 0.0);
+        let rounded = R::select(is_inexact, (size * share).max(least), 0.0);
         let is_cut = truth(mode.rounds_toward_zero) & !format.round(value).equals(value);
         let is_flushed = truth(mode.flushes_subnormals) & size.above(0.0) & size.below(bound + format.min_normal);
         let stored = R::select(is_flushed, format.min_normal, R::select(is_cut, format.ulp(value), 0.0));

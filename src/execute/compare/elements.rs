@@ -4,6 +4,7 @@ use super::allowance::{once_stored, share, stored_share};
 use super::sample::{self, FEW_ELEMENTS, Sample};
 use super::scan::{Scan, Sides};
 use super::tally::{Miss, Number, SortedIndex, Tally};
+use crate::execute::guards;
 use crate::expr::{Choices, Floats, Ints, Lanes, Wide};
 use crate::job::Measure;
 use crate::tensor::simd;
@@ -55,7 +56,7 @@ impl Scan<'_> {
         }
         let mut misses = Vec::new();
         for (flat, lane @ (value, actual, bound)) in (first..).zip(lanes()) {
-            let (is_unwritten, share) = (actual.is_nan() && self.is_unwritten(flat, 0), stored_share(lane));
+            let (is_unwritten, share) = (self.is_unwritten_float(flat, value, actual), stored_share(lane));
             if is_unwritten || !self.accepts(value, bound, actual) {
                 misses.push(Miss {
                     flat,
@@ -73,12 +74,20 @@ impl Scan<'_> {
         misses
     }
 
+    fn is_unwritten_float(&self, flat: usize, value: f64, actual: f64) -> bool {
+        match self.leaf.scalar {
+            scalar if !scalar.has_nan() => self.is_unwritten(flat, scalar.to_bits(value)),
+            scalar if value.is_nan() && guards::is_plain_nan(scalar) => false,
+            _ => actual.is_nan() && self.is_unwritten(flat, 0),
+        }
+    }
+
     fn accepts(&self, value: f64, bound: f64, actual: f64) -> bool {
         let format = self.leaf.scalar.format();
         match self.measure {
             _ if value.is_nan() || actual.is_nan() => value.is_nan() && actual.is_nan(),
             Measure::Exact => format.round(actual).to_bits() == value.to_bits(),
-            _ if actual == format.round(value) => true,
+            _ if actual == value || actual == format.round(value) => true,
             // Only a bound that is not stated outright knows whether storing can overflow.
             _ if actual.is_infinite() => {
                 self.measure.adjustment().is_some() && actual == format.round(value + bound.copysign(actual))

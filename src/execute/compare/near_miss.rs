@@ -26,7 +26,7 @@ pub fn find(comparison: &Comparison, failed: &Attempt, scope: &mut Scope) -> Vec
 
     let working = scan.precisions.working.scalar;
     let candidates = match scan.leaf.scalar {
-        narrow if narrow.is_narrow() && own.precision.is_none() => vec![narrow],
+        narrow if narrow.is_narrow() && !narrow.is_minifloat() && own.precision.is_none() => vec![narrow],
         _ => vec![Scalar::F32, Scalar::Tf32, Scalar::F16, Scalar::Bf16],
     };
     let mut coarser = candidates.into_iter().filter(|&other| other != working && other.digits() <= working.digits());

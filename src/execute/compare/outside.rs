@@ -3,8 +3,8 @@
 use super::magnitudes::Magnitudes;
 use super::sample::{self, median};
 use crate::execute::rounding::Precisions;
-use crate::expr::{DERIVED_ULPS, Lanes, settle};
-use crate::tensor::{Positions, Scalar, Tensor};
+use crate::expr::{DERIVED_ULPS, Lanes, UNIT_OF_8_BIT_CORES, settle};
+use crate::tensor::{Element, Positions, Scalar, Tensor};
 use std::sync::Arc;
 
 /// All of a kernel's steps but its long sums get so many ulp of the type that it works in.
@@ -14,6 +14,8 @@ const NARROW_STEP_ULPS: f64 = 6.0;
 const SUM_ULPS: f64 = 2.0;
 /// Intermediate values that are rounded to a narrow storage type get so many of its ulp of the typical magnitude.
 const NARROWING_ULPS: f64 = 3.0;
+/// 8-bit tensor cores take so many terms at a time.
+const FEWEST_8_BIT_TERMS: f64 = 32.0;
 /// A single sum of terms of both signs may be this many times smaller than such sums usually are.
 const LUCK: f64 = 32.0;
 /// The root mean square of normally distributed numbers, over their mean magnitude.
@@ -49,6 +51,11 @@ impl OutsideBound {
         let is_narrow = inputs.iter().flat_map(|input| input.element.scalars()).any(Scalar::is_narrow);
         if precision.has_truncated_totals(is_narrow) {
             own_share += terms / 2.0 * total_unit;
+            let is_8_bit =
+                |input: &&Arc<Tensor>| matches!(input.element, Element::Real(Scalar::F8e4m3 | Scalar::F8e5m2));
+            if inputs.iter().filter(is_8_bit).count() > 1 && terms >= FEWEST_8_BIT_TERMS {
+                own_share += 4.0 * terms.sqrt() * UNIT_OF_8_BIT_CORES;
+            }
         }
         let narrowing = leaf.precisions.narrowed.and(leaf.precisions.narrow_type());
         let typical_share = own_share + narrowing.map_or(0.0, |storage| NARROWING_ULPS * storage.format().epsilon);

@@ -82,8 +82,11 @@ fn loose_bound(leaves: &[(Scan, Tally)], scope: &mut Scope) -> Result<Option<f64
             Scalar::F32 => LOOSEST_SINGLE,
             _ => LOOSEST_NARROW,
         };
-        let read = scope.graph[scan.part.expected].provenance.narrowest;
-        let narrowest = Scalar::narrowest_float(read.into_iter().chain([scan.leaf.scalar]));
+        let read = scope.graph[scan.part.expected].provenance;
+        if read.minifloat.is_some() || scan.leaf.scalar.is_minifloat() {
+            limit = LOOSEST_NARROW;
+        }
+        let narrowest = Scalar::narrowest_float(read.narrowest.into_iter().chain([scan.leaf.scalar]));
         limit = limit.max(narrowest.map_or(0.0, |narrowest| LOOSEST_ULPS * narrowest.format().epsilon));
         if !is_loose(limit, least) {
             continue;

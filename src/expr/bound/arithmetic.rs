@@ -22,10 +22,11 @@ pub struct FloatMode {
 }
 
 impl Arithmetic {
-    /// `f64` always follows IEEE 754. The types with the range of `f32` are flushed when it is.
+    /// `f64` and minifloats are always rounded to nearest. The types with the range of `f32` are flushed when it is.
     pub fn mode(&self, scalar: Scalar) -> FloatMode {
         match scalar {
             Scalar::F64 => FloatMode::default(),
+            _ if scalar.is_minifloat() => FloatMode::default(),
             Scalar::F32 => self.single,
             Scalar::F16 => self.half,
             _ => FloatMode { rounds_toward_zero: false, ..self.single },

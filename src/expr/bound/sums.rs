@@ -14,6 +14,8 @@ const MAX_DRIFT: f64 = 1.0 / 64.0;
 const INHERITED_WALK: f64 = 2.5;
 /// This is the same factor for the roundings of computed factors, and for the terms themselves.
 const WALK: f64 = 4.0;
+/// The 8-bit tensor cores of Ada and Hopper cut each product off at this share of the running total.
+pub const UNIT_OF_8_BIT_CORES: f64 = 1.0 / 8192.0;
 
 /// What the graph tells of a sum's terms.
 #[derive(Clone, Copy, Default)]
@@ -22,6 +24,12 @@ pub struct Terms {
     pub narrowest: Option<Scalar>,
     /// This many of a product's two factors are computed, and not read as they are stored.
     pub computed_factors: u8,
+    /// This is the minifloat that the products read, which `narrowest` leaves out.
+    pub minifloat: Option<Scalar>,
+    /// This many more are computed by other means than scaling, and so may be quantised to that type again.
+    pub quantised_factors: u8,
+    /// This says whether both factors may be 8-bit floats.
+    pub are_8_bit: bool,
     /// This says whether the terms are products that read the results of other sums of products.
     pub are_nested: bool,
 }
@@ -88,6 +96,7 @@ pub struct SumRule {
     factor_error: f64,
     /// This says whether the terms' errors mostly cancel.
     are_independent: bool,
+    is_on_8_bit_cores: bool,
 }
 
 impl SumRule {
@@ -95,20 +104,25 @@ impl SumRule {
         let Precision { scalar, narrowing, conditions, .. } = precision;
         let total = precision.total();
         let narrowest = terms.narrowest.filter(|narrowest| narrowest.is_narrow());
-        let is_on_tensor_cores = precision.has_truncated_totals(narrowest.is_some());
-        let factor_unit = narrowest.filter(|_| narrowing == Narrowing::Factors).map_or(0.0, |own| conditions.unit(own));
+        let is_on_tensor_cores = precision.has_truncated_totals(narrowest.or(terms.minifloat).is_some());
+        let factor_error = |count: u8, rounded_to: Option<Scalar>| {
+            let rounded_to = rounded_to.filter(|_| narrowing == Narrowing::Factors);
+            rounded_to.map_or(0.0, |scalar| f64::from(count) * conditions.unit(scalar))
+        };
         Self {
             precision,
             unit: conditions.unit(total),
             narrow_total: total.is_narrow().then(|| total.format()),
             is_worst_case: total == Scalar::F64 || is_on_tensor_cores || conditions.truncates(total),
-            factor_error: f64::from(terms.computed_factors) * factor_unit,
+            factor_error: factor_error(terms.computed_factors, narrowest)
+                + factor_error(terms.quantised_factors, terms.minifloat),
+            is_on_8_bit_cores: is_on_tensor_cores && terms.are_8_bit,
             are_independent: precision.has_narrow_steps() || (terms.are_nested && scalar != Scalar::F64),
         }
     }
 
     pub fn needs_squares(&self) -> bool {
-        self.are_independent || self.factor_error > 0.0
+        self.are_independent || self.factor_error > 0.0 || self.is_on_8_bit_cores
     }
 
     /// `is_whole` says that every term is an exact whole number. With no `serial`, this is the least that the bound can
@@ -126,9 +140,22 @@ impl SumRule {
         let of_terms = self.inherited(moments) + magnitude.min(walk) * self.factor_error;
         let reach = if self.narrow_total.is_some() { magnitude.min(total.abs() + walk) } else { magnitude };
         let parallel = (count.levels + count.root * (1.0 / 16.0)) * self.unit * reach;
-        let whole = self.precision.rounded(total, of_terms + self.serial(moments, serial, count) + parallel, 0.5);
-        let is_exact = R::Truth::from(is_whole) & magnitude.at_most(self.precision.max_whole);
+        let mut of_total = self.serial(moments, serial, count) + parallel;
+        let mut max_whole = self.precision.max_whole;
+        if self.is_on_8_bit_cores {
+            (of_total, max_whole) = (of_total + Self::cut_products(moments, count), UNIT_OF_8_BIT_CORES.recip());
+        }
+        let whole = self.precision.rounded(total, of_terms + of_total, 0.5);
+        let is_exact = R::Truth::from(is_whole) & magnitude.at_most(max_whole);
         R::select(is_exact, 0.0, R::select(count.terms.at_most(1.0), settle(total, of_terms), whole))
+    }
+
+    /// Returns what 8-bit tensor cores lose. Each product is cut toward zero, so the losses cancel as far as the terms do.
+    #[inline(always)]
+    fn cut_products<R: Real>(&Moments { total, magnitude, squares, .. }: &Moments<R>, count: &Count<R>) -> R {
+        let running_total = magnitude.min(total.abs() + squares.terms.sqrt() * 2.0);
+        let one_sided = R::select(magnitude.equals(0.0), 0.0, total.abs() / magnitude) * count.terms * 0.5;
+        (running_total * UNIT_OF_8_BIT_CORES * (one_sided + count.root * 2.0)).min(magnitude * MAX_DRIFT)
     }
 
     #[inline(always)]
@@ -215,7 +242,7 @@ impl LeastBound {
 
     pub fn new(precision: Precision, terms: Terms) -> Self {
         let rule = SumRule::new(precision, terms);
-        let count = match (precision.has_narrow_steps(), rule.factor_error > 0.0) {
+        let count = match (precision.has_narrow_steps(), rule.factor_error > 0.0 || rule.is_on_8_bit_cores) {
             (true, _) => Self::MOST_MOMENTS,
             (false, has_narrow_factors) => 1 + usize::from(has_narrow_factors),
         };
@@ -263,8 +290,9 @@ mod tests {
         for _ in 0..10_000 {
             let scalar = random.choice([Scalar::F64, Scalar::F32, Scalar::Tf32, Scalar::F16]).unwrap();
             let conditions = Conditions { is_gpu: random.bool(), ..Conditions::default() };
-            let terms =
-                Terms { narrowest: Some(Scalar::Bf16), computed_factors: random.u8(..3), are_nested: random.bool() };
+            let (computed_factors, are_nested, are_8_bit) = (random.u8(..3), random.bool(), random.bool());
+            let narrowest = Some(Scalar::Bf16);
+            let terms = Terms { narrowest, computed_factors, are_nested, are_8_bit, ..Terms::default() };
             let rule = SumRule::new(Precision::new(scalar, Narrowing::Factors, conditions), terms);
             let count = Count::new(f64::from(random.u32(2..100_000)));
             let magnitude = count.terms * random.f64();

@@ -33,7 +33,12 @@ impl Integer {
 
     pub fn of_type(scalar: Scalar, text: &str) -> Self {
         let (low, high) = scalar.range();
-        Self::new(format!("(long)({}){text}", scalar.c_name()), &[low.into(), high.into()])
+        let text = match scalar {
+            Scalar::I4 => format!("((((long){text} & 15) ^ 8) - 8)"),
+            Scalar::U4 => format!("((long){text} & 15)"),
+            _ => format!("(long)({}){text}", scalar.c_name()),
+        };
+        Self::new(text, &[low.into(), high.into()])
     }
 
     /// Returns the connector's index along an axis.
@@ -49,7 +54,8 @@ impl Integer {
         let (low, high) = to.range();
         let [least, most] = [low, high].map(|end| Self::constant(end.into()).text);
         let ends = format!("{from} <= ({float}){low}.0f ? {least} : {from} >= ({float}){}.0f ? {most}", high + 1);
-        let text = format!("{from} != {from} ? 0 : {ends} : (long)({}){from}", to.c_name());
+        let whole = if to == Scalar::I4 { Scalar::I8 } else { to };
+        let text = format!("{from} != {from} ? 0 : {ends} : (long)({}){from}", whole.c_name());
         Self { text, ..Self::of_type(to, from) }
     }
 

@@ -33,7 +33,7 @@ pub enum Operand {
 /// Returns the C type that holds one element while it is worked on.
 pub fn value_type(element: &Element) -> String {
     match element {
-        Element::Real(Scalar::F16 | Scalar::Bf16) => "float".into(),
+        Element::Real(scalar) if scalar.is_narrow() => "float".into(),
         Element::Real(scalar) => scalar.c_name().into(),
         Element::Complex(part) => format!("{}2", part.c_name()),
         Element::Struct(record) => record.name.clone(),

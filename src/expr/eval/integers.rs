@@ -192,7 +192,7 @@ pub fn compare<T: PartialOrd + Copy>(comparison: Comparison, left: &[T], right: 
 }
 
 pub fn wrap(ints: &Ints, scalar: Scalar) -> Ints {
-    let (bits, spare) = (ints.low_bits(), 64 - 8 * scalar.size() as u32);
+    let (bits, spare) = (ints.low_bits(), 64 - scalar.bits() as u32);
     let mut wrapped = if scalar.is_signed() {
         Ints::narrow(simd::map(&bits, |bits| bits << spare >> spare))
     } else {

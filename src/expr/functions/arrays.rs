@@ -16,6 +16,7 @@ const ROWWISE: &[&str] = &["x", "axis?"];
 
 pub const FUNCTIONS: &[Builtin] = &[
     Builtin { name: "len", parameters: ROWWISE, lower: len },
+    Builtin { name: "stride", parameters: &["x", "axis"], lower: stride },
     Builtin { name: "map", parameters: &["values", "closure"], lower: map },
     Builtin { name: "matmul", parameters: &["a", "b"], lower: matmul },
     Builtin { name: "transpose", parameters: &["x", "axes?"], lower: transpose },
@@ -37,6 +38,13 @@ pub const FUNCTIONS: &[Builtin] = &[
     },
     Builtin { name: "ntt", parameters: &["x", "modulus?", "root?", "axis?"], lower: ntt },
 ];
+
+fn stride(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    let [x, given] = arguments.first();
+    let slice = scope.slice(x)?.ok_or_else(|| Error::new(x.span, "only an array or a slice of one has strides"))?;
+    let stride = slice.strides[axis(scope, given, slice.strides.len())?];
+    Ok(Item::Int(scope.graph.size(stride)).into())
+}
 
 fn with_axes(scope: &mut Scope, expr: &Expr) -> Result<Array> {
     let array = scope.array(expr)?;

@@ -42,10 +42,13 @@ fn to_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
 fn stored_bits(scope: &mut Scope, node: NodeId) -> Option<NodeId> {
     let Op::Load(source) = scope.graph[node].op else { return None };
     let Source::Stored { slot, part, ref leaf } = scope.graph.sources[source] else { return None };
-    let leaf = Leaf { scalar: leaf.scalar.unsigned(), ..leaf.clone() };
+    let unsigned = leaf.scalar.unsigned();
+    let leaf = Leaf { scalar: unsigned, ..leaf.clone() };
     let source = scope.graph.add_source(Source::Stored { slot, part, leaf });
     let flat = scope.graph[node].args[0];
-    Some(scope.graph.add(Op::Load(source), &[flat]))
+    let load = scope.graph.add(Op::Load(source), &[flat]);
+    // The host keeps an `i4` in a whole byte, with its sign extended.
+    Some(if unsigned == Scalar::U4 { scope.graph.add(Op::Wrap(unsigned), &[load]) } else { load })
 }
 
 fn from_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {

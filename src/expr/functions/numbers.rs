@@ -54,8 +54,11 @@ pub const FUNCTIONS: &[Builtin] = &[
         name: "size_of",
         parameters: &["type"],
         lower: |scope, arguments| {
-            let size = scope.element(arguments.first::<1>()[0])?.size();
-            Ok(Item::Int(scope.graph.size(size)).into())
+            let element = scope.element(arguments.first::<1>()[0])?;
+            if element.is_packed() {
+                return Err(scope.error(format!("{element} has no size in bytes, since two share one")));
+            }
+            Ok(Item::Int(scope.graph.size(element.size())).into())
         },
     },
     Builtin {

@@ -61,10 +61,9 @@ pub struct Body<'a, 'c> {
 /// Returns a C expression for one number of the array `buffer`, in its own type or as a `float`.
 pub fn element(buffer: usize, scalar: Scalar, position: &str) -> String {
     let pointer = format!("((GLOBAL_MEM {} *)a{buffer})", scalar.c_name());
-    if scalar.is_narrow() {
-        format!("vload_{}({position}, {pointer})", scalar.c_name())
-    } else {
-        format!("{pointer}[{position}]")
+    match scalar.accessor() {
+        Some(accessor) => format!("vload_{accessor}({position}, {pointer})"),
+        None => format!("{pointer}[{position}]"),
     }
 }
 

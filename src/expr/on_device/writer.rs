@@ -134,9 +134,11 @@ impl<'a> ProgramWriter<'a> {
         let (store, is_same) = match Body::new(self.context(&no_stages), &code, None).initial(number, "item")? {
             Number::Float((value, _)) => {
                 let is_same = format!("as_ulong((double){place}) == as_ulong({value})");
-                match scalar.is_narrow() {
-                    true => (format!("vstore_{kind}((float){value}, item, (GLOBAL_MEM {kind} *)a{buffer})"), is_same),
-                    false => (format!("{place} = {value}"), is_same),
+                match scalar.accessor() {
+                    Some(name) => {
+                        (format!("vstore_{name}((float){value}, item, (GLOBAL_MEM {kind} *)a{buffer})"), is_same)
+                    }
+                    None => (format!("{place} = {value}"), is_same),
                 }
             }
             Number::Int(value) => (format!("{place} = {}", value.text), format!("{place} == ({kind}){}", value.text)),

@@ -4,7 +4,7 @@
 use crate::expr::{Layout, value_type};
 use crate::job::Argument;
 use crate::job::connect::{Binding, Direction, Fused, Input};
-use crate::tensor::{Element, Scalar};
+use crate::tensor::Element;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 
@@ -60,16 +60,13 @@ impl<'a> Accessors<'a> {
             Binding::Buffer(buffer) => *buffer,
         };
         let (element, argument) = (&self.layouts[buffer].element, Argument::Array(buffer));
-        let narrow = match element {
-            Element::Real(Scalar::F16) => Some("half"),
-            Element::Real(Scalar::Bf16) => Some("bfloat16"),
-            _ => None,
+        let (kind, narrow) = match element {
+            Element::Real(scalar) => (scalar.c_name().into(), scalar.accessor()),
+            _ => (value_type(element), None),
         };
         let pointer = match self.operands.iter().position(|(_, known)| *known == argument) {
             Some(number) => format!("dm_operand_{number}"),
-            None => {
-                self.add(format!("GLOBAL_MEM {} *", narrow.map_or_else(|| value_type(element), Into::into)), argument)
-            }
+            None => self.add(format!("GLOBAL_MEM {kind} *"), argument),
         };
         let statement = match (direction, narrow) {
             (Direction::Load, None) => format!("return {pointer}[dm_index]"),

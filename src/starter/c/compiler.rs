@@ -76,6 +76,7 @@ fn first_value(constant: &Constant) -> Option<Define> {
 
 fn entry_point(kernel: &Kernel) -> Option<EntryPoint> {
     Some(EntryPoint {
+        is_launcher: false,
         name: kernel.name.clone(),
         template: kernel.template.iter().map(first_value).collect::<Option<_>>()?,
     })

@@ -6,6 +6,7 @@ use crate::cache::Cache;
 use crate::cache::write_fault;
 use crate::device::{Parameters, Runner};
 use crate::job::{Argument, LaunchLimits};
+use crate::outcome::Fault;
 use crate::transport::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use rustc_hash::FxHashMap;
 use std::io::{self, Read, Write};
@@ -158,7 +159,12 @@ impl GuestBackend {
 
     /// Returns the nanoseconds that the kernel took.
     fn run(&mut self, dispatch: &Dispatch) -> Result<f64> {
-        let guards: Vec<_> = self.buffers.iter().map(|buffer| buffer.layout.guard).collect();
+        let stores_pointers =
+            |argument: &Argument| matches!(argument, Argument::Pointers(_) | Argument::WithPointers { .. });
+        if dispatch.launch().arguments.iter().any(stores_pointers) {
+            return Err(Fault::unsuited("a runner's program cannot be given pointers within a list or a struct"));
+        }
+        let layouts: Vec<_> = self.buffers.iter().map(|buffer| buffer.layout.clone()).collect();
         let (size, count) = groups_of(dispatch.launch().grid);
         let time = self.enter(dispatch.program())?.talk(|link| {
             words(link, &[Request::Launch as usize, dispatch.kernel()])?;
@@ -166,10 +172,10 @@ impl GuestBackend {
             words(link, &[dispatch.seed() as usize % 4])?;
             sized(link, bytemuck::cast_slice(&orders(size.iter().product(), dispatch.seed())))?;
             words(link, &[dispatch.launch().arguments.len()])?;
-            dispatch.launch().arguments.iter().try_for_each(|argument| match argument {
-                Argument::Array(buffer) => words(link, &[buffer + 1, guards[*buffer]]),
-                Argument::Value { bytes, .. } => words(link, &[0]).and_then(|()| sized(link, bytes)),
-                Argument::Null | Argument::Local(_) | Argument::Untyped(_) => words(link, &[0, 0]),
+            dispatch.launch().arguments.iter().try_for_each(|argument| match (argument, argument.target()) {
+                (_, Some((buffer, first))) => words(link, &[buffer + 1, layouts[buffer].place_of(first)]),
+                (Argument::Value { bytes, .. }, _) => words(link, &[0]).and_then(|()| sized(link, bytes)),
+                _ => words(link, &[0, 0]),
             })?;
             let mut time = [0; 8];
             link.read_exact(&mut time).map(|()| u64::from_le_bytes(time) as f64)

@@ -1,0 +1,111 @@
+//! Where arrays and their slices lie in memory.
+
+use super::{Error, Expr, Kind, Result, Scope};
+use crate::tensor::{Placement, contiguous_strides, extent, may_overlap};
+use serde::{Deserialize, Serialize};
+
+/// No array reaches over more elements than this, with its gaps.
+const MAX_EXTENT: usize = 1 << 48;
+
+/// A part of an array that is picked by indices and ranges. All but `array` count elements.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slice {
+    /// This is a position among the declared arrays, or in a launch the number of a buffer.
+    pub array: usize,
+    /// The slice starts so far past the array's first element.
+    pub first: usize,
+    pub shape: Vec<usize>,
+    pub strides: Vec<usize>,
+}
+
+impl Scope<'_> {
+    /// Returns the strides and the offset of one of the spec's arrays.
+    pub fn placement(&mut self, name: &str) -> Result<Placement> {
+        let declaration = &self.definitions.arrays[name];
+        if declaration.strides.is_none() && declaration.offset.is_none() {
+            return Ok(Placement::default());
+        }
+        let layout = self.layout(name)?;
+        self.at_top_level(name, |scope| {
+            let offset = declaration.offset.as_ref().map_or(Ok(0), |offset| scope.length(offset))?;
+            if let Some(given) = declaration.offset.as_ref().filter(|_| layout.element.is_packed() && offset % 2 == 1) {
+                return Err(Error::new(given.span, format!("an array of {} starts on a whole byte", layout.element)));
+            }
+            let strides = declaration.strides.as_ref().map(|given| scope.strides(given, &layout.shape)).transpose()?;
+            if let Some((given, strides)) = declaration.strides.as_ref().zip(strides.as_ref())
+                && may_overlap(&layout.shape, strides)
+            {
+                let message = format!(
+                    "with the strides {strides:?}, elements of the shape {:?} overlap; \
+                     to broadcast, declare the smaller array and pass the kernel a stride of 0",
+                    layout.shape
+                );
+                return Err(Error::new(given.span, message));
+            }
+            let reach = strides.as_ref().map_or(0, |strides| extent(&layout.shape, strides));
+            if reach.saturating_add(offset).saturating_mul(layout.element.size()) > MAX_EXTENT {
+                return Err(Error::new(declaration.span, format!("with its gaps, `{name}` is past 2^48 bytes")));
+            }
+            Ok(Placement { strides: strides.filter(|own| *own != contiguous_strides(&layout.shape)), offset })
+        })
+    }
+
+    /// Reads one stride for each axis of `shape`.
+    pub fn strides(&mut self, given: &Expr, shape: &[usize]) -> Result<Vec<usize>> {
+        let fail = |message: String| Error::new(given.span, message);
+        let stride = |value: i128| value.try_into().map_err(|_| fail(format!("{value} cannot be a stride")));
+        let strides: Vec<_> = self.wholes(given)?.into_iter().map(stride).collect::<Result<_>>()?;
+        if strides.len() != shape.len() {
+            return Err(fail(format!("the shape {shape:?} needs {} strides, not {}", shape.len(), strides.len())));
+        }
+        Ok(strides)
+    }
+
+    /// Returns the part of an array that `expr` is, if it names an array or subscripts one.
+    pub fn slice(&mut self, expr: &Expr) -> Result<Option<Slice>> {
+        let definitions = self.definitions;
+        match &expr.kind {
+            Kind::Name(name) if self.locals.iter().any(|(local, _)| local == name) => Ok(None),
+            Kind::Name(name) => match (definitions.arrays.get_index_of(name), definitions.lets.get(name)) {
+                (Some(array), _) => {
+                    let shape = self.layout(name)?.shape;
+                    Ok(Some(Slice { array, first: 0, strides: self.placement(name)?.strides(&shape), shape }))
+                }
+                (None, Some(value)) => self.at_top_level(name, |scope| scope.slice(value)),
+                (None, None) => Ok(None),
+            },
+            Kind::Index(whole, subscripts) => {
+                self.slice(whole)?.map(|whole| self.subscripted(whole, subscripts, expr)).transpose()
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn subscripted(&mut self, whole: Slice, subscripts: &[Expr], expr: &Expr) -> Result<Slice> {
+        if subscripts.len() > whole.shape.len() {
+            return Err(Error::new(expr.span, format!("there are too many indices for the shape {:?}", whole.shape)));
+        }
+        let mut slice = Slice { shape: Vec::new(), strides: Vec::new(), ..whole };
+        for (axis, (&length, &stride)) in whole.shape.iter().zip(&whole.strides).enumerate() {
+            let (from, to, keeps_axis) = match subscripts.get(axis) {
+                None => (0, length, true),
+                Some(Expr { kind: Kind::Range { from, to, inclusive }, .. }) => {
+                    let from = from.as_ref().map_or(Ok(0), |from| self.length(from))?;
+                    (from, to.as_ref().map_or(Ok(length), |to| self.length(to))? + usize::from(*inclusive), true)
+                }
+                Some(index) => self.length(index).map(|index| (index, index + 1, false))?,
+            };
+            if from > to || to > length {
+                let part = if keeps_axis { format!("the slice {from}..{to}") } else { format!("the index {from}") };
+                let message = format!("{part} is out of range for a length of {length}");
+                return Err(Error::new(subscripts[axis].span, message));
+            }
+            slice.first += from * stride;
+            if keeps_axis {
+                slice.shape.push(to - from);
+                slice.strides.push(stride);
+            }
+        }
+        Ok(slice)
+    }
+}
