@@ -25,6 +25,7 @@ mod mutate;
 mod outcome;
 mod plan;
 mod python;
+mod python_source;
 mod report;
 mod schedule;
 mod spec;

@@ -43,7 +43,7 @@ pub struct Traits {
     pub binary_extensions: &'static [&'static str],
     pub apis: &'static [Api],
     pub calling: Calling,
-    /// A language outside the C family has no dialect, so `init` and `mutate` do not read it.
+    /// A language outside the C family has no dialect. Of those, `init` and `mutate` read only Python.
     pub dialect: Option<Dialect>,
     /// Makes the text that a compiler gets.
     pub assemble: fn(&Build) -> String,
@@ -273,10 +273,12 @@ impl Language {
         Self::VARIANTS.iter().any(|language| has_extension(path, language.traits().binary_extensions))
     }
 
-    /// Lists the usual extension of each language in the C family, as `.c, .cpp or .ispc`.
+    /// Lists the usual extension of each language that `init` reads, as `.c, .cpp or .ispc`.
     pub fn usual_extensions() -> String {
-        let readable =
-            Self::VARIANTS.iter().map(|language| language.traits()).filter(|traits| traits.dialect.is_some());
+        let readable = Self::VARIANTS
+            .iter()
+            .map(|language| language.traits())
+            .filter(|traits| traits.dialect.is_some() || traits.features.contains(&Feature::Interpreted));
         let mut extensions: Vec<_> = readable.map(|traits| format!(".{}", traits.extensions[0])).collect();
         let last = extensions.pop().unwrap_or_default();
         format!("{} or {last}", extensions.join(", "))

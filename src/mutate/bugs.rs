@@ -1,4 +1,4 @@
-//! The bugs that can be planted in a piece of code.
+//! Bugs, and those that can be planted in code of the C family.
 
 use crate::c_source::syntax::{is_assigned, walk};
 use std::ops::Range;
@@ -21,11 +21,25 @@ pub struct Bug {
     pub change: String,
 }
 
+impl Bug {
+    pub fn new(kind: Kind, node: Node, replacement: &str, change: &str) -> Self {
+        Self { kind, range: node.byte_range(), replacement: replacement.into(), change: change.into() }
+    }
+
+    pub fn swap(kind: Kind, old: Node, new: &str, code: &str) -> Self {
+        Self::new(kind, old, new, &format!("`{}` became `{new}`", &code[old.byte_range()]))
+    }
+}
+
+pub fn partner(pairs: &[(&str, &'static str)], old: &str) -> Option<&'static str> {
+    pairs.iter().find(|pair| pair.0 == old).map(|pair| pair.1)
+}
+
 #[rustfmt::skip]
-const BOUNDS: &[(&str, &str)] =
+pub const BOUNDS: &[(&str, &str)] =
     &[("<", "<="), ("<=", "<"), (">", ">="), (">=", ">"), ("==", "!="), ("!=", "=="), ("&&", "||"), ("||", "&&")];
 #[rustfmt::skip]
-const OPERATORS: &[(&str, &str)] = &[
+pub const OPERATORS: &[(&str, &str)] = &[
     ("+", "-"), ("-", "+"), ("*", "/"), ("/", "*"), ("%", "/"), ("<<", ">>"), (">>", "<<"), ("&", "|"), ("|", "&"),
     ("^", "|"), ("++", "--"), ("--", "++"),
 ];
@@ -80,10 +94,7 @@ fn at(node: Node, code: &str) -> Option<Bug> {
     let bug = |kind, range, replacement: &str, change: &str| {
         Some(Bug { kind, range, replacement: replacement.into(), change: change.into() })
     };
-    let swap =
-        |kind, old: Node, new: &str| bug(kind, old.byte_range(), new, &format!("`{}` became `{new}`", text(old)));
-    let partner =
-        |pairs: &[(&str, &'static str)], old: &str| pairs.iter().find(|pair| pair.0 == old).map(|pair| pair.1);
+    let swap = |kind, old: Node, new: &str| Some(Bug::swap(kind, old, new, code));
     match node.kind() {
         "binary_expression" | "update_expression" => {
             let operator = field("operator")?;
@@ -132,7 +143,7 @@ fn can_be_dropped(node: Node) -> bool {
 }
 
 /// 1 becomes 0, since as a truth value 2 is no change. A mask keeps its width.
-fn another_number(literal: &str) -> Option<String> {
+pub fn another_number(literal: &str) -> Option<String> {
     let (sign, unsigned) = literal.split_at(usize::from(literal.starts_with(['-', '+'])));
     let whole = unsigned.trim_end_matches(['u', 'U', 'l', 'L']);
     let suffix = &unsigned[whole.len()..];

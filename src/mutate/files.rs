@@ -2,9 +2,11 @@
 
 use super::bugs::Bug;
 use super::outline::Outline;
+use super::python;
+use crate::backend::Dependencies;
 use crate::c_source::included_files;
 use crate::cache::Cache;
-use crate::job::{Build, Feature, Piece, Recipe};
+use crate::job::{Build, Feature, Language, Piece, Recipe};
 use crate::outcome::{Mutant, MutantStatus};
 use crate::system::plain_path;
 use std::io;
@@ -40,8 +42,13 @@ impl Files {
         if is_for_host && kernel.language.has(Feature::CompilerOptions) {
             kernel.options.insert(0, "-O1".into());
         }
-        let folders = build.map(Build::include_folders).unwrap_or_default();
-        let headers = included_files(&build.map(Build::source).unwrap_or_default(), &folders).files.into_iter();
+        let (folders, headers) = if kernel.language.has(Feature::Interpreted) {
+            (kernel.include.clone(), Dependencies::of_kernel(kernel).includes.files.into_iter())
+        } else {
+            let folders = build.map(Build::include_folders).unwrap_or_default();
+            let headers = included_files(&build.map(Build::source).unwrap_or_default(), &folders);
+            (folders, headers.files.into_iter())
+        };
         let headers = headers.map(|(path, bytes)| Piece::from_text(path, &String::from_utf8_lossy(&bytes)));
         let pieces = kernel.pieces.iter().cloned().chain(headers).collect();
         Ok(Self { original: original.into(), pieces, folders })
@@ -52,7 +59,18 @@ impl Files {
     }
 
     pub fn outlines(&self) -> Vec<Outline> {
-        let Some(dialect) = self.original.kernel.language.traits().dialect else { return Vec::new() };
+        let kernel = &self.original.kernel;
+        if kernel.language.has(Feature::Interpreted) {
+            // A package may import the kernel's own file, and an extension's sources are not Python.
+            let is_own =
+                |path: &Path| kernel.pieces.iter().any(|own| own.path.canonicalize().is_ok_and(|own| own == path));
+            let is_module = |path: &Path| Language::of_file(path) == Some(kernel.language) && !is_own(path);
+            let outline = |(file, piece): (usize, &Piece)| {
+                python::outline(if !self.is_header(file) || is_module(&piece.path) { piece.text() } else { "" })
+            };
+            return self.pieces.iter().enumerate().map(outline).collect();
+        }
+        let Some(dialect) = kernel.language.traits().dialect else { return Vec::new() };
         let outline = |(file, piece): (usize, &Piece)| Outline::of(piece.text(), dialect, self.is_header(file));
         self.pieces.iter().enumerate().map(outline).collect()
     }
@@ -66,7 +84,12 @@ impl Files {
         }
         // Headers find each other by relative paths, so all are copied, each to its own place under another root.
         let mirror = cache.scratch()?;
-        let mirrored = |path: &Path| mirror.path().join(plain_path(path).iter().skip(1).collect::<PathBuf>());
+        // Python's modules are known by their paths with links followed.
+        let follows_links = recipe.kernel.language.has(Feature::Interpreted);
+        let mirrored = |path: &Path| {
+            let whole = path.canonicalize().ok().filter(|_| follows_links).unwrap_or_else(|| plain_path(path));
+            mirror.path().join(whole.iter().skip(1).collect::<PathBuf>())
+        };
         let mut folders: Vec<_> = self.folders.iter().map(|folder| mirrored(folder)).collect();
         folders.iter().try_for_each(std::fs::create_dir_all)?;
         for (number, header) in self.pieces.iter().enumerate().filter(|(number, _)| self.is_header(*number)) {
@@ -93,7 +116,12 @@ impl Files {
         Mutant {
             status: MutantStatus::Survived,
             spec: self.original.name.clone(),
-            file: path.strip_prefix(".").unwrap_or(path).to_string_lossy().into(),
+            file: path
+                .strip_prefix(".")
+                .or(path.strip_prefix(plain_path(Path::new("."))))
+                .unwrap_or(path)
+                .to_string_lossy()
+                .into(),
             line: first_line + above.matches('\n').count(),
             change: bug.change.clone(),
             before: format!("{head}{}{tail}", &text[bug.range.clone()]),

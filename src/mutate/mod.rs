@@ -6,6 +6,7 @@ mod conclusion;
 mod files;
 mod hints;
 mod outline;
+mod python;
 mod tester;
 
 pub use conclusion::conclude;

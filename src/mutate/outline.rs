@@ -8,7 +8,8 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 /// A function, a table or a macro.
-struct Item {
+#[derive(Default)]
+pub struct Item {
     /// `None` for what is used without being named, such as an operator.
     name: Option<String>,
     range: Range<usize>,
@@ -17,6 +18,8 @@ struct Item {
     pastes: bool,
     /// A function that no device can run has the words of its head here, since one may be a macro for a qualifier.
     host_head: Option<Vec<String>>,
+    /// This is true for plain Python, which gets bugs only where the launch reaches no Triton kernel.
+    is_wrapper: bool,
     bugs: Vec<Bug>,
 }
 
@@ -58,16 +61,30 @@ impl Outline {
         Self { items, branches }
     }
 
+    /// Outlines a file that has no preprocessor.
+    pub fn of_items(items: Vec<Item>) -> Self {
+        Self { items, branches: vec![(0, None)] }
+    }
+
     fn branch_at(&self, offset: usize) -> Option<usize> {
         self.branches[self.branches.partition_point(|(from, _)| *from <= offset) - 1].1
     }
 }
 
 impl Item {
+    pub fn named<'a>(name: &str, mentions: impl IntoIterator<Item = &'a str>) -> Self {
+        let mentions = mentions.into_iter().map(|word| (0, word.into())).collect();
+        Self { name: Some(name.into()), mentions, ..Self::default() }
+    }
+
+    pub fn with_bugs(self, bugs: Vec<Bug>, is_wrapper: bool) -> Self {
+        Self { bugs, is_wrapper, ..self }
+    }
+
     fn new(name: Option<&str>, range: Range<usize>, code: &str, bugs: Vec<Bug>) -> Self {
         let own = &code[range.clone()];
         let mentions = words(own).map(|(at, word)| (range.start + at, word.into())).collect();
-        Self { name: name.map(Into::into), range, mentions, pastes: own.contains("##"), host_head: None, bugs }
+        Self { name: name.map(Into::into), range, mentions, pastes: own.contains("##"), bugs, ..Self::default() }
     }
 
     fn of_node(node: Node, parsed: &Parsed, text: &str, dialect: Dialect) -> Self {
@@ -147,7 +164,7 @@ pub fn reachable_bugs(
         true => kernels.iter().chain(macros).map(|&name| Some(name)).chain([None]).collect(),
         false => unreached.keys().copied().collect(),
     };
-    let mut found = Vec::new();
+    let (mut in_kernels, mut in_wrappers) = (Vec::new(), Vec::new());
     while let Some(name) = pending.pop() {
         for (file, item) in unreached.remove(&name).unwrap_or_default() {
             if !is_live(file, item.range.start) {
@@ -160,9 +177,11 @@ pub fn reachable_bugs(
                 pending.extend(unreached.keys().filter(|name| name.is_some_and(is_pasted)));
             }
             pending.extend(mentions.into_iter().map(Some));
+            let found = if item.is_wrapper { &mut in_wrappers } else { &mut in_kernels };
             found.extend(item.bugs.iter().filter(|bug| is_live(file, bug.range.start)).map(|bug| (file, bug.clone())));
         }
     }
+    let mut found = if in_kernels.is_empty() { in_wrappers } else { in_kernels };
     found.sort_by_key(|(file, bug)| (*file, bug.range.start, bug.range.end));
     found
 }

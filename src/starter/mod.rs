@@ -4,10 +4,10 @@
 mod c;
 mod dependency;
 mod devices;
-mod draft;
 mod drafts;
-mod kernel;
 mod manifest;
+mod tables;
+mod triton;
 
 pub use devices::write_device_specs;
 pub use drafts::write_drafts;

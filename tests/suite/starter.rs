@@ -1,6 +1,7 @@
 //! `devmatrix init`, `schema` and `completions`.
 
 mod drafts;
+mod triton;
 
 use crate::support::{Project, Ran, available, has_program, shipped};
 use serde_json::Value;

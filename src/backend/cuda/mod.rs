@@ -84,7 +84,7 @@ impl Driver for CudaDriver {
     }
 
     fn cache_variables(&self) -> &'static [&'static str] {
-        &["CUDA_CACHE_PATH"]
+        &["CUDA_CACHE_PATH", "TRITON_CACHE_DIR"]
     }
 
     fn report_reader(&self) -> Box<dyn ReportReader> {

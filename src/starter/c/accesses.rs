@@ -2,7 +2,7 @@
 
 use super::unit::Unit;
 use crate::c_source::syntax::{children, declared_name, is_assigned, walk};
-use crate::starter::kernel::Role;
+use crate::starter::tables::Role;
 use std::ops::Range;
 use tree_sitter::Node;
 

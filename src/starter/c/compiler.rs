@@ -1,10 +1,10 @@
 //! Asks the language's own compiler what reading the source left open, where that compiler needs no device.
 
+use super::model::{Constant, ConstantValue, Element, Kernel, SourceFile, Type};
 use crate::backend::{self, Parameter, Passing};
 use crate::c_source::syntax::words;
 use crate::cache::Cache;
 use crate::job::{Build, Define, EntryPoint, Language, Piece};
-use crate::starter::kernel::{Constant, ConstantValue, Element, Kernel, SourceFile, Type};
 use crate::tensor;
 use std::collections::HashSet;
 

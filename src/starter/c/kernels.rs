@@ -1,10 +1,11 @@
 //! Describes one kernel of a preprocessed file.
 
 use super::accesses::Accesses;
+use super::model::{Constant, ConstantValue, Element, Kernel, Variable};
 use super::types::Types;
 use super::unit::{Unit, whole};
 use crate::c_source::syntax::{children, declared_name, walk, words};
-use crate::starter::kernel::{Constant, ConstantValue, Element, Kernel, Role, Variable};
+use crate::starter::tables::Role;
 use regex::Regex;
 use std::sync::LazyLock;
 use tree_sitter::Node;
@@ -112,6 +113,7 @@ fn parameter<'a>(
     }
     let accesses = Accesses::within(function, declared_name(node, &unit.parsed.code).unwrap_or_default(), unit);
     variable.role = role(&variable, accesses.role());
+    variable.is_local = is_in(&variable, &LOCAL_SPACES);
     // The casts of an untyped pointer tell what it points to.
     if variable.kind.element == Element::Void || text.trim_start_matches("const ").starts_with("char") {
         let mut casts = accesses.casts.iter().map(|&cast| types.declared(cast, None, None));
@@ -128,11 +130,11 @@ fn parameter<'a>(
 
 /// What the declaration says comes before what the code was seen to do.
 fn role(variable: &Variable, seen: Role) -> Role {
-    match variable.declared.split('*').next().unwrap_or_default() {
-        head if has_any(head, &LOCAL_SPACES) => Role::Local,
-        head if has_any(head, &CONSTANT_SPACES) || variable.kind.is_const => Role::Input,
-        _ => seen,
-    }
+    if variable.kind.is_const || is_in(variable, &CONSTANT_SPACES) { Role::Input } else { seen }
+}
+
+fn is_in(variable: &Variable, spaces: &[&str]) -> bool {
+    has_any(variable.declared.split('*').next().unwrap_or_default(), spaces)
 }
 
 /// Finds what the code that a kernel reaches does with a variable or a field.

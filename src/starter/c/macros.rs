@@ -1,9 +1,9 @@
 //! Finds the names that a file uses and never declares, which its build must define as macros.
 
+use super::model::{Constant, ConstantValue};
 use super::types::built_in;
 use super::unit::{Unit, whole};
 use crate::c_source::syntax::{declared_name, walk};
-use crate::starter::kernel::{Constant, ConstantValue};
 use indexmap::IndexMap;
 use std::collections::HashSet;
 use tree_sitter::Node;

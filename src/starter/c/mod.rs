@@ -2,26 +2,29 @@
 
 mod accesses;
 mod compiler;
+mod draft;
 mod kernels;
 mod macros;
+mod model;
 mod preprocess;
 mod types;
 mod unit;
 
 use super::DraftRequest;
-use super::kernel::{Constant, ConstantValue, SourceFile};
+use super::tables::Drafted;
 use crate::c_source::syntax::{self, Grammar, Parsed, declared_name};
 use crate::c_source::{Dialect, included_files};
 use crate::job::{Language, Piece};
 use crate::system::plain_path;
 use indexmap::IndexSet;
+use model::{Constant, ConstantValue, SourceFile};
 use regex::Regex;
 use std::sync::LazyLock;
 use tree_sitter::Node;
 use types::Types;
 use unit::Unit;
 
-pub fn read(request: &DraftRequest, text: &str, language: Language, dialect: Dialect) -> SourceFile {
+pub fn read(request: &DraftRequest, text: &str, language: Language, dialect: Dialect) -> Drafted {
     let given = |definition: &String| {
         let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
         Constant { name: name.into(), value: ConstantValue::Given(value.into()) }
@@ -51,7 +54,8 @@ pub fn read(request: &DraftRequest, text: &str, language: Language, dialect: Dia
         }
     }
     compiler::consult(&mut source, language, Piece::from_text(request.file, text), request.cache);
-    source
+    let specs = source.kernels.iter().map(|kernel| (kernel.name.clone(), draft::draft(kernel, &source, language)));
+    Drafted { specs: specs.collect(), include: source.include, remarks: source.remarks }
 }
 
 /// Preprocesses the file. With no preprocessor, it is read as it stands.

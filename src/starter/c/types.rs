@@ -1,8 +1,9 @@
 //! Turns the types of declarations into those of a spec, through typedefs, aliases and structs.
 
+use super::model::{Element, Type, Variable};
 use super::unit::{Unit, declarators};
 use crate::c_source::syntax::{children, declared_name};
-use crate::starter::kernel::{Element, Role, Type, Variable};
+use crate::starter::tables::Role;
 use indexmap::IndexMap;
 use tree_sitter::Node;
 
@@ -68,6 +69,7 @@ impl<'u, 'a> Types<'u, 'a> {
             declared: self.unit.written(declaration).into(),
             kind: self.declared(declaration, declarator, name),
             role: Role::InPlace,
+            is_local: false,
         }
     }
 

@@ -1,122 +1,56 @@
-//! Writes the text of a spec for a kernel. What only a person can know is `TODO`, which no spec loads with.
+//! Drafts the spec for a kernel of the C family.
 
-use super::kernel::{Constant, ConstantValue, Element, Kernel, Role, SourceFile, Type, Variable};
-use super::quoted;
+use super::model::{Constant, ConstantValue, Element, Kernel, SourceFile, Type, Variable};
 use crate::job::{Calling, Language};
-use crate::spec::check_name;
+use crate::starter::quoted;
+use crate::starter::tables::{Array, Role, Tables, UNKNOWN, comment, is_named_like_a_length, list, list_of_texts};
 use crate::tensor;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
-const HEADING: &str = "\
-# A draft from the kernel's source. It does not load until each TODO is replaced.
-# The shapes, values and launch are guesses: check them against the kernel, and then run `devmatrix mutate`.
-";
-const ARRAYS_HEADING: &str = "\
-# `expect` is the right answer, from the arrays as they were: \"a * x + y\", or \"|i| x[n - 1 - i]\".
-[arrays]";
-const UNKNOWN: &str = "TODO";
 /// These are the sizes of a group, for a grid of one, two and three dimensions.
 const GROUPS: [&[u64]; 3] = [&[64], &[8, 8], &[4, 4, 4]];
-/// These are the names that a kernel's length most often has.
-const LENGTHS: [&str; 9] =
-    ["n", "len", "length", "count", "size", "num_elements", "numelements", "n_elements", "numel"];
 /// An integer whose name holds one of these is no length.
 const NOT_LENGTHS: [&str; 4] = ["offset", "stride", "mask", "seed"];
-const LONGEST_COMMENT: usize = 100;
 
-/// The paths that a spec holds, as seen from its folder.
-pub struct Paths {
-    pub file: String,
-    pub include: Vec<String>,
-}
-
-/// The lines of each table.
-pub struct Draft<'a> {
+struct Draft<'a> {
     source: &'a SourceFile,
-    /// These are the names that the spec has used.
-    names: IndexSet<String>,
+    tables: Tables,
     /// This gives the spec's name for each macro, template parameter and struct.
     renamed: IndexMap<String, String>,
     /// This is the axis that is taken for every array's length.
     length: String,
-    axes: Vec<String>,
-    lets: Vec<String>,
-    structs: Vec<String>,
-    arrays: Vec<String>,
     defines: Vec<String>,
     options: Vec<String>,
 }
 
-/// Makes a comment of one line from any text.
-fn comment(text: &str) -> String {
-    let words =
-        text.split(|letter: char| letter.is_whitespace() || letter.is_control()).filter(|word| !word.is_empty());
-    format!("# {}", Vec::from_iter(words).join(" ").chars().take(LONGEST_COMMENT).collect::<String>())
-}
-
-fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    format!("[{}]", Vec::from_iter(items.into_iter().map(|item| item.as_ref().to_owned())).join(", "))
-}
-
-fn table(head: &str, lines: &[String]) -> String {
-    if lines.is_empty() { String::new() } else { format!("\n{head}\n{}\n", lines.join("\n")) }
-}
-
-impl<'a> Draft<'a> {
-    pub fn text(kernel: &Kernel, source: &'a SourceFile, language: Language, paths: &Paths) -> String {
-        let (names, renamed, length, axes, lets, structs, arrays, defines, options) = Default::default();
-        let mut draft = Self { source, names, renamed, length, axes, lets, structs, arrays, defines, options };
-        source.macros.iter().for_each(|constant| draft.define(constant));
-        let template: Vec<_> = kernel.template.iter().map(|it| draft.constant(it, "a template's argument")).collect();
-        let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(", ")) };
-        let arguments = draft.arguments(kernel);
-        for symbol in &kernel.symbols {
-            draft.symbol(symbol);
-        }
-        let call = format!("{}{template}({})", kernel.name, arguments.join(", "));
-        let mut launch =
-            Vec::from_iter(kernel.host_launch.as_ref().map(|host| comment(&format!("The file has {host}"))));
-        launch.push(format!("call = {}", quoted(&call)));
-        if language.traits().calling != Calling::Once {
-            launch.extend(draft.grid(kernel));
-        }
-        if let Some(declared) = &kernel.shared {
-            launch.push(format!("shared = \"{UNKNOWN}\"  {}", comment(&format!("the bytes of {declared}"))));
-        }
-        let mut build = vec![format!("file = {}", quoted(&paths.file))];
-        for (key, items) in [("include", &paths.include), ("defines", &draft.defines), ("options", &draft.options)] {
-            if !items.is_empty() {
-                build.push(format!("{key} = {}", list(items.iter().map(|item| quoted(item)))));
-            }
-        }
-        [
-            HEADING.into(),
-            table("[matrix]", &draft.axes),
-            table("[let]", &draft.lets),
-            table("[structs]", &draft.structs),
-            table(ARRAYS_HEADING, &draft.arrays),
-            table("[kernel]", &build),
-            table("[[launch]]", &launch),
-        ]
-        .concat()
+pub fn draft(kernel: &Kernel, source: &SourceFile, language: Language) -> Tables {
+    let (tables, renamed, length, defines, options) = Default::default();
+    let mut draft = Draft { source, tables, renamed, length, defines, options };
+    source.macros.iter().for_each(|constant| draft.define(constant));
+    let template: Vec<_> = kernel.template.iter().map(|it| draft.constant(it, "a template's argument")).collect();
+    let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(", ")) };
+    let call = format!("{}{template}({})", kernel.name, draft.arguments(kernel).join(", "));
+    for symbol in &kernel.symbols {
+        let name = draft.tables.new_name(&symbol.name);
+        let length = symbol.kind.lengths.is_empty().then(|| "1".into());
+        draft.array(symbol, &name, length, Some(&symbol.name));
     }
-
-    /// Makes a name that a spec can have, and that this one has not used.
-    fn new_name(&mut self, wanted: &str) -> String {
-        let last = wanted.rsplit("::").next().unwrap_or_default();
-        let mut name = last.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        if !name.starts_with(|first: char| !first.is_ascii_digit()) {
-            name.insert(0, '_');
-        }
-        let is_reserved =
-            |name: &str| ["where", UNKNOWN].contains(&name) || check_name(name, Default::default()).is_err();
-        while is_reserved(&name) || self.names.contains(&name) {
-            name.push('_');
-        }
-        self.names.insert(name.clone());
-        name
+    let mut launch = Vec::from_iter(kernel.host_launch.as_ref().map(|host| comment(&format!("The file has {host}"))));
+    launch.push(format!("call = {}", quoted(&call)));
+    if language.traits().calling != Calling::Once {
+        launch.extend(draft.grid(kernel));
     }
+    if let Some(declared) = &kernel.shared {
+        launch.push(format!("shared = {}  {}", quoted(UNKNOWN), comment(&format!("the bytes of {declared}"))));
+    }
+    let mut tables = draft.tables;
+    tables.kernel.extend(list_of_texts("defines", &draft.defines));
+    tables.kernel.extend(list_of_texts("options", &draft.options));
+    tables.launch = launch;
+    tables
+}
 
+impl Draft<'_> {
     fn define(&mut self, constant: &Constant) {
         if self.constant(constant, "a macro that the file needs") == constant.name {
             self.defines.push(constant.name.clone());
@@ -129,14 +63,14 @@ impl<'a> Draft<'a> {
 
     /// Adds an axis or a let, and returns its name.
     fn constant(&mut self, Constant { name: own, value }: &Constant, about: &str) -> String {
-        let name = self.new_name(own);
+        let name = self.tables.new_name(own);
         match value {
-            ConstantValue::AnyType => self.axes.push(format!("{name} = [\"f32\"]")),
-            ConstantValue::AnyBool => self.axes.push(format!("{name} = [false, true]")),
-            ConstantValue::Unknown => self.lets.push(format!("{name} = \"{UNKNOWN}\"  # {about}")),
+            ConstantValue::AnyType => self.tables.axes.push(format!("{name} = [\"f32\"]")),
+            ConstantValue::AnyBool => self.tables.axes.push(format!("{name} = [false, true]")),
+            ConstantValue::Unknown => self.tables.lets.push(format!("{name} = \"{UNKNOWN}\"  # {about}")),
             ConstantValue::Given(text) => match text.parse::<i64>() {
-                Ok(number) => self.lets.push(format!("{name} = {number}")),
-                Err(_) => self.axes.push(format!("{name} = [{}]", quoted(text))),
+                Ok(number) => self.tables.lets.push(format!("{name} = {number}")),
+                Err(_) => self.tables.axes.push(format!("{name} = [{}]", quoted(text))),
             },
         }
         self.renamed.insert(own.clone(), name.clone());
@@ -144,35 +78,35 @@ impl<'a> Draft<'a> {
     }
 
     fn arguments(&mut self, kernel: &Kernel) -> Vec<String> {
-        let names: Vec<_> = kernel.parameters.iter().map(|parameter| self.new_name(&parameter.name)).collect();
+        let names: Vec<_> = kernel.parameters.iter().map(|parameter| self.tables.new_name(&parameter.name)).collect();
         let named = || kernel.parameters.iter().zip(&names);
         let may_be_length = |(parameter, name): &(&Variable, &String)| {
             let is_wide = item_size(&parameter.kind).is_some_and(|size| size >= 4);
             parameter.kind.is_integer() && is_wide && !NOT_LENGTHS.iter().any(|word| name.to_lowercase().contains(word))
         };
         let integers = || named().filter(may_be_length).map(|(_, name)| name);
-        let length = integers().find(|name| LENGTHS.contains(&name.to_lowercase().as_str())).or(integers().next());
+        let length = integers().find(|name| is_named_like_a_length(name)).or(integers().next());
         // A kernel that is not told its length can only run in whole groups.
         let lengths = if length.is_some() { "1, 63, 1000" } else { "64, 1024" };
-        self.length = length.cloned().unwrap_or_else(|| self.new_name("n"));
-        self.axes.push(format!("{} = [{lengths}]", self.length));
+        self.length = length.cloned().unwrap_or_else(|| self.tables.new_name("n"));
+        self.tables.axes.push(format!("{} = [{lengths}]", self.length));
         named().map(|(parameter, name)| self.argument(parameter, name)).collect()
     }
 
     /// Adds what a parameter or a field needs under `name`, and returns the argument for it.
     fn argument(&mut self, variable: &Variable, name: &str) -> String {
-        let (Variable { kind, role, declared, .. }, element) = (variable, self.element(&variable.kind.element));
-        if kind.pointers > 0 && *role == Role::Local {
+        let (Variable { kind, declared, .. }, element) = (variable, self.element(&variable.kind.element));
+        if kind.pointers > 0 && variable.is_local {
             return format!("local({} * size_of({element}))", GROUPS[0][0] * kind.lanes.unwrap_or(1));
         }
         if kind.pointers > 0 {
-            self.array(variable, name, Some(quoted(&self.length)), "");
+            self.array(variable, name, Some(quoted(&self.length)), None);
             return if kind.pointers > 1 { format!("[{name}]") } else { name.into() };
         }
         if let Element::Struct(record) = &kind.element {
             let mut fields = Vec::new();
             for field in self.fields(record) {
-                let own = self.new_name(&field.name);
+                let own = self.tables.new_name(&field.name);
                 let value = self.argument(&field, &own);
                 fields.push(format!("{}: {}", field.name, value.split(" as ").next().unwrap_or_default()));
             }
@@ -191,38 +125,21 @@ impl<'a> Draft<'a> {
                 Some(count) => quoted(&format!("map(0..{count}, |_| {})", one.trim_matches('"'))),
                 None => one,
             };
-            self.lets
+            self.tables
+                .lets
                 .push(format!("{name} = {value}  {}", comment(if declared.is_empty() { "padding" } else { declared })));
         }
         format!("{name} as {element}")
     }
 
-    fn symbol(&mut self, symbol: &Variable) {
-        let name = self.new_name(&symbol.name);
-        let length = symbol.kind.lengths.is_empty().then(|| "1".into());
-        self.array(symbol, &name, length, &format!(", symbol = {}", quoted(&symbol.name)));
-    }
-
-    /// The shape has `length` before the lengths that the type gives. `more` holds any further keys.
-    fn array(
-        &mut self,
-        Variable { kind, role, declared, .. }: &Variable,
-        name: &str,
-        length: Option<String>,
-        more: &str,
-    ) {
-        let element = self.element(&kind.element);
+    /// The shape has `length` before the lengths that the type gives.
+    fn array(&mut self, variable: &Variable, name: &str, length: Option<String>, symbol: Option<&str>) {
+        let (kind, element) = (&variable.kind, &self.element(&variable.kind.element));
         let known = kind.lengths.iter().map(|length| length.map_or(quoted(UNKNOWN), |length| length.to_string()));
-        let shape = list(length.into_iter().chain(known).chain(kind.lanes.map(|lanes| lanes.to_string())));
-        let init = format!("init = {}", self.data(&kind.element));
-        let expect = format!("expect = \"{UNKNOWN}\"");
-        let contents = match role {
-            Role::Input | Role::Local => init,
-            Role::Output => expect,
-            Role::InPlace => format!("{init}, {expect}"),
-        };
-        let keys = format!("type = {}, shape = {shape}, {contents}{more}", quoted(&element));
-        self.arrays.push(format!("{name} = {{ {keys} }}  {}", comment(declared)));
+        let shape = length.into_iter().chain(known).chain(kind.lanes.map(|lanes| lanes.to_string())).collect();
+        let data = self.data(&kind.element);
+        self.tables
+            .add_array(name, Array { element, shape, role: variable.role, data, symbol, about: &variable.declared });
     }
 
     fn data(&self, element: &Element) -> String {
@@ -248,7 +165,7 @@ impl<'a> Draft<'a> {
             Element::Open(name) => self.renamed.get(name).map_or(UNKNOWN, String::as_str).into(),
             Element::Struct(record) if self.renamed.contains_key(record) => self.renamed[record].clone(),
             Element::Struct(record) => {
-                let name = self.new_name(record);
+                let name = self.tables.new_name(record);
                 self.renamed.insert(record.clone(), name.clone());
                 let mut fields = Vec::new();
                 for Variable { name, kind, .. } in self.fields(record) {
@@ -259,7 +176,7 @@ impl<'a> Draft<'a> {
                         None => format!("{name}: {element}"),
                     });
                 }
-                self.structs.push(format!("{name} = {}", quoted(&fields.join(", "))));
+                self.tables.structs.push(format!("{name} = {}", quoted(&fields.join(", "))));
                 name
             }
         }
@@ -275,6 +192,7 @@ impl<'a> Draft<'a> {
                 declared: String::new(),
                 kind,
                 role: Role::Input,
+                is_local: false,
             });
         };
         let all = self.source.structs.get(record).map_or(&[][..], Vec::as_slice);

@@ -1,5 +1,6 @@
-//! What reading a source file tells about its kernels, whatever its language.
+//! What reading a file of the C family tells about its kernels.
 
+use crate::starter::tables::Role;
 use indexmap::IndexMap;
 use std::path::PathBuf;
 
@@ -57,6 +58,8 @@ pub struct Variable {
     pub declared: String,
     pub kind: Type,
     pub role: Role,
+    /// This is true for a pointer to memory that a group shares.
+    pub is_local: bool,
 }
 
 #[derive(Clone, Default)]
@@ -83,16 +86,6 @@ pub enum Element {
     Unknown,
 }
 
-/// What a kernel does with the memory that a variable points to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Local,
-    Input,
-    Output,
-    /// It is read before it is written, or handed to code that may do either.
-    InPlace,
-}
-
 impl Type {
     pub fn of(element: Element) -> Self {
         Self { element, ..Self::default() }
@@ -107,15 +100,5 @@ impl Type {
 impl Element {
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::Number(name) if name.starts_with(['i', 'u']))
-    }
-}
-
-impl Role {
-    pub fn of(reads: bool, writes: bool) -> Self {
-        match (reads, writes) {
-            (_, false) => Self::Input,
-            (false, true) => Self::Output,
-            (true, true) => Self::InPlace,
-        }
     }
 }
