@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::rounding::Rounding;
-use crate::expr::{self, Contents, Expr, Item, Kind, Layout, NodeId, Scope};
+use crate::expr::{self, Contents, Expr, Item, Kind, Layout, NodeId, Scope, TorchReference};
 use crate::job::{Adjustment, Check, Expectation, Measure, Recipe};
 use crate::tensor::{Element, Scalar};
 
@@ -17,6 +17,8 @@ pub struct Answer {
     pub rounding: Rounding,
     /// This says whether the spec lists the values, as opposed to computing them.
     pub is_listed: bool,
+    /// There is one where the answer is a PyTorch expression.
+    pub torch: Option<TorchReference>,
 }
 
 pub struct Part {
@@ -44,9 +46,12 @@ impl Answer {
     ) -> Result<Option<Self>> {
         let usage = &recipe.usages[name];
         let Some((expectation, span)) = &usage.expect else { return Ok(None) };
+        let owner = format!("{name}.expect");
         let (nodes, usual) = match expectation {
             Expectation::Contents(contents) => {
-                (scope.contents(&format!("{name}.expect"), contents, layout)?, Measure::DERIVED)
+                let nodes = scope.contents(&owner, contents, layout)?;
+                let is_outside = scope.torch_reference(&owner).is_some_and(|torch| torch.outside.is_some());
+                (nodes, if is_outside { Measure::OUTSIDE } else { Measure::DERIVED })
             }
             other => outside(scope, other).map_err(|fault| fault.at(*span))?,
         };
@@ -73,7 +78,8 @@ impl Answer {
         };
         let parts: Vec<_> = leaves.iter().enumerate().map(part).collect();
         let is_listed = leaves.iter().all(|leaf| source_of(&leaf.name).is_some_and(is_listed));
-        Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed }))
+        let torch = scope.torch_reference(&owner).cloned();
+        Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed, torch }))
     }
 
     /// Returns the answer in the array's own type.
@@ -106,7 +112,14 @@ impl Answer {
         let part = |(actual, expected)| Part { expected, actual: Some(actual), written: None, magnitude, measure };
         let parts = items[0].nodes().into_iter().zip(items[1].nodes()).map(part).collect();
         let is_listed = is_listed(&check.expect);
-        Ok(Self { label: check.label.clone(), layout: Layout { element, shape }, parts, rounding, is_listed })
+        Ok(Self {
+            label: check.label.clone(),
+            layout: Layout { element, shape },
+            parts,
+            rounding,
+            is_listed,
+            torch: None,
+        })
     }
 }
 

@@ -13,6 +13,7 @@ mod function;
 mod guards;
 mod judge;
 mod on_device;
+mod pytorch;
 mod reference;
 mod rounding;
 mod session;
@@ -122,7 +123,8 @@ impl Executor {
             recipe,
             job,
             |executor, case| {
-                let verdict = executor.run_case(case, job);
+                let mut verdict = executor.run_case(case, job);
+                pytorch::note_references(&mut verdict, &case.arrays);
                 executor.computed = case.scope.graph.take_computed();
                 verdict
             },
@@ -281,7 +283,8 @@ fn with_case<O, T>(
     let (facts, files) = (executor.facts.clone(), files_beside(recipe));
     let commands = Commands::new(recipe, executor.cache.clone());
     let generate = |request: Request| commands.output(request);
-    let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate);
+    let python = pytorch::Tracer(executor.cache.clone());
+    let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate).with_pytorch(&python);
     let mut case = executor.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
     work(owner, &mut case)
 }

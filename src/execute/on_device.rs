@@ -25,6 +25,9 @@ const LEAST_WORK_TO_BUILD: usize = 1 << 27;
 const MOST_WORK_FOR_HOST: usize = 1 << 30;
 /// One work item takes the terms of a fold in turn, so a longer one is quicker on the host.
 const LONGEST_LOOP: usize = 1 << 18;
+/// The device is still quicker for a loop of up to the first figure, if the work is the second figure times as long.
+const LONGEST_OF_MANY_LOOPS: usize = 1 << 22;
+const MANY_LOOPS: usize = 1 << 10;
 /// Of too many suspects, those whose error is at least this share of the worst are listed.
 const NEAR_WORST: f64 = 0.75;
 /// The working set is at most this, and at most half of the memory that the arrays leave.
@@ -62,7 +65,10 @@ struct Buffers {
 }
 
 fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {
-    let is_short = |(root, shape)| graph.longest_loop(root, shape) <= LONGEST_LOOP;
+    let is_short = |(root, shape)| {
+        let longest = (graph.work(root, shape) / MANY_LOOPS).clamp(LONGEST_LOOP, LONGEST_OF_MANY_LOOPS);
+        graph.longest_loop(root, shape) <= longest
+    };
     let is_wanted = match evaluator {
         Evaluator::Host => false,
         Evaluator::Device => true,

@@ -2,6 +2,7 @@
 
 use super::answer::{Answer, Sourced};
 use super::command::Commands;
+use super::pytorch::Tracer;
 use super::rounding::Rounding;
 use super::{Executor, Inputs, Result, Role, files_beside};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
@@ -82,7 +83,8 @@ impl Executor {
         let commands = Commands::new(other, self.cache.clone());
         let generate = |request: Request| commands.output(request);
         let theirs = other.scope(&case, Some(&facts)).with_files(&files).with_commands(&generate);
-        let mut theirs = theirs.with_data(job.seed, &other.name);
+        let python = Tracer(self.cache.clone());
+        let mut theirs = theirs.with_pytorch(&python).with_data(job.seed, &other.name);
         let agree = |array: &str, ours: &Layout, theirs: Layout| match *ours == theirs {
             true => Ok(()),
             false => Err(fail(format!(

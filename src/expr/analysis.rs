@@ -2,7 +2,7 @@
 
 use super::bound::sums::Terms;
 use super::graph::Graph;
-use super::integer::IntOp;
+use super::integer::{Comparison, IntOp};
 use super::maths::Unary;
 use super::node::{Fold, NodeId, Op, Provenance};
 use super::source::{Rule, Source, Table};
@@ -156,10 +156,13 @@ impl Graph {
             *known.entry(id).or_insert(inner.saturating_mul(own))
         }
         let usual = shape.iter().copied().max().unwrap_or(1);
-        let plain = self.tables_beneath(&[root]).into_iter().filter(|table| table.contraction.is_none());
-        let roots = plain.flat_map(|table| table.inputs.iter().copied()).chain([root]);
         let mut known = FxHashMap::default();
-        roots.map(|root| terms(self, root, usual, &mut known)).max().unwrap_or(1)
+        let mut longest = terms(self, root, usual, &mut known);
+        for table in self.tables_beneath(&[root]).into_iter().filter(|table| table.contraction.is_none()) {
+            let each = table.inputs.iter().map(|&input| terms(self, input, usual, &mut known)).max().unwrap_or(1);
+            longest = longest.max(each.saturating_mul(table.running_length().unwrap_or(1)));
+        }
+        longest
     }
 
     /// Estimates how many steps it takes the host to evaluate `root` over `shape`, counting a blocked term as a small
@@ -247,6 +250,11 @@ impl Graph {
         let mut found = None;
         loop {
             match self[id].op {
+                // PyTorch's `clamp` first tests for NaN.
+                Op::If if self.is_test_for_nan(self[id].args[0]) => {
+                    id = self[id].args[2];
+                    continue;
+                }
                 Op::Unary(Unary::Rint) => return found.and(Some(Quantiser::NearestEven)),
                 Op::ToInt(_) => found = Some(Quantiser::Other),
                 Op::Wrap(_) | Op::Integer(IntOp::Min | IntOp::Max) | Op::Min | Op::Max => {}
@@ -254,6 +262,10 @@ impl Graph {
             }
             id = self[id].args[0];
         }
+    }
+
+    fn is_test_for_nan(&self, id: NodeId) -> bool {
+        self[id].op == Op::Compare(Comparison::Unequal) && self[id].args[0] == self[id].args[1]
     }
 
     /// Returns the outline of `root` over `shape`, which is stored as `storage`.

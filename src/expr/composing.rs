@@ -11,7 +11,7 @@ impl<'a> Scope<'a> {
     {
         let mut inner = Scope::new(definitions, self.device);
         (inner.files, inner.seed, inner.graph.with_data) = (self.files, self.seed, self.graph.with_data);
-        inner.commands = self.commands;
+        (inner.commands, inner.pytorch) = (self.commands, self.pytorch);
         inner
     }
 

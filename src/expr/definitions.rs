@@ -1,6 +1,6 @@
 //! What a scope is given: a spec's names, its arrays' layouts, and the facts of a device.
 
-use super::{Expr, Span};
+use super::{Expr, Span, TorchExpr};
 use crate::tensor::{Element, Struct};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,7 @@ pub enum Contents {
     /// A program writes the contents. Only an `init` can be a command, since an `expect` has more ways to come from
     /// outside.
     Command(Vec<String>, Span),
+    Torch(TorchExpr),
 }
 
 impl Contents {
@@ -42,7 +43,7 @@ impl Contents {
         match self {
             Self::Whole(expr) => vec![expr],
             Self::ByField(fields, _) => fields.values().collect(),
-            Self::Command(..) => Vec::new(),
+            Self::Command(..) | Self::Torch(_) => Vec::new(),
         }
     }
 }

@@ -20,6 +20,8 @@ pub enum Blame {
     Spec,
     WrongResult,
     UnwrittenResult,
+    /// The machine lacks something that the spec needs, so its test is ignored.
+    Machine,
 }
 
 impl Error {

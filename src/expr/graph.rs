@@ -211,18 +211,18 @@ impl Graph {
 
     /// Returns `root` with each of the variables replaced, all at once.
     pub(super) fn substitute(&mut self, root: NodeId, replacements: &[(Var, NodeId)]) -> NodeId {
-        self.substitute_knowing(root, replacements, None)
+        self.substitute_knowing(root, replacements, &[])
     }
 
-    /// Does the same as `substitute`, given a `shortcut`: a node, and something simple that it is known to become.
+    /// Does the same as `substitute`, given `shortcuts`. Each is a node, and something simple that it is known to become.
     pub(super) fn substitute_knowing(
         &mut self,
         root: NodeId,
         replacements: &[(Var, NodeId)],
-        shortcut: Option<(NodeId, NodeId)>,
+        shortcuts: &[(NodeId, NodeId)],
     ) -> NodeId {
         let outer = self.span;
-        let result = self.substitute_in(root, replacements, &mut shortcut.into_iter().collect());
+        let result = self.substitute_in(root, replacements, &mut shortcuts.iter().copied().collect());
         self.span = outer;
         result
     }
@@ -241,6 +241,12 @@ impl Graph {
         let result = self.add(self[id].op, &args);
         done.insert(id, result);
         result
+    }
+
+    /// Returns `root` with one of the nodes beneath it replaced.
+    pub(super) fn replace(&mut self, root: NodeId, old: NodeId, new: NodeId) -> NodeId {
+        let unchanged: Vec<_> = self[old].free.clone().into_iter().map(|var| (var, self.var(var))).collect();
+        self.substitute_knowing(root, &unchanged, &[(old, new)])
     }
 
     /// Returns a node with the same low 64 bits as `root`, and which never needs more.

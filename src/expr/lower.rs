@@ -218,6 +218,7 @@ impl Scope<'_> {
                 };
                 record.fields.iter().map(&mut field).collect()
             }
+            (Contents::Torch(expr), _) => scope.torch_contents(owner, expr, layout),
             (Contents::Command(..), _) => unreachable!("only an `init` is a command, and its lookup runs it"),
             (Contents::ByField(_, span), element) => {
                 Err(Error::new(*span, format!("a table gives a struct's fields, but `{owner}` is of {element}")))

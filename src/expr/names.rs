@@ -1,6 +1,6 @@
 //! Checks the names in expressions without evaluating them, so that a slip shows even in a branch that no case takes.
 
-use super::{Definitions, Error, Expr, Kind, Literal, Result, Span, functions, suggestion};
+use super::{Contents, Definitions, Error, Expr, Kind, Literal, Result, Span, functions, suggestion};
 use crate::tensor::{Element, Scalar};
 use rustc_hash::FxHashMap;
 use strum::VariantArray;
@@ -54,6 +54,11 @@ impl<'a> Names<'a> {
             let used = uses.entry(name).or_default();
             errors.extend(expressions.into_iter().filter_map(|expr| self.walk(expr, &mut Vec::new(), used).err()));
             order.push(name.as_str());
+        }
+        for (name, array) in &self.definitions.arrays {
+            let Some(Contents::Torch(init)) = &array.init else { continue };
+            let read: Vec<_> = init.names().into_iter().filter(|own| own != name && uses.contains_key(own)).collect();
+            uses.entry(name).or_default().extend(read.into_iter().map(|own| (own, init.span)));
         }
         let mut depths = FxHashMap::default();
         errors.extend(order.into_iter().find_map(|name| depth(name, &uses, &mut Vec::new(), &mut depths).err()));

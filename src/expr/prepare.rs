@@ -6,7 +6,7 @@ use super::error::{Error, Result};
 use super::eval::{Lanes, Sweep, blocked, tabulate};
 use super::graph::Graph;
 use super::node::{NodeId, Op};
-use super::source::{Rule, Slot, Source};
+use super::source::{Rule, Slot, Source, Table};
 use crate::activity;
 use crate::tensor::{Element, Tensor};
 use rayon::prelude::*;
@@ -17,6 +17,13 @@ use std::sync::Arc;
 const MOST_PRECISIONS: usize = 2;
 /// A table that could be worked out as it is read is still kept, if it has no more elements than this.
 const ALWAYS_KEPT: usize = 1 << 26;
+
+/// A few elements of running sums are worked out from their own rows, where there are this many rows or more.
+const MANY_ROWS: usize = 64;
+
+fn has_many_rows(table: &Table) -> bool {
+    table.running_length().is_some_and(|length| length > 0 && table.count() / length >= MANY_ROWS)
+}
 
 impl Graph {
     /// Returns the value of a node that depends on no index.
@@ -43,6 +50,17 @@ impl Graph {
         sources
     }
 
+    pub(super) fn is_stored(&self, source: usize) -> bool {
+        matches!(self.sources[source], Source::Stored { .. })
+    }
+
+    /// Tells whether `roots` read an array, through tables too.
+    pub(super) fn reads_arrays(&self, roots: &[NodeId]) -> bool {
+        let inputs = self.tables_beneath(roots).into_iter().flat_map(|table| table.inputs.iter().copied());
+        let all: Vec<_> = inputs.chain(roots.iter().copied()).collect();
+        self.sources_of(&all).into_iter().any(|source| self.is_stored(source))
+    }
+
     /// Makes every array and table that `roots` read. Without a precision, tables get no bounds.
     pub fn prepare(&mut self, roots: &[NodeId], precision: Option<Precision>) -> Result<()> {
         self.results_used += usize::from(self.provenance_of_all(roots).reads_result);
@@ -64,7 +82,9 @@ impl Graph {
                 _ if !seen.insert(source) => {}
                 Source::Stored { slot, .. } if self.slots[*slot].is_on_device => {}
                 &Source::Stored { slot, .. } => drop(self.fill(slot)?),
-                Source::Table(table) if table.rule == Rule::Copy => pending.extend(self.sources_of(&table.inputs)),
+                Source::Table(table) if table.rule == Rule::Copy || has_many_rows(table) => {
+                    pending.extend(self.sources_of(&table.inputs))
+                }
                 Source::Table(_) => self.compute(source, precision)?,
             }
         }

@@ -5,6 +5,7 @@ use super::node::{MAX_RANK, Op, Var};
 use super::source::Rule;
 use super::value::Value;
 use super::{Array, Item, NodeId, Result, Scope};
+use std::ops::Range;
 
 /// An intermediate array has at most this many entries.
 const MAX_TABLE: usize = 1 << 31;
@@ -131,18 +132,49 @@ impl Scope<'_> {
     pub(super) fn reshape(&mut self, array: Array, shape: Vec<NodeId>) -> Result<Array> {
         self.check_rank(shape.len())?;
         let (old_axes, new_axes) = (self.axes(array.shape.len()), self.axes(shape.len()));
-        let (old_flat, flat) = (self.flat(&old_axes, &array.shape), self.flat(&new_axes, &shape));
-        let (mut rest, mut replacements) = (flat, Vec::new());
-        for (axis, &length) in array.shape.iter().rev().enumerate() {
-            let is_first = axis + 1 == array.shape.len();
-            replacements.push((
-                Var::axis(axis),
-                if is_first { rest } else { self.graph.integer(IntOp::Remainder, rest, length) },
-            ));
-            rest = self.graph.integer(IntOp::Divide, rest, length);
+        let mut shortcuts = vec![(self.flat(&old_axes, &array.shape), self.flat(&new_axes, &shape))];
+        let mut indices = Vec::new();
+        for (old, new) in self.groups(&array.shape, &shape) {
+            let (old_lengths, new_lengths) = (&array.shape[old.clone()], &shape[new.clone()]);
+            let (old_flat, flat) =
+                (self.flat(&old_axes[old], old_lengths), self.flat(&new_axes[new.clone()], new_lengths));
+            // These undo an earlier reshape that went the other way, so that the indices stay linear.
+            shortcuts.push((old_flat, flat));
+            shortcuts.extend(self.unravel(old_flat, new_lengths).into_iter().zip(new_axes[new].iter().copied()));
+            indices.extend(self.unravel(flat, old_lengths));
         }
-        let item = array.item.map(|node| self.graph.substitute_knowing(node, &replacements, Some((old_flat, flat))));
+        shortcuts.retain(|&(node, _)| !self.graph[node].free.is_empty());
+        let replacements: Vec<_> = (0..).map(Var::axis).zip(indices.into_iter().rev()).collect();
+        let item = array.item.map(|node| self.graph.substitute_knowing(node, &replacements, &shortcuts));
         Ok(Array { shape, item })
+    }
+
+    /// Cuts two shapes of one size into as many pairs of runs of axes as have the same size.
+    fn groups(&self, old: &[NodeId], new: &[NodeId]) -> Vec<(Range<usize>, Range<usize>)> {
+        let size = |lengths: &[NodeId]| {
+            let product = |size: usize, &length| size.checked_mul(self.graph.known_size(length)?);
+            lengths.iter().try_fold(1, product).filter(|&size| size > 0)
+        };
+        let mut ends = vec![(0, 0)];
+        if size(old).is_some() {
+            for end in (1..old.len()).filter(|&end| size(&old[..end]) != size(&old[..end - 1])) {
+                ends.extend((1..new.len()).find(|&own| size(&new[..own]) == size(&old[..end])).map(|own| (end, own)));
+            }
+        }
+        ends.push((old.len(), new.len()));
+        ends.windows(2).map(|pair| (pair[0].0..pair[1].0, pair[0].1..pair[1].1)).collect()
+    }
+
+    /// Returns the index along each axis of the element at `flat`.
+    pub(super) fn unravel(&mut self, mut flat: NodeId, shape: &[NodeId]) -> Vec<NodeId> {
+        let (zero, one) = (self.graph.int(0), self.graph.int(1));
+        let first = shape.iter().position(|&length| length != one);
+        let mut indices = vec![zero; shape.len()];
+        for (axis, &length) in shape.iter().enumerate().rev().filter(|&(_, &length)| length != one) {
+            indices[axis] = if Some(axis) == first { flat } else { self.graph.integer(IntOp::Remainder, flat, length) };
+            flat = self.graph.integer(IntOp::Divide, flat, length);
+        }
+        indices
     }
 
     /// Returns `array` with its axes in another order: the result's axis `k` is its axis `order[k]`.

@@ -124,6 +124,11 @@ impl Table {
         self.shape.iter().product::<usize>() * if matches!(self.rule, Rule::Fft { .. }) { 2 } else { 1 }
     }
 
+    /// Returns the length of a row, if the table has running sums or products of floats. Each row stands by itself.
+    pub fn running_length(&self) -> Option<usize> {
+        self.shape.last().copied().filter(|_| self.is_float && matches!(self.rule, Rule::Cumsum | Rule::Cumprod))
+    }
+
     pub fn find(&self, precision: &Option<Precision>) -> Option<usize> {
         let has_true_values = |had: Precision| !matches!(had.narrowing, Narrowing::Constants { .. });
         self.computed
@@ -131,7 +136,7 @@ impl Table {
             .position(|(had, _)| had == precision || (precision.is_none() && had.is_some_and(has_true_values)))
     }
 
-    /// Returns the entries at a precision, or `None` for a copy that is to be worked out as it is read: it was not
+    /// Returns the entries at a precision, or `None` for a table that is to be worked out as it is read: it was not
     /// prepared, or some element is an error.
     /// One that is supplied from outside serves every precision.
     pub fn at(&self, precision: &Option<Precision>) -> Option<&Result<Lanes>> {

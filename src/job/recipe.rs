@@ -2,7 +2,7 @@
 
 use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance};
 use crate::device::Api;
-use crate::expr::{Contents, Definitions, Expr, Span};
+use crate::expr::{Contents, Definitions, Expr, Span, TorchExpr};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -100,6 +100,16 @@ impl Recipe {
     /// Tells whether any source that it launches runs on the api.
     pub fn has_source_for(&self, api: Api) -> bool {
         self.kernels().iter().any(|kernel| !kernel.pieces.is_empty() && kernel.language.runs_on(api))
+    }
+
+    /// Lists each `init` and `expect` that is written for PyTorch.
+    pub fn torch_expressions(&self) -> impl Iterator<Item = &TorchExpr> {
+        let answers = self.usages.values().filter_map(|usage| match &usage.expect {
+            Some((Expectation::Contents(contents), _)) => Some(contents),
+            _ => None,
+        });
+        let all = self.definitions.arrays.values().flat_map(|array| &array.init).chain(answers);
+        all.filter_map(|contents| if let Contents::Torch(expr) = contents { Some(expr) } else { None })
     }
 
     /// Lists all the sources that it launches.

@@ -1,6 +1,6 @@
 //! What stopped a test short of passing. A fault is data, which `wording.rs` puts into words when a report shows it.
 
-use super::{Cause, Note, Problem};
+use super::{Cause, Note, Problem, Reference};
 use crate::expr::{self, Blame, Span};
 use crate::job::LimitExceeded;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,8 @@ pub struct Fault {
     /// This is the place in the spec that it points at.
     pub span: Option<Span>,
     pub notes: Vec<Note>,
+    /// These say how the test's PyTorch expressions gave their answers, if it got that far.
+    pub references: Vec<Reference>,
 }
 
 impl Fault {
@@ -71,7 +73,7 @@ impl Fault {
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
-        Self { problem: problem.into(), span: None, notes: Vec::new() }
+        Self { problem: problem.into(), span: None, notes: Vec::new(), references: Vec::new() }
     }
 }
 
@@ -85,6 +87,7 @@ impl From<expr::Error> for Fault {
     fn from(expr::Error { span, message, blame, .. }: expr::Error) -> Self {
         let fault = match blame {
             Blame::Spec => Self::new(Cause::Spec, message),
+            Blame::Machine => Self::unsuited(message),
             Blame::WrongResult => Problem::UnusableResult(message).into(),
             Blame::UnwrittenResult => Self::new(Cause::Unwritten, message),
         };

@@ -63,6 +63,14 @@ pub enum Cause {
     Spec,
 }
 
+/// How a PyTorch expression gave an array's answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reference {
+    pub array: String,
+    /// This is why the expression was run as an outside reference. There is none where the bound was derived.
+    pub outside: Option<String>,
+}
+
 /// What is known of a test that passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
@@ -72,6 +80,7 @@ pub struct Pass {
     pub compared: u64,
     /// These are the arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
+    pub references: Vec<Reference>,
     pub measured: Option<Measured>,
     /// These are digests of the compiled programs that ran.
     pub binaries: Vec<String>,

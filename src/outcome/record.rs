@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, Status};
+use super::{Cause, Reference, Status};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -89,6 +89,9 @@ pub struct TestRecord {
     /// These are the arrays whose bits differed between repeats.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
+    /// There is one for each array whose answer is a PyTorch expression.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<Reference>,
     /// This is what the kernel printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
@@ -129,6 +132,7 @@ impl TestRecord {
             error_share,
             empty: false,
             varied,
+            references: Vec::new(),
             output,
             corruption: None,
             kernel_hash,

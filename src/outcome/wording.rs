@@ -1,6 +1,8 @@
 //! Puts faults into words, for every report.
 
-use super::{Bias, BiasCause, Count, Fault, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
+use super::{
+    Bias, BiasCause, Cause, Count, Fault, Input, NearMiss, Note, Problem, Reference, Vacuity, Value, WrongElement,
+};
 use crate::job::Adjustment;
 use crate::tensor::Scalar;
 use std::fmt::{self, Display, Formatter};
@@ -11,7 +13,13 @@ const MOST_LOG_LINES: usize = 60;
 impl Display for Fault {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         self.problem.fmt(f)?;
-        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))?;
+        for Reference { array, outside } in &self.references {
+            if let (Some(reason), Some(Cause::Mismatch | Cause::Vacuous)) = (outside, self.cause()) {
+                write!(f, "\n  `{array}` has the bound of an outside reference, since {reason}.")?;
+            }
+        }
+        Ok(())
     }
 }
 

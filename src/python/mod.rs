@@ -10,10 +10,11 @@ mod server;
 pub use interpreter::{Interpreter, Reply};
 pub use server::{choose, configure, worker_variables};
 
+use crate::cache::Key;
 use crate::outcome::Fault;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -60,4 +61,10 @@ pub fn call_if_running(function: &str, arguments: &impl Serialize) {
 /// Ends the interpreter. The next call gets a new one.
 pub fn end() {
     OWN.lock().unwrap_or_else(PoisonError::into_inner).take();
+}
+
+/// Tells this interpreter and the code that it is given from any other, without starting it.
+pub fn identity() -> impl Serialize {
+    static CODE: LazyLock<String> = LazyLock::new(|| Key::of(&package::FILES).name());
+    (which::which(server::program()).ok(), &*CODE)
 }

@@ -10,20 +10,23 @@ macro_rules! files {
     };
 }
 
-const FILES: &[(&str, &str)] = files![
+pub const FILES: &[(&str, &str)] = files![
     "__init__.py",
     "ahead.py",
     "allocations.py",
     "autotune.py",
     "calls.py",
+    "elements.py",
     "gpu_clock.py",
     "jit.py",
     "kernels.py",
     "memory.py",
     "narrow_floats.py",
     "protocol.py",
+    "references.py",
     "server.py",
     "sources.py",
+    "tracing.py",
 ];
 
 /// Returns the folder that holds the package.

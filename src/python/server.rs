@@ -58,7 +58,7 @@ fn own_lifeline() -> Option<OsString> {
     PIPE.as_ref().map(|(reader, _)| format!("/proc/{}/fd/{}", std::process::id(), reader.as_raw_fd()).into())
 }
 
-fn program() -> PathBuf {
+pub fn program() -> PathBuf {
     CHOSEN.get().cloned().unwrap_or_else(crate::system::python)
 }
 

@@ -1,6 +1,6 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
-use crate::outcome::{End, Status, TestRecord};
+use crate::outcome::{End, Reference, Status, TestRecord};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
 
@@ -18,6 +18,8 @@ pub struct Summary {
     /// This counts how many tests each reason excuses.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
+    /// These are the PyTorch references that got no derived bound, each with the reason.
+    outside: IndexSet<String>,
     shows_output: bool,
     printed: Vec<String>,
     regressions: Vec<String>,
@@ -48,6 +50,11 @@ impl Summary {
         }
         if !record.varied.is_empty() {
             self.varied.push(format!("{} ({})", record.name, record.varied.join(", ")));
+        }
+        for Reference { array, outside } in &record.references {
+            if let Some(reason) = outside {
+                self.outside.insert(format!("{} ({array}): {reason}", record.spec));
+            }
         }
         self.printed.extend(
             record
@@ -81,6 +88,10 @@ impl Summary {
             self.printed.iter().map(|output| format!("{output}\n")).collect(),
             section("known failures, counted as passed", known.collect()),
             section("right on every repeat, but the results differ between runs", self.varied.clone()),
+            section(
+                "PyTorch references that ran in f64, with no derived bound",
+                self.outside.iter().cloned().collect(),
+            ),
             section("regressions", self.regressions.clone()),
             section("crashes that point to memory that another kernel corrupted", self.corruptions.clone()),
             section("computations that ran nowhere", unrun.collect()),

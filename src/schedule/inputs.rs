@@ -39,7 +39,8 @@ impl Digests {
             kernels.iter().flat_map(|kernel| Dependencies::of_kernel(kernel).includes.files.into_values()).collect();
         let without_kernel =
             |text: &str| texts.iter().fold(text.to_owned(), |text, source| text.replace(&**source, ""));
-        let specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
+        let mut specs: Vec<_> = computation.sources.files().iter().map(|file| without_kernel(&file.text)).collect();
+        specs.extend(computation.recipe.torch_expressions().filter_map(|expr| Some(expr.file.as_ref()?.text.clone())));
         Self {
             kernel: short(Key::of(&(&texts, headers))),
             spec: short(Key::of(&specs)),
@@ -57,9 +58,12 @@ fn files(computation: &Computation) -> Option<Key> {
     Some(Key::of(&(sources, specs, data, Vec::from_iter(variables), compiler_environment())))
 }
 
-/// Lists every kernel that a test builds. There is no list where a reference is a command or a function, which may read
-/// anything.
+/// Lists every kernel that a test builds. There is no list where a reference is a command, a function or in Python,
+/// which may read anything.
 fn kernels_with_references(recipe: &Recipe) -> Option<Vec<&Kernel>> {
+    if recipe.torch_expressions().next().is_some() {
+        return None;
+    }
     let mut kernels = vec![&recipe.kernel];
     for (expectation, _) in recipe.usages.values().filter_map(|usage| usage.expect.as_ref()) {
         match expectation {

@@ -108,6 +108,7 @@ impl<'a> Recorder<'a> {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
         let verdict = self.unless_vacuous(finished.verdict, entry);
+        let references = verdict.as_ref().map_or_else(|fault| &fault.references, |pass| &pass.references).clone();
         let mut record = match apply_known_failures(verdict, computation, case, target, &self.today) {
             TestResult::Stopped(unsuited) if unsuited.cause().is_none() => {
                 return self.ignored(entry, &unsuited.to_string());
@@ -129,6 +130,7 @@ impl<'a> Recorder<'a> {
             }
         };
         let Digests { kernel, spec, .. } = self.read_inputs(entry);
+        record.references = references;
         record.kernel_hash = Some(kernel.clone());
         record.spec_hash = Some(spec.clone());
         record.inputs_hash = self.inputs_hash(entry);

@@ -26,6 +26,9 @@ impl<'a> Watch<'a> {
         let mut files = BTreeSet::new();
         for computation in &computations {
             files.extend(computation.sources.files().iter().map(|file| file.path.clone()));
+            files.extend(
+                computation.recipe.torch_expressions().filter_map(|expr| Some(expr.file.as_ref()?.path.clone())),
+            );
             for kernel in computation.recipe.kernels() {
                 files.extend(
                     kernel

@@ -3,7 +3,8 @@
 use super::format::{ArrayTable, CheckTable};
 use super::raw::{At, Raw, Value, by_keys};
 use super::reader::{Reader, check_name};
-use crate::expr::{Contents, Declaration, Literal, Result, Span};
+use super::sources::{as_text, read_bytes};
+use crate::expr::{Contents, Declaration, Literal, PythonFile, Result, Span, TorchExpr};
 use crate::job::{Check, Expectation, Tolerance, Usage};
 
 /// Loads the computation that `expect = { spec = … }` names.
@@ -45,7 +46,25 @@ pub fn command(value: &Value) -> Result<Vec<String>> {
     }
 }
 
+/// Reads `{ torch = "…", file = "…" }`. It is `None` for any other value.
+pub fn torch_expression(value: &Value, reader: &Reader) -> Result<Option<TorchExpr>> {
+    let Raw::Table(table) = &value.value else { return Ok(None) };
+    if table.keys().all(|key| key.as_str() != "torch") {
+        return Ok(None);
+    }
+    let [Some(text), file] = by_keys(table, ["torch", "file"])? else { return Ok(None) };
+    let read = |name: &Value| {
+        let path = reader.sources.resolve(name.span, name.text()?);
+        let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
+        Ok(PythonFile { path, text: as_text(&bytes) })
+    };
+    Ok(Some(TorchExpr { text: text.text()?.into(), file: file.map(read).transpose()?, span: text.span }))
+}
+
 fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
+    if let Some(expr) = torch_expression(value, reader)? {
+        return Ok(Contents::Torch(expr));
+    }
     let Raw::Table(fields) = &value.value else { return reader.expression(value).map(Contents::Whole) };
     let mut flattened = indexmap::IndexMap::new();
     for (name, field) in fields {
@@ -95,11 +114,14 @@ fn expectation(
     reader: &mut Reader,
 ) -> Result<Expectation> {
     let Raw::Table(table) = &value.value else { return contents(value, reader).map(Expectation::Contents) };
-    match by_keys(table, ["command", "spec", "function"]) {
-        Ok([Some(words), None, None]) => command(words).map(Expectation::Command),
-        Ok([None, Some(name), None]) => load_reference(reader, name),
-        Ok([None, None, Some(name)]) => Ok(Expectation::Function(name.text()?.into())),
-        Ok(_) => Err(value.error("give one of `command`, `spec` and `function`")),
+    if let Some(expr) = torch_expression(value, reader)? {
+        return Ok(Expectation::Contents(Contents::Torch(expr)));
+    }
+    match by_keys(table, ["command", "spec", "function", "torch"]) {
+        Ok([Some(words), None, None, _]) => command(words).map(Expectation::Command),
+        Ok([None, Some(name), None, _]) => load_reference(reader, name),
+        Ok([None, None, Some(name), _]) => Ok(Expectation::Function(name.text()?.into())),
+        Ok(_) => Err(value.error("give one of `command`, `spec`, `function` and `torch`")),
         Err(_) if has_structs => contents(value, reader).map(Expectation::Contents),
         Err(error) => Err(error),
     }

@@ -61,11 +61,10 @@ pub struct ArrayTable {
     pub strides: Option<Value>,
     /// How many elements past an aligned address it starts.
     pub offset: Option<Value>,
-    /// Its contents before the first launch: an expression, a number, a list or { command = […] }. With no `expect`, it
-    /// must not change.
+    /// Its contents before the first launch: an expression, a number, a list, { command = […] } or
+    /// { torch = "…", file = "…" }. With no `expect`, it must not change.
     pub init: Option<Value>,
-    /// Its right contents after the last launch: as for `init`, or { command = […] }, { spec = "…" } or
-    /// { function = "…" }.
+    /// Its right contents after the last launch: as for `init`, or { spec = "…" } or { function = "…" }.
     pub expect: Option<Value>,
     /// Adjusts the derived bound, with { scale } or { precision }, or replaces it: "exact", { ulp }, { abs, rel } or
     /// { norm }.

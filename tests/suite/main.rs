@@ -33,6 +33,7 @@ mod sizes;
 mod skipping;
 mod starter;
 mod structure;
+mod torch;
 mod verdicts;
 mod wheel;
 

@@ -1,7 +1,8 @@
 //! Reads arrays and tables.
 
 use super::Evaluator;
-use super::lanes::{Floats, IntData, Ints, Lanes};
+use super::lanes::{BLOCK, Floats, IntData, Ints, Lanes};
+use super::totals::running;
 use crate::expr::source::{Source, Table};
 use crate::expr::{Blame, Error, NodeId, Precision, Result};
 use crate::tensor::{Leaf, Positions, Scalar, simd};
@@ -25,7 +26,8 @@ impl Evaluator<'_> {
     pub(super) fn load(&mut self, id: NodeId, source: usize, flat: &Ints) -> Result<Lanes> {
         let listed;
         let at = match flat.data {
-            IntData::Ramp { start, step: 1, len } => Positions::Run { first: start as usize, len },
+            // A lane that is hidden may have a negative index.
+            IntData::Ramp { start: start @ 0.., step: 1, len } => Positions::Run { first: start as usize, len },
             _ => {
                 listed = flat.low_bits();
                 Positions::Listed(&listed)
@@ -111,6 +113,9 @@ impl Evaluator<'_> {
     }
 
     fn work_out_table(&mut self, number: usize, table: &Table, at: Positions) -> Result<Lanes> {
+        if let Some(length) = table.running_length() {
+            return self.work_out_rows(number, table, length, at);
+        }
         let key = match at {
             Positions::Run { first, len } => Some((number, first, len)),
             Positions::Listed(&[only]) => Some((number, only as usize, 1)),
@@ -125,6 +130,27 @@ impl Evaluator<'_> {
             self.worked_out.insert(key, lanes.clone());
         }
         Ok(lanes)
+    }
+
+    /// Reads running sums or products, from the whole of each row that is read.
+    fn work_out_rows(&mut self, number: usize, table: &Table, length: usize, at: Positions) -> Result<Lanes> {
+        let mut elements = Vec::new();
+        for flat in at.gather(|flat| flat) {
+            let first = flat - flat % length;
+            let key = (number, first, length);
+            if !self.worked_out.contains_key(&key) {
+                let mut blocks = Vec::new();
+                for done in (0..length).step_by(BLOCK) {
+                    let block = Positions::Run { first: first + done, len: BLOCK.min(length - done) };
+                    blocks.push(self.work_out(table.inputs[0], &table.shape, self.precision, block)?);
+                }
+                let terms = self.graph.terms(table.inputs[0]);
+                let row = running(table.rule, Lanes::join(true, &blocks).floats(), terms, length, self.precision);
+                self.worked_out.insert(key, Lanes::Floats(row));
+            }
+            elements.push(self.worked_out[&key].slice(flat % length, 1));
+        }
+        Ok(Lanes::join(true, &elements))
     }
 
     /// Returns the elements of the array that `root` gives over `shape`. An error counts only in a lane that is not

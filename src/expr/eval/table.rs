@@ -3,8 +3,7 @@
 use super::lanes::{Floats, Ints, Lanes};
 use super::sweep::Sweep;
 use super::{ranking, totals};
-use crate::expr::bound::sums::SumRule;
-use crate::expr::bound::{limits, steps};
+use crate::expr::bound::limits;
 use crate::expr::integer::MULTIPLY;
 use crate::expr::source::Rule;
 use crate::expr::{Error, NodeId, Precision, Result, Wide};
@@ -24,14 +23,12 @@ pub fn tabulate(sweep: &Sweep, rule: Rule, inputs: &[NodeId]) -> Result<Lanes> {
         (Rule::Sort, Lanes::Floats(floats)) => Lanes::Floats(sort_floats(floats, row)),
         (Rule::Sort, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| row.sort_unstable())),
         (Rule::Argsort { is_stable }, _) => ranking::argsort(&lanes, row, is_stable),
-        (Rule::Cumprod, Lanes::Floats(floats)) => Lanes::Floats(running_products(floats, row, precision)),
+        (Rule::Cumsum | Rule::Cumprod, Lanes::Floats(floats)) => {
+            Lanes::Floats(totals::running(rule, floats, sweep.graph.terms(inputs[0]), row, sweep.precision))
+        }
         (Rule::Cumprod, Lanes::Ints(ints)) => {
             let products = whole_running_products(ints, row);
             Lanes::Ints(products.map_err(|message| Error::new(sweep.graph[inputs[0]].span, message))?)
-        }
-        (Rule::Cumsum, Lanes::Floats(floats)) => {
-            let rule = precision.map(|&precision| SumRule::new(precision, sweep.graph.terms(inputs[0])));
-            Lanes::Floats(running_sums(floats, row, rule))
         }
         (Rule::Cumsum, Lanes::Ints(ints)) => Lanes::Ints(rowwise(ints, row, |row| {
             (1..row.len()).for_each(|at| row[at] = row[at].saturating_add(row[at - 1]));
@@ -79,28 +76,6 @@ fn sort_floats(floats: &Floats, row: usize) -> Floats {
         values.iter().zip(ends).map(|(value, (low, high))| (value - low).max(high - value).max(0.0)).collect()
     });
     Floats { values, bounds }
-}
-
-/// Runs `work` on the values and the bounds of each row.
-fn each_row(floats: &Floats, row: usize, work: impl Fn(&mut [f64], &mut [f64]) + Sync) -> Floats {
-    let (mut values, mut bounds) = (floats.values.clone(), floats.bounds().into_owned());
-    values.par_chunks_mut(row).zip(bounds.par_chunks_mut(row)).for_each(|(values, bounds)| work(values, bounds));
-    Floats::new(values, Some(bounds))
-}
-
-fn running_sums(terms: &Floats, row: usize, rule: Option<SumRule>) -> Floats {
-    let is_whole = terms.are_whole(f64::MAX);
-    each_row(terms, row, |values, bounds| totals::running_sums(values, bounds, rule, is_whole))
-}
-
-fn running_products(factors: &Floats, row: usize, precision: Option<&Precision>) -> Floats {
-    each_row(factors, row, |values, bounds| {
-        for at in 1..values.len() {
-            let (so_far, factor) = ((values[at - 1], bounds[at - 1]), (values[at], bounds[at]));
-            values[at] *= values[at - 1];
-            bounds[at] = precision.map_or(0.0, |own| steps::product(own, at as f64, values[at], so_far, factor));
-        }
-    })
 }
 
 fn whole_running_products(factors: &Ints, row: usize) -> std::result::Result<Ints, String> {

@@ -1,8 +1,11 @@
 //! Adds up floats, and gathers what the rule for sums needs to know of them.
 
 use super::lanes::Floats;
-use crate::expr::bound::sums::{Count, Moments, Serial, Squares, SumRule};
+use crate::expr::bound::sums::{Count, Moments, Serial, Squares, SumRule, Terms};
+use crate::expr::bound::{Precision, steps};
+use crate::expr::source::Rule;
 use crate::tensor::simd;
+use rayon::prelude::*;
 
 /// Evaluates `$body` with `$round` as the rounding of a total from `f32` to the type that the `$rule` keeps it in.
 macro_rules! with_rounding {
@@ -94,8 +97,27 @@ impl Total {
     }
 }
 
+/// Returns the running sums of each row, or under `Rule::Cumprod` the running products.
+pub fn running(rule: Rule, floats: &Floats, terms: Terms, row: usize, precision: Option<Precision>) -> Floats {
+    let (sum_rule, is_whole) = (precision.map(|own| SumRule::new(own, terms)), floats.are_whole(f64::MAX));
+    let (mut values, mut bounds) = (floats.values.clone(), floats.bounds().into_owned());
+    values.par_chunks_mut(row).zip(bounds.par_chunks_mut(row)).for_each(|(values, bounds)| match rule {
+        Rule::Cumprod => running_products(values, bounds, precision),
+        _ => running_sums(values, bounds, sum_rule, is_whole),
+    });
+    Floats::new(values, Some(bounds))
+}
+
+fn running_products(values: &mut [f64], bounds: &mut [f64], precision: Option<Precision>) {
+    for at in 1..values.len() {
+        let (so_far, factor) = ((values[at - 1], bounds[at - 1]), (values[at], bounds[at]));
+        values[at] *= values[at - 1];
+        bounds[at] = precision.map_or(0.0, |own| steps::product(&own, at as f64, values[at], so_far, factor));
+    }
+}
+
 /// Replaces each of a row's terms with the sum so far.
-pub fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, is_whole: bool) {
+fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, is_whole: bool) {
     let (mut running, mut squares) = (Running::default(), Squares::default());
     with_rounding!(rule, round => for (count, (value, bound)) in (1u32..).zip(values.iter_mut().zip(bounds)) {
         running = running.add(*value, *bound, round);

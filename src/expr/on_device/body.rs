@@ -1,17 +1,19 @@
 //! Writes the statements that evaluate a node at one index, with the least of its bound.
 //! Everything returns `None` for what a device cannot do, which leaves the test to the host.
 
+mod folds;
+
 use super::constants::Constants;
 use super::stages::Stage;
 use super::symbol::{Code, Symbol};
-use crate::expr::bound::sums::{Count, Moments, Squares, SumRule};
+use crate::expr::bound::sums::SumRule;
 use crate::expr::bound::{Precision, limits, slopes, steps};
 use crate::expr::device_code::{Integer, apply};
 use crate::expr::distributions;
 use crate::expr::graph::Graph;
 use crate::expr::integer::{IntOp, Wide};
 use crate::expr::maths::{Binary, Unary};
-use crate::expr::node::{Fold, NodeId, Op, Var};
+use crate::expr::node::{NodeId, Op, Var};
 use crate::expr::source::Source;
 use crate::tensor::{Leaf, Real, Scalar};
 use rustc_hash::FxHashMap;
@@ -323,51 +325,6 @@ impl<'a, 'c> Body<'a, 'c> {
             (Number::Int(then), Number::Int(otherwise)) => Number::Int(then.either(&otherwise, whole.to_string())),
             _ => Number::Float((value, self.bound(|_| bound))),
         })
-    }
-
-    /// One work item takes all the terms in turn.
-    fn fold(&mut self, id: NodeId, fold: Fold, var: Var) -> Option<Bounded<'c>> {
-        let (graph, code) = (self.context.graph, self.code);
-        let (length, term) = (self.int(graph[id].args[0])?, graph[id].args[1]);
-        let start = match fold {
-            Fold::Sum => 0.0,
-            Fold::Extreme { greatest, .. } if length.low > 0 => {
-                f64::INFINITY.copysign(if greatest { -1.0 } else { 1.0 })
-            }
-            _ => return None,
-        };
-        let [total, magnitude, inherited, squares, inherited_squares] =
-            [start, 0.0, 0.0, 0.0, 0.0].map(|first| code.float(Symbol::Known(first)));
-        let squares = Squares { terms: squares, bounds: inherited_squares };
-        let counter = code.declare("long", 0);
-        self.block(format!("for (; {counter} < {}; {counter}++)", length.exactly().ok()?), |this| {
-            this.bind(var, &counter.to_string(), length.high.max(Wide::ZERO).try_into().ok()?);
-            let (value, bound) = this.float(term)?;
-            if let Fold::Extreme { greatest, keeps_nan } = fold {
-                let (winner, bound) = this.extreme((total, inherited), (value, bound), greatest);
-                let winner =
-                    if keeps_nan { Symbol::select(total.is_nan() | value.is_nan(), f64::NAN, winner) } else { winner };
-                code.line(format_args!("{total} = {winner}, {inherited} = {bound};"));
-            } else {
-                let Squares { terms, bounds } = squares.with(value, bound);
-                code.line(format_args!("{total} += {value}, {magnitude} += fabs({value}), {inherited} += {bound};"));
-                code.line(format_args!("{} = {terms}, {} = {bounds};", squares.terms, squares.bounds));
-            }
-            Some(())
-        })?;
-        let bound = self.bound(|&precision| {
-            if fold != Fold::Sum {
-                return inherited;
-            }
-            let count = Count::new(code.float(format_args!("(double){counter}")));
-            SumRule::new(precision, graph.terms(term)).bound(
-                &Moments { total, magnitude, inherited, squares },
-                None,
-                &count,
-                false,
-            )
-        });
-        Some((total, bound))
     }
 
     fn load(&mut self, source: usize, flat: NodeId) -> Option<Number<'c>> {

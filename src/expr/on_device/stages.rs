@@ -65,7 +65,7 @@ fn loads(graph: &Graph, root: NodeId) -> Vec<(usize, NodeId)> {
 }
 
 impl<'g> Stages<'g> {
-    /// Plans the stages. Returns `None` if some table is not a plain copy, or if no slab fits in `budget` bytes.
+    /// Plans the stages. Returns `None` if some table is not a plain copy or a running total, or if no slab fits in `budget` bytes.
     pub fn plan(
         graph: &'g Graph,
         root: NodeId,
@@ -78,7 +78,7 @@ impl<'g> Stages<'g> {
         while let Some((reader, precision)) = pending.pop() {
             for (source, _) in loads(graph, reader) {
                 let Source::Table(table) = &graph.sources[source] else { continue };
-                if table.rule != Rule::Copy || table.count() == 0 {
+                if (table.rule != Rule::Copy && table.running_length().is_none()) || table.count() == 0 {
                     return None;
                 }
                 if stages.get(&source).is_none_or(|known| known.precision.is_none() && precision.is_some()) {
@@ -119,7 +119,8 @@ fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, root: NodeId, shape
                 let var = Var::axis(reader_shape.len() - 1 - axis);
                 own[axis] == 1 || coefficient(graph, flat, var, &mut FxHashMap::default()) == Some(stride)
             };
-            if !(is_cut && own.get(..axes) == Some(&shape[..axes]) && (0..axes).all(follows)) {
+            let cuts_rows = stages[&source].table.running_length().is_some() && axes >= own.len();
+            if cuts_rows || !(is_cut && own.get(..axes) == Some(&shape[..axes]) && (0..axes).all(follows)) {
                 whole.insert(source);
             }
         }

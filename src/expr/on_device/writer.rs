@@ -162,6 +162,7 @@ impl<'a> ProgramWriter<'a> {
         for (position, stage) in stages.values().enumerate() {
             match &stage.table.contraction {
                 Some(contraction) => self.contraction(&name_of(position), stage, contraction, &stages)?,
+                None if stage.table.running_length().is_some() => self.running(&name_of(position), stage, &stages)?,
                 None => self.table(&name_of(position), stage, &stages)?,
             }
         }
@@ -201,6 +202,15 @@ impl<'a> ProgramWriter<'a> {
         let mut body = Body::new(self.context(stages), &code, stage.precision);
         body.bind_axes(&stage.table.shape, "item")?;
         self.store(&code, stage, "item", body.float(stage.table.inputs[0])?);
+        self.kernel(name, &code.text());
+        Some(())
+    }
+
+    /// One work item takes a whole row.
+    fn running(&mut self, name: &str, stage: &Stage, stages: &BTreeMap<usize, Stage>) -> Option<()> {
+        let code = Code::default();
+        let mut body = Body::new(self.context(stages), &code, stage.precision);
+        body.running(stage.table, "item", |flat, so_far| self.store(&code, stage, flat, so_far))?;
         self.kernel(name, &code.text());
         Some(())
     }
@@ -326,7 +336,8 @@ impl<'a> ProgramWriter<'a> {
 fn stage_launch(name: &str, stage: &Stage, slab: &Slab) -> DeviceLaunch {
     let (first, count) =
         stage.row_size.map_or((0, stage.table.count()), |size| (slab.first_row * size, slab.rows * size));
-    let mut launch = DeviceLaunch::over(name, false, first, count, Some(slab));
+    let each = stage.table.running_length().unwrap_or(1);
+    let mut launch = DeviceLaunch::over(name, false, first / each, count / each, Some(slab));
     let Some(Contraction { batch, factors, .. }) = stage.table.contraction.as_deref() else { return launch };
     let span = |axis: usize| {
         let cut = slab.spans.get(axis).copied().flatten().filter(|_| stage.row_size.is_some());

@@ -40,6 +40,7 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
         "opencl" => passes_if(has_platform("Portable"), Project::new()),
         "simulator" => passes_if(has_program("oclgrind"), Project::new()),
         "gpu" => passes_if(has_platform("rusticl"), Project::new().with_env(RUSTICL)),
+        "torch" => passes_if(has_torch(), Project::new()),
         "ispc" => passes_if(has_program("ispc"), Project::new()),
         "toolkit" => passes_if(has_toolkit(), Project::new()),
         "emulators" => passes_if(EMULATORS.into_iter().all(has_program), Project::new()),

@@ -1,0 +1,145 @@
+//! Lowers a trace one operator at a time, and gives each result the shape and kind of number that PyTorch does.
+
+use super::formulas::{ELEMENTWISE, Formulas, RANDOM, REDUCTIONS};
+use super::step::{Lower, Lowered, Lowering};
+use super::trace::{Argument, Step, TensorType};
+use super::{rows, views, windows};
+use crate::expr::integer::{IntOp, Ring};
+use crate::expr::node::Op;
+use crate::expr::{Array, Item, Result, Scope};
+use crate::tensor::{Element, Scalar};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy)]
+enum Method {
+    Elementwise(&'static str),
+    Reduction(&'static str),
+    Random(&'static str),
+    Function(Lower),
+}
+
+/// The tracer gives these names to a cast that the expression asks for, and to a tensor whose contents it knows.
+const TRACER_OPERATORS: &[(&str, Lower)] = &[("cast", cast), ("constant", |step| Ok(vec![step.array("values")?]))];
+
+static METHODS: LazyLock<BTreeMap<&str, Method>> = LazyLock::new(|| {
+    let of = |formulas: Formulas, method: fn(&'static str) -> Method| {
+        formulas.iter().map(move |&(names, formula)| (names, method(formula)))
+    };
+    let formulas =
+        [of(ELEMENTWISE, Method::Elementwise), of(REDUCTIONS, Method::Reduction), of(RANDOM, Method::Random)];
+    let functions = [TRACER_OPERATORS, rows::OPERATORS, views::OPERATORS, windows::OPERATORS].into_iter().flatten();
+    let all = formulas.into_iter().flatten().chain(functions.map(|&(names, lower)| (names, Method::Function(lower))));
+    all.flat_map(|(names, method)| names.split(' ').map(move |name| (name, method))).collect()
+});
+
+/// Lists the operators that are lowered.
+pub fn names() -> Vec<&'static str> {
+    METHODS.keys().copied().collect()
+}
+
+pub fn is_random(step: &Step) -> bool {
+    matches!(METHODS.get(&*step.operator), Some(Method::Random(_)))
+}
+
+/// Lowers the steps, given the tensors that are their inputs, and returns the tensor numbered `result`.
+pub fn lower(scope: &mut Scope, inputs: Vec<(Array, Element)>, steps: &[Step], result: usize) -> Result<Array> {
+    tracing::debug!("lowering {}", Vec::from_iter(steps.iter().map(|step| &*step.operator)).join(" "));
+    let readers = readers(steps);
+    let lowered = |number: usize, (array, element)| {
+        (number, Lowered { array, element, readers: readers.get(&number).copied().unwrap_or(0) })
+    };
+    let mut tensors: FxHashMap<_, _> = inputs.into_iter().enumerate().map(|(at, input)| lowered(at, input)).collect();
+    for step in steps {
+        let mut lowering = Lowering { scope, step, tensors: &tensors };
+        let arrays = lowering.results()?;
+        let mut results = Vec::new();
+        for (array, traced) in arrays.into_iter().zip(&step.results) {
+            results.push(lowered(traced.number, lowering.as_traced(array, traced)?));
+        }
+        tensors.extend(results);
+        scope.graph.check_size(scope.graph.span)?;
+    }
+    Ok(tensors[&result].array.clone())
+}
+
+fn readers(steps: &[Step]) -> FxHashMap<usize, usize> {
+    let mut counts = FxHashMap::default();
+    let mut pending: Vec<_> = steps.iter().flat_map(|step| step.arguments.values()).collect();
+    while let Some(argument) = pending.pop() {
+        match argument {
+            Argument::Tensor(number) => *counts.entry(*number).or_default() += 1,
+            Argument::List(items) => pending.extend(items),
+            _ => {}
+        }
+    }
+    counts
+}
+
+impl Lowering<'_, '_> {
+    fn results(&mut self) -> Result<Vec<Array>> {
+        for traced in &self.step.results {
+            // A convolution adds an axis.
+            self.scope.check_rank(traced.shape.len() + 1)?;
+        }
+        if self.step.results.iter().all(|traced| traced.shape.contains(&0)) {
+            return Ok(vec![Item::Int(self.scope.graph.int(0)).into(); self.step.results.len()]);
+        }
+        match METHODS.get(&*self.step.operator) {
+            Some(Method::Elementwise(formula) | Method::Random(formula)) => self.elementwise(formula),
+            Some(Method::Reduction(formula)) => self.reduction(formula),
+            Some(Method::Function(lower)) => lower(self),
+            None => Err(self.scope.error(format!("`aten.{}` is not supported", self.step.operator))),
+        }
+    }
+
+    fn as_traced(&mut self, array: Array, traced: &TensorType) -> Result<(Array, Element)> {
+        let element = Element::builtin(&traced.element).ok_or_else(|| self.unsupported("in this type"))?;
+        let (lengths, shape) = (self.lengths(&array), self.scope.shape_nodes(&traced.shape));
+        let count = |lengths: &[usize]| lengths.iter().product::<usize>();
+        let item = if lengths == traced.shape || count(&traced.shape) == 0 {
+            array.item
+        } else if count(&lengths) == count(&traced.shape) {
+            self.scope.reshape(array, shape.clone())?.item
+        } else {
+            self.scope.stretch_to(array, &traced.shape)?
+        };
+        let item = self.of_kind(item, &element)?;
+        Ok((Array { shape, item }, element))
+    }
+
+    /// Makes a number a boolean, an integer, a float or a complex number, as the type is. No float is rounded.
+    fn of_kind(&mut self, item: Item, element: &Element) -> Result<Item> {
+        match (element, item) {
+            (Element::Real(Scalar::Bool), _) => self.scope.truth(item),
+            (Element::Complex(_), _) => self.scope.cast(item, &Element::Complex(Scalar::F64)),
+            (Element::Real(scalar), _) if scalar.is_float() => Ok(Item::Float(self.scope.parts(item).0)),
+            (_, Item::Bool(node)) => Ok(Item::Int(node)),
+            (&Element::Real(scalar), Item::Int(node)) => {
+                let node = &self.scope.graph[node];
+                let is_arithmetic = matches!(node.op, Op::Integer(IntOp::Exact(ring)) if ring != Ring::And);
+                let may_overflow = match scalar {
+                    Scalar::I64 => is_arithmetic && node.reads_data,
+                    _ => !matches!(node.op, Op::Wrap(own) | Op::ToInt(own) if own == scalar),
+                };
+                if may_overflow { self.scope.cast(item, element) } else { Ok(item) }
+            }
+            _ => self.scope.cast(item, element),
+        }
+    }
+}
+
+/// Rounds to the result's type, unless that holds every value of the operand's.
+fn cast(step: &mut Lowering) -> Result<Vec<Array>> {
+    let operand = step.lowered("self")?;
+    let to = Element::builtin(&step.step.results[0].element).ok_or_else(|| step.unsupported("in this type"))?;
+    let mut array = operand.array.clone();
+    if let (Element::Real(from), Element::Real(to)) = (&operand.element, &to)
+        && to.is_float()
+        && !(from.is_float() && from.digits() <= to.digits() && from.max_finite() <= to.max_finite())
+    {
+        array.item = step.scope.cast(array.item, &Element::Real(*to))?;
+    }
+    Ok(vec![array])
+}
