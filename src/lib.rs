@@ -34,6 +34,7 @@ mod stats;
 mod system;
 mod tensor;
 mod transport;
+mod tune;
 mod worker;
 
 pub use api::{Error, Harness, command_line, discover, main, query, selector};

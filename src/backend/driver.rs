@@ -21,6 +21,16 @@ pub trait Driver: Sync {
     /// Calls `on_compiler` as soon as there is one, so that builds can start while a context is made.
     fn open(&self, target: &Target, cache: &Cache, on_compiler: OnCompiler) -> Result<Opened>;
 
+    /// Returns the compiler that `open` would, for a worker that runs nothing.
+    fn compiler(&self, target: &Target, cache: &Cache) -> Result<Arc<dyn Compiler>> {
+        self.open(target, cache, &mut |_| ()).map(|opened| opened.compiler)
+    }
+
+    /// Returns the further variables that such a worker starts with. They must not change what it builds.
+    fn builder_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
     /// Returns a compiler for an architecture, if the api has one that needs no device.
     fn offline_compiler(&self, _architecture: &str) -> Option<Arc<dyn Compiler>> {
         None

@@ -8,6 +8,7 @@ mod console;
 mod check;
 mod compare;
 mod completions;
+mod configurations;
 mod devices;
 mod flags;
 mod fleet;
@@ -22,6 +23,7 @@ mod rerun;
 mod run;
 mod schema;
 mod selection;
+mod tune;
 mod usage;
 
 use crate::execute::Functions;
@@ -81,6 +83,8 @@ enum Command {
     Run(run::Run),
     /// Verifies the cases that [bench] names, and then times them
     Bench(run::Run),
+    /// Finds the fastest configuration of [tune] that is right
+    Tune(tune::Tune),
     /// Lists devices, targets and device specs, and says why each is selected or not
     Devices(devices::Devices),
     /// Validates every spec, with no device
@@ -133,6 +137,7 @@ pub fn main(invocation: Invocation, functions: Functions) -> i32 {
         match cli.command.unwrap_or(Command::Run(cli.run)) {
             Command::Run(run) => run.execute(invocation),
             Command::Bench(run) => run.timed().execute(invocation),
+            Command::Tune(tune) => tune.execute(),
             Command::Devices(devices) => devices.execute(),
             Command::Check(check) => check.execute(),
             Command::Query(query) => query.execute(),

@@ -1,5 +1,6 @@
 //! `devmatrix run` and `devmatrix bench`, which `cargo test` and `cargo bench` are too.
 
+use super::configurations::ConfigurationFlags;
 use super::libtest::Libtest;
 use super::selection::SelectionFlags;
 use super::{Exit, Invocation, Outcome, nextest, rerun};
@@ -10,7 +11,7 @@ use crate::plan::Filter;
 use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings;
-use crate::schedule::{self, Baseline, Demands, LastFailed, Selected, Settings, Suite, Watch};
+use crate::schedule::{self, Demands, LastFailed, OtherVersion, Selected, Settings, Suite, Watch};
 use crate::worker::WorkerPool;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -58,6 +59,8 @@ pub struct Run {
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = crate::job::parse_duration)]
     patience: Duration,
     #[command(flatten)]
+    configurations: ConfigurationFlags,
+    #[command(flatten)]
     selection: SelectionFlags,
     #[command(flatten)]
     libtest: Libtest,
@@ -89,13 +92,7 @@ impl Run {
         }
         let (started, mut outputs) = (Instant::now(), self.open_outputs(invocation)?);
         let concluded = self.test(&mut outputs, invocation);
-        // Whoever reads the results judges for itself whether a run in which nothing ran will do.
-        let error = match &concluded {
-            Err(error) | Ok(Conclusion::Unchecked(error)) => Some(error.as_str()),
-            Ok(_) => None,
-        };
-        outputs.finish(started.elapsed(), error)?;
-        Exit::of(concluded?)
+        Exit::of(outputs.conclude(started.elapsed(), concluded)?)
     }
 
     fn open_outputs(&self, invocation: Invocation) -> Result<Outputs, String> {
@@ -154,15 +151,22 @@ impl Run {
         LastFailed::load(&pool.cache, &self.selection.folders.specs, self.libtest.bench)
     }
 
-    fn baseline(&self, version: &str, suite: &Suite, pool: &WorkerPool, is_partial: bool) -> Result<Baseline, String> {
+    fn other_version(
+        &self,
+        version: &str,
+        suite: &Suite,
+        pool: &WorkerPool,
+        is_partial: bool,
+    ) -> Result<OtherVersion, String> {
         if !self.libtest.bench {
             return Err("--against compares times, so it belongs to `bench`".into());
         }
         let folders = &self.selection.folders;
-        let baseline =
-            Baseline::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)?;
-        baseline.check(suite, version, self.selection.allow_empty || is_partial)?;
-        Ok(baseline)
+        let mut other =
+            OtherVersion::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)?;
+        other.shares_configurations = self.configurations.are_given();
+        other.check(suite, version, self.selection.allow_empty || is_partial)?;
+        Ok(other)
     }
 
     /// Writes the first lines of the results, and gives which tests, by number, are among them.
@@ -182,7 +186,8 @@ impl Run {
 
     fn select(&self, pool: &WorkerPool, invocation: Invocation) -> Result<Selected, String> {
         let Libtest { filters, skip, exact, bench, list, .. } = self.libtest.clone();
-        let names = Filter { names: filters, skip, exact, benchmarks: bench, ..Filter::default() };
+        let configurations = self.configurations.read()?;
+        let names = Filter { names: filters, skip, exact, benchmarks: bench, configurations, ..Filter::default() };
         let is_under_nextest = nextest::is_runner(invocation, &self.libtest);
         // cargo-nextest takes the shard and the devices from the listing, and then asks for one test at a time.
         let is_partial = is_under_nextest && !list;
@@ -190,6 +195,7 @@ impl Run {
         if !list {
             selected.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
         }
+        self.configurations.check(&selected)?;
         let suite = &mut selected.suite;
         if self.last_failed && !is_partial && !self.load_last_failed(pool).narrow(suite) {
             noteln!("note: none of these tests failed when it last ran, so --last-failed keeps them all");
@@ -198,7 +204,7 @@ impl Run {
             suite.assess();
         }
         if let Some(version) = self.against.as_ref().filter(|_| !list) {
-            suite.baseline = Some(self.baseline(version, suite, pool, is_partial)?);
+            suite.other_version = Some(self.other_version(version, suite, pool, is_partial)?);
         }
         if let Some(shard) = self.shard.filter(|_| !is_partial) {
             suite.keep_shard(shard);
@@ -218,9 +224,14 @@ impl Run {
             workers: self.libtest.test_threads.map(usize::from),
             patience: self.patience,
             dump: self.dump.clone(),
-            rerun: rerun::words(invocation, &self.selection, self.repeat, self.libtest.bench),
+            rerun: [
+                rerun::words(invocation, &self.selection, self.repeat, self.libtest.bench),
+                self.configurations.words(),
+            ]
+            .concat(),
             // A comparison also depends on the other version.
             is_resumable: self.results.is_some() && self.against.is_none(),
+            tests_every_configuration: self.configurations.every_config,
         }
     }
 }

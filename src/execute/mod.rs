@@ -18,7 +18,7 @@ mod reference;
 mod rounding;
 mod session;
 
-pub use ahead::compile_python_ahead;
+pub use ahead::{compile_configurations, compile_python_ahead};
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
 pub(crate) use session::Session;
@@ -28,7 +28,7 @@ use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Computed, Conditions, DeviceFacts, Request, Scope, Span};
-use crate::job::{Job, Mode, Recipe};
+use crate::job::{Configuration, Job, Mode, Recipe};
 use crate::outcome::{Cause, Fault, Pass, Problem, Verdict};
 use crate::tensor::{Tensor, npy};
 use answer::Answer;
@@ -94,7 +94,13 @@ impl Executor {
         }
     }
 
+    /// Lists the configurations that kernels have brought along since the last call.
+    pub fn take_offered_configurations(&mut self) -> Vec<Configuration> {
+        self.session.python.take_offered_configurations()
+    }
+
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        self.session.python.choose_configuration(job.configuration.clone());
         let verdict = self.run_seeded(recipe, job);
         let is_vacuous = |verdict: &Verdict| verdict.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Vacuous));
         if !is_vacuous(&verdict) || !self.may_have_few_elements(recipe, job) {
@@ -134,6 +140,9 @@ impl Executor {
     }
 
     fn run_case(&mut self, case: &mut PreparedCase, job: &Job) -> Verdict {
+        if let Mode::Screen(screening) = job.mode {
+            return self.screen(case, job, screening);
+        }
         let (mut pass, mut first_digests, mut results) = (Pass::default(), None, None);
         let repeats = job.mode.repeats().unwrap_or(0);
         for repeat in 0..repeats {
@@ -154,7 +163,7 @@ impl Executor {
         }
         if let Some(sampling) = job.mode.sampling() {
             activity::start("timing");
-            let key = Key::of(&(case.recipe, &job.case, job.seed));
+            let key = Key::of(&(case.recipe, &job.case, &job.configuration, job.seed));
             let known = self.histories.remove(&key).filter(|_| !job.mode.verifies());
             let mut history = known.unwrap_or_else(|| History::after_verified_launch(results));
             let measured = self.measure(case, job, sampling, &mut history);
@@ -204,7 +213,8 @@ impl Executor {
             scope.graph.reuse(std::mem::take(&mut self.computed));
         }
         // The others need whole arrays on the host anyway.
-        let is_plain = job.mode == Mode::VERIFY_ONCE && recipe.checks.is_empty() && setup.temporaries.is_empty();
+        let is_judged_once = matches!(job.mode, Mode::VERIFY_ONCE | Mode::Screen(_));
+        let is_plain = is_judged_once && recipe.checks.is_empty() && setup.temporaries.is_empty();
         let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job.evaluator);
         let device_plan = is_plain.then(plan).flatten();
         if device_plan.is_none() {
@@ -252,11 +262,7 @@ impl Executor {
             activity::start("filling the arrays");
             case.upload(session)?;
             activity::start("running the kernel");
-            on_device(true);
-            let launched = dispatches.iter().try_for_each(|dispatch| session.start(dispatch));
-            let finished = session.backend.finish();
-            on_device(false);
-            finished.and(launched)?;
+            session.launch_all(&dispatches, on_device)?;
             // The dispatches borrow the case, which judging changes.
             drop(dispatches);
             let mut observed = judge::all(session, case, keep, job)?;

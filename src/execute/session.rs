@@ -118,6 +118,15 @@ impl Session {
         (artifact.and_then(|artifact| Program::load(&mut *self.backend, number, artifact, build.language)), digest)
     }
 
+    /// Runs a case's launches to their end. `on_device` is told when they start and stop.
+    pub fn launch_all(&mut self, dispatches: &[Dispatch], on_device: fn(bool)) -> Result<()> {
+        on_device(true);
+        let launched = dispatches.iter().try_for_each(|dispatch| self.start(dispatch));
+        let finished = self.backend.finish();
+        on_device(false);
+        finished.and(launched)
+    }
+
     /// Starts one of a case's launches, in whichever language.
     pub fn start(&mut self, dispatch: &Dispatch) -> Result<()> {
         let started = if self.python.has(dispatch) {

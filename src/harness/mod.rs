@@ -9,7 +9,7 @@ use crate::schedule::{Suite, Work};
 use crate::worker::WorkerPool;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use printing::print;
-use progress::Progress;
+pub use progress::Progress;
 use std::sync::{Arc, OnceLock};
 
 /// No test can have this name, so it stands for those that were filtered out before they were planned.

@@ -29,6 +29,17 @@ impl Progress {
         self.0.inc(1);
     }
 
+    /// With no `total`, the bar stays full.
+    pub fn set_count(&self, done: u64, total: Option<u64>) {
+        self.0.set_length(total.unwrap_or(done));
+        self.0.set_position(done);
+    }
+
+    /// Hides the bar while `print` runs.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
+
     pub fn show(&self, text: String) {
         self.0.set_message(text);
     }

@@ -18,6 +18,7 @@ mod source;
 mod struct_argument;
 mod tensor_map;
 mod tolerance;
+mod tuning;
 
 pub use argument::{Argument, bits_of};
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
@@ -25,24 +26,27 @@ pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
 pub use launch::{Action, Attributes, Call, Grid, Launch, LaunchSize, Step};
 pub use limits::{LaunchLimits, LimitExceeded};
-pub use mode::{Evaluator, Mode, Sampling};
+pub use mode::{Evaluator, Mode, Sampling, Screening};
 pub use nested::{Nested, Supply};
 pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
 pub use setup::{Setup, Temporary};
 pub use shader::{ShaderKeys, ShaderLaunch};
 pub use tensor_map::TensorMap;
 pub use tolerance::{Adjustment, Measure, Tolerance, amount};
+pub use tuning::{Configuration, Tuning};
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// One value for each of a recipe's axes.
+/// One value for each of a recipe's axes. Values for its tuning axes may follow, which otherwise have their defaults.
 pub type Case = Vec<Literal>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub case: Case,
+    /// A kernel that brings its own configurations runs in this one.
+    pub configuration: Configuration,
     pub seed: u64,
     pub mode: Mode,
     pub evaluator: Evaluator,
@@ -68,7 +72,9 @@ impl From<Vec<Build>> for Upcoming {
 impl Recipe {
     pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
         let mut scope = Scope::new(&self.definitions, device);
-        self.axes.iter().zip(case).for_each(|(axis, value)| scope.define(axis, value));
+        let given = case.len().saturating_sub(self.axes.len());
+        let defaults = self.tuning.defaults.0.iter().skip(given).map(|(_, value)| value);
+        self.all_axes().zip(case.iter().chain(defaults)).for_each(|(axis, value)| scope.define(axis, value));
         scope
     }
 

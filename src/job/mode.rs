@@ -11,6 +11,18 @@ pub enum Mode {
     VerifyAndTime { repeat: u32, sampling: Sampling },
     /// It has passed already, and is only timed. Some of its samples are still checked.
     Time(Sampling),
+    /// It is verified once, and timed just well enough to rank it among other configurations.
+    Screen(Screening),
+}
+
+/// How long a configuration is timed for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Screening {
+    /// One gets no more samples if all are slower than this, once it has had two and `patience` has passed.
+    pub cutoff_ns: f64,
+    pub patience: Duration,
+    /// Any other is sampled as a benchmark with this budget is.
+    pub budget: Duration,
 }
 
 /// Where a case's inputs are made and its answers worked out.
@@ -41,6 +53,7 @@ impl Mode {
     pub fn repeats(self) -> Option<u32> {
         match self {
             Self::Verify { repeat } | Self::VerifyAndTime { repeat, .. } => Some(repeat),
+            Self::Screen(_) => Some(1),
             Self::Time(_) => None,
         }
     }
@@ -49,9 +62,10 @@ impl Mode {
         self.repeats().is_some()
     }
 
+    /// Returns how a benchmark is sampled, if the job is one.
     pub fn sampling(self) -> Option<Sampling> {
         match self {
-            Self::Verify { .. } => None,
+            Self::Verify { .. } | Self::Screen(_) => None,
             Self::VerifyAndTime { sampling, .. } | Self::Time(sampling) => Some(sampling),
         }
     }

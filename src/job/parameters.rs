@@ -41,7 +41,8 @@ impl Recipe {
         let is_scratch = |name: &str| self.usages.get(name).is_some_and(|usage| usage.scratch);
         let (roots, mut found) = (self.passed().into_iter().filter(|name| !is_scratch(name)), Vec::new());
         self.visit(&roots.collect::<Vec<_>>(), &[], &mut found);
-        let is_value = |name: &str| self.axes.iter().chain(self.definitions.lets.keys()).any(|known| known == name);
+        let is_value =
+            |name: &str| self.all_axes().any(|axis| axis == name) || self.definitions.lets.contains_key(name);
         found.retain(|name| self.usages.contains_key(*name) || is_value(name));
         found
     }

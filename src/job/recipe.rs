@@ -1,6 +1,6 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
-use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance};
+use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance, Tuning};
 use crate::device::Api;
 use crate::expr::{Contents, Definitions, Expr, Span, TorchExpr};
 use indexmap::IndexMap;
@@ -14,6 +14,7 @@ pub struct Recipe {
     /// This holds the folder of each file that the spec was read from, with the offset at which its spans start.
     pub folders: Vec<(u32, PathBuf)>,
     pub axes: Vec<String>,
+    pub tuning: Tuning,
     pub definitions: Definitions,
     /// There is one for each array that is in memory, in the order declared.
     pub usages: IndexMap<String, Usage>,
@@ -54,7 +55,7 @@ pub struct Check {
     pub label: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Bench {
     pub keeps: Option<Expr>,
     pub flops: Option<Expr>,

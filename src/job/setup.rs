@@ -75,6 +75,8 @@ pub(super) struct Unroller<'a> {
 
 impl Recipe {
     pub fn setup<'a>(&'a self, scope: &mut Scope) -> Result<Setup<'a>> {
+        // The planner keeps a configuration whose `where` cannot be evaluated, so that its test fails here.
+        self.tuning.keeps(scope)?;
         let layouts = self.layouts(scope)?;
         Unroller::default().unroll(self, layouts, scope)
     }

@@ -7,6 +7,7 @@ mod problem;
 mod reader;
 mod record;
 mod region;
+mod tuning;
 mod wording;
 
 pub use conclusion::{Conclusion, NO_ELEMENT};
@@ -14,8 +15,11 @@ pub use fault::Fault;
 pub use mutation::{Mutation, Score};
 pub use problem::{Bias, BiasCause, Count, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
 pub use reader::{Reader, cannot_read};
-pub use record::{Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, TargetRecord, TestRecord, Timing};
+pub use record::{
+    Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, Speedup, TargetRecord, TestRecord, Timing,
+};
 pub use region::Region;
+pub use tuning::{Ranked, SearchCounts, Tuned, TuningOutcome, config_label};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -82,6 +86,8 @@ pub struct Pass {
     pub varied: Vec<String>,
     pub references: Vec<Reference>,
     pub measured: Option<Measured>,
+    /// These are the samples of a configuration that was screened.
+    pub screened_ns: Vec<f64>,
     /// These are digests of the compiled programs that ran.
     pub binaries: Vec<String>,
 }

@@ -150,7 +150,7 @@ impl Reader {
                     *sum = sum.saturating_add(count);
                 }
             }
-            Record::Mutant(_) => {}
+            Record::Mutant(_) | Record::Tuned(_) => {}
         }
         self.is_at_an_end = matches!(record, Record::End(_));
         Ok(record)
@@ -189,6 +189,7 @@ fn parse(line: &[u8]) -> serde_json::Result<Option<Record>> {
         },
         "test" => Record::Test(from_slice(line)?),
         "mutant" => Record::Mutant(from_slice(line)?),
+        "tuned" => Record::Tuned(from_slice(line)?),
         "end" => Record::End(from_slice(line)?),
         _ => return Ok(None),
     }))

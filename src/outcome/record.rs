@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, Reference, Status};
+use super::{Cause, Reference, Status, Tuned};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -15,6 +15,7 @@ pub enum Record {
     Run(Run),
     Test(Box<TestRecord>),
     Mutant(Mutant),
+    Tuned(Box<Tuned>),
     End(End),
 }
 
@@ -33,6 +34,9 @@ pub struct Run {
     /// This says whether it is a run of `bench`, whose shards are not those of `run`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub timed: bool,
+    /// This says whether it is a run of `tune`, which is timed too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tuning: bool,
     pub targets: Vec<TargetRecord>,
 }
 
@@ -73,6 +77,9 @@ pub struct TestRecord {
     pub target: String,
     #[serde(default)]
     pub case: Map<String, Value>,
+    /// These are the values of its tuning axes.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub config: Map<String, Value>,
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -109,6 +116,9 @@ pub struct TestRecord {
     pub inputs_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Box<Timing>>,
+    /// This is the time that `tune` found for a configuration from a few samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screened_ns: Option<f64>,
 }
 
 impl TestRecord {
@@ -118,13 +128,14 @@ impl TestRecord {
     }
 
     pub fn new(name: String, status: Status) -> Self {
-        let (spec, target, case, varied) = Default::default();
+        let (spec, target, case, config, varied) = Default::default();
         let (cause, message, error_share, output, kernel_hash, spec_hash, time) = Default::default();
         Self {
             name,
             spec,
             target,
             case,
+            config,
             status,
             cause,
             message,
@@ -139,6 +150,7 @@ impl TestRecord {
             spec_hash,
             inputs_hash: None,
             time,
+            screened_ns: None,
         }
     }
 }
@@ -174,6 +186,21 @@ pub struct Timing {
     pub threshold: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub against: Option<Against>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Speedup>,
+}
+
+/// How a benchmark fared in turns with its baseline.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Speedup {
+    pub name: String,
+    /// This is the baseline's time over the benchmark's, with its 95% interval.
+    pub speedup: f64,
+    pub low: f64,
+    pub high: f64,
+    pub rounds: usize,
+    /// This is the baseline's own time.
+    pub median_ns: f64,
 }
 
 /// How a benchmark fared in turns with another version of itself.

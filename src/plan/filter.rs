@@ -1,8 +1,10 @@
 //! Narrows the tests by name, label and axis.
 
+use super::winners::Winners;
 use crate::expr::{Literal, suggestion};
 use crate::spec::Computation;
 use std::str::FromStr;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -14,6 +16,19 @@ pub struct Filter {
     pub axes: Vec<AxisFilter>,
     /// Keeps only the cases that `[bench]` makes benchmarks.
     pub benchmarks: bool,
+    pub configurations: Configurations,
+}
+
+/// Which configurations of `[tune]` a case runs in.
+#[derive(Clone, Debug, Default)]
+pub enum Configurations {
+    /// It runs in the first that is kept.
+    #[default]
+    First,
+    /// Each that is kept is a test of its own.
+    Every,
+    /// It runs in its winner, if it has one.
+    Tuned(Arc<Winners>),
 }
 
 /// `NAME=V[,V]`. A computation that has no such axis is not narrowed.
@@ -69,6 +84,12 @@ impl Filter {
         cases
     }
 
+    pub(super) fn keeps_value(&self, axis: &str, value: &Literal) -> bool {
+        let mut given =
+            self.axes.iter().filter(|filter| filter.name == axis).flat_map(|filter| &filter.values).peekable();
+        given.peek().is_none() || given.any(|given| is_value(given, value))
+    }
+
     /// Returns the spec and the target of each test that `--exact` names.
     pub fn exact_parts(&self) -> Option<Vec<(&str, Option<&str>)>> {
         let parts = self
@@ -88,11 +109,7 @@ impl Filter {
         let timed = recipe.bench.as_ref().and_then(|bench| bench.keeps.as_ref()).filter(|_| self.benchmarks);
         let keeps = |&number: &usize| {
             let case = computation.matrix.case(number);
-            let is_wanted = |(axis, value): (&String, &Literal)| {
-                let mut given =
-                    self.axes.iter().filter(|filter| filter.name == *axis).flat_map(|filter| &filter.values).peekable();
-                given.peek().is_none() || given.any(|given| is_value(given, value))
-            };
+            let is_wanted = |(axis, value): (&String, &Literal)| self.keeps_value(axis, value);
             // A `where` that cannot be evaluated keeps the case, whose test then fails with the error.
             recipe.axes.iter().zip(&case).all(is_wanted)
                 && timed.is_none_or(|keeps| recipe.scope(&case, None).boolean(keeps).unwrap_or(true))
@@ -111,7 +128,8 @@ impl Filter {
         }
         for AxisFilter { name, values } in &self.axes {
             let mut known = indexmap::IndexMap::new();
-            for Computation { recipe, matrix, .. } in computations {
+            for Computation { recipe, matrix, space, .. } in computations {
+                known.extend(space.values_of(name).map(|value| (value.to_string(), value.clone())));
                 let Some(at) = recipe.axes.iter().position(|axis| axis == name) else { continue };
                 known.extend(
                     (0..matrix.count())
@@ -121,7 +139,7 @@ impl Filter {
             }
             if known.is_empty() {
                 let axes: std::collections::BTreeSet<_> =
-                    computations.iter().flat_map(|computation| &computation.recipe.axes).collect();
+                    computations.iter().flat_map(|computation| computation.recipe.all_axes()).collect();
                 return Err(format!("no computation has the axis `{name}`{}", suggestion(name, axes)));
             }
             if let Some(value) = values.iter().find(|given| !known.values().any(|value| is_value(given, value))) {

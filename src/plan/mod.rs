@@ -1,17 +1,22 @@
 //! Crosses computations with targets, and decides for each test whether it runs and what its outcome means.
 //! Nothing here does I/O.
 
+mod configurations;
 mod empty;
 mod filter;
 mod known;
 mod needs;
+mod winners;
 
+pub use configurations::{Allowed, NO_CONFIGURATION, check_listable, saved_winner};
 pub use empty::is_always_empty;
-pub use filter::{AxisFilter, Filter};
+pub use filter::{AxisFilter, Configurations, Filter};
 pub use known::{TestResult, apply_known_failures};
-pub use needs::{assess, skip_reason};
+pub use needs::{Needs, assess, skip_reason};
+pub use winners::Winners;
 
 use crate::device::{Api, Target};
+use crate::job::{Case, Configuration};
 use crate::outcome::Shard;
 use crate::spec::Computation;
 
@@ -23,6 +28,31 @@ pub struct Test {
     pub target: usize,
     /// `None` for the one test that stands for a computation on a target that cannot run it.
     pub case: Option<usize>,
+    pub configuration: Configuration,
+    /// This says whether each of the case's configurations is a test, and so has its values in its name.
+    pub is_one_of_many: bool,
+}
+
+impl Test {
+    pub fn in_configuration(&self, configuration: Configuration) -> Self {
+        Self { name: format!("{}::{configuration}", self.name), configuration, is_one_of_many: true, ..*self }
+    }
+
+    /// Returns its value for each of its computation's axes, those of `[tune]` too.
+    pub fn values(&self, Computation { recipe, matrix, .. }: &Computation) -> Case {
+        recipe.configured(matrix.case(self.case.unwrap_or_default()), &self.configuration)
+    }
+}
+
+/// Returns what a test needs, or why it is ignored.
+pub fn assess_test(test: &Test, computation: &Computation, target: &Target) -> Result<Needs, String> {
+    if test.case.is_none() {
+        Err(skip_reason(computation, target).unwrap_or_default())
+    } else if test.configuration.is_empty() && !computation.space.is_empty() {
+        Err(NO_CONFIGURATION.into())
+    } else {
+        assess(computation, &test.values(computation), target)
+    }
 }
 
 #[derive(Default)]
@@ -44,9 +74,12 @@ pub fn plan(computations: &[Computation], targets: &[Target], filter: &Filter) -
                 continue;
             }
             let stem = format!("{}::{}", spec.recipe.name, on.id);
-            let mut add = |name: String, case| match filter.keeps(&name) {
-                true => plan.tests.push(Test { name, computation, target, case }),
-                false => plan.filtered_out += 1,
+            let mut add = |name: String, case| {
+                let (configuration, is_one_of_many) = Default::default();
+                let test = Test { name, computation, target, case, configuration, is_one_of_many };
+                for test in configurations::configure(test, spec, on, filter) {
+                    if filter.keeps(&test.name) { plan.tests.push(test) } else { plan.filtered_out += 1 }
+                }
             };
             match () {
                 () if skip_reason(spec, on).is_some() => add(stem, None),

@@ -31,7 +31,7 @@ pub fn open(path: &Path, mode: OpenMode) -> Result<File, String> {
     open().map_err(|error| cannot_write(path, &error))
 }
 
-pub(super) fn lock(file: &File, mode: OpenMode) -> io::Result<()> {
+fn lock(file: &File, mode: OpenMode) -> io::Result<()> {
     match if mode == OpenMode::Share { file.try_lock_shared() } else { file.try_lock() } {
         Err(TryLockError::WouldBlock) => {
             Err(io::Error::other("another run, or another flag of this one, is writing it; give each its own file"))
@@ -43,6 +43,19 @@ pub(super) fn lock(file: &File, mode: OpenMode) -> io::Result<()> {
 
 pub fn create(path: &Path) -> Result<File, String> {
     open(path, OpenMode::Truncate)
+}
+
+/// Puts a new file in the place of one that exists, in one step, so that a kill loses neither. Returns it, locked.
+pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<File, String> {
+    let replace = || {
+        let real = path.canonicalize()?;
+        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
+        lock(file.as_file(), OpenMode::Keep)?;
+        file.as_file().set_permissions(real.metadata()?.permissions())?;
+        write(file.as_file_mut())?;
+        io::Result::Ok(file.persist(real)?)
+    };
+    replace().map_err(|error| cannot_write(path, &error))
 }
 
 pub fn write_whole(path: &Path, text: &str) -> Result<(), String> {

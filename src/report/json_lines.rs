@@ -38,15 +38,7 @@ impl Writer {
 
     /// Goes on from `lines`, which take the place of the file in one step so that a kill loses none.
     pub fn replace(&mut self, lines: &[u8]) -> Result<(), String> {
-        let replace = || {
-            let real = self.path.canonicalize()?;
-            let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?;
-            files::lock(file.as_file(), OpenMode::Keep)?;
-            file.as_file().set_permissions(real.metadata()?.permissions())?;
-            file.write_all(lines)?;
-            io::Result::Ok(file.persist(real)?)
-        };
-        let file = replace().map_err(|error| cannot_write(&self.path, &error))?;
+        let file = files::replace(&self.path, |file| file.write_all(lines))?;
         self.replaced = Some(std::mem::replace(&mut self.file, file));
         Ok(())
     }

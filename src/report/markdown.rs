@@ -2,8 +2,9 @@
 
 use super::markup::{block, code, left_out, list, table};
 use super::overview::Overview;
-use super::timings::{change, duration, figure};
-use crate::outcome::{End, Status, TestRecord};
+use super::timings::{change, configuration, drop_empty_columns, duration, figure, job_of, side_by_side, speedup};
+use super::tuning::{counts, over_default};
+use crate::outcome::{End, Status, TestRecord, Tuned, config_label};
 
 const MOST_ROWS: usize = 150;
 const MOST_COLUMNS: usize = 30;
@@ -13,8 +14,8 @@ const MOST_BENCHMARKS: usize = 200;
 #[derive(Default)]
 pub struct Markdown {
     failures: Vec<String>,
-    benchmarks: Vec<Vec<String>>,
-    timed: usize,
+    /// Each row comes after what it is grouped by, and its time.
+    benchmarks: Vec<(String, f64, Vec<String>)>,
 }
 
 impl Markdown {
@@ -24,11 +25,13 @@ impl Markdown {
             let details = test.message.as_deref().map(block).unwrap_or_default();
             self.failures.push(format!("#### {}{cause}\n\n{details}", code(&test.name)));
         }
-        self.timed += usize::from(test.time.is_some());
-        if let Some(time) = test.time.as_ref().filter(|_| self.timed <= MOST_BENCHMARKS) {
+        if let Some(time) = &test.time {
             let [gflops, gbytes] = [time.gflops, time.gbytes_per_s].map(|rate| rate.map(figure).unwrap_or_default());
             let against = time.against.as_ref().map(change).unwrap_or_default();
-            self.benchmarks.push(vec![code(&test.name), duration(time.median_ns), gflops, gbytes, against]);
+            let [config, speedup] = [configuration(test), time.baseline.as_ref().map(speedup).unwrap_or_default()]
+                .map(|text| if text.is_empty() { text } else { code(&text) });
+            let row = vec![code(&test.name), duration(time.median_ns), gflops, gbytes, against, config, speedup];
+            self.benchmarks.push((job_of(test), time.median_ns, row));
         }
     }
 
@@ -46,13 +49,37 @@ impl Markdown {
             text += &left_out(overview.counts.failed as usize, MOST_FAILURES, "failures");
         }
         text += &list("Failed in an earlier record, but not in the latest", &overview.recovered);
-        if self.timed > 0 {
-            let head = ["benchmark", "median", "GFLOP/s", "GB/s", "against"].map(String::from);
-            text += &format!("### Benchmarks\n\n{}", table(&head, self.benchmarks.into_iter()));
-            text += &left_out(self.timed, MOST_BENCHMARKS, "benchmarks");
-        }
-        text
+        text + &winners(&overview.winners) + &benchmarks(side_by_side(self.benchmarks))
     }
+}
+
+fn winners(winners: &[Tuned]) -> String {
+    if winners.is_empty() {
+        return String::new();
+    }
+    let head = ["benchmark", "winner", "median", "over the default", "configurations"].map(String::from);
+    let row = |winner: &Tuned| {
+        let (name, config) = (code(&winner.name), code(&config_label(&winner.config)));
+        vec![name, config, duration(winner.time.median_ns), over_default(winner), counts(&winner.counts)]
+    };
+    let table = table(&head, winners.iter().take(MOST_BENCHMARKS).map(row));
+    format!("### Winners of tuning\n\n{table}{}", left_out(winners.len(), MOST_BENCHMARKS, "winners"))
+}
+
+/// Each row comes with whether it is the fastest of its targets.
+fn benchmarks(all: Vec<(Vec<String>, bool)>) -> String {
+    if all.is_empty() {
+        return String::new();
+    }
+    let (count, usual) = (all.len(), ["benchmark", "median", "GFLOP/s", "GB/s", "against"]);
+    let mut rows = vec![Vec::from_iter(usual.into_iter().chain(["configuration", "speed-up", ""]).map(String::from))];
+    for (mut row, is_fastest) in all.into_iter().take(MOST_BENCHMARKS) {
+        row.push(if is_fastest { "**fastest**".into() } else { String::new() });
+        rows.push(row);
+    }
+    drop_empty_columns(&mut rows, usual.len());
+    let head = rows.remove(0);
+    format!("### Benchmarks\n\n{}{}", table(&head, rows.into_iter()), left_out(count, MOST_BENCHMARKS, "benchmarks"))
 }
 
 fn grid(overview: &Overview) -> String {

@@ -6,10 +6,10 @@
 use super::files::{cannot_write, create};
 use super::gaps::gaps;
 use super::source::{RecordSummary, Source, add_targets, files_among, files_under};
-use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord};
+use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord, Tuned};
 use rayon::prelude::*;
 use smallvec::SmallVec;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -129,6 +129,13 @@ impl Merge {
         gaps(&Vec::from_iter(latest.map(|(source, _)| source)))
     }
 
+    /// Lists the latest winner of each test that was tuned, in the order of their names.
+    pub fn winners(&self) -> Vec<Tuned> {
+        let all = self.sources.iter().flat_map(|source| &source.winners);
+        let latest: BTreeMap<_, _> = all.map(|winner| (&winner.name, winner)).collect();
+        latest.into_values().cloned().collect()
+    }
+
     /// Reads every test's record again, oldest first.
     pub fn each(&self, mut visit: impl FnMut(MergedTest) -> Result<(), String>) -> Result<(), String> {
         (0..self.sources.len()).try_for_each(|source| {
@@ -141,7 +148,7 @@ impl Merge {
                 Record::Test(test) => {
                     visit(MergedTest { target: targets.get(&test.target), test: *test, source, stands, is_latest })
                 }
-                Record::Mutant(_) | Record::End(_) => Ok(()),
+                Record::Mutant(_) | Record::Tuned(_) | Record::End(_) => Ok(()),
             })
         })
     }
@@ -180,6 +187,7 @@ impl Merge {
             format: FORMAT,
             machine: distinct(|run| &run.machine),
             shard: None,
+            tuning: false,
             timed: self.sources.iter().any(|source| source.run.timed),
             targets: Vec::new(),
             ..self.sources.last().map(|source| source.run.clone()).unwrap_or_default()
@@ -212,7 +220,7 @@ impl Merge {
                     counts.count(test.status);
                     put(line)
                 }
-                Record::Mutant(_) => put(line),
+                Record::Mutant(_) | Record::Tuned(_) => put(line),
                 _ => Ok(()),
             })?;
         }

@@ -20,5 +20,7 @@ mod source;
 pub mod summary;
 mod table;
 pub mod timings;
+pub mod tuning;
+pub mod winners;
 
 pub use table::table;

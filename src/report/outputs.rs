@@ -4,7 +4,7 @@ use super::files::{self, OpenMode, cannot_write};
 use super::json_lines::Writer;
 use super::junit::Junit;
 use super::summary::Summary;
-use crate::outcome::{End, FORMAT, Record, Run, TestRecord};
+use crate::outcome::{Conclusion, End, FORMAT, Record, Run, TestRecord};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -81,8 +81,19 @@ impl Outputs {
         self.written.is_ok()
     }
 
+    /// Completes the files of a run that has ended in this way. Whoever reads the results judges for itself whether a
+    /// run in which nothing ran will do.
+    pub fn conclude(self, time: Duration, concluded: Result<Conclusion, String>) -> Result<Conclusion, String> {
+        let error = match &concluded {
+            Err(error) | Ok(Conclusion::Unchecked(error)) => Some(error.as_str()),
+            Ok(_) => None,
+        };
+        self.finish(time, error)?;
+        concluded
+    }
+
     /// Completes the files. Where the run stopped with an `error`, they say so, and cannot pass.
-    pub fn finish(mut self, time: Duration, error: Option<&str>) -> Result<(), String> {
+    fn finish(mut self, time: Duration, error: Option<&str>) -> Result<(), String> {
         let stopped = (self.unrun > 0).then(|| format!("it stopped at a failure, before {} more tests", self.unrun));
         let error = error.or(stopped.as_deref());
         if !self.has_started && !self.is_resumed {

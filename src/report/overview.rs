@@ -3,7 +3,7 @@
 use super::merge::{Merge, MergedTest};
 use super::timings::regression;
 use crate::device::{Requirement, TargetId};
-use crate::outcome::{End, Run, Status};
+use crate::outcome::{End, Run, Status, Tuned};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// This is the column of the failures that belong to no target.
@@ -22,6 +22,7 @@ pub struct Overview {
     pub regressions: Vec<String>,
     /// These are the tests that crashed only after other kernels had run in their workers.
     pub corruptions: Vec<String>,
+    pub winners: Vec<Tuned>,
     /// This says whether any test has said anything of a kernel's results.
     has_checked: bool,
     once_failed: HashSet<String>,
@@ -38,6 +39,7 @@ impl Overview {
             recovered,
             regressions,
             corruptions: Vec::new(),
+            winners: merge.winners(),
             has_checked: false,
             once_failed,
         }

@@ -1,7 +1,7 @@
 //! One results file among those that are merged.
 
 use super::timings::regression;
-use crate::outcome::{Reader, Record, Run, Status, TargetRecord, TestRecord, cannot_read};
+use crate::outcome::{Reader, Record, Run, Status, TargetRecord, TestRecord, Tuned, cannot_read};
 use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -19,6 +19,7 @@ pub struct Source {
     /// This says why it is not whole, unless it is.
     pub shortfall: Option<String>,
     pub seconds: f64,
+    pub winners: Vec<Tuned>,
 }
 
 /// As much of a test's record as it takes to choose between two of one name.
@@ -71,6 +72,7 @@ impl Source {
             run: Run::default(),
             shortfall: None,
             seconds: 0.0,
+            winners: Vec::new(),
         };
         let (mut reader, mut tests, mut origins) = (source.reader()?, Vec::new(), Origins::default());
         for record in &mut reader {
@@ -84,6 +86,7 @@ impl Source {
                 }
                 Record::Test(test) => tests.push(origins.summary(*test)),
                 Record::End(end) => source.seconds += end.seconds,
+                Record::Tuned(winner) => source.winners.push(*winner),
                 Record::Mutant(_) => {}
             }
         }

@@ -1,8 +1,9 @@
 //! The table of a run's benchmarks.
 
 use super::table;
-use crate::outcome::{Against, TestRecord, Timing};
+use crate::outcome::{Against, Speedup, TestRecord, Timing, config_label};
 use crate::stats::Change;
+use indexmap::IndexMap;
 
 /// Writes a time with three or four significant digits.
 pub fn duration(nanoseconds: f64) -> String {
@@ -34,7 +35,38 @@ pub fn regression(record: &TestRecord) -> Option<String> {
     record.time.as_ref()?.against.as_ref().filter(|against| against.change == Change::Slower).map(change)
 }
 
-fn row(record: &TestRecord, time: &Timing) -> Vec<String> {
+/// Writes words such as `1.25x (1.24 to 1.27) over gemm-cublas`.
+pub fn speedup(Speedup { name, speedup, low, high, .. }: &Speedup) -> String {
+    format!("{}x ({} to {}) over {name}", figure(*speedup), figure(*low), figure(*high))
+}
+
+/// Returns a benchmark's name without its target. Benchmarks that have the same one differ only in their targets.
+pub fn job_of(record: &TestRecord) -> String {
+    record.name.replacen(&format!("::{}", record.target), "", 1)
+}
+
+/// Puts the benchmarks that differ only in their targets together, the fastest first. Each comes with whether it is the
+/// fastest of several.
+pub fn side_by_side<T>(benchmarks: impl IntoIterator<Item = (String, f64, T)>) -> Vec<(T, bool)> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for (job, time, benchmark) in benchmarks {
+        groups.entry(job).or_default().push((time, benchmark));
+    }
+    let mut ordered = Vec::new();
+    for mut group in groups.into_values() {
+        group.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let has_several = group.len() > 1;
+        ordered.extend(group.into_iter().enumerate().map(|(at, (_, benchmark))| (benchmark, has_several && at == 0)));
+    }
+    ordered
+}
+
+/// Returns a benchmark's configuration, unless its name has it.
+pub fn configuration(record: &TestRecord) -> String {
+    Some(config_label(&record.config)).filter(|label| !record.name.ends_with(label)).unwrap_or_default()
+}
+
+fn row(record: &TestRecord, time: &Timing, is_fastest: bool) -> Vec<String> {
     vec![
         record.name.clone(),
         duration(time.median_ns),
@@ -43,17 +75,33 @@ fn row(record: &TestRecord, time: &Timing) -> Vec<String> {
         time.gbytes_per_s.map(figure).unwrap_or_default(),
         time.peak_share.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default(),
         time.clock.clone(),
-        time.against.as_ref().map(change).or(record.message.clone()).unwrap_or_default(),
+        configuration(record),
+        time.baseline.as_ref().map(speedup).unwrap_or_default(),
+        time.against.as_ref().map(change).unwrap_or_default(),
+        Vec::from_iter(is_fastest.then_some("fastest").into_iter().chain(record.message.as_deref())).join("; "),
     ]
 }
 
 pub fn text(records: &[TestRecord]) -> String {
-    let mut rows: Vec<_> = records.iter().filter_map(|record| Some(row(record, record.time.as_ref()?))).collect();
+    let timed = records.iter().filter_map(|record| Some((record, record.time.as_deref()?)));
+    let ordered = side_by_side(timed.map(|(record, time)| (job_of(record), time.median_ns, (record, time))));
+    let mut rows: Vec<_> =
+        ordered.into_iter().map(|((record, time), is_fastest)| row(record, time, is_fastest)).collect();
     if rows.is_empty() {
         return String::new();
     }
-    let against = if rows.iter().any(|row| row.last().is_some_and(|cell| !cell.is_empty())) { "against" } else { "" };
-    let titles = ["benchmark", "median", "interval", "GFLOP/s", "GB/s", "of peak", "clock", against];
-    rows.insert(0, titles.map(Into::into).to_vec());
+    let usual = ["benchmark", "median", "interval", "GFLOP/s", "GB/s", "of peak", "clock"];
+    let titles = usual.into_iter().chain(["configuration", "speed-up", "against", ""]);
+    rows.insert(0, titles.map(Into::into).collect());
+    drop_empty_columns(&mut rows, usual.len());
     table(&rows) + "\n"
+}
+
+/// Drops each column from the `first` on that has nothing under its title.
+pub fn drop_empty_columns(rows: &mut [Vec<String>], first: usize) {
+    for column in (first..rows[0].len()).rev() {
+        if rows[1..].iter().all(|row| row[column].is_empty()) {
+            rows.iter_mut().for_each(|row| _ = row.remove(column));
+        }
+    }
 }

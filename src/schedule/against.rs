@@ -1,40 +1,36 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
 use super::executor::{ExecutorThread, Task};
+use super::rounds::{Rounds, take_rounds};
 use super::{Suite, SuiteEntry};
 use crate::backend::Dependencies;
 use crate::cache::Cache;
 use crate::device::Vocabulary;
-use crate::job::{Job, Mode, Sampling};
+use crate::job::Job;
 use crate::outcome::Against;
+use crate::plan::{Allowed, Filter};
 use crate::spec::{Computation, Library};
-use crate::stats::{has_enough_rounds, judge_rounds, median};
+use crate::stats::{has_enough_rounds, judge_rounds};
 use crate::worker::Finished;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tempfile::TempDir;
 
-/// A turn is short, so that both versions meet the same state of the machine.
-const TURN: Sampling = Sampling::Within(Duration::from_millis(2));
 /// After this, a comparison ends as soon as it has the fewest rounds that tell anything.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Baseline {
+pub struct OtherVersion {
     computations: Vec<Computation>,
     threshold: f64,
+    /// This says whether the run chooses its configurations, with `--tuned` or `--every-config`.
+    pub shares_configurations: bool,
     /// This is where a revision is unpacked.
     _export: Option<TempDir>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Version {
-    Old,
-    New,
-}
-
-impl Baseline {
+impl OtherVersion {
     /// `version` is a folder of specs, a checkout that has `specs` in it, or a git revision.
     pub fn load(
         version: &str,
@@ -54,12 +50,12 @@ impl Baseline {
                 (root, Some(export))
             }
         };
-        // A spec that did not load then has no baseline, which its benchmarks say.
+        // A spec that did not load then is not compared, which its benchmarks say.
         let (computations, _) = Library { root: &root, vocabulary }.load(None)?;
         if computations.is_empty() {
             return Err(format!("`{version}` has no spec that loads"));
         }
-        Ok(Self { computations, threshold, _export: export })
+        Ok(Self { computations, threshold, shares_configurations: false, _export: export })
     }
 
     /// Finds the spec and the case that the other version has under the entry's name, or why it has none to time.
@@ -121,38 +117,18 @@ impl Baseline {
         finished: &mut Finished,
     ) -> Result<Against, String> {
         let (old, old_case) = self.counterpart(suite, entry)?;
-        let old_job = Job { case: old.matrix.case(old_case), dump: None, ..task.job.clone() };
-        let old_task = Task { recipe: &old.recipe, job: old_job, ..*task };
-        let mut time = |version: Version, mode| {
-            let task = if version == Version::New { task } else { &old_task };
-            let (mut turn, _) = executor.run(&task.in_mode(mode));
-            if turn.corruption.is_some() {
-                finished.corruption = turn.corruption.take();
-            }
-            match turn.verdict {
-                Ok(pass) => Ok(median(&pass.measured.map(|measured| measured.samples_ns).unwrap_or_default()).value),
-                Err(fault) if version == Version::New => {
-                    finished.verdict = Err(fault.noting("It passed at first, and failed while it was being compared."));
-                    finished.output = turn.output;
-                    Err("this version fails".to_owned())
-                }
-                Err(fault) => {
-                    Err(format!("the other version fails: {}", fault.to_string().lines().next().unwrap_or_default()))
-                }
-            }
-        };
-        time(Version::Old, Mode::VerifyAndTime { repeat: 1, sampling: TURN })?;
-
+        let (target, filter) = (task.target, Filter::default());
+        let allowed = Allowed::new(old, old_case, target, &filter);
+        // A change of the default is a change like any other. A configuration that was asked for holds for both.
+        let asked = allowed.number_of(&entry.test.configuration.to_json()).filter(|_| self.shares_configurations);
+        let configuration =
+            asked.or_else(|| allowed.numbers().next()).map(|number| allowed.space.configuration(number));
+        let case = old.recipe.configured(old.matrix.case(old_case), &configuration.unwrap_or_default());
+        let old_task = Task { recipe: &old.recipe, job: Job { case, dump: None, ..task.job.clone() }, ..*task };
         let threshold = task.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);
-        let (started, mut ratios, mut old_times) = (Instant::now(), Vec::new(), Vec::new());
-        while !has_enough_rounds(&ratios, threshold, started.elapsed() > TIME_LIMIT) {
-            // They take turns at going first, so that neither gains from following the other.
-            let early = (ratios.len() % 2 == 0).then(|| time(Version::New, Mode::Time(TURN))).transpose()?;
-            let old_time = time(Version::Old, Mode::Time(TURN))?;
-            let new_time = early.map_or_else(|| time(Version::New, Mode::Time(TURN)), Ok)?;
-            ratios.push(new_time.max(1.0) / old_time.max(1.0));
-            old_times.push(old_time);
-        }
+        let has_enough = |ratios: &[f64], spent| has_enough_rounds(ratios, threshold, spent > TIME_LIMIT);
+        let Rounds { ratios, other_median_ns } = take_rounds(executor, (task, finished), &old_task, has_enough)
+            .map_err(|failure| failure.reason("the other version"))?;
         let (change, ratio) = judge_rounds(&ratios, threshold);
         Ok(Against {
             change,
@@ -160,7 +136,7 @@ impl Baseline {
             low: ratio.low,
             high: ratio.high,
             rounds: ratios.len(),
-            other_median_ns: median(&old_times).value,
+            other_median_ns,
         })
     }
 }

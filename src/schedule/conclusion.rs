@@ -20,7 +20,13 @@ pub struct Demands<'a> {
     pub is_under_nextest: bool,
 }
 
-impl Demands<'_> {
+impl<'a> Demands<'a> {
+    /// Makes the demands of a command that no other runner has started.
+    pub fn usual(specs: &'a Path, allow_empty: bool) -> Self {
+        let (deny_ignored, is_of_ignored, is_test_target, is_under_nextest) = Default::default();
+        Self { deny_ignored, allow_empty, specs, is_of_ignored, is_test_target, is_under_nextest }
+    }
+
     pub fn conclude(&self, selected: &Selected, summary: &Summary) -> Conclusion {
         let counts = &summary.counts;
         if let Some(required) = self.unmet_requirement(selected, summary) {
@@ -92,6 +98,6 @@ fn has_compared_no_elements(selected: &Selected, summary: &Summary) -> bool {
 /// A shard whose benchmarks are all new has none to compare.
 fn has_compared_no_times(Selected { suite, .. }: &Selected, summary: &Summary) -> bool {
     let mut times = summary.timed.iter().filter_map(|test| test.time.as_ref());
-    suite.baseline.as_ref().is_some_and(|baseline| baseline.has_any_of(suite))
+    suite.other_version.as_ref().is_some_and(|other| other.has_any_of(suite))
         && times.all(|time| time.against.is_none())
 }

@@ -7,6 +7,8 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+const PROCESSOR: &str = "processor";
+
 /// Tests share a lock, and timing has it alone. The gate keeps a stream of tests from starving one who waits to time.
 struct DeviceLock {
     /// This says why the lock is held, to one who waits for it.
@@ -30,8 +32,17 @@ fn open(name: &str) -> Option<FileLock> {
 impl DeviceLocks {
     /// Where the files cannot be made, runs go unguarded from each other.
     pub fn of(target: &Target) -> Self {
-        let mut names = vec![target.device.physical(), "processor".into()];
+        let mut names = vec![target.device.physical(), PROCESSOR.into()];
         names.dedup();
+        Self::named(names)
+    }
+
+    /// Makes the locks for work that uses no device.
+    pub fn of_processor() -> Self {
+        Self::named(vec![PROCESSOR.into()])
+    }
+
+    fn named(names: Vec<String>) -> Self {
         let lock = |name: String| {
             let purpose = format!("to keep a benchmark alone on `{name}`");
             Some(DeviceLock { purpose, gate: open(&format!("{name} gate"))?, inner: open(&name)? })

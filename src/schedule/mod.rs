@@ -2,6 +2,8 @@
 //! Nothing here prints.
 
 mod against;
+mod baseline;
+mod builders;
 mod check;
 mod conclusion;
 mod discovery;
@@ -13,6 +15,7 @@ mod memory;
 mod queue;
 mod recording;
 mod resume;
+mod rounds;
 mod run;
 mod selection;
 mod settings;
@@ -23,7 +26,8 @@ mod tests;
 mod turns;
 mod watch;
 
-pub use against::Baseline;
+pub use against::OtherVersion;
+pub use builders::Builders;
 pub use check::{Checked, OfflineBuild, check};
 pub use conclusion::Demands;
 pub use discovery::discover;
@@ -31,11 +35,12 @@ pub use executor::{ExecutorThread, Task};
 pub use last_failed::LastFailed;
 pub use queue::{Queue, Scheduler};
 pub use recording::{Recorder, run_record};
-pub use resume::resume;
-pub use run::run;
+pub use resume::{lines_to_keep, resume};
+pub use run::{run, run_with};
 pub use selection::{PickTarget, Selected, Selection};
 pub use settings::Settings;
 pub use suite::{Suite, SuiteEntry, Work};
+pub use test_runner::TestRunner;
 pub use watch::Watch;
 
 use crate::cache::Cache;

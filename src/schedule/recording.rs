@@ -3,6 +3,7 @@
 use super::inputs::{Digests, short};
 use super::settings::Settings;
 use super::suite::{Suite, SuiteEntry};
+use crate::backend;
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
@@ -39,6 +40,7 @@ pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) 
         seed,
         shard,
         timed: suite.is_timed,
+        tuning: false,
         targets: suite.targets.iter().map(Into::into).collect(),
     }
 }
@@ -65,17 +67,23 @@ impl<'a> Recorder<'a> {
     }
 
     /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
-    pub(super) fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
+    pub fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
         let number = entry.test.computation;
         self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
     }
 
     /// Returns a digest of all that the test's verdict depends on, besides what the `run` line holds.
-    pub(super) fn inputs_hash(&self, entry: &SuiteEntry) -> Option<String> {
+    fn inputs_hash(&self, entry: &SuiteEntry) -> Option<String> {
         let (timeout, mode) = (self.settings.timeout, self.settings.mode(self.suite));
         let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
         let version = env!("CARGO_PKG_VERSION");
-        Some(short(Key::of(&(files.name(), &target.parameters, timeout, mode, version))))
+        let breadth = self.settings.tests_every_configuration;
+        Some(short(Key::of(&(files.name(), &target.parameters, timeout, mode, breadth, version))))
+    }
+
+    /// Tells whether an earlier record's inputs are still those of the test.
+    pub fn is_current(&self, record: &TestRecord, entry: &SuiteEntry) -> bool {
+        record.inputs_hash.is_some() && record.inputs_hash == self.inputs_hash(entry)
     }
 
     /// Makes the record for a spec that does not load, or a driver that crashed.
@@ -96,6 +104,7 @@ impl<'a> Recorder<'a> {
             spec: recipe.name.clone(),
             target: self.suite.targets[entry.test.target].id.to_string(),
             case: recipe.axes.iter().cloned().zip(values.iter().map(Literal::to_json)).collect(),
+            config: entry.test.configuration.to_json(),
             ..TestRecord::new(entry.test.name.clone(), status)
         }
     }
@@ -107,7 +116,11 @@ impl<'a> Recorder<'a> {
     pub fn finished(&self, entry: &SuiteEntry, case: &[Literal], finished: Finished, time: Duration) -> TestRecord {
         let (computation, target) =
             (&self.suite.computations[entry.test.computation], &self.suite.targets[entry.test.target]);
-        let verdict = self.unless_vacuous(finished.verdict, entry);
+        let mut verdict = self.unless_vacuous(finished.verdict, entry);
+        // A space is expected to reach past what some devices can hold.
+        if entry.test.is_one_of_many {
+            verdict = verdict.map_err(|fault| backend::lack_of_resources(&fault).map_or(fault, Fault::unsuited));
+        }
         let references = verdict.as_ref().map_or_else(|fault| &fault.references, |pass| &pass.references).clone();
         let mut record = match apply_known_failures(verdict, computation, case, target, &self.today) {
             TestResult::Stopped(unsuited) if unsuited.cause().is_none() => {
@@ -168,7 +181,10 @@ impl<'a> Recorder<'a> {
             lines.push(format!("output:\n{output}"));
         }
         lines.push(format!("device: {} ({})", target.id, target.describe()));
-        let name = &entry.test.name;
+        // The configurations that a kernel brings along are not known when tests are named.
+        let own = format!("::{}", entry.test.configuration);
+        let name =
+            entry.test.name.strip_suffix(&own).filter(|_| computation.space.is_empty()).unwrap_or(&entry.test.name);
         let ending = if name.starts_with('-') { vec!["--exact", "--", name] } else { vec!["--exact", name] };
         let words = self.settings.rerun.iter().map(String::as_str).chain(ending);
         lines.push(format!("repeat: {}", shlex::try_join(words).unwrap_or_default()));
@@ -209,5 +225,6 @@ fn timing(measured: Measured, computation: &Computation, target: &Target) -> Tim
         peak_share: shares.into_iter().flatten().reduce(f64::max).map(rounded),
         threshold: computation.recipe.bench.as_ref().and_then(|bench| bench.threshold),
         against: None,
+        baseline: None,
     }
 }

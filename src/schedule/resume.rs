@@ -1,7 +1,7 @@
 //! `--resume`: takes over the results of a run that was cut short.
 
 use super::{Recorder, Settings, Suite, Work};
-use crate::outcome::{Reader, Record, Run};
+use crate::outcome::{Reader, Record, Run, TestRecord};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -14,34 +14,18 @@ pub struct Kept {
 
 /// Marks as done the tests that the file has, and whose inputs are still the same. `None` where it has nothing to keep.
 pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) -> Result<Option<Kept>, String> {
-    let refuse = |why: &str| Err(format!("cannot resume {}: {why}", path.display()));
     let places: HashMap<_, _> = suite.entries.iter().enumerate().map(|(at, entry)| (&entry.test.name, at)).collect();
-    let (recorder, mut reader) = (Recorder::new(suite, settings), Reader::open(path)?);
-    let (mut old_run, mut lines, mut done) = (None, Vec::new(), HashMap::new());
-    while let Some(record) = reader.next().transpose()? {
-        match record {
-            Record::Run(_) if old_run.is_some() => return refuse("it holds several runs"),
-            Record::Run(old) => old_run = Some(old),
-            // A failure that belongs to no target is found again, if it is still there.
-            Record::Test(test) if !test.target.is_empty() => {
-                if let Some(why) = old_run.as_ref().and_then(|old| difference(old, run)) {
-                    return refuse(why);
-                }
-                let Some(&at) = places.get(&test.name) else {
-                    let advice = "give the same flags and specs as before";
-                    return refuse(&format!("it has `{}`, which is not in this run; {advice}", test.name));
-                };
-                let is_current =
-                    test.inputs_hash.is_some() && test.inputs_hash == recorder.inputs_hash(&suite.entries[at]);
-                if !is_current || done.contains_key(&at) {
-                    continue;
-                }
-                done.insert(at, test);
-            }
-            _ => continue,
+    let (recorder, mut done) = (Recorder::new(suite, settings), HashMap::new());
+    let lines = lines_to_keep(path, run, |test| {
+        let &at = places.get(&test.name)?;
+        let entry = &suite.entries[at];
+        let is_same = recorder.is_current(&test, entry) && test.config == entry.test.configuration.to_json();
+        let is_kept = is_same && !done.contains_key(&at);
+        if is_kept {
+            done.insert(at, test);
         }
-        lines.extend(reader.line().iter().chain(b"\n"));
-    }
+        Some(is_kept)
+    })?;
     if done.is_empty() {
         return Ok(None);
     }
@@ -53,10 +37,43 @@ pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) ->
     Ok(Some(Kept { lines, tests }))
 }
 
+/// Returns the file's `run` line, and those of the tests that `keeps`. That gives `None` for a test which is not in this
+/// run, and the file is then refused.
+pub fn lines_to_keep(
+    path: &Path,
+    run: &Run,
+    mut keeps: impl FnMut(Box<TestRecord>) -> Option<bool>,
+) -> Result<Vec<u8>, String> {
+    let refuse = |why: &str| Err(format!("cannot resume {}: {why}", path.display()));
+    let (mut reader, mut old_run, mut lines) = (Reader::open(path)?, None, Vec::new());
+    while let Some(record) = reader.next().transpose()? {
+        match record {
+            Record::Run(_) if old_run.is_some() => return refuse("it holds several runs"),
+            Record::Run(old) => old_run = Some(old),
+            // A failure that belongs to no target is found again, if it is still there.
+            Record::Test(test) if !test.target.is_empty() => {
+                if let Some(why) = old_run.as_ref().and_then(|old| difference(old, run)) {
+                    return refuse(why);
+                }
+                let (name, advice) = (test.name.clone(), "give the same flags and specs as before");
+                match keeps(test) {
+                    Some(true) => {}
+                    Some(false) => continue,
+                    None => return refuse(&format!("it has `{name}`, which is not in this run; {advice}")),
+                }
+            }
+            _ => continue,
+        }
+        lines.extend(reader.line().iter().chain(b"\n"));
+    }
+    Ok(lines)
+}
+
 /// Says why one run cannot go on from the other, unless it can.
 fn difference(old: &Run, new: &Run) -> Option<&'static str> {
     match () {
         () if (old.seed, old.shard) != (new.seed, new.shard) => Some("it has another --seed or --shard"),
+        () if old.tuning != new.tuning => Some("only one of the two runs is of `tune`"),
         () if old.timed != new.timed => Some("only one of the two runs is of `bench`"),
         () if old.commit != new.commit => Some("it is of another commit"),
         () if old.targets != new.targets => Some("it has other targets or drivers"),

@@ -1,6 +1,6 @@
 //! Runs a suite: all physical devices side by side, and on each, a build's cases together.
 
-use super::executor::Workers;
+use super::executor::{ExecutorThread, Workers};
 use super::queue::{Batch, Queue, Scheduler};
 use super::recording::Recorder;
 use super::settings::Settings;
@@ -19,6 +19,18 @@ pub type OnRecord<'a> = &'a (dyn Fn(usize, TestRecord) -> bool + Sync);
 
 /// The suite must have been assessed.
 pub fn run(suite: &Suite, workers: &dyn Workers, settings: &Settings, on_record: OnRecord) {
+    run_with(suite, workers, settings, on_record, |runner, executor, places| runner.run_all(executor, places));
+}
+
+/// Reports the tests that need no running, and leaves the others to `work`. That is called on each executor thread, with
+/// the places in the suite of the tests that fall to it.
+pub fn run_with(
+    suite: &Suite,
+    workers: &dyn Workers,
+    settings: &Settings,
+    on_record: OnRecord,
+    work: impl Fn(&TestRunner, &mut ExecutorThread, &mut dyn Iterator<Item = usize>) + Sync,
+) {
     let (recorder, is_stopped) = (Recorder::new(suite, settings), AtomicBool::new(false));
     let report = |number, record| {
         if !on_record(number, record) {
@@ -42,7 +54,7 @@ pub fn run(suite: &Suite, workers: &dyn Workers, settings: &Settings, on_record:
     let scheduler = Scheduler::new(workers, &suite.targets, settings.workers, suite.is_timed);
     scheduler.run(queues, |executor, places| {
         let runner = TestRunner { suite, settings, recorder: &recorder, report: &report_entry };
-        runner.run_all(executor, places.take_while(|_| !is_stopped.load(Ordering::Relaxed)));
+        work(&runner, executor, &mut places.take_while(|_| !is_stopped.load(Ordering::Relaxed)));
     });
 }
 

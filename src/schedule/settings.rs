@@ -26,6 +26,8 @@ pub struct Settings {
     pub rerun: Vec<String>,
     /// Records get the digest that `--resume` needs only if this is true.
     pub is_resumable: bool,
+    /// This says whether a kernel that brings its own configurations is tested in each of them.
+    pub tests_every_configuration: bool,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             dump: None,
             rerun: Vec::new(),
             is_resumable: false,
+            tests_every_configuration: false,
         }
     }
 }
@@ -56,7 +59,8 @@ impl Settings {
     pub fn task<'a>(&self, suite: &'a Suite, entry: &SuiteEntry) -> Task<'a> {
         let computation = &suite.computations[entry.test.computation];
         let job = Job {
-            case: computation.matrix.case(entry.test.case.unwrap_or_default()),
+            case: entry.test.values(computation),
+            configuration: entry.test.configuration.clone(),
             seed: self.seed,
             evaluator: self.evaluator,
             mode: self.mode(suite),

@@ -19,7 +19,7 @@ pub struct Suite {
     /// Under `--shard`, what the whole run is to do.
     pub whole: Option<AllShards>,
     /// This is the version that benchmarks take turns with.
-    pub baseline: Option<super::Baseline>,
+    pub other_version: Option<super::OtherVersion>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
 }
@@ -79,22 +79,24 @@ impl Suite {
             filtered_out: plan.filtered_out + all - failures.len(),
             failures,
             whole: None,
-            baseline: None,
+            other_version: None,
             entries,
             is_timed: filter.benchmarks,
             builds: IndexSet::default(),
         }
     }
 
+    /// Refuses tests whose configurations are too many to go through.
+    pub fn check_listable(&self, filter: &Filter) -> Result<(), String> {
+        let numbers: BTreeSet<_> = self.entries.iter().map(|entry| entry.test.computation).collect();
+        numbers.into_iter().try_for_each(|number| plan::check_listable(&self.computations[number], filter))
+    }
+
     /// Works out which tests are ignored, and what the others need.
     pub fn assess(&mut self) {
         for SuiteEntry { test, work } in &mut self.entries {
             let (computation, target) = (&self.computations[test.computation], &self.targets[test.target]);
-            let needs = match test.case {
-                Some(case) => plan::assess(computation, &computation.matrix.case(case), target),
-                None => Err(plan::skip_reason(computation, target).unwrap_or_default()),
-            };
-            *work = needs.map_or_else(Work::Ignore, |needs| {
+            *work = plan::assess_test(test, computation, target).map_or_else(Work::Ignore, |needs| {
                 let mut builds = needs.builds.into_iter().map(|build| self.builds.insert_full(build).0);
                 Work::Run { build: builds.next(), more_builds: builds.collect(), host_bytes: needs.host_bytes }
             });
@@ -126,7 +128,7 @@ impl Suite {
         self.retain(|entry| matches!(entry.work, Work::Ignore(_)) && !are_to_fail);
     }
 
-    pub(super) fn retain(&mut self, keeps: impl FnMut(&SuiteEntry) -> bool) {
+    pub fn retain(&mut self, keeps: impl FnMut(&SuiteEntry) -> bool) {
         let before = self.entries.len();
         self.entries.retain(keeps);
         self.filtered_out += before - self.entries.len();

@@ -1,5 +1,6 @@
 //! One executor thread's part of a run: it runs the tests that it is handed, and gives out their records.
 
+use super::baseline;
 use super::executor::{ExecutorThread, Task};
 use super::recording::Recorder;
 use super::settings::Settings;
@@ -7,7 +8,9 @@ use super::suite::{Suite, SuiteEntry};
 use super::turns::{self, FirstRun};
 use crate::job::{Feature, Mode, Sampling, Upcoming};
 use crate::outcome::TestRecord;
+use crate::worker::Finished;
 use indexmap::{IndexMap, IndexSet};
+use std::time::{Duration, Instant};
 
 pub struct TestRunner<'a> {
     pub suite: &'a Suite,
@@ -27,7 +30,7 @@ impl<'a> TestRunner<'a> {
                 self.time_group(executor, std::mem::take(&mut group));
             }
             let record = executor.holding(&task, |executor| {
-                let mut first = self.run_once(executor, at, task.clone());
+                let mut first = self.run_once(executor, (at, &self.suite.entries[at]), task.clone());
                 if first.measured().is_some() && self.takes_turns(&task) {
                     group.push(first);
                     return None;
@@ -39,6 +42,18 @@ impl<'a> TestRunner<'a> {
             }
         }
         self.time_group(executor, group);
+    }
+
+    /// Runs one test, which need not be among the suite's, and returns its record.
+    pub fn run_alone(&self, executor: &mut ExecutorThread, entry: &'a SuiteEntry) -> TestRecord {
+        let task = self.task(entry);
+        executor.holding(&task, |executor| {
+            let mut first = self.run_once(executor, (0, entry), task.clone());
+            if first.measured().is_some() && self.takes_turns(&task) {
+                turns::interleave(std::slice::from_mut(&mut first), executor, self.settings.patience);
+            }
+            self.record(executor, first)
+        })
     }
 
     fn task(&self, entry: &SuiteEntry) -> Task<'a> {
@@ -54,17 +69,39 @@ impl<'a> TestRunner<'a> {
 
     /// An A/B comparison has turns of its own.
     fn takes_turns(&self, task: &Task) -> bool {
-        task.target.device.shares_processor() && self.suite.baseline.is_none()
+        task.target.device.shares_processor() && self.suite.other_version.is_none()
     }
 
-    fn run_once(&self, executor: &mut ExecutorThread, at: usize, task: Task<'a>) -> FirstRun<'a> {
-        let entry = &self.suite.entries[at];
+    fn run_once(
+        &self,
+        executor: &mut ExecutorThread,
+        (at, entry): (usize, &'a SuiteEntry),
+        task: Task<'a>,
+    ) -> FirstRun<'a> {
         self.recorder.read_inputs(entry);
         // On a processor every core has a worker already, and while timing nothing else may run.
         let is_busy = task.target.device.shares_processor() || task.target.is_sanitized() || self.suite.is_timed;
         let ahead = || if is_busy { Upcoming::default() } else { upcoming_beside(self.suite, entry) };
-        let (finished, time) = executor.run_compiling_ahead(&task, &ahead);
-        FirstRun { at, task, finished, time }
+        let (mut finished, mut time) = executor.run_compiling_ahead(&task, &ahead);
+        if self.settings.tests_every_configuration {
+            time += self.verify_offered(executor, &task, &mut finished);
+        }
+        FirstRun { at, entry, task, finished, time }
+    }
+
+    /// Verifies each configuration that the kernel has brought along, until one fails. Returns the time that it took.
+    fn verify_offered(&self, executor: &mut ExecutorThread, task: &Task, finished: &mut Finished) -> Duration {
+        let (started, mut task) = (Instant::now(), task.in_mode(Mode::Verify { repeat: self.settings.repeat }));
+        for configuration in std::mem::take(&mut finished.offered) {
+            let note = format!("That is in the configuration {configuration}.");
+            task.job.configuration = configuration;
+            let (own, _) = executor.run(&task);
+            if let Some(fault) = own.verdict.err().filter(|fault| fault.cause().is_some()) {
+                *finished = Finished::new(Err(fault.noting(&note)), own.output);
+                break;
+            }
+        }
+        started.elapsed()
     }
 
     /// Has a group of one target's benchmarks take turns, and reports them.
@@ -76,17 +113,32 @@ impl<'a> TestRunner<'a> {
         }
     }
 
-    /// The record holds the comparison against the other version, where there is one.
-    fn record(&self, executor: &mut ExecutorThread, FirstRun { at, task, mut finished, time }: FirstRun) -> TestRecord {
-        let (suite, entry) = (self.suite, &self.suite.entries[at]);
-        let baseline = suite.baseline.as_ref().filter(|_| finished.verdict.is_ok());
-        let comparison = baseline.map(|baseline| baseline.compare(executor, suite, entry, &task, &mut finished));
+    /// The record holds the comparisons with the other version and with the baseline, where there are those.
+    fn record(
+        &self,
+        executor: &mut ExecutorThread,
+        FirstRun { entry, task, mut finished, time, .. }: FirstRun,
+    ) -> TestRecord {
+        let suite = self.suite;
+        let other = suite.other_version.as_ref().filter(|_| finished.verdict.is_ok());
+        let comparison = other.map(|other| other.compare(executor, suite, entry, &task, &mut finished));
+        let baseline = suite.computations[entry.test.computation].baseline.as_deref();
+        let baseline = baseline.filter(|_| suite.is_timed && finished.verdict.is_ok());
+        let speedup = baseline.map(|baseline| {
+            executor.holding(&task, |executor| baseline::speedup(executor, baseline, &task, &mut finished))
+        });
         let mut record = self.recorder.finished(entry, &task.job.case, finished, time);
-        match (comparison, &mut record.time) {
-            (Some(Ok(against)), Some(time)) => time.against = Some(against),
-            (Some(Err(reason)), Some(_)) => record.message = Some(format!("not compared: {reason}")),
-            _ => {}
+        let Some(time) = &mut record.time else { return record };
+        let mut remarks = Vec::new();
+        match comparison.transpose() {
+            Ok(against) => time.against = against,
+            Err(reason) => remarks.push(format!("not compared: {reason}")),
         }
+        match speedup.transpose() {
+            Ok(speedup) => time.baseline = speedup,
+            Err(reason) => remarks.push(format!("no speed-up: {reason}")),
+        }
+        record.message = (!remarks.is_empty()).then(|| remarks.join("; "));
         record
     }
 }
@@ -100,7 +152,7 @@ fn upcoming_beside(suite: &Suite, entry: &SuiteEntry) -> Upcoming {
             let computation = &suite.computations[other.test.computation];
             let (_, own) =
                 cases.entry(other.test.computation).or_insert_with(|| (computation.recipe.clone(), Vec::new()));
-            own.push(computation.matrix.case(other.test.case.unwrap_or_default()));
+            own.push(other.test.values(computation));
         }
     }
     let builds = numbers.into_iter().map(|number| suite.builds[number].clone()).collect();

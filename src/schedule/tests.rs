@@ -1,7 +1,7 @@
 //! The scheduler and the stopping rules, on the fake backend and with no worker process.
 
 use super::executor::{Slot, Task, Workers};
-use super::{Baseline, Settings, Suite};
+use super::{OtherVersion, Settings, Suite};
 use crate::backend::fake;
 use crate::cache::Cache;
 use crate::execute::Executor;
@@ -197,8 +197,8 @@ fn a_comparison_ends_after_the_fewest_rounds_where_the_answer_is_plain() {
     }
     let mut suite = machine.suite(&["gpu"], true);
     let (old, specs) = (machine.path("old"), machine.path("specs"));
-    suite.baseline =
-        Some(Baseline::load(old.to_str().unwrap(), &specs, &vocabulary_of(&[]), 0.05, &machine.cache).unwrap());
+    suite.other_version =
+        Some(OtherVersion::load(old.to_str().unwrap(), &specs, &vocabulary_of(&[]), 0.05, &machine.cache).unwrap());
     let against = machine.times(&suite).into_iter().map(|time| time.against.unwrap());
     let found: Vec<_> = against.map(|against| (against.change, against.rounds)).collect();
     assert_eq!(found, [(Change::Faster, 12), (Change::Same, 12), (Change::Slower, 12)]);

@@ -1,6 +1,7 @@
 //! Has a processor's benchmarks take turns, so that each is timed at many moments and not just at one.
 
 use super::executor::{ExecutorThread, Task};
+use super::suite::SuiteEntry;
 use crate::job::{Mode, Sampling};
 use crate::outcome::Measured;
 use crate::stats::{Contention, Floor, Quiet, floor, is_calm};
@@ -26,6 +27,7 @@ const EASING: u32 = 4;
 pub struct FirstRun<'a> {
     /// This is its place among the suite's entries.
     pub at: usize,
+    pub entry: &'a SuiteEntry,
     pub task: Task<'a>,
     pub finished: Finished,
     pub time: Duration,

@@ -4,9 +4,11 @@ use super::format::{BenchTable, CacheState, ComputationFile, LaunchTable};
 use super::raw::{At, Value};
 use super::reader::{Reader, check_name};
 use super::selector::one;
-use super::{Known, Library, Matrix, Sources, arrays, connect, kernel, known, launches, matrix, mistakes, nested};
+use super::{
+    Known, Library, Matrix, Sources, Space, arrays, connect, kernel, known, launches, matrix, mistakes, nested, space,
+};
 use crate::device::{Api, Selector};
-use crate::expr::{Definitions, Error, Names, Result, Span};
+use crate::expr::{Definitions, Error, Expr, Names, Result, Span};
 use crate::job::{Action, Bench, Expectation, Kernel, Recipe, Step};
 use crate::tensor::Struct;
 use std::path::{Path, PathBuf};
@@ -18,6 +20,8 @@ use std::time::Duration;
 pub struct Computation {
     pub recipe: Arc<Recipe>,
     pub matrix: Matrix,
+    pub space: Space,
+    pub baseline: Option<Box<Baseline>>,
     pub labels: Vec<String>,
     pub timeout: Option<Duration>,
     pub requires: Selector,
@@ -25,6 +29,16 @@ pub struct Computation {
     pub nested_requires: Vec<(String, Selector)>,
     pub known: Vec<Known>,
     pub sources: Sources,
+}
+
+/// What a benchmark's speed-up is measured against.
+#[derive(Debug)]
+pub struct Baseline {
+    /// Reports call it by this name.
+    pub name: String,
+    pub computation: Computation,
+    /// This gives each of its axes a value, in the names of the benchmark's own spec.
+    pub case: Vec<Expr>,
 }
 
 /// A spec that does not load.
@@ -45,13 +59,24 @@ impl Library<'_> {
         reader: &mut Reader,
     ) -> Option<Computation> {
         let merged = self.merged(path, named_at, reader.sources);
-        let (mut file, top) = reader.keep(merged)?;
+        self.read_keys(reader.keep(merged)?, path, within, reader)
+    }
+
+    /// Reads a file whose keys have been merged with those that it extends. `top` is its first line.
+    pub(super) fn read_keys(
+        self,
+        (mut file, top): (ComputationFile, Span),
+        path: &Path,
+        within: &[PathBuf],
+        reader: &mut Reader,
+    ) -> Option<Computation> {
         let (within, errors_before) = ([within, &[path.to_owned()]].concat(), reader.errors.len());
         let connections = connect::read(&mut file, reader);
         // The arrays of a connection that was refused have no type or shape.
         (reader.errors.len() == errors_before).then_some(())?;
         let axes = matrix::axes(file.matrix.as_ref());
-        let mut definitions = definitions(&file, &axes, reader);
+        let all_axes = [&axes[..], &matrix::axes(file.tune.as_ref())].concat();
+        let mut definitions = definitions(&file, &all_axes, reader);
         if reader.errors.len() == errors_before {
             reader.keep(connect::define_loads(&connections, &mut definitions));
         }
@@ -59,7 +84,7 @@ impl Library<'_> {
         let check_tag = |tag: &str| vocabulary.tag(tag).map(drop);
         let names = Names {
             definitions: &definitions,
-            axes: axes.iter().map(|(name, _)| *name).collect(),
+            axes: all_axes.iter().map(|(name, _)| *name).collect(),
             check_tag: &check_tag,
         };
         // With a definition missing, every use of it would be one more error.
@@ -67,8 +92,12 @@ impl Library<'_> {
         if has_all_names {
             reader.errors.extend(names.check_definitions());
         }
-        let matrix = (reader.errors.len() == errors_before)
-            .then(|| file.matrix.as_ref().map_or(Some(Matrix::default()), |table| matrix::read(table, &names, reader)));
+        let has_definitions = reader.errors.len() == errors_before;
+        let matrix_names = Names { axes: names.axes[..axes.len()].into(), ..names };
+        let read_matrix = |table| matrix::read(table, &matrix_names, reader);
+        let matrix = has_definitions.then(|| file.matrix.as_ref().map_or(Some(Matrix::default()), read_matrix));
+        let tune = file.tune.as_ref().filter(|_| has_definitions).and_then(|table| space::read(table, &names, reader));
+        let (mut space, tuning) = tune.unwrap_or_default();
 
         let mut usages = indexmap::IndexMap::new();
         for (name, table) in file.arrays.iter().flatten() {
@@ -109,6 +138,7 @@ impl Library<'_> {
             name: self.name_of(path),
             folders,
             axes,
+            tuning,
             definitions,
             usages,
             checks,
@@ -120,7 +150,7 @@ impl Library<'_> {
         if has_all_names {
             let names = Names {
                 definitions: &recipe.definitions,
-                axes: recipe.axes.iter().map(String::as_str).collect(),
+                axes: all_axes.iter().map(|(name, _)| *name).collect(),
                 check_tag: &check_tag,
             };
             reader.errors.extend(known.iter().filter_map(|known| names.check(known.keeps.as_ref()?, &[]).err()));
@@ -130,9 +160,16 @@ impl Library<'_> {
             let applied = connect::apply(&mut recipe);
             reader.errors.extend(applied.map_or_else(|error| vec![error], |()| mistakes::unused_arrays(&recipe, top)));
         }
+        if let Some(table) = file.tune.as_ref().filter(|_| reader.errors.len() == errors_before) {
+            let mut starts = reader.sources.files().iter().map(|file| file.start);
+            let own_text = top.start..starts.find(|&start| start > top.start).unwrap_or(u32::MAX);
+            reader.errors.extend(space::check(table, &mut space, &mut recipe, |span| own_text.contains(&span.start)));
+        }
         Some(Computation {
             recipe: recipe.into(),
             matrix: matrix??,
+            space,
+            baseline: None,
             labels: file.labels,
             timeout,
             requires,
@@ -171,7 +208,7 @@ impl Library<'_> {
     }
 
     /// Finds the computation that another names at `span`.
-    fn named(self, name: &str, span: Span, within: &[PathBuf], reader: &mut Reader) -> Result<Computation> {
+    pub(super) fn named(self, name: &str, span: Span, within: &[PathBuf], reader: &mut Reader) -> Result<Computation> {
         let path = self.locate(name, span, within, reader.sources)?;
         self.read(&path, Some(span), within, reader).ok_or_else(|| Error::new(span, format!("`{name}` does not load")))
     }

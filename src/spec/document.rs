@@ -60,14 +60,17 @@ pub fn extend<'a>(mut base: Document<'a>, own: Document<'a>) -> Document<'a> {
     let keys_of = |name: &str| {
         own.get_ref().get(name).and_then(|table| table.get_ref().as_table()).into_iter().flat_map(|table| table.keys())
     };
-    // A name that becomes a let is no longer an axis, and the reverse. Likewise for a kernel's two ways to give source.
-    let replaced = [("let", "matrix"), ("matrix", "let")]
-        .into_iter()
-        .flat_map(|(own, other)| keys_of(own).map(move |key| (other, key.get_ref().as_ref())));
+    // A name is a let or one kind of axis, as the last spec has it. Likewise for a kernel's two ways to give source.
+    let homes = ["let", "matrix", "tune"];
+    let pairs = homes.into_iter().flat_map(|own| homes.map(|other| (own, other))).filter(|(own, other)| own != other);
+    let replaced = pairs
+        .flat_map(|(own, other)| keys_of(own).map(move |key| (other, key.get_ref().as_ref())))
+        .filter(|(_, key)| *key != "where");
+    let baseline = keys_of("bench").filter(|key| key.get_ref() == "baseline").map(|_| ("bench", "baseline"));
     let sources = keys_of("kernel")
         .filter(|key| matches!(key.get_ref().as_ref(), "source" | "file"))
         .flat_map(|_| [("kernel", "source"), ("kernel", "file")]);
-    for (table, key) in replaced.chain(sources) {
+    for (table, key) in replaced.chain(sources).chain(baseline) {
         if let Some(DeValue::Table(table)) = base.get_mut().get_mut(table).map(Spanned::get_mut) {
             table.remove(key);
         }

@@ -25,6 +25,9 @@ pub struct ComputationFile {
     /// Axes, each a list or an expression that gives one. There is a case for each point of their product. Axes that
     /// move together share a key, as in "m,n"; `where` keeps a case or drops it.
     pub matrix: Option<At<Table<Value>>>,
+    /// Axes and `where`, as in [matrix], that choose how the kernel works and never change its answer. The first value
+    /// of each is the default, and `devmatrix tune` finds the fastest.
+    pub tune: Option<At<Table<Value>>>,
     /// Named values, scalar or array, in any order.
     #[serde(rename = "let")]
     pub lets: Option<Table<Value>>,
@@ -194,6 +197,8 @@ pub struct BenchTable {
     pub cache: Option<CacheState>,
     /// The slowdown that `compare` lets pass, such as "10%".
     pub threshold: Option<Text>,
+    /// What to give a speed-up over: { spec = "…" }, or { torch = "…" } with an optional `file`.
+    pub baseline: Option<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

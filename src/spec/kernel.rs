@@ -84,7 +84,7 @@ fn inline(source: &Text, reader: &Reader) -> Piece {
     Piece { first_line, ..Piece::from_text(&reader.sources.file(source.span).path, source.as_str()) }
 }
 
-fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
+pub(super) fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
     let path = reader.sources.resolve(name.span, name.text()?);
     let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
     if Language::is_binary_file(&path) {

@@ -46,10 +46,23 @@ impl Library<'_> {
         name.to_string_lossy().replace(char::is_control, "?")
     }
 
+    /// A spec that another one draws on needs no baseline, so only this reads it.
+    fn read_with_baseline(self, path: &Path, reader: &mut Reader) -> Option<Computation> {
+        let merged = self.merged(path, None, reader.sources);
+        let (mut file, top) = reader.keep(merged)?;
+        let written = file.bench.as_mut().and_then(|bench| bench.baseline.take());
+        let mut computation = self.read_keys((file, top), path, &[], reader)?;
+        if let Some(written) = written.filter(|_| reader.errors.is_empty()) {
+            let baseline = self.baseline(&written, path, &computation, reader);
+            computation.baseline = reader.keep(baseline)?.map(Box::new);
+        }
+        Some(computation)
+    }
+
     fn load_file(self, path: &Path) -> std::result::Result<Computation, Broken> {
         let mut sources = Sources::default();
         let mut reader = Reader { sources: &mut sources, vocabulary: self.vocabulary, errors: Vec::new() };
-        let computation = self.read(path, None, &[], &mut reader);
+        let computation = self.read_with_baseline(path, &mut reader);
         let mut errors = reader.errors;
         errors.sort_by_key(|error| error.span.start);
         errors.dedup();

@@ -11,11 +11,11 @@ use std::collections::HashSet;
 const MAX_CASES: usize = 1_000_000;
 
 /// Axes that move together.
-#[derive(Debug)]
-struct Group {
-    rows: Vec<Vec<Literal>>,
+#[derive(Clone, Debug)]
+pub(super) struct Group {
+    pub rows: Vec<Vec<Literal>>,
     /// This holds each row as it appears in a test's name.
-    labels: Vec<String>,
+    pub labels: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -30,14 +30,9 @@ impl Matrix {
         self.kept.as_ref().map_or_else(|| self.groups.iter().map(|group| group.rows.len()).product(), Vec::len)
     }
 
-    /// Lists each group, with its row in case `number`. The last axis varies fastest.
     fn rows(&self, number: usize) -> impl Iterator<Item = (&Group, usize)> {
         let position = self.kept.as_ref().map_or(number, |kept| kept[number] as usize);
-        let mut stride: usize = self.groups.iter().map(|group| group.rows.len()).product();
-        self.groups.iter().map(move |group| {
-            stride /= group.rows.len();
-            (group, position / stride % group.rows.len())
-        })
+        rows_at(&self.groups, position as u64)
     }
 
     pub fn case(&self, number: usize) -> Case {
@@ -56,28 +51,47 @@ impl Matrix {
     }
 }
 
+/// Lists each group, with its row at a position in their product. The last axis varies fastest.
+pub(super) fn rows_at(groups: &[Group], position: u64) -> impl Iterator<Item = (&Group, usize)> {
+    let mut stride: u64 = groups.iter().map(|group| group.rows.len() as u64).product();
+    groups.iter().map(move |group| {
+        let count = group.rows.len() as u64;
+        stride /= count;
+        (group, (position / stride % count) as usize)
+    })
+}
+
 /// Lists the names of the axes, with where each is written.
 pub fn axes(table: Option<&At<Table<Value>>>) -> Vec<(&str, Span)> {
     let keys = table.into_iter().flat_map(|table| table.keys()).filter(|key| key.value != "where");
     keys.flat_map(|key| key.split(',').map(|name| (name.trim(), key.span))).collect()
 }
 
-pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<Matrix> {
+/// Returns the axes, and `where`.
+pub(super) fn read_groups(
+    table: &Table<Value>,
+    names: &Names,
+    reader: &mut Reader,
+) -> Option<(Vec<Group>, Option<Expr>)> {
     let (mut groups, mut keeps, errors) = (Vec::new(), None, reader.errors.len());
-    for (key, value) in &table.value {
+    for (key, value) in table {
         if key.value == "where" {
             keeps = reader.keep(reader.expression(value).and_then(|expr| names.check(&expr, &[]).map(|()| expr)));
         } else {
             groups.extend(reader.keep(group(key, value, names, reader)));
         }
     }
+    (reader.errors.len() == errors).then_some((groups, keeps))
+}
+
+pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<Matrix> {
+    let (groups, keeps) = read_groups(table, names, reader)?;
     let count = groups.iter().fold(1u128, |count, group| count.saturating_mul(group.rows.len() as u128));
     if count > MAX_CASES as u128 {
-        reader
-            .errors
-            .push(table.error(format!("this matrix has {count} cases, which is past the limit of {MAX_CASES}")));
+        let message = format!("this matrix has {count} cases, which is past the limit of {MAX_CASES}");
+        return reader.keep(Err(table.error(message)));
     }
-    let mut matrix = (reader.errors.len() == errors).then_some(Matrix { groups, kept: None })?;
+    let mut matrix = Matrix { groups, kept: None };
     if let Some(keeps) = keeps {
         matrix.kept = Some(reader.keep(kept(&matrix, &keeps, names))?);
     }
@@ -107,9 +121,7 @@ fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Res
             Err(value.error("a value with a line break or tab cannot be part of a test's name"))
         }
         Some(label) => Err(value.error(format!("`{label}` is listed twice"))),
-        None if rows.is_empty() => {
-            Err(value.error(format!("the axis `{}` is empty, so the matrix has no case", key.value)))
-        }
+        None if rows.is_empty() => Err(value.error(format!("the axis `{}` is empty, so there is no case", key.value))),
         None => Ok(Group { rows, labels }),
     }
 }

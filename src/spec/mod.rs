@@ -2,6 +2,7 @@
 //! Every error points at a file, a line and a column.
 
 mod arrays;
+mod baseline;
 mod computation;
 mod connect;
 mod devices;
@@ -18,8 +19,9 @@ mod raw;
 mod reader;
 mod selector;
 mod sources;
+mod space;
 
-pub use computation::{Broken, Computation};
+pub use computation::{Baseline, Broken, Computation};
 pub use devices::{DeviceFile, load_device_specs, vocabulary_of};
 pub use format::ComputationFile;
 pub use known::Known;
@@ -28,6 +30,7 @@ pub use matrix::Matrix;
 pub use reader::check_name;
 pub use selector::parse_selector;
 pub use sources::{Sources, as_text, read_bytes};
+pub use space::Space;
 
 use std::path::{Path, PathBuf};
 

@@ -21,7 +21,8 @@ pub fn read(table: &LaunchTable, spec: &Text, inner: &Computation, names: &Names
     }
     let (mut values, mut bound) = (IndexMap::new(), IndexMap::new());
     for (name, value) in table.with.iter().flatten() {
-        let is_value = recipe.axes.contains(name) || recipe.definitions.lets.contains_key(name.as_str());
+        let is_value =
+            recipe.all_axes().any(|axis| axis == name.value) || recipe.definitions.lets.contains_key(name.as_str());
         if !is_value && !recipe.usages.contains_key(name.as_str()) {
             return Err(name.error(unknown(name, recipe)));
         }
@@ -35,6 +36,9 @@ pub fn read(table: &LaunchTable, spec: &Text, inner: &Computation, names: &Names
             None => return Err(spec.error(format!("`{}` has the axis `{axis}`; give its value in `with`", spec.value))),
         };
         values.insert(axis.clone(), value);
+    }
+    for (axis, default) in &recipe.tuning.defaults.0 {
+        values.entry(axis.clone()).or_insert_with(|| Expr::literal(default.clone(), spec.span));
     }
     let supply = |name: &String| match bound.swap_remove(name) {
         Some(expr) => Ok(binding(expr)),

@@ -1,6 +1,6 @@
 //! An A/B comparison judges two versions of a benchmark from rounds in which they took turns.
 
-use super::median::{Median, median_within};
+use super::median::{Median, median, median_within};
 use serde::{Deserialize, Serialize};
 
 /// The interval is asked for after every round, and of every benchmark, so it is a wide one: 99.9%.
@@ -37,6 +37,13 @@ pub fn has_enough_rounds(ratios: &[f64], threshold: f64, is_late: bool) -> bool 
     let Median { low, high, .. } = median_within(ratios, DEVIATIONS);
     let is_settled = [1.0 + threshold, 1.0 / (1.0 + threshold)].iter().all(|edge| !(low..=high).contains(edge));
     ratios.len() >= MOST_ROUNDS || (ratios.len() >= FEWEST_ROUNDS && (is_settled || is_late))
+}
+
+/// Tells whether there are enough rounds to state a speed-up: its 95% interval is within 1%, or time is up.
+pub fn is_ratio_known(ratios: &[f64], is_late: bool) -> bool {
+    /// The fastest and the slowest of so many are such an interval.
+    const FEWEST: usize = 6;
+    ratios.len() >= MOST_ROUNDS || (ratios.len() >= FEWEST && (is_late || median(ratios).uncertainty() <= 0.01))
 }
 
 #[cfg(test)]

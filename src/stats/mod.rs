@@ -11,7 +11,7 @@ mod shift;
 mod stopping;
 mod student;
 
-pub use ab::{Change, has_enough_rounds, judge_rounds};
+pub use ab::{Change, has_enough_rounds, is_ratio_known, judge_rounds};
 pub use floor::{Floor, floor, is_calm};
 pub use median::median;
 pub use quiet::{Contention, Quiet};

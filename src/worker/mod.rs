@@ -1,6 +1,7 @@
 //! Long-lived child processes, which alone load drivers and run kernels.
 //! Whatever a kernel does to one, it costs one test, and none outlives the run.
 
+mod builder;
 #[cfg(test)]
 mod conformance;
 mod inventory;
@@ -16,10 +17,12 @@ mod slot;
 mod start;
 mod threads;
 
+pub use builder::Builder;
 pub use inventory::{DiscoveryOptions, Inventory};
 pub use log::{LogLine, start_log};
 pub use os::{end_quietly_on_closed_pipes, interruption};
 pub use pool::WorkerPool;
+pub use protocol::{BuildRequest, Built};
 pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use serve::{WORKER_ARGUMENT, serve};
 pub use slot::{Ahead, Finished, WorkerSlot};

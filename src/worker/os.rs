@@ -49,6 +49,11 @@ pub fn kill_group(leader: &Child) {
     let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
 }
 
+/// Has this thread, and all that it starts, give way to other work.
+pub fn lower_priority() {
+    let _ = rustix::process::nice(10);
+}
+
 pub fn kill_own_group() {
     let _ = kill_current_process_group(Signal::KILL);
 }

@@ -112,6 +112,16 @@ impl WorkerPool {
         self.lost.lock().unwrap_or_else(PoisonError::into_inner).insert(target.id.clone(), fault.clone());
     }
 
+    /// It is never one of the idle workers, which have a driver loaded that a test can use.
+    pub(super) fn open_builder(&self, target: &Target) -> Result<Process, Fault> {
+        let mut start = StartOptions { cores: Vec::new(), ..self.start_for(target) };
+        let variables = backend::driver(target.device.api).builder_variables();
+        start.env.extend(variables.iter().map(|&(name, value)| (name.into(), value.into())));
+        let mut process = spawn(start)?;
+        process.send(&Request::OpenCompiler(Box::new(target.clone()), self.cache.clone()))?;
+        Ok(process)
+    }
+
     pub(super) fn open(&self, target: &Target, ahead: Upcoming, threads: usize) -> Result<Process, Fault> {
         if let Some(fault) = self.lost.lock().unwrap_or_else(PoisonError::into_inner).get(&target.id) {
             return Err(fault.clone());

@@ -6,7 +6,7 @@ use super::{DiscoveryOptions, Inventory};
 use crate::backend::Discovered;
 use crate::cache::Cache;
 use crate::device::{Api, Parameters, Target};
-use crate::job::{Job, Recipe, Upcoming};
+use crate::job::{Build, Case, Configuration, Job, Recipe, Upcoming};
 use crate::outcome::{Fault, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,26 @@ pub enum Request {
     /// Gives the recipe for the jobs that follow.
     Recipe(Arc<Recipe>),
     Run(Job),
+    /// Makes the worker one that only compiles for a target.
+    OpenCompiler(Box<Target>, Cache),
+    Build(BuildRequest),
+}
+
+/// What a worker that only compiles is to put in the caches.
+#[derive(Serialize, Deserialize)]
+pub enum BuildRequest {
+    Builds(Vec<Build>),
+    /// These are the kernels that a recipe's Python functions launch, in each of some cases and configurations. An
+    /// empty configuration stands for all that the kernels bring along.
+    Calls(Arc<Recipe>, Vec<(Case, Configuration)>),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Built {
+    /// This is what the compiler said, if it refused a build.
+    pub refusal: Option<Fault>,
+    /// These are the configurations that the kernels bring along.
+    pub offered: Vec<Configuration>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +62,10 @@ pub enum Reply {
     OnDevice(bool),
     /// A long job says what it is doing, about once a second.
     Activity(String),
+    /// This comes before the verdict of a kernel that brings its own configurations.
+    Offered(Vec<Configuration>),
     Done(Verdict),
+    Built(Built),
     /// This may come at any time.
     Log(LogLine),
 }

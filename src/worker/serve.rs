@@ -1,5 +1,6 @@
 //! The worker's side: answers requests until its parent goes.
 
+use super::builder::Compiling;
 use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
 use super::{DiscoveryOptions, Inventory, os, remote};
@@ -7,7 +8,7 @@ use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
 use crate::execute::{Executor, Functions, compile_python_ahead};
-use crate::job::{Build, Case, Feature, Recipe, Upcoming};
+use crate::job::{Build, Case, Feature, Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
 use crate::system::core_count;
 use std::fs::File;
@@ -51,7 +52,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
-    let mut is_unreachable = false;
+    let (mut is_unreachable, mut compiling) = (false, None);
     let executor_of = |target: &Target, opened: Opened, cache| {
         Executor::new(target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
     };
@@ -70,10 +71,14 @@ pub fn serve(functions: Functions) -> io::Result<()> {
                 executor = remote::open(&target, &start).map(|opened| executor_of(&target, opened, cache));
                 is_unreachable = executor.is_err();
             }
+            Request::OpenCompiler(target, cache) => compiling = Some(Compiling::new(target, cache)),
+            Request::Build(request) => {
+                reply(&Reply::Built(compiling.as_ref().map(|compiling| compiling.build(request)).unwrap_or_default()));
+            }
             Request::Threads(most) => super::start_thread_pool(most),
             Request::Recipe(next) => recipe = Some(next),
             Request::Run(job) => reply(&match (&mut executor, &recipe) {
-                (Ok(executor), Some(recipe)) => Reply::Done(executor.run(recipe, &job)),
+                (Ok(executor), Some(recipe)) => run(executor, recipe, &job),
                 (Ok(_), None) => Reply::Done(Err(Fault::new(Cause::Spec, "no recipe was sent"))),
                 (Err(fault), _) if is_unreachable => Reply::Unreachable(fault.clone()),
                 (Err(fault), _) => Reply::Done(Err(fault.clone())),
@@ -104,6 +109,14 @@ fn start_python(target: &Target, cases: Vec<(Arc<Recipe>, Vec<Case>)>, cache: &C
         let (target, cache) = (target.clone(), cache.clone());
         std::thread::spawn(move || super::with_deep_stack(|| compile_python_ahead(&cases, &target, &cache)));
     }
+}
+
+fn run(executor: &mut Executor, recipe: &Recipe, job: &Job) -> Reply {
+    let (verdict, offered) = (executor.run(recipe, job), executor.take_offered_configurations());
+    if !offered.is_empty() {
+        reply(&Reply::Offered(offered));
+    }
+    Reply::Done(verdict)
 }
 
 /// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.

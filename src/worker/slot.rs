@@ -4,14 +4,14 @@ use super::pool::{WorkerPool, out_of_turn, with_output};
 use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
 use crate::device::{Target, TargetId};
-use crate::job::{Job, Recipe, Upcoming};
+use crate::job::{Configuration, Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault, Problem, Verdict};
 use indexmap::IndexSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A test's builds, data and references get this long, unless its own timeout is longer.
-const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
+pub(super) const OFF_DEVICE_LIMIT: Duration = Duration::from_secs(600);
 /// A test must pass this often in a fresh worker before its crash is blamed on something else.
 const REPEATS_TO_CLEAR: usize = 16;
 /// At most this many specs are named as having run before a crash.
@@ -26,11 +26,13 @@ pub struct Finished {
     pub output: String,
     /// Describes a crash that the test did not repeat in a new worker, so that another kernel is the likely cause.
     pub corruption: Option<String>,
+    /// These are the configurations that the kernel itself brings.
+    pub offered: Vec<Configuration>,
 }
 
 impl Finished {
     pub fn new(verdict: Verdict, output: String) -> Self {
-        Self { verdict, output, corruption: None }
+        Self { verdict, output, corruption: None, offered: Vec::new() }
     }
 }
 
@@ -121,8 +123,8 @@ impl<'p> WorkerSlot<'p> {
             Err(fault) => return Finished::new(Err(fault), String::new()),
         };
         let on_activity = |text| self.pool.tell_activity(format!("{} on {}: {text}", recipe.name, target.id));
-        let verdict =
-            await_verdict(&mut worker.process, job.timeout, on_activity, |fault| self.pool.give_up_on(target, fault));
+        let (mut offered, on_lost) = (Vec::new(), |fault: &_| self.pool.give_up_on(target, fault));
+        let verdict = await_verdict(&mut worker.process, job.timeout, &mut offered, on_activity, on_lost);
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
@@ -143,7 +145,7 @@ impl<'p> WorkerSlot<'p> {
         }
         match finding {
             Some(finding) => Finished::new(Err(finding), String::new()),
-            None => Finished::new(verdict, output),
+            None => Finished { offered, ..Finished::new(verdict, output) },
         }
     }
 }
@@ -151,6 +153,7 @@ impl<'p> WorkerSlot<'p> {
 fn await_verdict(
     process: &mut Process,
     timeout: Duration,
+    offered: &mut Vec<Configuration>,
     on_activity: impl Fn(String),
     on_lost: impl FnOnce(&Fault),
 ) -> Verdict {
@@ -163,6 +166,10 @@ fn await_verdict(
                 (is_on_device, since) = (is_busy, Instant::now());
                 continue;
             }
+            Ok(Reply::Offered(configurations)) => {
+                *offered = configurations;
+                continue;
+            }
             Ok(Reply::Activity(text)) => {
                 on_activity(text);
                 continue;
@@ -171,7 +178,7 @@ fn await_verdict(
                 let fault = Fault::new(Cause::Launch, format!("the target cannot be reached: {fault}"));
                 return Err(with_output(fault, process)).inspect_err(on_lost);
             }
-            Ok(Reply::Discovered(_) | Reply::Reached(_) | Reply::Log(_)) => return Err(out_of_turn()),
+            Ok(Reply::Discovered(_) | Reply::Reached(_) | Reply::Built(_) | Reply::Log(_)) => return Err(out_of_turn()),
             Err(NoReply::Died(status)) if is_on_device => {
                 (Cause::Crash, format!("the kernel crashed its worker, with {status}"))
             }

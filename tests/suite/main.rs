@@ -34,6 +34,7 @@ mod skipping;
 mod starter;
 mod structure;
 mod torch;
+mod tune;
 mod verdicts;
 mod wheel;
 

@@ -55,9 +55,8 @@ impl Driver for CudaDriver {
     }
 
     #[cfg(feature = "cuda")]
-    fn open(&self, target: &Target, _: &Cache, on_compiler: OnCompiler) -> Result<Opened> {
-        let architecture = target.device.tags.iter().find(|tag| is_architecture(tag)).map_or("", String::as_str);
-        let compiler: Arc<dyn Compiler> = Arc::new(CudaCompiler::new(architecture));
+    fn open(&self, target: &Target, cache: &Cache, on_compiler: OnCompiler) -> Result<Opened> {
+        let compiler = self.compiler(target, cache)?;
         on_compiler(&compiler);
         Ok(Opened { compiler, backend: Box::new(session::CudaBackend::open(target)?) })
     }
@@ -65,6 +64,16 @@ impl Driver for CudaDriver {
     #[cfg(not(feature = "cuda"))]
     fn open(&self, _: &Target, _: &Cache, _: OnCompiler) -> Result<Opened> {
         Err(crate::outcome::Fault::new(crate::outcome::Cause::Launch, TURN_ON))
+    }
+
+    fn compiler(&self, target: &Target, _: &Cache) -> Result<Arc<dyn Compiler>> {
+        let architecture = target.device.tags.iter().find(|tag| is_architecture(tag)).map_or("", String::as_str);
+        Ok(Arc::new(CudaCompiler::new(architecture)))
+    }
+
+    /// From version 12.9, NVRTC starts the driver for the sake of a cache of its own, which takes longer than a build.
+    fn builder_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("CUDA_CACHE_DISABLE", "1")]
     }
 
     fn offline_compiler(&self, architecture: &str) -> Option<Arc<dyn Compiler>> {

@@ -3,21 +3,30 @@
 use super::{imported_files, request};
 use crate::backend::{BufferLayout, Result};
 use crate::cache::{Cache, Key};
-use crate::job::{Build, Launch};
+use crate::job::{Build, Configuration, Launch};
 use crate::python::Interpreter;
 use crate::system::core_count;
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// The coming launches of each source.
 #[derive(Default)]
 pub struct ComingLaunches(IndexMap<Build, Vec<Value>>);
 
 impl ComingLaunches {
-    /// `buffers` are those of the launch's case.
-    pub fn add(&mut self, build: &Build, launch: &Launch, buffers: &[BufferLayout]) {
+    /// `buffers` are those of the launch's case. An empty configuration stands for all that its autotuners offer.
+    pub fn add(
+        &mut self,
+        build: &Build,
+        launch: &Launch,
+        buffers: &[BufferLayout],
+        configuration: Option<&Configuration>,
+    ) {
         // A launch that cannot be described fails its test.
-        if let Ok(launch) = request::launch(launch, &mut |buffer| Ok(request::array(&buffers[buffer], 0))) {
+        if let Ok(mut launch) = request::launch(launch, &mut |buffer| Ok(request::array(&buffers[buffer], 0))) {
+            if let Some(configuration) = configuration {
+                launch["configuration"] = configuration.to_json().into();
+            }
             self.0.entry(build.clone()).or_default().push(launch);
         }
     }
@@ -30,7 +39,7 @@ impl ComingLaunches {
             let mut texts = vec![build.source()];
             let imported = imported_files(&build.pieces, &build.include).files.into_values();
             texts.extend(imported.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-            let source = json!({ "source": request::source(&build.pieces, &build.include), "launches": launches });
+            let source = with_launches(&build, &launches);
             let key = Key::of(&(crate::system::python().as_os_str(), architecture, &folders, &texts, &source));
             if texts.iter().any(|text| text.contains("triton")) && cache.get::<()>(key).is_none() {
                 sources.push(source);
@@ -44,10 +53,20 @@ impl ComingLaunches {
         }
         Ok(())
     }
+
+    /// Compiles them whether or not that has been done before. Returns the configurations that autotuners offer.
+    pub fn compile_for_tuning(self, gpu: usize) -> Result<Vec<Configuration>> {
+        let sources = Vec::from_iter(self.0.iter().map(|(build, launches)| with_launches(build, launches)));
+        Ok(compile_all(gpu, &sources)?.iter().filter_map(Configuration::from_json).collect())
+    }
+}
+
+fn with_launches(build: &Build, launches: &[Value]) -> Value {
+    json!({ "source": request::source(&build.pieces, &build.include), "launches": launches })
 }
 
 /// Each of `sources` has a source and its launches. Returns the configurations that their autotuners offer.
-pub fn compile_all(gpu: usize, sources: &[Value]) -> Result<Vec<IndexMap<String, Value>>> {
+fn compile_all(gpu: usize, sources: &[Value]) -> Result<Vec<Map<String, Value>>> {
     let request = json!({ "gpu": gpu, "sources": sources, "processes": core_count() });
     Ok(Interpreter::start()?.call("ahead.compile_all", &request, &[])?.value)
 }

@@ -6,20 +6,18 @@ mod request;
 
 pub use ahead::ComingLaunches;
 pub use imports::imported_files;
-pub use request::Configuration;
 
 use super::spans::busy_ns;
 use super::{Backend, Dispatch, Result, Samples};
 use crate::cache::Key;
-use crate::job::Build;
+use crate::job::{Build, Configuration};
 use crate::outcome::{Cause, Fault, Problem};
 use crate::python;
 use crate::tensor::Scalar;
-use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::time::Instant;
 use strum::VariantArray;
 
@@ -39,7 +37,7 @@ pub struct PythonKernels {
 #[derive(Deserialize)]
 struct Launched {
     stray_write: Option<StrayWrite>,
-    offered: Vec<IndexMap<String, Value>>,
+    offered: Vec<Map<String, Value>>,
 }
 
 /// The bands around a tensor that the function allocated have changed.
@@ -56,7 +54,7 @@ impl PythonKernels {
     /// Memory that a function allocates starts as `poison`.
     pub fn new(poison: impl Fn(Scalar) -> u64) -> Self {
         let poison = Scalar::VARIANTS.iter().map(|&scalar| (scalar.to_string(), poison(scalar))).collect();
-        Self { sources: FxHashMap::default(), poison, chosen: Vec::new(), offered: Vec::new(), lost: 0 }
+        Self { sources: FxHashMap::default(), poison, chosen: Configuration::default(), offered: Vec::new(), lost: 0 }
     }
 
     /// Imports the source for a new test. The interpreter is replaced if an earlier test has left its mark on it.
@@ -87,50 +85,23 @@ impl PythonKernels {
     }
 
     /// Has each `@triton.autotune` kernel that has this configuration run it. Any other runs its first that fits.
-    #[allow(dead_code, reason = "`tune` is to call it")]
     pub fn choose_configuration(&mut self, configuration: Configuration) {
         self.chosen = configuration;
     }
 
     /// Lists the configurations of the `@triton.autotune` kernels that launches have reached since the last call.
-    #[allow(dead_code, reason = "`tune` is to call it")]
     pub fn take_offered_configurations(&mut self) -> Vec<Configuration> {
         std::mem::take(&mut self.offered)
-    }
-
-    fn add_offered(&mut self, offered: Vec<IndexMap<String, Value>>) {
-        for configuration in offered.into_iter().map(request::read_configuration) {
-            if !self.offered.contains(&configuration) {
-                self.offered.push(configuration);
-            }
-        }
-    }
-
-    /// Has Triton compile for these calls on every core, and launches nothing. An empty configuration stands for all
-    /// that are offered. The host has nothing to compile.
-    #[allow(dead_code, reason = "`tune` is to call it")]
-    pub fn precompile(&mut self, backend: &dyn Backend, calls: &[(&Dispatch, Configuration)]) -> Result<()> {
-        let Some(gpu) = backend.gpu_for_python()? else { return Ok(()) };
-        let mut launches = IndexMap::<usize, Vec<Value>>::new();
-        for (dispatch, configuration) in calls.iter().filter(|(dispatch, _)| self.has(dispatch)) {
-            let array_of = &mut |buffer| Ok(request::array(backend.layout(buffer), 0));
-            let mut launch = request::launch(dispatch.launch(), array_of)?;
-            launch["configuration"] = request::write_configuration(configuration);
-            launches.entry(dispatch.program()).or_default().push(launch);
-        }
-        let source = |(program, launches)| json!({ "source": self.sources[&program], "launches": launches });
-        let sources = Vec::from_iter(launches.into_iter().map(source));
-        if !sources.is_empty() {
-            // Whatever went wrong shows again in a launch.
-            self.add_offered(ahead::compile_all(gpu, &sources).unwrap_or_default());
-        }
-        Ok(())
     }
 
     /// Returns once the function has, and the device has done its work.
     pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<()> {
         let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
-        self.add_offered(offered);
+        for configuration in offered.iter().filter_map(Configuration::from_json) {
+            if !self.offered.contains(&configuration) {
+                self.offered.push(configuration);
+            }
+        }
         let Some(StrayWrite { place, length, first, last, count }) = stray_write else { return Ok(()) };
         let fault =
             Fault::from(Problem::StrayWrite { array: "tensor".into(), length, strides: None, first, last, count });
@@ -161,7 +132,7 @@ impl PythonKernels {
             "source": self.sources[&dispatch.program()],
             "gpu": backend.gpu_for_python()?,
             "launch": request::launch(dispatch.launch(), &mut |buffer| request::shared_array(backend, buffer))?,
-            "configuration": request::write_configuration(&self.chosen),
+            "configuration": self.chosen.to_json(),
             "poison": self.poison,
         });
         backend.finish()?;

@@ -5,12 +5,8 @@ use crate::expr::Literal;
 use crate::job::{Argument, Launch, Piece};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::Element;
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 use std::path::PathBuf;
-
-/// The values that one `triton.Config` gives to a kernel's parameters and to such options as `num_warps`.
-pub type Configuration = Vec<(String, Literal)>;
 
 /// Describes the array in a buffer.
 type ArrayOf<'a> = &'a mut dyn FnMut(usize) -> Result<Value>;
@@ -76,20 +72,4 @@ pub fn array(layout: &BufferLayout, start: usize) -> Value {
     }
     let bytes = layout.array();
     json!({ "type": name, "shape": shape, "strides": strides, "start": start + bytes.start, "end": start + bytes.end })
-}
-
-pub fn write_configuration(configuration: &Configuration) -> Value {
-    configuration.iter().map(|(name, value)| (name.clone(), value.to_json())).collect()
-}
-
-pub fn read_configuration(settings: IndexMap<String, Value>) -> Configuration {
-    let read = |value: Value| match value {
-        Value::Bool(value) => Literal::Bool(value),
-        Value::Number(number) => {
-            number.as_i128().map_or_else(|| Literal::Float(number.as_f64().unwrap_or(f64::NAN)), Literal::Int)
-        }
-        Value::String(text) => Literal::Text(text),
-        other => Literal::Text(other.to_string()),
-    };
-    settings.into_iter().map(|(name, value)| (name, read(value))).collect()
 }

@@ -3,6 +3,7 @@
 mod checks;
 mod peak;
 mod sampler;
+mod screen;
 
 pub use checks::History;
 pub use peak::PeakRates;

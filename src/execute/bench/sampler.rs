@@ -27,7 +27,8 @@ impl<'e> Sampler<'e> {
         case.upload(session)?;
         let mut copies = Vec::new();
         for (buffer, array) in case.arrays.iter().enumerate().filter(|(_, array)| !array.is_input) {
-            let copy = session.backend.allocate(&array.buffer, &mut |bytes| array.fill(bytes))?;
+            let copy = session.backend.allocate_uninit(&array.buffer)?;
+            session.backend.copy(buffer, copy)?;
             copies.push((copy, buffer));
         }
         // The first use of a clock loads its library, which is no part of a measurement.

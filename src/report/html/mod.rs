@@ -4,8 +4,9 @@
 use super::markup::shortened;
 use super::merge::{Merge, MergedTest};
 use super::overview::Overview;
-use super::timings::change;
-use crate::outcome::{Cause, End, Status};
+use super::timings::{change, configuration, job_of, side_by_side, speedup};
+use super::tuning::{counts as search_counts, over_default};
+use crate::outcome::{Cause, End, Status, Tuned, config_label};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -23,7 +24,8 @@ pub struct Page {
     strings: IndexSet<String>,
     message_bytes: usize,
     tests: Vec<Test>,
-    benchmarks: Vec<Benchmark>,
+    /// Each comes after what it is grouped by, and its time.
+    benchmarks: Vec<(String, f64, Benchmark)>,
     /// These are the files that have records of an earlier run.
     past_runs: IndexMap<PathBuf, PastRun>,
     /// This has each past run and its median by test and device name, since times on another device do not compare.
@@ -43,6 +45,9 @@ struct Benchmark {
     gbytes_per_s: Option<f64>,
     peak_share: Option<f64>,
     against: Option<String>,
+    config: String,
+    speedup: Option<String>,
+    is_fastest: bool,
     past: Vec<(usize, f64)>,
 }
 
@@ -52,6 +57,18 @@ struct PastRun {
     commit: Option<String>,
     counts: End,
     is_whole: bool,
+}
+
+fn winner(winner: &Tuned) -> Value {
+    let ranking = winner.ranking.iter().map(|ranked| (config_label(&ranked.config), ranked.time_ns));
+    json!({
+        "name": winner.name,
+        "config": config_label(&winner.config),
+        "median_ns": winner.time.median_ns,
+        "over_default": over_default(winner),
+        "counts": search_counts(&winner.counts),
+        "ranking": Vec::from_iter(ranking),
+    })
 }
 
 impl Page {
@@ -81,7 +98,7 @@ impl Page {
             return;
         }
         if let Some(time) = &test.time {
-            self.benchmarks.push(Benchmark {
+            let benchmark = Benchmark {
                 test: self.tests.len(),
                 case: test.case.clone(),
                 median_ns: time.median_ns,
@@ -89,8 +106,12 @@ impl Page {
                 gbytes_per_s: time.gbytes_per_s,
                 peak_share: time.peak_share,
                 against: time.against.as_ref().map(change),
+                config: configuration(test),
+                speedup: time.baseline.as_ref().map(speedup),
+                is_fastest: false,
                 past: self.past_times.remove(&(test.name.clone(), device)).unwrap_or_default(),
-            });
+            };
+            self.benchmarks.push((job_of(test), time.median_ns, benchmark));
         }
         let (spec, target) = test.place();
         let (spec, target) = (self.number(spec), self.number(target));
@@ -141,10 +162,13 @@ impl Page {
             "recovered": recovered,
             "regressions": regressions,
             "corruptions": corruptions,
+            "winners": Vec::from_iter(overview.winners.iter().map(winner)),
             "specs": Vec::from_iter(overview.rows().into_iter().map(|(spec, _)| spec)),
             "targets": overview.targets(),
         });
         let Self { strings, tests, benchmarks, past_runs, .. } = self;
+        let marked = |(benchmark, is_fastest)| Benchmark { is_fastest, ..benchmark };
+        let benchmarks = side_by_side(benchmarks).into_iter().map(marked).collect();
         let data = Data { about, strings, tests, benchmarks, past_runs: past_runs.into_values().collect() };
         // With no `<` in it, nothing in the data can end its script element.
         let data = serde_json::to_string(&data).unwrap_or_default().replace('<', "\\u003c");

@@ -21,7 +21,7 @@ function section(id, title, ...children) {
   return element("section", { id }, element("h2", {}, title), ...children);
 }
 
-/** @param {string[]} texts */
+/** @param {(Child | Child[])[]} texts */
 function cells(texts) {
   return texts.map((text) => element("td", {}, text));
 }
@@ -112,12 +112,27 @@ function historySection(benchmarks) {
 
 /** @param {Benchmark[]} benchmarks */
 function benchmarkSection(benchmarks) {
-  const row = ({ name, median_ns, gflops, gbytes_per_s, peak_share, against }) => {
+  const extras = [["config", "configuration"], ["speedup", "speed-up"]].filter(([key]) => benchmarks.some((one) => one[key]));
+  const row = (benchmark) => {
+    const { name, median_ns, gflops, gbytes_per_s, peak_share, against, is_fastest } = benchmark;
     const share = peak_share === null ? "" : `${Math.round(100 * peak_share)}%`;
-    return cells([name, duration(median_ns), figure(gflops), figure(gbytes_per_s), share, against]);
+    const time = [duration(median_ns), is_fastest && element("b", { class: "passed" }, " fastest")];
+    const more = extras.map(([key]) => benchmark[key]);
+    return cells([name, time, figure(gflops), figure(gbytes_per_s), share, against, ...more]);
   };
-  const head = ["benchmark", "median", "GFLOP/s", "GB/s", "of peak", "against"];
+  const head = ["benchmark", "median", "GFLOP/s", "GB/s", "of peak", "against", ...extras.map(([, title]) => title)];
   return benchmarks.length > 0 && section("benchmarks", "Benchmarks", table(head, benchmarks, row));
+}
+
+/** Each winner opens to show its ranking. @param {{name: string, config: string, ranking: [string, number][]}[]} winners */
+function winnerSection(winners) {
+  const row = ({ name, config, median_ns, over_default, counts, ranking }) => {
+    const ranks = ranking.map(([label, time]) => element("li", {}, `${label}: ${duration(time)}`));
+    const winner = element("details", {}, element("summary", {}, config), element("ol", {}, ranks));
+    return cells([name, winner, duration(median_ns), over_default, counts]);
+  };
+  const head = ["benchmark", "winner", "median", "over the default", "configurations"];
+  return winners.length > 0 && section("winners", "Winners of tuning", table(head, winners, row));
 }
 
 function deviceSection() {
@@ -139,6 +154,7 @@ function draw(filter) {
     ...gridSections(tests),
     failures.length > 0 && section("failures", "Failures", testList(failures)),
     listSection("recovered", "Failed in an earlier record, but not in the latest", about.recovered),
+    winnerSection(about.winners.filter(matches)),
     scalingSection(benchmarks),
     historySection(benchmarks),
     benchmarkSection(benchmarks),

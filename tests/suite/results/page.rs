@@ -38,7 +38,12 @@ fn the_page_shows_the_grid_failures_plots_and_history_and_users_text_as_text() {
     }
     let name = format!("{markup}::host:a");
     let failure = with(test(&name, "failed"), json!({"cause": "mismatch", "message": markup}));
-    let tests = sized("host:a", 3.0).into_iter().chain(sized("cuda:b", 1.0)).chain([failure]);
+    let mut quicker = sized("cuda:b", 1.0);
+    quicker[0]["time"]["baseline"] =
+        json!({"name": markup, "speedup": 2, "low": 1.5, "high": 3, "rounds": 6, "median_ns": 20});
+    let winner = json!({"type": "tuned", "config": {"T": markup}, "ranking": [{"config": {"T": 1}, "time_ns": 5}]});
+    let winner = with(quicker[0].clone(), winner);
+    let tests = sized("host:a", 3.0).into_iter().chain(quicker).chain([failure, winner]);
     save(&project, "r.jsonl", with(run(&targets), json!({"machine": markup})), tests);
 
     let seen = look(&project, &["r.jsonl", "--history", "past"]);
@@ -47,6 +52,9 @@ fn the_page_shows_the_grid_failures_plots_and_history_and_users_text_as_text() {
     assert_eq!(seen["chosen"], seen["failures"], "pressing a cell lists its tests");
     assert_eq!((&seen["scaling"], &seen["history"]), (&json!([3, 3]), &json!([3, 3, 3])), "the points on each line");
     assert_eq!((&seen["runs"], &seen["markup"], &seen["fetched"]), (&json!(3), &json!(false), &json!(0)));
+    assert_eq!(seen["winners"][1], format!("T={markup}T=1: 5 ns"));
+    assert_eq!(seen["benchmarks"][0], format!("k::cuda:b::n=1010 ns fastest2.00x (1.50 to 3.00) over {markup}"));
+    assert_eq!(seen["benchmarks"][1], "k::host:a::n=1030 ns");
     assert_eq!(seen["filtered"], json!([["k", "", "1 passed"]]));
 }
 

@@ -9,6 +9,8 @@
     gaps: texts("#gaps li"),
     grid: grid(),
     failures: texts("#failures .test"),
+    winners: texts("#winners td"),
+    benchmarks: texts("#benchmarks tbody tr"),
     scaling: points("scaling"),
     history: points("history"),
     runs: all("#history tbody tr").length,

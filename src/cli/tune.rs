@@ -1,0 +1,204 @@
+//! `devmatrix tune`.
+
+use super::selection::SelectionFlags;
+use super::{Exit, Invocation, Outcome, rerun};
+use crate::harness::Progress as Bar;
+use crate::job::{Configuration, parse_duration};
+use crate::outcome::{Conclusion, Record, Run, Status, TestRecord, TuningOutcome};
+use crate::plan::Filter;
+use crate::report::files::OpenMode;
+use crate::report::outputs::Outputs;
+use crate::report::timings::{self, duration};
+use crate::report::tuning;
+use crate::report::winners::WinnersFile;
+use crate::schedule::{self, Demands, Selected, Settings, Suite, SuiteEntry};
+use crate::system::core_count;
+use crate::tune::{self, Observer, Progress, Resumed, TuningRun};
+use crate::worker::WorkerPool;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Where there is no terminal for a bar, a line of progress is printed this often.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Tune {
+    /// Tune only the benchmarks whose names hold one of these
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Filters match whole names
+    #[arg(long)]
+    exact: bool,
+    /// Leave out the benchmarks whose names hold this
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
+    /// Search each case on each target for this long, in place of trying every configuration
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    budget: Option<Duration>,
+    /// Write the winners as JSON, for --tuned. Those of other tests stay in the file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Write each configuration's test, and the winners, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Keep the configurations that the results file has and whose inputs are unchanged, and go on from there
+    #[arg(long, requires = "results")]
+    resume: bool,
+    /// The most builds at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    build_jobs: Option<NonZeroUsize>,
+    /// On a processor: the least time that a winner's benchmark takes. On a busy one, a multiple of this
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
+    patience: Duration,
+    #[command(flatten)]
+    selection: SelectionFlags,
+}
+
+impl Tune {
+    pub(super) fn execute(self) -> Outcome {
+        let (started, mode) = (Instant::now(), if self.resume { OpenMode::Keep } else { OpenMode::Truncate });
+        let mut outputs = Outputs::open(self.results.as_deref(), mode, None, false)?;
+        let concluded = self.tune(&mut outputs);
+        Exit::of(outputs.conclude(started.elapsed(), concluded)?)
+    }
+
+    fn tune(&self, outputs: &mut Outputs) -> Result<Conclusion, String> {
+        let saved = self.save.as_deref().map(WinnersFile::open).transpose()?;
+        let (cache, _temporary) = self.selection.folders.cache()?;
+        let (pool, settings) = (WorkerPool::new(cache, true), self.settings());
+        let selected = self.select(&pool)?;
+        let (suite, filter) = (&selected.suite, &selected.filter);
+        let resumed = self.start_results(outputs, suite, &settings)?;
+
+        let state = State { outputs, saved, trouble: Ok(()), last_line: Instant::now() };
+        let printer = Printer { suite, bar: Bar::new(0), state: Mutex::new(state) };
+        let (budget, builders) = (self.budget, self.build_jobs.map_or_else(core_count, usize::from));
+        TuningRun {
+            suite,
+            filter,
+            settings: &settings,
+            pool: &pool,
+            budget,
+            builders,
+            resumed: &resumed,
+            observer: &printer,
+        }
+        .run();
+        printer.bar.finish();
+        printer.state.into_inner().unwrap_or_else(PoisonError::into_inner).trouble?;
+
+        let summary = &outputs.summary;
+        out!("{}{}", timings::text(&summary.timed), summary.text())?;
+        if summary.counts.ran() + summary.counts.ignored == 0 && !self.selection.allow_empty {
+            return Ok(Conclusion::NothingRan(selected.nothing_ran("no selected benchmark has a [tune] table")));
+        }
+        Ok(Demands::usual(&self.selection.folders.specs, self.selection.allow_empty).conclude(&selected, summary))
+    }
+
+    fn select(&self, pool: &WorkerPool) -> Result<Selected, String> {
+        let (names, skip) = (self.filters.clone(), self.skip.clone());
+        let names = Filter { names, skip, exact: self.exact, benchmarks: true, ..Filter::default() };
+        let mut selected = self.selection.select(pool, names, false)?;
+        selected.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
+        tune::keep_tunable(&mut selected.suite);
+        if self.budget.is_none() {
+            selected.suite.check_listable(&selected.filter).map_err(|error| error + ", or give --budget")?;
+        }
+        Ok(selected)
+    }
+
+    fn start_results(&self, outputs: &mut Outputs, suite: &Suite, settings: &Settings) -> Result<Resumed, String> {
+        let Some(path) = &self.results else { return Ok(Resumed::default()) };
+        let run = schedule::run_record(suite, &self.selection.folders.specs, settings.seed, None);
+        let run = Run { tuning: true, ..run };
+        let resumed = if self.resume { tune::resume(suite, settings, path, &run)? } else { Resumed::default() };
+        if resumed.records.is_empty() {
+            outputs.start(run)?;
+        } else {
+            outputs.start_from(&resumed.lines)?;
+        }
+        for record in resumed.records.values().flatten() {
+            outputs.add(record, true);
+        }
+        Ok(resumed)
+    }
+
+    fn settings(&self) -> Settings {
+        let mut rerun = rerun::words(Invocation::Binary, &self.selection, 1, true);
+        rerun.push("--every-config".into());
+        Settings {
+            seed: self.selection.seed,
+            timeout: self.selection.timeout,
+            evaluator: self.selection.reference,
+            patience: self.patience,
+            rerun,
+            is_resumable: self.results.is_some(),
+            ..Settings::default()
+        }
+    }
+}
+
+struct Printer<'a> {
+    suite: &'a Suite,
+    bar: Bar,
+    state: Mutex<State<'a>>,
+}
+
+struct State<'a> {
+    outputs: &'a mut Outputs,
+    saved: Option<WinnersFile>,
+    /// This holds the first failure to print or to save, which ends the run.
+    trouble: Result<(), String>,
+    last_line: Instant,
+}
+
+impl<'a> Printer<'a> {
+    fn state(&self) -> MutexGuard<'_, State<'a>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn print(&self, state: &mut State, text: &str) {
+        let printed = self.bar.suspend(|| out!("{text}"));
+        state.trouble = state.trouble.clone().and(printed);
+    }
+}
+
+impl Observer for Printer<'_> {
+    fn record(&self, record: &TestRecord) -> bool {
+        let mut state = self.state();
+        // Any other failure is printed with its test's ranking.
+        if record.status == Status::Failed && record.target.is_empty() {
+            self.print(&mut state, &tuning::failure(record));
+        }
+        state.outputs.add(record, false) && state.trouble.is_ok()
+    }
+
+    fn progress(&self, Progress { name, tried, total, leader }: Progress) {
+        let leader =
+            leader.map(|(configuration, time)| format!("; the fastest is {configuration}, at {}", duration(time)));
+        let leader = leader.unwrap_or_default();
+        self.bar.set_count(tried, total);
+        self.bar.show(format!("{name}{leader}"));
+        let mut state = self.state();
+        if !self.bar.is_shown() && state.last_line.elapsed() >= PROGRESS_INTERVAL {
+            state.last_line = Instant::now();
+            noteln!("{name}: tried {tried}{}{leader}", total.map(|total| format!(" of {total}")).unwrap_or_default());
+        }
+    }
+
+    fn outcome(&self, SuiteEntry { test, .. }: &SuiteEntry, outcome: &TuningOutcome, winner: Option<&Configuration>) {
+        let mut state = self.state();
+        if let Some(tuned) = &outcome.winner {
+            state.outputs.write(|| Record::Tuned(tuned.clone().into()));
+        }
+        if let Some((saved, case)) = state.saved.as_mut().zip(test.case) {
+            let (computation, target) = (&self.suite.computations[test.computation], &self.suite.targets[test.target]);
+            saved.winners.set(computation, target, case, winner);
+            let saved = saved.save();
+            state.trouble = state.trouble.clone().and(saved);
+        }
+        self.print(&mut state, &tuning::text(outcome));
+    }
+}

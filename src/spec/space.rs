@@ -1,0 +1,194 @@
+//! `[tune]`: the axes that choose how a kernel works, and the configurations that their product has.
+
+use super::matrix::{self, Group};
+use super::raw::{At, Table, Value};
+use super::reader::Reader;
+use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Span};
+use crate::job::{Action, Configuration, Expectation, Recipe, Tuning};
+use indexmap::{IndexMap, IndexSet};
+
+/// This counts the configurations before `where` drops any.
+const MAX_CONFIGURATIONS: u64 = 1 << 48;
+
+/// The product of the tuning axes. Its configurations are numbered from 0, which has each axis's first value, and the
+/// last axis varies fastest. `where` is not applied here, since it may read a case and a device.
+#[derive(Clone, Debug, Default)]
+pub struct Space {
+    names: Vec<String>,
+    groups: Vec<Group>,
+    /// A kernel that brings its own configurations has these, and one group with a row for each.
+    listed: Vec<Configuration>,
+}
+
+impl Space {
+    /// No command goes through more configurations than this one by one.
+    pub const MOST_LISTED: u64 = 1_000_000;
+
+    /// A spec with no `[tune]` has an empty space, whose one configuration sets nothing.
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.groups.iter().map(|group| group.rows.len() as u64).product()
+    }
+
+    /// Lists the rows of each key. A row has a value for each of the axes that move together.
+    pub fn dimensions(&self) -> impl Iterator<Item = &[Vec<Literal>]> {
+        self.groups.iter().map(|group| &group.rows[..])
+    }
+
+    /// Lists the values of an axis, or none if it has no such axis.
+    pub fn values_of(&self, axis: &str) -> impl Iterator<Item = &Literal> {
+        let columns = self.dimensions().flat_map(|rows| (0..rows[0].len()).map(move |column| (rows, column)));
+        let own = self.names.iter().zip(columns).filter(move |(name, _)| *name == axis);
+        own.flat_map(|(_, (rows, column))| rows.iter().map(move |row| &row[column]))
+    }
+
+    pub fn configuration(&self, number: u64) -> Configuration {
+        if let Some(listed) = self.listed.get(number as usize) {
+            return listed.clone();
+        }
+        let values = matrix::rows_at(&self.groups, number).flat_map(|(group, row)| group.rows[row].iter().cloned());
+        Configuration(self.names.iter().cloned().zip(values).collect())
+    }
+
+    pub fn number_of(&self, configuration: &Configuration) -> Option<u64> {
+        if !self.listed.is_empty() {
+            return self.listed.iter().position(|listed| listed == configuration).map(|place| place as u64);
+        }
+        let (mut names, mut number) = (self.names.iter(), 0);
+        for rows in self.dimensions() {
+            let wanted = names.by_ref().take(rows[0].len()).map(|name| configuration.get(name).map(Literal::to_json));
+            let wanted: Vec<_> = wanted.collect::<Option<_>>()?;
+            // A results file has some numbers as text, so values are compared as it would write them.
+            let place = rows.iter().position(|row| row.iter().map(Literal::to_json).eq(wanted.iter().cloned()))?;
+            number = number * rows.len() as u64 + place as u64;
+        }
+        (configuration.0.len() == self.names.len()).then_some(number)
+    }
+
+    /// Returns the part of the space whose values are all kept. That is none of it where some axis has no such value.
+    pub fn narrowed(&self, keeps: impl Fn(&str, &Literal) -> bool) -> Option<Self> {
+        let (mut narrowed, mut names) = (self.clone(), self.names.iter());
+        for group in &mut narrowed.groups {
+            let own: Vec<_> = names.by_ref().take(group.rows[0].len()).collect();
+            group.rows.retain(|row| own.iter().zip(row).all(|(name, value)| keeps(name, value)));
+        }
+        (narrowed.count() > 0).then_some(narrowed)
+    }
+
+    /// Makes the space of a kernel that brings its own configurations. All of its axes move together.
+    pub fn of_list(configurations: &[Configuration]) -> Self {
+        let names: IndexSet<_> = configurations.iter().flat_map(Configuration::names).collect();
+        let value = |one: &Configuration, name| one.get(name).cloned().unwrap_or(Literal::Bool(false));
+        let rows = configurations.iter().map(|one| names.iter().map(|name| value(one, name)).collect()).collect();
+        let (names, groups) = (names.into_iter().map(Into::into).collect(), vec![Group { rows, labels: Vec::new() }]);
+        Self { names, groups, listed: configurations.into() }
+    }
+}
+
+/// `names` has every axis, of the matrix too.
+pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<(Space, Tuning)> {
+    let (groups, keeps) = matrix::read_groups(table, names, reader)?;
+    let count = groups.iter().fold(1u64, |count, group| count.saturating_mul(group.rows.len() as u64));
+    if count > MAX_CONFIGURATIONS {
+        return reader.keep(Err(table.error("[tune] is past the limit of 2^48 configurations")));
+    }
+    let names = matrix::axes(Some(table)).into_iter().map(|(name, _)| name.to_owned()).collect();
+    let space = Space { names, groups, listed: Vec::new() };
+    let defaults = space.configuration(0);
+    Some((space, Tuning { defaults, keeps }))
+}
+
+/// Finds the mistakes that show only beside the whole recipe. `is_own` tells a key of the spec's own file from one that
+/// it inherits. A spec that uses none of the axes that it inherits, as one with another kernel may, has no space.
+pub fn check(
+    table: &Table<Value>,
+    space: &mut Space,
+    recipe: &mut Recipe,
+    is_own: impl Fn(Span) -> bool,
+) -> Vec<Error> {
+    let unused = unused_keys(table, recipe);
+    if unused.len() == space.groups.len() {
+        *space = Space::default();
+        recipe.tuning.keeps = None;
+    } else {
+        // Tuning times the benchmark cases, and with no `[bench]` those are all of them.
+        recipe.bench.get_or_insert_default();
+    }
+    let refuse = |key: &At<String>| {
+        key.error(format!(
+            "no build or launch uses `{}`, so all of its values run alike; is it in `defines`?",
+            key.value
+        ))
+    };
+    unused.into_iter().filter(|key| is_own(key.span)).map(refuse).chain(changes_to_the_answer(recipe)).collect()
+}
+
+/// Maps each name that the expressions read, directly or through lets, to where it is first read.
+fn names_read<'a>(
+    expressions: impl IntoIterator<Item = &'a Expr>,
+    definitions: &'a Definitions,
+) -> IndexMap<&'a str, Span> {
+    fn called<'a>(expr: &'a Expr, found: &mut Vec<(&'a str, Span)>) {
+        if let Kind::Call { name, .. } = &expr.kind {
+            found.push((name, expr.span));
+        }
+        expr.children().into_iter().for_each(|child| called(child, found));
+    }
+    let (mut pending, mut read) = (Vec::from_iter(expressions), IndexMap::new());
+    while let Some(expr) = pending.pop() {
+        let mut found =
+            Vec::from_iter(expr.free_names().into_iter().filter_map(|used| Some((used.as_name()?, used.span))));
+        called(expr, &mut found);
+        for (name, span) in found {
+            if !read.contains_key(name) {
+                read.insert(name, span);
+                pending.extend(definitions.lets.get(name));
+            }
+        }
+    }
+    read
+}
+
+/// Lists the keys of `[tune]` that reach neither a build nor a launch, so that all of their values would run alike.
+fn unused_keys<'t>(table: &'t Table<Value>, recipe: &Recipe) -> Vec<&'t At<String>> {
+    let mut expressions: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
+    for step in &recipe.steps {
+        expressions.extend(step.repeat.iter().map(|(_, values)| values).chain(&step.guard));
+        match &step.action {
+            Action::Call(call) => expressions.extend(call.expressions().chain(call.passed())),
+            Action::Nested(nested) => expressions.extend(nested.expressions()),
+        }
+    }
+    for array in recipe.definitions.arrays.values() {
+        let init = array.init.iter().flat_map(|init| init.expressions());
+        expressions.extend(init.chain(&array.shape).chain([&array.element]));
+    }
+    expressions.extend(recipe.connections.iter().flat_map(|connection| &connection.results).map(|(_, expr)| expr));
+    let read = names_read(expressions, &recipe.definitions);
+    let is_unused =
+        |key: &&At<String>| key.value != "where" && key.split(',').all(|axis| !read.contains_key(axis.trim()));
+    table.keys().filter(is_unused).collect()
+}
+
+/// Times can be compared only among configurations that do the same job.
+fn changes_to_the_answer(recipe: &Recipe) -> Vec<Error> {
+    let mut expressions = Vec::from_iter(recipe.bench.iter().filter_map(|bench| bench.keeps.as_ref()));
+    for (name, usage) in &recipe.usages {
+        let (Some((expectation, _)), array) = (&usage.expect, &recipe.definitions.arrays[name]) else { continue };
+        expressions.extend(array.shape.iter().chain([&array.element]));
+        if let Expectation::Contents(contents) = expectation {
+            expressions.extend(contents.expressions());
+        }
+    }
+    let read = names_read(expressions, &recipe.definitions);
+    let refuse = |axis: &str| {
+        let message = format!(
+            "`{axis}` is an axis of [tune], so it cannot change an output or choose the benchmarks; move it to [matrix]"
+        );
+        Some(Error::new(*read.get(axis)?, message))
+    };
+    recipe.tuning.defaults.names().filter_map(refuse).collect()
+}
