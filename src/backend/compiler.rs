@@ -1,6 +1,6 @@
 //! Turns a build into an artifact, through the cache.
 
-use super::{Dependencies, Result, ShaderInterface, Signature};
+use super::{Dependencies, Result, Signature, shader_interface};
 use crate::cache::{BuildInputs, Cache, Key, write_fault};
 use crate::job::Build;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub struct Artifact {
     pub binary: Vec<u8>,
     pub kernels: Vec<Signature>,
     /// A shader has these in place of signatures.
-    pub shaders: Vec<ShaderInterface>,
+    pub shaders: Vec<shader_interface::Interface>,
     /// The build's symbols have these names in the binary.
     pub symbols: Vec<String>,
     /// A driver needs these options again when it loads the binary.

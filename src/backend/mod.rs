@@ -44,7 +44,7 @@ pub use python::{ComingLaunches, PythonKernels};
 pub use registry::{driver, drivers, example_facts, is_driver_tag};
 pub use resources::lack_of_resources;
 pub use signature::{Parameter, Passing, Signature};
-pub use vulkan::ShaderInterface;
 use vulkan::check_shader_call;
+pub use vulkan::shader_interface;
 
 pub type Result<T> = std::result::Result<T, crate::outcome::Fault>;

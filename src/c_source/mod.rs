@@ -4,6 +4,7 @@
 pub mod declarations;
 mod includes;
 mod raw_string;
+pub mod shaders;
 pub mod syntax;
 mod tokens;
 

@@ -51,6 +51,10 @@ pub struct Dialect {
     pub has_sized_integers: bool,
     /// This is true where a vector of 3 takes the room of 4.
     pub pads_vectors: bool,
+    /// This is true where only a truth value can be a condition.
+    pub has_strict_conditions: bool,
+    /// This rewrites what the grammar would not parse, and keeps all else at its offset.
+    pub as_c: fn(&str) -> String,
 }
 
 impl Dialect {
@@ -62,6 +66,8 @@ impl Dialect {
         predefined: &[],
         has_sized_integers: false,
         pads_vectors: false,
+        has_strict_conditions: false,
+        as_c: str::to_owned,
     };
     pub const CPP: Self = Self { grammar: Grammar::Cpp, ..Self::C };
 
@@ -84,6 +90,7 @@ impl Parsed {
 }
 
 pub fn parse(text: &str, dialect: Dialect) -> Parsed {
+    let text = &(dialect.as_c)(text);
     let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let (mut code, mut directives, mut qualifiers) = (text.as_bytes().to_vec(), Vec::new(), Vec::new());
     for token in TOKEN.captures_iter(text) {

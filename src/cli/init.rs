@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// Draft a spec for each kernel in this file (.kernel, .cl, .cu, .c, .cpp, .ispc or .py), and write nothing else
+    /// Draft a spec for each kernel in this file (.kernel, .cl, .cu, .c, .cpp, .ispc, .py or a shader), and write
+    /// nothing else
     kernel_file: Option<PathBuf>,
     /// Read the file with this macro, and give it to the drafts
     #[arg(short = 'D', long, value_name = "NAME[=VALUE]", requires = "kernel_file")]

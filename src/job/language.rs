@@ -1,7 +1,7 @@
 //! The table of languages. Code elsewhere asks it what a language can do, and never which language it is.
 
 use super::{Build, source};
-use crate::c_source::Dialect;
+use crate::c_source::{Dialect, shaders};
 use crate::device::Api;
 use crate::tensor::{Element, Scalar};
 use schemars::JsonSchema;
@@ -219,7 +219,12 @@ const GLSL: Traits = Traits {
     binary_extensions: &[],
     apis: &[Api::Vulkan],
     calling: Calling::GridOfOwnGroups,
-    dialect: None,
+    dialect: Some(Dialect {
+        qualifiers: &["shared", "in", "out", "inout", "precise", "highp", "mediump", "lowp"],
+        has_strict_conditions: true,
+        as_c: shaders::glsl_as_c,
+        ..Dialect::CPP
+    }),
     assemble: source::with_version_first,
     type_name: glsl_type,
     may_keep_state: |_| false,
@@ -234,6 +239,7 @@ const GLSL: Traits = Traits {
 
 const WGSL: Traits = Traits {
     extensions: &["wgsl"],
+    dialect: Some(Dialect { has_strict_conditions: true, as_c: shaders::wgsl_as_c, ..Dialect::CPP }),
     assemble: source::with_c_macros,
     type_name: |element| match element {
         Element::Complex(part) => format!("vec2<{part}>"),
@@ -242,7 +248,8 @@ const WGSL: Traits = Traits {
     ..GLSL
 };
 
-const SPIRV: Traits = Traits { extensions: &["spv"], binary_extensions: &["spv"], assemble: |_| String::new(), ..GLSL };
+const SPIRV: Traits =
+    Traits { extensions: &["spv"], binary_extensions: &["spv"], dialect: None, assemble: |_| String::new(), ..GLSL };
 
 impl Language {
     /// A `source` is in this language unless its spec names another.

@@ -47,9 +47,19 @@ pub const OPERATORS: &[(&str, &str)] = &[
 const FUNCTIONS: &[(&str, &str)] = &[
     ("min", "max"), ("fmin", "fmax"), ("fminf", "fmaxf"), ("sin", "cos"), ("sinf", "cosf"), ("sinpi", "cospi"),
     ("floor", "ceil"), ("floorf", "ceilf"), ("atomic_add", "atomic_sub"), ("atomic_min", "atomic_max"),
-    ("atomicMin", "atomicMax"),
+    ("atomicMin", "atomicMax"), ("subgroupMin", "subgroupMax"),
 ];
-const BARRIERS: &[&str] = &["LOCAL_BARRIER", "barrier", "work_group_barrier", "__syncthreads", "__syncwarp"];
+const BARRIERS: &[&str] = &[
+    "LOCAL_BARRIER",
+    "barrier",
+    "work_group_barrier",
+    "__syncthreads",
+    "__syncwarp",
+    "workgroupBarrier",
+    "storageBarrier",
+];
+/// A guard is dropped by giving it the first of these conditions, or the second where a number is none.
+pub const ALWAYS: [&str; 2] = ["(1)", "(true)"];
 /// A table with more entries gets bugs only in its first and last, since each costs a build.
 const LONG_TABLE: usize = 16;
 
@@ -123,7 +133,7 @@ fn at(node: Node, code: &str) -> Option<Bug> {
             bug(Kind::Other, brackets, "[0]", "an index became 0")
         }
         "if_statement" if field("alternative").is_none() => {
-            bug(Kind::Bound, field("condition")?.byte_range(), "(1)", "a guard was dropped")
+            bug(Kind::Bound, field("condition")?.byte_range(), ALWAYS[0], "a guard was dropped")
         }
         "expression_statement" if BARRIERS.contains(&called(node, code)) => {
             bug(Kind::Barrier, node.byte_range(), ";", "a barrier was dropped")

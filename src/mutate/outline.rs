@@ -58,6 +58,11 @@ impl Outline {
             }
             branches.push((directive.end, open.last().copied()));
         }
+        if dialect.has_strict_conditions {
+            let guards =
+                items.iter_mut().flat_map(|item| &mut item.bugs).filter(|bug| bug.replacement == bugs::ALWAYS[0]);
+            guards.for_each(|bug| bug.replacement = bugs::ALWAYS[1].into());
+        }
         Self { items, branches }
     }
 

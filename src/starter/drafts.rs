@@ -1,7 +1,7 @@
 //! Reads a kernel's file, and writes a draft for each of its kernels.
 
 use super::tables::Drafted;
-use super::{DraftRequest, FileChange, c, create, triton};
+use super::{DraftRequest, FileChange, c, create, shader, triton};
 use crate::job::{Feature, Language};
 use crate::spec::{as_text, read_bytes};
 use std::io;
@@ -15,13 +15,15 @@ pub struct Drafts {
 
 /// Writes a spec for each kernel in the file: under the file's name if there is one, and else in a folder of it.
 pub fn write_drafts(request: &DraftRequest, specs: &Path) -> Result<Drafts, String> {
-    let (shown, text) = (request.file.display(), as_text(&read_bytes(request.file)?));
+    let (shown, bytes) = (request.file.display(), read_bytes(request.file)?);
+    let text = as_text(&bytes);
     if let Some(folder) = request.include.iter().find(|folder| !folder.is_dir()) {
         return Err(format!("there is no folder {}", folder.display()));
     }
     let unreadable = || format!("{shown}: `init` reads files that end in {}", Language::usual_extensions());
     let language = Language::of_file(request.file).ok_or_else(unreadable)?;
     let source = match language.traits().dialect {
+        _ if language.has(Feature::Shader) => shader::read(request, &bytes, language)?,
         Some(dialect) => c::read(request, &text, language, dialect),
         None if !language.has(Feature::Interpreted) => return Err(unreadable()),
         None if !request.macros.is_empty() => return Err(format!("--define has no effect on a {language} file")),

@@ -6,6 +6,7 @@ mod dependency;
 mod devices;
 mod drafts;
 mod manifest;
+mod shader;
 mod tables;
 mod triton;
 

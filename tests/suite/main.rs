@@ -29,6 +29,7 @@ mod portable;
 mod python;
 mod results;
 mod runners;
+mod shaders;
 mod sizes;
 mod skipping;
 mod starter;

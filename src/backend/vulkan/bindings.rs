@@ -38,8 +38,9 @@ pub struct BoundLaunch<'a> {
 
 impl Buffer {
     /// Returns the bytes from the first element that the place has to its last.
-    pub fn bytes_of(&self, _place: Place) -> Range<usize> {
-        self.layout.array()
+    pub fn bytes_of(&self, Place { first, span, .. }: Place) -> Range<usize> {
+        let start = self.layout.place_of(first);
+        span.map_or(self.layout.array(), |span| start..start + self.layout.element.bytes_of(span))
     }
 }
 
@@ -65,7 +66,9 @@ impl BoundLaunch<'_> {
                 (Kind::Image(kind), &Bound::Array(place)) => {
                     let made = self.image(commands, resource, kind, place, self.call.samplers[at])?;
                     image[0] = image[0].image_view(made.view.handle).image_layout(image::LAYOUT);
-                    written_images.extend(Some(made).filter(|_| kind.is_written));
+                    if kind.is_storage && resource.is_written {
+                        written_images.push(made);
+                    }
                     write = write.image_info(&image);
                 }
                 (Kind::Sampler, _) => write = write.image_info(&image),
@@ -141,8 +144,11 @@ impl BoundLaunch<'_> {
                 let buffer = &self.buffers[place.buffer];
                 let bytes = buffer.bytes_of(*place);
                 // It runs on into the far band, or a driver that clamps accesses to a binding would hide an overrun.
-                let asks_length = matches!(&resource.kind, Kind::Storage(storage) if storage.asks_length);
-                let end = if asks_length { bytes.end } else { buffer.layout.total_bytes() };
+                let end = match &resource.kind {
+                    Kind::Storage(storage) if storage.asks_length => bytes.end.next_multiple_of(storage.granularity()),
+                    Kind::Storage(storage) => buffer.layout.total_bytes().next_multiple_of(storage.granularity()),
+                    _ => buffer.layout.total_bytes(),
+                };
                 (buffer.memory.handle(), bytes, end)
             }
             Bound::Data(data) => staged(&self.with_addresses(data)?)?,
@@ -179,13 +185,16 @@ impl BoundLaunch<'_> {
         sampler: Sampler,
     ) -> Result<Rc<DeviceImage>> {
         let buffer = &self.buffers[place.buffer];
-        let texels =
-            Texels::of(kind, &buffer.layout.element, &buffer.layout.shape, sampler.is_srgb).map_err(|reason| {
-                Fault::new(
-                    Cause::Launch,
-                    format!("the shader's `{}` cannot take its argument: {reason}", resource.name()),
-                )
-            })?;
+        let BufferLayout { element, shape, placement, .. } = &buffer.layout;
+        let texels = match place.span {
+            None if placement.offset == 0 && buffer.layout.is_dense() => {
+                Texels::of(kind, element, shape, sampler.is_srgb)
+            }
+            _ => Err("an image takes a whole array, with no `strides` or `offset`".into()),
+        };
+        let texels = texels.map_err(|reason| {
+            Fault::new(Cause::Launch, format!("the shader's `{}` cannot take its argument: {reason}", resource.name()))
+        })?;
         if sampler.filter == vk::Filter::LINEAR {
             image::check_linear_filter(&commands.gpu, texels.format)?;
         }

@@ -20,7 +20,9 @@ pub enum InstanceError {
     NoLoader,
     #[error("no driver is installed, or none that is installed has a device here")]
     NoDriver,
-    #[error("the Khronos validation layer is not installed; Debian's package is `vulkan-validationlayers`")]
+    #[error(
+        "the Khronos validation layer is not installed, or does not load; Debian's package is `vulkan-validationlayers`"
+    )]
     NoLayer,
     #[error("{0}")]
     Broken(String),

@@ -31,7 +31,7 @@ pub struct Allocator {
     gpu: Rc<Gpu>,
     /// It takes the first of these kinds that the device has.
     kinds: Vec<Flags>,
-    spares: Pool<Allocation>,
+    spares: Option<Pool<Allocation>>,
 }
 
 impl Allocation {
@@ -55,23 +55,36 @@ impl Capacity for Allocation {
 impl Allocator {
     /// Its memory is the host's to read and write.
     pub fn for_staging(gpu: &Rc<Gpu>) -> Self {
-        Self { gpu: gpu.clone(), kinds: vec![CACHED, MAPPED], spares: Pool::new() }
+        Self { gpu: gpu.clone(), kinds: vec![CACHED, MAPPED], spares: Some(Pool::new()) }
     }
 
-    /// Its memory is the device's own. If `may_map`, it is mapped wherever the host caches that memory.
-    pub fn for_arrays(gpu: &Rc<Gpu>, may_map: bool) -> Self {
-        let mapped = Some(Flags::DEVICE_LOCAL | CACHED).filter(|_| may_map);
-        Self { gpu: gpu.clone(), kinds: mapped.into_iter().chain([Flags::DEVICE_LOCAL]).collect(), spares: Pool::new() }
+    /// Its memory is the device's own, and is mapped where the host caches that.
+    pub fn for_arrays(gpu: &Rc<Gpu>) -> Self {
+        Self {
+            gpu: gpu.clone(),
+            kinds: vec![Flags::DEVICE_LOCAL | CACHED, Flags::DEVICE_LOCAL],
+            spares: Some(Pool::new()),
+        }
+    }
+
+    /// The validation layer sees copies, and not what the host does to mapped memory. Its older versions check a
+    /// shader's accesses against the size of the whole buffer, so none may be larger than it need be.
+    pub fn for_validation(gpu: &Rc<Gpu>) -> Self {
+        Self { gpu: gpu.clone(), kinds: vec![Flags::DEVICE_LOCAL], spares: None }
     }
 
     pub fn take(&mut self, size: usize) -> Result<Allocation> {
-        let size = if size <= SMALL { size.next_power_of_two().max(LEAST_SIZE) } else { size.next_multiple_of(4) };
-        self.spares.take(size).map_or_else(|| self.allocate(size), Ok)
+        let size = size.next_multiple_of(4);
+        let Some(spares) = &mut self.spares else { return self.allocate(size) };
+        let size = if size <= SMALL { size.next_power_of_two().max(LEAST_SIZE) } else { size };
+        spares.take(size).map_or_else(|| self.allocate(size), Ok)
     }
 
     /// The device must be done with it.
     pub fn give(&mut self, spare: Allocation) {
-        self.spares.give(spare);
+        if let Some(spares) = &mut self.spares {
+            spares.give(spare);
+        }
     }
 
     fn allocate(&self, capacity: usize) -> Result<Allocation> {

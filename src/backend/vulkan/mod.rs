@@ -9,13 +9,12 @@ mod image;
 mod instance;
 mod memory;
 mod pipeline;
-mod poison;
 mod properties;
 mod session;
 mod shader;
 mod validation;
 
-pub use shader::{Interface as ShaderInterface, check_call as check_shader_call};
+pub use shader::{check_call as check_shader_call, interface as shader_interface};
 
 use super::{Compiler, Discovered, Driver, OnCompiler, Opened, ReportReader, Result, float_env};
 use crate::cache::Cache;

@@ -2,7 +2,7 @@
 
 use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
 use super::gpu::{Gpu, Owned};
-use super::shader::{Call, Code, Interface, Kind, MatrixType, Module, Requirements, Resource, WorkgroupMemory};
+use super::shader::{Code, Interface, Kind, MatrixType, Module, Requirements, Resource, WorkgroupMemory, with_poison};
 use super::{failed, validation};
 use crate::backend::Result;
 use crate::backend::tool::does_not_compile;
@@ -23,6 +23,8 @@ pub struct Variant {
     /// Each constant that is set has its id and its bits here.
     pub constants: Vec<(u32, u64)>,
     pub subgroup_size: Option<u32>,
+    /// This is false for a launch that is timed, whose shader must be left as it is.
+    pub has_poison: bool,
 }
 
 pub struct Pipeline {
@@ -30,14 +32,6 @@ pub struct Pipeline {
     pub layout: Owned<vk::PipelineLayout>,
     pub sets: Vec<Owned<vk::DescriptorSetLayout>>,
     pub group: [u64; 3],
-    /// This is true where its groups have shared memory that starts as whatever was left there.
-    pub inherits_shared_memory: bool,
-}
-
-impl Variant {
-    pub fn new(entry_point: usize, call: &Call, subgroup_size: Option<u32>) -> Self {
-        Self { entry_point, constants: call.constants.clone().into_iter().collect(), subgroup_size }
-    }
 }
 
 pub fn descriptor_type(resource: &Resource) -> Descriptor {
@@ -67,11 +61,12 @@ impl Pipeline {
             if gpu.features.zeroes_workgroup_memory() { WorkgroupMemory::Native } else { WorkgroupMemory::Polyfill };
         let module = wgsl.specialise(&interface.entry_point, &variant.constants, zeroing);
         let module = module.map_err(|error| does_not_compile(&format!("with these overrides: {}", error.message)))?;
-        let pipeline = Self::of_spirv(gpu, limits, &module, interface, &Variant { constants: Vec::new(), ..*variant })?;
-        Ok(Self { inherits_shared_memory: false, ..pipeline })
+        // WGSL starts its shared memory as zeros, and its overrides are in the module by now.
+        let variant = Variant { constants: Vec::new(), has_poison: false, ..*variant };
+        Self::of_spirv(gpu, limits, &module, interface, &variant)
     }
 
-    pub fn of_spirv(
+    fn of_spirv(
         gpu: &Rc<Gpu>,
         limits: LaunchLimits,
         module: &Module,
@@ -88,15 +83,13 @@ impl Pipeline {
         check_matrices(gpu, &needs.matrices)?;
         let sets = set_layouts(gpu, interface)?;
         let layout = pipeline_layout(gpu, interface, &sets)?;
-        let pipeline = compile(gpu, module, interface, variant, &needs, layout.handle);
+        let items = needs.group.iter().product::<u64>() as u32;
+        let poisoned =
+            variant.has_poison.then(|| with_poison(module, &interface.entry_point, &variant.constants, items));
+        let words = poisoned.flatten().unwrap_or_else(|| module.words.clone());
+        let pipeline = compile(gpu, &words, interface, variant, &needs, layout.handle);
         validation::take_error()?;
-        Ok(Self {
-            pipeline: pipeline?,
-            layout,
-            sets,
-            group: needs.group,
-            inherits_shared_memory: needs.shared_bytes > 0,
-        })
+        Ok(Self { pipeline: pipeline?, layout, sets, group: needs.group })
     }
 }
 
@@ -258,7 +251,7 @@ fn required_subgroup_size(gpu: &Gpu, wanted: Option<u32>, group: [u64; 3]) -> Re
 
 fn compile(
     gpu: &Rc<Gpu>,
-    module: &Module,
+    words: &[u32],
     interface: &Interface,
     variant: &Variant,
     needs: &Requirements,
@@ -291,7 +284,7 @@ fn compile(
     // SAFETY: the device has all that the module declares. A module that is not valid may crash the driver, and so
     // only this worker.
     unsafe {
-        let shader = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&module.words), None);
+        let shader = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None);
         let shader = gpu.own(shader, ash::Device::destroy_shader_module, "loading the shader")?;
         validation::take_error()?;
         let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(shader.handle)).layout(layout);

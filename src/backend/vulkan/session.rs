@@ -5,7 +5,6 @@ use super::commands::Commands;
 use super::gpu::Gpu;
 use super::memory::{Allocation, Allocator};
 use super::pipeline::{Pipeline, Variant};
-use super::poison::Poisoner;
 use super::properties::Properties;
 use super::shader::{Call, Code, Interface, Place};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
@@ -34,10 +33,6 @@ pub struct VulkanBackend {
     arrays: Allocator,
     buffers: Vec<Buffer>,
     programs: FxHashMap<usize, Loaded>,
-    /// It is present once a shader has shared memory.
-    poisoner: Option<Poisoner>,
-    /// This says whether shared memory has been poisoned since the queue was last finished.
-    is_poisoned: bool,
     filler: Option<Allocation>,
     /// These are each sample's times by the device's clock and by the wall clock.
     samples: Vec<[f64; 2]>,
@@ -49,12 +44,13 @@ impl VulkanBackend {
         Ok(Self {
             device: target.device.clone(),
             commands: Commands::new(&gpu)?,
-            // The validation layer sees copies, and not what the host does to memory that is mapped.
-            arrays: Allocator::for_arrays(&gpu, !target.parameters.validation),
+            arrays: if target.parameters.validation {
+                Allocator::for_validation(&gpu)
+            } else {
+                Allocator::for_arrays(&gpu)
+            },
             buffers: Vec::new(),
             programs: FxHashMap::default(),
-            poisoner: None,
-            is_poisoned: false,
             filler: None,
             samples: Vec::new(),
         })
@@ -90,12 +86,17 @@ impl VulkanBackend {
     }
 
     /// Matches a launch's arguments, and makes its pipeline unless that exists.
-    fn prepare(&mut self, dispatch: &Dispatch) -> Result<(Rc<Interface>, Call, Rc<Pipeline>)> {
+    fn prepare(&mut self, dispatch: &Dispatch, is_timed: bool) -> Result<(Rc<Interface>, Call, Rc<Pipeline>)> {
         let (launch, gpu, limits) = (dispatch.launch(), &self.commands.gpu, LaunchLimits::of(&self.device));
         let Loaded { code, interfaces, pipelines } = self.programs.get_mut(&dispatch.program()).expect("it is loaded");
         let interface = &interfaces[dispatch.kernel()];
         let call = Call::new(interface, launch, &|buffer| ("buffer", &self.buffers[buffer].layout.element))?;
-        let variant = Variant::new(dispatch.kernel(), &call, launch.shader.subgroup_size);
+        let variant = Variant {
+            entry_point: dispatch.kernel(),
+            constants: call.constants.clone().into_iter().collect(),
+            subgroup_size: launch.shader.subgroup_size,
+            has_poison: !is_timed,
+        };
         let make = |variant: &Variant| {
             float_env::preserving(|| Pipeline::new(gpu, limits, code, interface, variant).map(Rc::new))
         };
@@ -136,21 +137,9 @@ impl VulkanBackend {
         self.read(place.buffer, bytes.start, bytemuck::cast_slice_mut(&mut counts)).map(|()| counts.map(u64::from))
     }
 
-    /// Once is enough for a run of launches.
-    fn poison_shared_memory(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.is_poisoned, true) {
-            return Ok(());
-        }
-        let poisoner = self.poisoner.take().map_or_else(|| Poisoner::new(&self.commands.gpu, &self.device), Ok)?;
-        self.poisoner.insert(poisoner).record(&mut self.commands)
-    }
-
     fn record(&mut self, dispatch: &Dispatch, is_timed: bool) -> Result<()> {
-        let (interface, call, pipeline) = &self.prepare(dispatch)?;
+        let (interface, call, pipeline) = &self.prepare(dispatch, is_timed)?;
         let groups = self.groups(dispatch.launch(), pipeline.group)?;
-        if pipeline.inherits_shared_memory {
-            self.poison_shared_memory()?;
-        }
         BoundLaunch { pipeline, interface, call, groups, buffers: &self.buffers }.record(&mut self.commands, is_timed)
     }
 }
@@ -213,7 +202,6 @@ impl Backend for VulkanBackend {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.is_poisoned = false;
         self.commands.wait()
     }
 
@@ -230,9 +218,8 @@ impl Backend for VulkanBackend {
 
     fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
         for dispatch in dispatches {
-            self.prepare(dispatch)?;
+            self.prepare(dispatch, true)?;
         }
-        self.is_poisoned = false;
         self.commands.take_time()?;
         let started = Instant::now();
         dispatches.iter().try_for_each(|dispatch| self.record(dispatch, true))?;

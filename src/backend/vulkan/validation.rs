@@ -43,7 +43,10 @@ unsafe extern "system" fn note_error(
 ) -> vk::Bool32 {
     // SAFETY: the layer passes data that is valid during the call.
     let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default().to_string_lossy();
-    FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
+    // A layer that is older than the driver does not know all of its features.
+    if !message.contains("includes a structure with unknown VkStructureType") {
+        FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
+    }
     vk::FALSE
 }
 

@@ -30,13 +30,17 @@ fn open(target: &Target, cache: &Cache) -> Opened {
 }
 
 fn conforms(open: impl FnOnce(&Cache) -> Opened) {
-    conforms_in(Language::Portable, open);
+    conforms_in(Language::INLINE, open);
 }
 
 fn conforms_in(language: Language, open: impl FnOnce(&Cache) -> Opened) {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::open(folder.path()).unwrap();
     rules::check_all(Session::new(open(&cache), cache, true), language);
+}
+
+fn shader_language() -> Language {
+    Language::of_file("kernels.wgsl".as_ref()).unwrap()
 }
 
 fn device_conforms(api: Api, is_wanted: fn(&Device) -> bool) {
@@ -97,7 +101,7 @@ fn cuda_conforms() {
 #[test]
 #[ignore = "it needs a Vulkan driver, such as lavapipe"]
 fn vulkan_conforms() {
-    conforms_in(Language::Wgsl, |cache| open(&target_of(Api::Vulkan, cache, |_| true), cache));
+    conforms_in(shader_language(), |cache| open(&target_of(Api::Vulkan, cache, |_| true), cache));
 }
 
 /// Arrays are then staged, as on a GPU with memory of its own. Any error of the layer fails a call.
@@ -105,5 +109,7 @@ fn vulkan_conforms() {
 #[ignore = "it needs a Vulkan driver, and the validation layer"]
 fn vulkan_conforms_under_validation() {
     let parameters = Parameters { validation: true, ..Parameters::default() };
-    conforms_in(Language::Wgsl, |cache| open(&Target { parameters, ..target_of(Api::Vulkan, cache, |_| true) }, cache));
+    conforms_in(shader_language(), |cache| {
+        open(&Target { parameters, ..target_of(Api::Vulkan, cache, |_| true) }, cache)
+    });
 }

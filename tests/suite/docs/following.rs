@@ -60,7 +60,7 @@ fn follow(text: &str) {
             (_, "sh", "") => _ = Ran::of(&mut bash(&project, body)).exits(0),
             (_, "sh", "clone") => {}
             (_, "sh", _) => stages::perform(stage, &blocks[..at], body),
-            (_, "toml" | "text" | "rust" | "c", _) => {
+            (_, "toml" | "text" | "rust" | "c" | "glsl" | "wgsl", _) => {
                 assert!(!(body.contains("[arrays]") && body.contains("[[launch]]")), "a spec is not saved:\n{body}")
             }
             _ => panic!("nothing runs this block:\n{body}"),

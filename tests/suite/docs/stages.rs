@@ -38,6 +38,7 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
     let passes_if = |is_there: bool, project: Project| _ = is_there.then(|| passes(furnished(&project, earlier)));
     match stage {
         "opencl" => passes_if(has_platform("Portable"), Project::new()),
+        "vulkan" => passes_if(has_platform("llvmpipe") && has_program("glslc"), Project::new()),
         "simulator" => passes_if(has_program("oclgrind"), Project::new()),
         "gpu" => passes_if(has_platform("rusticl"), Project::new().with_env(RUSTICL)),
         "torch" => passes_if(has_torch(), Project::new()),

@@ -86,10 +86,8 @@ impl<'a> Matcher<'a, '_, '_> {
         if !launch.entry.template.is_empty() {
             return Err("a shader takes no template arguments; give its constants by name".into());
         }
-        for resource in self.interface.resources.iter().filter(|resource| resource.is_used) {
-            if let Kind::Unsupported(kind) = &resource.kind {
-                return Err(format!("`{}` cannot be bound, since devmatrix has no {kind}", resource.name()));
-            }
+        if let Some(reason) = self.interface.resources.iter().find_map(Resource::refusal) {
+            return Err(reason);
         }
         for (name, argument) in &launch.named {
             let parameter = self.find(name, argument)?;
@@ -303,8 +301,8 @@ fn suits(element: &Element, wanted: Elements, storage: &Storage) -> bool {
     match (element, wanted.scalar) {
         // Bytes suit any buffer, and a buffer of bytes suits any array.
         (Element::Real(own), _) if own.size() == 1 => true,
-        (_, Some(Scalar::U8)) if wanted.struct_size.is_none() => true,
-        (Element::Struct(own), _) => wanted.struct_size.is_none_or(|size| size as usize == own.size),
+        (_, Some(Scalar::U8)) if wanted.struct_size().is_none() => true,
+        (Element::Struct(own), _) => wanted.struct_size().is_none_or(|size| size as usize == own.size),
         (Element::Real(own) | Element::Complex(own), Some(wanted)) => match (*own, wanted) {
             // A shader with no 16-bit types unpacks them from words, or holds a float's bits in an integer.
             (own, Scalar::U32) if own.size() == 2 => true,
@@ -317,7 +315,7 @@ fn suits(element: &Element, wanted: Elements, storage: &Storage) -> bool {
 }
 
 fn describe(elements: &Elements) -> String {
-    match (elements.struct_size, elements.scalar) {
+    match (elements.struct_size(), elements.scalar) {
         (Some(size), _) => format!("structs of {size} bytes"),
         (None, Some(scalar)) => scalar.to_string(),
         (None, None) => "a struct".into(),

@@ -64,9 +64,13 @@ impl Compiler for ShaderCompiler {
         let (shaders, binary, files_read) = match (build.language, &build.pieces[..]) {
             (Language::Glsl, _) => {
                 let missing = || Fault::unsuited("GLSL needs `glslc` or `glslang`, and neither is on the PATH");
-                let (binary, files) =
-                    self.glsl.as_ref().ok_or_else(missing)?.compile(build, self.minor_version, scratch)?;
-                (read(&binary)?, binary, files)
+                let glsl = self.glsl.as_ref().ok_or_else(missing)?;
+                let (binary, files) = glsl.compile(build, self.minor_version, scratch)?;
+                // The optimiser drops the names and the unused bindings that a call goes by.
+                let mut plain = build.clone();
+                plain.options.retain(|option| !option.starts_with("-O") && option != "-g0");
+                let named = (plain != *build).then(|| glsl.compile(&plain, self.minor_version, scratch)).transpose()?;
+                (read(named.as_ref().map_or(&binary, |(named, _)| named))?, binary, files)
             }
             (Language::Wgsl, _) => {
                 let source = preprocess(&build.source(), &build.include_folders());

@@ -26,18 +26,13 @@ impl GlslCompiler {
     pub fn compile(&self, build: &Build, minor_version: u32, scratch: &Path) -> Result<(Vec<u8>, Vec<PathBuf>)> {
         let source = tool::write(scratch, "shader.comp", &build.source())?;
         let (output, rules) = (scratch.join("shader.spv"), scratch.join("shader.d"));
-        let has_option = |start: &str| build.options.iter().any(|option| option.starts_with(start));
         let mut command = Command::new(&self.program);
         let environment = format!("vulkan1.{minor_version}");
         if self.is_glslc {
             command.args([&format!("--target-env={environment}"), "-MD", "-MF"]).arg(&rules);
-            // The optimiser would drop the names and the unused bindings that a call goes by.
-            if has_option("-O") {
-                command.args(["-g", "-fpreserve-bindings"]);
-            }
         } else {
             command.args(["-V", "--quiet", "--depfile"]).arg(&rules);
-            if !has_option("--target-env") {
+            if !build.options.iter().any(|option| option.starts_with("--target-env")) {
                 command.args(["--target-env", &environment]);
             }
         }

@@ -22,6 +22,8 @@ pub struct Resource {
     pub kind: Kind,
     /// This is false where the shader declares it and the entry point never touches it.
     pub is_used: bool,
+    pub is_read: bool,
+    pub is_written: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,8 +51,9 @@ pub struct Storage {
 pub struct Elements {
     /// This is the type of all its numbers, if they have only one.
     pub scalar: Option<Scalar>,
-    /// This counts the bytes of each item, where the buffer is an array of structs.
-    pub struct_size: Option<u32>,
+    /// This counts the bytes of each item, where the buffer is an array.
+    pub item_size: Option<u32>,
+    pub holds_structs: bool,
 }
 
 /// A uniform block, or the push constants.
@@ -102,8 +105,6 @@ pub struct Image {
     /// This is SPIR-V's number for the format that the shader declares, which is 0 where it declares none.
     pub format: u32,
     pub is_storage: bool,
-    /// This is true for a storage image that is not marked as read-only.
-    pub is_written: bool,
     /// This is true for a combined image sampler.
     pub has_sampler: bool,
 }
@@ -116,9 +117,29 @@ pub enum Dimensions {
     Cube,
 }
 
+impl Storage {
+    /// Returns the bytes of the smallest number that the shader can reach, up to a word. An array of narrower ones is
+    /// bound up to a multiple of this.
+    pub fn granularity(&self) -> usize {
+        self.elements.iter().map(|elements| elements.scalar.map_or(1, Scalar::size)).min().unwrap_or(1).min(4)
+    }
+}
+
+impl Elements {
+    pub fn struct_size(&self) -> Option<u32> {
+        self.item_size.filter(|_| self.holds_structs)
+    }
+}
+
 impl Resource {
     pub fn name(&self) -> &str {
         &self.names[0]
+    }
+
+    /// Says why it cannot be bound, if it must be and cannot.
+    pub fn refusal(&self) -> Option<String> {
+        let Kind::Unsupported(kind) = &self.kind else { return None };
+        self.is_used.then(|| format!("`{}` cannot be bound, since devmatrix has no {kind}", self.name()))
     }
 
     /// Tells whether it may take an argument by position.

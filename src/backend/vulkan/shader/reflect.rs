@@ -7,6 +7,7 @@ use super::types::{Form, Type, Types, Variable};
 use super::usage::Usage;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, Dim, Op, StorageClass, Word};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
 /// No more of a block's numbers than this can go by name. A larger block takes an array.
@@ -61,18 +62,27 @@ impl Reader<'_> {
     fn resource(&self, set: u32, binding: u32, mut aliases: Vec<&Variable>) -> Resource {
         aliases.sort_by_key(|alias| !self.usage.mentions(alias.id));
         let (first, numbered) = (aliases[0], format!("binding_{set}_{binding}"));
+        let any_in = |variables: &FxHashSet<Word>| aliases.iter().any(|alias| variables.contains(&alias.id));
         let kind = match (first.class, &first.contents.form) {
             (_, Form::Array { .. }) => Kind::Unsupported("arrays of descriptors".into()),
             (StorageClass::StorageBuffer, _) => Kind::Storage(Storage {
                 elements: aliases.iter().map(|alias| self.elements(&alias.contents)).collect(),
-                asks_length: aliases.iter().any(|alias| self.usage.with_length_asked.contains(&alias.id)),
-                has_compare_exchange: aliases.iter().any(|alias| self.usage.with_compare_exchange.contains(&alias.id)),
+                asks_length: any_in(&self.usage.with_length_asked),
+                has_compare_exchange: any_in(&self.usage.with_compare_exchange),
             }),
             (StorageClass::Uniform, _) => Kind::Uniform(self.block(first, numbered.clone())),
-            _ => self.opaque(first).unwrap_or_else(|| Kind::Unsupported("resources of its kind".into())),
+            _ => self.opaque(first.contents.id).unwrap_or_else(|| Kind::Unsupported("resources of its kind".into())),
         };
         let names = aliases.iter().flat_map(|alias| self.names(alias)).map(String::from).chain([numbered]);
-        Resource { set, binding, names: names.collect(), kind, is_used: self.usage.mentions(first.id) }
+        Resource {
+            set,
+            binding,
+            names: names.collect(),
+            kind,
+            is_used: self.usage.mentions(first.id),
+            is_read: any_in(&self.usage.read),
+            is_written: any_in(&self.usage.written),
+        }
     }
 
     /// Lists the names of the variable, of the only member of a storage buffer, and of the block.
@@ -93,11 +103,11 @@ impl Reader<'_> {
         }
         let holds_structs = matches!(&contents.form, Form::Array { item, .. } if matches!(item.form, Form::Struct(_)));
         let stride = self.module.decoration(contents.id, None, Decoration::ArrayStride);
-        Elements { scalar: block.scalar, struct_size: stride.filter(|_| holds_structs) }
+        Elements { scalar: block.scalar, item_size: stride, holds_structs }
     }
 
-    fn opaque(&self, variable: &Variable) -> Option<Kind> {
-        let definition = self.module.definition(variable.contents.id)?;
+    fn opaque(&self, type_id: Word) -> Option<Kind> {
+        let definition = self.module.definition(type_id)?;
         let image = match definition.class.opcode {
             Op::TypeSampler => return Some(Kind::Sampler),
             Op::TypeSampledImage => self.module.definition(definition.id(0)?)?,
@@ -117,14 +127,12 @@ impl Reader<'_> {
             Dim::DimBuffer => return unsupported("texel buffers"),
             _ => return None,
         };
-        let is_storage = image.number(5) == Some(2);
         Some(Kind::Image(Image {
             dimensions,
             is_layered: image.number(3) == Some(1),
             scalar: self.types.get(image.id(0)?)?.scalar?,
             format: *format as u32,
-            is_storage,
-            is_written: is_storage && self.module.decoration(variable.id, None, Decoration::NonWritable).is_none(),
+            is_storage: image.number(5) == Some(2),
             has_sampler: definition.class.opcode == Op::TypeSampledImage,
         }))
     }

@@ -16,6 +16,8 @@ struct Part {
 pub struct Usage {
     touched: FxHashSet<Part>,
     mentioned: FxHashSet<Word>,
+    pub read: FxHashSet<Word>,
+    pub written: FxHashSet<Word>,
     pub with_length_asked: FxHashSet<Word>,
     pub with_compare_exchange: FxHashSet<Word>,
 }
@@ -47,13 +49,20 @@ impl Usage {
     }
 
     fn note(&mut self, instruction: &Instruction, parts: &FxHashMap<Word, Part>) {
-        for part in instruction.operands.iter().filter_map(|operand| parts.get(&operand.id_ref_any()?)) {
-            let mut part = part.clone();
+        for id in instruction.operands.iter().filter_map(|operand| operand.id_ref_any()) {
+            let Some(mut part) = parts.get(&id).cloned() else { continue };
             match instruction.class.opcode {
                 Op::CompositeExtract => part.path.extend(literal_indices(instruction)),
                 Op::ArrayLength => _ = self.with_length_asked.insert(part.variable),
                 Op::AtomicCompareExchange => _ = self.with_compare_exchange.insert(part.variable),
                 _ => {}
+            }
+            let [reads, writes] = access(instruction, id);
+            if reads {
+                self.read.insert(part.variable);
+            }
+            if writes {
+                self.written.insert(part.variable);
             }
             self.mentioned.insert(part.variable);
             self.touched.insert(part);
@@ -72,7 +81,20 @@ impl Usage {
     }
 }
 
-/// Follows an instruction that only selects from a variable, or from a struct that was loaded from one.
+/// Tells whether an instruction may read, and may write, the variable that one of its operands leads to.
+fn access(instruction: &Instruction, operand: Word) -> [bool; 2] {
+    match instruction.class.opcode {
+        Op::Store | Op::CopyMemory if instruction.id(0) == Some(operand) => [false, true],
+        Op::Store | Op::CopyMemory => [true, false],
+        Op::ArrayLength | Op::ImageQuerySize | Op::ImageQuerySizeLod | Op::ImageQueryLevels => [false, false],
+        Op::Load | Op::CompositeExtract | Op::AtomicLoad | Op::CooperativeMatrixLoadKHR => [true, false],
+        Op::ImageRead | Op::ImageFetch | Op::SampledImage => [true, false],
+        Op::AtomicStore | Op::ImageWrite | Op::CooperativeMatrixStoreKHR => [false, true],
+        _ => [true, true],
+    }
+}
+
+/// Follows an instruction that only selects from a variable, or from a struct or an image that was loaded from one.
 fn part_given_by(instruction: &Instruction, parts: &FxHashMap<Word, Part>, module: &Module) -> Option<Part> {
     let mut part = parts.get(&instruction.id(0)?)?.clone();
     let indices = 1..instruction.operands.len();
@@ -82,6 +104,7 @@ fn part_given_by(instruction: &Instruction, parts: &FxHashMap<Word, Part>, modul
     match instruction.class.opcode {
         Op::AccessChain | Op::InBoundsAccessChain => part.path.extend(indices.map(constant)),
         Op::Load | Op::CopyLogical if is_struct(instruction.result_type?) => {}
+        Op::Load if module.definition(instruction.result_type?)?.class.opcode == Op::TypeImage => {}
         Op::CompositeExtract if is_struct(instruction.result_type?) => part.path.extend(literal_indices(instruction)),
         _ => return None,
     }

@@ -3,17 +3,26 @@
 use super::interface::{Block, Member};
 use crate::expr::Literal;
 use crate::job::{Argument, bits_of};
-use crate::tensor::{Element, Scalar};
+use crate::tensor::{Element, Scalar, extent};
 
 /// The part of a buffer that an argument points to.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub buffer: usize,
+    /// It starts so many elements past the array's first.
+    pub first: usize,
+    /// This counts the elements from a slice's first to its last, with any gaps. A whole array has none.
+    pub span: Option<usize>,
 }
 
 impl Place {
     pub fn of(argument: &Argument) -> Option<Self> {
-        if let Argument::Array(buffer) = argument { Some(Self { buffer: *buffer }) } else { None }
+        let (buffer, first) = argument.target()?;
+        let span = match argument {
+            Argument::Slice(slice) => Some(extent(&slice.shape, &slice.strides)),
+            _ => None,
+        };
+        Some(Self { buffer, first, span })
     }
 }
 

@@ -178,7 +178,18 @@ impl Wgsl {
                 (_, TypeInner::Sampler { .. }) => Kind::Sampler,
                 _ => Kind::Storage(Storage::default()),
             };
-            resources.insert(at, Resource { set, binding, names: vec![name.clone()], kind, is_used: false });
+            resources.insert(
+                at,
+                Resource {
+                    set,
+                    binding,
+                    names: vec![name.clone()],
+                    kind,
+                    is_used: false,
+                    is_read: false,
+                    is_written: false,
+                },
+            );
         }
     }
 

@@ -1,0 +1,131 @@
+//! How a call reaches a shader's buffers, blocks and constants.
+
+use super::{CALL, LAVAPIPE, all_pass, glsl, project, spec, verdicts_are, wgsl};
+
+const BUFFERS: &str = "#version 450
+    #extension GL_EXT_buffer_reference : require
+    layout(set = 1, binding = 0) buffer Y { float y[]; };
+    layout(binding = 5) readonly buffer X { float x[]; };";
+
+fn calling(expect: &str, rest: &str, call: &str) -> String {
+    spec("glsl", expect, &format!("{BUFFERS}\n{rest}"), &format!("call = '''{call}'''\nglobal = ['n']"))
+}
+
+#[test]
+fn members_of_every_form_get_their_values() {
+    let Some(project) = project() else { return };
+    let blocks = "layout(local_size_x = 8) in;
+        struct Term { float gain; bool is_on; };
+        layout(push_constant) uniform Push { uint n; float unread; vec3 v; int gain; } p;
+        layout(binding = 7) uniform Params { float list[3]; mat2 m; layout(row_major) mat2 r; Term terms[2]; };
+        void main() {
+            uint i = gl_GlobalInvocationID.x;
+            float last = terms[1].is_on ? terms[1].gain : 0;
+            if (i < p.n) y[i] = x[i] * p.gain + p.v.z + list[2] + m[1][0] + r[1][0] + last;
+        }";
+    let call = "main(y = y, X = x, n = n, gain = -3, v = [0, 0, 0.5], list = [0, 0, 16], m = [0, 0, 32, 0],
+        r = [0, 0, 64, 0], terms_1_gain = 128, terms_1_is_on = true)";
+    let by_address = "layout(local_size_x = 8) in;
+        layout(buffer_reference) readonly buffer Floats { float values[]; };
+        layout(push_constant) uniform Push { Floats from; uint n; };
+        void main() { uint i = gl_GlobalInvocationID.x; if (i < n) y[i] = from.values[i]; }";
+    let whole_block = "layout(local_size_x = 8) in;
+        layout(binding = 9) uniform Table { vec4 table[250]; };
+        void main() { uint i = gl_GlobalInvocationID.x; y[i] = table[i / 4][i % 4]; }";
+    let specs = [
+        calling("x * -3 + 240.5", blocks, call),
+        calling("x", by_address, "main(y, from = x, n = n as u32)"),
+        calling("x", whole_block, "main(null, y, Table = x)"),
+    ];
+    all_pass(&project, &specs);
+}
+
+#[test]
+fn constants_and_overrides_are_set_by_name_and_by_local() {
+    let Some(project) = project() else { return };
+    let constants = "layout(local_size_x_id = 0) in;
+        layout(constant_id = 0) const uint WIDTH = 1;
+        layout(constant_id = 1) const float GAIN = 1;
+        layout(constant_id = 2) const bool ADDS = false;
+        layout(constant_id = 3) const int KEPT = 5;
+        void main() { uint i = gl_GlobalInvocationID.x; y[i] = x[i] * GAIN + (ADDS ? WIDTH + KEPT : 0); }";
+    let overrides = "override WIDTH: u32; @id(7) override GAIN: f32 = 1; override OTHER: i32;
+        @group(0) @binding(0) var<storage, read> x: array<f32>;
+        @group(0) @binding(1) var<storage, read> unused: array<u32>;
+        @group(0) @binding(2) var<storage, read_write> y: array<f32>;
+        var<workgroup> own: array<f32, WIDTH / 2>;
+        @compute @workgroup_size(WIDTH) fn plain(@builtin(global_invocation_id) id: vec3u) {
+            y[id.x] = x[id.x] * GAIN + f32(WIDTH) + own[0];
+        }
+        @compute @workgroup_size(2 * WIDTH) fn doubled(@builtin(global_invocation_id) id: vec3u) {
+            y[id.x] = x[id.x] + f32(OTHER);
+        }";
+    let with_overrides = |expect, call| spec("wgsl", expect, overrides, &format!("global = ['n']\ncall = {call}"));
+    let specs = [
+        calling("x * 2.5 + 45", constants, "main(x, y, GAIN = 2.5, ADDS = true)") + "local = [40]",
+        calling("x + 25", constants, "main(x, y, WIDTH = 20, constant_2 = true)"),
+        with_overrides("x * 0.5 + 8", "'plain(x, y, GAIN = 0.5)'\nlocal = [8]"),
+        with_overrides("x - 2", "'doubled(x, x, y, WIDTH = 20, OTHER = -2)'"),
+    ];
+    all_pass(&project, &specs);
+}
+
+#[test]
+fn a_call_that_does_not_suit_its_shader_is_refused_with_the_cause() {
+    let Some(project) = project() else { return };
+    let copy = glsl("x", "", "if (i < n) y[i] = x[i];");
+    let call = |call: &str| copy.replace("main(x, y, n = n)", call);
+    let twice = glsl("x", "layout(binding = 3) uniform Other { uint n; } other;", "y[i] = x[other.n];");
+    let specs = [
+        (call("main(x, y)"), "launch", "reads `n`, which the call does not give"),
+        (call("main(x, y, n)"), "launch", "main(x, y); numbers go by name"),
+        (call("main(x, y, n = n, nn = 1)"), "launch", "no buffer, member or constant `nn`"),
+        (call("main(x, y, n = -1)"), "launch", "-1 does not fit in u32"),
+        (call("main(x, y, n = 1.0f32)"), "launch", "it is of u32, but the call gives f32"),
+        (call("mian(x, y, n = n)"), "launch", "did you mean `main`?"),
+        (copy.replacen("f32", "i32", 1), "launch", "it holds f32, but `x` is an array of i32"),
+        (copy.clone() + "local = [32]", "launch", "have 64 work items along x, but `local` gives 32"),
+        (twice, "launch", "`other_n`, `Push_n`"),
+        (wgsl("x", "override A: u32;", "y[i] = x[A];"), "launch", "reads `A`"),
+    ];
+    verdicts_are(&project, LAVAPIPE, &specs);
+}
+
+#[test]
+fn a_binding_starts_at_a_slice_or_an_offset_that_the_device_can_bind() {
+    let Some(project) = project() else { return };
+    let sliced = wgsl("|i| x[64 + i % 8] + 8", "", "if i < n { y[i] = x[i % 8] + f32(arrayLength(&x)); }");
+    let with = |keys: &str, body| glsl("x", "", body).replacen("init =", &format!("{keys}, init ="), 1);
+    let nibbles = wgsl("x", "", "if i < n { y[i] = f32(extractBits(x[i / 8], i % 8 * 4, 4)); }")
+        .replacen("f32", "u4", 1)
+        .replace("uniform(-1, 1)", "integers(0, 16)")
+        .replace("x: array<f32>", "x: array<u32>")
+        .replace("[1000]", "[1001]");
+    let right = [
+        sliced.replace("main(x, y", "main(x[64..72], y"),
+        with("offset = 64, strides = [3]", "if (i < n) y[i] = x[3 * i];"),
+        nibbles,
+    ];
+    all_pass(&project, &right);
+    verdicts_are(
+        &project,
+        LAVAPIPE,
+        &[(with("offset = 1", "y[i] = x[i];"), "ignored", "4 bytes past a multiple of 16")],
+    );
+}
+
+#[test]
+fn groups_can_come_from_an_array_that_an_earlier_launch_wrote() {
+    let Some(project) = project() else { return };
+    let counting = "@group(0) @binding(3) var<storage, read_write> counts: array<u32, 3>;
+        @compute @workgroup_size(1) fn count() { counts = array((n + 63) / 64, 1, 1); }";
+    let indirect = |first: &str| {
+        wgsl("x", counting, "if i < n { y[i] = x[i]; }")
+            .replace("[arrays]", "[arrays]\ncounts = { type = 'u32', shape = [3], scratch = true }")
+            .replace(CALL, &format!("{first}call = 'main(x, y, n = n)'\nindirect = 'counts'"))
+    };
+    let first = |n: &str| format!("call = 'count(counts, n = {n})'\ngroups = [1]\n[[launch]]\n");
+    all_pass(&project, &[indirect(&first("n"))]);
+    let specs = [(indirect(&first("n - 64")), "unwritten", ""), (indirect(""), "launch", "by its `indirect` array")];
+    verdicts_are(&project, LAVAPIPE, &specs);
+}
