@@ -32,6 +32,15 @@ impl PreparedCase<'_> {
         Ok(())
     }
 
+    /// Gives the buffers that `upload` made their first contents again.
+    pub fn refill(&self, session: &mut Session) -> Result<()> {
+        if let Some(plan) = &self.device_plan {
+            return plan.refill(session, &self.arrays);
+        }
+        let mut arrays = self.arrays.iter().enumerate();
+        arrays.try_for_each(|(buffer, array)| session.backend.refill(buffer, &mut |bytes| array.fill(bytes)))
+    }
+
     /// Makes a buffer for each array. The session must have none yet.
     pub fn upload(&self, session: &mut Session) -> Result<()> {
         if let Some(plan) = &self.device_plan {

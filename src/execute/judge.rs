@@ -68,15 +68,19 @@ pub fn check_bounds_and_inputs(session: &mut Session, arrays: &[Array]) -> Resul
     inspect_untouched(session, arrays, |_, _| ())
 }
 
-/// Hashes all that the launches give, and checks the guard bands and the inputs on the way.
-pub fn digest_results(session: &mut Session, arrays: &[Array]) -> Result<blake3::Hash> {
+/// Hashes all that the launches give, and checks the guard bands and the inputs on the way. Arrays that the device
+/// judges have no digest, since judging them is quicker than fetching them.
+pub fn digest_results(session: &mut Session, case: &PreparedCase) -> Result<Option<blake3::Hash>> {
+    if case.device_plan.is_some() {
+        return Ok(None);
+    }
     let mut hasher = blake3::Hasher::new();
-    inspect_untouched(session, arrays, |array, contents| {
+    inspect_untouched(session, &case.arrays, |array, contents| {
         if !array.is_input && !array.usage.scratch {
             hasher.update(contents);
         }
     })?;
-    Ok(hasher.finalize())
+    Ok(Some(hasher.finalize()))
 }
 
 /// Returns `None` if the host is to judge. It then has the arrays' first contents.
@@ -84,6 +88,7 @@ fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Ob
     let Some(plan) = case.device_plan.take() else { return Ok(None) };
     if let Some(error_share) = plan.judge(session, &case.arrays, &mut case.scope)? {
         tracing::debug!("the device judged the arrays");
+        case.device_plan = Some(plan);
         let outputs = case.arrays.iter().filter(|array| array.answer.is_some());
         let compared = outputs.map(|array| array.layout.count() as u64).sum();
         return Ok(Some(Observed { error_share, compared, ..Observed::default() }));

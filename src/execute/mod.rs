@@ -213,8 +213,8 @@ impl Executor {
             scope.graph.reuse(std::mem::take(&mut self.computed));
         }
         // The others need whole arrays on the host anyway.
-        let is_judged_once = matches!(job.mode, Mode::VERIFY_ONCE | Mode::Screen(_));
-        let is_plain = is_judged_once && recipe.checks.is_empty() && setup.temporaries.is_empty();
+        let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
+        let is_plain = !is_repeated && recipe.checks.is_empty() && setup.temporaries.is_empty();
         let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job.evaluator);
         let device_plan = is_plain.then(plan).flatten();
         if device_plan.is_none() {
@@ -267,7 +267,7 @@ impl Executor {
             drop(dispatches);
             let mut observed = judge::all(session, case, keep, job)?;
             if role == Role::Subject && job.mode.sampling().is_some() {
-                observed.results = Some(judge::digest_results(session, &case.arrays)?);
+                observed.results = judge::digest_results(session, case)?;
             }
             Ok(observed)
         };

@@ -136,19 +136,24 @@ impl DevicePlan {
 
     /// Makes a buffer for each array. The session must have none yet.
     pub fn upload(&self, session: &mut Session, arrays: &[Array]) -> Result<()> {
-        for (array, plan) in arrays.iter().zip(&self.arrays) {
+        arrays.iter().try_for_each(|array| session.backend.allocate_uninit(&array.buffer).map(drop))?;
+        self.refill(session, arrays)
+    }
+
+    /// Gives each array's buffer its first contents.
+    pub fn refill(&self, session: &mut Session, arrays: &[Array]) -> Result<()> {
+        for (buffer, (array, plan)) in arrays.iter().zip(&self.arrays).enumerate() {
             if plan.fill.is_none() {
-                session.backend.allocate(&array.buffer, &mut |bytes| array.fill(bytes))?;
+                session.backend.refill(buffer, &mut |bytes| array.fill(bytes))?;
                 continue;
             }
-            let buffer = session.backend.allocate_uninit(&array.buffer)?;
             array.bands().iter().try_for_each(|(offset, bytes)| session.backend.write(buffer, *offset, bytes))?;
         }
         let buffers = Buffers::allocate(session, 0, 0)?;
         let fills = self.arrays.iter().flat_map(|plan| plan.fill.iter().flatten());
         self.launch(session, fills, buffers)?;
         session.backend.finish()?;
-        session.backend.release_from(arrays.len());
+        session.backend.release_from(buffers.work);
         Ok(())
     }
 
@@ -158,6 +163,19 @@ impl DevicePlan {
         let most_samples = comparisons.iter().flatten().map(|own| own.sample_places().len()).max().unwrap_or(0);
         // Another program may have taken the memory since the plan was made.
         let Ok(buffers) = Buffers::allocate(session, self.working_bytes, most_samples) else { return Ok(None) };
+        let verdict = self.judge_with(buffers, session, arrays, &comparisons, scope);
+        session.backend.release_from(buffers.work);
+        verdict
+    }
+
+    fn judge_with(
+        &self,
+        buffers: Buffers,
+        session: &mut Session,
+        arrays: &[Array],
+        comparisons: &[Option<Comparison>],
+        scope: &mut Scope,
+    ) -> Result<Option<f64>> {
         let mut largest_share = 0f64;
         let mut arrays: Vec<_> = arrays.iter().zip(&self.arrays).enumerate().collect();
         // A stray write or a changed input is the likelier root of a wrong result.

@@ -40,7 +40,7 @@ fn an_array_that_is_updated_in_place_is_restored_for_each_sample() {
         "in-place",
         elementwise("y + 1", crashes_if_run_twice).replace("expect =", "init = 1, expect =") + "[bench]",
     );
-    backends().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
+    evaluators().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
 }
 
 #[test]
@@ -189,10 +189,24 @@ fn each_sample_starts_from_poison_on_every_backend() {
     let crashes_on_old_results = "if (i < n) { if (!isnan(y[i])) y[i + ((ulong)n << 33)] = 0; y[i] = x[i]; }";
     let project = Project::new();
     project.spec("poisoned", elementwise("x", crashes_on_old_results) + "[bench]");
-    backends().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
+    evaluators().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
     if has_program("riscv64-linux-gnu-gcc") && has_program("qemu-riscv64-static") {
         project.copy_shipped("device_specs");
         bench(&project, &["--device", "emulator-riscv-64"]).exits(0);
+    }
+}
+
+#[test]
+fn the_device_judges_the_samples_of_a_test_that_it_evaluates() {
+    if has_platform("Portable") {
+        let project = Project::new();
+        project.spec("double", elementwise("2 * x", "if (i < n) y[i] = 2 * x[i];") + "[bench]");
+        let ran = bench(&project, &[POCL_EVALUATING, &["--verbose"]].concat()).exits(0);
+        // The first launch is one, the sample on new data another, and the last sample a third.
+        assert!(ran.stderr.matches("the device judged the arrays").count() >= 3, "{}", ran.stderr);
+        assert!(!ran.stderr.contains("left the verdict to the host"), "{}", ran.stderr);
+        let figure = |name: &str| ran.tests().next().unwrap()["time"][name].as_f64().unwrap();
+        assert_eq!((figure("gbytes_per_s") * figure("median_ns") / 1000.0).round(), 8.0);
     }
 }
 

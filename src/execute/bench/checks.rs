@@ -5,7 +5,7 @@ use crate::execute::arrays::Array;
 use crate::execute::case::PreparedCase;
 use crate::execute::{Result, judge, with_case};
 use crate::expr::mix;
-use crate::job::{Evaluator, Job, Mode, Recipe, Sampling};
+use crate::job::{Job, Mode, Recipe, Sampling};
 use crate::outcome::{Cause, Fault, Problem};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -121,7 +121,11 @@ impl CheckedSampler<'_> {
             return self.verify(case, self.job, time);
         }
         self.sampler.set_on_device(false);
-        judge::check_bounds_and_inputs(&mut self.sampler.executor.session, &case.arrays).map_err(while_timed)
+        let session = &mut self.sampler.executor.session;
+        if case.device_plan.is_some() {
+            return judge::all(session, case, &[], self.job).map(drop).map_err(while_timed);
+        }
+        judge::check_bounds_and_inputs(session, &case.arrays).map_err(while_timed)
     }
 
     fn verify_if_fast(&mut self, case: &mut PreparedCase, job: &Job, time: f64) -> Result<f64> {
@@ -141,7 +145,7 @@ impl CheckedSampler<'_> {
         self.history.draws += 1;
         // Shapes that depend on the data would not fit the buffers, and then the job's own data must do.
         for seed in [mix(self.job.seed, self.history.draws) >> 32, self.job.seed] {
-            let job = Job { seed, mode, evaluator: Evaluator::Host, ..self.job.clone() };
+            let job = Job { seed, mode, ..self.job.clone() };
             self.sampler.set_on_device(false);
             let done = self.with_case(case.recipe, &job, |this, new| {
                 this.sampler.set_on_device(true);
@@ -165,8 +169,8 @@ impl CheckedSampler<'_> {
         with_case(self, |this| &mut *this.sampler.executor, recipe, job, work)
     }
 
-    fn digest(&mut self, case: &PreparedCase) -> Result<blake3::Hash> {
-        judge::digest_results(&mut self.sampler.executor.session, &case.arrays).map_err(while_timed)
+    fn digest(&mut self, case: &PreparedCase) -> Result<Option<blake3::Hash>> {
+        judge::digest_results(&mut self.sampler.executor.session, case).map_err(while_timed)
     }
 
     /// Verifies the sample that has just been taken, in `time`, on the data of `job`.
@@ -174,16 +178,16 @@ impl CheckedSampler<'_> {
         let (started, is_own_data) = (Instant::now(), job.seed == self.job.seed);
         let digest = self.digest(case)?;
         self.sampler.set_on_device(false);
-        if !is_own_data || self.history.right_results != Some(digest) {
+        if !is_own_data || digest.is_none() || self.history.right_results != digest {
             if job.mode.verifies() {
                 self.judge(case, job, digest)?;
             } else {
-                let job = Job { mode: Mode::VERIFY_ONCE, evaluator: Evaluator::Host, ..job.clone() };
+                let job = Job { mode: Mode::VERIFY_ONCE, ..job.clone() };
                 self.with_case(case.recipe, &job, |this, answered| this.judge(answered, &job, digest))?;
             }
         }
         if is_own_data {
-            self.history.right_results = Some(digest);
+            self.history.right_results = digest;
         }
         self.history.fastest_verified_ns = Some(self.history.fastest_verified_ns.map_or(time, |known| known.min(time)));
         self.checking += started.elapsed();
@@ -192,7 +196,7 @@ impl CheckedSampler<'_> {
     }
 
     /// `digest` is of the results as they were when the sample ended.
-    fn judge(&mut self, case: &mut PreparedCase, job: &Job, digest: blake3::Hash) -> Result<()> {
+    fn judge(&mut self, case: &mut PreparedCase, job: &Job, digest: Option<blake3::Hash>) -> Result<()> {
         let mut first_digest = Some(digest);
         let verdict = judge::with_each_poison(case, |case| {
             let at_end = match first_digest.take() {
@@ -200,7 +204,7 @@ impl CheckedSampler<'_> {
                 None => self.sampler.sample(case, Reset::Rewrite).and_then(|_| self.digest(case))?,
             };
             let verdict = judge::all(&mut self.sampler.executor.session, case, &[], job);
-            if self.digest(case)? != at_end {
+            if at_end.zip(self.digest(case)?).is_some_and(|(at_end, now)| at_end != now) {
                 return Err(Problem::LateWrite.into());
             }
             verdict

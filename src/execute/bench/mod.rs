@@ -99,7 +99,8 @@ fn footprint(case: &PreparedCase) -> f64 {
     let used =
         case.arrays.iter().enumerate().filter(|(buffer, array)| is_passed(*buffer) || array.usage.symbol.is_some());
     let moved = used.map(|(_, array)| {
-        let (is_read, is_written) = (array.initial.is_some(), !array.is_input && !array.usage.scratch);
+        let is_read = array.slot.is_some() || array.initial.is_some();
+        let is_written = !array.is_input && !array.usage.scratch;
         array.layout.bytes() * (usize::from(is_read) + usize::from(is_written))
     });
     moved.sum::<usize>() as f64

@@ -46,11 +46,7 @@ impl<'e> Sampler<'e> {
         let session = &mut self.executor.session;
         match how {
             Reset::Restore => self.copies.iter().try_for_each(|&(from, to)| session.backend.copy(from, to)),
-            Reset::Rewrite => case
-                .arrays
-                .iter()
-                .enumerate()
-                .try_for_each(|(buffer, array)| session.backend.refill(buffer, &mut |bytes| array.fill(bytes))),
+            Reset::Rewrite => case.refill(session),
         }
     }
 

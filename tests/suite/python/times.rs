@@ -124,6 +124,9 @@ fn work_that_is_left_out_fails() {
     }
     for flags in targets() {
         run_to_verdicts(&project, &["bench"], flags);
+        if flags != HOST {
+            run_to_verdicts(&project, &["bench", "--reference", "device"], flags);
+        }
     }
 }
 
