@@ -207,6 +207,7 @@ const PYTHON: Traits = Traits {
     may_keep_state: |_| true,
     features: &[
         Feature::Interpreted,
+        Feature::StoredPointers,
         Feature::MatrixUnits,
         Feature::NamedArguments,
         Feature::UntypedScalars,

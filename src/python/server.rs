@@ -20,7 +20,9 @@ use std::sync::{LazyLock, OnceLock};
 const PROGRAM: &str = "DEVMATRIX_PYTHON";
 /// This is the path of a pipe that stays open for as long as the servers are wanted.
 const LIFELINE: &str = "DEVMATRIX_PYTHON_LIFELINE";
-const START: &str = "import sys; sys.path[0] = sys.argv[1]; from _devmatrix.server import main; main()";
+/// As for a script, the working folder is not searched for modules.
+const START: &str =
+    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; from _devmatrix.server import main; main()";
 
 static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
 static SETTINGS: OnceLock<Settings> = OnceLock::new();

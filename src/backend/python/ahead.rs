@@ -23,7 +23,9 @@ impl ComingLaunches {
         configuration: Option<&Configuration>,
     ) {
         // A launch that cannot be described fails its test.
-        if let Ok(mut launch) = request::launch(launch, &mut |buffer| Ok(request::array(&buffers[buffer], 0))) {
+        if let Ok(mut launch) =
+            request::launch(launch, &mut |buffer, slice| Ok(request::array(&buffers[buffer], slice, 0)))
+        {
             if let Some(configuration) = configuration {
                 launch["configuration"] = configuration.to_json().into();
             }

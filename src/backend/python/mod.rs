@@ -1,10 +1,12 @@
 //! Kernels in Python. They run in the interpreter's process, on the buffers of a backend that can share them.
 
 mod ahead;
+mod check;
 mod imports;
 mod request;
 
 pub use ahead::ComingLaunches;
+pub use check::ParsedSource;
 pub use imports::imported_files;
 
 use super::spans::busy_ns;
@@ -62,7 +64,7 @@ impl PythonKernels {
         let source = request::source(&build.pieces, &build.include);
         let request = json!({ "source": source, "gpu": backend.gpu_for_python()? });
         self.sources.insert(program, source);
-        while !python::call::<bool>("kernels.load", &request)? {
+        while !python::call::<bool>("kernels.load", &request).map_err(|fault| advise(fault, backend))? {
             tracing::debug!("the Python interpreter is replaced: a test left a thread or a setting behind");
             python::end();
         }
@@ -128,14 +130,27 @@ impl PythonKernels {
     }
 
     fn call<T: DeserializeOwned>(&self, function: &str, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<T> {
+        let launch =
+            request::launch(dispatch.launch(), &mut |buffer, slice| request::shared_array(backend, buffer, slice))?;
         let request = json!({
             "source": self.sources[&dispatch.program()],
             "gpu": backend.gpu_for_python()?,
-            "launch": request::launch(dispatch.launch(), &mut |buffer| request::shared_array(backend, buffer))?,
+            "launch": launch,
             "configuration": self.chosen.to_json(),
             "poison": self.poison,
         });
         backend.finish()?;
-        python::call(function, &request)
+        python::call(function, &request).map_err(|fault| advise(fault, backend))
     }
+}
+
+/// Much code takes a GPU for granted, and so raises an exception on the host.
+fn advise(fault: Fault, backend: &dyn Backend) -> Fault {
+    let message = fault.to_string().to_lowercase();
+    if matches!(backend.gpu_for_python(), Ok(None))
+        && ["cuda", "active driver"].iter().any(|word| message.contains(word))
+    {
+        return fault.noting("If this source is only for GPUs, give the spec `requires = { api = \"cuda\" }`.");
+    }
+    fault
 }

@@ -1,24 +1,27 @@
 //! Describes sources, launches and arguments in the JSON that `calls.py` and `memory.py` read.
 
 use crate::backend::{Backend, BufferLayout, Result};
-use crate::expr::Literal;
+use crate::expr::{Literal, Slice};
 use crate::job::{Argument, Launch, Piece};
 use crate::outcome::{Cause, Fault};
-use crate::tensor::Element;
+use crate::tensor::{Element, extent};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// Describes the array in a buffer.
-type ArrayOf<'a> = &'a mut dyn FnMut(usize) -> Result<Value>;
+/// Describes the array in a buffer, or a slice of it.
+type ArrayOf<'a> = &'a mut dyn FnMut(usize, Option<&Slice>) -> Result<Value>;
 
 pub fn source(pieces: &[Piece], include: &[PathBuf]) -> Value {
-    let piece = |piece: &Piece| json!({ "path": piece.path.to_string_lossy(), "first_line": piece.first_line, "text": piece.text() });
+    let piece = |piece: &Piece| {
+        let path = piece.path.to_string_lossy();
+        json!({ "path": path, "first_line": piece.first_line, "text": piece.text() })
+    };
     let include = Vec::from_iter(include.iter().map(|folder| folder.to_string_lossy()));
     json!({ "pieces": Vec::from_iter(pieces.iter().map(piece)), "include": include })
 }
 
 pub fn launch(launch: &Launch, array_of: ArrayOf) -> Result<Value> {
-    let results: Vec<_> = launch.results.iter().map(|&buffer| array_of(buffer)).collect::<Result<_>>()?;
+    let results: Vec<_> = launch.results.iter().map(|&buffer| array_of(buffer, None)).collect::<Result<_>>()?;
     let arguments: Vec<_> = launch.arguments.iter().map(|given| argument(given, array_of)).collect::<Result<_>>()?;
     let named = launch.named.iter().map(|(name, given)| Ok((name, argument(given, array_of)?)));
     let named: Vec<_> = named.collect::<Result<_>>()?;
@@ -31,10 +34,16 @@ pub fn launch(launch: &Launch, array_of: ArrayOf) -> Result<Value> {
 
 fn argument(given: &Argument, array_of: ArrayOf) -> Result<Value> {
     Ok(match given {
-        Argument::Array(buffer) => json!({ "array": array_of(*buffer)? }),
+        Argument::Array(buffer) => json!({ "array": array_of(*buffer, None)? }),
+        Argument::Slice(slice) => json!({ "array": array_of(slice.array, Some(slice))? }),
+        Argument::Pointers(items) => {
+            json!({ "list": items.iter().map(|item| argument(item, array_of)).collect::<Result<Vec<_>>>()? })
+        }
         Argument::Null => json!({ "plain": null }),
         Argument::Untyped(value) => literal(value),
-        Argument::Value { element: element @ (Element::Real(_) | Element::Complex(_)), bytes, .. } => {
+        Argument::Value { element: element @ (Element::Real(_) | Element::Complex(_)), bytes, .. }
+            if !element.is_packed() =>
+        {
             json!({ "typed": { "type": element.to_string(), "bytes": bytes } })
         }
         _ => {
@@ -54,22 +63,44 @@ fn literal(value: &Literal) -> Value {
     }
 }
 
-pub fn shared_array(backend: &mut dyn Backend, buffer: usize) -> Result<Value> {
+pub fn shared_array(backend: &mut dyn Backend, buffer: usize, slice: Option<&Slice>) -> Result<Value> {
     let shared = backend.share(buffer)?;
-    let mut described = array(backend.layout(buffer), shared.start);
+    let mut described = array(backend.layout(buffer), slice, shared.start);
     described["memory"] = json!(shared.memory);
     Ok(described)
 }
 
-/// The buffer starts at the byte `start` of its memory. An array of structs passes as bytes, with one more axis.
-pub fn array(layout: &BufferLayout, start: usize) -> Value {
-    let (mut shape, mut name) = (layout.shape.clone(), layout.element.to_string());
-    let mut strides = layout.strides();
-    if let Element::Struct(record) = &layout.element {
-        strides = strides.iter().map(|stride| stride * record.size).chain([1]).collect();
-        shape.push(record.size);
-        name = "u8".into();
+/// Describes a buffer's array, or a slice of it. The buffer starts at the byte `start` of its memory.
+pub fn array(layout: &BufferLayout, slice: Option<&Slice>, start: usize) -> Value {
+    let whole = Slice { array: 0, first: 0, shape: layout.shape.clone(), strides: layout.strides() };
+    let view = slice.cloned().unwrap_or(whole);
+    let (name, Slice { first, shape, strides, .. }) = match &layout.element {
+        Element::Struct(record) => ("u8".into(), as_bytes_of_structs(view, record.size)),
+        element if element.is_packed() => ("u8".into(), as_bytes_of_pairs(view)),
+        element => (element.to_string(), view),
+    };
+    let (start, end) = (start + layout.array().start, start + layout.array().end);
+    json!({ "type": name, "first": first, "shape": shape, "strides": strides, "start": start, "end": end })
+}
+
+/// The bytes of each struct are one more axis.
+fn as_bytes_of_structs(mut view: Slice, size: usize) -> Slice {
+    view.first *= size;
+    view.strides = view.strides.iter().map(|stride| stride * size).chain([1]).collect();
+    view.shape.push(size);
+    view
+}
+
+/// The axis along which numbers of four bits share bytes is halved. Where rows share bytes too, there is one axis.
+fn as_bytes_of_pairs(mut view: Slice) -> Slice {
+    view.first /= 2;
+    let is_odd = |&axis: &usize| view.shape[axis] > 1 && view.strides[axis] % 2 == 1;
+    match Vec::from_iter((0..view.shape.len()).filter(is_odd))[..] {
+        [axis] if view.strides[axis] == 1 => {
+            view.shape[axis] = view.shape[axis].div_ceil(2);
+            view.strides.iter_mut().for_each(|stride| *stride = stride.div_ceil(2));
+        }
+        _ => (view.shape, view.strides) = (vec![extent(&view.shape, &view.strides).div_ceil(2)], vec![1]),
     }
-    let bytes = layout.array();
-    json!({ "type": name, "shape": shape, "strides": strides, "start": start + bytes.start, "end": start + bytes.end })
+    view
 }

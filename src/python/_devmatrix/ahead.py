@@ -47,7 +47,7 @@ def empty_tensor(array: dict[str, Any]) -> torch.Tensor:
     """It is aligned as the real one will be, since Triton specialises on that."""
     skipped = array["start"] % 256
     storage = torch.UntypedStorage(skipped + array["end"] - array["start"], device="cuda")[skipped:]
-    return memory.view_of(storage, memory.DTYPES[array["type"]], array["shape"], array["strides"])
+    return memory.tensor_in(storage, array)
 
 
 def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> list[autotune.Settings]:

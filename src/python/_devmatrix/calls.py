@@ -89,7 +89,9 @@ class Call:
         owns = {result.untyped_storage().data_ptr() for result in self.results}
         values = [value.clone() if value.untyped_storage().data_ptr() in owns else value for value in values]
         for value, result in zip(values, self.results):
-            result.copy_(value)
+            # A copy of truth values could turn their poison into `True`.
+            dtype = torch.uint8 if result.dtype == torch.bool else result.dtype
+            result.view(dtype).copy_(value if value.dtype == dtype else value.view(dtype))
 
 
 def kind_of(tensor: torch.Tensor) -> str:

@@ -37,13 +37,15 @@ def global_settings() -> list[Any]:
 
 
 USUAL_SETTINGS = global_settings()
-last_source: dict[str, Any] | None = None
+# This is the source that was used last, as its request gave it and as it was read.
+last: tuple[dict[str, Any], Source] | None = None
 
 
 def is_clean_for(source: dict[str, Any]) -> bool:
     """Tells whether earlier tests have left nothing that could reach this one: no thread at work, and no settings."""
     threads = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
-    return not any(map(users_place, threads)) and (last_source in (None, source) or global_settings() == USUAL_SETTINGS)
+    is_same = last is None or last[0] == source
+    return not any(map(users_place, threads)) and (is_same or global_settings() == USUAL_SETTINGS)
 
 
 def wait_for_gpu() -> None:
@@ -64,13 +66,14 @@ def finishing() -> Iterator[None]:
 
 
 def enter(source: dict[str, Any], gpu: int | None) -> ModuleType:
-    global last_source
-    last_source = source
+    global last
+    if last is None or last[0] != source:
+        last = (source, Source(**source))
     if gpu is not None:
         memory.open_gpu(gpu)
-    with finishing(), blame("build", "the source raised an exception as it was imported"):
+    with blame("build", "the source raised an exception as it was imported"):
         try:
-            return Source(**source).enter()
+            return last[1].enter()
         except ModuleNotFoundError as error:
             if error.name == "triton":
                 raise Failure(None, f"it needs Triton, which {sys.executable} lacks; see --python") from error
@@ -81,7 +84,8 @@ def load(source: dict[str, Any], gpu: int | None) -> bool:
     """Starts a test. Returns false, and does nothing, if that needs a new interpreter."""
     if not is_clean_for(source):
         return False
-    enter(source, gpu)
+    with finishing():
+        enter(source, gpu)
     return True
 
 

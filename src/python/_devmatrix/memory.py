@@ -94,12 +94,17 @@ def tensor_over(array: dict[str, Any]) -> torch.Tensor:
     if memory["id"] not in mappings:
         mapping = {"file": HostMapping, "cuda": CudaMapping}[memory["handle"]["kind"]]
         mappings[memory["id"]] = mapping(memory["size"], **memory["handle"]["fields"])
-    storage = mappings[memory["id"]].storage[array["start"] : array["end"]]
-    return view_of(storage, DTYPES[array["type"]], array["shape"], array["strides"])
+    return tensor_in(mappings[memory["id"]].storage[array["start"] : array["end"]], array)
 
 
-def view_of(storage: torch.UntypedStorage, dtype: torch.dtype, shape: Any, strides: Any) -> torch.Tensor:
-    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, 0, shape, strides)
+def tensor_in(storage: torch.UntypedStorage, array: dict[str, Any]) -> torch.Tensor:
+    return view_of(storage, DTYPES[array["type"]], array["shape"], array["strides"], array["first"])
+
+
+def view_of(
+    storage: torch.UntypedStorage, dtype: torch.dtype, shape: Any, strides: Any, first: int = 0
+) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, first, shape, strides)
 
 
 def close(id: int) -> None:

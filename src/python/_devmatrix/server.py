@@ -21,6 +21,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .protocol import Failure, describe, serve
 
+OLDEST_TORCH = "2.9"
+
 
 def main() -> None:
     # The standard input is the socket to listen on, and the standard output is a pipe that closes when it is to end.
@@ -55,11 +57,13 @@ def import_libraries() -> Failure | None:
                 if not os.environ.get("TRITON_INTERPRET"):
                     # Before its first launch Triton hashes its own library, which is hundreds of megabytes.
                     beside.submit(cache.triton_key)
-            importlib.import_module("torch")
+            version = importlib.import_module("torch").__version__
     except Exception as error:  # noqa: BLE001 - A broken installation may raise anything.
         return Failure("launch", f"{sys.executable} cannot import its libraries:\n{describe(error)}")
     gc.freeze()
     gc.enable()
+    if version < OLDEST_TORCH:
+        return Failure(None, f"it needs PyTorch {OLDEST_TORCH} or later, and {sys.executable} has {version}")
     return None
 
 

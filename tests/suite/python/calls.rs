@@ -59,6 +59,67 @@ fn each_form_of_call_gets_its_verdict() {
     }
 }
 
+const LAYOUTS: &str = r#"
+[arrays]
+x = { type = "f32", shape = [3, 4], strides = [1, 5], offset = 1, init = "uniform(-1, 1)" }
+small = { type = "f8e4m3", shape = [3, 4], init = "uniform(-9, 9)" }
+packed = { type = "u4", shape = [3, 8], init = "integers(0, 16)" }
+y = { type = "f32", shape = [3, 2], strides = [7, 2], expect = "x[.., 2..] + small[.., ..2]" }
+is_negative = { type = "bool", shape = [3, 4], expect = "x < 0" }
+copy = { type = "u4", shape = [3, 8], expect = "packed" }
+high = { type = "u8", shape = [3, 4], expect = "map(0..3, |i| map(0..4, |j| packed[i, 2 * j + 1]))" }
+
+[kernel]
+language = "python"
+source = '''
+def run(x, parts, packed):
+    assert x.stride() == (1, 5) and x.data_ptr() % 16 == 4
+    return parts[0] + parts[1].float(), x < 0, packed, packed >> 4
+'''
+
+[[launch]]
+call = "y, is_negative, copy, high = run(x, [x[.., 2..], small[.., ..2]], packed)"
+"#;
+
+#[test]
+fn tensors_have_the_specs_strides_slices_and_narrow_types() {
+    let project = Project::new();
+    project
+        .spec("passed.a", LAYOUTS)
+        .spec("mismatch.a", LAYOUTS.replace(", x < 0,", ", x.new_empty(3, 4, dtype=bool),"));
+    project.spec("launch.a", doubling("run(x)", "def run(x): assert x.is_cuda and False"));
+    for flags in targets() {
+        let ran = run_to_verdicts(&project, &["run"], flags);
+        assert!(ran.text().contains("`is_negative` is wrong in all 12 elements"), "{}", ran.text());
+        assert_eq!(ran.text().contains("only for GPUs"), flags == HOST);
+    }
+}
+
+#[test]
+fn check_holds_a_call_against_its_function_with_no_python() {
+    let function = "def run(x, /, y, gain: float = 2, *, mode): pass";
+    let kernel = "@triton.jit\ndef run(x, N: tl.constexpr): pass";
+    let cases = [
+        ("run(x, y, mode = 1)", function, "ok: 1"),
+        ("run(x, x, x, x, any = 1)", "def run(x, *rest, **named): pass", "ok: 1"),
+        ("run()", "def run(x): pass\nrun = torch.compile(run)", "ok: 1"),
+        ("other(x)", "from operators import *", "ok: 1"),
+        ("runn(x)", function, "did you mean `run`?"),
+        ("run(x, y)", function, "gives no `mode`"),
+        ("run(x, y, 1, 2)", function, "takes 3 arguments by position, but the call has 4"),
+        ("run(x, y, gian = 1)", function, "no parameter `gian`"),
+        ("run(x, y, y = 1)", function, "by position and by name"),
+        ("run(x, N = 1, num_warps = 4)", kernel, "needs `groups`"),
+        ("run<2>(x)", function, "has no template"),
+        ("run(x)", "def run(x):\n    return x +* 2 2", "a.toml:13: this is not valid Python"),
+    ];
+    for (call, source, words) in cases {
+        let project = Project::new().with_env([("DEVMATRIX_PYTHON", "false")]);
+        let ran = project.spec("a", doubling(call, source)).devmatrix(&["check"]).says(words);
+        ran.exits(if words.starts_with("ok") { 0 } else { 2 });
+    }
+}
+
 #[test]
 fn an_exception_shows_the_users_own_traceback() {
     let project = Project::new();

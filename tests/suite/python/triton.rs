@@ -54,6 +54,16 @@ fn autotune_runs_its_first_configuration_once() {
     }
 }
 
+#[test]
+fn the_kernels_that_race_with_pytest_pass() {
+    let specs = shipped("benches/triton/small");
+    let cases = ["T=bf16,rows=3,cols=100", "T=f16,m=7,n=65,k=100"];
+    for flags in targets() {
+        let ran = Project::new().run(&[flags, &["--specs", specs.to_str().unwrap()], &cases].concat()).exits(0);
+        assert_eq!(["softmax", "rms-norm", "swiglu", "matmul"].map(|spec| ran.verdict(spec)), ["passed"; 4]);
+    }
+}
+
 const NARROW: &str = r#"
 [matrix]
 T = ["f16", "bf16"]
