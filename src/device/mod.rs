@@ -70,6 +70,8 @@ pub struct Peaks {
     pub bytes: Option<f64>,
     pub f32_flops: Option<f64>,
     pub f64_flops: Option<f64>,
+    /// This is for tensor cores on 16-bit factors. They are twice as fast for each halving of the bits.
+    pub tensor_flops: Option<f64>,
     /// This counts the bytes that its last cache holds, which are not bound by `bytes`.
     pub cache_size: u64,
 }

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use strum::VariantArray;
 
 const KINDS: [&str; 5] = ["cpu", "gpu", "accelerator", "simulator", "emulator"];
-const ABILITIES: [&str; 10] = ["fp64", "fp16", "bf16", "sse4", "avx", "avx2", "avx512", "fma", "neon", "sve"];
+const ABILITIES: [&str; 13] =
+    ["fp64", "fp16", "bf16", "fp8", "tma", "clusters", "sse4", "avx", "avx2", "avx512", "fma", "neon", "sve"];
 /// The common tags, those of the drivers, and those of the device specs.
 #[derive(Clone, Debug)]
 pub struct Vocabulary {

@@ -43,6 +43,7 @@ impl PreparedCase<'_> {
 
     /// Makes a buffer for each array. The session must have none yet.
     pub fn upload(&self, session: &mut Session) -> Result<()> {
+        session.reload_launchers(&self.setup)?;
         if let Some(plan) = &self.device_plan {
             return plan.upload(session, &self.arrays);
         }

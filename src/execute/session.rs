@@ -32,6 +32,7 @@ pub struct Session {
     programs: FxHashMap<Build, Loaded>,
     next_program: usize,
     test: u64,
+    has_launched: bool,
     /// These are the digests of the binaries that this test's own launches have called.
     called: IndexSet<String>,
 }
@@ -40,12 +41,24 @@ impl Session {
     pub fn new(Opened { compiler, backend }: Opened, cache: Cache, has_guards: bool) -> Self {
         let (programs, called) = Default::default();
         let python = PythonKernels::new(|scalar| guards::poison(scalar, 0));
-        Self { backend, has_guards, python, compiler, cache, programs, next_program: 0, test: 0, called }
+        Self {
+            backend,
+            has_guards,
+            python,
+            compiler,
+            cache,
+            programs,
+            next_program: 0,
+            test: 0,
+            has_launched: false,
+            called,
+        }
     }
 
     /// No program that an earlier test was given may be used after this. Ask for it again.
     pub fn start_test(&mut self) {
         self.test += 1;
+        self.has_launched = false;
         self.called.clear();
         if self.programs.len() > MAX_PROGRAMS {
             self.unload_oldest();
@@ -72,6 +85,16 @@ impl Session {
     /// that no verdict depends on the tests before it.
     pub fn program(&mut self, build: &Build) -> Result<Rc<Program>> {
         self.program_with_digest(build).map(|(program, _)| program)
+    }
+
+    /// Loads a case's host launchers again, if they have run. They may have kept the addresses of buffers that are gone.
+    pub fn reload_launchers(&mut self, setup: &Setup) -> Result<()> {
+        let programs = setup.builds.iter().filter_map(|build| self.programs.get(build)?.program.as_ref().ok());
+        for program in programs.filter(|program| program.artifact.is_library && self.has_launched) {
+            self.backend.load(program.number, &program.artifact)?;
+        }
+        self.has_launched = false;
+        Ok(())
     }
 
     pub fn has_loaded(&self, build: &Build) -> bool {
@@ -129,6 +152,7 @@ impl Session {
 
     /// Starts one of a case's launches, in whichever language.
     pub fn start(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.has_launched = true;
         let started = if self.python.has(dispatch) {
             self.python.launch(&mut *self.backend, dispatch)
         } else {
@@ -139,6 +163,7 @@ impl Session {
 
     /// Launches the dispatches in order, and returns their time together, unless the clock lost it.
     pub fn sample(&mut self, dispatches: &[Dispatch]) -> Result<Samples> {
+        self.has_launched = true;
         if !dispatches.iter().any(|dispatch| self.python.has(dispatch)) {
             self.backend.sample(dispatches)?;
             return self.backend.take_samples();

@@ -113,7 +113,6 @@ impl Argument {
             kind => {
                 let wanted = match scope.literal(expr) {
                     Ok(Literal::Bool(value)) => return Ok(Self::scalar(Scalar::Bool, &[value.into()])),
-                    Err(error) if error.needs_data => return Err(error),
                     Ok(Literal::Float(_)) => "f32",
                     _ => "u32",
                 };

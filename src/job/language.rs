@@ -122,7 +122,7 @@ const PORTABLE: Traits = Traits {
 };
 
 const OPENCL: Traits = Traits {
-    extensions: &["cl"],
+    extensions: &["cl", "opencl"],
     binary_extensions: &[],
     apis: &[Api::OpenCl],
     calling: Calling::Grid,

@@ -104,7 +104,9 @@ pub struct Measured {
     pub seconds: f64,
     pub flops: Option<f64>,
     pub bytes: f64,
-    pub is_double: bool,
+    /// This is the device's peak for the case's types, where it is known.
+    pub peak_flops: Option<f64>,
+    pub is_on_tensor_cores: bool,
 }
 
 pub type Verdict = Result<Pass, Fault>;

@@ -181,6 +181,8 @@ pub struct Timing {
     /// This is a share of the device's peak arithmetic or bandwidth, whichever is nearer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_share: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub peak_is_tensor_cores: bool,
     /// This is the spec's own threshold for a regression, as a fraction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,

@@ -67,13 +67,14 @@ pub fn configuration(record: &TestRecord) -> String {
 }
 
 fn row(record: &TestRecord, time: &Timing, is_fastest: bool) -> Vec<String> {
+    let peak = if time.peak_is_tensor_cores { " (tensor)" } else { "" };
     vec![
         record.name.clone(),
         duration(time.median_ns),
         format!("{} to {}", duration(time.low_ns), duration(time.high_ns)),
         time.gflops.map(figure).unwrap_or_default(),
         time.gbytes_per_s.map(figure).unwrap_or_default(),
-        time.peak_share.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default(),
+        time.peak_share.map(|share| format!("{:.0}%{peak}", 100.0 * share)).unwrap_or_default(),
         time.clock.clone(),
         configuration(record),
         time.baseline.as_ref().map(speedup).unwrap_or_default(),

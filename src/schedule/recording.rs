@@ -202,10 +202,7 @@ fn timing(measured: Measured, computation: &Computation, target: &Target) -> Tim
     let per_ns = |amount: f64| Some(amount / middle.value).filter(|rate| rate.is_finite());
     let (gflops, gbytes_per_s) = (measured.flops.and_then(per_ns), per_ns(measured.bytes));
     let share = |rate: Option<f64>, peak: Option<f64>| Some(rate? * 1e9 / peak?);
-    let shares = [
-        share(gflops, if measured.is_double { peaks.f64_flops } else { peaks.f32_flops }),
-        share(gbytes_per_s, peaks.bytes),
-    ];
+    let (of_flops, of_bytes) = (share(gflops, measured.peak_flops), share(gbytes_per_s, peaks.bytes));
     let [low_ns, high_ns] = measured.floor_interval_ns.unwrap_or([middle.low, middle.high]);
     Timing {
         median_ns: middle.value,
@@ -222,7 +219,8 @@ fn timing(measured: Measured, computation: &Computation, target: &Target) -> Tim
         seconds: rounded(measured.seconds),
         gflops: gflops.map(rounded),
         gbytes_per_s: gbytes_per_s.map(rounded),
-        peak_share: shares.into_iter().flatten().reduce(f64::max).map(rounded),
+        peak_share: of_flops.into_iter().chain(of_bytes).reduce(f64::max).map(rounded),
+        peak_is_tensor_cores: measured.is_on_tensor_cores && of_flops > of_bytes,
         threshold: computation.recipe.bench.as_ref().and_then(|bench| bench.threshold),
         against: None,
         baseline: None,

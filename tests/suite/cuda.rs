@@ -3,7 +3,7 @@
 use crate::cache::{define, storing_value};
 use crate::drivers::{constant_memory_has_its_limit, stand_in};
 use crate::existing::{all_end, changed, judge, shipped_with, sixteen_bit_specs};
-use crate::support::{Project, Ran, available, available_or_fail_under, has_program, shipped};
+use crate::support::{Project, Ran, available, available_or_fail_under, backends, has_program, shipped};
 
 const CUDA: &[&str] = &["--api", "cuda"];
 const CUDA_SPECS: [&str; 2] = ["filter", "rmsnorm"];
@@ -82,6 +82,11 @@ pub fn has_gpu() -> bool {
     available_or_fail_under("DEVMATRIX_TEST_GPU", "a CUDA device", finds_gpu())
 }
 
+/// The flags for the host and PoCL, and for CUDA where there is a GPU.
+pub fn backends_with_gpu() -> Vec<&'static [&'static str]> {
+    backends().into_iter().chain(finds_gpu().then_some(CUDA)).collect()
+}
+
 fn sources() -> Project {
     let project = Project::new();
     project
@@ -104,7 +109,7 @@ fn check(project: &Project) -> Ran {
 #[test]
 fn the_shipped_cuda_kernels_compile_with_no_gpu() {
     if has_toolkit() {
-        check(&shipped_with(&[])).exits(0).says("4 builds for sm_90");
+        check(&shipped_with(&[])).exits(0).says("6 builds for sm_90");
     }
 }
 

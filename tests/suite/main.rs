@@ -7,6 +7,7 @@ extern crate suite_macros;
 mod harness;
 mod support;
 
+mod arguments;
 mod bad_input;
 mod bench;
 mod bounds;

@@ -48,14 +48,23 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
         )
     };
     let (memory, units) = (device.total_memory()? as u64, number(Attribute::MultiprocessorCount)?);
-    let tags =
-        ["cuda", "gpu", "nvidia", "fp64", "fp16"].into_iter().chain((major >= 8).then_some("bf16")).map(Into::into);
+    let since = [("bf16", (8, 0)), ("fp8", (8, 9)), ("tma", (9, 0)), ("clusters", (9, 0))];
+    let abilities = since.into_iter().filter(|(_, first)| (major, minor) >= *first).map(|(tag, _)| tag);
+    let tags = ["cuda", "gpu", "nvidia", "fp64", "fp16"].into_iter().chain(abilities).map(Into::into);
     // Fused multiply-adds in each cycle of a multiprocessor, from the CUDA C++ Programming Guide's throughput table.
     let lanes = match (major, minor) {
         (6, 0) | (7, 0) | (8, 0) => Some((64.0, 32.0)),
         (7, 5) => Some((64.0, 2.0)),
         (8, _) | (12, _) => Some((128.0, 2.0)),
         (9, _) | (10, 0) => Some((128.0, 64.0)),
+        _ => None,
+    };
+    // These are the same for its tensor cores, on dense 16-bit matrices, from NVIDIA's architecture whitepapers.
+    let tensor_lanes = match (major, minor) {
+        (7, _) | (8, 6 | 9) | (12, _) => Some(512.0),
+        (8, 0) => Some(1024.0),
+        (9, _) => Some(2048.0),
+        (10, 0) => Some(4096.0),
         _ => None,
     };
     let hertz =
@@ -100,6 +109,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
             bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
             f32_flops: flops(lanes.map(|lanes| lanes.0)),
             f64_flops: flops(lanes.map(|lanes| lanes.1)),
+            tensor_flops: flops(tensor_lanes),
             cache_size: number(Attribute::L2CacheSize)?,
         },
         arithmetic: Default::default(),

@@ -16,7 +16,6 @@ use crate::job::{Job, Sampling, amount};
 use crate::outcome::Measured;
 use crate::stats::next_batch;
 use crate::system::contention;
-use crate::tensor::Scalar;
 use checks::CheckedSampler;
 use sampler::{Reset, Sampler};
 use std::time::{Duration, Instant};
@@ -31,6 +30,7 @@ impl Executor {
         sampling: Sampling,
         history: &mut History,
     ) -> Result<Measured> {
+        let (peak_flops, is_on_tensor_cores) = self.peak_rates.for_types(case);
         let bench = case.recipe.bench.as_ref();
         if let Some(keeps) = bench.and_then(|bench| bench.keeps.as_ref()) {
             case.recipe.scope(&job.case, None).boolean(keeps)?;
@@ -63,10 +63,8 @@ impl Executor {
             seconds: spent.as_secs_f64(),
             flops: stated(bench.and_then(|bench| bench.flops.as_ref()))?,
             bytes: stated(bench.and_then(|bench| bench.bytes.as_ref()))?.unwrap_or(footprint),
-            is_double: case
-                .arrays
-                .iter()
-                .any(|array| array.layout.element.scalars().any(|scalar| scalar == Scalar::F64)),
+            peak_flops,
+            is_on_tensor_cores,
         };
         self.peak_rates.check(&measured, footprint, case)?;
         Ok(measured)

@@ -1,11 +1,12 @@
-//! Fails a throughput that the device cannot reach.
+//! A device's peaks: the one that a case's types call for, and the throughputs that it cannot reach.
 
-use crate::device::Device;
+use crate::device::{Device, Peaks};
 use crate::execute::Result;
 use crate::execute::case::PreparedCase;
 use crate::job::Feature;
 use crate::outcome::{Measured, Problem};
 use crate::stats::median;
+use crate::tensor::{Element, Scalar};
 
 /// A device may run somewhat above the clock that its driver states.
 const MARGIN: f64 = 1.25;
@@ -24,6 +25,7 @@ pub struct PeakRates {
     cached_bytes: Option<f64>,
     memory_bytes: Option<f64>,
     cache_size: f64,
+    stated: Peaks,
 }
 
 impl PeakRates {
@@ -36,15 +38,28 @@ impl PeakRates {
             cached_bytes: device.peaks.f32_flops.map(|flops| 2.0 * flops).or(cores.map(|cores| cores * CORE_BYTES)),
             memory_bytes: device.peaks.bytes,
             cache_size: device.peaks.cache_size as f64,
+            stated: device.peaks,
+        }
+    }
+
+    /// Returns the peak of arithmetic that the case is measured against, and whether that is the tensor cores'.
+    pub fn for_types(&self, case: &PreparedCase) -> (Option<f64>, bool) {
+        let is_double = case.arrays.iter().any(|array| array.layout.element.scalars().any(|own| own == Scalar::F64));
+        match self.stated.tensor_flops.zip(factor_bits(case)) {
+            _ if is_double => (self.stated.f64_flops, false),
+            Some((on_16_bits, bits)) => (Some(on_16_bits * 16.0 / bits as f64), true),
+            None => (self.stated.f32_flops, false),
         }
     }
 
     /// `footprint` is the bytes of the arrays read and written.
     pub fn check(&self, measured: &Measured, footprint: f64, case: &PreparedCase) -> Result<()> {
-        let may_use_them = case.setup.builds.iter().any(|build| build.language.has(Feature::MatrixUnits));
         let sizes = case.arrays.iter().flat_map(|array| array.layout.element.scalars()).map(|scalar| scalar.size());
-        let speedup =
-            if self.has_tensor_cores && may_use_them { TENSOR_SPEEDUP / sizes.min().unwrap_or(1) as f64 } else { 1.0 };
+        let speedup = if self.has_tensor_cores && may_use_tensor_cores(case) {
+            TENSOR_SPEEDUP / sizes.min().unwrap_or(1) as f64
+        } else {
+            1.0
+        };
         // An array that fits in the cache may be both read and written there.
         let from_memory = measured.bytes.min(footprint) - 2.0 * self.cache_size;
         let amounts = [
@@ -61,4 +76,26 @@ impl PeakRates {
         }
         Ok(())
     }
+}
+
+fn may_use_tensor_cores(case: &PreparedCase) -> bool {
+    case.setup.builds.iter().any(|build| build.language.has(Feature::MatrixUnits))
+}
+
+/// Returns the bits of the factors that tensor cores would multiply: the wider of the two largest inputs, leaving out
+/// scales and what is updated in place. An `f32` counts only where an output declares `tf32`.
+fn factor_bits(case: &PreparedCase) -> Option<usize> {
+    let mut parts = case.arrays.iter().filter_map(|array| array.answer.as_ref()).flat_map(|answer| &answer.parts);
+    let is_tf32 = parts.any(|part| part.measure.adjustment().is_some_and(|own| own.precision == Some(Scalar::Tf32)));
+    let mut inputs: Vec<_> = case.arrays.iter().filter(|array| array.is_input).map(|array| &array.layout).collect();
+    inputs.retain(|layout| layout.element != Element::Real(Scalar::F8e8m0));
+    inputs.sort_by_key(|layout| std::cmp::Reverse(layout.count()));
+    let bits = |element: &Element| match *element {
+        Element::Real(Scalar::F32) if is_tf32 => Some(32),
+        Element::Real(scalar @ (Scalar::I8 | Scalar::U8 | Scalar::I4 | Scalar::U4)) => Some(8 * scalar.size()),
+        Element::Real(scalar) if scalar.is_narrow() => Some(scalar.bits()),
+        _ => None,
+    };
+    let [first, second, ..] = inputs[..] else { return None };
+    Some(bits(&first.element)?.max(bits(&second.element)?)).filter(|_| may_use_tensor_cores(case))
 }
