@@ -75,6 +75,11 @@ pub trait Backend {
     /// Waits for all work so far.
     fn finish(&mut self) -> Result<()>;
 
+    /// Tells whether the user's code has kept so much of the device's memory that the worker should end.
+    fn has_leaked(&self) -> bool {
+        false
+    }
+
     /// Empties a GPU's cache.
     fn flush_cache(&mut self) -> Result<()> {
         Ok(())

@@ -52,7 +52,7 @@ pub enum Passing {
     /// This is a `CUtensorMap`.
     TensorMap,
     TensorMapPointer,
-    /// This is a `cudaStream_t`.
+    /// This is a `CUstream`.
     Stream,
     Local,
     /// This is for PTX, where a pointer and an integer look alike.

@@ -69,7 +69,7 @@ fn describe(parameter: &Parameter) -> String {
             Passing::PointerList => subject + " **",
             Passing::TensorMap => "CUtensorMap".into(),
             Passing::TensorMapPointer => "CUtensorMap *".into(),
-            Passing::Stream => "cudaStream_t".into(),
+            Passing::Stream => "CUstream".into(),
             Passing::Pointer | Passing::Local | Passing::Bits => subject + " *",
         }
     })

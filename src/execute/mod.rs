@@ -114,6 +114,10 @@ impl Executor {
         others.find(|other| !is_vacuous(other)).unwrap_or(verdict)
     }
 
+    pub fn has_leaked(&self) -> bool {
+        self.session.backend.has_leaked()
+    }
+
     fn may_have_few_elements(&self, recipe: &Recipe, job: &Job) -> bool {
         let mut scope = recipe.scope(&job.case, Some(&self.facts));
         let mut outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());

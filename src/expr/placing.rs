@@ -81,6 +81,16 @@ impl Scope<'_> {
         }
     }
 
+    /// Reads an array or a slice whose address is wanted, and so must start on a whole byte.
+    pub fn addressed_slice(&mut self, expr: &Expr) -> Result<Slice> {
+        let slice = self.slice(expr)?.ok_or_else(|| Error::new(expr.span, "expected an array, or a slice of one"))?;
+        let name = &self.definitions.arrays.keys()[slice.array];
+        if self.layout(name)?.element.is_packed() && slice.first % 2 == 1 {
+            return Err(Error::new(expr.span, format!("this slice of `{name}` starts in the middle of a byte")));
+        }
+        Ok(slice)
+    }
+
     fn subscripted(&mut self, whole: Slice, subscripts: &[Expr], expr: &Expr) -> Result<Slice> {
         if subscripts.len() > whole.shape.len() {
             return Err(Error::new(expr.span, format!("there are too many indices for the shape {:?}", whole.shape)));

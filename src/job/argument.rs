@@ -1,12 +1,10 @@
 //! A kernel's arguments.
 
+use super::by_value::typed;
 use super::{Feature, Language, TensorMap, struct_argument};
 use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, Slice};
-use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
+use crate::tensor::{Element, Scalar};
 use serde::{Deserialize, Serialize};
-
-/// This is the longest vector or array field that goes by value.
-pub(super) const MAX_VALUES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Argument {
@@ -108,7 +106,7 @@ impl Argument {
                 typed(&Expr { kind: Kind::Negate(value.clone().into()), span: expr.span }, element, scope)
             }
             Kind::Struct(name, fields) => struct_argument::of(expr, name, fields, language, scope),
-            _ if is_pointer(expr, scope) => slice(expr, scope).map(Self::Slice),
+            _ if is_pointer(expr, scope) => scope.addressed_slice(expr).map(Self::Slice),
             _ if language.has(Feature::UntypedScalars) => scope.literal_or_list(expr).map(Self::Untyped),
             kind => {
                 let wanted = match scope.literal(expr) {
@@ -135,17 +133,6 @@ impl Argument {
     }
 }
 
-/// Reads an array or a slice of one, which must start on a whole byte.
-pub(super) fn slice(expr: &Expr, scope: &mut Scope) -> Result<Slice> {
-    let slice = scope.slice(expr)?.ok_or_else(|| Error::new(expr.span, "expected an array, or a slice of one"))?;
-    let name = &scope.definitions().arrays.keys()[slice.array];
-    let element = scope.layout(name)?.element;
-    if element.is_packed() && slice.first % 2 == 1 {
-        return Err(Error::new(expr.span, format!("this slice of `{name}` starts in the middle of a byte")));
-    }
-    Ok(slice)
-}
-
 /// Tells whether an expression is written as an array, a slice or `null`. One element, as in `x[3]`, is a number.
 fn is_pointer(expr: &Expr, scope: &mut Scope) -> bool {
     let definitions = scope.definitions();
@@ -170,51 +157,5 @@ fn states_type(expr: &Expr, scope: &mut Scope) -> bool {
         Kind::Call { name, .. } => name == "tensor_map",
         Kind::Cast(_) | Kind::Struct(..) => true,
         _ => is_pointer(expr, scope),
-    }
-}
-
-pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<Argument> {
-    let array = scope.array(expr)?;
-    let parts = match &element {
-        Element::Struct(_) => {
-            return Err(Error::new(expr.span, format!("write the struct out, as `{element} {{ … }}`")));
-        }
-        Element::Real(Scalar::Tf32) => return Err(Error::new(expr.span, NOT_STORED)),
-        packed if packed.is_packed() => {
-            return Err(Error::new(expr.span, format!("a value of {packed} is no argument; pass its byte, as `u8`")));
-        }
-        Element::Complex(_) => scope.split_complex(array).to_vec(),
-        Element::Real(_) => vec![array],
-    };
-    let parts: Vec<_> = parts.iter().map(|part| scope.entries(part, MAX_VALUES, expr.span)).collect::<Result<_>>()?;
-    let count = parts[0].len();
-    let mut bytes = vec![0; count * element.size()];
-    element.leaves().iter().zip(&parts).try_for_each(|(leaf, values)| store(leaf, values, &mut bytes, expr))?;
-    Ok(Argument::Value { element, count, bytes })
-}
-
-/// Unlike a cast within an expression, this refuses a value that the type cannot hold.
-pub(super) fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Result<()> {
-    for (at, value) in values.iter().enumerate() {
-        let refusal = || Error::new(expr.span, format!("{value} does not fit in {}", leaf.scalar));
-        leaf.write_bits(bytes, at, bits_of(leaf.scalar, value).ok_or_else(refusal)?);
-    }
-    Ok(())
-}
-
-/// Returns a number's bits in a type, if the type can hold it.
-pub fn bits_of(scalar: Scalar, value: &Literal) -> Option<u64> {
-    let (whole, float) = match *value {
-        Literal::Int(value) => (Some(value), value as f64),
-        Literal::Bool(value) => (Some(value.into()), value.into()),
-        Literal::Float(value) => ((value.fract() == 0.0).then_some(value as i128), value),
-        Literal::Text(_) | Literal::List(_) => return None,
-    };
-    if scalar.is_float() {
-        let saturates = scalar.is_minifloat() && float.abs() > scalar.max_finite();
-        (scalar.round(float).is_finite() == float.is_finite() && !saturates).then(|| scalar.to_bits(float))
-    } else {
-        let (least, most) = scalar.range();
-        whole.filter(|whole| (least..=most).contains(whole)).map(|whole| whole as u64)
     }
 }

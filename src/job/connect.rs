@@ -1,6 +1,6 @@
 //! Transformations: as the spec gives them, and tied to one case's buffers.
 
-use super::{Argument, Recipe, argument};
+use super::{Argument, Recipe, by_value};
 use crate::expr::{DeviceCode, Error, Expr, Kind, Layout, Operand, Result, Scope, Span};
 use crate::tensor::{Element, Scalar};
 use serde::{Deserialize, Serialize};
@@ -141,7 +141,7 @@ impl Fused {
             Operand::Array(_) => bound(name).map(Input::Array),
             Operand::Stored(_) => Ok(Input::Stored),
             Operand::Scalar(element) => {
-                argument::typed(&Expr { kind: Kind::Name(name.clone()), span }, element.clone(), scope)
+                by_value::typed(&Expr { kind: Kind::Name(name.clone()), span }, element.clone(), scope)
                     .map(Input::Scalar)
             }
         };

@@ -3,6 +3,7 @@
 
 mod argument;
 mod build;
+mod by_value;
 mod connect;
 mod fuse;
 mod language;
@@ -20,8 +21,9 @@ mod tensor_map;
 mod tolerance;
 mod tuning;
 
-pub use argument::{Argument, bits_of};
+pub use argument::Argument;
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
+pub use by_value::bits_of;
 pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
 pub use launch::{Action, Attributes, Call, Grid, Launch, LaunchSize, Step};

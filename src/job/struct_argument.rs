@@ -1,6 +1,6 @@
 //! A struct that is written out as an argument, such as `Args { x: x, n: 4 }`.
 
-use super::argument::{MAX_VALUES, store};
+use super::by_value::{MAX_VALUES, store};
 use super::{Argument, Feature, Language};
 use crate::expr::{Error, Expr, Kind, Result, Scope, suggestion};
 use crate::tensor::{Element, Member, MemberKind, Struct};

@@ -1,6 +1,5 @@
 //! A descriptor for the tensor memory accelerator (TMA), held to its rules with no device.
 
-use super::argument;
 use crate::expr::{Error, Expr, Result, Scope, Slice, suggestion};
 use crate::tensor::{Element, Scalar, contiguous_strides, extent};
 use serde::{Deserialize, Serialize};
@@ -34,7 +33,7 @@ impl TensorMap {
         let ([array], Some(lengths)) = (given, lengths) else {
             return Err(Error::new(call.span, "the usage is `tensor_map(x, box = [8, 32], swizzle = 128)`"));
         };
-        let mut tensor = argument::slice(array, scope)?;
+        let mut tensor = scope.addressed_slice(array)?;
         let name = &scope.definitions().arrays.keys()[tensor.array];
         let (layout, placement) = (scope.layout(name)?, scope.placement(name)?);
         let refusal = |rule: String| Error::new(call.span, format!("`{name}` cannot have this tensor map: {rule}"));

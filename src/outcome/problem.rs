@@ -142,10 +142,13 @@ pub enum NearMiss {
         tolerance: Adjustment,
         precision: Scalar,
         typical: [f64; 2],
+        /// This says that only the worst elements of a large array were tried.
+        is_sampled: bool,
     },
     Scale {
         tolerance: Adjustment,
         factor: f64,
+        is_sampled: bool,
     },
 }
 

@@ -202,26 +202,32 @@ impl Display for Note {
             Self::Norm { found, allowed } => {
                 write!(f, "  The error's norm is {found:.3e} of the answer's, and {allowed:e} is allowed.")
             }
-            Self::NearMiss(NearMiss::Precision { tolerance, precision, typical: [before, after] }) => {
+            Self::NearMiss(NearMiss::Precision { tolerance, precision, typical: [before, after], is_sampled }) => {
                 let steps = match precision {
                     Scalar::Tf32 => "step, as tensor cores do their factors",
                     _ => "step and running total",
                 };
                 write!(
                     f,
-                    "  It passes with `tolerance = {{ {} }}`. That accepts a kernel which rounds to {precision} at \
+                    "  {} with `tolerance = {{ {} }}`. That accepts a kernel which rounds to {precision} at \
                      every {steps}, and takes a typical allowed error from {before:.1e} to {after:.1e}.",
+                    what_passes(*is_sampled),
                     keys(*tolerance)
                 )
             }
-            Self::NearMiss(NearMiss::Scale { tolerance, factor }) => write!(
+            Self::NearMiss(NearMiss::Scale { tolerance, factor, is_sampled }) => write!(
                 f,
-                "  It passes with `tolerance = {{ {} }}`. That accepts {factor} times the error in every element, which \
+                "  {} with `tolerance = {{ {} }}`. That accepts {factor} times the error in every element, which \
                  suits a kernel that uses an approximation or another formula, and can hide a bug of that size.",
+                what_passes(*is_sampled),
                 keys(*tolerance)
             ),
         }
     }
+}
+
+fn what_passes(is_sampled: bool) -> &'static str {
+    if is_sampled { "Its worst elements pass" } else { "It passes" }
 }
 
 fn keys(Adjustment { scale, precision }: Adjustment) -> String {

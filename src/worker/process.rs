@@ -27,6 +27,7 @@ pub enum NoReply {
 pub struct Process {
     pub start: StartOptions,
     pub output: Output,
+    pub has_leaked: bool,
     child: Child,
     socket: UnixStream,
     /// `None` once it is closed.
@@ -58,7 +59,14 @@ impl Process {
             .stderr(writer)
             .process_group(0);
         socket.set_read_timeout(Some(GRACE))?;
-        Ok(Self { child: command.spawn()?, start, output: Output::default(), socket, printed: Some(printed) })
+        Ok(Self {
+            child: command.spawn()?,
+            start,
+            output: Output::default(),
+            has_leaked: false,
+            socket,
+            printed: Some(printed),
+        })
     }
 
     pub fn id(&self) -> u32 {

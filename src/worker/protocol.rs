@@ -64,6 +64,8 @@ pub enum Reply {
     Activity(String),
     /// This comes before the verdict of a kernel that brings its own configurations.
     Offered(Vec<Configuration>),
+    /// This comes before a verdict where the worker holds memory that only its end can free.
+    Leaked,
     Done(Verdict),
     Built(Built),
     /// This may come at any time.

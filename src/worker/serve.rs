@@ -116,6 +116,9 @@ fn run(executor: &mut Executor, recipe: &Recipe, job: &Job) -> Reply {
     if !offered.is_empty() {
         reply(&Reply::Offered(offered));
     }
+    if executor.has_leaked() {
+        reply(&Reply::Leaked);
+    }
     Reply::Done(verdict)
 }
 

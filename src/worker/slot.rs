@@ -137,9 +137,12 @@ impl<'p> WorkerSlot<'p> {
         let (output, finding) = worker.process.output.take(source);
         let is_harmed = matches!(cause, Some(Cause::Crash | Cause::Timeout | Cause::OutOfBounds)) || finding.is_some();
         let harm = finding.as_ref().and_then(Fault::cause).or(cause).filter(|_| is_harmed);
+        let has_leaked = worker.process.has_leaked;
         self.worker = Some(worker);
         if let Some(harm) = harm {
             self.end_worker(&format!("`{}` failed in it with the cause {harm}", recipe.name));
+        } else if has_leaked {
+            self.end_worker("host launchers have kept much of the device's memory");
         } else if target.is_sanitized() {
             self.end_worker("a sanitizer has a new worker for each test");
         }
@@ -164,6 +167,10 @@ fn await_verdict(
             Ok(Reply::Done(verdict)) => return verdict,
             Ok(Reply::OnDevice(is_busy)) => {
                 (is_on_device, since) = (is_busy, Instant::now());
+                continue;
+            }
+            Ok(Reply::Leaked) => {
+                process.has_leaked = true;
                 continue;
             }
             Ok(Reply::Offered(configurations)) => {

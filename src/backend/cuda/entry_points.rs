@@ -97,6 +97,7 @@ forward! {
     cuEventDestroy_v2(event: CUevent);
     cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
     cuIpcGetMemHandle(handle: *mut CUipcMemHandle, address: CUdeviceptr);
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemFree_v2(address: CUdeviceptr);
     cuMemcpyHtoD_v2(to: CUdeviceptr, from: *const c_void, bytes: usize);
     cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize);

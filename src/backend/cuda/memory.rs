@@ -22,6 +22,13 @@ pub fn upload(address: u64, bytes: &[u8]) -> Result<()> {
     check(unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) }, "an upload")
 }
 
+pub fn free_bytes() -> u64 {
+    let (mut free, mut total) = (0, 0);
+    // SAFETY: it writes only the two numbers. A context that is spoilt leaves them as they are.
+    unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
+    free as u64
+}
+
 pub struct Memory {
     /// This comes first, since the other process must close the memory before it is freed.
     export: Option<Export>,

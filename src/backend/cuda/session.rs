@@ -2,7 +2,7 @@
 
 use super::arguments::{self, DeviceMemory};
 use super::cupti::CUPTI;
-use super::memory::{Allocation, Memory, upload};
+use super::memory::{Allocation, Memory, free_bytes, upload};
 use super::module::{Configuration, Function, Module, check};
 use super::program::{Entry, LoadedProgram};
 use crate::backend::pages::Pages;
@@ -25,6 +25,8 @@ const USUAL_GROUP: u64 = 256;
 const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 /// Nothing tells how much shared memory a launcher's kernels have, so it is poisoned as for this many bytes.
 const LAUNCHERS_SHARED: u64 = 4 << 10;
+/// A worker is replaced once launchers have kept one part in this many of the device's memory.
+const LEAKED_SHARE: u64 = 16;
 /// So many samples in a row may be lost by CUPTI before the benchmark fails.
 const MOST_LOST: usize = 8;
 
@@ -40,6 +42,8 @@ pub struct CudaBackend {
     buffers: Vec<Allocation>,
     /// These are the lists of pointers and the tensor maps that kernels have been pointed to, by their bytes.
     kept: FxHashMap<Vec<u8>, Memory>,
+    /// This counts the bytes that launchers have allocated and not freed.
+    leaked: u64,
     spares: Pool<Memory>,
     staging: Pool<Pages>,
     filler: Option<Memory>,
@@ -74,6 +78,7 @@ impl CudaBackend {
                 is_sanitized: target.is_sanitized(),
                 buffers: Vec::new(),
                 kept: FxHashMap::default(),
+                leaked: 0,
                 spares: Pool::new(),
                 staging: Pool::new(),
                 filler: None,
@@ -149,10 +154,12 @@ impl CudaBackend {
         let kernel = match &program.entries[dispatch.kernel()].0 {
             Entry::Kernel(kernel) => kernel,
             Entry::Launcher(launcher) => {
+                let free_before = free_bytes();
                 // SAFETY: the call was checked against the function's signature.
                 let failure = unsafe { launcher.call(&mut pointers) };
                 // Its work may be on streams that do not keep in step with this backend's.
                 self.finish()?;
+                self.leaked = (self.leaked + free_before).saturating_sub(free_bytes());
                 let fault = |failure| Fault::new(Cause::Launch, format!("`{}` {failure}", launch.entry.name));
                 return failure.map_or(Ok(0), |failure| Err(fault(failure)));
             }
@@ -312,6 +319,10 @@ impl Backend for CudaBackend {
             sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.layout.total_bytes(), self.stream.as_inner())
         };
         check(status, "restoring an array")
+    }
+
+    fn has_leaked(&self) -> bool {
+        self.leaked > self.limits.memory / LEAKED_SHARE
     }
 
     fn flush_cache(&mut self) -> Result<()> {

@@ -3,11 +3,11 @@
 mod compile;
 mod discover;
 mod icd;
+mod memory;
 mod pocl;
 mod poison;
 mod reports;
 mod session;
-mod svm;
 
 use super::{Discovered, Driver, Installation, OnCompiler, Opened, ReportReader, Result, cuda, float_env};
 use crate::cache::Cache;

@@ -1,8 +1,8 @@
 //! Buffers and launches on one OpenCL device.
 
 use super::compile::OpenClCompiler;
+use super::memory::Allocation;
 use super::poison::Poisoner;
-use super::svm::Svm;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Signature};
@@ -14,10 +14,10 @@ use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
-use opencl3::memory::{Buffer, CL_MAP_READ, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem};
+use opencl3::memory::{Buffer, CL_MAP_READ, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ptr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -29,24 +29,13 @@ const FLUSH_BYTES: usize = 256 << 20;
 /// This is what NVIDIA's driver reports for a kernel that has no local memory.
 const NO_LOCAL_BYTES: u64 = 1;
 
-struct Allocation {
-    /// This is as much of `inner` as constant memory holds, where that is less than all. It is dropped first.
-    constant: Option<Buffer<u8>>,
-    /// This is the array within `whole`, if that has guard bands. It is dropped before `whole`.
-    inner: Option<Buffer<u8>>,
-    whole: Buffer<u8>,
-    layout: BufferLayout,
-    /// This is the buffer's own memory, on a processor.
-    pages: Option<Pages>,
-    /// This is its memory where a kernel is given an address within it.
-    svm: Option<Svm>,
-}
-
 struct Loaded {
     kernels: Vec<(Kernel, Signature)>,
     /// PoCL 5 reports no local memory for any kernel.
     may_hide_local_memory: bool,
-    _program: Program,
+    /// These kernels were last given an address in shared virtual memory.
+    given_addresses: FxHashSet<usize>,
+    program: Program,
 }
 
 pub struct OpenClBackend {
@@ -131,36 +120,18 @@ impl OpenClBackend {
     }
 
     /// Makes a buffer. A processor's memory is `pages`, and any other device copies its contents from them.
-    fn add_buffer(&mut self, layout: &BufferLayout, mut pages: Option<Pages>) -> Result<usize> {
+    fn add_buffer(&mut self, layout: &BufferLayout, pages: Option<Pages>) -> Result<usize> {
         let is_shared = self.shares_memory();
-        let (source, contents) = match &mut pages {
-            Some(pages) if is_shared => (CL_MEM_USE_HOST_PTR, pages.bytes().as_mut_ptr()),
-            Some(pages) => (CL_MEM_COPY_HOST_PTR, pages.bytes().as_mut_ptr()),
-            None => (0, ptr::null_mut()),
-        };
-        let (context, size, guard) = (&self.compiler.context, layout.total_bytes(), layout.guard);
-        // SAFETY: the pages have this many bytes. Where the driver keeps using them, they outlive the buffers.
-        let (whole, inner) = unsafe {
-            let whole = Buffer::<u8>::create(context, CL_MEM_READ_WRITE | source, size, contents.cast());
-            let whole = whole.map_err(failed("allocating an array"))?;
-            // It runs on into the far band, or a driver that clamps accesses to a buffer's size would hide an overrun.
-            let inner = (guard > 0).then(|| whole.create_sub_buffer(CL_MEM_READ_WRITE, guard, size - guard));
-            (whole, inner.transpose().map_err(failed("placing an array between its guard bands"))?)
-        };
-        if let Some(staging) = pages.take_if(|_| !is_shared) {
+        let mut allocation = Allocation::new(&self.compiler.context, layout, pages, is_shared)?;
+        if let Some(staging) = allocation.pages.take_if(|_| !is_shared) {
             self.spares.give(staging);
         }
-        self.buffers.push(Allocation { constant: None, inner, whole, layout: layout.clone(), pages, svm: None });
+        self.buffers.push(allocation);
         Ok(self.buffers.len() - 1)
     }
 
     fn add_addressed_buffer(&mut self, layout: &BufferLayout) -> Result<usize> {
-        let (context, size) = (&self.compiler.context, layout.total_bytes());
-        let svm = Svm::allocate(context, size)?;
-        // SAFETY: a buffer that is made over shared virtual memory uses it as its own. That outlives the buffer.
-        let whole = unsafe { Buffer::create(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, svm.start) };
-        let (whole, layout) = (whole.map_err(failed("allocating an array"))?, layout.clone());
-        self.buffers.push(Allocation { constant: None, inner: None, whole, layout, pages: None, svm: Some(svm) });
+        self.buffers.push(Allocation::in_shared_virtual_memory(&self.compiler.context, layout)?);
         Ok(self.buffers.len() - 1)
     }
 
@@ -187,22 +158,30 @@ impl OpenClBackend {
         Ok(())
     }
 
-    fn set_arguments(&self, dispatch: &Dispatch) -> Result<()> {
+    /// NVIDIA's driver refuses to launch a kernel that is given a buffer where it once had an address, so one that has
+    /// had an address is made anew.
+    fn renew_kernel(&mut self, dispatch: &Dispatch) -> Result<()> {
+        let has_address = dispatch.launch().arrays().any(|buffer| self.buffers[buffer].layout.is_addressed);
+        let loaded = self.programs.get_mut(&dispatch.program()).expect("a dispatch's program is loaded");
+        if loaded.given_addresses.remove(&dispatch.kernel()) {
+            let (kernel, signature) = &mut loaded.kernels[dispatch.kernel()];
+            *kernel = Kernel::create(&loaded.program, &signature.symbol).map_err(failed("loading a kernel"))?;
+        }
+        if has_address {
+            loaded.given_addresses.insert(dispatch.kernel());
+        }
+        Ok(())
+    }
+
+    fn set_arguments(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.renew_kernel(dispatch)?;
         let (kernel, signature) = self.kernel(dispatch);
         for (argument, parameter) in dispatch.launch().arguments.iter().zip(&signature.parameters) {
             let at = parameter.slot;
             // SAFETY: each pointer is to as many bytes as are given, and the driver checks their number.
             let status = unsafe {
                 match (argument, argument.target()) {
-                    (_, Some((buffer, first))) => match &self.buffers[buffer] {
-                        Allocation { svm: Some(svm), layout, .. } => {
-                            kernel.set_arg_svm_pointer(at, svm.start.wrapping_byte_add(layout.place_of(first)))
-                        }
-                        Allocation { constant, inner, whole, .. } => {
-                            let part = constant.as_ref().filter(|_| parameter.is_constant).or(inner.as_ref());
-                            kernel.set_arg(at, &part.unwrap_or(whole).get())
-                        }
-                    },
+                    (_, Some((buffer, first))) => self.buffers[buffer].pass(kernel, parameter, first),
                     (Argument::Local(bytes), _) => kernel.set_arg_local_buffer(at, (*bytes).max(1) as usize),
                     (Argument::Value { bytes, count, .. }, _) => {
                         // A vector of 3 takes the room of 4.
@@ -282,7 +261,8 @@ impl Backend for OpenClBackend {
         let limits =
             |(kernel, _): &(Kernel, _)| LaunchLimits { static_local_memory: self.local_bytes(kernel), ..of_device };
         let limits = kernels.iter().map(limits).collect();
-        self.programs.insert(number, Loaded { kernels, may_hide_local_memory, _program: program });
+        self.programs
+            .insert(number, Loaded { kernels, may_hide_local_memory, given_addresses: FxHashSet::default(), program });
         Ok(limits)
     }
 
@@ -375,13 +355,8 @@ impl Backend for OpenClBackend {
     fn release_from(&mut self, first: usize) {
         // The driver must be done with the pages before they are used again. A failure here has been reported already.
         let _ = self.queue.finish();
-        for Allocation { constant, inner, whole, pages, svm, .. } in self.buffers.drain(first.min(self.buffers.len())..)
-        {
-            drop((constant, inner, whole, svm));
-            if let Some(pages) = pages {
-                self.spares.give(pages);
-            }
-        }
+        let released = self.buffers.drain(first.min(self.buffers.len())..);
+        released.filter_map(Allocation::into_pages).for_each(|pages| self.spares.give(pages));
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {

@@ -15,6 +15,8 @@ pub const AUDITED: usize = 16;
 const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
 /// An element by itself has its sums added up in another way, which can change its bound by this factor.
 pub const BOUND_SLACK: f64 = 1.01;
+/// Advice on a tolerance is not worth adding up more terms than this, one by one.
+const MOST_TERMS_FOR_ADVICE: usize = 1 << 26;
 
 impl Scan<'_> {
     /// Returns the `quick` tally as the host confirms it, or `None` if the host must go through every element itself.
@@ -30,7 +32,9 @@ impl Scan<'_> {
         if are_all {
             (quick.wrong, quick.unwritten) = (exact.wrong, exact.unwritten);
         } else if exact.wrong.count == 0 {
-            return Ok(None);
+            let terms = scope.graph.outline(self.part.expected, &self.shape, self.leaf.scalar).longest_sum;
+            let is_enough = self.is_trial && self.count().saturating_mul(terms) > MOST_TERMS_FOR_ADVICE;
+            return Ok(is_enough.then_some(Tally { wrong: exact.wrong, count: Count::AtLeast, ..quick }));
         }
         // The count stands if every element that was looked at is wrong.
         if !are_all && exact.wrong_places.len() < MOST_SUSPECTS {

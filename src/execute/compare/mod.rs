@@ -71,8 +71,19 @@ impl<'a> Comparison<'a> {
             let measure = adjust(part.measure);
             let precisions = rounding.precisions(leaf.scalar, measure.adjustment().and_then(|own| own.precision));
             let (shape, stored) = (leaf.shape_within(&layout.shape), self.stored);
-            let (fetched, outside, narrowing_cap) = Default::default();
-            scans.push(Scan { part, leaf, shape, stored, fetched, measure, precisions, outside, narrowing_cap });
+            let (fetched, outside, narrowing_cap, is_trial) = Default::default();
+            scans.push(Scan {
+                part,
+                leaf,
+                shape,
+                stored,
+                fetched,
+                measure,
+                precisions,
+                outside,
+                narrowing_cap,
+                is_trial,
+            });
         }
         scans
     }

@@ -5,7 +5,7 @@ use super::tally::Miss;
 use super::{Attempt, Comparison};
 use crate::expr::Scope;
 use crate::job::{Adjustment, Measure};
-use crate::outcome::NearMiss;
+use crate::outcome::{Count, NearMiss};
 use crate::tensor::Scalar;
 
 const LARGEST_SCALE: f64 = 16.0;
@@ -35,13 +35,15 @@ pub fn find(comparison: &Comparison, failed: &Attempt, scope: &mut Scope) -> Vec
     if let Some((precision, attempt)) = found.filter(|(_, attempt)| attempt.error_share >= LEAST_USE) {
         let tolerance = Adjustment { precision: Some(precision), ..own };
         let typical = [typical_allowance(failed, leaf), typical_allowance(&attempt, leaf)];
-        near_misses.push(NearMiss::Precision { tolerance, precision, typical });
+        near_misses.push(NearMiss::Precision { tolerance, precision, typical, is_sampled: is_sampled(&attempt) });
     }
 
     let factor = worst.share.log2().ceil().exp2();
     let scaled = Adjustment { scale: own.scale * factor, ..own };
-    if factor <= LARGEST_SCALE && passing(scaled).is_some() {
-        near_misses.push(NearMiss::Scale { tolerance: scaled, factor });
+    if factor <= LARGEST_SCALE
+        && let Some(attempt) = passing(scaled)
+    {
+        near_misses.push(NearMiss::Scale { tolerance: scaled, factor, is_sampled: is_sampled(&attempt) });
     }
     near_misses
 }
@@ -53,7 +55,8 @@ fn passing<'a>(
     (leaf, worst): (usize, Miss),
     scope: &mut Scope,
 ) -> Option<Attempt<'a>> {
-    let scans = comparison.scans(|measure| measure.adjusted(adjustment));
+    let mut scans = comparison.scans(|measure| measure.adjusted(adjustment));
+    scans.iter_mut().for_each(|scan| scan.is_trial = true);
     if adjustment.precision.is_some() && matches!(scans[leaf].measure, Measure::Derived(_)) {
         let tally = scans[leaf].tally_of(&[worst.flat], scope).ok()?;
         if tally.wrong.count > 0 {
@@ -61,6 +64,11 @@ fn passing<'a>(
         }
     }
     comparison.attempt(scans, scope).ok().filter(|attempt| attempt.fault.is_none())
+}
+
+/// Tells whether only the worst elements were held to their whole bounds.
+fn is_sampled(attempt: &Attempt) -> bool {
+    attempt.leaves.iter().any(|(_, tally)| matches!(tally.count, Count::AtLeast))
 }
 
 fn typical_allowance(attempt: &Attempt, leaf: usize) -> f64 {

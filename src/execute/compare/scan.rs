@@ -44,6 +44,8 @@ pub struct Scan<'a> {
     pub outside: Option<OutsideBound>,
     /// Once intermediate values are allowed to be rounded, this is the most that they may add to a float's bound.
     pub narrowing_cap: Option<f64>,
+    /// This says that it only tries a tolerance out for advice, and so may go by its worst elements.
+    pub is_trial: bool,
 }
 
 /// The expected and the actual values of a block.

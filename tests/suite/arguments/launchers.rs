@@ -91,7 +91,7 @@ fn a_call_that_does_not_suit_is_refused_by_its_argument() {
         (changed(&by_pointer, mapped, "x"), "argument 1 of `transpose` is `CUtensorMap *`, but the call gives `x`"),
         (changed(&map, "i32, y)", &format!("i32, {mapped})")), "argument 4 of `transpose` is `float *`"),
         (changed(&quantise, "quantise<Q,", "quantise<f8e5m2,"), "is `f8e5m2 *`, but the call gives `y`"),
-        (changed(LAUNCHER, "y, stream)\"", "y, y)\""), "is `cudaStream_t`, but the call gives `y`"),
+        (changed(LAUNCHER, "y, stream)\"", "y, y)\""), "is `CUstream`, but the call gives `y`"),
         (changed(LAUNCHER, "groups = [\"n\"]\nlocal = [1]\n", ""), "the launch of a kernel needs `global` or `groups`"),
         (
             changed(LAUNCHER, "    static", "    void absent(); absent();\n    static"),
@@ -118,5 +118,15 @@ fn a_launcher_starts_afresh_in_each_test_and_all_of_its_errors_count() {
         let project = Project::new();
         judge(&project, &[&["--api", "cuda"]], &specs);
         project.devmatrix(&["bench", "--api", "cuda", "right"]).exits(0);
+    }
+}
+
+#[test]
+fn what_launchers_never_free_does_not_starve_later_tests() {
+    let takes_a_tenth =
+        "size_t free, total; void *kept; cudaMemGetInfo(&free, &total); return cudaMalloc(&kept, total / 10)";
+    let spec = changed(&changed(LAUNCHER, "return cudaSuccess", takes_a_tenth), "[1000, 2000]", "\"1..13\"");
+    if has_gpu() {
+        Project::new().spec("leaks", spec).run(&["--api", "cuda"]).exits(0);
     }
 }

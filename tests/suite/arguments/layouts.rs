@@ -63,6 +63,14 @@ fn an_offset_moves_the_address_and_a_slice_points_to_its_first_element() {
 }
 
 #[test]
+fn one_kernel_takes_aligned_arrays_and_unaligned_ones_in_turn() {
+    let in_turn = format!("[matrix]\nturn = \"0..4\"\n{}", changed(VIEWS, "offset = 1", "offset = \"turn % 2\""));
+    let mut devices = backends_with_gpu();
+    devices.extend(crate::cuda::finds_gpu().then_some(&["--api", "opencl", "--device-include", "gpu"][..]));
+    judge(&Project::new(), &devices, &[("in-turn", in_turn, "passed", "")]);
+}
+
+#[test]
 fn a_device_with_no_shared_virtual_memory_ignores_offsets_but_runs_strides() {
     if has_platform("Oclgrind") {
         let aligned = changed(&changed(VIEWS, "offset = 1, ", ""), "offset = 3, ", "");
