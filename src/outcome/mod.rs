@@ -1,6 +1,7 @@
 //! How a test ended, and the versioned file that keeps a run's results.
 
 mod conclusion;
+mod error_map;
 mod fault;
 mod mutation;
 mod problem;
@@ -11,6 +12,7 @@ mod tuning;
 mod wording;
 
 pub use conclusion::{Conclusion, NO_ELEMENT};
+pub use error_map::ErrorMap;
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
 pub use problem::{Bias, BiasCause, Count, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};

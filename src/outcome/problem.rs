@@ -1,6 +1,6 @@
 //! The kinds of fault, each with its facts.
 
-use super::{Cause, Fault, Region};
+use super::{Cause, ErrorMap, Fault, Region};
 use crate::job::{Adjustment, LimitExceeded};
 use crate::tensor::Scalar;
 use serde::{Deserialize, Serialize};
@@ -90,6 +90,14 @@ pub enum Problem {
 }
 
 impl Problem {
+    pub fn error_map(&self) -> Option<ErrorMap> {
+        match self {
+            Self::WrongElements { array, region, count, .. } => region.map(array, matches!(count, Count::AtLeast)),
+            Self::MaskedWrite { array, region } | Self::InputChanged { array, region, .. } => region.map(array, false),
+            _ => None,
+        }
+    }
+
     pub fn cause(&self) -> Option<Cause> {
         Some(match self {
             Self::LimitExceeded(LimitExceeded::CompiledGroupSize { .. }) => Cause::Launch,

@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, Reference, Status, Tuned};
+use super::{Cause, ErrorMap, Reference, Status, Tuned};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -90,6 +90,9 @@ pub struct TestRecord {
     /// This is the largest error, as a share of what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_share: Option<f64>,
+    /// This shows where in a matrix the wrong elements lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_map: Option<Box<ErrorMap>>,
     /// This says whether it passed with no element to compare.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub empty: bool,
@@ -141,6 +144,7 @@ impl TestRecord {
             message,
             seconds: 0.0,
             error_share,
+            error_map: None,
             empty: false,
             varied,
             references: Vec::new(),

@@ -1,5 +1,6 @@
 //! Describes where in an array some elements lie: "the last 7", "every 32nd", "row 0".
 
+use super::error_map::{ErrorMap, Histogram};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -14,6 +15,7 @@ pub struct Region {
     stride: usize,
     /// These are the least and greatest index along each axis.
     spans: Vec<(usize, usize)>,
+    histogram: Option<Box<Histogram>>,
 }
 
 fn gcd(a: usize, b: usize) -> usize {
@@ -24,7 +26,11 @@ impl Region {
     pub fn add(&mut self, flat: usize, shape: &[usize]) {
         if self.count == 0 {
             let spans = vec![(usize::MAX, 0); shape.len()];
-            *self = Self { count: 0, first: flat, last: flat, shape: shape.into(), stride: 0, spans };
+            let histogram = Histogram::of(shape).map(Box::new);
+            *self = Self { count: 0, first: flat, last: flat, shape: shape.into(), stride: 0, spans, histogram };
+        }
+        if let Some(histogram) = &mut self.histogram {
+            histogram.add(flat);
         }
         self.stride = gcd(self.stride, flat - self.last);
         self.last = flat;
@@ -43,11 +49,20 @@ impl Region {
             self.stride = gcd(gcd(self.stride, later.stride), later.first - self.last);
             self.last = later.last;
             self.count += later.count;
+            if let (Some(own), Some(other)) = (&mut self.histogram, &later.histogram) {
+                own.merge(other);
+            }
             self.spans
                 .iter_mut()
                 .zip(&later.spans)
                 .for_each(|(own, other)| *own = (own.0.min(other.0), own.1.max(other.1)));
         }
+    }
+
+    /// Draws the region, where it is in a matrix and is neither one element nor all of them.
+    pub fn map(&self, array: &str, is_partial: bool) -> Option<ErrorMap> {
+        let is_telling = (2..self.shape.iter().product()).contains(&self.count);
+        self.histogram.as_ref().filter(|_| is_telling).map(|histogram| histogram.map(array, is_partial))
     }
 
     fn place(&self, shape: &[usize], all: usize) -> String {

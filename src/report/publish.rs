@@ -48,7 +48,7 @@ impl ReportFiles {
             self.paths().try_for_each(|path| merge.check_output(path))?;
         }
         let (mut overview, mut markdown) = (Overview::new(merge), Markdown::default());
-        let mut page = self.html.as_ref().map(|path| Page::after(past).map(|page| (path, page))).transpose()?;
+        let mut page = self.html.as_ref().map(|path| Page::after(past, merge).map(|page| (path, page))).transpose()?;
         let mut junit = self.junit.as_ref().map(|path| (path, Junit::default()));
         let open = |path| Csv::new(create(path)?).map_err(|error| cannot_write(path, &error));
         let mut csv = self.csv.as_deref().map(|path| open(path).map(|csv| (path, csv))).transpose()?;

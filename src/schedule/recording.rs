@@ -88,11 +88,14 @@ impl<'a> Recorder<'a> {
 
     /// Makes the record for a spec that does not load, or a driver that crashed.
     pub fn failure(&self, name: &str, fault: &Fault) -> TestRecord {
-        let spec = if fault.cause() == Some(Cause::Spec) { name.into() } else { String::new() };
+        let is_spec = fault.cause() == Some(Cause::Spec);
+        let spec = if is_spec { name.into() } else { String::new() };
+        // Once the spec loads, the same filter runs its tests.
+        let filter = if is_spec { format!("{name}::") } else { name.into() };
         TestRecord {
             spec,
             cause: fault.cause(),
-            message: Some(fault.to_string()),
+            message: Some(format!("{}\n{}", fault.to_string().trim_end(), self.repeat_line(&[], &filter))),
             ..TestRecord::new(name.into(), Status::Failed)
         }
     }
@@ -139,7 +142,8 @@ impl<'a> Recorder<'a> {
             }
             TestResult::Stopped(fault) => {
                 let message = Some(self.report(&fault, entry, &finished.output));
-                TestRecord { cause: fault.cause(), message, ..self.blank(entry, Status::Failed) }
+                let error_map = fault.problem.error_map().map(Box::new);
+                TestRecord { cause: fault.cause(), message, error_map, ..self.blank(entry, Status::Failed) }
             }
         };
         let Digests { kernel, spec, .. } = self.read_inputs(entry);
@@ -185,10 +189,17 @@ impl<'a> Recorder<'a> {
         let own = format!("::{}", entry.test.configuration);
         let name =
             entry.test.name.strip_suffix(&own).filter(|_| computation.space.is_empty()).unwrap_or(&entry.test.name);
-        let ending = if name.starts_with('-') { vec!["--exact", "--", name] } else { vec!["--exact", name] };
-        let words = self.settings.rerun.iter().map(String::as_str).chain(ending);
-        lines.push(format!("repeat: {}", shlex::try_join(words).unwrap_or_default()));
+        lines.push(self.repeat_line(&["--exact"], name));
         lines.join("\n")
+    }
+
+    fn repeat_line(&self, flags: &[&str], filter: &str) -> String {
+        let mut words: Vec<_> = self.settings.rerun.iter().map(String::as_str).chain(flags.iter().copied()).collect();
+        if filter.starts_with('-') {
+            words.push("--");
+        }
+        words.push(filter);
+        format!("repeat: {}", shlex::try_join(words).unwrap_or_default())
     }
 }
 

@@ -22,29 +22,53 @@ function shape(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children.flat());
 }
 
+/** @param {string} id @param {string} title @param {...(Child | Child[])} children */
+function section(id, title, ...children) {
+  return element("section", { id }, element("h2", { tabindex: -1 }, title), ...children);
+}
+
 /**
  * Draws `step` items into the container, and returns the button that draws more.
- * @template T @param {Element} container @param {T[]} items @param {number} step @param {(item: T) => Node} draw
+ * @template T @param {Element} container @param {T[]} items @param {number} step @param {(item: T) => Element} draw
  */
 function inSteps(container, items, step, draw) {
   let shown = 0;
   const more = () => {
-    container.append(...items.slice(shown, shown + step).map(draw));
+    const added = items.slice(shown, shown + step).map(draw);
+    container.append(...added);
     shown += step;
     button.textContent = `Show more (${items.length - shown} left)`;
     button.hidden = shown >= items.length;
+    return added;
   };
-  const button = element("button", { class: "more", click: more });
+  const button = element("button", { class: "more", click: () => focusOn(more()[0]) });
   more();
   return button;
 }
 
-/** @template T @param {Child[][]} head @param {T[]} items @param {(item: T) => Node[]} cells @returns {Node[]} */
-function table(head, items, cells) {
-  const body = element("tbody", {});
-  const top = element("thead", {}, element("tr", {}, head.map((title) => element("th", {}, title))));
-  const step = Math.max(10, Math.min(100, Math.floor(2000 / head.length)));
-  return [element("table", {}, top, body), inSteps(body, items, step, (item) => element("tr", {}, cells(item)))];
+/** Moves the keyboard's focus to an element, or to its summary. @param {HTMLElement} node */
+function focusOn(node) {
+  const target = node.querySelector(":scope > summary") ?? node;
+  if (target.tabIndex < 0) target.tabIndex = -1;
+  target.focus();
+}
+
+/** Shows a command with a button that copies it. @param {string} text */
+function command(text) {
+  const code = element("code", {}, text);
+  const copy = async () => {
+    // A page that is served over plain HTTP may not write to the clipboard, so the text is selected too.
+    getSelection().selectAllChildren(code);
+    const isCopied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    button.textContent = isCopied ? "Copied" : "Press Ctrl+C";
+  };
+  const button = element("button", { click: copy, "aria-live": "polite" }, "Copy");
+  return element("div", { class: "command" }, code, button);
+}
+
+/** @param {number} count @param {string} noun */
+function counted(count, noun) {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** @template T, K @param {T[]} items @param {(item: T) => K} key @returns {Map<K, T[]>} */
@@ -58,9 +82,9 @@ function groups(items, key) {
   return found;
 }
 
-/** @param {?number} value */
+/** @param {number} value */
 function figure(value) {
-  return value === null ? "" : String(Number(value.toPrecision(3)));
+  return String(Number(value.toPrecision(3)));
 }
 
 /** @param {number} nanoseconds */

@@ -1,35 +1,55 @@
 //! One self-contained page. The results are embedded as JSON, and the page draws only what is looked at.
 //! Users' text reaches the page through text nodes alone.
 
+mod history;
+
 use super::markup::shortened;
 use super::merge::{Merge, MergedTest};
 use super::overview::Overview;
+use super::source::Source;
 use super::timings::{change, configuration, job_of, side_by_side, speedup};
 use super::tuning::{counts as search_counts, over_default};
-use crate::outcome::{Cause, End, Status, Tuned, config_label};
-use indexmap::{IndexMap, IndexSet};
+use crate::outcome::{Cause, ErrorMap, Status, TestRecord, Tuned, config_label};
+use history::{History, PastRun, is_same_run};
+use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
-/// Once messages have taken this many bytes, the rest keep only their first line, so that the page still opens quickly.
+/// Once messages and pictures have taken this many bytes, later failures keep only their first line and their command,
+/// so that the page still opens quickly.
 const MESSAGE_BUDGET: usize = 8 << 20;
 const LONGEST_MESSAGE: usize = 64 << 10;
 const LONGEST_FIRST_LINE: usize = 200;
+const SCRIPT: &str = concat!(
+    include_str!("elements.js"),
+    include_str!("tables.js"),
+    include_str!("plots.js"),
+    include_str!("error_maps.js"),
+    include_str!("address.js"),
+    include_str!("tests.js"),
+    include_str!("times.js"),
+    include_str!("page.js")
+);
 
 #[derive(Default)]
-pub struct Page {
+pub struct Page<'a> {
     /// These are the computations, targets, device names and messages, each once. Tests refer to them by number.
     strings: IndexSet<String>,
     message_bytes: usize,
     tests: Vec<Test>,
     /// Each comes after what it is grouped by, and its time.
     benchmarks: Vec<(String, f64, Benchmark)>,
-    /// These are the files that have records of an earlier run.
-    past_runs: IndexMap<PathBuf, PastRun>,
-    /// This has each past run and its median by test and device name, since times on another device do not compare.
-    past_times: HashMap<(String, usize), Vec<(usize, f64)>>,
+    /// These are what only some tests have, by their numbers.
+    extras: BTreeMap<usize, Extras>,
+    history: History<'a>,
+}
+
+#[derive(Serialize)]
+struct Extras {
+    /// This is the command that runs the test again.
+    repeat: Option<String>,
+    map: Option<Box<ErrorMap>>,
 }
 
 /// Name, computation, target, status, cause and message: a list, as keys would double the page's size.
@@ -39,6 +59,8 @@ struct Test(String, usize, usize, Status, Option<Cause>, Option<usize>);
 #[derive(Serialize)]
 struct Benchmark {
     test: usize,
+    #[serde(skip)]
+    device: usize,
     case: Map<String, Value>,
     median_ns: f64,
     gflops: Option<f64>,
@@ -49,14 +71,6 @@ struct Benchmark {
     speedup: Option<String>,
     is_fastest: bool,
     past: Vec<(usize, f64)>,
-}
-
-#[derive(Serialize)]
-struct PastRun {
-    started: String,
-    commit: Option<String>,
-    counts: End,
-    is_whole: bool,
 }
 
 fn winner(winner: &Tuned) -> Value {
@@ -71,16 +85,21 @@ fn winner(winner: &Tuned) -> Value {
     })
 }
 
-impl Page {
-    /// Makes a page whose history starts with these runs.
-    pub fn after(past: Option<&Merge>) -> Result<Self, String> {
+impl<'a> Page<'a> {
+    /// Makes a page for `present` whose history starts with the `past` runs. A copy of the present run is none of those.
+    pub fn after(past: Option<&'a Merge>, present: &Merge) -> Result<Self, String> {
         let mut page = Self::default();
-        if let Some(past) = past {
-            past.each(|entry| {
-                page.add(past, &MergedTest { stands: false, is_latest: false, ..entry });
-                Ok(())
-            })?;
-        }
+        let Some(past) = past else { return Ok(page) };
+        let is_past = |source: &&Source| !present.sources.iter().any(|own| is_same_run(&own.run, &source.run));
+        let sources: Vec<_> = past.sources.iter().map(|source| Some(source).filter(is_past)).collect();
+        sources.iter().flatten().for_each(|source| page.history.add_file(source));
+        past.each(|entry| {
+            if let Some(source) = sources[entry.source] {
+                let device = page.device(&entry);
+                page.history.add(source, &entry.test, Some(device));
+            }
+            Ok(())
+        })?;
         Ok(page)
     }
 
@@ -88,11 +107,14 @@ impl Page {
         self.strings.get_index_of(text).unwrap_or_else(|| self.strings.insert_full(text.into()).0)
     }
 
-    pub fn add(&mut self, merge: &Merge, entry: &MergedTest) {
-        let MergedTest { test, target, .. } = entry;
-        let device = self.number(target.map_or("", |target| &target.device));
+    fn device(&mut self, entry: &MergedTest) -> usize {
+        self.number(entry.target.map_or("", |target| &target.device))
+    }
+
+    pub fn add(&mut self, merge: &'a Merge, entry: &MergedTest) {
+        let (test, device) = (&entry.test, self.device(entry));
         if !entry.is_latest {
-            self.remember(merge, entry, device);
+            self.history.add(&merge.sources[entry.source], test, (!entry.stands).then_some(device));
         }
         if !entry.stands {
             return;
@@ -100,6 +122,7 @@ impl Page {
         if let Some(time) = &test.time {
             let benchmark = Benchmark {
                 test: self.tests.len(),
+                device,
                 case: test.case.clone(),
                 median_ns: time.median_ns,
                 gflops: time.gflops,
@@ -109,26 +132,28 @@ impl Page {
                 config: configuration(test),
                 speedup: time.baseline.as_ref().map(speedup),
                 is_fastest: false,
-                past: self.past_times.remove(&(test.name.clone(), device)).unwrap_or_default(),
+                past: Vec::new(),
             };
             self.benchmarks.push((job_of(test), time.median_ns, benchmark));
         }
         let (spec, target) = test.place();
         let (spec, target) = (self.number(spec), self.number(target));
-        let message = test.message.as_ref().or(test.output.as_ref()).map(|message| self.message(message));
+        let message = self.details(test);
         self.tests.push(Test(test.name.clone(), spec, target, test.status, test.cause, message));
     }
 
-    fn remember(&mut self, merge: &Merge, MergedTest { test, source, stands, .. }: &MergedTest, device: usize) {
-        let source = &merge.sources[*source];
-        let slot = self.past_runs.entry(source.path.clone());
-        let run = slot.index();
-        let (started, commit) = (source.run.started.clone(), source.run.commit.clone());
-        let blank = PastRun { started, commit, counts: End::default(), is_whole: source.shortfall.is_none() };
-        slot.or_insert(blank).counts.count(test.status);
-        if let Some(time) = test.time.as_ref().filter(|_| !stands) {
-            self.past_times.entry((test.name.clone(), device)).or_default().push((run, time.median_ns));
+    /// Keeps the test's command and picture, and returns the number of the rest of its message.
+    fn details(&mut self, test: &TestRecord) -> Option<usize> {
+        let text = test.message.as_ref().or(test.output.as_ref())?;
+        let last_line = text.rsplit_once('\n').filter(|_| test.status == Status::Failed);
+        let parts = last_line.and_then(|(message, last)| Some((message, last.strip_prefix("repeat: ")?)));
+        let map = test.error_map.clone().filter(|_| self.message_bytes < MESSAGE_BUDGET);
+        let rows = map.iter().flat_map(|map| &map.pictures).flat_map(|picture| &picture.rows);
+        self.message_bytes += rows.map(String::len).sum::<usize>();
+        if parts.is_some() || map.is_some() {
+            self.extras.insert(self.tests.len(), Extras { repeat: parts.map(|(_, command)| command.into()), map });
         }
+        Some(self.message(parts.map_or(text, |(message, _)| message)))
     }
 
     fn message(&mut self, message: &str) -> usize {
@@ -150,14 +175,15 @@ impl Page {
             strings: IndexSet<String>,
             tests: Vec<Test>,
             benchmarks: Vec<Benchmark>,
+            extras: BTreeMap<usize, Extras>,
             past_runs: Vec<PastRun>,
+            past_names: Vec<String>,
         }
-        let Overview { run, counts, gaps, recovered, regressions, corruptions, .. } = overview;
+        let Overview { run, gaps, recovered, regressions, corruptions, .. } = overview;
         let about = json!({
             "headline": overview.headline(),
             "has_passed": overview.has_passed(),
             "run": run,
-            "counts": counts,
             "gaps": gaps,
             "recovered": recovered,
             "regressions": regressions,
@@ -166,17 +192,23 @@ impl Page {
             "specs": Vec::from_iter(overview.rows().into_iter().map(|(spec, _)| spec)),
             "targets": overview.targets(),
         });
-        let Self { strings, tests, benchmarks, past_runs, .. } = self;
-        let marked = |(benchmark, is_fastest)| Benchmark { is_fastest, ..benchmark };
-        let benchmarks = side_by_side(benchmarks).into_iter().map(marked).collect();
-        let data = Data { about, strings, tests, benchmarks, past_runs: past_runs.into_values().collect() };
+        let Self { strings, tests, benchmarks, extras, history, .. } = self;
+        let past = history.finish(&tests.iter().map(|test| test.0.as_str()).collect());
+        let complete = |(benchmark, is_fastest): (Benchmark, bool)| Benchmark {
+            is_fastest,
+            past: past.times(&tests[benchmark.test].0, benchmark.device),
+            ..benchmark
+        };
+        let benchmarks = side_by_side(benchmarks).into_iter().map(complete).collect();
+        let data =
+            Data { about, strings, tests, benchmarks, extras, past_runs: past.runs, past_names: past.other_names };
         // With no `<` in it, nothing in the data can end its script element.
         let data = serde_json::to_string(&data).unwrap_or_default().replace('<', "\\u003c");
         format!(
             include_str!("page.html"),
             headline = overview.headline(),
             style = include_str!("page.css"),
-            script = concat!(include_str!("elements.js"), include_str!("plots.js"), include_str!("page.js")),
+            script = SCRIPT,
             data = data,
         )
     }

@@ -1,11 +1,13 @@
 // Line plots in SVG: how benchmarks scale, and how they have moved from run to run.
 
 /** @typedef {{label: string, points: [number, number][]}} Line */
-/** @typedef {{isLog: boolean, format: (value: number) => string}} Axis */
+/** @typedef {{isLog: boolean, format: (value: number) => string, leastRatio?: number}} Axis */
 
 const COLOURS = ["#2a7fd4", "#e07b00", "#1b9e77", "#c9479b", "#8462d8", "#a6761d", "#d94040", "#7d8791"];
 const MOST_LINES = 24;
-const FRAME = { left: 56, right: 330, top: 8, bottom: 132, width: 350, height: 152 };
+/** An axis of measurements spans at least this ratio, so that noise looks flat. */
+const LEAST_RATIO = 1.25;
+const FRAME = { left: 56, right: 325, top: 8, bottom: 132, width: 350, height: 152 };
 const MEASURES = {
   median_ns: { title: "time", format: duration },
   gflops: { title: "GFLOP/s", format: figure },
@@ -14,7 +16,11 @@ const MEASURES = {
 
 /** Maps values to pixels, and marks the two ends and a value between. @param {number[]} values @param {Axis} axis */
 function scale(values, axis, from, to) {
-  const sorted = [...new Set(values)].sort((a, b) => a - b);
+  let sorted = [...new Set(values)].sort((a, b) => a - b);
+  if (sorted[0] > 0 && sorted.at(-1) / sorted[0] < axis.leastRatio) {
+    const [centre, half] = [Math.sqrt(sorted[0] * sorted.at(-1)), Math.sqrt(axis.leastRatio)];
+    sorted = [centre / half, centre, centre * half];
+  }
   const warp = axis.isLog && sorted[0] > 0 ? Math.log : (value) => value;
   const [low, high] = [warp(sorted[0]), warp(sorted.at(-1))];
   const share = (value) => (high > low ? (warp(value) - low) / (high - low) : 0.5);
@@ -49,7 +55,7 @@ function plot(title, all, across, up) {
   const key = (line, number) =>
     element("span", {}, element("b", { style: `color:${colour(number)}` }, "● "), line.label);
   const rest = all.length > lines.length && `and ${all.length - lines.length} more: filter to see them`;
-  const frame = { width, height, role: "img", "aria-label": title };
+  const frame = { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title };
   const drawing = shape("svg", frame, y.ticks.flatMap(rule), x.ticks.map(mark), lines.map(stroke));
   const legend = element("div", { class: "legend" }, lines.map(key), rest);
   return element("figure", {}, element("figcaption", {}, title), drawing, legend);
@@ -78,16 +84,19 @@ function scalingPlot(benchmarks, measure) {
   }));
   const { title, format } = MEASURES[measure];
   const across = { isLog: true, format: String };
-  return plot(`${benchmarks[0].spec}: ${title} by ${axis}`, lines, across, { isLog: true, format });
+  return plot(`${benchmarks[0].spec}: ${title} by ${axis}`, lines, across, { isLog: true, format, leastRatio: LEAST_RATIO });
 }
 
-/** One computation's times, each as a share of its first. @param {Benchmark[]} benchmarks @param {Run[]} runs */
-function historyPlot(benchmarks, runs) {
-  const lines = benchmarks.map(({ name, spec, past, median_ns }) => ({
-    label: name.replace(`${spec}::`, ""),
-    points: [...past, [runs.length - 1, median_ns]].map(([run, time]) => [run, time / past[0][1]]),
-  }));
+/** A benchmark's time over its time in the first run that has it. @param {Benchmark} benchmark */
+function drift({ past, median_ns }) {
+  return median_ns / past[0][1];
+}
+
+/** One benchmark's time in each run. @param {Benchmark} benchmark @param {Run[]} runs */
+function historyPlot(benchmark, runs) {
+  const percent = 100 * (drift(benchmark) - 1);
+  const label = `${percent < 0 ? "" : "+"}${percent.toFixed(1)}% since the first run`;
+  const line = { label, points: [...benchmark.past, [runs.length - 1, benchmark.median_ns]] };
   const across = { isLog: false, format: (run) => runs[run].started.slice(5, 16).replace("T", " ") };
-  const up = { isLog: true, format: (ratio) => `${ratio.toFixed(2)}×` };
-  return plot(`${benchmarks[0].spec}: time against the first run`, lines, across, up);
+  return plot(benchmark.name, [line], across, { isLog: true, format: duration, leastRatio: LEAST_RATIO });
 }

@@ -2,7 +2,6 @@
 //! a device's are seldom at hand.
 
 use crate::system::plain_path;
-use indexmap::IndexSet;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -39,15 +38,14 @@ pub fn preprocess(file: &Path, is_cpp: bool, macros: &[String], include: &[PathB
     let stubs = tempfile::tempdir()?;
     let stub_folder = stubs.path().join("stubs/".repeat(STUB_DEPTH));
     std::fs::create_dir_all(&stub_folder)?;
-    let mut missing = IndexSet::new();
-    loop {
+    let missing = loop {
         let listing = run(&["-M", "-MG"], &include)?;
         let absent = absent_headers(&listing);
         match absent.iter().find_map(|header| folder_with(header, &file)).filter(|folder| !include.contains(folder)) {
             Some(folder) => include.push(folder),
-            None => break missing.extend(absent),
+            None => break absent,
         }
-    }
+    };
     for stub in missing.iter().map(|header| plain_path(&stub_folder.join(header))) {
         if let Some(folder) = stub.parent().filter(|folder| folder.starts_with(stubs.path())) {
             std::fs::create_dir_all(folder)?;
@@ -58,7 +56,7 @@ pub fn preprocess(file: &Path, is_cpp: bool, macros: &[String], include: &[PathB
     let log = String::from_utf8_lossy(&output.stderr);
     let errors = log.lines().filter(|line| line.contains("error: ")).map(Into::into).collect();
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
-    Ok(Preprocessed { text, include, missing: missing.into_iter().collect(), errors })
+    Ok(Preprocessed { text, include, missing, errors })
 }
 
 /// Reads a rule for Make. The files that were found have absolute paths, and the others have their names as written.

@@ -29,7 +29,7 @@ const TYPES: [(&str, &str); 17] = [
 ];
 const VECTOR_LENGTHS: [u64; 5] = [2, 3, 4, 8, 16];
 /// Typedefs and structs are followed this far, so that a circle of them ends.
-const DEEPEST: usize = 16;
+const DEEPEST: usize = 24;
 
 pub struct Types<'u, 'a> {
     unit: &'u Unit<'a>,
@@ -75,10 +75,8 @@ impl<'u, 'a> Types<'u, 'a> {
 
     /// A struct that has no name of its own gets `name`.
     pub fn declared(&mut self, declaration: Node<'a>, declarator: Option<Node<'a>>, name: Option<&str>) -> Type {
-        let base = declaration.child_by_field_name("type").filter(|_| self.depth < DEEPEST);
-        self.depth += 1;
-        let mut kind = base.map(|base| self.specified(base, name)).unwrap_or_default();
-        self.depth -= 1;
+        let mut kind =
+            declaration.child_by_field_name("type").map(|base| self.specified(base, name)).unwrap_or_default();
         let is_const = |&part: &Node| part.kind() == "type_qualifier" && self.unit.code(part) == "const";
         kind.is_const |= kind.pointers == 0 && children(declaration).iter().any(is_const);
         let mut next = declarator;
@@ -98,6 +96,13 @@ impl<'u, 'a> Types<'u, 'a> {
     }
 
     fn specified(&mut self, specifier: Node<'a>, name: Option<&str>) -> Type {
+        self.depth += 1;
+        let kind = if self.depth < DEEPEST { self.resolve(specifier, name) } else { Type::default() };
+        self.depth -= 1;
+        kind
+    }
+
+    fn resolve(&mut self, specifier: Node<'a>, name: Option<&str>) -> Type {
         let (text, own_name) = (self.unit.code(specifier), declared_name(specifier, &self.unit.parsed.code));
         match specifier.kind() {
             _ if text == "void" => Type::of(Element::Void),
@@ -153,10 +158,17 @@ impl<'u, 'a> Types<'u, 'a> {
                     return None;
                 }
                 for declarator in declarators(member) {
-                    fields.push(Some(self.variable(member, Some(declarator))).filter(is_describable)?);
+                    let field = self.variable(member, Some(declarator));
+                    if !is_describable(&field) {
+                        return None;
+                    }
+                    fields.push(field);
                 }
             }
-            self.structs.insert(name.into(), Some(fields).filter(|fields| !fields.is_empty())?);
+            if fields.is_empty() {
+                return None;
+            }
+            self.structs.insert(name.into(), fields);
         }
         Some(Type::of(Element::Struct(name.into())))
     }

@@ -1,6 +1,7 @@
 //! Results files, and the commands that read them: `report` and `compare`.
 //! These helpers write such files, for what no real run gives on demand.
 
+mod browser;
 mod compare;
 mod formats;
 mod merging;

@@ -1,76 +1,218 @@
-//! The HTML report, as Chromium draws it.
+//! The HTML report, as a reader uses it in Chromium.
 
+use super::browser::Browser;
 use super::*;
-use crate::support::{Ran, has_program};
+use crate::support::{HOST, has_program};
 
-/// Runs `probe.js` after the page's own script, and gives what it saw.
-fn look(project: &Project, arguments: &[&str]) -> Value {
+const OPEN_TESTS: &str = "details.test[open]";
+
+/// Writes the page and opens it, where Chromium is installed.
+fn open(project: &Project, arguments: &[&str]) -> Option<Browser> {
     project.devmatrix(&[&["report", "--html", "page.html"], arguments].concat());
-    let (before, after) =
-        ("<script>window.onerror = (error) => (window.fault = error)</script>", include_str!("probe.js"));
-    let page = project.read("page.html").replacen("<body>", &format!("<body>{before}"), 1);
-    project.write("page.html", page.replacen("</body>", &format!("<script>{after}</script></body>"), 1));
-    let profile = format!("--user-data-dir={}", project.path("profile").display());
-    // Chromium's sandbox does not start as root. It looks up no name, so it reaches no network.
-    let flags = ["--headless", "--no-sandbox", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom"];
-    let ran = Ran::of(project.command("chromium").args(flags).arg(profile).arg(project.path("page.html"))).exits(0);
-    let seen = ran.stdout.split_once("<script type=\"seen\">").and_then(|(_, rest)| rest.split_once("</script>"));
-    let seen: Value =
-        serde_json::from_str(seen.unwrap_or_else(|| panic!("the probe failed: {}", ran.stderr)).0).unwrap();
-    assert_eq!(seen["fault"], Value::Null);
-    seen
+    let browser = has_program("chromium").then(|| Browser::start(project))?;
+    browser.open(&format!("file://{}", project.path("page.html").display()));
+    Some(browser)
+}
+
+fn at(run: Value, time: &str) -> Value {
+    with(run, json!({"started": format!("2027-01-{time}:00:00Z")}))
+}
+
+fn failure(name: &str) -> Value {
+    with(
+        test(name, "failed"),
+        json!({"cause": "mismatch", "message": format!("it is wrong\nrepeat: devmatrix {name}")}),
+    )
+}
+
+fn ignored(name: &str, reason: &str) -> Value {
+    with(test(name, "ignored"), json!({"message": reason}))
+}
+
+/// Has 60 failures, some ignored tests and two benchmarks, after a night in which all passed.
+fn busy_night() -> Project {
+    let (project, targets) = (Project::new(), ["cuda:b", "host:a"]);
+    let benchmarks =
+        |scale: f64| [timed("saxpy::host:a::T=f32", 900.0 * scale), timed("saxpy::host:a::T=f64", 2e4 * scale)];
+    let gone = test("Saxpy-old::host:a::T=f64", "passed");
+    save(&project, "past/1.jsonl", at(run(&targets), "01T02"), benchmarks(1.0).into_iter().chain([gone]));
+    let failures = (0..60).map(|n| failure(&format!("gemm::cuda:b::n={n}")));
+    let left_out = [
+        ignored("gemm::host:a::n=1", "it needs 12 GB"),
+        ignored("saxpy::cuda:b::T=f64", "it has no fp64"),
+        ignored("gemm::host:a::n=2", "it needs 48 GB"),
+    ];
+    let corrupted = with(test("scan::host:a", "passed"), json!({"corruption": "it crashed after saxpy f64"}));
+    let tests = failures.chain(left_out).chain(benchmarks(1.003)).chain([corrupted]);
+    save(&project, "r.jsonl", at(run(&targets), "02T02"), tests);
+    project
 }
 
 #[test]
-fn the_page_shows_the_grid_failures_plots_and_history_and_users_text_as_text() {
-    if !has_program("chromium") {
-        return;
-    }
+fn the_page_shows_the_grid_failures_and_plots_and_users_text_as_text() {
     let (project, markup) = (Project::new(), "</script><!--<i id=markup>{data}");
     let sized = |target: &'static str, scale: f64| {
         [10, 100, 1000].map(|n| {
             with(timed(&format!("k::{target}::n={n}"), scale * f64::from(n)), json!({"case": {"n": n, "m": 2 * n}}))
         })
     };
-    let targets = ["cuda:b", "host:a"];
-    for night in 1..=2 {
-        save(&project, &format!("past/{night}.jsonl"), run(&targets), sized("host:a", f64::from(night)));
-    }
     let name = format!("{markup}::host:a");
-    let failure = with(test(&name, "failed"), json!({"cause": "mismatch", "message": markup}));
     let mut quicker = sized("cuda:b", 1.0);
     quicker[0]["time"]["baseline"] =
         json!({"name": markup, "speedup": 2, "low": 1.5, "high": 3, "rounds": 6, "median_ns": 20});
     let winner = json!({"type": "tuned", "config": {"T": markup}, "ranking": [{"config": {"T": 1}, "time_ns": 5}]});
     let winner = with(quicker[0].clone(), winner);
-    let tests = sized("host:a", 3.0).into_iter().chain(quicker).chain([failure, winner]);
-    save(&project, "r.jsonl", with(run(&targets), json!({"machine": markup})), tests);
+    let tests = sized("host:a", 3.0).into_iter().chain(quicker).chain([failure(&name), winner]);
+    save(&project, "r.jsonl", with(run(&["cuda:b", "host:a"]), json!({"machine": markup})), tests);
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    let grid = json!([["computation", "cuda:b", "host:a"], [markup, "", "1 failed"], ["k", "3 passed", "3 passed"]]);
+    assert_eq!(page.table("grid"), grid);
+    assert_eq!(page.texts("#failures code"), json!([format!("devmatrix {name}")]));
+    assert_eq!(page.each("#scaling polyline", "node.points.length"), json!([3, 3]));
+    assert_eq!(page.texts("#winners td")[1], format!("T={markup}T=1: 5 ns"));
+    let benchmarks = page.texts("#benchmarks tbody tr");
+    assert_eq!(benchmarks[0], format!("k::cuda:b::n=1010 ns fastest2.00x (1.50 to 3.00) over {markup}"));
+    assert_eq!(benchmarks[1], "k::host:a::n=1030 ns");
+    page.click("#grid td button");
+    assert_eq!(page.texts("#chosen summary"), json!([format!("mismatch{name}")]));
+    assert_eq!(page.evaluate("document.activeElement.textContent"), format!("{markup} on host:a"));
+    assert_eq!(page.texts("#markup, [src], [href]"), json!([]));
+}
 
-    let seen = look(&project, &["r.jsonl", "--history", "past"]);
-    assert_eq!(seen["grid"], json!([[markup, "", "1 failed"], ["k", "3 passed", "3 passed"]]));
-    assert_eq!(seen["failures"], json!([format!("mismatch{name}{markup}")]));
-    assert_eq!(seen["chosen"], seen["failures"], "pressing a cell lists its tests");
-    assert_eq!((&seen["scaling"], &seen["history"]), (&json!([3, 3]), &json!([3, 3, 3])), "the points on each line");
-    assert_eq!((&seen["runs"], &seen["markup"], &seen["fetched"]), (&json!(3), &json!(false), &json!(0)));
-    assert_eq!(seen["winners"][1], format!("T={markup}T=1: 5 ns"));
-    assert_eq!(seen["benchmarks"][0], format!("k::cuda:b::n=1010 ns fastest2.00x (1.50 to 3.00) over {markup}"));
-    assert_eq!(seen["benchmarks"][1], "k::host:a::n=1030 ns");
-    assert_eq!(seen["filtered"], json!([["k", "", "1 passed"]]));
+#[test]
+fn the_address_opens_on_what_was_shown_and_back_returns_to_it() {
+    let project = busy_night();
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    page.press("/gemm cuda");
+    page.click("#failures .more");
+    page.click("[data-name='gemm::cuda:b::n=57'] summary");
+    let link = page.evaluate("location.href");
+
+    page.evaluate("history.back()");
+    page.waits_for("!location.hash.includes('test=')");
+    assert_eq!(page.each("#filter", "node.value"), json!(["gemm cuda"]));
+    assert_eq!(page.each(OPEN_TESTS, "node.dataset.name"), json!(["gemm::cuda:b::n=0"]));
+    page.evaluate("history.back()");
+    page.waits_for("filterBox.value === '' && document.querySelector('h1').textContent.startsWith('Failed')");
+
+    page.open(link.as_str().unwrap());
+    assert_eq!(page.each("#filter", "node.value"), json!(["gemm cuda"]));
+    assert_eq!(page.each(OPEN_TESTS, "node.dataset.name"), json!(["gemm::cuda:b::n=57"]));
+    assert_eq!(page.evaluate("document.activeElement.textContent"), "mismatchgemm::cuda:b::n=57");
+}
+
+#[test]
+fn every_section_follows_the_filter_in_any_letter_case() {
+    let project = busy_night();
+    let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
+    assert_eq!(page.texts("#corruptions li").as_array().unwrap().len(), 1);
+    page.press("/Saxpy F64");
+    assert_eq!(page.texts("h1"), json!(["2 of 66 tests: 1 passed, 0 failed, 0 known to fail, 1 ignored"]));
+    assert!(page.texts("#whole")[0].as_str().unwrap().contains("Failed: 3 passed, 60 failed"));
+    assert_eq!(page.texts("#failures, #corruptions"), json!([]));
+    assert_eq!(page.table("ignored")[1], json!(["cuda:b", "1", "it has no fp64", "saxpy"]));
+    assert_eq!(page.texts("#history figcaption, #benchmarks td:first-child"), json!(vec!["saxpy::host:a::T=f64"; 2]));
+    assert_eq!(page.texts("#history td[data-title=passed]"), json!(["1", "2"]));
+    page.press(" host");
+    assert_eq!(page.table("grid"), json!([["computation", "host:a"], ["saxpy", "1 passed"]]));
+    assert_eq!(page.texts("#devices td:first-child"), json!(["host:a"]));
+}
+
+#[test]
+fn reasons_are_summed_up_tables_sort_and_a_steady_history_is_flat() {
+    let project = busy_night();
+    let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
+    assert_eq!(page.table("ignored")[2], json!(["host:a", "2", "it needs 12 GB (the numbers vary)", "gemm"]));
+    assert_eq!(page.table("benchmarks")[0], json!(["benchmark", "median"]));
+    for medians in [["903 ns", "20.1 µs"], ["20.1 µs", "903 ns"]] {
+        page.click("#benchmarks th:nth-child(2) button");
+        assert_eq!(page.texts("#benchmarks td:nth-child(2)"), json!(medians));
+    }
+    page.press("/f32");
+    assert_eq!(page.each("#history polyline", "Math.round(node.getBBox().height)"), json!([2]));
+    assert_eq!(page.texts("#history text[text-anchor=end]"), json!(["806 ns", "1.01 µs", "901 ns"]));
+}
+
+#[test]
+fn the_keyboard_reaches_each_failure_and_a_phone_shows_every_number() {
+    let project = busy_night();
+    let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
+    let focused = || page.evaluate("document.activeElement.textContent");
+    page.press("\t\t\r\t");
+    assert_eq!(focused(), "mismatchgemm::cuda:b::n=0");
+    page.press(&format!("{}k", "j".repeat(52)));
+    assert_eq!(focused(), "mismatchgemm::cuda:b::n=51");
+    assert_eq!(page.each(OPEN_TESTS, "node.dataset.name"), json!(["gemm::cuda:b::n=51"]));
+
+    page.resize(390, 844);
+    page.open(&format!("file://{}", project.path("page.html").display()));
+    let past_the_edge = "[...document.querySelectorAll('td, pre, svg, h1')].filter((node) => \
+                         node.getBoundingClientRect().right > 390 || node.scrollWidth > node.clientWidth + 1).length";
+    assert_eq!(page.evaluate(past_the_edge), 0);
+    assert_eq!(page.each("#failures pre", "node.getBoundingClientRect().bottom < 422"), json!([true]));
+}
+
+#[test]
+fn the_files_of_a_night_are_one_run_and_tonight_is_there_once() {
+    let (project, host) = (Project::new(), ["host:a"]);
+    let passing = |spec: &str| [test(&format!("{spec}::host:a"), "passed")];
+    save(&project, "past/whole-1.jsonl", at(shard(&host, 1, 2), "01T02"), passing("a"));
+    project.write("past/whole-2-cut.jsonl", lines([at(shard(&host, 2, 2), "01T03"), failure("b::host:a")]));
+    save(&project, "past/whole-2.jsonl", at(shard(&host, 2, 2), "01T04"), passing("b"));
+    save(&project, "past/whole-gpu.jsonl", at(run(&["cuda:b"]), "01T05"), [test("a::cuda:b", "passed")]);
+    save(&project, "past/lacks-2.jsonl", at(shard(&host, 1, 2), "02T02"), passing("a"));
+    save(&project, "past/lacks-1.jsonl", at(shard(&host, 2, 2), "03T02"), passing("b"));
+    save(&project, "r.jsonl", at(run(&host), "04T02"), passing("a"));
+    project.write("past/copy.jsonl", project.read("r.jsonl"));
+    let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
+    let lacking = |shard| format!("no: shard {shard}/2 is missing from the tests on host:a");
+    assert_eq!(page.texts("#history td[data-title=whole]"), json!(["yes", lacking(1), lacking(2), "yes"]));
+    assert_eq!(page.texts("#history td[data-title=passed]"), json!(["1", "1", "1", "3"]));
+    assert_eq!(page.texts("#history td[data-title=failed]"), json!(vec!["0"; 4]));
+}
+
+#[test]
+fn a_real_failure_has_a_picture_and_a_broken_spec_a_command_to_copy() {
+    let tiles = r#"arrays.y = { type = "i32", shape = [100, 256], expect = 1 }
+        launch = [{ call = "run(y)", global = [256, 100] }]
+        kernel.source = """KERNEL void run(GLOBAL_MEM int *y) {
+            int row = get_global_id(1), column = get_global_id(0);
+            y[row * 256 + column] = row % 32 != 31 || column % 32 != 30;
+        }""""#;
+    let project = Project::new();
+    let ran = project.spec("tiles", tiles).spec("my broken", "nonsense = 1").run(HOST).exits(101);
+    let map = &ran.tests().find(|test| test["spec"] == "tiles").unwrap()["error_map"];
+    assert_eq!(
+        [&map["pictures"][0]["cell"], &map["pictures"][0]["rows"][15]],
+        [&json!([2, 4]), &json!("00000002".repeat(8))]
+    );
+
+    let Some(page) = open(&project, &["results.jsonl"]) else { return };
+    page.call("Browser.grantPermissions", json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}));
+    page.click(".command button");
+    page.waits_for("document.querySelector('.command button').textContent === 'Copied'");
+    let copied = page.evaluate("navigator.clipboard.readText()");
+    let again = crate::support::Ran::of(project.command("sh").args(["-c", copied.as_str().unwrap()]));
+    again.exits(101).says("unknown key").says("0 passed; 1 failed");
+
+    page.press("j");
+    page.waits_for("document.querySelectorAll('.error-map').length === 2");
+    let corner = "M30 31h1v1h-1zM62 31h1v1h-1zM30 63h1v1h-1zM62 63h1v1h-1z";
+    assert_eq!(page.each(".error-map:last-child path", "node.getAttribute('d')"), json!([corner]));
 }
 
 #[test]
 fn fifty_thousand_tests_draw_only_a_few_thousand_elements() {
-    if !has_program("chromium") {
-        return;
-    }
     let project = Project::new();
     let one = |number: u32| {
         let name = format!("k{}::host:a{}::n={number}", number % 5000, number / 5000);
         if number.is_multiple_of(7) { test(&name, "failed") } else { timed(&name, f64::from(number)) }
     };
     project.write("r.jsonl", lines(std::iter::once(run(&[])).chain((0..50_000).map(one))));
-    let seen = look(&project, &["r.jsonl"]);
-    assert!(seen["elements"].as_u64().unwrap() < 5000, "{}", seen["elements"]);
-    assert_eq!((seen["failures"].as_array().unwrap().len(), &seen["failures_after_more"]), (50, &json!(100)));
-    assert_eq!(seen["gaps"], json!(["r.jsonl is cut off: it has no `end` line"]));
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    let count = |selector| page.evaluate(&format!("document.querySelectorAll('{selector}').length")).as_u64().unwrap();
+    assert!(count("*") < 5000 && count("#failures .test") == 50);
+    page.click("#failures .more");
+    assert_eq!(count("#failures .test"), 100);
+    assert_eq!(page.texts("#gaps li"), json!(["r.jsonl is cut off: it has no `end` line"]));
 }

@@ -118,6 +118,22 @@ fn structs_are_drafted_with_the_layout_that_the_device_gives_them() {
 }
 
 #[test]
+fn a_struct_of_pointers_gets_an_array_for_each() {
+    let source = "#include <stdbool.h>
+        struct Range { int count; bool negates; };
+        typedef struct { const float *x; float *y; struct Range range; } Job;
+        void run(Job job, const bool *keeps, float **extra) {
+            for (int i = 0; i < job.range.count; i++)
+                job.y[i] = keeps[i] * job.x[i] * (job.range.negates ? -1 : 1) + extra[0][i];
+        }";
+    let project = Project::new();
+    project.write("run.c", source).devmatrix(&["init", "run.c"]).exits(0);
+    assert_eq!(roles(&project, "run"), "x< y> keeps< extra<");
+    fill(&project, "run", &["n", "|i| extra[i] - (keeps[i] as f32) * x[i]"]);
+    project.run(HOST).exits(0).says("2 passed");
+}
+
+#[test]
 fn a_pure_output_gets_no_init_however_it_is_reached() {
     let source = "__device__ void put(float *to, float value) { *to = value; }
         __global__ void k(float *moved, float *handed, float *stored, float *reread, float *blended, float *counted,
@@ -168,6 +184,9 @@ fn what_is_left_out_is_named_and_odd_names_make_valid_specs() {
         #ifndef TILE
         #error TILE must be defined
         #endif
+        enum Circle : Circle {};
+        struct Tree { Tree *left, *right; };
+        __global__ void circular(Circle circle, Tree *tree) {}
         #ifdef FANCY
         __global__ void hidden(float *y) {}
         #endif
@@ -180,6 +199,7 @@ fn what_is_left_out_is_named_and_odd_names_make_valid_specs() {
     let ran = project.write("it's \"odd\".cu", format!("\u{feff}{}", source.replace('\n', "\r\n")));
     let ran = ran.devmatrix(&["init", "it's \"odd\".cu"]).exits(0).says("absent.h").says("TILE must be defined");
     ran.says("`hidden` has no draft: an #if").says("`twin` has no draft: it is overloaded").says("`many` has no draft");
-    fill(&project, "it's \"odd\"", &["1", "1"]);
-    project.devmatrix(&["check"]).exits(0);
+    assert_eq!(roles(&project, "it's \"odd\"/circular"), "tree<");
+    fill(&project, "it's \"odd\"/odd", &["1", "1"]);
+    project.devmatrix(&["check", "/odd"]).exits(0);
 }

@@ -1,0 +1,111 @@
+// The sections that list tests: failures, reasons for ignoring, and the grid of computations and devices.
+
+/** These are in the order in which they matter to a reader. */
+const STATUSES = ["failed", "known", "ignored", "passed"];
+const TESTS_AT_ONCE = 50;
+
+/** @param {Test} test @returns {Node[]} */
+function testDetails({ message, repeat, map }) {
+  return [element("pre", {}, message), repeat && command(repeat), map && errorPictures(map)].filter(Boolean);
+}
+
+/** @param {Test} test @param {boolean} isOpen */
+function testEntry(test, isOpen) {
+  const verdict = test.status === "failed" ? test.cause ?? test.status : test.status;
+  const line = [element("b", { class: test.status }, verdict), test.name];
+  if (test.status === "ignored") line.push(element("small", {}, test.message));
+  if (!test.message || test.status === "ignored") return element("div", { class: "test" }, line);
+  const note = () => {
+    if (!entry.open) writeAddress({ test: test.name });
+    else if (view.test === test.name) writeAddress({ test: "" });
+  };
+  const summary = element("summary", { click: note }, line);
+  // The details are drawn when they are first opened.
+  const toggle = () => entry.open && !summary.nextSibling && entry.append(...testDetails(test));
+  const entry = element("details", { class: "test", "data-name": test.name, toggle }, summary);
+  entry.open = isOpen;
+  toggle();
+  return entry;
+}
+
+/** The test that the address names is open, or else the first. @param {Test[]} tests @returns {Node[]} */
+function testList(tests) {
+  const linked = tests.findIndex((test) => test.name === view.test);
+  const opened = tests[Math.max(linked, 0)];
+  const ordered = linked < TESTS_AT_ONCE ? tests : [opened, ...tests.filter((test) => test !== opened)];
+  const list = element("div", {});
+  return [list, inSteps(list, ordered, TESTS_AT_ONCE, (test) => testEntry(test, test === opened))];
+}
+
+/** @param {Test[]} tests */
+function failureSection(tests) {
+  const failures = tests.filter((test) => test.status === "failed");
+  return failures.length > 0 && section("failures", "Failures", testList(failures));
+}
+
+/** Opens the next failure, or the one before, and closes the others. @param {1 | -1} direction */
+function stepThroughFailures(direction) {
+  const entries = () => [...document.querySelectorAll("#failures .test")];
+  const from = entries().findIndex((entry) => entry.contains(document.activeElement));
+  if (from + direction === entries().length) document.querySelector("#failures .more:not([hidden])")?.click();
+  const next = entries()[from < 0 ? 0 : from + direction];
+  if (!next) return;
+  for (const entry of entries()) entry.open = entry === next;
+  writeAddress({ test: next.dataset.name ?? "" }, "step");
+  focusOn(next);
+  next.scrollIntoView();
+}
+
+/** Reasons that differ only in their numbers, such as sizes, count as one. @param {Test[]} tests */
+function ignoredSection(tests) {
+  const ignored = tests.filter((test) => test.status === "ignored");
+  const kind = ({ target, message }) => `${target}\n${message?.replace(/\b\d[\d.,]*/g, "0")}`;
+  const summary = (own) => {
+    const specs = [...new Set(own.map((test) => test.spec))];
+    const more = specs.length > 5 ? ` and ${specs.length - 5} more` : "";
+    const varies = own.some((test) => test.message !== own[0].message) ? " (the numbers vary)" : "";
+    const reason = `${own[0].message ?? "no reason is given"}${varies}`;
+    return { device: own[0].target, tests: own.length, reason, computations: specs.slice(0, 5).join(", ") + more };
+  };
+  const rows = [...groups(ignored, kind).values()].map(summary);
+  rows.sort((a, b) => COLLATOR.compare(a.device, b.device) || b.tests - a.tests);
+  const columns = ["device", "tests", "reason", "computations"].map((field) => fieldColumn(field));
+  return rows.length > 0 && section("ignored", "Ignored tests", table(columns, rows));
+}
+
+/** Lists the tests of the grid's cell that the view names. @param {Test[]} tests */
+function chosenSection(tests) {
+  const own = tests.filter((test) => test.spec === view.spec && test.target === view.target);
+  const ordered = STATUSES.flatMap((status) => own.filter((test) => test.status === status));
+  if (own.length === 0) return element("section", { id: "chosen" });
+  return section("chosen", `${view.spec} on ${view.target}`, testList(ordered));
+}
+
+/** A cell of the grid, which lists its tests when it is pressed. @param {Test[]} tests */
+function gridCell(tests) {
+  const byStatus = groups(tests, (test) => test.status);
+  const present = STATUSES.filter((status) => byStatus.has(status));
+  const choose = () => {
+    writeAddress({ spec: tests[0].spec, target: tests[0].target, test: "" });
+    document.getElementById("chosen").replaceWith(chosenSection(tests));
+    focusOn(document.querySelector("#chosen h2"));
+  };
+  const colour = ["failed", "known", "passed"].find((status) => byStatus.has(status)) ?? "ignored";
+  const text = present.map((status) => `${byStatus.get(status).length} ${status}`).join(", ");
+  return element("button", { class: colour, click: choose }, text);
+}
+
+/** A device's column sorts by its count of failures. @param {Test[]} tests */
+function gridSection(tests) {
+  const bySpec = groups(tests, (test) => test.spec);
+  const rows = about.specs.filter((spec) => bySpec.has(spec));
+  const byTarget = new Map(rows.map((spec) => [spec, groups(bySpec.get(spec), (test) => test.target)]));
+  const column = (id) => ({
+    title: id,
+    note: about.run.targets.find((target) => target.id === id)?.device,
+    value: (spec) => byTarget.get(spec).get(id)?.filter((test) => test.status === "failed").length,
+    show: (_, spec) => gridCell(byTarget.get(spec).get(id)),
+  });
+  const columns = [{ title: "computation", value: (spec) => spec }, ...about.targets.map(column)];
+  return section("grid", "Computations and devices", rows.length > 0 ? table(columns, rows) : "No test to show.");
+}
