@@ -1,10 +1,14 @@
 //! Work for coming tests that needs their cases, and that is done beside the tests before them.
 
+use super::answer::lower_answers;
 use super::arrays::buffer_for;
+use super::pytorch::Tracer;
 use crate::backend::ComingLaunches;
 use crate::cache::Cache;
 use crate::device::Target;
+use crate::expr::{PyTorch, TorchCall, TorchError, Trace};
 use crate::job::{Case, Configuration, Feature, Recipe};
+use crate::tensor::Tensor;
 use std::sync::Arc;
 
 /// Has the kernels that these cases' Python functions launch compiled for a GPU.
@@ -30,6 +34,34 @@ pub fn compile_configurations(recipe: &Recipe, calls: &[(Case, Configuration)], 
     }
     // Whatever went wrong shows again in a launch.
     coming.compile_for_tuning(target.device.address.device).unwrap_or_default()
+}
+
+/// Fills the cache with the traces of a recipe's PyTorch expressions. The first of some operators takes seconds.
+pub fn trace_ahead(recipe: &Recipe, cases: &[Case], target: &Target, cache: &Cache) {
+    // The trace of an expression with a file is not kept.
+    if recipe.torch_expressions().all(|expression| expression.file.is_some()) {
+        return;
+    }
+    let (facts, tracer) = (target.device.facts(&target.tags), OnlyTracing(Tracer(cache.clone())));
+    for case in cases {
+        let mut scope = recipe.scope(case, Some(&facts)).with_pytorch(&tracer);
+        if let Ok(layouts) = recipe.layouts(&mut scope) {
+            // Any error shows again in the test.
+            lower_answers(recipe, &layouts, &mut scope);
+        }
+    }
+}
+
+struct OnlyTracing(Tracer);
+
+impl PyTorch for OnlyTracing {
+    fn trace(&self, call: &TorchCall, operators: &[&str]) -> Result<Trace, TorchError> {
+        self.0.trace(call, operators)
+    }
+
+    fn run(&self, _: &TorchCall, _: &[Tensor], _: Option<u64>) -> Result<Tensor, TorchError> {
+        Err(TorchError::Unavailable("only its test runs an expression".into()))
+    }
 }
 
 fn add_launches(

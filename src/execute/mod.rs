@@ -18,7 +18,7 @@ mod reference;
 mod rounding;
 mod session;
 
-pub use ahead::{compile_configurations, compile_python_ahead};
+pub use ahead::{compile_configurations, compile_python_ahead, trace_ahead};
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
 pub(crate) use session::Session;

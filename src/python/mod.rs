@@ -14,12 +14,15 @@ use crate::cache::Key;
 use crate::outcome::Fault;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::cell::RefCell;
+use std::sync::LazyLock;
 
 type Result<T> = std::result::Result<T, Fault>;
 
-/// This process's own interpreter starts at the first call, and again after a crash.
-static OWN: Mutex<Option<Interpreter>> = Mutex::new(None);
+thread_local! {
+    /// Each thread has an interpreter of its own, which starts at the first call, and again after a crash.
+    static OWN: RefCell<Option<Interpreter>> = const { RefCell::new(None) };
+}
 
 /// Calls a function, such as `kernels.load`, with the fields of `arguments` by name. Where there is no PyTorch, the
 /// fault is one that has the test ignored.
@@ -43,24 +46,21 @@ pub fn start_early() {
 }
 
 fn with_own<T>(work: impl FnOnce(&mut Interpreter) -> Result<T>) -> Result<T> {
-    let mut own = OWN.lock().unwrap_or_else(PoisonError::into_inner);
-    match &mut *own {
+    OWN.with_borrow_mut(|own| match own {
         Some(interpreter) if interpreter.is_alive() => work(interpreter),
         absent => work(absent.insert(Interpreter::start()?)),
-    }
+    })
 }
 
 /// Tells the interpreter something that a new one need not hear.
 pub fn call_if_running(function: &str, arguments: &impl Serialize) {
-    if let Some(interpreter) = &mut *OWN.lock().unwrap_or_else(PoisonError::into_inner) {
-        // One that has crashed is replaced at the next call.
-        let _ = interpreter.call::<()>(function, arguments, &[]);
-    }
+    // One that has crashed is replaced at the next call.
+    OWN.with_borrow_mut(|own| own.as_mut().map(|interpreter| interpreter.call::<()>(function, arguments, &[])));
 }
 
 /// Ends the interpreter. The next call gets a new one.
 pub fn end() {
-    OWN.lock().unwrap_or_else(PoisonError::into_inner).take();
+    OWN.take();
 }
 
 /// Tells this interpreter and the code that it is given from any other, without starting it.

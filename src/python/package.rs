@@ -17,6 +17,7 @@ pub const FILES: &[(&str, &str)] = files![
     "autotune.py",
     "calls.py",
     "elements.py",
+    "extensions.py",
     "gpu_clock.py",
     "jit.py",
     "kernels.py",

@@ -3,11 +3,11 @@
 use super::builder::Compiling;
 use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
-use super::{DiscoveryOptions, Inventory, os, remote};
+use super::{DiscoveryOptions, Inventory, in_parallel, os, remote, with_deep_stack};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
-use crate::execute::{Executor, Functions, compile_python_ahead};
+use crate::execute::{Executor, Functions, compile_python_ahead, trace_ahead};
 use crate::job::{Build, Case, Feature, Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
 use crate::system::core_count;
@@ -18,6 +18,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 /// This argument makes any program that calls `devmatrix::main` a worker.
 pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
+
+/// Most cores are left for compiling.
+const CORES_PER_TRACER: usize = 4;
 
 /// This is a socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
 static PARENT: OnceLock<File> = OnceLock::new();
@@ -101,14 +104,29 @@ fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Re
     Ok(inventory)
 }
 
-/// Where `cases` are going to need Python, it loads while the device opens, and their kernels compile on spare cores.
+/// Where `cases` are going to need Python, it loads while the device opens, and spare cores compile their kernels
+/// and trace their references.
 fn start_python(target: &Target, cases: Vec<(Arc<Recipe>, Vec<Case>)>, cache: &Cache) {
     crate::python::configure(cache, target.device.has("gpu"));
-    if !cases.is_empty() {
-        crate::python::start_early();
-        let (target, cache) = (target.clone(), cache.clone());
-        std::thread::spawn(move || super::with_deep_stack(|| compile_python_ahead(&cases, &target, &cache)));
+    if cases.is_empty() {
+        return;
     }
+    crate::python::start_early();
+    let for_compiling = Arc::new((cases, target.clone(), cache.clone()));
+    let for_tracing = for_compiling.clone();
+    in_background(move || {
+        let (cases, target, cache) = &*for_compiling;
+        compile_python_ahead(cases, target, cache);
+    });
+    in_background(move || {
+        let (cases, target, cache) = &*for_tracing;
+        let shares = cases.chunks(cases.len().div_ceil(core_count().div_ceil(CORES_PER_TRACER)));
+        in_parallel(shares, |share| share.iter().for_each(|(recipe, cases)| trace_ahead(recipe, cases, target, cache)));
+    });
+}
+
+fn in_background(work: impl FnOnce() + Send + 'static) {
+    std::thread::spawn(move || with_deep_stack(work));
 }
 
 fn run(executor: &mut Executor, recipe: &Recipe, job: &Job) -> Reply {

@@ -54,7 +54,7 @@ class Guarded:
 
     def damage(self) -> dict[str, Any] | None:
         end = BAND + self.size
-        bands = torch.cat([self.whole[:BAND], self.whole[end : end + BAND]]).cpu()
+        bands = torch.cat([self.whole[:BAND].cpu(), self.whole[end:].cpu()])
         if bands.view(torch.int64).eq(BAND_WORD).all():
             return None
         offsets = bands.ne(BAND_BYTE).nonzero().flatten() - BAND

@@ -10,9 +10,11 @@ from typing import Any
 
 import torch
 
+from . import extensions
 from .memory import DTYPES, tensor_over
 from .protocol import Failure, blame
 
+extensions.install()
 HAS_TRITON = "triton" in sys.modules
 if HAS_TRITON:
     from . import jit

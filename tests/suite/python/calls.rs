@@ -160,6 +160,20 @@ fn a_test_that_harms_its_interpreter_harms_no_other() {
 }
 
 #[test]
+fn a_crash_while_an_extension_builds_blocks_no_later_build() {
+    let locking = |ending: &str| {
+        let start = "import os\nfrom torch.utils.file_baton import FileBaton\nbaton = FileBaton('lock')";
+        doubling("y = run(x)", &format!("{start}\nassert baton.try_acquire()\n{ending}\ndef run(x): return 2 * x"))
+    };
+    let project = Project::new();
+    project.spec("crash.a", locking("os._exit(1)")).spec("passed.a", locking("baton.release()"));
+    for flags in targets() {
+        run_to_verdicts(&project, &["run"], flags);
+        assert!(!project.path("lock").exists());
+    }
+}
+
+#[test]
 fn each_source_imports_from_its_own_folder_or_package() {
     let project = Project::new();
     let source = "from helper import GAIN\ndef run(x): return GAIN * x\n";
