@@ -23,7 +23,7 @@ problem = Problem(lambda: Model(*get_init_inputs()), get_inputs)
 kernel = problem.kernel
 """
 # Smaller numbers are mostly the sizes of windows and groups, which are left as they are.
-SMALLEST_HALVED = 16
+SMALLEST_HALVED = 8
 
 
 def load(source: str) -> Problem:
@@ -47,12 +47,16 @@ def result_of(problem: Problem) -> torch.Tensor:
     return problem.forward(*(tensor for tensor, _ in arrays_of(problem).values()))
 
 
+def elements(problem: Problem) -> int:
+    return result_of(problem).numel() + sum(tensor.numel() for tensor, _ in arrays_of(problem).values())
+
+
 def shrunk(source: str, most_elements: int) -> str:
     """Halves the largest of the problem's sizes, for as long as it has too many elements and still runs."""
     tree = ast.parse(source)
     assigned = [node for line in tree.body if isinstance(line, ast.Assign) for node in ast.walk(line)]
     sizes: list[Any] = [node for node in assigned if isinstance(node, ast.Constant) and type(node.value) is int]
-    while sum(tensor.numel() for tensor, _ in arrays_of(load(ast.unparse(tree))).values()) > most_elements:
+    while elements(load(ast.unparse(tree))) > most_elements:
         candidates = sorted({node.value for node in sizes if node.value >= SMALLEST_HALVED}, reverse=True)
         if not any(halve(tree, [node for node in sizes if node.value == size]) for size in candidates):
             break
@@ -106,7 +110,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the folder to write specs to")
     parser.add_argument("levels", type=Path, nargs="+", help="folders of problems, such as KernelBench/level1")
     parser.add_argument("--gains", type=float, nargs="+", default=[1.0], help="a case for each factor on the result")
-    parser.add_argument("--shrink", type=int, metavar="ELEMENTS", help="halve sizes until the inputs are this small")
+    parser.add_argument("--shrink", type=int, metavar="ELEMENTS", help="halve sizes until the arrays are this small")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     count = 0
