@@ -40,6 +40,12 @@ impl Scope<'_> {
         view: impl Fn(&mut Self, Array) -> Result<Array>,
     ) -> Result<Array> {
         let mut viewed = view(self, array.clone())?;
+        // Axes that are merged for the next product are split again after it.
+        let long_axes =
+            |array: &Array| array.shape.iter().filter(|&&own| self.graph.known_size(own) != Some(1)).count();
+        if long_axes(&viewed) < long_axes(&array) {
+            return Ok(viewed);
+        }
         for source in self.graph.sources_of(&array.item.nodes()) {
             let load = self.load(source, &array.shape);
             let Some(&fold) = self.hoisted_folds.get(&load) else { continue };

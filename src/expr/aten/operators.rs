@@ -21,7 +21,7 @@ enum Method {
 }
 
 /// The tracer gives these names to a cast that the expression asks for, and to a tensor whose contents it knows.
-const TRACER_OPERATORS: &[(&str, Lower)] = &[("cast", cast), ("constant", |step| Ok(vec![step.array("values")?]))];
+const TRACER_OPERATORS: &[(&str, Lower)] = &[("cast", cast), ("constant", constant)];
 
 static METHODS: LazyLock<BTreeMap<&str, Method>> = LazyLock::new(|| {
     let of = |formulas: Formulas, method: fn(&'static str) -> Method| {
@@ -142,4 +142,9 @@ fn cast(step: &mut Lowering) -> Result<Vec<Array>> {
         array.item = step.scope.cast(array.item, &Element::Real(*to))?;
     }
     Ok(vec![array])
+}
+
+/// A list would be a table, which only the host can read.
+fn constant(step: &mut Lowering) -> Result<Vec<Array>> {
+    Ok(vec![if let [only] = step.items("values") { step.array_of(only)? } else { step.array("values")? }])
 }
