@@ -152,6 +152,7 @@ fn what_cannot_be_traced_or_lowered_runs_in_f64_and_says_why() {
     let cases = [
         ("item", "2 * x if x.abs().sum().item() > 0 else x", "a Python value from the contents"),
         ("mask", "2 * x[x < 5]", "is not known without the contents"),
+        ("thirds", "x[x < 5] * 6 * (torch.tensor(1) / 3) + 1e6 * (torch.tensor(1) / 3 - 1 / 3)", "is not known"),
         ("unknown", "2 * x.float().cummax(0)[0].minimum(x)", "`aten.cummax.default` is not supported"),
     ];
     for (name, answer, _) in cases {

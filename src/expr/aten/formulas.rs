@@ -7,7 +7,7 @@
 
 use super::step::Lowering;
 use super::trace::Argument;
-use crate::expr::{Array, Definitions, Literal, Origin, Result, Value, parse};
+use crate::expr::{Array, Definitions, Item, Literal, Origin, Result, Value, parse};
 use crate::tensor::Element;
 use std::sync::LazyLock;
 
@@ -219,7 +219,10 @@ impl Lowering<'_, '_> {
 
     /// The formula also sees `terms`, which is how many elements go into each result.
     pub fn reduction(&mut self, formula: &str) -> Result<Vec<Array>> {
-        let operand = self.array("self")?;
+        let mut operand = self.array("self")?;
+        if self.has("dtype") && matches!(operand.item, Item::Float(_)) {
+            operand.item = self.of_kind(operand.item, &self.element_of(&self.step.results[0])?)?;
+        }
         let operand = self.scope.computed_once(operand);
         let lengths = self.lengths(&operand);
         let axes = match self.items("dim").is_empty() || lengths.is_empty() {
@@ -243,8 +246,7 @@ impl Lowering<'_, '_> {
     pub fn formula(&mut self, formula: &str, given: Vec<(&str, Value)>) -> Result<Vec<Array>> {
         let mut locals = self.locals(formula)?;
         locals.extend(given.into_iter().map(|(name, value)| (name.to_owned(), value)));
-        let element =
-            Element::builtin(&self.step.results[0].element).ok_or_else(|| self.unsupported("in this type"))?;
+        let element = self.element_of(&self.step.results[0])?;
         let shape = self.scope.shape_nodes(self.shape());
         let scope = &mut *self.scope;
         (scope.draws.element, scope.draws.shape, scope.locals) = (element, shape, locals);
@@ -268,9 +270,9 @@ impl Lowering<'_, '_> {
             Argument::Tensor(number) => !is_float(&self.tensors[number].element),
             other => matches!(other, Argument::Int(_) | Argument::Bool(_)),
         };
-        let result = Element::builtin(&self.step.results[0].element);
+        let result = self.element_of(&self.step.results[0])?;
         facts.extend([
-            ("is_float".into(), Literal::Bool(result.as_ref().is_some_and(is_float))),
+            ("is_float".into(), Literal::Bool(is_float(&result))),
             ("is_integer".into(), Literal::Bool(is_integer)),
             ("count".into(), Literal::Int(self.shape().iter().product::<usize>() as i128)),
         ]);

@@ -4,10 +4,8 @@ use super::formulas::{ELEMENTWISE, Formulas, RANDOM, REDUCTIONS};
 use super::step::{Lower, Lowered, Lowering};
 use super::trace::{Argument, Step, TensorType};
 use super::{rows, views, windows};
-use crate::expr::integer::{IntOp, Ring};
-use crate::expr::node::Op;
 use crate::expr::{Array, Item, Result, Scope};
-use crate::tensor::{Element, Scalar};
+use crate::tensor::Element;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -95,7 +93,7 @@ impl Lowering<'_, '_> {
     }
 
     fn as_traced(&mut self, array: Array, traced: &TensorType) -> Result<(Array, Element)> {
-        let element = Element::builtin(&traced.element).ok_or_else(|| self.unsupported("in this type"))?;
+        let element = self.element_of(traced)?;
         let (lengths, shape) = (self.lengths(&array), self.scope.shape_nodes(&traced.shape));
         let count = |lengths: &[usize]| lengths.iter().product::<usize>();
         let item = if lengths == traced.shape || count(&traced.shape) == 0 {
@@ -108,32 +106,12 @@ impl Lowering<'_, '_> {
         let item = self.of_kind(item, &element)?;
         Ok((Array { shape, item }, element))
     }
-
-    /// Makes a number a boolean, an integer, a float or a complex number, as the type is. No float is rounded.
-    fn of_kind(&mut self, item: Item, element: &Element) -> Result<Item> {
-        match (element, item) {
-            (Element::Real(Scalar::Bool), _) => self.scope.truth(item),
-            (Element::Complex(_), _) => self.scope.cast(item, &Element::Complex(Scalar::F64)),
-            (Element::Real(scalar), _) if scalar.is_float() => Ok(Item::Float(self.scope.parts(item).0)),
-            (_, Item::Bool(node)) => Ok(Item::Int(node)),
-            (&Element::Real(scalar), Item::Int(node)) => {
-                let node = &self.scope.graph[node];
-                let is_arithmetic = matches!(node.op, Op::Integer(IntOp::Exact(ring)) if ring != Ring::And);
-                let may_overflow = match scalar {
-                    Scalar::I64 => is_arithmetic && node.reads_data,
-                    _ => !matches!(node.op, Op::Wrap(own) | Op::ToInt(own) if own == scalar),
-                };
-                if may_overflow { self.scope.cast(item, element) } else { Ok(item) }
-            }
-            _ => self.scope.cast(item, element),
-        }
-    }
 }
 
 /// Rounds to the result's type, unless that holds every value of the operand's.
 fn cast(step: &mut Lowering) -> Result<Vec<Array>> {
     let operand = step.lowered("self")?;
-    let to = Element::builtin(&step.step.results[0].element).ok_or_else(|| step.unsupported("in this type"))?;
+    let to = step.element_of(&step.step.results[0])?;
     let mut array = operand.array.clone();
     if let (Element::Real(from), Element::Real(to)) = (&operand.element, &to)
         && to.is_float()

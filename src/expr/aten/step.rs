@@ -1,11 +1,11 @@
 //! One operator of a trace as it is lowered: its arguments, and the arithmetic of its indices.
 
-use super::trace::{Argument, Step};
+use super::trace::{Argument, Step, TensorType};
 use crate::expr::functions::Series;
 use crate::expr::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring};
 use crate::expr::node::{Fold, Op, Var};
 use crate::expr::{Array, Error, Expr, Item, Kind, Literal, NodeId, Result, Scope, Value};
-use crate::tensor::Element;
+use crate::tensor::{Element, Scalar};
 use rustc_hash::FxHashMap;
 
 /// The lowered form of a traced tensor.
@@ -151,6 +151,30 @@ impl<'s> Lowering<'s, '_> {
     pub fn lengths(&self, array: &Array) -> Vec<usize> {
         let known = |&length| self.scope.graph.known_size(length).expect("a traced tensor has a known shape");
         array.shape.iter().map(known).collect()
+    }
+
+    pub fn element_of(&self, traced: &TensorType) -> Result<Element> {
+        Element::builtin(&traced.element).ok_or_else(|| self.unsupported(&format!("in `{}`", traced.element)))
+    }
+
+    /// Makes a number a boolean, an integer, a float or a complex number, as the type is. No float is rounded.
+    pub fn of_kind(&mut self, item: Item, element: &Element) -> Result<Item> {
+        match (element, item) {
+            (Element::Real(Scalar::Bool), _) => self.scope.truth(item),
+            (Element::Complex(_), _) => self.scope.cast(item, &Element::Complex(Scalar::F64)),
+            (Element::Real(scalar), _) if scalar.is_float() => Ok(Item::Float(self.scope.parts(item).0)),
+            (_, Item::Bool(node)) => Ok(Item::Int(node)),
+            (&Element::Real(scalar), Item::Int(node)) => {
+                let node = &self.scope.graph[node];
+                let is_arithmetic = matches!(node.op, Op::Integer(IntOp::Exact(ring)) if ring != Ring::And);
+                let may_overflow = match scalar {
+                    Scalar::I64 => is_arithmetic && node.reads_data,
+                    _ => !matches!(node.op, Op::Wrap(own) | Op::ToInt(own) if own == scalar),
+                };
+                if may_overflow { self.scope.cast(item, element) } else { Ok(item) }
+            }
+            _ => self.scope.cast(item, element),
+        }
     }
 
     /// Returns the shape of the first result.

@@ -4,7 +4,7 @@ use super::step::{Lower, Lowering};
 use super::trace::Argument;
 use crate::expr::integer::{ADD, Comparison, IntOp};
 use crate::expr::node::Var;
-use crate::expr::{Array, Item, NodeId, Result, Scope};
+use crate::expr::{Array, Item, NodeId, Result, Scope, Value};
 
 pub const OPERATORS: &[(&str, Lower)] = &[
     ("view.default _unsafe_view.default unsqueeze.default squeeze.default squeeze.dim squeeze.dims", reshape),
@@ -24,6 +24,7 @@ pub const OPERATORS: &[(&str, Lower)] = &[
     ("index_select.default", index_select),
     ("index.Tensor _unsafe_index.Tensor", index),
     ("scatter.value", scatter),
+    ("view.dtype", reinterpret),
     ("view_as_real.default", view_as_real),
     ("view_as_complex.default", view_as_complex),
 ];
@@ -263,6 +264,14 @@ fn scatter(step: &mut Lowering) -> Result<Vec<Array>> {
         item = step.scope.choose(is_here, value.item, item);
     }
     Ok(vec![step.shaped(item)])
+}
+
+fn reinterpret(step: &mut Lowering) -> Result<Vec<Array>> {
+    let operand = step.lowered("self")?;
+    if step.lengths(&operand.array) != step.shape() {
+        return Err(step.unsupported("between types of two sizes"));
+    }
+    step.formula("from_bits(dtype, to_bits(self as old))", vec![("old", Value::Type(operand.element.clone()))])
 }
 
 fn view_as_real(step: &mut Lowering) -> Result<Vec<Array>> {

@@ -6,6 +6,8 @@ import json
 import linecache
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -49,6 +51,18 @@ class Expression:
         return result
 
 
+@contextmanager
+def usual_settings(dtype: torch.dtype) -> Iterator[None]:
+    """A kernel's module shares this interpreter, and may have changed PyTorch's defaults."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        with torch.device("cpu"), torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 def decode(argument: Json, tensors: list[torch.Tensor]) -> Any:
     ((kind, value),) = argument.items()
     match kind:
@@ -71,7 +85,7 @@ def trace(call: Json, operators: list[str]) -> Json:
     found: Json
     with blame("spec", HEADING):
         try:
-            with Calls(tracer), tracer:
+            with usual_settings(torch.float32), Calls(tracer), tracer:
                 result = expression.evaluate(inputs)
             found = {"graph": tracer.graph(result)}
         except (Failure, NameError, AttributeError):
@@ -97,6 +111,8 @@ class InDouble(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func is aten.view.dtype and args[0].is_floating_point():
+            raise Failure("spec", "this cannot be traced, and in f64 the bits of a float are not those that it reads")
         if func is aten._to_copy.default or func is aten.view.dtype:
             return widened(func(*args, **kwargs))
         args, kwargs = tree_map_only((torch.Tensor, torch.dtype), widened, (args, kwargs))
@@ -119,11 +135,11 @@ def run(call: Json, seed: int | None, data: list[bytearray] | None = None) -> Wi
     inputs = []
     for one, block in zip(expression.inputs, data or []):
         dtype = widened(dtype_of(one["element"]))
-        flat = torch.frombuffer(block, dtype=as_sent(dtype)) if block else torch.empty(0)
+        flat = torch.frombuffer(block, dtype=as_sent(dtype)) if block else torch.empty(0, device="cpu")
         inputs.append(flat.to(dtype).reshape(one["shape"]))
     with blame("spec", HEADING), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed or 0)
-        with InDouble(may_draw=seed is not None):
+        with usual_settings(torch.float64), InDouble(may_draw=seed is not None):
             result = expression.evaluate(inputs)
     dtype = as_sent(widened(result.dtype))
     block = bytearray(result.numel() * dtype.itemsize)

@@ -167,7 +167,7 @@ class Tracer(TorchDispatchMode):
             return
         kind, arguments = value.view["operator"].partition(".")[0], value.view["arguments"]
         source: Json = {"tensor": number}
-        if kind in RESHAPES:
+        if kind in RESHAPES and "dtype" not in arguments:
             operator, arguments = "view.default", {"self": source}
         elif kind == "permute":
             order = [axis["int"] % value.meta.dim() for axis in arguments["dims"]["list"]]
@@ -213,9 +213,11 @@ class Tracer(TorchDispatchMode):
                 return {"complex": [bits_of(value.real), bits_of(value.imag)]}
             case str():
                 return {"text": value}
+            case torch.dtype():
+                return {"type": name_of(value)}
             case list() | tuple():
                 return {"list": [self.encode(item) for item in value]}
-        # Each result has its type, and layouts and devices change no value.
+        # Layouts and devices change no value.
         return "none"
 
     def graph(self, result: torch.Tensor) -> Json:
