@@ -195,7 +195,11 @@ impl Observer for Printer<'_> {
         }
         if let Some((saved, case)) = state.saved.as_mut().zip(test.case) {
             let (computation, target) = (&self.suite.computations[test.computation], &self.suite.targets[test.target]);
-            saved.winners.set(computation, target, case, winner);
+            // A search that found nothing says nothing against an earlier winner that it did not try.
+            let earlier = saved.winners.get(computation, target, case);
+            if winner.is_some() || outcome.failures.iter().any(|failure| Some(&failure.config) == earlier) {
+                saved.winners.set(computation, target, case, winner);
+            }
             let saved = saved.save();
             state.trouble = state.trouble.clone().and(saved);
         }

@@ -17,6 +17,7 @@ mod pytorch;
 mod reference;
 mod rounding;
 mod session;
+mod shared_answers;
 
 pub use ahead::{compile_configurations, compile_python_ahead, trace_ahead};
 pub use answer::lower_answers;
@@ -38,6 +39,7 @@ use case::PreparedCase;
 use command::Commands;
 use on_device::DevicePlan;
 use rounding::Rounding;
+use shared_answers::SharedAnswers;
 use std::collections::HashMap;
 
 type Result<T> = std::result::Result<T, Fault>;
@@ -57,6 +59,7 @@ pub struct Executor {
     target: Target,
     /// The last test left this for the next.
     computed: Computed,
+    shared_answers: SharedAnswers,
     peak_rates: PeakRates,
     /// Each benchmark that has been timed here has one.
     histories: HashMap<Key, History>,
@@ -86,6 +89,7 @@ impl Executor {
             },
             target: target.clone(),
             computed: Computed::default(),
+            shared_answers: SharedAnswers::default(),
             peak_rates: PeakRates::of(&target.device),
             histories: HashMap::new(),
             cache,

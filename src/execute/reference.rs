@@ -4,7 +4,8 @@ use super::answer::{Answer, Sourced};
 use super::command::Commands;
 use super::pytorch::Tracer;
 use super::rounding::Rounding;
-use super::{Executor, Inputs, Result, Role, files_beside};
+use super::shared_answers::SharedAnswers;
+use super::{Executor, Functions, Inputs, Result, Role, files_beside};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
 use crate::job::{Adjustment, Evaluator, Expectation, Job, Measure, Mode, Recipe};
 use crate::outcome::{Cause, Fault, Problem};
@@ -25,6 +26,15 @@ fn fail(message: impl ToString) -> Fault {
     Fault::new(Cause::Spec, message)
 }
 
+fn call(functions: &Functions, name: &str, inputs: &Inputs, layout: &Layout) -> Result<Tensor> {
+    let function = functions.get(name).ok_or_else(|| {
+        fail(format!("no function `{name}` is registered in this program{}", suggestion(name, functions.keys())))
+    })?;
+    let values = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| function(inputs)))
+        .map_err(|_| fail(format!("the function `{name}` panicked")))?;
+    values.into_tensor(layout).map_err(|fault| fail(format!("the function `{name}` is wrong: {fault}")))
+}
+
 impl Executor {
     pub(super) fn answer_from_outside(
         &mut self,
@@ -38,32 +48,24 @@ impl Executor {
         for array in recipe.usages.keys() {
             scope.initial(array)?;
         }
-        let given = scope.given();
+        let mut given = scope.given();
+        given.values.retain(|(name, _)| !recipe.tuning.varying.contains(name));
+        let key = SharedAnswers::key(recipe, wanted.job, &given);
         let nodes = match expectation {
             Expectation::Spec(other, case) => return self.answer_from_spec(wanted, other, case, &given, scope),
             Expectation::Function(function) => {
-                let value = scope.hold(self.call(function, &Inputs(given), layout)?.into()).1;
+                let make = || Ok(vec![call(&self.functions, function, &Inputs(given), layout)?]);
+                let value = scope.hold(self.shared_answers.get_or_make(key, name, make)?.remove(0).into()).1;
                 scope.conform(value, layout, span)?
             }
             Expectation::Command(words) => {
                 let request = Request { words, span, name, element: &layout.element, given: &given };
-                scope.read_back(commands.output(request).map_err(fail)?, layout, span)?
+                let make = || commands.output(request).map_err(fail);
+                scope.read_back(self.shared_answers.get_or_make(key, name, make)?, layout, span)?
             }
             Expectation::Contents(_) => unreachable!("an expression is lowered in place"),
         };
         Ok((nodes, Measure::OUTSIDE))
-    }
-
-    fn call(&self, name: &str, inputs: &Inputs, layout: &Layout) -> Result<Tensor> {
-        let function = self.functions.get(name).ok_or_else(|| {
-            fail(format!(
-                "no function `{name}` is registered in this program{}",
-                suggestion(name, self.functions.keys())
-            ))
-        })?;
-        let values = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| function(inputs)))
-            .map_err(|_| fail(format!("the function `{name}` panicked")))?;
-        values.into_tensor(layout).map_err(|fault| fail(format!("the function `{name}` is wrong: {fault}")))
     }
 
     /// The other computation takes its axes and inputs from this one's names, and must pass by itself.

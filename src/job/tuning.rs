@@ -12,6 +12,8 @@ pub struct Tuning {
     /// This names every axis, with its first value.
     pub defaults: Configuration,
     pub keeps: Option<Expr>,
+    /// These are the axes, and the lets that follow from them. No outside reference is told of these.
+    pub varying: Vec<String>,
 }
 
 /// Values for tuning axes, by name. An axis that it leaves out has its default.

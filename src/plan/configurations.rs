@@ -33,7 +33,11 @@ fn narrowed(computation: &Computation, filter: &Filter) -> Option<Space> {
 
 impl<'a> Allowed<'a> {
     pub fn new(computation: &'a Computation, case: usize, target: &Target, filter: &Filter) -> Self {
-        let (space, facts) = (narrowed(computation, filter), target.device.facts(&target.tags));
+        Self::with_facts(computation, case, target.device.facts(&target.tags), filter)
+    }
+
+    pub fn with_facts(computation: &'a Computation, case: usize, facts: DeviceFacts, filter: &Filter) -> Self {
+        let space = narrowed(computation, filter);
         let (recipe, case) = (&computation.recipe, computation.matrix.case(case));
         Self { is_narrowed_to_nothing: space.is_none(), space: space.unwrap_or_default(), recipe, case, facts }
     }
@@ -50,6 +54,11 @@ impl<'a> Allowed<'a> {
     /// Lists the numbers of those that are kept, in order.
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
         (0..self.space.count().min(Space::MOST_LISTED)).filter(|&number| self.keeps(&self.space.configuration(number)))
+    }
+
+    /// Returns the default, which is the first that is kept.
+    pub fn first(&self) -> Option<Configuration> {
+        self.numbers().next().map(|number| self.space.configuration(number))
     }
 
     /// Finds the configuration that a file names, if it is kept.

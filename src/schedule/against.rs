@@ -121,8 +121,7 @@ impl OtherVersion {
         let allowed = Allowed::new(old, old_case, target, &filter);
         // A change of the default is a change like any other. A configuration that was asked for holds for both.
         let asked = allowed.number_of(&entry.test.configuration.to_json()).filter(|_| self.shares_configurations);
-        let configuration =
-            asked.or_else(|| allowed.numbers().next()).map(|number| allowed.space.configuration(number));
+        let configuration = asked.map(|number| allowed.space.configuration(number)).or_else(|| allowed.first());
         let case = old.recipe.configured(old.matrix.case(old_case), &configuration.unwrap_or_default());
         let old_task = Task { recipe: &old.recipe, job: Job { case, dump: None, ..task.job.clone() }, ..*task };
         let threshold = task.recipe.bench.as_ref().and_then(|bench| bench.threshold).unwrap_or(self.threshold);

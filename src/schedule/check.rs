@@ -7,6 +7,7 @@ use crate::execute::{files_beside, lower_answers};
 use crate::expr::Error;
 use crate::job::{Feature, Setup, amount};
 use crate::outcome::Fault;
+use crate::plan::{Allowed, Filter};
 use crate::spec::{Broken, Computation};
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
@@ -111,8 +112,11 @@ fn describe(fault: &Fault, Computation { sources, matrix, .. }: &Computation, ca
 
 /// What depends on an array's contents is left for the run.
 fn check_case(computation: &Computation, case: usize, keep_setup: bool) -> (Vec<Error>, Option<Setup<'_>>) {
-    let (recipe, case, files) = (&computation.recipe, computation.matrix.case(case), files_beside(&computation.recipe));
-    let facts = backend::example_facts();
+    let (recipe, facts, files) = (&computation.recipe, backend::example_facts(), files_beside(&computation.recipe));
+    let Some(default) = Allowed::with_facts(computation, case, facts.clone(), &Filter::default()).first() else {
+        return (Vec::new(), None);
+    };
+    let case = recipe.configured(computation.matrix.case(case), &default);
     let mut scope = recipe.scope(&case, Some(&facts)).with_files(&files);
     let mut errors = recipe
         .layouts(&mut scope)

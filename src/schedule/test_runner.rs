@@ -7,7 +7,7 @@ use super::settings::Settings;
 use super::suite::{Suite, SuiteEntry};
 use super::turns::{self, FirstRun};
 use crate::job::{Feature, Mode, Sampling, Upcoming};
-use crate::outcome::TestRecord;
+use crate::outcome::{Cause, Fault, TestRecord};
 use crate::worker::Finished;
 use indexmap::{IndexMap, IndexSet};
 use std::time::{Duration, Instant};
@@ -83,6 +83,11 @@ impl<'a> TestRunner<'a> {
         let is_busy = task.target.device.shares_processor() || task.target.is_sanitized() || self.suite.is_timed;
         let ahead = || if is_busy { Upcoming::default() } else { upcoming_beside(self.suite, entry) };
         let (mut finished, mut time) = executor.run_compiling_ahead(&task, &ahead);
+        let (chosen, has_own) = (&task.job.configuration, task.recipe.tuning.defaults.is_empty());
+        if has_own && !chosen.is_empty() && finished.verdict.is_ok() && !finished.offered.contains(chosen) {
+            let message = format!("the kernel does not have the configuration {chosen}; tune it again");
+            finished.verdict = Err(Fault::new(Cause::Spec, message));
+        }
         if self.settings.tests_every_configuration {
             time += self.verify_offered(executor, &task, &mut finished);
         }

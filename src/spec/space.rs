@@ -95,10 +95,17 @@ pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Opt
     if count > MAX_CONFIGURATIONS {
         return reader.keep(Err(table.error("[tune] is past the limit of 2^48 configurations")));
     }
-    let names = matrix::axes(Some(table)).into_iter().map(|(name, _)| name.to_owned()).collect();
-    let space = Space { names, groups, listed: Vec::new() };
+    let axes: Vec<_> = matrix::axes(Some(table)).into_iter().map(|(name, _)| name.to_owned()).collect();
+    let mut varying = axes.clone();
+    for (name, value) in &names.definitions.lets {
+        let read = names_read([value], names.definitions);
+        if axes.iter().any(|axis| read.contains_key(axis.as_str())) {
+            varying.push(name.clone());
+        }
+    }
+    let space = Space { names: axes, groups, listed: Vec::new() };
     let defaults = space.configuration(0);
-    Some((space, Tuning { defaults, keeps }))
+    Some((space, Tuning { defaults, keeps, varying }))
 }
 
 /// Finds the mistakes that show only beside the whole recipe. `is_own` tells a key of the spec's own file from one that

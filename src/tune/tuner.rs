@@ -67,8 +67,7 @@ pub fn tune(run: &TuningRun, runner: &TestRunner, executor: &mut ExecutorThread,
         tuner.take_turns();
         let has_winner = tuner.benchmark_fastest();
         tuner.outcome.seconds = started.elapsed().as_secs_f64();
-        let default = allowed.numbers().next().map(|number| allowed.space.configuration(number));
-        tuner.conclude(has_winner, default.as_ref());
+        tuner.conclude(has_winner, allowed.first().as_ref());
     }
 }
 

@@ -182,5 +182,39 @@ def twice(x):
     assert_eq!(winners(&ran)[0]["config"]["BLOCK"], 64);
     recorded(&project, &["run", "--every-config"], HOST).exits(101).says("in the configuration BLOCK=128,");
     project.write("tuned.json", project.read("tuned.json").replace("\"BLOCK\": 64", "\"BLOCK\": 128"));
-    recorded(&project, &["run", "--tuned", "tuned.json"], HOST).exits(101);
+    recorded(&project, &["run", "--tuned", "tuned.json"], HOST).exits(101).says("out-of-bounds");
+    project.write("tuned.json", project.read("tuned.json").replace("\"BLOCK\": 128", "\"BLOCK\": 32"));
+    recorded(&project, &["run", "--tuned", "tuned.json"], HOST).exits(101).says("tune it again");
+}
+
+#[test]
+fn configurations_share_an_answer_that_a_command_gives() {
+    let command = r#"expect = { command = ["sh", "-c", "echo run >> ../runs; cp $0/x.npy $1/y.npy"] }"#;
+    let project = Project::new();
+    let spec = two_axes("").replace("expect = \"x\"", command);
+    project.spec("copy", spec + "[let]\narea = 'A * B'");
+    recorded(&project, &["run", "--every-config", "--test-threads", "1"], HOST).exits(0);
+    assert_eq!(project.read("runs"), "run\n");
+}
+
+#[test]
+fn on_a_gpu_too_much_shared_memory_is_skipped_and_a_stray_address_costs_only_itself() {
+    let spec = r#"
+        tune = { WORDS = [65536, 64, 128], GROUP = [64, 256] }
+        arrays.x = { type = "f32", shape = [64], init = "uniform(-1, 1)" }
+        arrays.y = { type = "f32", shape = [64], expect = "x" }
+        launch = [{ call = "copy<WORDS>(x, y)", groups = [1], local = ["GROUP"] }]
+        [kernel]
+        language = "cuda"
+        source = '''
+        template <int WORDS> __global__ void __launch_bounds__(128) copy(const float *x, float *y) {
+            __shared__ volatile float staged[WORDS];
+            staged[threadIdx.x] = x[threadIdx.x];
+            y[threadIdx.x + (WORDS == 64 ? 1ull << 40 : 0)] = staged[threadIdx.x];
+        }'''"#;
+    if crate::cuda::has_gpu() {
+        let ran = recorded(Project::new().spec("copy", spec), &["tune", "--api", "cuda"], &[]).exits(101);
+        let ran = ran.says("1 timed, 1 failed, 4 skipped").says("WORDS=64,GROUP=64: crash");
+        assert_eq!(winners(&ran)[0]["config"], json!({"WORDS": 128, "GROUP": 64}));
+    }
 }
