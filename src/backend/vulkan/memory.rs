@@ -7,6 +7,7 @@ use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool};
 use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Flags};
 use rspirv::spirv::Capability;
+use rustix::mm::{Advice, madvise};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -102,6 +103,7 @@ impl Allocator {
         if has_address {
             usage |= Usage::SHADER_DEVICE_ADDRESS;
         }
+        let is_processor = gpu.properties.core.device_type == vk::PhysicalDeviceType::CPU;
         let info = vk::BufferCreateInfo::default().size(capacity as u64).usage(usage);
         // SAFETY: the memory suits the buffer, is mapped only if the host can see it, and has an address only if the
         // device has that feature.
@@ -119,9 +121,20 @@ impl Allocator {
                 address =
                     device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer.handle));
             }
-            Ok(Allocation { buffer, _memory: memory, mapped, capacity, address })
+            let mut allocation = Allocation { buffer, _memory: memory, mapped, capacity, address };
+            if let Some(bytes) = allocation.bytes().filter(|_| is_processor && capacity > SMALL) {
+                prefer_huge_pages(bytes);
+            }
+            Ok(allocation)
         }
     }
+}
+
+/// A driver for the processor gives ordinary memory, and faulting in its small pages costs more than most shaders do.
+fn prefer_huge_pages(bytes: &mut [u8]) {
+    let Some(pages) = bytes.get_mut(bytes.as_ptr().align_offset(rustix::param::page_size())..) else { return };
+    // SAFETY: this advice changes no contents. Where it is refused, small pages are just as right.
+    let _ = unsafe { madvise(pages.as_mut_ptr().cast(), pages.len(), Advice::LinuxHugepage) };
 }
 
 /// Allocates memory of the first of the `kinds` that suits, and returns that kind too.
