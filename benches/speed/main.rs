@@ -1,16 +1,17 @@
 //! How fast devmatrix itself is: `cargo bench --bench speed -- [PART]…`. `docs/performance.md` has the figures.
 //!
-//! `PEER_PYTHON` names a Python with pytest, pytest-xdist, NumPy, and PyOpenCL or CuPy, to race against.
+//! `PEER_PYTHON` names a Python with pytest, pytest-xdist, NumPy, and PyOpenCL, CuPy or wgpu, to race against.
 
 mod gates;
 mod place;
 mod race;
 mod scale;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("host", || race::pytest("host")),
     ("opencl", || race::pytest("opencl")),
     ("cuda", || race::pytest("cuda")),
+    ("vulkan", || race::pytest("vulkan")),
     ("piglit", race::piglit),
     ("edit", scale::edit),
     ("list", scale::list),

@@ -9,13 +9,16 @@ const PIGLIT: &str = r#"P=/usr/lib/x86_64-linux-gnu/piglit; test -x $P/bin/cl-pr
 find $P/tests/cl/program/execute $P/generated_tests/cl -name '*.cl' -o -name '*.program_test' | sort |
     xargs -P 2 -n 1 sh -c '"$0" "$1" 2>&1 || true' $P/bin/cl-program-tester"#;
 
-/// The kernels of `benches/race`, cold and warm, beside the faster of pytest and pytest-xdist.
+/// The kernels of `benches/race` or `benches/shaders`, cold and warm, beside the faster of pytest and pytest-xdist.
 pub fn pytest(api: &str) {
-    let folder = shipped("benches/race");
+    let (folder, peer_tests, platforms) = match api {
+        "vulkan" => (shipped("benches/shaders"), "test_wgpu.py", "."),
+        _ => (shipped("benches/race"), "test_peer.py", "host|Portable|CUDA"),
+    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from).min(4).to_string();
     for suite in ["small", "large"] {
         let ours = |place: &Place| {
-            let mut command = place.devmatrix(&["--api", api, "--platform-include", "host|Portable|CUDA", "--specs"]);
+            let mut command = place.devmatrix(&["--api", api, "--platform-include", platforms, "--specs"]);
             command.arg(folder.join(suite));
             command
         };
@@ -23,7 +26,7 @@ pub fn pytest(api: &str) {
             let mut command = place.command(std::env::var_os("PEER_PYTHON")?);
             command
                 .args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", workers])
-                .arg(folder.join("test_peer.py"));
+                .arg(folder.join(peer_tests));
             command.envs([("PEER_SUITE", suite), ("PEER_API", api)]).stderr(Stdio::null());
             Some(command)
         };
