@@ -23,9 +23,9 @@ autotune.install()
 # Tutorials, and files that follow them, time their kernels for minutes as they are imported.
 triton.testing.Mark.run = lambda *args, **kwargs: None
 if triton.knobs.runtime.interpret:
-    from . import narrow_floats
+    from . import interpreting
 
-    narrow_floats.install()
+    interpreting.install()
 
 
 def is_kernel(function: Any) -> bool:

@@ -1,6 +1,6 @@
-"""Makes Triton's interpreter work with `bf16` and the 8-bit floats as a GPU does.
+"""Makes Triton's interpreter compute as a GPU does, where it would not by itself.
 
-NumPy lacks these types, so the interpreter holds their bits in integers. Left alone, it adds and multiplies those
+NumPy lacks `bf16` and the 8-bit floats, so the interpreter holds their bits in integers. It adds and multiplies those
 integers, and truncates where it should round. Here such values are widened to `f32`, and results are rounded back.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import triton.language as tl
 from triton._C.libtriton import ir
+from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, ReduceOps, ScanOps, TensorHandle
 
 NARROW = {"bf16": torch.bfloat16, "fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
@@ -85,7 +86,18 @@ def fold(method: Method) -> Method:
     return in_f32
 
 
+def with_index(patch_tensor: Method) -> Method:
+    """Triton 3.6 takes a loop's bound from an array of one element in a way that NumPy 2.4 refuses."""
+
+    def patch(tensor: Any, *args: Any) -> None:
+        patch_tensor(tensor, *args)
+        tensor.__index__ = lambda scalar: int(scalar.handle.data.item())
+
+    return patch
+
+
 def install() -> None:
+    interpreter._patch_lang_tensor = with_index(interpreter._patch_lang_tensor)
     wrappers = {"cast_impl": cast, "create_fp_to_fp": cast, "create_dot": dot}
     wrappers |= dict.fromkeys(["unary_op", "binary_op", "ternary_op", "create_fma"], arithmetic)
     for name, wrapper in wrappers.items():
