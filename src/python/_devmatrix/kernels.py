@@ -86,6 +86,7 @@ def load(source: dict[str, Any], gpu: int | None) -> bool:
         return False
     with finishing():
         enter(source, gpu)
+    memory.release_cached()
     return True
 
 
@@ -101,7 +102,9 @@ def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
         call.run()
     with finishing():
         call.store(call.take_returned())
-    return {"stray_write": allocations.stray_write(), "offered": autotune.offered if HAS_TRITON else []}
+    stray_write = allocations.stray_write()
+    memory.release_cached()
+    return {"stray_write": stray_write, "offered": autotune.offered if HAS_TRITON else []}
 
 
 class Sample:

@@ -35,6 +35,8 @@ DTYPES = {
 }
 LAZY_ENABLE_PEER_ACCESS = 1
 PROT_NONE = 0
+# PyTorch may keep this share of a GPU's memory from one call to the next.
+KEPT_SHARE = 1 / 16
 
 
 class HostMapping:
@@ -68,6 +70,14 @@ def open_gpu(ordinal: int) -> torch.device:
     torch.cuda.set_device(ordinal)
     torch.cuda.synchronize()
     return torch.device("cuda", ordinal)
+
+
+def release_cached() -> None:
+    """PyTorch keeps the memory that a call has freed, and the worker may need it for its own arrays."""
+    if torch.cuda.is_initialized():
+        most = KEPT_SHARE * torch.cuda.get_device_properties().total_memory
+        if torch.cuda.memory_stats_as_nested_dict()["reserved_bytes"]["all"]["current"] > most:
+            torch.cuda.empty_cache()
 
 
 class CudaMapping:
