@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import warnings
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -58,21 +59,24 @@ def shrunk(source: str, most_elements: int) -> str:
     sizes: list[Any] = [node for node in assigned if isinstance(node, ast.Constant) and type(node.value) is int]
     while elements(load(ast.unparse(tree))) > most_elements:
         candidates = sorted({node.value for node in sizes if node.value >= SMALLEST_HALVED}, reverse=True)
-        if not any(halve(tree, [node for node in sizes if node.value == size]) for size in candidates):
+        # Two sizes may have to change together, as where a norm's length must match a convolution's result.
+        choices = [*combinations(candidates, 1), *combinations(candidates, 2)]
+        if not any(halve(tree, [node for node in sizes if node.value in choice]) for choice in choices):
             break
     return ast.unparse(tree)
 
 
-def halve(tree: ast.Module, equal_sizes: list[Any]) -> bool:
-    size = equal_sizes[0].value
-    for node in equal_sizes:
-        node.value = size // 2
+def halve(tree: ast.Module, sizes: list[Any]) -> bool:
+    """Leaves the sizes as they were, and returns false, if the problem does not run with them halved."""
+    before = [node.value for node in sizes]
+    for node in sizes:
+        node.value //= 2
     try:
         if result_of(load(ast.unparse(tree))).numel() > 0:
             return True
     except (RuntimeError, ValueError, AssertionError):
         pass
-    for node in equal_sizes:
+    for node, size in zip(sizes, before):
         node.value = size
     return False
 
