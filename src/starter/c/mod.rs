@@ -13,7 +13,7 @@ mod unit;
 use super::DraftRequest;
 use super::tables::Drafted;
 use crate::c_source::syntax::{self, Grammar, Parsed, declared_name};
-use crate::c_source::{Dialect, included_files};
+use crate::c_source::{Dialect, included_files, unwrapped};
 use crate::job::{Language, Piece};
 use crate::system::plain_path;
 use indexmap::IndexSet;
@@ -29,6 +29,7 @@ pub fn read(request: &DraftRequest, text: &str, language: Language, dialect: Dia
         let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
         Constant { name: name.into(), value: ConstantValue::Given(value.into()) }
     };
+    let text = &unwrapped(text).unwrap_or_else(|| text.into());
     let mut source = SourceFile { macros: request.macros.iter().map(given).collect(), ..SourceFile::default() };
     let expanded = without_unknown_qualifiers(&expand(request, text, dialect, &mut source));
     let parsed = syntax::parse(&expanded, dialect);
@@ -63,7 +64,7 @@ fn expand(request: &DraftRequest, text: &str, dialect: Dialect, source: &mut Sou
     let predefined = dialect.predefined.iter().map(|&definition| definition.into());
     let macros: Vec<String> = predefined.chain(request.macros.iter().cloned()).collect();
     let is_cpp = matches!(dialect.grammar, Grammar::Cpp);
-    match preprocess::preprocess(request.file, is_cpp, &macros, request.include) {
+    match preprocess::preprocess(request.file, text, is_cpp, &macros, request.include) {
         Ok(preprocessed) => {
             let folders = [&preprocessed.include[..], &[plain_path(&request.file.with_file_name(""))]].concat();
             let headers = included_files(text, &folders).files.into_values();
@@ -89,11 +90,13 @@ fn expand(request: &DraftRequest, text: &str, dialect: Dialect, source: &mut Sou
 }
 
 /// Blanks out each macro that nothing defines and that can only be a qualifier, since it stands between a `*` and a
-/// name, or before a function's type.
+/// name, or before a keyword that starts a declaration.
 fn without_unknown_qualifiers(text: &str) -> String {
     static QUALIFIER: LazyLock<Regex> = LazyLock::new(|| {
         let after_star = r"\*\s*(?<first>[A-Z][A-Z0-9_]+)\s+\w+\s*[,)]";
-        let before_type = r"(?m)^\s*(?<second>[A-Z][A-Z0-9]*_[A-Z0-9_]+)\s+(?:void|kernel|__kernel|__global__)\b";
+        let keyword =
+            "void|bool|char|int|float|double|auto|static|inline|constexpr|kernel|__kernel|__global__|__device__";
+        let before_type = format!(r"\b(?<second>(?:[A-Z][A-Z0-9]*_[A-Z0-9_]+\s+)+)(?:{keyword})\b");
         Regex::new(&format!("{after_star}|{before_type}")).expect("the pattern is valid")
     });
     let mut blanked = text.to_owned();

@@ -23,9 +23,20 @@ pub struct Preprocessed {
     pub errors: Vec<String>,
 }
 
-/// `macros` are as they would follow `-D`.
-pub fn preprocess(file: &Path, is_cpp: bool, macros: &[String], include: &[PathBuf]) -> io::Result<Preprocessed> {
+/// `text` is the source that `file` holds, and `macros` are as they would follow `-D`.
+pub fn preprocess(
+    file: &Path,
+    text: &str,
+    is_cpp: bool,
+    macros: &[String],
+    include: &[PathBuf],
+) -> io::Result<Preprocessed> {
     let (file, mut include) = (plain_path(file), include.to_vec());
+    let stubs = tempfile::tempdir()?;
+    let stub_folder = stubs.path().join("stubs/".repeat(STUB_DEPTH));
+    std::fs::create_dir_all(&stub_folder)?;
+    let source = stub_folder.join(file.file_name().unwrap_or_default());
+    std::fs::write(&source, text)?;
     let run = |flags: &[&str], include: &[PathBuf]| {
         let mut command = Command::new("cc");
         command.args(flags).args(["-nostdinc", "-w", "-x", if is_cpp { "c++" } else { "c" }]);
@@ -33,11 +44,8 @@ pub fn preprocess(file: &Path, is_cpp: bool, macros: &[String], include: &[PathB
         for folder in file.parent().into_iter().chain(include.iter().map(PathBuf::as_path)) {
             command.arg("-I").arg(plain_path(folder));
         }
-        command.arg(&file).env("LC_ALL", "C").stdin(Stdio::null()).output()
+        command.arg(&source).env("LC_ALL", "C").stdin(Stdio::null()).output()
     };
-    let stubs = tempfile::tempdir()?;
-    let stub_folder = stubs.path().join("stubs/".repeat(STUB_DEPTH));
-    std::fs::create_dir_all(&stub_folder)?;
     let missing = loop {
         let listing = run(&["-M", "-MG"], &include)?;
         let absent = absent_headers(&listing);
@@ -54,6 +62,7 @@ pub fn preprocess(file: &Path, is_cpp: bool, macros: &[String], include: &[PathB
     }
     let output = run(&["-E"], &[&include[..], &[stub_folder]].concat())?;
     let log = String::from_utf8_lossy(&output.stderr);
+    let log = log.replace(&*source.to_string_lossy(), &file.to_string_lossy());
     let errors = log.lines().filter(|line| line.contains("error: ")).map(Into::into).collect();
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
     Ok(Preprocessed { text, include, missing, errors })

@@ -203,3 +203,17 @@ fn what_is_left_out_is_named_and_odd_names_make_valid_specs() {
     fill(&project, "it's \"odd\"/odd", &["1", "1"]);
     project.devmatrix(&["check", "/odd"]).exits(0);
 }
+
+#[test]
+fn a_raw_string_is_drafted_without_the_qualifiers_that_a_missing_header_defines() {
+    let source = r#"// The host program includes this file.
+        R"(
+        #include "absent.h"
+        LIB_DEVICE LIB_INLINE static float twice(float x) { return 2 * x; }
+        kernel void first(int n, global const float *x, global float *y) { y[n] = twice(x[n]); }
+        )""#;
+    let project = Project::new();
+    project.write("first.cl", source).devmatrix(&["init", "first.cl"]).exits(0).says("absent.h");
+    assert_eq!(roles(&project, "first"), "x< y>");
+    assert!(!project.read("specs/first.toml").contains("LIB_"));
+}
