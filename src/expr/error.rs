@@ -45,7 +45,7 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = 
     let unknown: String = unknown.to_lowercase().chars().take(64).collect();
     let distance = |word: &S| strsim::osa_distance(&unknown, &word.as_ref().to_lowercase());
     match known.iter().min_by_key(|word| distance(word)) {
-        Some(nearest) if distance(nearest) <= (unknown.len() + 1) / 3 => {
+        Some(nearest) if distance(nearest) <= (unknown.chars().count() + 1) / 3 => {
             format!("; did you mean `{}`?", nearest.as_ref())
         }
         Some(_) if known.len() <= 20 => {
