@@ -1,8 +1,8 @@
 //! Binds a call's arguments, and records its launch.
 
-use super::commands::Commands;
+use super::commands::{Commands, NULL_BYTES};
 use super::image::{self, DeviceImage};
-use super::memory::Allocation;
+use super::memory::{Allocation, Allocator};
 use super::pipeline::{Pipeline, descriptor_type};
 use super::shader::{Bound, Call, Data, Image, Interface, Kind, Place, Resource, Sampler, Texels};
 use crate::backend::{BufferLayout, Result};
@@ -11,8 +11,8 @@ use ash::vk;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// A binding that is given `null` gets this many bytes of zeros.
-const NULL_BYTES: usize = 4096;
+/// A gap of more bytes than this is not the padding of an item.
+const WIDEST_PADDING: usize = 1024;
 
 pub struct Buffer {
     pub layout: BufferLayout,
@@ -36,7 +36,33 @@ pub struct BoundLaunch<'a> {
     pub buffers: &'a [Buffer],
 }
 
+/// Returns where an array ends if its last row has the same gap after it as the others. A shader that asks for a
+/// buffer's length counts only whole items, so three numbers of a `vec3` need the fourth.
+fn end_with_last_gap(layout: &BufferLayout) -> usize {
+    let axes = layout.shape.iter().zip(layout.strides());
+    let span = axes.map(|(length, stride)| length.saturating_mul(stride)).max().unwrap_or(0);
+    let (array, end) = (layout.array(), layout.place_of(span.min(u32::MAX as usize)));
+    if !array.is_empty() && (array.end..=array.end + WIDEST_PADDING).contains(&end) { end } else { array.end }
+}
+
 impl Buffer {
+    pub fn new(layout: &BufferLayout, allocator: &mut Allocator) -> Result<Self> {
+        let memory = allocator.take(layout.total_bytes().max(end_with_last_gap(layout)))?;
+        Ok(Self { layout: layout.clone(), memory })
+    }
+
+    /// Returns where a binding ends. It runs on into the far band where it can, or a driver that clamps accesses to a
+    /// binding would hide an overrun.
+    fn binding_end(&self, place: Place, kind: &Kind) -> usize {
+        let Kind::Storage(storage) = kind else { return self.layout.total_bytes() };
+        let end = match place.span {
+            _ if !storage.asks_length => self.layout.total_bytes(),
+            None => end_with_last_gap(&self.layout),
+            Some(_) => self.bytes_of(place).end,
+        };
+        end.next_multiple_of(storage.granularity())
+    }
+
     /// Returns the bytes from the first element that the place has to its last.
     pub fn bytes_of(&self, Place { first, span, .. }: Place) -> Range<usize> {
         let start = self.layout.place_of(first);
@@ -133,28 +159,23 @@ impl BoundLaunch<'_> {
             Kind::Uniform(_) => (limits.min_uniform_buffer_offset_alignment, limits.max_uniform_buffer_range as usize),
             _ => (limits.min_storage_buffer_offset_alignment, limits.max_storage_buffer_range as usize),
         };
-        let mut staged = |contents: &[u8]| {
-            // A driver may read a uniform block in whole vectors.
-            let size = contents.len().next_multiple_of(16);
-            let handle = commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(contents));
-            handle.map(|handle| (handle, 0..size, size))
-        };
+        let name = resource.name();
         let (buffer, bytes, end) = match bound {
             Bound::Array(place) => {
                 let buffer = &self.buffers[place.buffer];
-                let bytes = buffer.bytes_of(*place);
-                // It runs on into the far band, or a driver that clamps accesses to a binding would hide an overrun.
-                let end = match &resource.kind {
-                    Kind::Storage(storage) if storage.asks_length => bytes.end.next_multiple_of(storage.granularity()),
-                    Kind::Storage(storage) => buffer.layout.total_bytes().next_multiple_of(storage.granularity()),
-                    _ => buffer.layout.total_bytes(),
-                };
-                (buffer.memory.handle(), bytes, end)
+                (buffer.memory.handle(), buffer.bytes_of(*place), buffer.binding_end(*place, &resource.kind))
             }
-            Bound::Data(data) => staged(&self.with_addresses(data)?)?,
-            Bound::Null | Bound::Nothing => staged(&[0; NULL_BYTES])?,
+            Bound::Data(data) => {
+                let contents = self.with_addresses(data)?;
+                // A driver may read a uniform block in whole vectors.
+                let size = contents.len().next_multiple_of(16);
+                (commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(&contents))?, 0..size, size)
+            }
+            Bound::Null | Bound::Nothing => {
+                let asks_length = matches!(&resource.kind, Kind::Storage(storage) if storage.asks_length);
+                (commands.stage_null(name)?, 0..0, if asks_length { 0 } else { NULL_BYTES })
+            }
         };
-        let name = resource.name();
         if bytes.len() > most {
             return Err(Fault::unsuited(format!(
                 "`{name}` has {} bytes, and the device binds at most {most}",

@@ -4,6 +4,7 @@ use super::gpu::{Gpu, Owned};
 use super::memory::{Allocation, Allocator};
 use super::{failed, validation};
 use crate::backend::Result;
+use crate::outcome::{Cause, Fault};
 use crate::tensor::Capacity;
 use ash::vk::{self, AccessFlags as Access, DescriptorType as Descriptor, PipelineStageFlags as Stage};
 use std::any::Any;
@@ -12,6 +13,9 @@ use std::rc::Rc;
 /// The work is submitted once it has this many launches, or holds this many bytes of staging memory.
 const MAX_LAUNCHES: u32 = 64;
 const MAX_STAGED_BYTES: usize = 256 << 20;
+/// A binding that is given `null` gets this many bytes of all ones, which are NaN as any float.
+pub const NULL_BYTES: usize = 4096;
+const NULL_POISON: u8 = 0xff;
 /// A pipeline has at most this many descriptors and descriptor sets.
 pub const MAX_DESCRIPTORS: u32 = MAX_LAUNCHES * DESCRIPTORS_PER_LAUNCH;
 pub const MAX_SETS: u32 = 8;
@@ -35,6 +39,8 @@ pub struct Commands {
     descriptors: Owned<vk::DescriptorPool>,
     launches: u32,
     staged: Vec<Allocation>,
+    /// Each of these stands for `null` at the binding that has this name.
+    nulls: Vec<(String, Allocation)>,
     held: Vec<Box<dyn Any>>,
     timestamps: Owned<vk::QueryPool>,
     /// This counts the pairs of timestamps that have been recorded.
@@ -66,6 +72,7 @@ impl Commands {
                 descriptors: gpu.own(descriptors, ash::Device::destroy_descriptor_pool, DOING)?,
                 launches: 0,
                 staged: Vec::new(),
+                nulls: Vec::new(),
                 held: Vec::new(),
                 timestamps: gpu.own(
                     device.create_query_pool(&timestamps, None),
@@ -130,10 +137,31 @@ impl Commands {
     /// Returns a buffer of the host's memory that `fill` has written. It lasts until the next `wait`.
     pub fn stage(&mut self, size: usize, fill: impl FnOnce(&mut [u8])) -> Result<vk::Buffer> {
         let mut staging = self.staging.take(size)?;
-        fill(&mut staging.bytes().expect("staging memory is mapped")[..size]);
+        fill(staging.staged(size));
         let handle = staging.handle();
         self.staged.push(staging);
         Ok(handle)
+    }
+
+    /// Returns a buffer of poison for the binding `name`. The next `wait` fails if it has been written.
+    pub fn stage_null(&mut self, name: &str) -> Result<vk::Buffer> {
+        let mut staging = self.staging.take(NULL_BYTES)?;
+        staging.staged(NULL_BYTES).fill(NULL_POISON);
+        let handle = staging.handle();
+        self.nulls.push((name.into(), staging));
+        Ok(handle)
+    }
+
+    fn release_nulls(&mut self) -> Result<()> {
+        let mut found = Ok(());
+        for (name, mut staging) in self.nulls.drain(..) {
+            if staging.staged(NULL_BYTES) != [NULL_POISON; NULL_BYTES] {
+                let message = format!("the shader wrote to `{name}`, which the call gives as `null`");
+                found = found.and(Err(Fault::new(Cause::OutOfBounds, message)));
+            }
+            self.staging.give(staging);
+        }
+        found
     }
 
     /// Waits if the staging memory that is in use has grown large.
@@ -178,8 +206,7 @@ impl Commands {
         }
         self.held.clear();
         self.staged.drain(..).for_each(|spare| self.staging.give(spare));
-        let found = validation::take_error();
-        done.and(found)
+        done.and(validation::take_error()).and(self.release_nulls())
     }
 
     fn run(&mut self) -> ash::prelude::VkResult<()> {

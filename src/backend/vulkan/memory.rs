@@ -45,6 +45,11 @@ impl Allocation {
         // SAFETY: this many bytes are mapped for as long as the memory lasts.
         self.mapped.map(|start| unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), self.capacity) })
     }
+
+    /// Returns the first bytes of an allocation for staging.
+    pub fn staged(&mut self, size: usize) -> &mut [u8] {
+        &mut self.bytes().expect("staging memory is mapped")[..size]
+    }
 }
 
 impl Capacity for Allocation {

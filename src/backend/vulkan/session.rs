@@ -78,7 +78,7 @@ impl VulkanBackend {
                 let mut staging = self.commands.staging.take(range.len())?;
                 self.commands.copy((memory.handle(), range.start), (staging.handle(), 0), range.len())?;
                 self.commands.wait()?;
-                look(&staging.bytes().expect("staging memory is mapped")[..range.len()]);
+                look(staging.staged(range.len()));
                 self.commands.staging.give(staging);
                 Ok(())
             }
@@ -158,7 +158,7 @@ impl Backend for VulkanBackend {
     }
 
     fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
-        self.buffers.push(Buffer { layout: layout.clone(), memory: self.arrays.take(layout.total_bytes())? });
+        self.buffers.push(Buffer::new(layout, &mut self.arrays)?);
         Ok(self.buffers.len() - 1)
     }
 

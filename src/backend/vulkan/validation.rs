@@ -22,11 +22,14 @@ pub fn create_instance(entry: &ash::Entry, info: vk::InstanceCreateInfo) -> VkRe
     let mut features = vk::ValidationFeaturesEXT::default().enabled_validation_features(&checks);
     let layers = [LAYER.as_ptr()];
     let extensions = [ext::debug_utils::NAME.as_ptr(), ext::validation_features::NAME.as_ptr()];
-    let info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions).push_next(&mut features);
     let messenger = vk::DebugUtilsMessengerCreateInfoEXT::default()
         .message_severity(vk::DebugUtilsMessageSeverityFlagsEXT::ERROR)
         .message_type(vk::DebugUtilsMessageTypeFlagsEXT::VALIDATION)
         .pfn_user_callback(Some(note_error));
+    // With no messenger while the instance is made, the layer would print its advice into the first test's output.
+    let mut early = messenger;
+    let info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions);
+    let info = info.push_next(&mut features).push_next(&mut early);
     // SAFETY: the descriptions point only at values that outlive the calls. The messenger lasts as the instance does.
     unsafe {
         let instance = entry.create_instance(&info, None)?;
@@ -56,7 +59,10 @@ pub fn take_error() -> Result<()> {
     let cause = if message.to_lowercase().contains("out of bounds") { Cause::OutOfBounds } else { Cause::Launch };
     // Older layers open with a list of handles, which ends in a bar.
     let text = message.split_once("| MessageID").and_then(|(_, rest)| rest.split_once("| "));
-    Err(Fault::new(cause, format!("the validation layer says: {}", text.map_or(&*message, |(_, text)| text).trim())))
+    let text = text.map_or(&*message, |(_, text)| text);
+    // The rule that the layer quotes for a stray access is long, and says only that there must be none.
+    let rule = text.find("The Vulkan spec states").filter(|_| cause == Cause::OutOfBounds);
+    Err(Fault::new(cause, format!("the validation layer says: {}", text[..rule.unwrap_or(text.len())].trim())))
 }
 
 /// The layer's errors come through a callback, so no line that a worker prints is a report.

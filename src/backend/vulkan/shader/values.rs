@@ -41,7 +41,11 @@ impl Data {
     }
 
     pub fn set(&mut self, member: &Member, argument: &Argument) -> Result<(), String> {
-        let takes_address = member.scalar == Scalar::U64 && member.offsets.len() == 1;
+        let takes_address = match (member.scalar, &member.offsets[..]) {
+            (Scalar::U64, [_]) => true,
+            (Scalar::U32, [low, high]) => low.checked_add(4) == Some(*high),
+            _ => false,
+        };
         match (Place::of(argument), argument) {
             _ if member.offsets.is_empty() => {}
             (Some(place), _) if takes_address => self.addresses.push((member.offsets[0] as usize, place)),
@@ -66,7 +70,17 @@ pub fn constant(argument: &Argument, scalar: Option<Scalar>) -> Result<u64, Stri
         (Some(scalar), _) => Ok(numbers(argument, scalar, 1)?[0]),
         (None, Argument::Untyped(Literal::Bool(value))) => Ok((*value).into()),
         (None, Argument::Untyped(Literal::Int(value @ (0 | 1)))) => Ok(*value as u64),
+        (None, Argument::Value { element: Element::Real(Scalar::Bool), bytes, count: 1 }) => Ok(bytes[0].into()),
         (None, _) => Err("it takes `true` or `false`".into()),
+    }
+}
+
+/// A shader keeps the bits of a narrow float in an unsigned integer of its size, and a truth value in a byte or a word.
+fn holds(member: Scalar, given: Scalar) -> bool {
+    match member {
+        Scalar::U8 | Scalar::U32 if given == Scalar::Bool => true,
+        Scalar::U8 | Scalar::U16 if given.is_float() => given.size() == member.size(),
+        _ => given == member,
     }
 }
 
@@ -76,9 +90,9 @@ fn numbers(argument: &Argument, scalar: Scalar, count: usize) -> Result<Vec<u64>
     let numbers: Vec<_> = match argument {
         Argument::Untyped(Literal::List(items)) => items.iter().map(convert).collect::<Result<_, _>>()?,
         Argument::Untyped(value) => vec![convert(value)?],
-        Argument::Value { element: Element::Real(own) | Element::Complex(own), bytes, .. } if *own == scalar => {
+        Argument::Value { element: Element::Real(own) | Element::Complex(own), bytes, .. } if holds(scalar, *own) => {
             let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            bytes.chunks(scalar.size()).map(bits).collect()
+            bytes.chunks(own.size()).map(bits).collect()
         }
         Argument::Value { element, .. } => return Err(format!("it is of {scalar}, but the call gives {element}")),
         _ => return Err(format!("it takes a value of {scalar}")),

@@ -63,8 +63,9 @@ impl Wgsl {
             labels: error.labels().map(|(span, remark)| (span, remark.into())).collect(),
         })?;
         let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).map_err(|error| {
-            // The spans lead from the whole function to the expression at fault.
-            WgslError { labels: error.spans().last().cloned().into_iter().collect(), ..WgslError::of(error.as_inner()) }
+            // The spans lead from the whole function to the expression at fault. Their remarks name naga's own types.
+            let label = error.spans().last().map(|(span, _)| (*span, String::new()));
+            WgslError { labels: label.into_iter().collect(), ..WgslError::of(error.as_inner()) }
         })?;
         Ok(Self { module, info })
     }
