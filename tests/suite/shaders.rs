@@ -1,4 +1,4 @@
-//! GLSL, WGSL and SPIR-V, on lavapipe.
+//! GLSL, WGSL and SPIR-V, on each Vulkan device that is here.
 
 mod arguments;
 mod images;
@@ -6,12 +6,13 @@ mod tools;
 
 use crate::support::*;
 
+const VULKAN: &[&str] = &["--api", "vulkan"];
 const LAVAPIPE: &[&str] = &["--device", "vulkan:lavapipe"];
 const VALIDATION: &[&str] = &["--device", "vulkan:validation"];
 
 /// Makes a project that has the shipped device specs, if shaders can be compiled and run here.
 fn project() -> Option<Project> {
-    let project = (has_platform("llvmpipe") && has_program("glslc")).then(Project::new)?;
+    let project = (has_platform("Vulkan") && has_program("glslc")).then(Project::new)?;
     project.copy_shipped("device_specs");
     Some(project)
 }
@@ -97,7 +98,8 @@ fn verdicts_are(project: &Project, device: &[&str], specs: &[(String, &str, &str
 #[track_caller]
 fn all_pass(project: &Project, specs: &[String]) {
     let specs: Vec<_> = specs.iter().map(|text| (text.clone(), "passed", "")).collect();
-    verdicts_are(project, &[LAVAPIPE, VALIDATION].concat(), &specs);
+    verdicts_are(project, VULKAN, &specs);
+    verdicts_are(project, VALIDATION, &specs);
 }
 
 #[test]
@@ -117,7 +119,7 @@ fn each_kind_of_fault_is_found_and_harms_no_other_test() {
         (wgsl("x", "", "y[i] = z;"), "build", "s8.toml:18: error: no definition in scope"),
         (wgsl("x", "", "y[i] = n;"), "build", "s9.toml:18: error:"),
     ];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]
@@ -141,7 +143,7 @@ fn shared_memory_starts_as_poison_in_glsl_and_as_zeros_in_wgsl() {
         (glsl("x", "shared float own[64];", &body("if (n == 0) own[i % 64] = 0;")), "mismatch", "NaN"),
         (wgsl("x", "var<workgroup> own: array<f32, 64>;", "if i < n { y[i] = x[i] + own[i % 64]; }"), "passed", ""),
     ];
-    verdicts_are(&project, &[LAVAPIPE, &["--test-threads", "1"]].concat(), &specs);
+    verdicts_are(&project, &[VULKAN, &["--test-threads", "1"]].concat(), &specs);
 }
 
 #[test]
@@ -178,12 +180,12 @@ fn maths_functions_get_the_limits_of_vulkan_and_no_more() {
         (with("tanh(5 * x)", "tanh(5.002 * v)"), "mismatch", ""),
         (with("exp(x)", "exp2(v * 1.4427)"), "mismatch", ""),
     ]);
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]
 fn a_device_that_lacks_what_a_shader_needs_ignores_it_with_the_reason() {
-    let Some(project) = project() else { return };
+    let Some(project) = project().filter(|_| has_platform("llvmpipe")) else { return };
     let copy = "if (i < n) y[i] = x[i];";
     let sized = "layout(constant_id = 0) const uint SIZE = 1; shared float own[SIZE * 2];";
     let specs = [
@@ -209,7 +211,7 @@ fn the_validation_layer_sees_a_stray_read_in_every_test_that_has_one() {
     let Some(project) = project() else { return };
     let stray = glsl("x", "", "if (i < n) y[i] = x[i + 1] > 2e38 && n == 0 ? 0 : x[i];");
     let often = stray.replace("[1000]", "'1..14'");
-    verdicts_are(&project, LAVAPIPE, &[(stray, "passed", "")]);
+    verdicts_are(&project, VULKAN, &[(stray, "passed", "")]);
     verdicts_are(&project, VALIDATION, &[(often, "out-of-bounds", "the validation layer says")]);
 }
 
@@ -221,7 +223,7 @@ fn other_languages_are_not_listed_and_a_plan_can_launch_a_shader() {
         b = { type = 'f32', shape = ['n'], expect = '2 * a' }
         [[launch]]\nspec = 'twice'\nwith = { n = 'n', x = 'a', y = 'b' }";
     project.spec("twice", wgsl("2 * x", "", "if i < n { y[i] = 2 * x[i]; }")).spec("plan", plan);
-    let ran = project.spec("portable", elementwise("x", "if (i < n) y[i] = x[i];")).run(LAVAPIPE).exits(0);
+    let ran = project.spec("portable", elementwise("x", "if (i < n) y[i] = x[i];")).run(VULKAN).exits(0);
     assert_eq!(["twice", "plan", "portable"].map(|spec| ran.verdict(spec)), ["passed", "passed", ""]);
     let ran = project.run(HOST).exits(0);
     assert_eq!(["twice", "plan", "portable"].map(|spec| ran.verdict(spec)), ["ignored", "ignored", "passed"]);

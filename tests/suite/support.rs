@@ -65,11 +65,16 @@ pub fn has_torch() -> bool {
     available("PyTorch or Triton", found.is_ok_and(|found| found.status.success()))
 }
 
-/// Whether an OpenCL platform whose name holds `name` has a device, with Rusticl's turned on.
+/// Tells whether a platform whose name or version holds `name` has a device, with Rusticl's turned on.
 pub fn has_platform(name: &str) -> bool {
     static PLATFORMS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
         let listing = Project::new().with_env(RUSTICL).devmatrix(&["devices", "--json"]).json();
-        listing["targets"].as_array().unwrap().iter().map(|target| target["platform"]["name"].to_string()).collect()
+        listing["targets"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|target| format!("{} {}", target["platform"]["name"], target["platform"]["version"]))
+            .collect()
     });
     available(name, PLATFORMS.iter().any(|platform| platform.contains(name)))
 }

@@ -1,6 +1,6 @@
 //! How a call reaches a shader's buffers, blocks and constants.
 
-use super::{CALL, LAVAPIPE, all_pass, glsl, project, spec, verdicts_are, wgsl};
+use super::{CALL, VULKAN, all_pass, glsl, project, spec, verdicts_are, wgsl};
 
 const BUFFERS: &str = "#version 450
     #extension GL_EXT_buffer_reference : require
@@ -88,7 +88,7 @@ fn a_call_that_does_not_suit_its_shader_is_refused_with_the_cause() {
         (twice, "launch", "`other_n`, `Push_n`"),
         (wgsl("x", "override A: u32;", "y[i] = x[A];"), "launch", "reads `A`"),
     ];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]
@@ -107,11 +107,49 @@ fn a_binding_starts_at_a_slice_or_an_offset_that_the_device_can_bind() {
         nibbles,
     ];
     all_pass(&project, &right);
-    verdicts_are(
-        &project,
-        LAVAPIPE,
-        &[(with("offset = 1", "y[i] = x[i];"), "ignored", "4 bytes past a multiple of 16")],
-    );
+    verdicts_are(&project, VULKAN, &[(with("offset = 1", "y[i] = x[i];"), "ignored", "4 bytes past a multiple of 16")]);
+}
+
+#[test]
+fn the_length_of_an_array_with_gaps_counts_its_last_item() {
+    let Some(project) = project() else { return };
+    let vectors = wgsl("x", "", "if i < arrayLength(&y) { y[i] = x[i]; }")
+        .replace("array<f32>", "array<vec3f>")
+        .replace(r#"shape = ["n"]"#, "shape = ['n', 3], strides = [4, 1]");
+    all_pass(&project, &[vectors]);
+}
+
+#[test]
+fn a_buffer_that_is_null_is_empty_and_cannot_be_touched() {
+    let Some(project) = project() else { return };
+    let with = |statement: &str| {
+        glsl("x", "layout(binding = 2) buffer Bias { float bias[]; };", &format!("if (i < n) {statement};"))
+            .replace("x, y, n", "x, y, null, n")
+    };
+    all_pass(&project, &[with("y[i] = n == 0 ? bias[i] : x[i]"), with("y[i] = x[i] + bias.length()")]);
+    let specs = [
+        (with("y[i] = x[i] + bias[i]"), "mismatch", "NaN"),
+        (with("y[i] = bias[i] = x[i]"), "out-of-bounds", "wrote to `bias`, which the call gives as `null`"),
+    ];
+    verdicts_are(&project, VULKAN, &specs);
+}
+
+#[test]
+fn narrow_values_go_as_their_bits_and_an_address_fits_two_words() {
+    let Some(project) = project() else { return };
+    let narrow = "#extension GL_EXT_shader_explicit_arithmetic_types : require
+        #extension GL_EXT_buffer_reference_uvec2 : require
+        layout(local_size_x = 8) in;
+        layout(buffer_reference, buffer_reference_align = 4) readonly buffer Floats { float values[]; };
+        layout(constant_id = 0) const bool ADDS = false;
+        layout(push_constant) uniform Push { uvec2 from; bool scales; uint16_t gain; uint8_t code; };
+        void main() {
+            uint i = gl_GlobalInvocationID.x;
+            float factor = scales ? uintBitsToFloat(uint(gain) << 16) : 1;
+            y[i] = Floats(from).values[i / 2] * factor + (ADDS ? uint(code) : 0);
+        }";
+    let call = "main(y, from = x[3..], scales = 1 as bool, gain = 2.5 as bf16, code = 1 as f8e4m3, ADDS = 1 as bool)";
+    all_pass(&project, &[calling("|i| x[3 + i / 2] * 2.5 + 0x38", narrow, call)]);
 }
 
 #[test]
@@ -127,5 +165,5 @@ fn groups_can_come_from_an_array_that_an_earlier_launch_wrote() {
     let first = |n: &str| format!("call = 'count(counts, n = {n})'\ngroups = [1]\n[[launch]]\n");
     all_pass(&project, &[indirect(&first("n"))]);
     let specs = [(indirect(&first("n - 64")), "unwritten", ""), (indirect(""), "launch", "by its `indirect` array")];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }

@@ -1,6 +1,6 @@
 //! Arrays as storage images and sampled images.
 
-use super::{LAVAPIPE, all_pass, project, verdicts_are};
+use super::{VULKAN, all_pass, project, verdicts_are};
 
 /// The `body` has `at` as its texel, of 5 rows and 7 columns.
 fn spec(arrays: [&str; 2], declarations: &str, body: &str, more: &str) -> String {
@@ -98,5 +98,5 @@ fn a_fault_in_an_image_or_its_array_is_found() {
         ),
         (copy.replace("main(x, y)", "main(x, y, x_sampler = 'liner')"), "launch", "did you mean `linear`?"),
     ];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }

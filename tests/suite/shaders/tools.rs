@@ -1,6 +1,6 @@
 //! How shaders are built, and what the other commands do with them.
 
-use super::{CALL, LAVAPIPE, glsl, glsl_source, project, spec, verdicts_are, wgsl, wgsl_source};
+use super::{CALL, VULKAN, glsl, glsl_source, project, spec, verdicts_are, wgsl, wgsl_source};
 use crate::runners::ssh::Machine;
 use crate::support::*;
 use std::os::unix::fs::symlink;
@@ -20,11 +20,11 @@ fn macros_headers_and_a_preamble_work_and_a_changed_header_is_rebuilt() {
         make("2 * x", "#include \"gain.h\"", "if (i < n) { y[i] = T(GAIN) * x[i]; }").replace("[kernel]", keys)
     });
     project.write("lib/gain.h", "#if DOUBLES\r\n#define GAIN (ONE + 1) // twice\r\n#endif\r\n");
-    verdicts_are(&project, LAVAPIPE, &sources.clone().map(|source| (source, "passed", "")));
+    verdicts_are(&project, VULKAN, &sources.clone().map(|source| (source, "passed", "")));
     project.write("lib/gain.h", "#define GAIN 3\n");
-    verdicts_are(&project, LAVAPIPE, &sources.clone().map(|source| (source, "mismatch", "")));
+    verdicts_are(&project, VULKAN, &sources.clone().map(|source| (source, "mismatch", "")));
     project.write("lib/gain.h", "\n#error no gain\n");
-    verdicts_are(&project, LAVAPIPE, &sources.map(|source| (source, "build", "gain.h:2: error")));
+    verdicts_are(&project, VULKAN, &sources.map(|source| (source, "build", "gain.h:2: error")));
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn spirv_runs_with_its_names_or_without_them() {
         (with_file("twice.comp", CALL).replace("[kernel]", "[kernel]\noptions = '-O'"), "passed", ""),
         (with_file("short.spv", CALL), "build", "short.spv: error: its SPIR-V cannot be read"),
     ];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]
@@ -49,13 +49,13 @@ fn glsl_needs_one_of_two_compilers_and_wgsl_needs_none() {
     let project = project.with_env([("PATH", path.to_str().unwrap())]);
     let mut specs =
         [(wgsl("2 * x", "", TWICE), "passed", ""), (glsl("2 * x", "", TWICE), "ignored", "`glslc` or `glslang`")];
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
     project.devmatrix(&["check"]).exits(0).says("not compiled: GLSL needs").says("1 builds of shaders");
 
     symlink(which::which("glslangValidator").unwrap(), path.join("glslang")).unwrap();
     specs[0] = (glsl("x", "", "y[i] = z;"), "build", "s0.toml:19: 'z'");
     specs[1] = (glsl("2 * x", "", TWICE), "passed", "");
-    verdicts_are(&project, LAVAPIPE, &specs);
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_draft_of_a_shader_passes_once_its_answer_is_filled_in() {
     for (name, answer) in [("first", "GAIN * x"), ("second", "y + gain * x")] {
         project.spec(name, project.read(&format!("specs/{name}.toml")).replace("\"TODO\"", &format!("'{answer}'")));
     }
-    let ran = project.run(LAVAPIPE).exits(0);
+    let ran = project.run(VULKAN).exits(0);
     assert_eq!([ran.verdict("first"), ran.verdict("second")], ["passed"; 2]);
 }
 
@@ -91,7 +91,7 @@ fn bugs_are_planted_in_both_languages() {
     let Some(project) = project() else { return };
     project.spec("glsl", glsl("2 * x", "", "if (i < n) y[i] = 2 * x[i];"));
     project.spec("wgsl", wgsl("2 * x", "", "if i < n { let twice: f32 = 2 * x[i]; y[i] = twice; }"));
-    project.devmatrix(&[&["mutate", "--results", "mutants.jsonl", "--min-score", "100%"], LAVAPIPE].concat()).exits(0);
+    project.devmatrix(&[&["mutate", "--results", "mutants.jsonl", "--min-score", "100%"], VULKAN].concat()).exits(0);
     let records = project.records("mutants.jsonl");
     for spec in ["glsl", "wgsl"] {
         let own = records.iter().filter(|record| record["type"] == "mutant" && record["spec"] == spec);
@@ -123,6 +123,6 @@ fn shaders_run_behind_ssh() {
 fn a_benchmark_is_timed_by_the_device() {
     let Some(project) = project() else { return };
     project.spec("twice", wgsl("2 * x", "", TWICE) + "[bench]");
-    project.devmatrix(&[&["bench", "--results", "times.jsonl"], LAVAPIPE].concat()).exits(0);
+    project.devmatrix(&[&["bench", "--results", "times.jsonl"], VULKAN].concat()).exits(0);
     assert!(project.read("times.jsonl").contains(r#""clock":"timestamps""#));
 }
