@@ -14,6 +14,7 @@ pub const FILES: &[(&str, &str)] = files![
     "__init__.py",
     "ahead.py",
     "allocations.py",
+    "attention.py",
     "autotune.py",
     "calls.py",
     "elements.py",

@@ -129,11 +129,13 @@ w = { type = "T", shape = [64], init = "uniform(0.5, 2)" }
     let norm = "x.float() * (x.float().pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()";
     let (cast_early, cast_late) = (format!("({norm}).to(x.dtype) * w"), format!("({norm} * w).to(x.dtype)"));
     let attention = "F.scaled_dot_product_attention(x[None], x.flip(0)[None] / 4, x.flip(1)[None])";
+    let peaked = "F.scaled_dot_product_attention(x[None], x.flip(1)[None], x.flip(0)[None], scale=0.5)";
     let cases = [
         ("early-late", &*cast_early, &*cast_late, "passed"),
         ("late-early", &cast_late, &cast_early, "passed"),
         ("high", &cast_early, &format!("({norm} * w * 1.02).to(x.dtype)"), "mismatch"),
         ("attention", attention, "(x @ x.flip(0).T / 32).float().softmax(-1).to(x.dtype) @ x.flip(1)", "passed"),
+        ("peaked", peaked, "(x.float() @ x.flip(1).T.float() / 2).softmax(-1).to(x.dtype) @ x.flip(0)", "passed"),
         ("activations", "F.mish(x) * F.hardswish(w)", "F.mish(x.float()) * F.hardswish(w.float())", "passed"),
     ];
     project.write("specs/helpers.py", HELPERS);

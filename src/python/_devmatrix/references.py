@@ -15,6 +15,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from . import attention
 from .elements import dtype_of, name_of
 from .protocol import Failure, WithData, blame
 from .sources import Source
@@ -24,6 +25,8 @@ HEADING = "the PyTorch expression raised an exception"
 FILE_NAME = "<expression>"
 # An expression with one of these words may read something other than its arguments.
 READS_OUTSIDE = re.compile(r"load|open|file|import|environ|eval|exec|hub|__")
+
+attention.install()
 
 
 class Expression:
