@@ -123,6 +123,40 @@ fn each_kind_of_fault_is_found_and_harms_no_other_test() {
 }
 
 #[test]
+fn a_shader_that_asks_for_a_length_gets_it_exactly_and_cannot_hide_an_overrun() {
+    let Some(project) = project() else { return };
+    let aliases = "struct Three { float a, b, c; };
+        layout(binding = 1) buffer Threes { float first; Three threes[]; };
+        layout(binding = 1) buffer Fours { vec4 fours[]; };";
+    let lengths = "if (i < y.length()) y[i] = x[i] + threes.length() - fours.length();";
+    let specs = [
+        (glsl("x + (n - 1) / 3 - n / 4", aliases, lengths), "passed", ""),
+        (glsl("x", "", "if (i <= y.length()) y[i] = x[i];"), "out-of-bounds", "y[1000]"),
+        (
+            wgsl("x", "", "if i <= arrayLength(&x) { y[i] = x[i] * f32(min(arrayLength(&y), 1)); }"),
+            "out-of-bounds",
+            "y[1000]",
+        ),
+    ];
+    verdicts_are(&project, VULKAN, &specs);
+}
+
+#[test]
+fn wgsl_may_keep_any_type_in_shared_memory() {
+    let Some(project) = project() else { return };
+    let types = "struct Own { value: f32, turn: mat2x2f }
+        struct Both { gain: f32, shift: f32 }
+        @group(0) @binding(3) var<uniform> given: Both;
+        var<workgroup> own: array<Own, 64>;
+        var<workgroup> both: array<Both, 64>;";
+    let body = "if i >= n { return; }
+        own[i % 64].turn[1].y = x[i];
+        both[i % 64] = given;
+        y[i] = own[i % 64].turn[1].y * both[i % 64].gain + both[i % 64].shift;";
+    all_pass(&project, &[wgsl("2 * x + 1", types, body).replace("n = n)", "n = n, gain = 2, shift = 1)")]);
+}
+
+#[test]
 fn shared_memory_starts_as_poison_in_glsl_and_as_zeros_in_wgsl() {
     let Some(project) = project() else { return };
     let body = |store: &str| format!("{store} barrier(); if (i < n) y[i] = x[i] + own[63 - i % 64];");

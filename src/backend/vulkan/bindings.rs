@@ -51,8 +51,8 @@ impl Buffer {
         Ok(Self { layout: layout.clone(), memory })
     }
 
-    /// Returns where a binding ends. It runs on into the far band where it can, or a driver that clamps accesses to a
-    /// binding would hide an overrun.
+    /// Returns where a binding ends, before any margin. It runs on into the far band where it can, since drivers drop a
+    /// write past its end.
     fn binding_end(&self, place: Place, kind: &Kind) -> usize {
         let Kind::Storage(storage) = kind else { return self.layout.total_bytes() };
         let end = match place.span {
@@ -160,6 +160,7 @@ impl BoundLaunch<'_> {
             _ => (limits.min_storage_buffer_offset_alignment, limits.max_storage_buffer_range as usize),
         };
         let name = resource.name();
+        let margin = self.pipeline.margins.get(&(resource.set, resource.binding)).map_or(0, |&bytes| bytes as usize);
         let (buffer, bytes, end) = match bound {
             Bound::Array(place) => {
                 let buffer = &self.buffers[place.buffer];
@@ -172,8 +173,7 @@ impl BoundLaunch<'_> {
                 (commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(&contents))?, 0..size, size)
             }
             Bound::Null | Bound::Nothing => {
-                let asks_length = matches!(&resource.kind, Kind::Storage(storage) if storage.asks_length);
-                (commands.stage_null(name)?, 0..0, if asks_length { 0 } else { NULL_BYTES })
+                (commands.stage_null(name)?, 0..0, if resource.asks_length() { 0 } else { NULL_BYTES })
             }
         };
         if bytes.len() > most {
@@ -193,7 +193,7 @@ impl BoundLaunch<'_> {
         Ok(vk::DescriptorBufferInfo {
             buffer,
             offset: bytes.start as u64,
-            range: (end - bytes.start).clamp(1, most) as u64,
+            range: (end + margin - bytes.start).clamp(1, most) as u64,
         })
     }
 

@@ -2,7 +2,8 @@
 
 use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
 use super::gpu::{Gpu, Owned};
-use super::shader::{Code, Interface, Kind, MatrixType, Module, Requirements, Resource, WorkgroupMemory, with_poison};
+use super::shader::{Code, Interface, Kind, Margins, MatrixType, Module, Requirements, Resource, WorkgroupMemory};
+use super::shader::{with_margins, with_poison};
 use super::{failed, validation};
 use crate::backend::Result;
 use crate::backend::tool::does_not_compile;
@@ -25,6 +26,8 @@ pub struct Variant {
     pub subgroup_size: Option<u32>,
     /// This is false for a launch that is timed, whose shader must be left as it is.
     pub has_poison: bool,
+    /// This says that the buffers whose lengths the shader asks for are to be bound with a part of their guard bands.
+    pub has_margins: bool,
 }
 
 pub struct Pipeline {
@@ -32,6 +35,7 @@ pub struct Pipeline {
     pub layout: Owned<vk::PipelineLayout>,
     pub sets: Vec<Owned<vk::DescriptorSetLayout>>,
     pub group: [u64; 3],
+    pub margins: Margins,
 }
 
 pub fn descriptor_type(resource: &Resource) -> Descriptor {
@@ -84,12 +88,14 @@ impl Pipeline {
         let sets = set_layouts(gpu, interface)?;
         let layout = pipeline_layout(gpu, interface, &sets)?;
         let items = needs.group.iter().product::<u64>() as u32;
+        let (edited, margins) = variant.has_margins.then(|| with_margins(module)).flatten().unzip();
+        let module = edited.as_ref().unwrap_or(module);
         let poisoned =
             variant.has_poison.then(|| with_poison(module, &interface.entry_point, &variant.constants, items));
         let words = poisoned.flatten().unwrap_or_else(|| module.words.clone());
         let pipeline = compile(gpu, &words, interface, variant, &needs, layout.handle);
         validation::take_error()?;
-        Ok(Self { pipeline: pipeline?, layout, sets, group: needs.group })
+        Ok(Self { pipeline: pipeline?, layout, sets, group: needs.group, margins: margins.unwrap_or_default() })
     }
 }
 

@@ -6,7 +6,7 @@ use super::gpu::Gpu;
 use super::memory::{Allocation, Allocator};
 use super::pipeline::{Pipeline, Variant};
 use super::properties::Properties;
-use super::shader::{Call, Code, Interface, Place};
+use super::shader::{Call, Code, Interface, Place, Resource};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
 use crate::device::{Device, Target};
 use crate::job::{Launch, LaunchLimits};
@@ -91,11 +91,15 @@ impl VulkanBackend {
         let Loaded { code, interfaces, pipelines } = self.programs.get_mut(&dispatch.program()).expect("it is loaded");
         let interface = &interfaces[dispatch.kernel()];
         let call = Call::new(interface, launch, &|buffer| ("buffer", &self.buffers[buffer].layout.element))?;
+        let most = gpu.limits().max_storage_buffer_range as usize;
+        let has_room = |Buffer { layout, .. }: &Buffer| layout.guard > 0 && layout.total_bytes() <= most;
+        let asks_length = interface.resources.iter().any(Resource::asks_length);
         let variant = Variant {
             entry_point: dispatch.kernel(),
             constants: call.constants.clone().into_iter().collect(),
             subgroup_size: launch.shader.subgroup_size,
             has_poison: !is_timed,
+            has_margins: asks_length && !is_timed && self.buffers.iter().all(has_room),
         };
         let make = |variant: &Variant| {
             float_env::preserving(|| Pipeline::new(gpu, limits, code, interface, variant).map(Rc::new))

@@ -12,6 +12,13 @@ const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 pub const VARIABLES: [(&str, &str); 2] =
     [("VK_LAYER_DUPLICATE_MESSAGE_LIMIT", "0"), ("VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT", "false")];
 
+const HARMLESS: [&str; 2] = [
+    // A layer that is older than the driver does not know all of its features.
+    "includes a structure with unknown VkStructureType",
+    // naga uses one type for a value in a buffer and in shared memory, where drivers pass over its layout.
+    "Workgroup storage class has a explicit layout",
+];
+
 /// This is the first error since the last look.
 static FIRST_ERROR: Mutex<Option<String>> = Mutex::new(None);
 
@@ -46,8 +53,7 @@ unsafe extern "system" fn note_error(
 ) -> vk::Bool32 {
     // SAFETY: the layer passes data that is valid during the call.
     let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default().to_string_lossy();
-    // A layer that is older than the driver does not know all of its features.
-    if !message.contains("includes a structure with unknown VkStructureType") {
+    if !HARMLESS.iter().any(|words| message.contains(words)) {
         FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
     }
     vk::FALSE

@@ -40,7 +40,7 @@ pub enum Kind {
 pub struct Storage {
     /// There is one for each alias. With none, any array suits.
     pub elements: Vec<Elements>,
-    /// The shader asks for the buffer's length, so the binding must end where the array does.
+    /// The shader asks for the buffer's length, which the end of its binding decides.
     pub asks_length: bool,
     /// The shader compares and exchanges its words, which is how floats are added atomically without an extension.
     pub has_compare_exchange: bool,
@@ -140,6 +140,10 @@ impl Resource {
     pub fn refusal(&self) -> Option<String> {
         let Kind::Unsupported(kind) = &self.kind else { return None };
         self.is_used.then(|| format!("`{}` cannot be bound, since devmatrix has no {kind}", self.name()))
+    }
+
+    pub fn asks_length(&self) -> bool {
+        matches!(&self.kind, Kind::Storage(storage) if storage.asks_length)
     }
 
     /// Tells whether it may take an argument by position.

@@ -1,15 +1,11 @@
 //! Makes each group of a shader start by setting its shared memory to all ones, which is NaN as any float.
 //! A launch before the shader's own cannot do that reliably, since nothing says where a group's memory will lie.
 
-use super::spirv::{Module, Operands, Values};
+use super::spirv::{Module, Operands, Values, encode};
 use super::types::Types;
 use super::usage::Usage;
 use rspirv::dr::Instruction;
 use rspirv::spirv::{BuiltIn, Decoration, MemorySemantics, Op, Scope, StorageClass, Word};
-
-/// The header has this many words, and the bound on the ids is at this one.
-const HEADER_WORDS: usize = 5;
-const BOUND_WORD: usize = 3;
 
 /// A step from a value to a part of it.
 #[derive(Clone, Copy)]
@@ -43,7 +39,7 @@ pub fn with_poison(module: &Module, entry_point: &str, constants: &[(u32, u64)],
     }
     let mut writer = Writer::new(module);
     let poison = writer.function(&runs, items, module.definition(function)?)?;
-    writer.splice(function, poison)
+    Some(writer.splice(function, poison))
 }
 
 /// Splits a run of any type into runs of numbers.
@@ -81,16 +77,10 @@ struct Writer<'a> {
     integer: Word,
 }
 
-fn encode(words: &mut Vec<u32>, opcode: Op, operands: &[u32]) {
-    words.push((operands.len() as u32 + 1) << 16 | opcode as u32);
-    words.extend(operands);
-}
-
 impl<'a> Writer<'a> {
     fn new(module: &'a Module) -> Self {
         let (decorations, globals, code) = Default::default();
-        let mut writer =
-            Self { module, next_id: module.words[BOUND_WORD], decorations, globals, code, place: 0, integer: 0 };
+        let mut writer = Self { module, next_id: module.bound(), decorations, globals, code, place: 0, integer: 0 };
         let built_in = BuiltIn::LocalInvocationIndex as u32;
         let existing = |variable: &Instruction| {
             let id =
@@ -212,12 +202,10 @@ impl<'a> Writer<'a> {
     }
 
     /// Joins the module's words and the new ones. The `call` goes after the variables that open the entry point.
-    fn splice(mut self, entry_point: Word, mut call: Vec<u32>) -> Option<Vec<u32>> {
-        let (header, mut rest) = self.module.words.split_at(HEADER_WORDS);
-        let (mut words, mut is_in_entry_point) = (header.to_vec(), false);
-        words[BOUND_WORD] = self.next_id;
-        for instruction in &self.module.instructions {
-            let (opcode, own) = (instruction.class.opcode, rest.split_off(..(rest.first()? >> 16) as usize)?);
+    fn splice(mut self, entry_point: Word, mut call: Vec<u32>) -> Vec<u32> {
+        let (mut words, mut is_in_entry_point) = (self.module.header(self.next_id), false);
+        for (instruction, own) in self.module.encoded() {
+            let opcode = instruction.class.opcode;
             match opcode {
                 Op::EntryPoint if instruction.id(1) == Some(entry_point) => {
                     let is_listed = (3..instruction.operands.len()).any(|at| instruction.id(at) == Some(self.place));
@@ -237,7 +225,7 @@ impl<'a> Writer<'a> {
             }
             words.extend(own);
         }
-        Some([words, self.code].concat())
+        [words, self.code].concat()
     }
 }
 

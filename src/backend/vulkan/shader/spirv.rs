@@ -5,6 +5,10 @@ use rspirv::dr::{Instruction, ModuleHeader, Operand};
 use rspirv::spirv::{self, Capability, Decoration, ExecutionModel, Op, Word};
 use rustc_hash::FxHashMap;
 
+/// The header has this many words, and the bound on the ids is at this one.
+const HEADER_WORDS: usize = 5;
+const BOUND_WORD: usize = 3;
+
 #[derive(Debug, thiserror::Error)]
 pub enum SpirvError {
     #[error("it is not SPIR-V, which is a whole number of words that start with the magic number 0x07230203")]
@@ -121,6 +125,24 @@ impl Module {
         Some(())
     }
 
+    /// Every id is below this one.
+    pub fn bound(&self) -> Word {
+        self.words[BOUND_WORD]
+    }
+
+    /// Returns the header for an edited copy, whose ids are all below `bound`.
+    pub fn header(&self, bound: Word) -> Vec<u32> {
+        let mut header = self.words[..HEADER_WORDS].to_vec();
+        header[BOUND_WORD] = bound;
+        header
+    }
+
+    /// Lists each instruction with its words.
+    pub fn encoded(&self) -> impl Iterator<Item = (&Instruction, &[u32])> {
+        let mut rest = &self.words[HEADER_WORDS..];
+        self.instructions.iter().zip(std::iter::from_fn(move || rest.split_off(..(rest.first()? >> 16) as usize)))
+    }
+
     pub fn all(&self, opcode: Op) -> impl Iterator<Item = &Instruction> {
         self.instructions.iter().filter(move |instruction| instruction.class.opcode == opcode)
     }
@@ -184,6 +206,12 @@ impl Module {
             _ => number,
         }
     }
+}
+
+/// Appends an instruction to `words`.
+pub fn encode(words: &mut Vec<u32>, opcode: Op, operands: &[u32]) {
+    words.push((operands.len() as u32 + 1) << 16 | opcode as u32);
+    words.extend(operands);
 }
 
 fn evaluate(instruction: &Instruction, values: &Values) -> Option<Vec<i64>> {

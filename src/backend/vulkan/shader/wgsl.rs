@@ -3,13 +3,16 @@
 use super::interface::{Block, Constant, GroupSize, Interface, Kind, Member, Resource, Storage};
 use super::preprocess::Preprocessed;
 use super::reflect;
-use super::spirv::Module;
+use super::spirv::{Module, Operands};
 use crate::tensor::Scalar;
 use naga::back::pipeline_constants::process_overrides;
 use naga::back::spv;
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{AddressSpace, Expression, ScalarKind, ShaderStage, Span, TypeInner};
 use regex::Regex;
+use rspirv::dr::Operand;
+use rspirv::spirv::{Decoration, Op, StorageClass};
+use rustc_hash::FxHashSet;
 use std::error::Error;
 use std::sync::LazyLock;
 
@@ -83,7 +86,8 @@ impl Wgsl {
             Some(scalar) => (at, scalar.wrap(bits as i64) as f64),
             None => (at, bits as f64),
         };
-        self.to_spirv(entry_point, &Vec::from_iter(constants.iter().map(value)), workgroup_memory)
+        let module = self.to_spirv(entry_point, &Vec::from_iter(constants.iter().map(value)), workgroup_memory)?;
+        Module::from_words(without_needless_layouts(&module)).map_err(|error| WgslError::of(&error))
     }
 
     fn to_spirv(
@@ -204,6 +208,30 @@ impl Wgsl {
         let member = |path| Member { path, scalar: Scalar::U32, offsets: Vec::new(), is_used: false };
         Block { name: name.into(), size: 0, members: paths.into_iter().map(member).collect() }
     }
+}
+
+/// naga gives every type a layout, and Vulkan forbids one in shared memory. This keeps only those of types in buffers.
+fn without_needless_layouts(module: &Module) -> Vec<u32> {
+    use Decoration::{ArrayStride, ColMajor, MatrixStride, Offset};
+    use StorageClass::{PushConstant, StorageBuffer, Uniform};
+    let mut in_buffers = FxHashSet::default();
+    // A type comes after all that it holds.
+    for kind in module.instructions.iter().rev().filter(|instruction| instruction.class.opcode.is_type()) {
+        let is_buffer = kind.class.opcode == Op::TypePointer
+            && matches!(kind.operands[0], Operand::StorageClass(PushConstant | StorageBuffer | Uniform));
+        if is_buffer || kind.result_id.is_some_and(|id| in_buffers.contains(&id)) {
+            in_buffers.extend(kind.operands.iter().filter_map(Operand::id_ref_any));
+        }
+    }
+    let is_layout =
+        |operand: &_| matches!(operand, Operand::Decoration(ArrayStride | ColMajor | MatrixStride | Offset));
+    let mut words = module.header(module.bound());
+    for (instruction, own) in module.encoded() {
+        if !instruction.operands.iter().any(is_layout) || instruction.id(0).is_some_and(|id| in_buffers.contains(&id)) {
+            words.extend(own);
+        }
+    }
+    words
 }
 
 /// Blanks the extension out of the `enable` directives, and keeps the place of all other text.
