@@ -57,6 +57,16 @@ def wait_for_gpu() -> None:
             raise Failure("crash", f"the kernel failed on the device: {str(error).splitlines()[0]}") from error
 
 
+def raise_unchecked_error() -> None:
+    """CUDA keeps the error of a launch until someone asks, and PyTorch asks after each launch of its own."""
+    if torch.cuda.is_initialized():
+        try:
+            torch.ones(1, device="cuda")
+        except RuntimeError as error:
+            reason = str(error).splitlines()[0]
+            raise Failure("launch", f"the function did not check a call to CUDA that failed: {reason}") from error
+
+
 @contextmanager
 def finishing() -> Iterator[None]:
     try:
@@ -101,6 +111,7 @@ def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
     with finishing(), allocations:
         call.run()
     with finishing():
+        raise_unchecked_error()
         call.store(call.take_returned())
     stray_write = allocations.stray_write()
     memory.release_cached()

@@ -160,6 +160,21 @@ fn a_test_that_harms_its_interpreter_harms_no_other() {
 }
 
 #[test]
+fn an_error_on_the_gpu_fails_only_its_own_test() {
+    if !has_torch() || !crate::cuda::has_gpu() {
+        return;
+    }
+    let project = Project::new();
+    let twice = "def run(x, y):\n    torch.mul(x, 2, out=y)";
+    let wild = "@triton.jit\ndef wild(y): tl.store(y + (1 << 40), 0)\ndef run(x, y): wild[(1,)](y)";
+    let unchecked = format!("{twice}\n    torch.cuda.cudart().cudaHostUnregister(1)");
+    for (name, source) in [("crash.a", wild), ("launch.a", &unchecked), ("passed.a", twice)] {
+        project.spec(name, doubling("run(x, y)", source));
+    }
+    run_to_verdicts(&project, &["run"], &["--api", "cuda"]).says("did not check a call to CUDA");
+}
+
+#[test]
 fn a_crash_while_an_extension_builds_blocks_no_later_build() {
     let locking = |ending: &str| {
         let start = "import os\nfrom torch.utils.file_baton import FileBaton\nbaton = FileBaton('lock')";
