@@ -1,5 +1,6 @@
 //! The manual's specs, commands and links work, and it names every key and flag.
 
+mod excerpts;
 mod following;
 mod stages;
 
@@ -52,12 +53,33 @@ fn every_flag_and_key_is_in_the_manual() {
     assert_eq!(words.iter().filter(|word| !is_named(word)).collect::<Vec<_>>(), [&""; 0]);
 }
 
+/// Lists the anchors that GitHub gives to a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let anchor = |heading: &str| {
+        heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    Regex::new(r"(?m)^#+ (.*)").unwrap().captures_iter(page).map(|found| anchor(&found[1])).collect()
+}
+
 #[test]
 fn every_link_leads_somewhere() {
-    let link = Regex::new(r"\]\(([^)#:]+)[)#]").unwrap();
-    for (page, text) in pages() {
-        for target in link.captures_iter(&text) {
-            assert!(page.with_file_name(&target[1]).exists(), "{}: {}", page.display(), &target[1]);
+    let link = Regex::new(r"\]\(([^)#:]*)#?([^):]*)\)").unwrap();
+    let changes = (shipped("CHANGELOG.md"), std::fs::read_to_string(shipped("CHANGELOG.md")).unwrap());
+    for (page, text) in pages().into_iter().chain([changes]) {
+        let code = Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap();
+        for (whole, [file, anchor]) in link.captures_iter(&code.replace_all(&text, "")).map(|found| found.extract()) {
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|own| own == anchor);
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {whole}", page.display());
         }
+    }
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = std::fs::read_to_string(shipped("README.md")).unwrap();
+    for (page, _) in pages() {
+        let name = page.file_name().unwrap().to_str().unwrap();
+        assert!(name == "README.md" || readme.contains(&format!("(docs/{name})")), "{name} is not listed");
     }
 }

@@ -1,7 +1,8 @@
 //! Follows each page as a reader would. A block whose first line is a comment with only a path is saved there, and each
-//! `sh` block is run. A word after `sh` names the stage that the block needs.
+//! `sh` block is run. A word after `sh` names the stage that the block needs. A `diff` block edits a saved file, and a
+//! `text output` block must be what the last `sh` block printed.
 
-use super::{pages, stages};
+use super::{excerpts, pages, stages};
 use crate::support::*;
 use regex::Regex;
 use std::path::Path;
@@ -18,6 +19,8 @@ const CARGO: &str = r#"cargo() {
 }"#;
 /// maturin builds as `cargo install` does above, so that the two share their work.
 const MATURIN_FLAGS: &str = "--profile dev --config profile.dev.package.devmatrix.opt-level=0";
+const GIT_IDENTITY: [(&str, &str); 3] =
+    [("GIT_AUTHOR_NAME", "Reader"), ("GIT_COMMITTER_NAME", "Reader"), ("EMAIL", "reader@example.com")];
 
 pub struct Block<'a> {
     language: &'a str,
@@ -40,16 +43,21 @@ fn blocks(text: &str) -> Vec<Block<'_>> {
     blocks
 }
 
-/// With the binary under test on the PATH.
+/// Puts the binary under test on the PATH. A line with the comment `# fails` must exit with 101, and one with
+/// `# may fail` is allowed to.
 pub fn bash(project: &Project, script: &str) -> Command {
     let mut command = project.command("bash");
+    let script =
+        Regex::new(r"(?m)^(.*) # fails\b.*").unwrap().replace_all(script, "if $1; then false; else test $$? = 101; fi");
+    let script = script.replace("# may fail", "|| test $? = 101 #");
     let script = format!("PATH=$0:$PATH\n{script}");
     command.args(["-e", "-c", &script]).arg(Path::new(BINARY).parent().unwrap());
     command
 }
 
 fn follow(text: &str) {
-    let (blocks, project) = (blocks(text), Project::new().with_env([("DEVMATRIX_API", "host")]));
+    let (blocks, project) = (blocks(text), Project::new().with_env([("DEVMATRIX_API", "host")]).with_env(GIT_IDENTITY));
+    let mut printed = String::new();
     project.copy_shipped("device_specs");
     if !blocks.iter().filter_map(|block| block.saved_as).any(|path| path.starts_with("specs/")) {
         project.copy_shipped("specs");
@@ -57,7 +65,9 @@ fn follow(text: &str) {
     for (at, &Block { language, stage, body, saved_as }) in blocks.iter().enumerate() {
         match (saved_as, language, stage) {
             (Some(path), ..) => _ = project.write(path, body),
-            (_, "sh", "") => _ = Ran::of(&mut bash(&project, body)).exits(0),
+            (_, "sh", "") => printed = Ran::of(&mut bash(&project, &format!("exec 2>&1\n{body}"))).exits(0).stdout,
+            (_, "text", "output") => assert!(excerpts::is_excerpt(body, &printed), "{body}\nis not from:\n{printed}"),
+            (_, "diff", _) => excerpts::apply_diff(&project, body),
             (_, "sh", "clone") => {}
             (_, "sh", _) => stages::perform(stage, &blocks[..at], body),
             (_, "toml" | "text" | "rust" | "c" | "glsl" | "wgsl", _) => {
