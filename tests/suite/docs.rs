@@ -64,9 +64,9 @@ fn anchors(page: &str) -> Vec<String> {
 #[test]
 fn every_link_leads_somewhere() {
     let link = Regex::new(r"\]\(([^)#:]*)#?([^):]*)\)").unwrap();
+    let code = Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap();
     let changes = (shipped("CHANGELOG.md"), std::fs::read_to_string(shipped("CHANGELOG.md")).unwrap());
     for (page, text) in pages().into_iter().chain([changes]) {
-        let code = Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap();
         for (whole, [file, anchor]) in link.captures_iter(&code.replace_all(&text, "")).map(|found| found.extract()) {
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_anchor = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|own| own == anchor);

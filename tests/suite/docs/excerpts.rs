@@ -23,10 +23,11 @@ pub fn apply_diff(project: &Project, diff: &str) {
     project.write(path, text);
 }
 
-/// Removes what differs between machines and runs: the host's name, times, other fractions, and the rank of each
-/// configuration. Counts and words stay.
+/// Removes what differs between machines and runs: waits for locks, the host's name, times, other fractions, and the
+/// rank of each configuration. Counts and words stay.
 fn normalised(text: &str) -> String {
     let replacements = [
+        (r"note: waiting for .*", ""),
         (r"host:[\w-]+( \(.*\))?", "host"),
         (r" --python \S+", ""),
         (r"\d[\d.]* ?(ns|µs|ms|s)\b", "TIME"),
