@@ -213,7 +213,10 @@ impl<'a> Array<'a> {
             Some(tensor) => {
                 let mut intact = vec![0; memory.len()];
                 self.scatter(tensor.bytes(), &mut intact);
-                self.check_strays(bands, guards::differences(memory, &intact))?;
+                let shared = self.partly_owned_bytes();
+                let in_gaps =
+                    guards::differences(memory, &intact).filter(|at| shared.get(*at).is_none_or(|own| *own == 0));
+                self.check_strays(bands, in_gaps)?;
             }
         }
         match &self.initial {
@@ -222,6 +225,18 @@ impl<'a> Array<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// No kernel can store half a byte, so a 4-bit output owns the spare half of any byte that it reaches into. This has
+    /// a number for each byte, which is not zero for those. It is empty for other arrays.
+    fn partly_owned_bytes(&self) -> Vec<u8> {
+        let Layout { element, shape } = &self.layout;
+        if self.is_input || !element.is_packed() {
+            return Vec::new();
+        }
+        let mut owned = vec![0; self.buffer.array_bytes()];
+        self.buffer.placement.scatter(element, shape, &vec![1; self.layout.count()], &mut owned);
+        owned
     }
 
     /// Returns the largest share of the allowed error that was used.

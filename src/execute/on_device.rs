@@ -76,7 +76,8 @@ fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator)
             !device.shares_processor() && work(arrays, graph) >= LEAST_WORK && answers(arrays).all(is_short)
         }
     };
-    is_wanted && arrays.iter().all(|array| array.usage.symbol.is_none() && array.buffer.is_dense())
+    let is_packed_output = |array: &Array| array.layout.element.is_packed() && array.answer.is_some();
+    is_wanted && !arrays.iter().any(|array| array.usage.symbol.is_some() || is_packed_output(array))
 }
 
 impl DevicePlan {
@@ -91,7 +92,12 @@ impl DevicePlan {
         if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
             return None;
         }
-        let known = |array: &Array| DeviceArray { slot: array.slot, is_input: array.is_input };
+        let known = |array: &Array| DeviceArray {
+            slot: array.slot,
+            is_input: array.is_input,
+            shape: array.layout.shape.clone(),
+            strides: array.buffer.placement.strides.clone(),
+        };
         let (known, limits) = (Vec::from_iter(arrays.iter().map(known)), &target.device.limits);
         let budget =
             WORKING_SET.min(limits.max_allocation).min(limits.memory.saturating_sub(total_bytes(arrays)) / 2) as usize;
@@ -100,6 +106,8 @@ impl DevicePlan {
         for (buffer, array) in arrays.iter().enumerate() {
             let mut plan = ArrayPlan::default();
             match (array.slot, &array.layout.element) {
+                // The host lays out an array that has gaps or is packed.
+                _ if !array.buffer.is_dense() => {}
                 (None, &Element::Real(scalar)) => {
                     plan.fill = Some(writer.poison(buffer, scalar, array.layout.count(), guards::poison(scalar, 0)));
                 }
@@ -116,8 +124,8 @@ impl DevicePlan {
             plans.push(plan);
         }
         let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
-        let builds = builds(&prelude, &kernels);
-        let is_worth_building = evaluator == Evaluator::Device || work(arrays, graph) >= LEAST_WORK_TO_BUILD;
+        let (builds, work) = (builds(&prelude, &kernels), work(arrays, graph));
+        let is_worth_building = evaluator == Evaluator::Device || work >= LEAST_WORK_TO_BUILD;
         if !is_worth_building && !builds.iter().all(|build| session.has_loaded(build)) {
             return None;
         }
@@ -125,7 +133,7 @@ impl DevicePlan {
         let programs =
             built.inspect_err(|fault| tracing::warn!("the device's evaluator did not build: {fault}")).ok()?;
         let programs = kernels.into_iter().map(|kernel| kernel.name).zip(programs.into_iter().cycle()).collect();
-        let is_costly = evaluator == Evaluator::Device || work(arrays, graph) > MOST_WORK_FOR_HOST;
+        let is_costly = evaluator == Evaluator::Device || work > MOST_WORK_FOR_HOST;
         let host_memory = target.device.check_host_memory(total_bytes(arrays));
         Some(Self { programs, constants, arrays: plans, working_bytes, is_costly, host_memory })
     }
@@ -181,9 +189,7 @@ impl DevicePlan {
         // A stray write or a changed input is the likelier root of a wrong result.
         arrays.sort_by_key(|(_, (array, _))| !array.is_input);
         for &(buffer, (array, plan)) in &arrays {
-            if !is_untouched(session, buffer, array, plan)? {
-                return Ok(None);
-            }
+            check_untouched(session, buffer, array, plan)?;
         }
         for (buffer, (array, plan)) in arrays {
             let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
@@ -259,18 +265,16 @@ fn comparison<'a>(array: &'a Array) -> Option<Comparison<'a>> {
     array.answer.as_ref().map(|answer| Comparison { answer, stored: None, inputs: &[] })
 }
 
-/// Fails where a guard band has changed. Returns whether an input that the host made is as it was.
-fn is_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &ArrayPlan) -> Result<bool> {
+/// Fails where a guard band has changed, or a gap, or an input that the host made.
+fn check_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &ArrayPlan) -> Result<()> {
+    if !array.buffer.is_dense() || (array.is_input && plan.fill.is_none()) {
+        let mut checked = Ok(());
+        session.backend.inspect(buffer, &mut |bytes| checked = array.check_untouched(&array.contents(bytes)))?;
+        return checked;
+    }
     let mut bands = array.bands();
     bands.iter_mut().try_for_each(|(offset, bytes)| session.backend.read(buffer, *offset, bytes))?;
-    array.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))?;
-    let mut is_untouched = true;
-    if array.is_input && plan.fill.is_none() {
-        session
-            .backend
-            .inspect(buffer, &mut |bytes| is_untouched = array.check_untouched(&array.contents(bytes)).is_ok())?;
-    }
-    Ok(is_untouched)
+    array.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))
 }
 
 impl Buffers {
@@ -308,7 +312,8 @@ impl Buffers {
         if let (Element::Real(scalar), None) = (&array.layout.element, array.slot) {
             for suspect in suspects.iter().filter(|suspect| suspect.actual.is_nan()) {
                 let (mut bits, size) = ([0; 8], scalar.size());
-                session.backend.read(buffer, array.buffer.place_of(suspect.flat), &mut bits[..size])?;
+                let place = array.buffer.placement.place(&array.layout.shape, suspect.flat);
+                session.backend.read(buffer, array.buffer.place_of(place), &mut bits[..size])?;
                 unwritten.extend((u64::from_le_bytes(bits) == guards::poison(*scalar, 0)).then_some(suspect.flat));
             }
         }

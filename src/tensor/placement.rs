@@ -1,6 +1,6 @@
 //! Where an array's elements lie in a device's memory.
 
-use super::{Element, Scalar};
+use super::{Element, Scalar, unravel};
 use serde::{Deserialize, Serialize};
 
 /// Both fields count elements.
@@ -37,6 +37,11 @@ pub fn may_overlap(shape: &[usize], strides: &[usize]) -> bool {
 impl Placement {
     pub fn strides(&self, shape: &[usize]) -> Vec<usize> {
         self.strides.clone().unwrap_or_else(|| contiguous_strides(shape))
+    }
+
+    /// Returns how many elements past the first the one at `flat` lies.
+    pub fn place(&self, shape: &[usize], flat: usize) -> usize {
+        unravel(flat, shape).iter().zip(self.strides(shape)).map(|(index, stride)| index * stride).sum()
     }
 
     /// Counts the bytes from the first element to the end of the last.
@@ -105,7 +110,6 @@ impl Placement {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tensor::unravel;
 
     #[test]
     fn each_element_goes_where_its_strides_say_and_comes_back() {
@@ -122,8 +126,7 @@ mod tests {
             let (mut memory, mut back) = (vec![0; placement.bytes(&element, &shape)], vec![0; tensor.len()]);
             placement.scatter(&element, &shape, &tensor, &mut memory);
             for (flat, number) in tensor.iter().enumerate() {
-                let place: usize = unravel(flat, &shape).iter().zip(&strides).map(|(at, stride)| at * stride).sum();
-                assert_eq!(memory[place], *number, "{shape:?} {strides:?}");
+                assert_eq!(memory[placement.place(&shape, flat)], *number, "{shape:?} {strides:?}");
             }
             placement.gather(&element, &shape, &memory, &mut back);
             assert_eq!(back, tensor);

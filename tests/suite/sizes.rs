@@ -35,6 +35,20 @@ fn one_wrong_element_is_found_in_a_product_a_convolution_and_attention() {
 }
 
 #[test]
+fn the_device_checks_a_product_of_views_and_4_bit_weights() {
+    let (project, quantised) = (Project::new(), include_str!("sizes/quantised.toml"));
+    if has_platform("Portable") {
+        only_one_element_fails(&on_device(project.spec("quantised", quantised)), true);
+        let one = changed(&changed(quantised, "[false, true]", "[false]"), r#"["u4", "i4", "f4e2m1"]"#, r#"["u4"]"#);
+        let specs = [
+            ("gap", changed(&one, "= total;", "= total; y[90] = 0;"), "out-of-bounds", "y[90]"),
+            ("skips", changed(&one, "y[i * 96", "if (i != 3 || j != 5) y[i * 96"), "unwritten", "y[3][5]"),
+        ];
+        crate::existing::judge(&Project::new(), &[POCL_EVALUATING], &specs);
+    }
+}
+
+#[test]
 fn an_answer_whose_tables_exceed_the_working_set_is_checked_in_parts() {
     if has_platform("Portable") {
         // PoCL's largest buffer is then 256 MiB, and the scores with their bounds take 313.

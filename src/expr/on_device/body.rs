@@ -3,6 +3,7 @@
 
 mod folds;
 
+use super::arrays::{DeviceArray, element};
 use super::constants::Constants;
 use super::stages::Stage;
 use super::symbol::{Code, Symbol};
@@ -31,15 +32,6 @@ pub enum Number<'c> {
     Int(Integer),
 }
 
-/// One of a test's arrays, in the order of their buffers.
-#[derive(Clone, Copy)]
-pub struct DeviceArray {
-    /// This is the slot with its first contents, if it has any.
-    pub slot: Option<usize>,
-    /// This says whether the buffer still holds those contents after the launches.
-    pub is_input: bool,
-}
-
 /// What all functions of a program can see.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -58,15 +50,6 @@ pub struct Body<'a, 'c> {
     indices: FxHashMap<Var, Integer>,
     /// These are the nodes that are in view, by block, the outermost first.
     blocks: Vec<FxHashMap<NodeId, Number<'c>>>,
-}
-
-/// Returns a C expression for one number of the array `buffer`, in its own type or as a `float`.
-pub fn element(buffer: usize, scalar: Scalar, position: &str) -> String {
-    let pointer = format!("((GLOBAL_MEM {} *)a{buffer})", scalar.c_name());
-    match scalar.accessor() {
-        Some(accessor) => format!("vload_{accessor}({position}, {pointer})"),
-        None => format!("{pointer}[{position}]"),
-    }
 }
 
 impl<'a, 'c> Body<'a, 'c> {
@@ -350,8 +333,8 @@ impl<'a, 'c> Body<'a, 'c> {
 
     pub fn read(&self, buffer: usize, leaf: &Leaf, flat: &str) -> Number<'c> {
         let (items, Leaf { offset, stride, .. }) = (leaf.count(), leaf);
-        let text =
-            element(buffer, leaf.scalar, &format!("(long){flat} / {items} * {stride} + {offset} + {flat} % {items}"));
+        let place = self.context.arrays[buffer].place(&format!("{flat} / {items}"), self.context.constants);
+        let text = element(buffer, leaf.scalar, &format!("{place} * {stride} + {offset} + {flat} % {items}"));
         match leaf.scalar.is_float() {
             true => Number::Float((self.code.float(text), 0.0.into())),
             false => Number::Int(self.named(Integer::of_type(leaf.scalar, &text))),

@@ -28,6 +28,14 @@ FUNCTION double random_fraction(ulong stream, ulong index) {
     return (double)(long)(random_bits(stream, index) >> 11) * 0x1p-53;
 }
 
+FUNCTION uchar nibble(long place, GLOBAL_MEM const uchar *bytes) { return bytes[place / 2] >> 4 * (place % 2) & 15; }
+
+FUNCTION float from_f4e2m1(uint bits) {
+    uint exponent = bits >> 1 & 3, digit = bits & 1;
+    float size = exponent == 0 ? 0.5f * digit : 0.25f * ((2 + digit) << exponent);
+    return bits & 8 ? -size : size;
+}
+
 FUNCTION double exponent_of(double x) { return (int)(as_ulong(x) >> 52) - 1023; }
 
 // Returns an index below `length`. If the given one is not, the host is left to report it.

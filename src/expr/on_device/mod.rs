@@ -1,6 +1,7 @@
 //! Writes a program in the portable language that makes a test's inputs and judges its outputs on the device.
 //! It applies the same rules of the bound as the host, but only the part that needs no order of a sum's terms.
 
+mod arrays;
 mod body;
 mod constants;
 mod results;
@@ -8,7 +9,7 @@ mod stages;
 mod symbol;
 mod writer;
 
-pub use body::DeviceArray;
+pub use arrays::DeviceArray;
 pub use constants::Constant;
 pub use results::{RECORD, Record, SUMMARY, Totals};
 pub use writer::{DeviceLaunch, Judgement, KernelText, Output, ProgramWriter, Verdict};

@@ -1,6 +1,7 @@
 //! The kernels of the program, and their launches. All kernels have the same parameters.
 
-use super::body::{Body, Context, DeviceArray, Number, element, stage_place};
+use super::arrays::{DeviceArray, element};
+use super::body::{Body, Context, Number, stage_place};
 use super::constants::{Constant, Constants};
 use super::stages::{MOST_ITEMS, SLAB_AXES, Slab, Stage, Stages};
 use super::symbol::{Code, Symbol};
@@ -172,7 +173,7 @@ impl<'a> ProgramWriter<'a> {
         code.line("long flat = mode ? samples[item] : item;");
         body.bind_axes(shape, "flat")?;
         let (value, bound) = body.float(answer)?;
-        let actual = code.float(element(buffer, scalar, "flat"));
+        let actual = code.float(element(buffer, scalar, &self.arrays[buffer].place("flat", &self.constants)));
         let before = match self.arrays[buffer].slot.map(|slot| body.initial(slot, "flat")) {
             None => Symbol::Known(0.0),
             Some(Some(Number::Float((before, _)))) => before,

@@ -119,7 +119,7 @@ fn packed_numbers_have_the_first_in_the_low_half() {
     let swapped = changed(&packs, "[2 * pair]) | nibble(x[2 * pair + 1])", "[2 * pair + 1]) | nibble(x[2 * pair])");
     let specs = [
         ("right", NIBBLES.to_owned(), "passed", ""),
-        ("spare-half", changed(NIBBLES, "y[i] & ~mask", "~y[i] & ~mask"), "out-of-bounds", "y[100]"),
+        ("spare-half", changed(NIBBLES, "y[i] & ~mask", "~y[i] & ~mask"), "passed", ""),
         ("skips-one", changed(NIBBLES, "i == 50 ?", "i == 50 || i == 3 ?"), "unwritten", "y[7]"),
         ("swapped", changed(&swapped, "[2, 1000]", "[1000]"), "mismatch", ""),
     ];
