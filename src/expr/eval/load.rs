@@ -10,6 +10,8 @@ use std::rc::Rc;
 
 /// An index may have at most this many right values, where all of them have to be read.
 const MOST_INDICES: usize = 1024;
+/// Folds are worked out one by one, and kept, where this many lanes read each or all read the same.
+const MANY_READERS: usize = 16;
 
 impl Lanes {
     /// Reads numbers exactly as they are stored.
@@ -119,7 +121,10 @@ impl Evaluator<'_> {
         let key = match at {
             Positions::Run { first, len } => Some((number, first, len)),
             Positions::Listed(&[only]) => Some((number, only as usize, 1)),
-            Positions::Listed(_) => None,
+            Positions::Listed(places) => match self.work_out_shared(number, table, places) {
+                Some(lanes) => return Ok(lanes),
+                None => None,
+            },
         };
         if let Some(lanes) = key.and_then(|key| self.worked_out.get(&key)) {
             return Ok(lanes.clone());
@@ -130,6 +135,24 @@ impl Evaluator<'_> {
             self.worked_out.insert(key, lanes.clone());
         }
         Ok(lanes)
+    }
+
+    /// Works out each fold once where many lanes read it, as they do the mean of a norm. It gives up on an error, which
+    /// may be in a hidden lane.
+    fn work_out_shared(&mut self, number: usize, table: &Table, places: &[i64]) -> Option<Lanes> {
+        if !self.graph[table.inputs[0]].has_fold {
+            return None;
+        }
+        let mut distinct = places.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        if distinct.len() > places.len().div_ceil(MANY_READERS) {
+            return None;
+        }
+        let each = distinct.iter().map(|&place| self.work_out_table(number, table, Positions::Listed(&[place])).ok());
+        let joined = Lanes::join(table.is_float, &each.collect::<Option<Vec<_>>>()?);
+        let order = simd::map(places, |place| distinct.partition_point(|&own| own < place) as i64);
+        Some(joined.gather(Positions::Listed(&order)))
     }
 
     /// Reads running sums or products, from the whole of each row that is read.
