@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import runpy
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -14,17 +15,30 @@ TOLERANCE = 1e-4
 PART = 1 << 26
 
 
-def passes(reference: torch.Tensor, gain: float) -> bool:
-    parts = reference.flatten().split(PART)
-    return all(torch.allclose(part, scaled(part.clone(), gain), atol=TOLERANCE, rtol=TOLERANCE) for part in parts)
+def passes(reference: torch.Tensor, result: torch.Tensor, gain: float) -> bool:
+    parts = zip(reference.flatten().split(PART), result.flatten().split(PART))
+    return all(torch.allclose(one, scaled(other.clone(), gain), TOLERANCE, TOLERANCE) for one, other in parts)
 
 
-def verdicts(path: Path, gains: list[float]) -> list[bool]:
+def verdicts(path: Path, gains: list[float]) -> dict[str, bool]:
+    """KernelBench leaves cuDNN free to use TF32 in its reference, so that is tried both ways."""
     problem = runpy.run_path(str(path))
+    found: dict[str, bool] = {}
     torch.manual_seed(42)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"), torch.no_grad():
-        reference = problem["Model"](*problem["get_init_inputs"]())(*problem["get_inputs"]())
-    return [passes(reference, gain) for gain in gains]
+        model, inputs = problem["Model"](*problem["get_init_inputs"]()), problem["get_inputs"]()
+
+        def run(allow_tf32: bool) -> torch.Tensor:
+            torch.manual_seed(42)
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=allow_tf32):
+                return model(*inputs)
+
+        result = run(allow_tf32=False)
+        for name, allow_tf32 in [("tf32", True), ("f32", False)]:
+            reference = run(allow_tf32)
+            found |= {f"reference={name},gain={gain}": passes(reference, result, gain) for gain in gains}
+            del reference
+    return found
 
 
 def main() -> None:
@@ -32,13 +46,14 @@ def main() -> None:
     parser.add_argument("problems", type=Path, nargs="+", help="files of problems, such as KernelBench/level1/*.py")
     parser.add_argument("--gains", type=float, nargs="+", default=[1.0, 1.001])
     options = parser.parse_args()
-    rows = []
+    passed: Counter[str] = Counter()
     for path in options.problems:
-        rows.append(verdicts(path, options.gains))
-        print(path.stem, *("passes" if verdict else "fails" for verdict in rows[-1]), flush=True)
+        found = verdicts(path, options.gains)
+        passed.update({case: int(verdict) for case, verdict in found.items()})
+        print(path.stem, "passes", *(case for case in found if found[case]), flush=True)
         torch.cuda.empty_cache()
-    for gain, column in zip(options.gains, zip(*rows)):
-        print(f"with a gain of {gain}, {sum(column)} of {len(column)} pass")
+    for case, count in passed.items():
+        print(f"{case}: {count} of {len(options.problems)} pass")
 
 
 if __name__ == "__main__":
