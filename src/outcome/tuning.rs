@@ -50,10 +50,12 @@ impl SearchCounts {
     }
 }
 
+#[derive(Default)]
 pub struct TuningOutcome {
     pub name: String,
     pub counts: SearchCounts,
     pub winner: Option<Tuned>,
+    pub default_wins: bool,
     pub failures: Vec<TestRecord>,
     /// This is why the first that was skipped was.
     pub skip_reason: Option<String>,

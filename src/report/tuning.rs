@@ -43,15 +43,16 @@ pub fn text(outcome: &TuningOutcome) -> String {
         text += &format!("  skipped: {}\n", one_line(reason));
     }
     match &outcome.winner {
-        Some(winner) => text + &ranking(winner) + "\n",
+        Some(winner) => text + &ranking(winner, outcome.default_wins) + "\n",
         None => text + "  there is no winner\n\n",
     }
 }
 
-fn ranking(winner: &Tuned) -> String {
+fn ranking(winner: &Tuned, is_default: bool) -> String {
     let mut rows = vec![["rank", "configuration", "time", ""].map(String::from).to_vec()];
     for (rank, ranked) in (1..).zip(&winner.ranking) {
         let remark = match (rank, winner.over_default) {
+            (1, _) if is_default => "the winner, and the default".into(),
             (1, Some(_)) => format!("the winner, {} as fast as the default", over_default(winner)),
             (1, None) => "the winner".into(),
             _ => format!("{:+.1}%", 100.0 * (ranked.time_ns / winner.ranking[0].time_ns - 1.0)),

@@ -3,16 +3,25 @@
 use super::locks::DeviceLocks;
 use crate::device::Target;
 use crate::worker::{BuildRequest, Builder, Built, WorkerPool};
+use std::cell::Cell;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 /// The caller's own numbers go with a request, and come back with what came of it.
 type Numbered<T> = (Vec<u64>, T);
 
+struct Done {
+    built: Numbered<Built>,
+    /// The build waited this long for a benchmark on the CPU to end.
+    lock_wait: Duration,
+}
+
 pub struct Builders {
     requests: Sender<Numbered<BuildRequest>>,
-    ready: Sender<Numbered<Built>>,
-    built: Receiver<Numbered<Built>>,
+    ready: Sender<Done>,
+    built: Receiver<Done>,
+    lock_wait: Cell<Duration>,
     count: usize,
     /// Where this is false, each job compiles for itself.
     are_used: bool,
@@ -30,7 +39,7 @@ impl Builders {
                 let (queue, ready) = (&queue, ready.clone());
                 scope.spawn(move || serve(Builder::new(pool, target), queue, &ready));
             }
-            work(&Self { requests, ready, built, count, are_used })
+            work(&Self { requests, ready, built, lock_wait: Cell::default(), count, are_used })
         })
     }
 
@@ -43,23 +52,35 @@ impl Builders {
         if self.are_used {
             let _ = self.requests.send((numbers, request));
         } else {
-            let _ = self.ready.send((numbers, Built::default()));
+            let _ = self.ready.send(Done { built: (numbers, Built::default()), lock_wait: Duration::ZERO });
         }
     }
 
     /// Waits for a request to be done. One must have been added.
     pub fn take(&self) -> Numbered<Built> {
-        self.built.recv().expect("it holds a sender itself")
+        let started = Instant::now();
+        let Done { built, lock_wait } = self.built.recv().expect("it holds a sender itself");
+        self.lock_wait.update(|total| total + lock_wait.min(started.elapsed()));
+        built
+    }
+
+    /// Returns how long [`Self::take`] has been held up by others' benchmarks since the last call.
+    pub fn take_lock_wait(&self) -> Duration {
+        self.lock_wait.take()
     }
 }
 
 /// A build waits while any run on the machine is timing a kernel on the processor.
-fn serve(mut builder: Builder, queue: &Mutex<Receiver<Numbered<BuildRequest>>>, ready: &Sender<Numbered<Built>>) {
+fn serve(mut builder: Builder, queue: &Mutex<Receiver<Numbered<BuildRequest>>>, ready: &Sender<Done>) {
     let locks = DeviceLocks::of_processor();
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
     while let Ok((numbers, request)) = next() {
-        let built = locks.holding(false, || builder.build(request));
-        if ready.send((numbers, built.unwrap_or_default())).is_err() {
+        let asked = Instant::now();
+        let done = locks.holding(false, || {
+            let lock_wait = asked.elapsed();
+            Done { built: (numbers, builder.build(request).unwrap_or_default()), lock_wait }
+        });
+        if ready.send(done).is_err() {
             return;
         }
     }

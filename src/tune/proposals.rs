@@ -33,6 +33,12 @@ impl<'a> Proposals<'a> {
         matches!(self, Self::Within { deadline, .. } if Instant::now() >= *deadline)
     }
 
+    pub fn extend_budget(&mut self, time: Duration) {
+        if let Self::Within { deadline, .. } = self {
+            *deadline += time;
+        }
+    }
+
     pub fn next(&mut self) -> Option<u64> {
         match self {
             Self::All(left) => left.pop_first(),

@@ -36,6 +36,8 @@ struct Tuner<'a, 'e> {
     /// The fastest comes first.
     timed: Vec<Timed>,
     outcome: TuningOutcome,
+    /// This is the time spent waiting for the device that the budget has not yet got back.
+    lock_wait: Duration,
     goes_on: bool,
 }
 
@@ -44,10 +46,19 @@ pub fn tune(run: &TuningRun, runner: &TestRunner, executor: &mut ExecutorThread,
     let (started, entry) = (Instant::now(), &run.suite.entries[at]);
     let (computation, target) =
         (&run.suite.computations[entry.test.computation], &run.suite.targets[entry.test.target]);
-    let (name, (counts, winner, failures, skip_reason, seconds)) = (entry.test.name.clone(), Default::default());
-    let outcome = TuningOutcome { name, counts, winner, failures, skip_reason, seconds };
+    let outcome = TuningOutcome { name: entry.test.name.clone(), ..TuningOutcome::default() };
     let rules = Rules::of(target.device.shares_processor());
-    let mut tuner = Tuner { run, runner, executor, entry, rules, timed: Vec::new(), outcome, goes_on: true };
+    let mut tuner = Tuner {
+        run,
+        runner,
+        executor,
+        entry,
+        rules,
+        timed: Vec::new(),
+        outcome,
+        lock_wait: Duration::ZERO,
+        goes_on: true,
+    };
 
     let mut allowed = Allowed::new(computation, entry.test.case.unwrap_or_default(), target, run.filter);
     let has_space = Builders::during(run.pool, target, run.builders, |builders| {
@@ -118,6 +129,7 @@ impl Tuner<'_, '_> {
             let how = self.rules.first_look(self.timed.first().map(|leader| leader.time_ns));
             let (record, _) = self.screen(&candidate, how);
             self.write(&record);
+            proposals.extend_budget(std::mem::take(&mut self.lock_wait) + pipeline.builders.take_lock_wait());
             proposals.learn(number, record.screened_ns);
             self.count(candidate.entry.test.configuration, record);
         }
@@ -144,10 +156,12 @@ impl Tuner<'_, '_> {
         let task = self.run.settings.task(self.run.suite, entry).in_mode(Mode::Screen(how));
         // A new worker compiles while it opens a GPU.
         let ahead = || if task.target.device.shares_processor() { Vec::new() } else { builds.clone() }.into();
+        let asked = Instant::now();
         let (mut finished, time) = match refusal {
             Some(fault) => (Finished::new(Err(fault.clone()), String::new()), Duration::ZERO),
             None => self.executor.run_compiling_ahead(&task, &ahead),
         };
+        self.lock_wait += asked.elapsed().saturating_sub(time);
         let samples = finished.verdict.as_mut().map(|pass| std::mem::take(&mut pass.screened_ns)).unwrap_or_default();
         let mut record = recorder.finished(entry, &task.job.case, finished, time);
         record.screened_ns = (record.status == Status::Passed).then(|| self.rules.estimate(&samples));
@@ -216,6 +230,8 @@ impl Tuner<'_, '_> {
                 if is_hopeless {
                     return false;
                 }
+                // Its false time may have kept the true leaders from being compared.
+                self.take_turns();
                 continue;
             };
             let fastest = &mut self.timed[0];
@@ -239,6 +255,7 @@ impl Tuner<'_, '_> {
             self.outcome.skip_reason = Some(plan::NO_CONFIGURATION.into());
         }
         let winner = self.timed.first().filter(|_| has_winner).map(|winner| &winner.configuration);
+        self.outcome.default_wins = winner.is_some() && winner == default;
         self.run.observer.outcome(self.entry, &self.outcome, winner);
     }
 

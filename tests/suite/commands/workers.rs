@@ -55,16 +55,20 @@ fn behind_a_runner_a_dropped_connection_is_excused_and_a_crash_is_not() {
 }
 
 #[test]
-fn a_run_says_which_process_it_is_waiting_for() {
+fn a_run_says_which_process_it_is_waiting_for_and_keeps_its_tuning_budget() {
     let project = on_the_host();
-    project.spec("waits", in_c(WAITS)).write("other/quick.toml", in_c(""));
+    let tunable = format!("tune.A = [1, 2]\n{}", in_c("").replace("language", "defines = ['A']\nlanguage"));
+    project.spec("waits", in_c(WAITS)).write("other/quick.toml", tunable);
     let mut timing = Daemon::start(project.command(BINARY).arg("bench"), &project.path("timing.log"));
     eventually(|| project.path("started").exists());
-    let mut waiting = Daemon::start(project.command(BINARY).args(["--specs", "other"]), &project.path("log"));
+    let tune = ["tune", "--specs", "other", "--budget", "3s"];
+    let mut waiting = Daemon::start(project.command(BINARY).args(tune), &project.path("log"));
     eventually(|| project.read("log").contains("note: waiting for "));
     assert!(project.read("log").contains("which holds /tmp/.devmatrix-"));
+    std::thread::sleep(std::time::Duration::from_secs(3));
     project.write("go", "");
     assert_eq!([timing.wait(), waiting.wait()], [Some(0); 2]);
+    assert!(project.read("log").contains("2 timed, in"), "{}", project.read("log"));
 }
 
 #[test]
