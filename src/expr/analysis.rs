@@ -257,6 +257,9 @@ impl Graph {
                 }
                 Op::Unary(Unary::Rint) => return found.and(Some(Quantiser::NearestEven)),
                 Op::ToInt(_) => found = Some(Quantiser::Other),
+                Op::Load(source) if matches!(&self.sources[source], Source::Table(table) if table.is_exact) => {
+                    return None;
+                }
                 Op::Wrap(_) | Op::Integer(IntOp::Min | IntOp::Max) | Op::Min | Op::Max => {}
                 _ => return found,
             }

@@ -79,8 +79,14 @@ impl Scope<'_> {
         Some(graph.add(Op::Fold(Fold::Sum, var), &[length, product]))
     }
 
-    /// Returns a load from a table of the fold, where it is a large matrix product, or where a closure would repeat it.
     fn hoisted(&mut self, fold: NodeId, shape: &[NodeId]) -> Option<NodeId> {
+        let (source, flat) = self.fold_table(fold, shape)?;
+        Some(self.graph.add(Op::Load(source), &[flat]))
+    }
+
+    /// Returns a table of the fold and the flat index into it, where it is a large matrix product, or where a closure
+    /// would repeat it.
+    pub(super) fn fold_table(&mut self, fold: NodeId, shape: &[NodeId]) -> Option<(usize, NodeId)> {
         let graph = &self.graph;
         let depth = graph.known_size(graph[fold].args[0]).filter(|&depth| depth >= LEAST_DEPTH)?;
         let (used, unused): (Vec<_>, Vec<_>) = self.open.iter().partition(|(var, _)| graph[fold].free.contains(var));
@@ -106,7 +112,7 @@ impl Scope<'_> {
         if let Source::Table(table) = &mut self.graph.sources[source] {
             table.contraction = contraction.map(Box::new);
         }
-        Some(self.graph.add(Op::Load(source), &[flat]))
+        Some((source, flat))
     }
 }
 

@@ -61,6 +61,7 @@ impl Graph {
             is_float,
             provenance,
             contraction: None,
+            is_exact: false,
             computed: Vec::new(),
         }))
     }

@@ -321,6 +321,7 @@ impl Scope<'_> {
             is_float: true,
             provenance: Default::default(),
             contraction: None,
+            is_exact: false,
             computed: floats
                 .into_iter()
                 .map(|(precision, floats)| (Some(precision), Ok(Lanes::Floats(floats))))

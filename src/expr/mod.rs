@@ -17,6 +17,7 @@ mod generated;
 mod graph;
 mod indexing;
 mod integer;
+mod integer_products;
 mod lexer;
 mod lower;
 mod maths;

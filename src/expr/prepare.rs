@@ -96,6 +96,7 @@ impl Graph {
         if table.rule == Rule::Given {
             return Ok(());
         }
+        let precision = table.own_precision(precision);
         if let Some(at) = table.find(&precision) {
             table.computed[at..].rotate_left(1);
             return Ok(());

@@ -49,6 +49,8 @@ pub struct Table {
     pub provenance: Provenance,
     /// This is set where the table's input is a large sum of products.
     pub contraction: Option<Box<Contraction>>,
+    /// This says that its floats stand for integers, and so have no bounds.
+    pub is_exact: bool,
     /// The most recently needed comes last. An error is kept for whoever reads the table, since a branch that is never
     /// taken raises none.
     pub computed: Evaluations,
@@ -129,6 +131,11 @@ impl Table {
         self.shape.last().copied().filter(|_| self.is_float && matches!(self.rule, Rule::Cumsum | Rule::Cumprod))
     }
 
+    /// Returns the precision that its entries are worked out at, for a reader at `precision`.
+    pub fn own_precision(&self, precision: Option<Precision>) -> Option<Precision> {
+        precision.filter(|_| !self.is_exact)
+    }
+
     pub fn find(&self, precision: &Option<Precision>) -> Option<usize> {
         let has_true_values = |had: Precision| !matches!(had.narrowing, Narrowing::Constants { .. });
         self.computed
@@ -142,7 +149,7 @@ impl Table {
     pub fn at(&self, precision: &Option<Precision>) -> Option<&Result<Lanes>> {
         let found = match self.rule {
             Rule::Given => self.find(&precision.map(|own| Precision { is_least: false, ..own })).or(Some(0)),
-            _ => self.find(precision),
+            _ => self.find(&self.own_precision(*precision)),
         };
         found.map(|at| &self.computed[at].1).filter(|lanes| lanes.is_ok() || self.rule != Rule::Copy)
     }

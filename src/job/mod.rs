@@ -26,9 +26,7 @@ pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use by_value::bits_of;
 pub use connect::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
-#[cfg(feature = "cuda")]
-pub use launch::Attributes;
-pub use launch::{Action, Call, Grid, Launch, LaunchSize, Step};
+pub use launch::*;
 pub use limits::{LaunchLimits, LimitExceeded};
 pub use mode::{Evaluator, Mode, Sampling, Screening};
 pub use nested::{Nested, Supply};

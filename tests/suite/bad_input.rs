@@ -31,7 +31,7 @@ fn check_tells_every_mistake_at_once_with_its_place() {
         ("n = [1000]", "n = [“1”]", "2:6", "plain quote"),
         ("n as u32", "n", "17:13", "`n as u32`"),
         ("[[launch]]", "[launch]", "16:1", "double brackets"),
-        ("local = [64]", "local = [8, 8]", "19:9", "2 dimensions"),
+        ("local = [64]", "local = [8, 8, 1, 1]", "19:9", "dimensions"),
         ("local = [64]", "[requires]\ntags = [\"gpus\"]", "20:9", "did you mean `gpu`?"),
         ("[matrix]", "extends = \"nothing\"\n[matrix]", "1:11", "there is no spec"),
         ("[matrix]", "timeout = \"soon\"\n[matrix]", "1:11", "length of time"),

@@ -49,6 +49,19 @@ fn the_device_checks_a_product_of_views_and_4_bit_weights() {
 }
 
 #[test]
+fn a_product_of_integers_is_exact_at_every_size_of_its_totals() {
+    let (project, integers) = (Project::new(), include_str!("sizes/integers.toml"));
+    // Totals of 16-bit numbers are past what `f32` holds, and those of 28 bits past `f64`.
+    project.spec("exact", integers);
+    let only_scaled = changed(integers, r#"[["i8", 7], ["i16", 15], ["i32", 28]]"#, r#"[["i8", 7]]"#);
+    let scaled = changed(&changed(&only_scaled, r#"OUT = "i64""#, r#"OUT = "f32""#), "b - 3)", "b - 3) * 1.0");
+    evaluators().into_iter().for_each(|flags| only_one_element_fails(&project.run(flags), false));
+    if has_platform("Portable") {
+        only_one_element_fails(&on_device(Project::new().spec("scaled", scaled)), true);
+    }
+}
+
+#[test]
 fn an_answer_whose_tables_exceed_the_working_set_is_checked_in_parts() {
     if has_platform("Portable") {
         // PoCL's largest buffer is then 256 MiB, and the scores with their bounds take 313.

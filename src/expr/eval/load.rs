@@ -130,7 +130,7 @@ impl Evaluator<'_> {
             return Ok(lanes.clone());
         }
         let shortcuts = self.shortcuts;
-        let lanes = self.work_out(table.inputs[0], &table.shape, self.precision, at)?;
+        let lanes = self.work_out(table.inputs[0], &table.shape, table.own_precision(self.precision), at)?;
         if let Some(key) = key.filter(|_| self.shortcuts == shortcuts) {
             self.worked_out.insert(key, lanes.clone());
         }

@@ -4,7 +4,7 @@ use super::axes::{self, along, each_row, with_unit_axis};
 use super::{Arguments, Builtin, numbers};
 use crate::expr::ast::Operator;
 use crate::expr::integer::Comparison;
-use crate::expr::node::{Fold, Op, Var};
+use crate::expr::node::{Fold, Var};
 use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
 
 const PARAMETERS: &[&str] = &["values", "closure?", "axis?", "keepdims?"];
@@ -57,7 +57,7 @@ impl Series<'_> {
     pub fn fold(self, scope: &mut Scope, kind: Fold) -> Result<Item> {
         let folded = |body| match scope.graph[body].is_float {
             true => scope.float_fold(kind, (self.var, self.length), body, self.shape),
-            false => scope.graph.add(Op::Fold(kind, self.var), &[self.length, body]),
+            false => scope.integer_fold(kind, (self.var, self.length), body, self.shape),
         };
         match (self.term, kind) {
             (Item::Bool(node), Fold::Sum) => Ok(Item::Int(node).map(folded)),

@@ -314,9 +314,16 @@ impl<'a, 'c> Body<'a, 'c> {
         let (Context { graph, arrays, constants, stages }, code) = (self.context, self.code);
         let flat = self.int(flat)?.exactly().ok()?;
         let Source::Stored { slot, leaf, .. } = &graph.sources[source] else {
-            let stage = stages.get(&source).filter(|stage| stage.table.is_float)?;
+            let stage = stages.get(&source)?;
             let place = code.declare("long", stage_place(stage, constants, &flat));
-            let bound = self.bound(|_| code.float(format_args!("work[{place} + 1]")));
+            if !stage.table.is_float {
+                let largest = Wide::from(graph.largest_small_integer(stage.table.inputs[0])?);
+                return Some(Number::Int(
+                    self.named(Integer::new(format!("(long)work[{place}]"), &[-largest, largest])),
+                ));
+            }
+            let stored_bound = |_: &Precision| code.float(format_args!("work[{place} + 1]"));
+            let bound = if stage.table.is_exact { 0.0.into() } else { self.bound(stored_bound) };
             return Some(Number::Float((code.float(format_args!("work[{place}]")), bound)));
         };
         if graph.slots[*slot].shape.contains(&0) {

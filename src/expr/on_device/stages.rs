@@ -81,6 +81,7 @@ impl<'g> Stages<'g> {
                 if (table.rule != Rule::Copy && table.running_length().is_none()) || table.count() == 0 {
                     return None;
                 }
+                let precision = table.own_precision(precision);
                 if stages.get(&source).is_none_or(|known| known.precision.is_none() && precision.is_some()) {
                     stages.insert(source, Stage { table, precision, row_size: None, offset: 0 });
                     let inner = table.contraction.as_ref().map_or(precision, |own| own.precision_of_factors(precision));

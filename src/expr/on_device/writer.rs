@@ -202,7 +202,11 @@ impl<'a> ProgramWriter<'a> {
         let code = Code::default();
         let mut body = Body::new(self.context(stages), &code, stage.precision);
         body.bind_axes(&stage.table.shape, "item")?;
-        self.store(&code, stage, "item", body.float(stage.table.inputs[0])?);
+        let entry = match body.number(stage.table.inputs[0])? {
+            Number::Float(bounded) => bounded,
+            Number::Int(whole) => (code.float(format_args!("(double){}", whole.text)), 0.0.into()),
+        };
+        self.store(&code, stage, "item", entry);
         self.kernel(name, &code.text());
         Some(())
     }
@@ -320,7 +324,7 @@ impl<'a> ProgramWriter<'a> {
         let constants = self.constants.all();
         let kind = |constant: &Constant| if let Constant::Int(_) = constant { "long" } else { "double" };
         let mut parameters: Vec<_> =
-            (0..self.arrays.len()).map(|buffer| format!("GLOBAL_MEM uchar *a{buffer}")).collect();
+            (0..self.arrays.len()).map(|buffer| format!("GLOBAL_MEM void *a{buffer}")).collect();
         parameters.extend(BUFFERS.map(String::from));
         parameters.extend(SCALARS.map(|name| format!("long {name}")));
         parameters.extend(constants.iter().enumerate().map(|(at, constant)| format!("{} c{at}", kind(constant))));
