@@ -92,7 +92,7 @@ jobs:
           if [ "$GITHUB_RUN_NUMBER" != 1 ]; then
             devmatrix compare history report/results.jsonl --markdown "$GITHUB_STEP_SUMMARY"
           fi
-      - name: Keep the last 30 whole nights
+      - name: Keep the last 30 complete nights
         if: ${{ !cancelled() }}
         run: |
           if tail -n 1 report/results.jsonl | jq -e '.type == "end"' > /dev/null; then

@@ -9,10 +9,10 @@ use crate::spec::{Library, vocabulary_of};
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// Check only the cases whose names, as SPEC::CASE, hold one of these
+    /// Check only the cases whose names, as SPEC::CASE, contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
-    /// Leave out the cases whose names hold this
+    /// Leave out the cases whose names contain this
     #[arg(long, value_name = "FILTER")]
     skip: Vec<String>,
     /// Only the cases with these values of an axis

@@ -21,7 +21,7 @@ const RESERVED: [&str; 8] = ["shard", "results", "junit", "resume", "watch", "de
 
 #[derive(Args)]
 pub struct Fleet {
-    /// Run only the tests whose names hold one of these
+    /// Run only the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// A device spec to run [default: all that have `parameters.slurm`]

@@ -7,13 +7,13 @@ use std::num::NonZeroUsize;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "As in libtest")]
 pub struct Libtest {
-    /// Run only the tests whose name holds one of these
+    /// Run only the tests whose name contains one of these
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// Filters match whole names
     #[arg(long)]
     pub exact: bool,
-    /// Leave out the tests whose name holds this
+    /// Leave out the tests whose name contains this
     #[arg(long, value_name = "FILTER")]
     pub skip: Vec<String>,
     /// List the tests and run none
@@ -28,7 +28,7 @@ pub struct Libtest {
     /// Show what the kernels of passing tests printed
     #[arg(long, visible_aliases = ["no-capture", "show-output"])]
     pub nocapture: bool,
-    /// The most tests at once on the processor [default: one for each core]
+    /// The most tests at once on the CPU [default: one for each core]
     #[arg(long, value_name = "N")]
     pub test_threads: Option<NonZeroUsize>,
     /// One character for each test

@@ -20,10 +20,10 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Mutate {
-    /// Use only the tests whose names hold one of these
+    /// Use only the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
-    /// Leave out the tests whose names hold this
+    /// Leave out the tests whose names contain this
     #[arg(long, value_name = "FILTER")]
     skip: Vec<String>,
     /// Fail unless at least this share of all mutants is caught, such as 90%

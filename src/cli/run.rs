@@ -49,13 +49,13 @@ pub struct Run {
     /// Run again whenever a spec, a kernel or a header changes
     #[arg(long, conflicts_with_all = ["resume", "list"])]
     watch: bool,
-    /// For `bench`: time another version of the specs in turns with this one, and fail on a regression
+    /// For `bench`: time another version of the specs alternately with this one, and fail on a regression
     #[arg(long, value_name = "DIR_OR_REV")]
     against: Option<String>,
     /// The slowdown that --against lets pass, unless a spec has its own
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::job::parse_percentage)]
     threshold: f64,
-    /// For `bench` on a processor: the least time that benchmarks take turns. On a busy one, a multiple of this
+    /// For `bench` on a CPU: the least time that benchmarks take turns. On a busy one, a multiple of this
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = crate::job::parse_duration)]
     patience: Duration,
     #[command(flatten)]

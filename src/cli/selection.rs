@@ -28,7 +28,7 @@ pub struct SelectionFlags {
     /// Where inputs are made and answers are worked out
     #[arg(long, value_name = "WHERE", default_value = "auto", env = "DEVMATRIX_REFERENCE")]
     pub reference: Evaluator,
-    /// The interpreter for kernels and references in Python [default: python3]
+    /// The interpreter for kernels and references in Python [default: that of devmatrix's own environment, or python3]
     #[arg(long, value_name = "PROGRAM")]
     python: Option<PathBuf>,
     /// Succeed though no test ran, or nothing was compared

@@ -25,13 +25,13 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Tune {
-    /// Tune only the benchmarks whose names hold one of these
+    /// Tune only the benchmarks whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// Filters match whole names
     #[arg(long)]
     exact: bool,
-    /// Leave out the benchmarks whose names hold this
+    /// Leave out the benchmarks whose names contain this
     #[arg(long, value_name = "FILTER")]
     skip: Vec<String>,
     /// Search each case on each target for this long, in place of trying every configuration
@@ -49,7 +49,7 @@ pub struct Tune {
     /// The most builds at once [default: one for each core]
     #[arg(long, value_name = "N")]
     build_jobs: Option<NonZeroUsize>,
-    /// On a processor: the least time that a winner's benchmark takes. On a busy one, a multiple of this
+    /// On a CPU: the least time that a winner's benchmark takes. On a busy one, a multiple of this
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     patience: Duration,
     #[command(flatten)]

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 const ATTEMPTS: u32 = 2;
 /// A shared file system gets this long to show what a job wrote. An NFS client may trust its caches for 60 s.
 const LONG_SETTLING: Duration = Duration::from_secs(65);
-/// It gets this long for a job that Slurm cut short, and whose results are hardly going to be whole.
+/// It gets this long for a job that Slurm cut short, and whose results are hardly going to be complete.
 const SHORT_SETTLING: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 12;
 
@@ -25,9 +25,9 @@ pub enum State {
     Due,
     Waiting(Option<String>),
     Running,
-    /// It has ended, at about this time, and its results are not yet seen to be whole.
+    /// It has ended, at about this time, and its results are not yet seen to be complete.
     Over(Instant),
-    /// Its results are whole. True where it failed all the same, for a reason that they do not show.
+    /// Its results are complete. True where it failed all the same, for a reason that they do not show.
     Done(bool),
     Lost(String),
 }
@@ -133,7 +133,7 @@ impl<'a> ShardJob<'a> {
         let status = std::fs::read_to_string(self.file(self.attempt, "status")).ok();
         let status = status.and_then(|text| text.strip_suffix('\n')?.parse::<u8>().ok());
         self.count_tests();
-        if let Some((status, has_failures)) = status.and_then(|status| Some((status, self.whole_results()?))) {
+        if let Some((status, has_failures)) = status.and_then(|status| Some((status, self.complete_results()?))) {
             self.state = State::Done(status != 0 && !has_failures);
             return None;
         }
@@ -154,7 +154,7 @@ impl<'a> ShardJob<'a> {
         if since.elapsed() >= wait { self.lose(&how) } else { None }
     }
 
-    /// Says how a job ended whose results are not whole, and how long to wait in case they only seem not to be.
+    /// Says how a job ended whose results are incomplete, and how long to wait in case they only seem not to be.
     fn loss(&self, status: Option<u8>) -> (String, Duration) {
         match (status, self.ending.as_deref()) {
             // A run that ends with one of these has written all of its results.
@@ -190,8 +190,8 @@ impl<'a> ShardJob<'a> {
         }
     }
 
-    /// Tells whether a test failed, if the results are whole.
-    fn whole_results(&self) -> Option<bool> {
+    /// Tells whether a test failed, if the results are complete.
+    fn complete_results(&self) -> Option<bool> {
         let mut reader = Reader::open(&self.file(self.attempt, "jsonl")).ok()?;
         let last = reader.by_ref().try_fold(None, |_, record| record.map(Some)).ok()?;
         let Some(Record::End(counts)) = last.filter(|_| reader.shortfall().is_none()) else { return None };

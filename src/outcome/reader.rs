@@ -1,4 +1,4 @@
-//! Reads a results file a line at a time, and tells whether it is whole.
+//! Reads a results file a line at a time, and tells whether it is complete.
 
 use super::{End, FORMAT, Record};
 use serde::Deserialize;
@@ -69,7 +69,7 @@ impl Reader {
         self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii()
     }
 
-    /// Once every record is read: why the file is not whole, unless it is. Under cargo-nextest each process adds a
+    /// Once every record is read: why the file is incomplete, unless it is. Under cargo-nextest each process adds a
     /// `run` line and an `end` line, so their counts must agree.
     pub fn shortfall(&self) -> Option<String> {
         let Self { runs, ends, .. } = *self;
@@ -78,7 +78,7 @@ impl Reader {
             () if runs == 0 => "it is empty, with no `end` line".into(),
             () if runs != ends && ends > 0 => format!("it has {runs} `run` lines and {ends} `end` lines"),
             () if !self.is_at_an_end => "it has no `end` line".into(),
-            () => return self.disagreement().map(|why| format!("{} is not whole: {why}", self.path.display())),
+            () => return self.disagreement().map(|why| format!("{} is incomplete: {why}", self.path.display())),
         };
         Some(format!("{} is cut off: {why}", self.path.display()))
     }

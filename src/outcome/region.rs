@@ -93,6 +93,7 @@ impl Region {
                 format!("every {}, from {first} to {last}", ordinal(stride))
             }
             () if shape.len() > 1 && !region.is_empty() => format!("scattered in {region}"),
+            () if shape.len() > 1 => "scattered over the whole array".into(),
             () => format!("scattered from {first} to {last}"),
         }
     }
@@ -141,6 +142,7 @@ mod tests {
         assert_eq!(place(&[4, 10], |at| at < 10), "10 of 40 elements: row 0");
         assert_eq!(place(&[4, 10], |at| at % 10 >= 8), "8 of 40 elements: columns 8 to 9");
         assert_eq!(place(&[100], |at| [3, 4, 90].contains(&at)), "3 of 100 elements: scattered from 3 to 90");
+        assert_eq!(place(&[3, 3], |at| [0, 1, 8].contains(&at)), "3 of 9 elements: scattered over the whole array");
         assert_eq!(place(&[6], |_| true), "all 6 elements");
     }
 }

@@ -1,4 +1,4 @@
-//! What keeps a set of results files from being whole: a file that is cut off, or a shard that is missing.
+//! What keeps a set of results files from being complete: a file that is cut off, or a shard that is missing.
 
 use super::source::Source;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +23,7 @@ fn place(source: &Source) -> Option<(ShardedRun<'_>, u32)> {
     Some((family, shard.index))
 }
 
-/// Returns one sentence for each gap. A shard that was cut off is no gap where another attempt at it is whole.
+/// Returns one sentence for each gap. A shard that was cut off is no gap where another attempt at it is complete.
 pub fn gaps(sources: &[&Source]) -> Vec<String> {
     let mut families = BTreeMap::<ShardedRun, BTreeMap<u32, bool>>::new();
     for source in sources {

@@ -40,7 +40,7 @@ impl Markdown {
         let facts = [("Started", &run.started), ("on", &run.machine), ("at", &run.commit.clone().unwrap_or_default())]
             .map(|(word, fact)| if fact.is_empty() { String::new() } else { format!("{word} {} ", code(fact)) });
         let mut text = format!("## {}\n\n{}with seed {}.\n\n", overview.headline(), facts.concat(), run.seed);
-        text += &list("These results are not whole", &overview.gaps);
+        text += &list("These results are incomplete", &overview.gaps);
         text += &list("Slower than the other version", &overview.regressions);
         text += &list("Crashes that point to memory that another kernel corrupted", &overview.corruptions);
         text += &grid(overview);

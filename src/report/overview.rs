@@ -12,7 +12,7 @@ pub const NO_TARGET: &str = "setup";
 pub struct Overview {
     pub run: Run,
     pub counts: End,
-    /// These say why the results are not whole.
+    /// These say why the results are incomplete.
     pub gaps: Vec<String>,
     /// It is keyed by computation, and then by target.
     pub grid: BTreeMap<String, BTreeMap<String, End>>,

@@ -16,7 +16,7 @@ pub struct Source {
     copy: Option<NamedTempFile>,
     /// Its first `run` line, with the targets of all the others too.
     pub run: Run,
-    /// This says why it is not whole, unless it is.
+    /// This says why it is incomplete, unless it is.
     pub shortfall: Option<String>,
     pub seconds: f64,
     pub winners: Vec<Tuned>,

@@ -133,8 +133,10 @@ impl Discovery {
         let chosen = self.chosen(choice);
         choice.required.iter().find_map(|required| {
             let found = required.devices_among(chosen.iter());
+            let is_tag = chosen.iter().any(|target| target.tags.contains(&required.id));
+            let advice = if is_tag { "; to select by a tag, use --device-include" } else { "" };
             (found < required.count)
-                .then(|| format!("--require {required} is not met: {found} such devices are selected"))
+                .then(|| format!("--require {required} is not met: {found} selected devices have that id{advice}"))
         })
     }
 }

@@ -95,6 +95,7 @@ fn one_processor_can_be_several_targets() {
         .exits(2)
         .says("no test ran on it");
     project.run(&["--api", "host", "--require", "absent"]).exits(2).says("--require absent=1 is not met");
+    project.run(&["--api", "host", "--require", "cpu"]).exits(2).says("by a tag, use --device-include");
 }
 
 #[test]

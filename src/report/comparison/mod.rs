@@ -17,7 +17,7 @@ const LEAST_ERROR_SHARE: f64 = 0.01;
 /// A kind of finding, in the order in which they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
-    NotWhole,
+    Incomplete,
     VanishedDevice,
     VanishedTest,
     NewFailure,
@@ -55,8 +55,8 @@ pub struct RunComparison {
 impl RunComparison {
     pub fn of(base: &Merge, new: &Merge, rules: Rules) -> Result<Self, String> {
         let mut comparison = Self { rules, findings: BTreeMap::new(), shared: 0, added: 0, timed: 0, past_runs: 0 };
-        base.latest_gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in BASE, {gap}")));
-        new.gaps().into_iter().for_each(|gap| comparison.note(Kind::NotWhole, format!("in NEW, {gap}")));
+        base.latest_gaps().into_iter().for_each(|gap| comparison.note(Kind::Incomplete, format!("in BASE, {gap}")));
+        new.gaps().into_iter().for_each(|gap| comparison.note(Kind::Incomplete, format!("in NEW, {gap}")));
         let (before, after) = (seen::tests(base)?, seen::tests(new)?);
         comparison.find_vanished(&before, &after);
         for (name, TestHistory { standing: new, .. }) in &after {
@@ -79,7 +79,7 @@ impl RunComparison {
     fn fails_on(&self, kind: Kind) -> bool {
         match kind {
             Kind::VanishedDevice | Kind::VanishedTest | Kind::NotCompared => !self.rules.allow_missing,
-            Kind::NotWhole | Kind::NewFailure | Kind::StillFailing | Kind::Corruption | Kind::Slower => true,
+            Kind::Incomplete | Kind::NewFailure | Kind::StillFailing | Kind::Corruption | Kind::Slower => true,
             _ => false,
         }
     }

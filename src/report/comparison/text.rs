@@ -6,7 +6,7 @@ use crate::report::markup::{list, one_line};
 impl Kind {
     fn title(self) -> &'static str {
         match self {
-            Self::NotWhole => "results that are not whole",
+            Self::Incomplete => "incomplete results",
             Self::VanishedDevice => "vanished devices",
             Self::VanishedTest => "vanished tests",
             Self::NewFailure => "new failures",

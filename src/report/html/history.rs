@@ -30,7 +30,7 @@ struct PastFile<'a> {
 pub struct PastRun {
     started: String,
     commit: Option<String>,
-    /// These say why it is not whole.
+    /// These say why it is incomplete.
     gaps: Vec<String>,
     /// This has a letter for each of the page's names: the first of its status, or a space where the run lacks it.
     statuses: String,

@@ -57,7 +57,7 @@ function draw() {
   // Each of these lines starts with a test's name.
   const keptLines = (lines) => lines.filter((line) => isKept(line.split(": ")[0]));
   const sections = [
-    listSection("gaps", "These results are not whole", about.gaps),
+    listSection("gaps", "These results are incomplete", about.gaps),
     failureSection(tests),
     listSection("regressions", "Slower than the other version", keptLines(about.regressions)),
     listSection("corruptions", "Crashes that point to memory that another kernel corrupted", keptLines(about.corruptions)),

@@ -32,10 +32,10 @@ function historySection(benchmarks, kept) {
   const row = ({ started, commit, gaps, statuses }) => {
     const letters = groups([...statuses].filter((_, name) => kept[name]), (letter) => letter);
     const counts = STATUSES.map((status) => [status, letters.get(status[0])?.length ?? 0]);
-    const whole = gaps.length === 0 ? "yes" : `no: ${gaps.join("; ")}`;
-    return { started, commit: commit?.slice(0, 12), ...Object.fromEntries(counts), whole };
+    const complete = gaps.length === 0 ? "yes" : `no: ${gaps.join("; ")}`;
+    return { started, commit: commit?.slice(0, 12), ...Object.fromEntries(counts), complete };
   };
-  const columns = ["started", "commit", ...STATUSES, "whole"].map((field) => fieldColumn(field));
+  const columns = ["started", "commit", ...STATUSES, "complete"].map((field) => fieldColumn(field));
   const listing = table(columns, runs.map(row).reverse());
   return section("history", "History", plots(followed, (benchmark) => historyPlot(benchmark, runs)), listing);
 }

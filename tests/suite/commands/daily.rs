@@ -12,7 +12,7 @@ fn names(ran: &Ran) -> BTreeSet<&str> {
 }
 
 #[test]
-fn fail_fast_starts_no_test_after_a_failure_and_its_results_are_not_whole() {
+fn fail_fast_starts_no_test_after_a_failure_and_its_results_are_incomplete() {
     let project = project();
     project.run(&["--fail-fast"]).exits(0).says("6 passed");
     let ran = project.spec("first", short_copy()).run(&["--fail-fast", "--test-threads", "1", "first"]);

@@ -21,7 +21,7 @@ fn green_files_do_not_outlast_a_run_that_stopped_with_an_error() {
         project.devmatrix(&FILES).exits(0);
         project.devmatrix(&["report", "r.jsonl"]).exits(0);
         project.devmatrix(&[&FILES, flags].concat()).exits(2);
-        project.devmatrix(&["report", "r.jsonl"]).exits(101).says("not whole");
+        project.devmatrix(&["report", "r.jsonl"]).exits(101).says("incomplete");
         assert!(project.read("j.xml").contains("<failure"), "{flags:?}");
     }
     project.devmatrix(&["mutate", "--results", "r.jsonl", "--specs", "nowhere"]).exits(2);

@@ -166,7 +166,7 @@ fn the_files_of_a_night_are_one_run_and_tonight_is_there_once() {
     project.write("past/copy.jsonl", project.read("r.jsonl"));
     let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
     let lacking = |shard| format!("no: shard {shard}/2 is missing from the tests on host:a");
-    assert_eq!(page.texts("#history td[data-title=whole]"), json!(["yes", lacking(1), lacking(2), "yes"]));
+    assert_eq!(page.texts("#history td[data-title=complete]"), json!(["yes", lacking(1), lacking(2), "yes"]));
     assert_eq!(page.texts("#history td[data-title=passed]"), json!(["1", "1", "1", "3"]));
     assert_eq!(page.texts("#history td[data-title=failed]"), json!(vec!["0"; 4]));
 }

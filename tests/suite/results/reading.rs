@@ -56,14 +56,14 @@ fn a_file_of_many_processes_is_whole_only_if_each_ended() {
 }
 
 #[test]
-fn a_file_whose_end_counts_other_tests_is_not_whole() {
+fn a_file_whose_end_counts_other_tests_is_incomplete() {
     let ending = |counts| lines([run(&["host:a"]), test("k::host:a", "passed"), with(end(), counts)]);
     report(ending(json!({"passed": 1}))).exits(0);
     report(ending(json!({"passed": 1, "failed": 1}))).exits(101).says("counts 1 failed, but it holds 0");
     report(ending(json!({"passed": 2}))).exits(101).says("counts 2 passed, but it holds 1");
     let project = Project::new();
     project.write("lost.jsonl", ending(json!({"passed": 2}))).write("whole.jsonl", passing());
-    project.devmatrix(&["compare", "whole.jsonl", "lost.jsonl"]).exits(101).says("lost.jsonl is not whole");
+    project.devmatrix(&["compare", "whole.jsonl", "lost.jsonl"]).exits(101).says("lost.jsonl is incomplete");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn the_nightly_workflow_keeps_history_and_notices_a_lost_job_or_cache() {
     let mut steps = gate(&devices).into_iter();
     steps.next().unwrap().exits(101).says("shard 1/2 is missing");
     steps.next().unwrap().exits(101).says("double::host:ci::n=100: absent");
-    assert_eq!(nights(), kept, "a night that is not whole is not kept");
+    assert_eq!(nights(), kept, "a night that is incomplete is not kept");
 }
 
 #[test]

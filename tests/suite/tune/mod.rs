@@ -141,7 +141,7 @@ fn a_resumed_search_keeps_what_was_tried_until_the_kernel_changes() {
     assert_eq!((&ran.records[..4], ran.tests().count()), (&records[..4], 7));
     assert_eq!(winners(&ran)[0]["config"], json!({"A": 2, "B": 1}));
     let report = project.devmatrix(&["report", "results.jsonl"]).exits(101);
-    assert!(!report.text().contains("not whole"), "{}", report.text());
+    assert!(!report.text().contains("incomplete"), "{}", report.text());
     project.devmatrix(&["bench", "--api", "host", "--resume", "--results", "results.jsonl"]).exits(2).says("`tune`");
 
     project.spec("copy", two_axes(""));
