@@ -49,6 +49,19 @@ fn the_device_checks_a_product_of_views_and_4_bit_weights() {
 }
 
 #[test]
+fn the_device_checks_attention_whose_heads_are_interleaved() {
+    let spec = ATTENTION.replace("16], ", "16], strides = [16, 32, 1], ").replace("(first + i) * 16", "AT(i)");
+    let spec = changed(
+        &spec.replace("(first + j) * 16", "AT(j)"),
+        "KERNEL",
+        "#define AT(at) (at * 32 + !!first * 16)\nKERNEL",
+    );
+    if has_platform("Portable") {
+        only_one_element_fails(&on_device(Project::new().spec("attention", spec)), true);
+    }
+}
+
+#[test]
 fn a_product_of_integers_is_exact_at_every_size_of_its_totals() {
     let (project, integers) = (Project::new(), include_str!("sizes/integers.toml"));
     // Totals of 16-bit numbers are past what `f32` holds, and those of 28 bits past `f64`.

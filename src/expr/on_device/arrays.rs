@@ -1,7 +1,7 @@
 //! How the device's code finds an element of one of a test's arrays.
 
 use super::constants::Constants;
-use crate::tensor::{Scalar, contiguous_strides};
+use crate::tensor::Scalar;
 
 /// One of a test's arrays, in the order of their buffers.
 pub struct DeviceArray {
@@ -14,18 +14,16 @@ pub struct DeviceArray {
     pub strides: Option<Vec<usize>>,
 }
 
-impl DeviceArray {
-    /// Returns a C expression for how many elements past the array's first the one at `flat` lies.
-    pub fn place(&self, flat: &str, constants: &Constants) -> String {
-        let Some(strides) = &self.strides else { return format!("(long){flat}") };
-        let axes = self.shape.iter().zip(contiguous_strides(&self.shape)).zip(strides);
-        let mut place = "0".to_owned();
-        for ((&length, row_major), &stride) in axes {
-            let [length, row_major, stride] = [length, row_major, stride].map(|size| constants.own_size(size));
-            place += &format!(" + (long){flat} / {row_major} % {length} * {stride}");
-        }
-        format!("({place})")
+/// Returns the definition of `PLACE_n(flat)`: how many elements past the first of the array `n` that one lies.
+pub fn place_macro(buffer: usize, array: &DeviceArray, constants: &Constants) -> String {
+    let (mut place, mut rest) = ("0".to_owned(), "(long)(flat)".to_owned());
+    let Some(strides) = &array.strides else { return format!("#define PLACE_{buffer}(flat) ({rest})\n") };
+    for (&length, &stride) in array.shape.iter().zip(strides).rev() {
+        let [length, stride] = [length, stride].map(|size| constants.own_size(size));
+        place += &format!(" + {rest} % {length} * {stride}");
+        rest += &format!(" / {length}");
     }
+    format!("#define PLACE_{buffer}(flat) ({place})\n")
 }
 
 /// Returns a C expression for one number of the array `buffer`, in its own type or as a `float`. A 4-bit integer is in

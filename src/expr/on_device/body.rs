@@ -340,7 +340,7 @@ impl<'a, 'c> Body<'a, 'c> {
 
     pub fn read(&self, buffer: usize, leaf: &Leaf, flat: &str) -> Number<'c> {
         let (items, Leaf { offset, stride, .. }) = (leaf.count(), leaf);
-        let place = self.context.arrays[buffer].place(&format!("{flat} / {items}"), self.context.constants);
+        let place = format!("PLACE_{buffer}({flat} / {items})");
         let text = element(buffer, leaf.scalar, &format!("{place} * {stride} + {offset} + {flat} % {items}"));
         match leaf.scalar.is_float() {
             true => Number::Float((self.code.float(text), 0.0.into())),

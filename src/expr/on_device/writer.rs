@@ -1,6 +1,6 @@
 //! The kernels of the program, and their launches. All kernels have the same parameters.
 
-use super::arrays::{DeviceArray, element};
+use super::arrays::{DeviceArray, element, place_macro};
 use super::body::{Body, Context, Number, stage_place};
 use super::constants::{Constant, Constants};
 use super::stages::{MOST_ITEMS, SLAB_AXES, Slab, Stage, Stages};
@@ -173,7 +173,7 @@ impl<'a> ProgramWriter<'a> {
         code.line("long flat = mode ? samples[item] : item;");
         body.bind_axes(shape, "flat")?;
         let (value, bound) = body.float(answer)?;
-        let actual = code.float(element(buffer, scalar, &self.arrays[buffer].place("flat", &self.constants)));
+        let actual = code.float(element(buffer, scalar, &format!("PLACE_{buffer}(flat)")));
         let before = match self.arrays[buffer].slot.map(|slot| body.initial(slot, "flat")) {
             None => Symbol::Known(0.0),
             Some(Some(Number::Float((before, _)))) => before,
@@ -321,6 +321,8 @@ impl<'a> ProgramWriter<'a> {
     /// Returns the text that any kernel needs before it, the kernels, and the constants that each launch ends with.
     /// The records of up to `most_suspects` come before those of the samples.
     pub fn finish(self, most_suspects: usize) -> Option<(String, Vec<KernelText>, Vec<Constant>)> {
+        let arrays = self.arrays.iter().enumerate();
+        let places: String = arrays.map(|(buffer, array)| place_macro(buffer, array, &self.constants)).collect();
         let constants = self.constants.all();
         let kind = |constant: &Constant| if let Constant::Int(_) = constant { "long" } else { "double" };
         let mut parameters: Vec<_> =
@@ -330,11 +332,15 @@ impl<'a> ProgramWriter<'a> {
         parameters.extend(constants.iter().enumerate().map(|(at, constant)| format!("{} c{at}", kind(constant))));
         let arguments: Vec<_> = parameters.iter().filter_map(|parameter| parameter.rsplit([' ', '*']).next()).collect();
         let source = format!(
-            "#define PARAMETERS {}\n#define ARGUMENTS {}\n#define MOST_SUSPECTS {most_suspects}\n#define TILE {TILE}\n{COMMON_H}",
+            "#define PARAMETERS {}\n#define ARGUMENTS {}\n#define MOST_SUSPECTS {most_suspects}\n#define TILE {TILE}\n{places}{COMMON_H}",
             parameters.join(", "),
             arguments.join(", "),
         );
-        (parameters.len() <= MOST_PARAMETERS).then_some((source, self.kernels, constants))
+        if parameters.len() > MOST_PARAMETERS {
+            tracing::debug!("the host evaluates: the device's evaluator would need {} parameters", parameters.len());
+            return None;
+        }
+        Some((source, self.kernels, constants))
     }
 }
 
