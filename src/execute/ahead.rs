@@ -1,14 +1,18 @@
 //! Work for coming tests that needs their cases, and that is done beside the tests before them.
 
-use super::answer::lower_answers;
-use super::arrays::buffer_for;
+use super::answer::Answer;
+use super::arrays::{Array, buffer_for};
 use super::pytorch::Tracer;
+use super::rounding::Rounding;
+use super::{conditions_of, on_device};
 use crate::backend::ComingLaunches;
 use crate::cache::Cache;
 use crate::device::Target;
-use crate::expr::{PyTorch, TorchCall, TorchError, Trace};
-use crate::job::{Case, Configuration, Feature, Recipe};
+use crate::expr::{PyTorch, Scope, TorchCall, TorchError, Trace};
+use crate::job::{Build, Case, Configuration, Feature, Recipe};
+use crate::outcome::Fault;
 use crate::tensor::Tensor;
+use indexmap::IndexSet;
 use std::sync::Arc;
 
 /// Has the kernels that these cases' Python functions launch compiled for a GPU.
@@ -36,20 +40,30 @@ pub fn compile_configurations(recipe: &Recipe, calls: &[(Case, Configuration)], 
     coming.compile_for_tuning(target.device.address.device).unwrap_or_default()
 }
 
-/// Fills the cache with the traces of a recipe's PyTorch expressions. The first of some operators takes seconds.
-pub fn trace_ahead(recipe: &Recipe, cases: &[Case], target: &Target, cache: &Cache) {
+/// Fills the cache with the traces of a recipe's PyTorch expressions, since the first of some operators takes seconds.
+/// Returns the programs that the device will need to check the large cases.
+pub fn lower_ahead(recipe: &Recipe, cases: &[Case], target: &Target, cache: &Cache) -> Vec<Build> {
     // The trace of an expression with a file is not kept.
-    if recipe.torch_expressions().all(|expression| expression.file.is_some()) {
-        return;
+    if recipe.torch_expressions().any(|expression| expression.file.is_some()) {
+        return Vec::new();
     }
     let (facts, tracer) = (target.device.facts(&target.tags), OnlyTracing(Tracer(cache.clone())));
-    for case in cases {
-        let mut scope = recipe.scope(case, Some(&facts)).with_pytorch(&tracer);
-        if let Ok(layouts) = recipe.layouts(&mut scope) {
-            // Any error shows again in the test.
-            lower_answers(recipe, &layouts, &mut scope);
-        }
+    let of_case =
+        |case: &Case| evaluator_builds(recipe, &mut recipe.scope(case, Some(&facts)).with_pytorch(&tracer), target);
+    Vec::from_iter(cases.iter().filter_map(of_case).flatten().collect::<IndexSet<_>>())
+}
+
+/// Any error shows again in the test.
+fn evaluator_builds(recipe: &Recipe, scope: &mut Scope, target: &Target) -> Option<Vec<Build>> {
+    let setup = recipe.setup(scope).ok()?;
+    let rounding = Rounding::of(recipe, &setup, conditions_of(target));
+    let mut arrays = Vec::new();
+    for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
+        let outside = |_: &mut Scope, _: &_| Err(Fault::unsuited("only its test gets an outside answer"));
+        let answer = Answer::of_array(recipe, name, layout, rounding, scope, outside).ok()?;
+        arrays.push(Array::new(&setup, number, usage, answer, true, scope).ok()?);
     }
+    on_device::usual_builds(target, &arrays, &scope.graph).filter(|_| on_device::is_plain(recipe, &setup))
 }
 
 struct OnlyTracing(Tracer);

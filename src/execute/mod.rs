@@ -19,7 +19,7 @@ mod rounding;
 mod session;
 mod shared_answers;
 
-pub use ahead::{compile_configurations, compile_python_ahead, trace_ahead};
+pub use ahead::{compile_configurations, compile_python_ahead, lower_ahead};
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
 pub(crate) use session::Session;
@@ -82,11 +82,7 @@ impl Executor {
             session: Session::new(opened, cache.clone(), !target.checks_memory()),
             reference: None,
             facts: target.device.facts(&target.tags),
-            conditions: Conditions {
-                arithmetic: target.device.arithmetic,
-                fast_math: false,
-                is_gpu: target.device.has("gpu"),
-            },
+            conditions: conditions_of(target),
             target: target.clone(),
             computed: Computed::default(),
             shared_answers: SharedAnswers::default(),
@@ -220,9 +216,8 @@ impl Executor {
         if role == Role::Subject {
             scope.graph.reuse(std::mem::take(&mut self.computed));
         }
-        // The others need whole arrays on the host anyway.
         let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
-        let is_plain = !is_repeated && recipe.checks.is_empty() && setup.temporaries.is_empty();
+        let is_plain = !is_repeated && on_device::is_plain(recipe, &setup);
         let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job.evaluator);
         let device_plan = is_plain.then(plan).flatten();
         if device_plan.is_none() {
@@ -283,6 +278,10 @@ impl Executor {
         session.backend.release_from(0);
         observed
     }
+}
+
+fn conditions_of(target: &Target) -> Conditions {
+    Conditions { arithmetic: target.device.arithmetic, fast_math: false, is_gpu: target.device.has("gpu") }
 }
 
 /// Prepares the job's case for `work`, which gets the executor's `owner` back.

@@ -13,7 +13,7 @@ use crate::expr::on_device::{
     Constant, DeviceArray, DeviceLaunch, KernelText, ProgramWriter, RECORD, Record, SUMMARY, Totals,
 };
 use crate::expr::{Graph, NodeId, Scope};
-use crate::job::{Argument, Build, Evaluator, Grid, Launch};
+use crate::job::{Argument, Build, Evaluator, Grid, Launch, Recipe, Setup};
 use crate::tensor::{Element, Scalar};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -64,6 +64,11 @@ struct Buffers {
     samples: usize,
 }
 
+/// Any other test needs whole arrays on the host anyway.
+pub fn is_plain(recipe: &Recipe, setup: &Setup) -> bool {
+    recipe.checks.is_empty() && setup.temporaries.is_empty()
+}
+
 fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {
     let is_short = |(root, shape)| {
         let longest = (graph.work(root, shape) / MANY_LOOPS).clamp(LONGEST_LOOP, LONGEST_OF_MANY_LOOPS);
@@ -80,18 +85,17 @@ fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator)
     is_wanted && !arrays.iter().any(|array| array.usage.symbol.is_some() || is_packed_output(array))
 }
 
-impl DevicePlan {
-    /// Returns `None` where the case is the host's to evaluate.
-    pub fn new(
-        target: &Target,
-        session: &mut Session,
-        arrays: &[Array],
-        graph: &Graph,
-        evaluator: Evaluator,
-    ) -> Option<Self> {
-        if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
-            return None;
-        }
+/// A plan whose programs are not built yet.
+struct Written {
+    builds: Vec<Build>,
+    kernels: Vec<KernelText>,
+    constants: Vec<Constant>,
+    plans: Vec<ArrayPlan>,
+    working_bytes: usize,
+}
+
+impl Written {
+    fn new(target: &Target, arrays: &[Array], graph: &Graph) -> Option<Self> {
         let known = |array: &Array| DeviceArray {
             slot: array.slot,
             is_input: array.is_input,
@@ -124,7 +128,33 @@ impl DevicePlan {
             plans.push(plan);
         }
         let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
-        let (builds, work) = (builds(&prelude, &kernels), work(arrays, graph));
+        Some(Self { builds: builds(&prelude, &kernels), kernels, constants, plans, working_bytes })
+    }
+}
+
+/// Returns what a test of these arrays builds for the device to check them, by default.
+pub fn usual_builds(target: &Target, arrays: &[Array], graph: &Graph) -> Option<Vec<Build>> {
+    let is_suited = target.can_evaluate() && suits(&target.device, arrays, graph, Evaluator::Auto);
+    if !is_suited || work(arrays, graph) < LEAST_WORK_TO_BUILD {
+        return None;
+    }
+    Written::new(target, arrays, graph).map(|written| written.builds)
+}
+
+impl DevicePlan {
+    /// Returns `None` where the case is the host's to evaluate.
+    pub fn new(
+        target: &Target,
+        session: &mut Session,
+        arrays: &[Array],
+        graph: &Graph,
+        evaluator: Evaluator,
+    ) -> Option<Self> {
+        if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
+            return None;
+        }
+        let Written { builds, kernels, constants, plans, working_bytes } = Written::new(target, arrays, graph)?;
+        let work = work(arrays, graph);
         let is_worth_building = evaluator == Evaluator::Device || work >= LEAST_WORK_TO_BUILD;
         if !is_worth_building && !builds.iter().all(|build| session.has_loaded(build)) {
             return None;

@@ -3,11 +3,11 @@
 use super::builder::Compiling;
 use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
-use super::{DiscoveryOptions, Inventory, in_parallel, os, remote, with_deep_stack};
+use super::{DiscoveryOptions, Inventory, os, remote, with_deep_stack};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
-use crate::execute::{Executor, Functions, compile_python_ahead, trace_ahead};
+use crate::execute::{Executor, Functions, compile_python_ahead, lower_ahead};
 use crate::job::{Build, Case, Feature, Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
 use crate::system::core_count;
@@ -21,6 +21,9 @@ pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 
 /// Most cores are left for compiling.
 const CORES_PER_TRACER: usize = 4;
+
+/// These are the coming cases of each recipe that calls Python.
+type Cases = Arc<Vec<(Arc<Recipe>, Vec<Case>)>>;
 
 /// This is a socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
 static PARENT: OnceLock<File> = OnceLock::new();
@@ -64,13 +67,17 @@ pub fn serve(functions: Functions) -> io::Result<()> {
             Request::Discover(api, cache) => reply(&Reply::Discovered(backend::driver(api).discover(&cache))),
             Request::Reach(parameters, wanted, cache) => reply(&Reply::Reached(reach(&parameters, wanted, &cache))),
             Request::Open(target, cache, Upcoming { mut builds, cases }) => {
-                start_python(&target, cases, &cache);
-                let mut on_compiler = |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cache);
+                let cases = Arc::new(cases);
+                start_python(&target, &cases, &cache);
+                let mut on_compiler = |compiler: &_| {
+                    compile_ahead(compiler, std::mem::take(&mut builds), &cache);
+                    prepare_checks_ahead(compiler, &target, &cases, &cache);
+                };
                 let opened = backend::driver(target.device.api).open(&target, &cache, &mut on_compiler);
                 executor = opened.map(|opened| executor_of(&target, opened, cache));
             }
             Request::Connect(target, cache, start) => {
-                start_python(&target, Vec::new(), &cache);
+                start_python(&target, &Arc::default(), &cache);
                 executor = remote::open(&target, &start).map(|opened| executor_of(&target, opened, cache));
                 is_unreachable = executor.is_err();
             }
@@ -104,25 +111,28 @@ fn reach(parameters: &Parameters, wanted: DiscoveryOptions, cache: &Cache) -> Re
     Ok(inventory)
 }
 
-/// Where `cases` are going to need Python, it loads while the device opens, and spare cores compile their kernels
-/// and trace their references.
-fn start_python(target: &Target, cases: Vec<(Arc<Recipe>, Vec<Case>)>, cache: &Cache) {
+/// Where `cases` are going to need Python, it loads while the device opens, and spare cores compile their kernels.
+fn start_python(target: &Target, cases: &Cases, cache: &Cache) {
     crate::python::configure(cache, target.device.has("gpu"));
     if cases.is_empty() {
         return;
     }
     crate::python::start_early();
-    let for_compiling = Arc::new((cases, target.clone(), cache.clone()));
-    let for_tracing = for_compiling.clone();
-    in_background(move || {
-        let (cases, target, cache) = &*for_compiling;
-        compile_python_ahead(cases, target, cache);
-    });
-    in_background(move || {
-        let (cases, target, cache) = &*for_tracing;
-        let shares = cases.chunks(cases.len().div_ceil(core_count().div_ceil(CORES_PER_TRACER)));
-        in_parallel(shares, |share| share.iter().for_each(|(recipe, cases)| trace_ahead(recipe, cases, target, cache)));
-    });
+    let (cases, target, cache) = (cases.clone(), target.clone(), cache.clone());
+    in_background(move || compile_python_ahead(&cases, &target, &cache));
+}
+
+/// Traces the references of `cases` on spare cores, and builds the programs that check the large ones.
+fn prepare_checks_ahead(compiler: &Arc<dyn Compiler>, target: &Target, cases: &Cases, cache: &Cache) {
+    let tracers = core_count().div_ceil(CORES_PER_TRACER).min(cases.len());
+    for first in 0..tracers {
+        let (compiler, cases, target, cache) = (compiler.clone(), cases.clone(), target.clone(), cache.clone());
+        in_background(move || {
+            for (recipe, cases) in cases.iter().skip(first).step_by(tracers) {
+                compile_ahead(&compiler, lower_ahead(recipe, cases, &target, &cache), &cache);
+            }
+        });
+    }
 }
 
 fn in_background(work: impl FnOnce() + Send + 'static) {
