@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections import deque
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 BAND = 64 << 10
 # Repeated, this byte is an ordinary number in each type, so adding to it changes it.
 BAND_BYTE = 0x3A
-BAND_WORD = int.from_bytes(bytes([BAND_BYTE] * 8), "little")
+INTACT_BAND = bytes([BAND_BYTE]) * BAND
 # Past either of these, the oldest allocation is checked early, so that its memory can be used again.
 MOST_HELD = 256
 MOST_BYTES_HELD = 4 << 30
@@ -53,11 +54,11 @@ class Guarded:
     place: str
 
     def damage(self) -> dict[str, Any] | None:
-        end = BAND + self.size
-        bands = torch.cat([self.whole[:BAND].cpu(), self.whole[end:].cpu()])
-        if bands.view(torch.int64).eq(BAND_WORD).all():
+        bands = [self.whole[:BAND].cpu(), self.whole[BAND + self.size :].cpu()]
+        # An operator would wake all of PyTorch's threads, which takes longer than a small test.
+        if all(ctypes.string_at(band.data_ptr(), BAND) == INTACT_BAND for band in bands):
             return None
-        offsets = bands.ne(BAND_BYTE).nonzero().flatten() - BAND
+        offsets = torch.cat(bands).ne(BAND_BYTE).nonzero().flatten() - BAND
         changed = (torch.where(offsets < 0, offsets, offsets + self.size) // self.item_size).unique().tolist()
         length = self.size // self.item_size
         return {"place": self.place, "length": length, "first": changed[0], "last": changed[-1], "count": len(changed)}

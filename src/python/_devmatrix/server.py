@@ -51,12 +51,14 @@ def import_libraries() -> Failure | None:
     # Nearly all that an import makes is kept, so collecting would only cost time, and pages in each fork.
     gc.disable()
     try:
-        with ThreadPoolExecutor(1) as beside:
+        with ThreadPoolExecutor(2) as beside:
             if importlib.util.find_spec("triton"):
                 cache = importlib.import_module("triton.runtime.cache")
                 if not os.environ.get("TRITON_INTERPRET"):
                     # Before its first launch Triton hashes its own library, which is hundreds of megabytes.
                     beside.submit(cache.triton_key)
+                    # It also builds and loads a module in C, which opens no GPU.
+                    beside.submit(lambda: importlib.import_module("triton.backends.nvidia.driver").CudaUtils())
             version = importlib.import_module("torch").__version__
     except Exception as error:  # noqa: BLE001 - A broken installation may raise anything.
         return Failure("launch", f"{sys.executable} cannot import its libraries:\n{describe(error)}")
