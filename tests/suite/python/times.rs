@@ -116,7 +116,8 @@ fn hidden_work_gets_its_true_time() {
     }
 }
 
-/// It asks the GPU to keep `x` in its cache, or else does the same work without asking.
+/// It asks the GPU to keep `x` in its cache, or else does the same work without asking. Each load waits for the last, so
+/// data in the cache would halve the time.
 const PINNING: &str = "import ctypes
 class Window(ctypes.Structure):
     _fields_ = [('base', ctypes.c_uint64), ('bytes', ctypes.c_size_t), ('share', ctypes.c_float),
@@ -124,10 +125,15 @@ class Window(ctypes.Structure):
 driver, stream = ctypes.CDLL('libcuda.so.1'), torch.cuda.Stream()
 PERSISTING_SIZE, WINDOW, PERSISTING = 6, 1, 2
 assert driver.cuCtxSetLimit(PERSISTING_SIZE, ctypes.c_size_t(16 << 20)) == 0
+@triton.jit
+def in_turn(x, y, n):
+    for start in range(0, n, 1024):
+        at = start + tl.arange(0, 1024)
+        tl.store(y + at, 2 * tl.load(x + at))
 def run(x, y, pins):
     window = Window(x.data_ptr(), x.nbytes if pins else 0, 1, PERSISTING, 0)
     assert driver.cuStreamSetAttribute(ctypes.c_void_p(stream.cuda_stream), WINDOW, ctypes.byref(window)) == 0
-    with torch.cuda.stream(stream): torch.mul(x, 2, out=y)";
+    with torch.cuda.stream(stream): in_turn[(1,)](x, y, len(x))";
 
 #[test]
 fn data_that_is_pinned_in_the_cache_does_not_outlast_the_flush() {
@@ -136,11 +142,11 @@ fn data_that_is_pinned_in_the_cache_does_not_outlast_the_flush() {
     }
     let project = Project::new();
     for (name, call) in [("passed.plain", "run(x, y, false)"), ("passed.pinned", "run(x, y, true)")] {
-        project.spec(name, benchmark(call, PINNING).replace("n = 1000", "n = 2000000"));
+        project.spec(name, benchmark(call, PINNING).replace("n = 1000", "n = 204800"));
     }
     let ran = run_to_verdicts(&project, &["bench"], &["--api", "cuda"]);
     let time = |name| ran.tests().find(|test| test["spec"] == name).unwrap()["time"]["median_ns"].as_f64().unwrap();
-    assert!(time("passed.pinned") > 0.9 * time("passed.plain"), "{}", ran.text());
+    assert!(time("passed.pinned") > 0.8 * time("passed.plain"), "{}", ran.text());
 }
 
 #[test]
