@@ -6,7 +6,9 @@ var<workgroup> squares: array<f32, 32>;
 @compute @workgroup_size(32)
 fn main(@builtin(workgroup_id) row: vec3u, @builtin(local_invocation_index) lane: u32) {
     let start = row.x * cols;
-    for (var i = start + lane; i < start + cols; i += 32) { squares[lane] += x[i] * x[i]; }
+    var own = 0.0;
+    for (var i = start + lane; i < start + cols; i += 32) { own += x[i] * x[i]; }
+    squares[lane] = own;
     workgroupBarrier();
     var total = 1e-6;
     for (var other = 0; other < 32; other++) { total += squares[other]; }
