@@ -338,16 +338,18 @@ impl Buffers {
         }
         let decode = |records: &[[f64; RECORD]]| Vec::from_iter(records.iter().copied().map(Record::from));
         let suspects = decode(&records[..totals.suspects.min(MOST_SUSPECTS)]);
-        let mut unwritten = Vec::new();
+        let (samples, mut unwritten) = (decode(&records[MOST_SUSPECTS..]), Vec::new());
         if let (Element::Real(scalar), None) = (&array.layout.element, array.slot) {
-            for suspect in suspects.iter().filter(|suspect| suspect.actual.is_nan()) {
+            for suspect in
+                suspects.iter().chain(&samples).filter(|suspect| suspect.actual.is_nan() && !suspects.is_empty())
+            {
                 let (mut bits, size) = ([0; 8], scalar.size());
                 let place = array.buffer.placement.place(&array.layout.shape, suspect.flat);
                 session.backend.read(buffer, array.buffer.place_of(place), &mut bits[..size])?;
                 unwritten.extend((u64::from_le_bytes(bits) == guards::poison(*scalar, 0)).then_some(suspect.flat));
             }
         }
-        let (samples, is_updated_in_place) = (decode(&records[MOST_SUSPECTS..]), array.slot.is_some());
+        let is_updated_in_place = array.slot.is_some();
         Ok(Some(Summary { totals, samples, suspects, unwritten, is_updated_in_place }))
     }
 }

@@ -92,7 +92,9 @@ pub enum Problem {
 impl Problem {
     pub fn error_map(&self) -> Option<ErrorMap> {
         match self {
-            Self::WrongElements { array, region, count, .. } => region.map(array, matches!(count, Count::AtLeast)),
+            Self::WrongElements { array, region, count, .. } => {
+                region.map(array, matches!(count, Count::AtLeast | Count::Sampled { .. }))
+            }
             Self::MaskedWrite { array, region } | Self::InputChanged { array, region, .. } => region.map(array, false),
             _ => None,
         }
@@ -140,6 +142,8 @@ pub enum Count {
     AtMost,
     /// Only some of the wrong ones were listed.
     AtLeast,
+    /// Only some were listed, and samples show that about this share of the array is wrong.
+    Sampled { share: f64 },
 }
 
 /// A tolerance under which a kernel that failed would pass.

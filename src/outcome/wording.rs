@@ -57,6 +57,10 @@ impl Display for Problem {
                     Count::Exact => region.to_string(),
                     Count::AtMost => format!("up to {region}"),
                     Count::AtLeast => format!("at least {} elements", region.count),
+                    Count::Sampled { share } => {
+                        let decimals = usize::from(*share < 0.1);
+                        format!("about {:.decimals$}% of its elements, going by a sample", 100.0 * share)
+                    }
                 };
                 match *unwritten {
                     0 => write!(f, "`{array}` is wrong in {region_text}")?,

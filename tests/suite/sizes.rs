@@ -125,7 +125,8 @@ fn the_device_names_each_kind_of_fault() {
     let in_place = |body| changed(&elementwise("2 * y", body), "expect =", "init = \"normal(0, 1)\", expect =");
     let specs = [
         ("skips", elementwise("x", "if (i < n && i != 777) y[i] = x[i];"), "unwritten", "y[777]"),
-        ("idle", elementwise("x", ""), "unwritten", "at least 16 elements"),
+        ("idle", elementwise("x", ""), "unwritten", "about 100% of its elements"),
+        ("half", elementwise("x", "if (i < n) y[i] = x[i] + i % 2;"), "mismatch", "about 50% of its elements"),
         ("overruns", elementwise("x", "if (i <= n) y[i] = x[i];"), "out-of-bounds", "`y`"),
         ("spoils", elementwise("x", "if (i < n) y[i] = x[i]; if (i == 900) x[i] = 0;"), "input-modified", "x[900]"),
         ("doubles", in_place("if (i < n) y[i] *= 2;"), "passed", ""),

@@ -1,16 +1,17 @@
 //! Judges an answer from the summary that a device made of it.
 
+use super::allowance::stored_share;
 use super::audit::AUDITED;
 use super::sample::{self, Sample};
 use super::scan::{Fetched, Scan};
-use super::tally::{Tally, TrivialResult};
+use super::tally::{MOST_SUSPECTS, Tally, TrivialResult};
 use super::{Comparison, bias, explain, vacuity};
 use crate::execute::Result;
 use crate::expr::Scope;
 use crate::expr::on_device::{Judgement, Output, ProgramWriter, Record, Totals};
 use crate::job::Measure;
 use crate::outcome::Count;
-use crate::tensor::Element;
+use crate::tensor::{Element, Scalar};
 
 /// What a device found in one array.
 pub struct Summary {
@@ -19,7 +20,7 @@ pub struct Summary {
     pub samples: Vec<Record>,
     /// These are the elements that are outside the least of their bounds, or as many of them as can be listed.
     pub suspects: Vec<Record>,
-    /// These are the flat indices of the suspects that are still poison.
+    /// These are the flat indices of the samples and suspects that are still poison.
     pub unwritten: Vec<usize>,
     pub is_updated_in_place: bool,
 }
@@ -69,15 +70,27 @@ impl<'a> Comparison<'a> {
 
         let mut suspects: Vec<_> = summary.suspects.iter().map(|record| record.flat).collect();
         suspects.sort_unstable();
+        let mut doubted_share = None;
         if !are_all {
+            // The listed ones lie close together. Samples show how far a fault reaches, where they meet it.
+            let doubted = doubted_samples(summary, scan.leaf.scalar);
             suspects.truncate(AUDITED);
+            suspects.extend(doubted.iter().step_by(doubted.len().div_ceil(MOST_SUSPECTS - AUDITED).max(1)));
+            suspects.sort_unstable();
+            suspects.dedup();
+            doubted_share = (doubted.len() >= AUDITED).then(|| doubted.len() as f64 / summary.samples.len() as f64);
         }
         let mut found = Tally { largest: tally.largest, ..scan.tally_of(&suspects, scope)? };
         if found.wrong.count > 0 && is_costly {
             if found.unwritten == 0 && scan.allow_narrowing(&found, scope)? {
                 found = scan.tally_of(&suspects, scope)?;
             }
-            found.count = if are_all { Count::Exact } else { Count::AtLeast };
+            let confirmed_share = found.wrong.count as f64 / suspects.len() as f64;
+            found.count = match doubted_share {
+                _ if are_all => Count::Exact,
+                Some(share) if found.wrong.count > AUDITED => Count::Sampled { share: share * confirmed_share },
+                _ => Count::AtLeast,
+            };
             if let Some(fault) = explain::wrong_elements(self.answer, &scan, &found, scope).into_iter().next() {
                 return Err(fault);
             }
@@ -90,6 +103,12 @@ impl<'a> Comparison<'a> {
         let error_share = tally.error_share.max(found.error_share);
         Ok((is_right && vacuity::fault(self, &[(scan, tally)], scope)?.is_none()).then_some(error_share))
     }
+}
+
+/// Lists the flat indices of the samples that are outside the least of their bounds.
+fn doubted_samples(summary: &Summary, scalar: Scalar) -> Vec<usize> {
+    let is_within = |own: &&Record| stored_share(scalar.format(), own.expected, own.allowed, own.actual) <= 1.0;
+    summary.samples.iter().filter(|own| !is_within(own)).map(|own| own.flat).collect()
 }
 
 /// The audit must find an element for which zeros would fail, and one for which no work would.
