@@ -8,6 +8,7 @@ mod bench;
 mod case;
 mod command;
 mod compare;
+mod digest;
 mod dump;
 mod function;
 mod guards;
@@ -218,7 +219,7 @@ impl Executor {
         }
         let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
         let is_plain = !is_repeated && on_device::is_plain(recipe, &setup);
-        let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job.evaluator);
+        let plan = || DevicePlan::new(&self.target, &mut self.session, &arrays, &scope.graph, job);
         let device_plan = is_plain.then(plan).flatten();
         if device_plan.is_none() {
             self.target.device.check_host_memory(arrays::total_bytes(&arrays)).map_err(Problem::Unsuited)?;

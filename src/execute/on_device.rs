@@ -4,16 +4,17 @@
 use super::Result;
 use super::arrays::{Array, total_bytes};
 use super::compare::{Comparison, MOST_SUSPECTS, Summary};
-use super::guards;
 use super::session::Session;
+use super::{digest, guards};
 use crate::activity;
 use crate::backend::{BufferLayout, Program};
+use crate::cache::Key;
 use crate::device::{Device, Target};
 use crate::expr::on_device::{
     Constant, DeviceArray, DeviceLaunch, KernelText, ProgramWriter, RECORD, Record, SUMMARY, Totals,
 };
 use crate::expr::{Graph, NodeId, Scope};
-use crate::job::{Argument, Build, Evaluator, Grid, Launch, Recipe, Setup};
+use crate::job::{Argument, Build, Evaluator, Grid, Job, Launch, Mode, Recipe, Setup};
 use crate::tensor::{Element, Scalar};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -41,6 +42,8 @@ pub struct DevicePlan {
     /// There is one for each array.
     arrays: Vec<ArrayPlan>,
     working_bytes: usize,
+    /// This covers the inputs, the answers and their bounds. There is one while tuning, if the device makes all inputs.
+    identity: Option<Key>,
     /// This says that the host is not to go through all of a wrong result, which could take long.
     pub is_costly: bool,
     /// This says whether the host could hold the arrays.
@@ -143,13 +146,8 @@ pub fn usual_builds(target: &Target, arrays: &[Array], graph: &Graph) -> Option<
 
 impl DevicePlan {
     /// Returns `None` where the case is the host's to evaluate.
-    pub fn new(
-        target: &Target,
-        session: &mut Session,
-        arrays: &[Array],
-        graph: &Graph,
-        evaluator: Evaluator,
-    ) -> Option<Self> {
+    pub fn new(target: &Target, session: &mut Session, arrays: &[Array], graph: &Graph, job: &Job) -> Option<Self> {
+        let evaluator = job.evaluator;
         if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
             return None;
         }
@@ -159,13 +157,19 @@ impl DevicePlan {
         if !is_worth_building && !builds.iter().all(|build| session.has_loaded(build)) {
             return None;
         }
-        let built = session.programs(&builds);
-        let programs =
+        let makes_inputs = arrays.iter().zip(&plans).all(|(array, plan)| array.slot.is_none() || plan.fill.is_some());
+        let identity = (matches!(job.mode, Mode::Screen(_)) && makes_inputs).then(|| {
+            let checks = Vec::from_iter(plans.iter().map(|plan| &plan.check));
+            Key::of(&(&builds, &constants, checks))
+        });
+        let built = session.programs(&[&builds[..], identity.map(|_| digest::build()).as_slice()].concat());
+        let mut programs =
             built.inspect_err(|fault| tracing::warn!("the device's evaluator did not build: {fault}")).ok()?;
+        programs.truncate(builds.len());
         let programs = kernels.into_iter().map(|kernel| kernel.name).zip(programs.into_iter().cycle()).collect();
         let is_costly = evaluator == Evaluator::Device || work > MOST_WORK_FOR_HOST;
         let host_memory = target.device.check_host_memory(total_bytes(arrays));
-        Some(Self { programs, constants, arrays: plans, working_bytes, is_costly, host_memory })
+        Some(Self { programs, constants, arrays: plans, working_bytes, identity, is_costly, host_memory })
     }
 
     pub fn fills(&self, buffer: usize) -> bool {
@@ -222,8 +226,14 @@ impl DevicePlan {
             check_untouched(session, buffer, array, plan)?;
         }
         for (buffer, (array, plan)) in arrays {
-            let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
             activity::start(format!("checking `{}` on the device", array.name));
+            let output = self.key_of_output(session, buffer, array)?;
+            if let Some(&error_share) = output.and_then(|key| session.passed_outputs.get(&key)) {
+                tracing::debug!("`{}` has the same bits as in a configuration that passed", array.name);
+                largest_share = largest_share.max(error_share);
+                continue;
+            }
+            let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
             let mut summarise = |least_listed: f64| {
                 buffers.reset(session, &places, least_listed)?;
                 self.launch(session, &plan.check, buffers)?;
@@ -242,9 +252,18 @@ impl DevicePlan {
             let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, scope)? else {
                 return Ok(None);
             };
+            if let Some(key) = output {
+                session.passed_outputs.insert(key, error_share);
+            }
             largest_share = largest_share.max(error_share);
         }
         Ok(Some(largest_share))
+    }
+
+    /// Two outputs with the same key have the same verdict.
+    fn key_of_output(&self, session: &mut Session, buffer: usize, array: &Array) -> Result<Option<Key>> {
+        let Some(identity) = self.identity.filter(|_| array.answer.is_some()) else { return Ok(None) };
+        Ok(Some(Key::of(&(identity.name(), buffer, digest::of_array(session, buffer)?))))
     }
 
     fn launch<'l>(

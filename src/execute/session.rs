@@ -27,6 +27,8 @@ pub struct Session {
     /// This is false where a tool watches memory, since guard bands would hide overruns from it.
     pub has_guards: bool,
     pub python: PythonKernels,
+    /// These are the outputs that the device has passed while tuning, each with its share of the allowed error.
+    pub passed_outputs: FxHashMap<Key, f64>,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
     programs: FxHashMap<Build, Loaded>,
@@ -45,6 +47,7 @@ impl Session {
             backend,
             has_guards,
             python,
+            passed_outputs: FxHashMap::default(),
             compiler,
             cache,
             programs,

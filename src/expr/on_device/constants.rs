@@ -4,7 +4,7 @@ use crate::expr::device_code::Integer;
 use crate::expr::integer::Wide;
 use std::cell::RefCell;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
 pub enum Constant {
     Int(i64),
     /// This holds the bits of an `f64`.

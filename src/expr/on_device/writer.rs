@@ -44,6 +44,7 @@ const SCALARS: [&str; 13] = [
 ];
 
 /// The arguments are the test's arrays, the four [`BUFFERS`], these `scalars`, and the program's constants.
+#[derive(serde::Serialize)]
 pub struct DeviceLaunch {
     pub kernel: String,
     pub groups: usize,

@@ -198,6 +198,19 @@ fn configurations_share_an_answer_that_a_command_gives() {
 }
 
 #[test]
+fn the_device_checks_equal_results_once_and_still_finds_one_wrong_element() {
+    if !has_platform("Portable") {
+        return;
+    }
+    let ending = "if (K == 2 && i == 63) y[i] += 1; if (K == 3 && i == 0) y[n] = 0; if (K == 4) x[i] = 0;";
+    let project = Project::new();
+    project.spec("copy", tunable(&["K"], "K = [0, 1, 2, 4, 3]", "0", ending));
+    let ran = recorded(&project, &["tune", "--reference", "device", "--verbose"], POCL).exits(101);
+    assert_eq!(others(&ran), ["K=2 mismatch", "K=3 out-of-bounds", "K=4 input-modified"]);
+    ran.says("`y` has the same bits as in a configuration that passed");
+}
+
+#[test]
 fn on_a_gpu_too_much_shared_memory_is_skipped_and_a_stray_address_costs_only_itself() {
     let spec = r#"
         tune = { WORDS = [65536, 64, 128], GROUP = [64, 256] }
