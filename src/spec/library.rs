@@ -83,7 +83,8 @@ impl Library<'_> {
             .iter()
             .find(|path| path.is_file())
             .ok_or_else(|| Error::new(span, format!("there is no spec {}", places[0].display())))?;
-        if within.iter().any(|earlier| earlier.canonicalize().ok() == path.canonicalize().ok()) {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        if within.iter().any(|earlier| real(earlier) == real(path)) {
             return Err(Error::new(span, format!("`{name}` leads back to itself")));
         }
         if sources.files().len() >= MAX_FILES {
