@@ -32,7 +32,7 @@ fn normalised(text: &str) -> String {
         (r" --python \S+", ""),
         (r"\d[\d.]* ?(ns|µs|ms|s)\b", "TIME"),
         (r"\d+\.\d+(e-?\d+)?", "FRACTION"),
-        (r"(?m)^ +\d+ +\w+=\d+ .*", "RANK"),
+        (r"(?m)^ +\d+ +\w+=\S+ .*", "RANK"),
         (r"\s+", " "),
     ];
     let replace = |text: String, (pattern, with)| Regex::new(pattern).unwrap().replace_all(&text, with).into_owned();
