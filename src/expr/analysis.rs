@@ -177,12 +177,18 @@ impl Graph {
         tables.map(of_table).fold(own, usize::saturating_add)
     }
 
-    /// Tells whether arithmetic has gone into a float since it was read or cast.
+    fn is_power_of_two(&self, id: NodeId) -> bool {
+        matches!(self[id].op, Op::Float(bits) if libm::frexp(f64::from_bits(bits)).0.abs() == 0.5)
+    }
+
+    /// Tells whether arithmetic that may round has gone into a float since it was read or cast.
     fn is_computed(&self, id: NodeId, depth: u32) -> bool {
         let any = |nodes: &[NodeId]| nodes.iter().any(|&node| depth == 0 || self.is_computed(node, depth - 1));
         match self[id].op {
             Op::Float(_) | Op::ToFloat | Op::Round(_) => false,
             Op::Unary(Unary::Negate | Unary::Fabs) | Op::Min | Op::Max => any(&self[id].args),
+            Op::Multiply | Op::Divide if self.is_power_of_two(self[id].args[1]) => any(&self[id].args),
+            Op::Multiply if self.is_power_of_two(self[id].args[0]) => any(&self[id].args),
             Op::If | Op::Fold(Fold::Extreme { .. }, _) => any(&self[id].args[1..]),
             Op::Load(source) => match &self.sources[source] {
                 Source::Stored { .. } => false,

@@ -170,6 +170,25 @@ fn an_exact_operation_adds_no_error() {
 }
 
 #[test]
+fn a_factor_that_is_scaled_by_a_power_of_two_is_not_taken_to_be_rounded() {
+    let scaled = |scale: &str, error: &str| {
+        let inputs = Kernel::new(256).input("a", "bf16", &[16, 64], "normal(0, 1)").input(
+            "b",
+            "bf16",
+            &[64, 16],
+            "normal(0, 1)",
+        );
+        let step = format!("total + l * {scale}f * (1 + {error}) * r");
+        inputs.output("f32", &[16, 16], &format!("matmul(a * {scale}, b)")).body(&dot(64, 64, &step))
+    };
+    verdicts(&[
+        ("exact", scaled("0.125", "0"), "passed"),
+        ("perturbed", scaled("0.125", "p % 2 / 512.0f"), "mismatch"),
+        ("as-if-rounded", scaled("0.126", "p % 2 / 512.0f"), "passed"),
+    ]);
+}
+
+#[test]
 fn a_failure_prints_the_whole_allowance() {
     let one = Kernel::new(1).input("x", "bf16", &[1], "3").output("bf16", &[1], "1 / x");
     // The answer is 170.67 steps of 2^-9, and its bound reaches 1.33 further, which rounds to 172.
