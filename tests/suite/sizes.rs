@@ -79,7 +79,11 @@ fn an_answer_whose_tables_exceed_the_working_set_is_checked_in_parts() {
     if has_platform("Portable") {
         // PoCL's largest buffer is then 256 MiB, and the scores with their bounds take 313.
         let project = Project::new().with_env([("POCL_MEMORY_LIMIT", "1")]);
-        only_one_element_fails(&on_device(project.spec("attention", changed(ATTENTION, "[200]", "[3200]"))), true);
+        let large = changed(ATTENTION, "[200]", "[3200]");
+        // Here the tables have a leading axis that the answer lacks.
+        let batched =
+            changed(&changed(&large, "matmul(q,", "matmul(reshape(q, [1, 2, length, 16]),"), "v)\"", "v)[0]\"");
+        only_one_element_fails(&on_device(project.spec("attention", large).spec("batched", batched)), true);
     }
 }
 

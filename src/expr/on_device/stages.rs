@@ -24,6 +24,8 @@ pub struct Stage<'g> {
     /// The offset counts numbers from the start of the working memory. Each value is followed by its bound, if it has
     /// one.
     pub offset: usize,
+    /// The table starts with this many more axes of length 1 than the answer does. Slabs pass over those.
+    pub extra_axes: usize,
 }
 
 /// Some rows of the answer, which are a box along its leading axes.
@@ -44,10 +46,19 @@ pub struct Stages<'g> {
     pub bytes: usize,
 }
 
-impl Stage<'_> {
+impl<'g> Stage<'g> {
+    /// Returns the table's shape from the axis that stands for the answer's first.
+    fn shape(&self) -> &'g [usize] {
+        &self.table.shape[self.extra_axes..]
+    }
+
     pub fn numbers_each(&self) -> usize {
         1 + usize::from(self.precision.is_some())
     }
+}
+
+fn leading_ones(shape: &[usize]) -> usize {
+    shape.iter().take_while(|&&length| length == 1).count()
 }
 
 /// Returns every load of a table beneath `root`, as its source and its flat index.
@@ -83,7 +94,8 @@ impl<'g> Stages<'g> {
                 }
                 let precision = table.own_precision(precision);
                 if stages.get(&source).is_none_or(|known| known.precision.is_none() && precision.is_some()) {
-                    stages.insert(source, Stage { table, precision, row_size: None, offset: 0 });
+                    let extra_axes = leading_ones(&table.shape).saturating_sub(leading_ones(shape));
+                    stages.insert(source, Stage { table, precision, row_size: None, offset: 0, extra_axes });
                     let inner = table.contraction.as_ref().map_or(precision, |own| own.precision_of_factors(precision));
                     pending.push((table.inputs[0], inner));
                 }
@@ -106,28 +118,29 @@ impl<'g> Stages<'g> {
 /// Marks the stages that are read only at their readers' own leading `axes`, and so can be made a slab at a time.
 fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, root: NodeId, shape: &[usize], axes: usize) {
     let mut whole = FxHashSet::default();
-    let tables: Vec<_> = stages
-        .iter()
-        .rev()
-        .map(|(&source, stage)| (Some(source), stage.table.inputs[0], &stage.table.shape[..]))
-        .collect();
+    let tables: Vec<_> =
+        stages.iter().rev().map(|(&source, stage)| (Some(source), stage.table.inputs[0], stage.shape())).collect();
     for (reader, node, reader_shape) in std::iter::once((None, root, shape)).chain(tables) {
         let is_cut = reader.is_none_or(|reader| !whole.contains(&reader));
         for (source, flat) in loads(graph, node) {
-            let own = &stages[&source].table.shape;
+            let own = stages[&source].shape();
             let follows = |axis: usize| {
                 let stride = own[axis + 1..].iter().product::<usize>() as i128;
                 let var = Var::axis(reader_shape.len() - 1 - axis);
                 own[axis] == 1 || coefficient(graph, flat, var, &mut FxHashMap::default()) == Some(stride)
             };
             let cuts_rows = stages[&source].table.running_length().is_some() && axes >= own.len();
-            if cuts_rows || !(is_cut && own.get(..axes) == Some(&shape[..axes]) && (0..axes).all(follows)) {
+            let is_too_deep = stages[&source].extra_axes + axes > SLAB_AXES;
+            if cuts_rows
+                || is_too_deep
+                || !(is_cut && own.get(..axes) == Some(&shape[..axes]) && (0..axes).all(follows))
+            {
                 whole.insert(source);
             }
         }
     }
     for (source, stage) in stages {
-        stage.row_size = (!whole.contains(source)).then(|| stage.table.shape[axes..].iter().product());
+        stage.row_size = (!whole.contains(source)).then(|| stage.shape()[axes..].iter().product());
     }
 }
 

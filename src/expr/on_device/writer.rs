@@ -352,7 +352,10 @@ fn stage_launch(name: &str, stage: &Stage, slab: &Slab) -> DeviceLaunch {
     let mut launch = DeviceLaunch::over(name, false, first / each, count / each, Some(slab));
     let Some(Contraction { batch, factors, .. }) = stage.table.contraction.as_deref() else { return launch };
     let span = |axis: usize| {
-        let cut = slab.spans.get(axis).copied().flatten().filter(|_| stage.row_size.is_some());
+        let cut = axis
+            .checked_sub(stage.extra_axes)
+            .and_then(|axis| *slab.spans.get(axis)?)
+            .filter(|_| stage.row_size.is_some());
         cut.unwrap_or((0, stage.table.shape.get(axis).copied().unwrap_or(1)))
     };
     let [batches, height, width] = [batch, &factors[0].axes, &factors[1].axes]
