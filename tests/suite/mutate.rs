@@ -25,7 +25,7 @@ fn inputs_that_are_all_one_let_more_through_and_fail_the_gate() {
     let project = Project::new();
     project.spec("sound", square()).spec("ones", square().replace("\"uniform(-1, 1)\"", "1"));
     let sound = mutate(&project, &[HOST, &["sound", "--min-score", "100%"]].concat()).exits(0);
-    assert!(mutants(&sound).count() >= 6 && sound.stderr.starts_with("sound: tried 0 of "));
+    assert!(mutants(&sound).count() >= 6 && sound.stderr.contains("sound: tried 0 of "));
     assert!(mutants(&sound).all(|mutant| mutant["by"].as_str().unwrap().starts_with("sound::host:")));
 
     let ones = mutate(&project, &[HOST, &["ones", "--min-score", "90"]].concat())

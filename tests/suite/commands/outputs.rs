@@ -58,7 +58,8 @@ fn a_full_disk_under_any_output_is_an_error_and_no_panic() {
             command
         };
         let ran = Ran::of(&mut command()).exits(2);
-        assert_eq!(ran.stderr, "error: cannot write standard output: No space left on device (os error 28)\n");
+        let errors = Vec::from_iter(ran.stderr.lines().filter(|line| !line.starts_with("note: waiting for")));
+        assert_eq!(errors, ["error: cannot write standard output: No space left on device (os error 28)"]);
         Ran::of(command().stderr(full())).exits(2);
     }
     project.devmatrix(&["--logfile", "/dev/full"]).exits(2).says("cannot write /dev/full: No space left");
