@@ -63,7 +63,10 @@ fn evaluator_builds(recipe: &Recipe, scope: &mut Scope, target: &Target) -> Opti
         let answer = Answer::of_array(recipe, name, layout, rounding, scope, outside).ok()?;
         arrays.push(Array::new(&setup, number, usage, answer, true, scope).ok()?);
     }
-    on_device::usual_builds(target, &arrays, &scope.graph).filter(|_| on_device::is_plain(recipe, &setup))
+    if !on_device::is_plain(recipe, &setup) {
+        return None;
+    }
+    on_device::usual_builds(target, &arrays, &scope.graph)
 }
 
 struct OnlyTracing(Tracer);

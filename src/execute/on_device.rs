@@ -9,7 +9,7 @@ use super::{digest, guards};
 use crate::activity;
 use crate::backend::{BufferLayout, Program};
 use crate::cache::Key;
-use crate::device::{Device, Target};
+use crate::device::Target;
 use crate::expr::on_device::{
     Constant, DeviceArray, DeviceLaunch, KernelText, ProgramWriter, RECORD, Record, SUMMARY, Totals,
 };
@@ -72,7 +72,10 @@ pub fn is_plain(recipe: &Recipe, setup: &Setup) -> bool {
     recipe.checks.is_empty() && setup.temporaries.is_empty()
 }
 
-fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {
+fn suits(target: &Target, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {
+    if !target.can_evaluate() {
+        return false;
+    }
     let is_short = |(root, shape)| {
         let longest = (graph.work(root, shape) / MANY_LOOPS).clamp(LONGEST_LOOP, LONGEST_OF_MANY_LOOPS);
         graph.longest_loop(root, shape) <= longest
@@ -81,7 +84,7 @@ fn suits(device: &Device, arrays: &[Array], graph: &Graph, evaluator: Evaluator)
         Evaluator::Host => false,
         Evaluator::Device => true,
         Evaluator::Auto => {
-            !device.shares_processor() && work(arrays, graph) >= LEAST_WORK && answers(arrays).all(is_short)
+            !target.device.shares_processor() && work(arrays, graph) >= LEAST_WORK && answers(arrays).all(is_short)
         }
     };
     let is_packed_output = |array: &Array| array.layout.element.is_packed() && array.answer.is_some();
@@ -137,8 +140,7 @@ impl Written {
 
 /// Returns what a test of these arrays builds for the device to check them, by default.
 pub fn usual_builds(target: &Target, arrays: &[Array], graph: &Graph) -> Option<Vec<Build>> {
-    let is_suited = target.can_evaluate() && suits(&target.device, arrays, graph, Evaluator::Auto);
-    if !is_suited || work(arrays, graph) < LEAST_WORK_TO_BUILD {
+    if !suits(target, arrays, graph, Evaluator::Auto) || work(arrays, graph) < LEAST_WORK_TO_BUILD {
         return None;
     }
     Written::new(target, arrays, graph).map(|written| written.builds)
@@ -148,7 +150,7 @@ impl DevicePlan {
     /// Returns `None` where the case is the host's to evaluate.
     pub fn new(target: &Target, session: &mut Session, arrays: &[Array], graph: &Graph, job: &Job) -> Option<Self> {
         let evaluator = job.evaluator;
-        if !target.can_evaluate() || !suits(&target.device, arrays, graph, evaluator) {
+        if !suits(target, arrays, graph, evaluator) {
             return None;
         }
         let Written { builds, kernels, constants, plans, working_bytes } = Written::new(target, arrays, graph)?;
@@ -358,10 +360,10 @@ impl Buffers {
         let decode = |records: &[[f64; RECORD]]| Vec::from_iter(records.iter().copied().map(Record::from));
         let suspects = decode(&records[..totals.suspects.min(MOST_SUSPECTS)]);
         let (samples, mut unwritten) = (decode(&records[MOST_SUSPECTS..]), Vec::new());
-        if let (Element::Real(scalar), None) = (&array.layout.element, array.slot) {
-            for suspect in
-                suspects.iter().chain(&samples).filter(|suspect| suspect.actual.is_nan() && !suspects.is_empty())
-            {
+        if let (Element::Real(scalar), None) = (&array.layout.element, array.slot)
+            && !suspects.is_empty()
+        {
+            for suspect in suspects.iter().chain(&samples).filter(|suspect| suspect.actual.is_nan()) {
                 let (mut bits, size) = ([0; 8], scalar.size());
                 let place = array.buffer.placement.place(&array.layout.shape, suspect.flat);
                 session.backend.read(buffer, array.buffer.place_of(place), &mut bits[..size])?;

@@ -1,5 +1,6 @@
 //! What the shape of a graph tells of the way that a kernel computes it.
 
+use super::bound::steps::is_exact_power_of_two;
 use super::bound::sums::Terms;
 use super::graph::Graph;
 use super::integer::{Comparison, IntOp};
@@ -178,7 +179,7 @@ impl Graph {
     }
 
     fn is_power_of_two(&self, id: NodeId) -> bool {
-        matches!(self[id].op, Op::Float(bits) if libm::frexp(f64::from_bits(bits)).0.abs() == 0.5)
+        matches!(self[id].op, Op::Float(bits) if is_exact_power_of_two((f64::from_bits(bits), 0.0)))
     }
 
     /// Tells whether arithmetic that may round has gone into a float since it was read or cast.

@@ -7,7 +7,7 @@ const FRACTION_BITS: u64 = (1 << 52) - 1;
 
 /// Zero and infinity count too, since a product by them needs no rounding either.
 #[inline(always)]
-fn is_exact_power_of_two<R: Real>((value, bound): (R, R)) -> R::Truth {
+pub fn is_exact_power_of_two<R: Real>((value, bound): (R, R)) -> R::Truth {
     value.masked(FRACTION_BITS).equals(0.0) & bound.equals(0.0)
 }
 
