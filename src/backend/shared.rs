@@ -43,6 +43,6 @@ impl Export {
 
 impl Drop for Export {
     fn drop(&mut self) {
-        crate::python::call_if_running("memory.close", &json!({ "id": self.0.id }));
+        crate::python::call_all("memory.close", &json!({ "id": self.0.id }));
     }
 }

@@ -101,6 +101,7 @@ impl Executor {
     }
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        crate::python::start_test(&recipe.name);
         self.session.python.choose_configuration(job.configuration.clone());
         let verdict = self.run_seeded(recipe, job);
         let is_vacuous = |verdict: &Verdict| verdict.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Vacuous));

@@ -41,7 +41,8 @@ impl PyTorch for Tracer {
         let text: String = self.0.get_or_build(key, "a PyTorch expression's trace", || {
             let started = SystemTime::now();
             let arguments = json!({ "call": call, "operators": operators });
-            let Traced { trace, files } = python::call("references.trace", &arguments)?;
+            let Traced { trace, files } =
+                python::Owner::reference(call.file, None).call("references.trace", &arguments)?;
             Ok::<_, Fault>((trace, files.and_then(|files| BuildInputs::record(files, started))))
         })?;
 
@@ -50,7 +51,11 @@ impl PyTorch for Tracer {
 
     fn run(&self, call: &TorchCall, inputs: &[Tensor], seed: Option<u64>) -> Result<Tensor, TorchError> {
         let blocks: Vec<&[u8]> = inputs.iter().map(|input| &*input.bytes).collect();
-        let reply = python::call_with_data("references.run", &json!({ "call": call, "seed": seed }), &blocks)?;
+        let reply = python::Owner::reference(call.file, None).call_with_data(
+            "references.run",
+            &json!({ "call": call, "seed": seed }),
+            &blocks,
+        )?;
         let TensorType { element, shape, .. } = reply.value;
         let element = Element::builtin(&element).ok_or_else(|| unreadable(element))?;
         Tensor::copy_of(element, shape, &reply.data[0]).map_err(unreadable)

@@ -16,6 +16,9 @@ pub struct Interpreter {
     socket: BufReader<UnixStream>,
     has_started: bool,
     is_alive: bool,
+    has_been_called: bool,
+    /// The reply to a posted call has yet to be read.
+    is_busy: bool,
 }
 
 /// What a function returned.
@@ -52,11 +55,34 @@ impl Interpreter {
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(&socket, &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::NOSIGNAL)
             .map_err(|error| server::cannot_run(&error.into()))?;
-        Ok(Self { socket: BufReader::new(socket), has_started: false, is_alive: true })
+        Ok(Self {
+            socket: BufReader::new(socket),
+            has_started: false,
+            is_alive: true,
+            has_been_called: false,
+            is_busy: false,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
         self.is_alive
+    }
+
+    pub fn has_been_called(&self) -> bool {
+        self.has_been_called
+    }
+
+    /// Starts a call whose outcome does not matter, and returns at once.
+    pub fn post(&mut self, function: &str, arguments: &Value) {
+        self.is_busy = self.send(function, arguments, &[]).is_ok();
+    }
+
+    /// Returns once a posted call has.
+    pub fn wait(&mut self) {
+        if std::mem::take(&mut self.is_busy) {
+            // The next call finds out if it has crashed.
+            let _ = self.receive();
+        }
     }
 
     pub fn call<T: DeserializeOwned>(
@@ -67,9 +93,8 @@ impl Interpreter {
     ) -> Result<Reply<T>> {
         let garbled = |error| Fault::new(Cause::Launch, format!("the call of `{function}` in Python failed: {error}"));
         let arguments = serde_json::to_value(arguments).map_err(garbled)?;
-        let sizes: Vec<_> = data.iter().map(|block| block.len()).collect();
-        let request = json!({ "function": function, "arguments": arguments, "sizes": sizes });
-        let (header, data) = self.exchange(&request, data).map_err(|_| self.ended())?;
+        let (header, data) =
+            self.send(function, &arguments, data).and_then(|()| self.receive()).map_err(|_| self.ended())?;
         match header.failure {
             Some(Failure { cause: Some(cause), message }) => Err(Fault::new(cause, message)),
             Some(Failure { cause: None, message }) => Err(Fault::unsuited(message)),
@@ -77,9 +102,16 @@ impl Interpreter {
         }
     }
 
-    fn exchange(&mut self, request: &Value, data: &[&[u8]]) -> io::Result<(Header, Vec<Vec<u8>>)> {
+    fn send(&mut self, function: &str, arguments: &Value, data: &[&[u8]]) -> io::Result<()> {
+        self.wait();
+        self.has_been_called = true;
+        let sizes: Vec<_> = data.iter().map(|block| block.len()).collect();
+        let request = json!({ "function": function, "arguments": arguments, "sizes": sizes });
         self.socket.get_ref().write_all(format!("{request}\n").as_bytes())?;
-        data.iter().try_for_each(|block| self.socket.get_ref().write_all(block))?;
+        data.iter().try_for_each(|block| self.socket.get_ref().write_all(block))
+    }
+
+    fn receive(&mut self) -> io::Result<(Header, Vec<Vec<u8>>)> {
         // An interpreter says that it has started with an empty line.
         let mut line = String::new();
         while self.socket.read_line(&mut line)? == 1 {

@@ -23,6 +23,7 @@ pub const FILES: &[(&str, &str)] = files![
     "interpreting.py",
     "jit.py",
     "kernels.py",
+    "libraries.py",
     "memory.py",
     "protocol.py",
     "references.py",

@@ -1,4 +1,4 @@
-//! Kernels in Python. They run in the interpreter's process, on the buffers of a backend that can share them.
+//! Kernels in Python. Each source runs in an interpreter of its own, on the buffers of a backend that can share them.
 
 mod ahead;
 mod check;
@@ -14,7 +14,7 @@ use super::{Backend, Dispatch, Result, Samples};
 use crate::cache::Key;
 use crate::job::{Build, Configuration};
 use crate::outcome::{Cause, Fault, Problem};
-use crate::python;
+use crate::python::{self, Owner};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -27,13 +27,19 @@ use strum::VariantArray;
 const MOST_LOST: usize = 8;
 
 pub struct PythonKernels {
-    /// Each program's number leads to its source, as a request holds it.
-    sources: FxHashMap<usize, Value>,
+    /// Each program's number leads to its source.
+    sources: FxHashMap<usize, Source>,
     /// This has the bits that each type starts as, by its name.
     poison: Value,
     chosen: Configuration,
     offered: Vec<Configuration>,
     lost: usize,
+}
+
+struct Source {
+    /// This is as a request holds it.
+    described: Value,
+    owner: Owner,
 }
 
 #[derive(Deserialize)]
@@ -59,16 +65,13 @@ impl PythonKernels {
         Self { sources: FxHashMap::default(), poison, chosen: Configuration::default(), offered: Vec::new(), lost: 0 }
     }
 
-    /// Imports the source for a new test. The interpreter is replaced if an earlier test has left its mark on it.
+    /// Imports the source for a new test, unless its interpreter has.
     pub fn load(&mut self, backend: &dyn Backend, program: usize, build: &Build) -> Result<()> {
-        let source = request::source(&build.pieces, &build.include);
-        let request = json!({ "source": source, "gpu": backend.gpu_for_python()? });
-        self.sources.insert(program, source);
-        while !python::call::<bool>("kernels.load", &request).map_err(|fault| advise(fault, backend))? {
-            tracing::debug!("the Python interpreter is replaced: a test left a thread or a setting behind");
-            python::end();
-        }
-        Ok(())
+        let (described, gpu) = (request::source(&build.pieces, &build.include), backend.gpu_for_python()?);
+        let owner = Owner::kernel(&described, gpu);
+        let request = json!({ "source": described, "gpu": gpu });
+        self.sources.insert(program, Source { described, owner });
+        owner.call("kernels.load", &request).map_err(|fault| advise(fault, backend))
     }
 
     pub fn unload(&mut self, program: usize) {
@@ -112,11 +115,13 @@ impl PythonKernels {
 
     /// Times one call. Copying what it returns into the spec's arrays is no part of that.
     pub fn sample(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<Samples> {
+        let owner = self.sources[&dispatch.program()].owner;
+        python::wait_for_spare();
         let ran_before: bool = self.call("kernels.prepare_sample", backend, dispatch)?;
         let started = Instant::now();
-        let spans: Option<Vec<[u64; 2]>> = python::call("kernels.run_sample", &json!({}))?;
+        let spans: Option<Vec<[u64; 2]>> = owner.call("kernels.run_sample", &json!({}))?;
         let wall_ns = started.elapsed().as_nanos() as f64;
-        let ran_after: bool = python::call("kernels.finish_sample", &json!({}))?;
+        let ran_after: bool = owner.call("kernels.finish_sample", &json!({}))?;
         if ran_before || ran_after {
             return Err(Problem::LateWrite.into());
         }
@@ -132,15 +137,16 @@ impl PythonKernels {
     fn call<T: DeserializeOwned>(&self, function: &str, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<T> {
         let launch =
             request::launch(dispatch.launch(), &mut |buffer, slice| request::shared_array(backend, buffer, slice))?;
+        let source = &self.sources[&dispatch.program()];
         let request = json!({
-            "source": self.sources[&dispatch.program()],
+            "source": source.described,
             "gpu": backend.gpu_for_python()?,
             "launch": launch,
             "configuration": self.chosen.to_json(),
             "poison": self.poison,
         });
         backend.finish()?;
-        python::call(function, &request).map_err(|fault| advise(fault, backend))
+        source.owner.call(function, &request).map_err(|fault| advise(fault, backend))
     }
 }
 

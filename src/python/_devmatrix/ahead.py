@@ -21,8 +21,8 @@ from .calls import Call
 from .server import fork
 from .sources import Source
 
-# The tests need the GPU's memory more.
-MEMORY_SHARE = 0.125
+# The tests need the GPU's memory more, and several of these interpreters run at once.
+MEMORY_SHARE = 1 / 16
 
 # These are the arguments of each call of `triton.compile` that has been put off.
 pending: list[tuple[Any, dict[str, Any]]] = []
@@ -50,24 +50,26 @@ def empty_tensor(array: dict[str, Any]) -> torch.Tensor:
     return memory.tensor_in(storage, array)
 
 
-def compile_all(gpu: int, sources: list[dict[str, Any]], processes: int) -> list[autotune.Settings]:
-    """Each of `sources` has a source and its coming launches. Returns the configurations that autotuners offer."""
+def compile_all(
+    gpu: int, source: dict[str, Any], launches: list[dict[str, Any]], processes: int
+) -> list[autotune.Settings]:
+    """Returns the configurations that autotuners offer."""
     nothing = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nothing, 1)
     os.dup2(nothing, 2)
     torch.cuda.set_per_process_memory_fraction(MEMORY_SHARE, memory.open_gpu(gpu))
-    # A module may run kernels as it is imported, and check their results.
-    imported = [one for one in sources if can_import(one["source"])]
+    try:
+        # A module may run kernels as it is imported, and check their results.
+        module = Source(**source).enter()
+    except Exception:  # noqa: BLE001 - Its tests report it.
+        return []
     JITFunction._do_compile, JITFunction.run = compile_later, run_nothing
-    autotune.offered = []
-    for one in imported:
-        module = Source(**one["source"]).enter()
-        for launch in one["launches"]:
-            # A launch may name a configuration. An empty one stands for all that are offered.
-            rehearse(module, launch, launch.get("configuration", {}))
-            if launch.get("configuration") == {}:
-                for configuration in list(autotune.offered):
-                    rehearse(module, launch, configuration)
+    for launch in launches:
+        # A launch may name a configuration. An empty one stands for all that are offered.
+        rehearse(module, launch, launch.get("configuration", {}))
+        if launch.get("configuration") == {}:
+            for configuration in list(autotune.offered):
+                rehearse(module, launch, configuration)
     torch.cuda.empty_cache()
     compile_pending(processes)
     return autotune.offered
@@ -77,12 +79,6 @@ def rehearse(module: ModuleType, launch: dict[str, Any], configuration: autotune
     autotune.chosen = configuration
     with suppress(Exception):
         Call(module, launch, empty_tensor).run()
-
-
-def can_import(source: dict[str, Any]) -> bool:
-    with suppress(Exception):
-        return bool(Source(**source).enter())
-    return False
 
 
 def compile_pending(processes: int) -> None:

@@ -15,7 +15,7 @@ from .memory import DTYPES, tensor_over
 from .protocol import Failure, blame
 
 extensions.install()
-HAS_TRITON = "triton" in sys.modules
+HAS_TRITON = bool(sys.modules.get("triton"))
 if HAS_TRITON:
     from . import jit
 

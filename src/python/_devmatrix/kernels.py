@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,41 +10,13 @@ from typing import Any
 
 import torch
 
-from . import gpu_clock, memory, protocol
+from . import gpu_clock, libraries, memory, protocol, sources
 from .allocations import GuardedAllocations, write_poison
 from .calls import HAS_TRITON, Call
 from .protocol import Failure, blame
-from .sources import Source, users_place
 
 if HAS_TRITON:
     from . import autotune
-
-
-def global_settings() -> list[Any]:
-    """Lists what a module may set in PyTorch that would change another module's results."""
-    backends = torch.backends
-    precisions = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
-    return [
-        *(backend.fp32_precision for backend in precisions),
-        backends.cuda.matmul.allow_fp16_reduced_precision_reduction,
-        backends.cuda.matmul.allow_bf16_reduced_precision_reduction,
-        torch.get_default_dtype(),
-        torch.get_default_device(),
-        torch.is_grad_enabled(),
-        torch.are_deterministic_algorithms_enabled(),
-    ]
-
-
-USUAL_SETTINGS = global_settings()
-# This is the source that was used last, as its request gave it and as it was read.
-last: tuple[dict[str, Any], Source] | None = None
-
-
-def is_clean_for(source: dict[str, Any]) -> bool:
-    """Tells whether earlier tests have left nothing that could reach this one: no thread at work, and no settings."""
-    threads = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
-    is_same = last is None or last[0] == source
-    return not any(map(users_place, threads)) and (is_same or global_settings() == USUAL_SETTINGS)
 
 
 def wait_for_gpu() -> None:
@@ -76,28 +47,23 @@ def finishing() -> Iterator[None]:
 
 
 def enter(source: dict[str, Any], gpu: int | None) -> ModuleType:
-    global last
-    if last is None or last[0] != source:
-        last = (source, Source(**source))
+    if sources.imported:
+        return sources.imported
     if gpu is not None:
         memory.open_gpu(gpu)
     with blame("build", "the source raised an exception as it was imported"):
         try:
-            return last[1].enter()
+            return sources.Source(**source).enter()
         except ModuleNotFoundError as error:
-            if error.name == "triton":
-                raise Failure(None, f"it needs Triton, which {sys.executable} lacks; see --python") from error
+            if libraries.triton_obstacle and str(error.name).partition(".")[0] == "triton":
+                raise Failure(None, libraries.triton_obstacle) from error
             raise
 
 
-def load(source: dict[str, Any], gpu: int | None) -> bool:
-    """Starts a test. Returns false, and does nothing, if that needs a new interpreter."""
-    if not is_clean_for(source):
-        return False
+def load(source: dict[str, Any], gpu: int | None) -> None:
     with finishing():
         enter(source, gpu)
     memory.release_cached()
-    return True
 
 
 def make_call(source: dict[str, Any], gpu: int | None, launch: dict[str, Any], configuration: dict[str, Any]) -> Call:

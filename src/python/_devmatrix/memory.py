@@ -72,6 +72,12 @@ def open_gpu(ordinal: int) -> torch.device:
     return torch.device("cuda", ordinal)
 
 
+def prepare_gpu(ordinal: int) -> None:
+    """PyTorch loads its kernels at the first launch of one."""
+    torch.ones(1, device=open_gpu(ordinal))
+    torch.cuda.synchronize()
+
+
 def release_cached() -> None:
     """PyTorch keeps the memory that a call has freed, and the worker may need it for its own arrays."""
     if torch.cuda.is_initialized():

@@ -45,12 +45,17 @@ def describe(error: BaseException) -> str:
 @contextmanager
 def blame(cause: str, heading: str) -> Iterator[None]:
     """Turns an exception in the user's code into a failure that shows its traceback."""
+    interpreter = os.getpid()
     try:
         yield
     except Failure:
         raise
     except BaseException as error:
         raise Failure(cause, f"{heading}:\n{describe(error)}") from error
+    finally:
+        # A child that the user's code forked has returned here too. It must not store results or answer.
+        if os.getpid() != interpreter:
+            os._exit(0)
 
 
 def serve(connection: socket.socket, unusable: Failure | None) -> None:

@@ -1,4 +1,4 @@
-"""The fork server. It imports PyTorch once, and forks an interpreter for each worker that connects.
+"""The fork server. It imports PyTorch once, and forks an interpreter for each connection.
 
 It runs none of the user's code and never opens a GPU, so each interpreter starts clean.
 """
@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import faulthandler
 import gc
-import importlib
-import importlib.util
+import glob
 import os
 import select
 import signal
@@ -17,11 +16,10 @@ import struct
 import sys
 import traceback
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from .protocol import Failure, describe, serve
-
-OLDEST_TORCH = "2.9"
+from . import libraries
+from .protocol import Failure, serve
 
 
 def main() -> None:
@@ -31,7 +29,14 @@ def main() -> None:
     os.dup2(nothing, 0)
     os.dup2(2, 1)
     del sys.path[0], sys.argv[1:]
-    unusable = import_libraries()
+    # Nearly all that an import makes is kept, so collecting would only cost time, and pages in each fork.
+    gc.disable()
+    unusable = libraries.import_all()
+    gc.freeze()
+    gc.enable()
+    remove_openmp_file()
+    if not unusable:
+        os.register_at_fork(after_in_child=start_openmp)
     # The worker that started this must be able to end without it.
     os.dup2(nothing, 1)
     os.dup2(nothing, 2)
@@ -44,29 +49,17 @@ def main() -> None:
     os._exit(0)
 
 
-def import_libraries() -> Failure | None:
-    """Returns the reason why PyTorch cannot be used, if there is one."""
-    if importlib.util.find_spec("torch") is None:
-        return Failure(None, f"it needs PyTorch, which {sys.executable} lacks; see --python")
-    # Nearly all that an import makes is kept, so collecting would only cost time, and pages in each fork.
-    gc.disable()
-    try:
-        with ThreadPoolExecutor(2) as beside:
-            if importlib.util.find_spec("triton"):
-                cache = importlib.import_module("triton.runtime.cache")
-                if not os.environ.get("TRITON_INTERPRET"):
-                    # Before its first launch Triton hashes its own library, which is hundreds of megabytes.
-                    beside.submit(cache.triton_key)
-                    # It also builds and loads a module in C, which opens no GPU.
-                    beside.submit(lambda: importlib.import_module("triton.backends.nvidia.driver").CudaUtils())
-            version = importlib.import_module("torch").__version__
-    except Exception as error:  # noqa: BLE001 - A broken installation may raise anything.
-        return Failure("launch", f"{sys.executable} cannot import its libraries:\n{describe(error)}")
-    gc.freeze()
-    gc.enable()
-    if version < OLDEST_TORCH:
-        return Failure(None, f"it needs PyTorch {OLDEST_TORCH} or later, and {sys.executable} has {version}")
-    return None
+def remove_openmp_file() -> None:
+    """LLVM's and Intel's OpenMP mark a process with a file that only a clean exit removes, and these are killed."""
+    for path in glob.glob(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_*"):
+        with suppress(OSError):
+            os.remove(path)
+
+
+def start_openmp() -> None:
+    """A fork would make its file at its first parallel operator. This has it do so now, and starts no thread."""
+    sys.modules["torch"].get_num_threads()
+    remove_openmp_file()
 
 
 def fork() -> int:
@@ -89,9 +82,16 @@ def become_interpreter(connection: socket.socket, unusable: Failure | None) -> N
         os.dup2(output, 2)
         os.close(output)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # While a child of the user's code held the socket, the worker would not hear of a crash.
+        os.register_at_fork(after_in_child=lambda: disconnect(connection))
         faulthandler.enable(all_threads=False)
         serve(connection, unusable)
     except Exception:  # noqa: BLE001 - Nothing may return to the server's loop.
         traceback.print_exc()
     finally:
         os._exit(0)
+
+
+def disconnect(connection: socket.socket) -> None:
+    if connection.fileno() >= 0:
+        os.close(connection.detach())

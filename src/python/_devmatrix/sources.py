@@ -1,4 +1,4 @@
-"""Runs the user's files as modules, once in each interpreter, and never from bytecode that may be out of date."""
+"""Runs an interpreter's one source as a module, and never from bytecode that may be out of date."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import site
 import sys
 import sysconfig
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -28,6 +29,13 @@ def users_place(frame: FrameType | None) -> str | None:
     while frame and frame.f_code.co_filename.startswith((*INSTALLED, "<")):
         frame = frame.f_back
     return f"at {os.path.relpath(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
+
+
+def is_idle() -> bool:
+    """Tells whether no other thread is running the user's code."""
+    return not any(
+        users_place(frame) for thread, frame in sys._current_frames().items() if thread != threading.get_ident()
+    )
 
 
 @dataclass(frozen=True)
@@ -61,34 +69,9 @@ class FreshFinder:
         return spec
 
 
-class SearchPath:
-    """The folders that a source imports from. Each list has its own modules, since two may both have a `utils`."""
-
-    def __init__(self) -> None:
-        self.folders: tuple[str, ...] = ()
-        self.set_aside: dict[tuple[str, ...], dict[str, ModuleType]] = {}
-        self.before: set[str] = set()
-
-    def switch_to(self, folders: tuple[str, ...]) -> None:
-        if folders == self.folders:
-            return
-        new = [name for name in sys.modules if name not in self.before]
-        own = [name for name in new if self.holds(name.partition(".")[0])]
-        self.set_aside[self.folders] = {name: sys.modules.pop(name) for name in own}
-        sys.path[:] = [*folders, *(folder for folder in sys.path if folder not in self.folders)]
-        self.folders, self.before = folders, set(sys.modules)
-        sys.modules.update(self.set_aside.get(folders, {}))
-
-    def holds(self, name: str) -> bool:
-        """Tells whether a module of the top level was found in one of the folders."""
-        about = getattr(sys.modules.get(name), "__dict__", {})
-        places = about.get("__path__") or [about.get("__file__") or ""]
-        return any(os.path.dirname(place) in self.folders for place in places)
-
-
 sys.meta_path.insert(0, FreshFinder())
-search_path = SearchPath()
-modules: dict[tuple[tuple[Piece, ...], tuple[str, ...]], ModuleType] = {}
+# This is the source's module, once it has run to its end.
+imported: ModuleType | None = None
 
 
 class Source:
@@ -102,29 +85,25 @@ class Source:
             root = root.parent
         self.package = ".".join(self.path.parent.relative_to(root).parts)
         self.folders = (str(root), *map(os.path.abspath, include))
-        self.lines = {piece.path: piece.placed().splitlines(keepends=True) for piece in self.pieces}
 
     def enter(self) -> ModuleType:
-        """Returns the module, and sets the interpreter up for calls of its functions."""
-        search_path.switch_to(self.folders)
-        # Tracebacks and Triton read source through this cache. An entry with no time is never read again.
-        for path, lines in self.lines.items():
-            linecache.cache[path] = (0, None, lines, path)
-        key = (self.pieces, self.folders)
-        if key not in modules:
-            modules[key] = self.run()
-        return modules[key]
+        """Returns the module. An interpreter is given no second source, so this runs only the first time."""
+        global imported
+        if imported is None:
+            sys.path[:0] = self.folders
+            for piece in self.pieces:
+                # Tracebacks and Triton read source through this cache. An entry with no time is never read again.
+                linecache.cache[piece.path] = (0, None, piece.placed().splitlines(keepends=True), piece.path)
+            imported = self.run()
+        return imported
 
     def run(self) -> ModuleType:
         name = ".".join(filter(None, [self.package, self.path.stem])).removesuffix(".__init__")
         is_whole_file = self.path.suffix == ".py" and len(self.pieces) == 1 and self.is_as_saved()
         if is_whole_file and self.package:
             return importlib.import_module(name)
-        known = sys.modules.get(name)
-        if known and is_whole_file and getattr(known, "__file__", None) == str(self.path):
-            return known
-        if known or not is_whole_file:
-            name = f"{name}_{len(modules)}"
+        if name in sys.modules or not is_whole_file:
+            name = f"{name}_source"
         module = sys.modules[name] = ModuleType(name)
         module.__file__, module.__package__ = str(self.path), self.package
         try:

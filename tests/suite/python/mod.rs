@@ -1,6 +1,7 @@
 //! Kernels in Python, on the host, and on a GPU where there is one.
 
 mod calls;
+mod isolation;
 mod times;
 mod triton;
 
