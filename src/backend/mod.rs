@@ -17,6 +17,7 @@ mod interface;
 mod loader;
 mod opencl;
 mod pages;
+mod poison;
 mod processor;
 mod program;
 mod python;

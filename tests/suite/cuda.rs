@@ -224,6 +224,7 @@ fn on_a_gpu_newer_than_nvrtc_the_driver_finishes_the_build() {
 fn on_a_gpu_no_test_finds_anothers_values_in_shared_memory() {
     if has_gpu() {
         crate::isolation::local_memory_is_poisoned(&Project::new(), CUDA);
+        crate::isolation::unwritten_local_memory_spoils_a_result(&Project::new(), CUDA, 3);
     }
 }
 

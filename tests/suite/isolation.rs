@@ -104,10 +104,59 @@ pub fn local_memory_is_poisoned(project: &Project, backend: &[&str]) {
             LOCAL_BARRIER;
             for (int at = get_local_id(0); at < 2048; at += 32) {
                 if (shared[at] == 12345) y[0] = 1;
-                if (shared[at] == -1) y[1] = 1;
+                if (shared[at] == 0x7bffffff) y[1] = 1;
             }
         }'''";
     project.spec("stale", spec).run(&[backend, IN_TURN].concat()).exits(0).says("8 passed");
+}
+
+/// Each kernel takes in `unwritten` numbers of local memory, in a way that drops either NaN or all else.
+pub fn unwritten_local_memory_spoils_a_result(project: &Project, backend: &[&str], unwritten: usize) {
+    let types = [
+        ("f32", "float", "tile[at]"),
+        ("f64", "double", "tile[at]"),
+        ("f16", "ushort", "vload_half(at, (LOCAL_MEM half *)tile)"),
+        ("bf16", "ushort", "vload_bfloat16(at, tile)"),
+    ];
+    let steps = [("max", "fmax(v, u)"), ("min", "fmin(v, u)"), ("sum", "v + u"), ("masked", "v + zero * u")];
+    let mut names = Vec::new();
+    for (kind, stored, load) in types {
+        let kernel = |(name, step): &(&str, &str)| {
+            format!(
+                "KERNEL void {name}_of(int first, float zero, GLOBAL_MEM float *y) {{
+                    LOCAL_MEM_DECL {stored} tile[64];
+                    tile[get_local_id(0)] = zero;
+                    LOCAL_BARRIER;
+                    float v = 1;
+                    for (int at = first; at < first + {unwritten}; at++) {{ float u = {load}; v = {step}; }}
+                    y[get_global_id(0)] = v;
+                }}"
+            )
+        };
+        for step in &steps {
+            let name = format!("{}-{kind}", step.0);
+            let spec = format!(
+                "matrix.first = [41, 42, 43]
+                arrays.y = {{ type = 'f32', shape = [96], expect = '1' }}
+                launch = [{{ call = '{}_of(first as i32, 0 as f32, y)', groups = [3], local = [32] }}]
+                kernel.source = '''{}'''",
+                step.0,
+                kernel(step)
+            );
+            project.spec(&name, spec);
+            names.push(name);
+        }
+    }
+    let ran = project.run(backend);
+    names.iter().for_each(|name| assert_eq!(ran.verdict(name), "mismatch", "{name}: {}", ran.text()));
+}
+
+#[test]
+fn unwritten_local_memory_shows_through_fmax_fmin_and_sums_in_each_type() {
+    unwritten_local_memory_spoils_a_result(&Project::new(), HOST, 1);
+    if has_platform("Portable") {
+        unwritten_local_memory_spoils_a_result(&Project::new(), POCL, 3);
+    }
 }
 
 #[test]

@@ -165,8 +165,9 @@ fn shared_memory_starts_as_poison_in_glsl_and_as_zeros_in_wgsl() {
         layout(constant_id = 0) const uint ROWS = 1;
         struct Mixed { bool flag; int16_t small; uint8_t bytes[3]; double wide; };
         shared Mixed mixed[2]; shared mat2x3 matrices[ROWS + 1][70];";
-    let reading = "bool is_poison = mixed[1].flag && mixed[1].small == -1s && mixed[1].bytes[2] == uint8_t(255)
-            && isnan(mixed[1].wide) && floatBitsToUint(matrices[ROWS][69][1].z) == ~0u;
+    let reading = "bool is_poison = mixed[1].flag && (mixed[1].small & 255s) == 255s
+            && mixed[1].bytes[2] == uint8_t(255) && (isnan(mixed[1].wide) || abs(mixed[1].wide) > 1e200lf)
+            && (floatBitsToUint(matrices[ROWS][69][1].z) & 0x7a000000u) == 0x7a000000u;
         barrier();
         if (i == 0) { mixed[1].small = 0s; matrices[ROWS][69] = mat2x3(0); }
         if (i < n) y[i] = is_poison ? x[i] : gl_LocalInvocationIndex;";
@@ -174,10 +175,30 @@ fn shared_memory_starts_as_poison_in_glsl_and_as_zeros_in_wgsl() {
     all_pass(&project, &[glsl("x", forms, reading).replace("n = n)", "n = n, ROWS = 3)"), plain]);
     let specs = [
         (glsl("x", "shared float own[64];", &body("own[i % 64] = 0;")), "passed", ""),
-        (glsl("x", "shared float own[64];", &body("if (n == 0) own[i % 64] = 0;")), "mismatch", "NaN"),
+        (glsl("x", "shared float own[64];", &body("if (n == 0) own[i % 64] = 0;")), "mismatch", ""),
         (wgsl("x", "var<workgroup> own: array<f32, 64>;", "if i < n { y[i] = x[i] + own[i % 64]; }"), "passed", ""),
     ];
     verdicts_are(&project, &[VULKAN, &["--test-threads", "1"]].concat(), &specs);
+}
+
+#[test]
+fn one_unwritten_number_of_shared_memory_shows_through_max_and_min() {
+    let Some(project) = project() else { return };
+    let mut specs = Vec::new();
+    for kind in ["float16_t", "float", "double"] {
+        let own = format!("#extension GL_EXT_shader_explicit_arithmetic_types : require\nshared {kind} own[64];");
+        for (pick, written, verdict) in [("max", 64, "passed"), ("max", 63, "mismatch"), ("min", 63, "mismatch")] {
+            // This drops NaN, which GLSL's own `max` need not do.
+            let body = format!(
+                "if (i % 64 < {written}) own[i % 64] = {kind}(0);
+                barrier();
+                float last = float(own[63]);
+                if (i < n) y[i] = x[i] + (isnan(last) ? 0 : {pick}(last, 0));"
+            );
+            specs.push((glsl("x", &own, &body), verdict, ""));
+        }
+    }
+    verdicts_are(&project, VULKAN, &specs);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::memory::{Allocation, Memory, free_bytes, upload};
 use super::module::{Configuration, Function, Module, check};
 use super::program::{Entry, LoadedProgram};
 use crate::backend::pages::Pages;
+use crate::backend::poison::LOCAL_POISON;
 use crate::backend::shared::SharedBuffer;
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
 use crate::device::{Limits, Target};
@@ -132,8 +133,9 @@ impl CudaBackend {
         for (per_unit, threads, shared) in [(2, 256, most), (32, 32, shared.next_multiple_of(4).min(most))] {
             let (grid, block, stream) = ([per_unit * units, 1, 1], [threads, 1, 1], self.stream.as_inner());
             let configuration = Configuration { grid, block, shared, attributes: Attributes::default(), stream };
-            // SAFETY: the kernel has no parameters.
-            unsafe { kernel.launch(&configuration, &mut []) }?;
+            let mut words = LOCAL_POISON;
+            // SAFETY: the kernel takes the three words.
+            unsafe { kernel.launch(&configuration, &mut words.each_mut().map(|word| (&raw mut *word).cast())) }?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use super::toolchain::Toolchain;
 use crate::backend::compiler::{PORTABLE_H, SIGNATURE_H};
 use crate::backend::dependencies::{compiler_environment, folder_variables, folders_in, linked_files, prerequisites};
+use crate::backend::poison::poison_macro;
 use crate::backend::signature::read_table;
 use crate::backend::{Artifact, Built, Compiler, Result, Signature, tool};
 use crate::c_source::Tokens;
@@ -59,8 +60,9 @@ impl Compiler for Toolchain {
         let texts = [PRELUDE_H, ENTRY_H, TURNS_H, PORTABLE_H, SIGNATURE_H, EXPORTS];
         let texts = [&texts[..], if self.is_cross { &super::guest::SOURCES } else { &[] }].concat();
         format!(
-            "{self:?} {words:?} {programs:?} {:?} {:?} {}",
+            "{self:?} {words:?} {programs:?} {:?} {} {:?} {}",
             compiler_environment(),
+            poison_macro(),
             [FLAGS, PORTABLE_FLAGS, C_FLAGS, INDEX_CHECKS, DROP_UNUSED, FAST_MATH],
             texts.concat()
         )
@@ -136,6 +138,7 @@ impl Toolchain {
         command.args(FLAGS).args(if is_cpp { &[] } else { C_FLAGS });
         if build.language == Language::Portable {
             command.args(PORTABLE_FLAGS).arg(if build.is_huge { "-DDM_INDEX=ptrdiff_t" } else { "-DDM_INDEX=int" });
+            command.arg(poison_macro());
         }
         command.args(if build.fast_math { FAST_MATH } else { &[] });
         build.include_folders().iter().for_each(|folder| _ = command.arg("-I").arg(folder));

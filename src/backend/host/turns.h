@@ -101,6 +101,15 @@ DM_UNCHECKED KERNEL void dm_leave_item(struct dm_turns *dm_t) {
     dm_next_turn(dm_t, &dm_discarded);
 }
 
+// Each group starts at another word of the pattern, so that even one unwritten number takes each of its values.
+DM_UNCHECKED static void dm_poison(char *dm_memory, size_t dm_bytes, size_t dm_group) {
+    static const uint dm_words[] = {DM_POISON, DM_POISON};
+    size_t dm_done = dm_bytes < 12 ? dm_bytes : 12;
+    __builtin_memcpy(dm_memory, dm_words + dm_group % 3, dm_done);
+    for (; dm_done < dm_bytes; dm_done *= 2)
+        __builtin_memcpy(dm_memory + dm_done, dm_memory, 2 * dm_done < dm_bytes ? dm_done : dm_bytes - dm_done);
+}
+
 DM_UNCHECKED __attribute__((optimize("O1"))) static void dm_take_turns(const struct dm_launch *dm_l, size_t dm_first, size_t dm_end, void (*dm_item)(void)) {
     struct dm_turns dm_t;
     dm_t.dm_l = dm_l, dm_t.dm_items = 0;
@@ -111,8 +120,7 @@ DM_UNCHECKED __attribute__((optimize("O1"))) static void dm_take_turns(const str
                 dm_id[0] = dm_x, dm_id[1] = dm_y, dm_id[2] = dm_z;
             }
     for (size_t dm_group = dm_first; dm_group < dm_end; dm_group++) {
-        // All ones is NaN, so a read of local memory that this group has not written shows.
-        __builtin_memset(dm_l->dm_local, 0xff, dm_l->dm_local_bytes);
+        dm_poison(dm_l->dm_local, dm_l->dm_local_bytes, dm_l->dm_seed + dm_group);
         __asm__ volatile("" ::: "memory");
         dm_turns = &dm_t;
         dm_enter_group(dm_l, dm_group);

@@ -2,6 +2,7 @@
 
 use super::compile::OpenClCompiler;
 use super::{failed, pocl};
+use crate::backend::poison::poison_macro;
 use crate::backend::{Compiler, Result};
 use crate::cache::Cache;
 use crate::job::{Build, Language};
@@ -35,6 +36,7 @@ impl Poisoner {
         let (device, is_pocl) = (&compiler.device, pocl::runs_on_threads(&compiler.device));
         let is_gpu = !device.shares_processor();
         let mut build = Build::from_text(Language::OpenCl, "poison.cl", SOURCE, &[]);
+        build.options.push(poison_macro());
         if is_pocl {
             build.options.push("-DDM_MEET".into());
         } else if is_gpu {

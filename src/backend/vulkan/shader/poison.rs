@@ -1,9 +1,10 @@
-//! Makes each group of a shader start by setting its shared memory to all ones, which is NaN as any float.
+//! Makes each group of a shader start by poisoning its shared memory.
 //! A launch before the shader's own cannot do that reliably, since nothing says where a group's memory will lie.
 
 use super::spirv::{Module, Operands, Values, encode};
 use super::types::Types;
 use super::usage::Usage;
+use crate::backend::poison::LOCAL_POISON;
 use rspirv::dr::Instruction;
 use rspirv::spirv::{BuiltIn, Decoration, MemorySemantics, Op, Scope, StorageClass, Word};
 
@@ -72,29 +73,48 @@ struct Writer<'a> {
     decorations: Vec<u32>,
     globals: Vec<u32>,
     code: Vec<u32>,
-    /// This is the variable that holds a work item's place in its group, and its type.
-    place: Word,
+    /// These are the built-in variables that the new code reads.
+    inputs: Vec<Word>,
     integer: Word,
+    truth: Word,
 }
 
 impl<'a> Writer<'a> {
     fn new(module: &'a Module) -> Self {
-        let (decorations, globals, code) = Default::default();
-        let mut writer = Self { module, next_id: module.bound(), decorations, globals, code, place: 0, integer: 0 };
-        let built_in = BuiltIn::LocalInvocationIndex as u32;
-        let existing = |variable: &Instruction| {
-            let id =
-                variable.result_id.filter(|&id| module.decoration(id, None, Decoration::BuiltIn) == Some(built_in))?;
-            Some((id, module.definition(variable.result_type?)?.id(1)?))
-        };
-        (writer.place, writer.integer) = module.all(Op::Variable).find_map(existing).unwrap_or_else(|| {
-            let integer = writer.unique_type(Op::TypeInt, &[32, 0]);
-            let pointer = writer.new_type(Op::TypePointer, &[StorageClass::Input as u32, integer]);
-            let place = writer.global(Op::Variable, pointer, &[StorageClass::Input as u32]);
-            encode(&mut writer.decorations, Op::Decorate, &[place, Decoration::BuiltIn as u32, built_in]);
-            (place, integer)
-        });
+        let (decorations, globals, code, inputs, integer, truth) = Default::default();
+        let mut writer = Self { module, next_id: module.bound(), decorations, globals, code, inputs, integer, truth };
+        writer.integer = writer.unique_type(Op::TypeInt, &[32, 0]);
+        writer.truth = writer.unique_type(Op::TypeBool, &[]);
         writer
+    }
+
+    /// Reads the first of a built-in variable's `numbers`. A module may declare each such variable only once.
+    fn built_in(&mut self, built_in: BuiltIn, numbers: u32) -> Option<Word> {
+        let (module, input) = (self.module, StorageClass::Input as u32);
+        let is_it = |id: &Word| module.decoration(*id, None, Decoration::BuiltIn) == Some(built_in as u32);
+        let (variable, kind) = match module.all(Op::Variable).filter_map(|variable| variable.result_id).find(is_it) {
+            Some(variable) => (variable, module.definition(module.definition(variable)?.result_type?)?.id(1)?),
+            None => {
+                let kind = if numbers == 1 {
+                    self.integer
+                } else {
+                    self.unique_type(Op::TypeVector, &[self.integer, numbers])
+                };
+                let pointer = self.new_type(Op::TypePointer, &[input, kind]);
+                let variable = self.global(Op::Variable, pointer, &[input]);
+                encode(&mut self.decorations, Op::Decorate, &[variable, Decoration::BuiltIn as u32, built_in as u32]);
+                (variable, kind)
+            }
+        };
+        self.inputs.push(variable);
+        let mut value = self.value(Op::Load, kind, &[variable]);
+        if numbers > 1 {
+            let number = module.definition(kind).map_or(Some(self.integer), |vector| vector.id(0))?;
+            value = self.value(Op::CompositeExtract, number, &[value, 0]);
+        }
+        // The module's own variable may be signed, and a sum takes either kind.
+        let zero = self.constant(0);
+        Some(self.value(Op::IAdd, self.integer, &[value, zero]))
     }
 
     fn id(&mut self) -> Word {
@@ -110,7 +130,8 @@ impl<'a> Writer<'a> {
 
     /// A module may declare each type of number only once.
     fn unique_type(&mut self, opcode: Op, operands: &[u32]) -> Word {
-        let is_same = |kind: &&Instruction| operands.iter().enumerate().all(|(at, &own)| kind.number(at) == Some(own));
+        let is_same =
+            |kind: &&Instruction| (0..).zip(operands).all(|(at, &own)| kind.number(at).or(kind.id(at)) == Some(own));
         let existing = self.module.all(opcode).find(is_same).and_then(|kind| kind.result_id);
         existing.unwrap_or_else(|| self.new_type(opcode, operands))
     }
@@ -135,24 +156,46 @@ impl<'a> Writer<'a> {
         encode(&mut self.code, opcode, operands);
     }
 
-    /// A narrow constant's other bits are those of its sign if it is a signed integer, and otherwise zeros.
-    fn all_ones(&mut self, number_type: Word) -> Option<Word> {
+    /// Makes a constant of the number that is at this place in the pattern.
+    fn poison_at(&mut self, place: usize, number_type: Word) -> Option<Word> {
         let kind = self.module.definition(number_type)?;
-        let is_signed = kind.class.opcode == Op::TypeInt && kind.number(1) == Some(1);
-        Some(match kind.number(0) {
-            None => self.global(Op::ConstantTrue, number_type, &[]),
-            Some(64) => self.global(Op::Constant, number_type, &[u32::MAX; 2]),
-            Some(width @ ..32) if !is_signed => self.global(Op::Constant, number_type, &[(1 << width) - 1]),
-            Some(_) => self.global(Op::Constant, number_type, &[u32::MAX]),
-        })
+        let Some(width) = kind.number(0) else { return Some(self.global(Op::ConstantTrue, number_type, &[])) };
+        let word = |at: usize| LOCAL_POISON[at % LOCAL_POISON.len()];
+        let words = match width {
+            64 => vec![word(2 * place), word(2 * place + 1)],
+            8 | 16 | 32 => {
+                let (start, spare) = (place as u32 * width, 32 - width);
+                let top = word(start as usize / 32) >> (start % 32) << spare;
+                // A narrow constant's other bits are those of its sign if it is a signed integer, and otherwise zeros.
+                let is_signed = kind.class.opcode == Op::TypeInt && kind.number(1) == Some(1);
+                vec![if is_signed { (top as i32 >> spare) as u32 } else { top >> spare }]
+            }
+            _ => return None,
+        };
+        Some(self.global(Op::Constant, number_type, &words))
+    }
+
+    /// Selects the number that is at `place` in the pattern.
+    fn poison(&mut self, place: Word, number_type: Word) -> Option<Word> {
+        let period = self.constant(LOCAL_POISON.len() as u32);
+        let place = self.value(Op::UMod, self.integer, &[place, period]);
+        let mut poison = self.poison_at(0, number_type)?;
+        for at in 1..LOCAL_POISON.len() {
+            let (own_place, own) = (self.constant(at as u32), self.poison_at(at, number_type)?);
+            let is_own = self.value(Op::IEqual, self.truth, &[place, own_place]);
+            poison = self.value(Op::Select, number_type, &[is_own, own, poison]);
+        }
+        Some(poison)
     }
 
     /// Writes a function of the entry point's own type, and returns the words of a call to it.
     fn function(&mut self, runs: &[Run], items: u32, entry_point: &Instruction) -> Option<Vec<u32>> {
-        let (void, truth) = (entry_point.result_type?, self.unique_type(Op::TypeBool, &[]));
+        let void = entry_point.result_type?;
         let (function, mut block) = (self.value(Op::Function, void, &[0, entry_point.id(1)?]), self.id());
         self.emit(Op::Label, &[block]);
-        let (first, stride) = (self.value(Op::Load, self.integer, &[self.place]), self.constant(items));
+        let (first, stride) = (self.built_in(BuiltIn::LocalInvocationIndex, 1)?, self.constant(items));
+        // Each group starts at another place, so that even one unwritten number takes each of the pattern's values.
+        let shift = self.built_in(BuiltIn::WorkgroupId, 3)?;
         for run in runs {
             let lengths = run.steps.iter().map(|step| if let Step::Each(length) = step { *length } else { 1 });
             let count = self.constant(lengths.fold(1, u32::saturating_mul));
@@ -160,11 +203,13 @@ impl<'a> Writer<'a> {
             self.emit(Op::Branch, &[header]);
             self.emit(Op::Label, &[header]);
             self.emit(Op::Phi, &[self.integer, index, first, block, next, body]);
-            let is_within = self.value(Op::SLessThan, truth, &[index, count]);
+            let is_within = self.value(Op::SLessThan, self.truth, &[index, count]);
             self.emit(Op::LoopMerge, &[after, body, 0]);
             self.emit(Op::BranchConditional, &[is_within, body, after]);
             self.emit(Op::Label, &[body]);
-            self.store(run, index)?;
+            let place = self.value(Op::IAdd, self.integer, &[index, shift]);
+            let poison = self.poison(place, run.number_type)?;
+            self.store(run, index, poison);
             self.emit(Op::IAdd, &[self.integer, next, index, stride]);
             self.emit(Op::Branch, &[header]);
             self.emit(Op::Label, &[after]);
@@ -180,8 +225,8 @@ impl<'a> Writer<'a> {
         Some(call)
     }
 
-    /// Poisons the number of the run whose place in row-major order is `index`.
-    fn store(&mut self, run: &Run, mut index: Word) -> Option<()> {
+    /// Writes the number of the run whose place in row-major order is `index`.
+    fn store(&mut self, run: &Run, mut index: Word, poison: Word) {
         let mut chain = Vec::new();
         for step in run.steps.iter().rev() {
             match *step {
@@ -196,9 +241,8 @@ impl<'a> Writer<'a> {
         chain.push(run.variable);
         chain.reverse();
         let pointer_type = self.new_type(Op::TypePointer, &[StorageClass::Workgroup as u32, run.number_type]);
-        let (pointer, poison) = (self.value(Op::AccessChain, pointer_type, &chain), self.all_ones(run.number_type)?);
+        let pointer = self.value(Op::AccessChain, pointer_type, &chain);
         self.emit(Op::Store, &[pointer, poison]);
-        Some(())
     }
 
     /// Joins the module's words and the new ones. The `call` goes after the variables that open the entry point.
@@ -208,9 +252,9 @@ impl<'a> Writer<'a> {
             let opcode = instruction.class.opcode;
             match opcode {
                 Op::EntryPoint if instruction.id(1) == Some(entry_point) => {
-                    let is_listed = (3..instruction.operands.len()).any(|at| instruction.id(at) == Some(self.place));
-                    let added = if is_listed { &[][..] } else { &[self.place] };
-                    encode(&mut words, opcode, &[&own[1..], added].concat());
+                    let is_listed = |input| (3..instruction.operands.len()).any(|at| instruction.id(at) == Some(input));
+                    let added = Vec::from_iter(self.inputs.iter().copied().filter(|&input| !is_listed(input)));
+                    encode(&mut words, opcode, &[&own[1..], &added].concat());
                     continue;
                 }
                 Op::Function => {
