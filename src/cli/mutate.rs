@@ -13,7 +13,7 @@ use crate::schedule::{self, Recorder, Settings};
 use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -86,6 +86,7 @@ impl Mutate {
             out!("{}", mutants::failure(&test))?;
             fail(test)?;
         }
+        let write_error = OnceLock::new();
         let run = MutationRun {
             suite,
             settings,
@@ -93,13 +94,18 @@ impl Mutate {
             uses_every_target: self.every_target,
             mutates_headers: !self.no_headers,
             on_progress: &progress_printer(),
+            on_mutant: &|mutant| {
+                if let Err(error) = write(Record::Mutant(mutant.clone())) {
+                    write_error.get_or_init(|| error);
+                }
+            },
         };
         for mutation in run.mutations() {
             let mutation = mutation?;
             out!("{}", mutants::text(&mutation))?;
             score.add(&mutation.mutants);
             mutation.failures.into_iter().try_for_each(&mut fail)?;
-            mutation.mutants.into_iter().try_for_each(|mutant| write(Record::Mutant(mutant)))?;
+            write_error.get().cloned().map_or(Ok(()), Err)?;
         }
         end.seconds = started.elapsed().as_millis() as f64 / 1e3;
         write(Record::End(end.clone()))?;

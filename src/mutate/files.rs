@@ -1,14 +1,15 @@
-//! A kernel's files, and recipes in which one of them is edited. The user's own files are only ever read.
+//! A kernel's files, and recipes in which they are edited. The user's own files are only ever read.
 
 use super::bugs::Bug;
 use super::outline::Outline;
-use super::python;
+use super::python::{self, Function};
 use crate::backend::Dependencies;
 use crate::c_source::included_files;
 use crate::cache::Cache;
 use crate::job::{Build, Feature, Language, Piece, Recipe};
 use crate::outcome::{Mutant, MutantStatus};
 use crate::system::plain_path;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,19 @@ pub struct Files {
     folders: Vec<PathBuf>,
 }
 
+/// New text for a part of one of the files.
+pub struct Edit<'a> {
+    pub file: usize,
+    pub range: Range<usize>,
+    pub replacement: &'a str,
+}
+
+impl<'a> Edit<'a> {
+    pub fn of(file: usize, bug: &'a Bug) -> Self {
+        Self { file, range: bug.range.clone(), replacement: &bug.replacement }
+    }
+}
+
 pub struct Edited {
     pub recipe: Arc<Recipe>,
     /// Holds the headers, where one of those is edited.
@@ -31,6 +45,18 @@ pub struct Edited {
 /// Makes a copy by the route that a recipe takes to a worker.
 fn copy(recipe: &Recipe) -> io::Result<Recipe> {
     postcard::to_stdvec(recipe).and_then(|bytes| postcard::from_bytes(&bytes)).map_err(io::Error::other)
+}
+
+/// Gives `copy` a link to each entry of `folder` that it lacks.
+fn link_missing(folder: &Path, copy: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(copy)?;
+    for entry in std::fs::read_dir(folder)?.flatten() {
+        let link = copy.join(entry.file_name());
+        if !link.exists() && entry.file_name() != "__pycache__" {
+            std::os::unix::fs::symlink(entry.path(), link)?;
+        }
+    }
+    Ok(())
 }
 
 impl Files {
@@ -58,28 +84,46 @@ impl Files {
         file >= self.original.kernel.pieces.len()
     }
 
+    /// Each has the number of its file.
+    pub fn python_functions(&self) -> Vec<(usize, Function)> {
+        let (kernel, mut functions) = (&self.original.kernel, Vec::new());
+        // A package may import the kernel's own file, and an extension's sources are not Python.
+        let is_own = |path: &Path| kernel.pieces.iter().any(|own| own.path.canonicalize().is_ok_and(|own| own == path));
+        let is_module = |path: &Path| Language::of_file(path) == Some(kernel.language) && !is_own(path);
+        for (file, piece) in self.pieces.iter().enumerate() {
+            if !self.is_header(file) || is_module(&piece.path) {
+                functions.extend(python::functions(piece.text()).into_iter().map(|function| (file, function)));
+            }
+        }
+        functions
+    }
+
     pub fn outlines(&self) -> Vec<Outline> {
         let kernel = &self.original.kernel;
-        if kernel.language.has(Feature::Interpreted) {
-            // A package may import the kernel's own file, and an extension's sources are not Python.
-            let is_own =
-                |path: &Path| kernel.pieces.iter().any(|own| own.path.canonicalize().is_ok_and(|own| own == path));
-            let is_module = |path: &Path| Language::of_file(path) == Some(kernel.language) && !is_own(path);
-            let outline = |(file, piece): (usize, &Piece)| {
-                python::outline(if !self.is_header(file) || is_module(&piece.path) { piece.text() } else { "" })
-            };
-            return self.pieces.iter().enumerate().map(outline).collect();
-        }
         let Some(dialect) = kernel.language.traits().dialect else { return Vec::new() };
         let outline = |(file, piece): (usize, &Piece)| Outline::of(piece.text(), dialect, self.is_header(file));
         self.pieces.iter().enumerate().map(outline).collect()
     }
 
-    pub fn edited(&self, file: usize, range: Range<usize>, replacement: &str, cache: &Cache) -> io::Result<Edited> {
-        let (mut recipe, mut text) = (copy(&self.original)?, self.pieces[file].text().to_owned());
-        text.replace_range(range, replacement);
-        if let Some(piece) = recipe.kernel.pieces.get_mut(file) {
-            piece.set_text(&text);
+    /// The edits of one file must not overlap.
+    fn text_after(&self, file: usize, edits: &[Edit]) -> String {
+        let mut own = Vec::from_iter(edits.iter().filter(|edit| edit.file == file));
+        own.sort_by_key(|edit| edit.range.start);
+        let mut text = self.pieces[file].text().to_owned();
+        for edit in own.iter().rev() {
+            text.replace_range(edit.range.clone(), edit.replacement);
+        }
+        text
+    }
+
+    pub fn edited(&self, edits: &[Edit], cache: &Cache) -> io::Result<Edited> {
+        let mut recipe = copy(&self.original)?;
+        for (file, piece) in recipe.kernel.pieces.iter_mut().enumerate() {
+            if edits.iter().any(|edit| edit.file == file) {
+                piece.set_text(&self.text_after(file, edits));
+            }
+        }
+        if !edits.iter().any(|edit| self.is_header(edit.file)) {
             return Ok(Edited { recipe: recipe.into(), _mirror: None });
         }
         // Headers find each other by relative paths, so all are copied, each to its own place under another root.
@@ -95,7 +139,14 @@ impl Files {
         for (number, header) in self.pieces.iter().enumerate().filter(|(number, _)| self.is_header(*number)) {
             let path = mirrored(&header.path);
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(path, if number == file { &text } else { header.text() })?;
+            std::fs::write(path, self.text_after(number, edits))?;
+        }
+        if follows_links {
+            // A program may read or import files that no scan finds.
+            let real = Vec::from_iter(self.pieces.iter().filter_map(|piece| piece.path.canonicalize().ok()));
+            let folders = BTreeSet::from_iter(real.iter().filter_map(|path| path.parent()));
+            // Inner folders come first, so that each is made before its parent could link to the real one.
+            folders.iter().rev().try_for_each(|folder| link_missing(folder, &mirrored(folder)))?;
         }
         for piece in &mut recipe.kernel.pieces {
             piece.path = mirrored(&piece.path);

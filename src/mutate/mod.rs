@@ -7,6 +7,7 @@ mod files;
 mod hints;
 mod outline;
 mod python;
+mod reach;
 mod tester;
 
 pub use conclusion::conclude;
@@ -15,13 +16,13 @@ use crate::backend;
 use crate::c_source::syntax;
 use crate::cache::Cache;
 use crate::device::{Api, Target};
-use crate::job::Define;
-use crate::outcome::{MutantStatus, Mutation, Status};
+use crate::job::{Define, Feature};
+use crate::outcome::{Mutant, MutantStatus, Mutation, Status};
 use crate::schedule::{Recorder, Scheduler, Settings, Suite, SuiteEntry, Task, Work};
 use crate::spec::Computation;
 use crate::worker::WorkerPool;
 use bugs::Bug;
-use files::Files;
+use files::{Edit, Files};
 use hints::Facts;
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
@@ -45,6 +46,8 @@ pub struct MutationRun<'a> {
     pub mutates_headers: bool,
     /// It is told a spec's name, how many of its mutants have been tried, and how many it has.
     pub on_progress: &'a (dyn Fn(&str, usize, usize) + Sync),
+    /// It is given each mutant that counts, as soon as that has been tried.
+    pub on_mutant: &'a (dyn Fn(&Mutant) + Sync),
 }
 
 impl MutationRun<'_> {
@@ -83,31 +86,35 @@ impl MutationRun<'_> {
             return Ok(Mutation { skipped: Some("the kernel does not pass as it is".into()), ..mutation });
         }
         let facts: Vec<_> = cases.iter().map(|case| Facts::of(computation, case)).collect();
-        let mut bugs = live_bugs(&files, &cases, &facts, &scheduler, &pool.cache)?;
+        let mut bugs = if computation.recipe.kernel.language.has(Feature::Interpreted) {
+            reach::python_bugs(&files, &cases, &scheduler, &pool.cache)?
+        } else {
+            live_bugs(&files, &cases, &facts, &scheduler, &pool.cache)?
+        };
         bugs.retain(|(file, _)| self.mutates_headers || !files.is_header(*file));
         let tried = AtomicUsize::new(0);
         (self.on_progress)(&mutation.spec, 0, bugs.len());
         let outcomes = tester::map(&scheduler, cases.iter(), &bugs, |tester, (file, bug)| {
-            let mutant = files.edited(*file, bug.range.clone(), &bug.replacement, &pool.cache)?;
-            let outcome = tester.judge(&cases, &files.original, &mutant.recipe);
-            (self.on_progress)(&mutation.spec, tried.fetch_add(1, Ordering::Relaxed) + 1, bugs.len());
-            io::Result::Ok(outcome)
-        });
-        for ((file, bug), outcome) in bugs.iter().zip(outcomes) {
+            let edited = files.edited(&[Edit::of(*file, bug)], &pool.cache)?;
+            let outcome = tester.judge(&cases, &files.original, &edited.recipe);
             let mut mutant = files.describe(*file, bug);
-            match outcome? {
+            match outcome {
                 MutantOutcome::Caught(by) => (mutant.status, mutant.by) = (MutantStatus::Caught, Some(by.into())),
                 MutantOutcome::Survived => mutant.hint = hints::hint(computation, &facts, bug.kind, &mutant.before),
-                MutantOutcome::Equivalent => {
-                    mutation.equivalent += 1;
-                    continue;
-                }
-                MutantOutcome::DoesNotBuild => {
-                    mutation.unbuilt += 1;
-                    continue;
-                }
+                MutantOutcome::Equivalent | MutantOutcome::DoesNotBuild => {}
             }
-            mutation.mutants.push(mutant);
+            if matches!(outcome, MutantOutcome::Caught(_) | MutantOutcome::Survived) {
+                (self.on_mutant)(&mutant);
+            }
+            (self.on_progress)(&mutation.spec, tried.fetch_add(1, Ordering::Relaxed) + 1, bugs.len());
+            io::Result::Ok((outcome, mutant))
+        });
+        for tried in outcomes {
+            match tried? {
+                (MutantOutcome::Equivalent, _) => mutation.equivalent += 1,
+                (MutantOutcome::DoesNotBuild, _) => mutation.unbuilt += 1,
+                (_, mutant) => mutation.mutants.push(mutant),
+            }
         }
         Ok(mutation)
     }
@@ -197,7 +204,7 @@ fn live_bugs(
     let mut executor = scheduler.executor();
     let (mut tester, mut fault) = (Tester::new(&mut executor), None);
     let bugs = outline::reachable_bugs(&files.outlines(), &kernels, &macros, |file, start| {
-        let probe = files.edited(file, start..start, "\n#error probe\n", cache);
+        let probe = files.edited(&[Edit { file, range: start..start, replacement: "\n#error probe\n" }], cache);
         let probe = probe.map_err(|error| fault = Some(error));
         probe.is_ok_and(|probe| one_of_each.values().any(|case| tester.fails_to_build(case, &probe.recipe)))
     });

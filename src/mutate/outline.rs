@@ -9,7 +9,7 @@ use tree_sitter::Node;
 
 /// A function, a table or a macro.
 #[derive(Default)]
-pub struct Item {
+struct Item {
     /// `None` for what is used without being named, such as an operator.
     name: Option<String>,
     range: Range<usize>,
@@ -18,8 +18,6 @@ pub struct Item {
     pastes: bool,
     /// A function that no device can run has the words of its head here, since one may be a macro for a qualifier.
     host_head: Option<Vec<String>>,
-    /// This is true for plain Python, which gets bugs only where the launch reaches no Triton kernel.
-    is_wrapper: bool,
     bugs: Vec<Bug>,
 }
 
@@ -66,26 +64,12 @@ impl Outline {
         Self { items, branches }
     }
 
-    /// Outlines a file that has no preprocessor.
-    pub fn of_items(items: Vec<Item>) -> Self {
-        Self { items, branches: vec![(0, None)] }
-    }
-
     fn branch_at(&self, offset: usize) -> Option<usize> {
         self.branches[self.branches.partition_point(|(from, _)| *from <= offset) - 1].1
     }
 }
 
 impl Item {
-    pub fn named<'a>(name: &str, mentions: impl IntoIterator<Item = &'a str>) -> Self {
-        let mentions = mentions.into_iter().map(|word| (0, word.into())).collect();
-        Self { name: Some(name.into()), mentions, ..Self::default() }
-    }
-
-    pub fn with_bugs(self, bugs: Vec<Bug>, is_wrapper: bool) -> Self {
-        Self { bugs, is_wrapper, ..self }
-    }
-
     fn new(name: Option<&str>, range: Range<usize>, code: &str, bugs: Vec<Bug>) -> Self {
         let own = &code[range.clone()];
         let mentions = words(own).map(|(at, word)| (range.start + at, word.into())).collect();
@@ -169,7 +153,7 @@ pub fn reachable_bugs(
         true => kernels.iter().chain(macros).map(|&name| Some(name)).chain([None]).collect(),
         false => unreached.keys().copied().collect(),
     };
-    let (mut in_kernels, mut in_wrappers) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
     while let Some(name) = pending.pop() {
         for (file, item) in unreached.remove(&name).unwrap_or_default() {
             if !is_live(file, item.range.start) {
@@ -182,11 +166,9 @@ pub fn reachable_bugs(
                 pending.extend(unreached.keys().filter(|name| name.is_some_and(is_pasted)));
             }
             pending.extend(mentions.into_iter().map(Some));
-            let found = if item.is_wrapper { &mut in_wrappers } else { &mut in_kernels };
             found.extend(item.bugs.iter().filter(|bug| is_live(file, bug.range.start)).map(|bug| (file, bug.clone())));
         }
     }
-    let mut found = if in_kernels.is_empty() { in_wrappers } else { in_kernels };
     found.sort_by_key(|(file, bug)| (*file, bug.range.start, bug.range.end));
     found
 }

@@ -1,9 +1,8 @@
-//! The definitions in a Python file, and the bugs that can be planted in them.
+//! The functions in a Python file, and the bugs that can be planted in them.
 
 use super::bugs::{BOUNDS, Bug, Kind, OPERATORS, another_number, partner};
-use super::outline::{Item, Outline};
 use crate::c_source::syntax::walk;
-use crate::python_source::{self, arguments, callee, field, is_jit};
+use crate::python_source::{self, argument, arguments, callee, field, find_all, is_jit, items};
 use tree_sitter::Node;
 
 const MORE_OPERATORS: &[(&str, &str)] = &[("//", "*"), ("**", "*")];
@@ -18,50 +17,37 @@ const INERT_CALLS: &[&str] = &["print", "device_print", "static_print", "device_
 /// These arguments choose how the work is done, and any value is right.
 const INERT_KEYWORDS: &[&str] = &["num_stages", "num_warps", "loop_unroll_factor"];
 
-pub fn outline(text: &str) -> Outline {
-    let (tree, mut items) = (python_source::parse(text), Vec::new());
-    // `torch.autograd.grad` calls the methods that are named `backward`.
-    items.push(Item::named("grad", ["backward"]));
-    walk(tree.root_node(), |node| {
-        let is_within = |kind| std::iter::successors(node.parent(), Node::parent).any(|outer| outer.kind() == kind);
-        let is_global = || !is_within("function_definition") && !is_within("class_definition");
-        let name = match node.kind() {
-            "function_definition" if stands_alone(node, text) => field(node, "name", text),
-            "function_definition" | "class_definition" if is_global() => field(node, "name", text),
-            "assignment" if is_global() => field(node, "left", text),
-            "aliased_import" => field(node, "alias", text),
-            _ => return true,
-        };
-        items.push(item(name, node, text));
-        true
-    });
-    Outline::of_items(items)
+/// No module defines this name, so Python and Triton's compiler both fail on meeting it.
+const PROBE: &str = "devmatrix_probe";
+
+pub struct Function {
+    pub is_jit: bool,
+    /// This makes each call of it fail.
+    pub probe: Bug,
+    pub bugs: Vec<Bug>,
 }
 
-/// Tells whether a function is reached only by its own name, though a class or another function may hold it.
-fn stands_alone(node: Node, text: &str) -> bool {
-    is_jit(node, text) || (node.kind() == "function_definition" && field(node, "name", text) == "backward")
+/// Lists the functions that can have bugs, methods and inner functions too. A global's value is as a rule a size to
+/// tune, so only bodies get bugs.
+pub fn functions(text: &str) -> Vec<Function> {
+    let tree = python_source::parse(text);
+    find_all(tree.root_node(), "function_definition").into_iter().filter_map(|node| function(node, text)).collect()
 }
 
-fn item(name: &str, definition: Node, text: &str) -> Item {
-    let (mut mentions, mut bugs) = (Vec::new(), Vec::new());
-    walk(definition, |node| {
-        if node.kind() == "identifier" {
-            mentions.push(&text[node.byte_range()]);
+fn function(definition: Node, text: &str) -> Option<Function> {
+    let (body, mut bugs) = (definition.child_by_field_name("body")?, Vec::new());
+    walk(body, |node| {
+        let is_own = !is_inert(node, text) && node.kind() != "function_definition";
+        if is_own {
+            bugs.extend(at(node, text));
         }
-        node == definition || !stands_alone(node, text)
+        is_own
     });
-    // A global's value is as a rule a size to tune, so only bodies get bugs.
-    if let Some(body) = definition.child_by_field_name("body") {
-        walk(body, |node| {
-            let is_live = !is_inert(node, text) && !stands_alone(node, text);
-            if is_live {
-                bugs.extend(at(node, text));
-            }
-            is_live
-        });
-    }
-    Item::named(name, mentions).with_bugs(bugs, !is_jit(definition, text))
+    let first = *items(body).first()?;
+    let indent = text[..first.start_byte()].rsplit('\n').next()?;
+    let statement = if indent.trim().is_empty() { format!("{PROBE}\n{indent}") } else { format!("{PROBE}; ") };
+    let probe = Bug { range: first.start_byte()..first.start_byte(), ..Bug::new(Kind::Other, first, &statement, "") };
+    (!bugs.is_empty()).then(|| Function { is_jit: is_jit(definition, text), probe, bugs })
 }
 
 fn is_inert(node: Node, text: &str) -> bool {
@@ -107,15 +93,7 @@ fn at(node: Node, text: &str) -> Option<Bug> {
 
 fn in_call(call: Node, text: &str) -> Option<Bug> {
     let (name, given) = (callee(call, text), arguments(call));
-    let has = |keyword| given.iter().any(|&argument| field(argument, "name", text) == keyword);
-    // With no `other`, the values that a load masks are never used, so no test could see that mask go.
-    let is_masked = match name {
-        "load" => has("mask") && has("other"),
-        _ => (name == "store" || name.starts_with("atomic_")) && (has("mask") || has("boundary_check")),
-    };
-    if is_masked {
-        let kept = given.iter().filter(|&&it| !matches!(field(it, "name", text), "mask" | "other" | "boundary_check"));
-        let list = format!("({})", Vec::from_iter(kept.map(|argument| &text[argument.byte_range()])).join(", "));
+    if let Some(list) = without_mask(call, text) {
         return Some(Bug::new(Kind::Bound, call.child_by_field_name("arguments")?, &list, "a mask was dropped"));
     }
     if let ("where", [condition, _, _]) = (name, &given[..]) {
@@ -125,4 +103,26 @@ fn in_call(call: Node, text: &str) -> Option<Bug> {
     let back = || FUNCTIONS.iter().find(|pair| pair.1 == name).map(|pair| pair.0);
     let new = partner(FUNCTIONS, name).or_else(back)?;
     Some(Bug::swap(Kind::Other, function.child_by_field_name("attribute").unwrap_or(function), new, text))
+}
+
+/// Returns the arguments of a load, a store or an atomic operation without its mask, if it has one.
+fn without_mask(call: Node, text: &str) -> Option<String> {
+    let given = |position, name| argument(call, position, name, text).filter(|it| it.kind() != "none");
+    let dropped = match callee(call, text) {
+        // With no `other`, the values that a load masks are never used, so no test could see that mask go.
+        "load" => vec![given(1, "mask")?, given(2, "other")?],
+        "store" => vec![given(2, "mask").or_else(|| given(3, "boundary_check"))?],
+        name if name.starts_with("atomic_") && name != "atomic_cas" => vec![given(2, "mask")?],
+        _ => return None,
+    };
+    let mut kept = Vec::new();
+    for argument in arguments(call) {
+        if dropped.contains(&argument) {
+            // Those after it keep their positions.
+            kept.push("None");
+        } else if !dropped.iter().any(|value| value.parent() == Some(argument)) {
+            kept.push(&text[argument.byte_range()]);
+        }
+    }
+    Some(format!("({})", kept.join(", ")))
 }

@@ -91,6 +91,10 @@ impl<'e, 'a> Tester<'e, 'a> {
         if has_built && first.0.verdict.is_ok() { self.run(case, original, Duration::MAX) } else { first }
     }
 
+    pub fn fails(&mut self, case: &TestCase, recipe: &Arc<Recipe>) -> bool {
+        self.run(case, recipe, Duration::MAX).0.verdict.is_err()
+    }
+
     pub fn fails_to_build(&mut self, case: &TestCase, recipe: &Arc<Recipe>) -> bool {
         cause(&self.run(case, recipe, Duration::MAX).0.verdict) == Some(Cause::Build)
     }

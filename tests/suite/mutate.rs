@@ -1,7 +1,8 @@
 //! `devmatrix mutate`.
 
-use crate::support::{HOST, POCL, Project, Ran, elementwise, has_platform};
+use crate::support::{BINARY, HOST, POCL, Project, Ran, elementwise, eventually, has_platform, has_torch};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 fn mutate(project: &Project, arguments: &[&str]) -> Ran {
     let ran = project.devmatrix(&[&["mutate", "--results", "mutants.jsonl"], arguments].concat());
@@ -104,7 +105,9 @@ fn code_that_is_left_out_or_never_called_gets_no_bugs() {
     let project = Project::new();
     project.spec("twice", spec).write("specs/twice.cl", UNREACHED);
     let ran = mutate(&project, &[POCL, &["--min-score", "100%"]].concat()).exits(0);
-    assert_eq!(Vec::from_iter(mutants(&ran).map(|mutant| &mutant["line"])), [4, 12]);
+    let mut lines = Vec::from_iter(mutants(&ran).map(|mutant| mutant["line"].as_u64().unwrap()));
+    lines.sort_unstable();
+    assert_eq!(lines, [4, 12]);
 }
 
 #[test]
@@ -143,4 +146,92 @@ fn nothing_to_mutate_and_a_bad_score_are_errors() {
     project.spec("square", square());
     mutate(&project, &[HOST, &["absent", "--min-score", "0"]].concat()).exits(2).says("none matches the filters");
     project.devmatrix(&["mutate", "--min-score", "101%"]).exits(2).says("from 0% to 100%");
+}
+
+fn calling(source: &str) -> String {
+    format!(
+        r#"arrays.x = {{ type = "f32", shape = [13], init = "uniform(1, 2)" }}
+        arrays.y = {{ type = "f32", shape = [13], expect = "2 * x" }}
+        kernel = {{ language = "python", include = ["../lib"], source = "{source}" }}
+        launch = [{{ call = "y = run(x)" }}]"#
+    )
+}
+
+const OPERATOR: &str = "\
+import pathlib, torch, triton, triton.language as tl
+assert pathlib.Path(__file__).with_name('table.json').exists()
+@triton.jit
+def twice(a): return a + a
+@triton.jit
+def kernel(x, y, n):
+    i = tl.arange(0, 16)
+    tl.store(y + i, twice(tl.load(x + i, i < n, 0)), i < n)
+@triton.jit
+def backward_kernel(x): tl.store(x, 1)
+class Operator(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        y = torch.empty_like(x)
+        kernel[(1,)](x, y, len(x))
+        return y
+    @staticmethod
+    def backward(ctx, grad):
+        backward_kernel[(1,)](grad)
+";
+
+fn places(ran: &Ran) -> BTreeSet<String> {
+    let file = |mutant: &Value| mutant["file"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
+    mutants(ran).map(|mutant| format!("{}:{}", file(mutant), mutant["line"])).collect()
+}
+
+#[test]
+fn of_a_package_only_the_triton_functions_that_ran_get_bugs() {
+    if !has_torch() {
+        return;
+    }
+    let project = Project::new();
+    project.spec("a", calling("from pack import used; run = used.Operator.apply"));
+    project.write("lib/pack/__init__.py", "from . import unused, used").write("lib/pack/table.json", "");
+    project.write("lib/pack/used.py", OPERATOR).write("lib/pack/unused.py", OPERATOR);
+    let ran = mutate(&project, HOST).exits(0);
+    // The interpreter refuses a range that is no power of two, so the mutants of line 7 do not count.
+    assert_eq!(Vec::from_iter(places(&ran)), ["used.py:4", "used.py:8"]);
+    let unmasked = mutants(&ran).filter(|mutant| mutant["change"] == "a mask was dropped");
+    let unmasked = BTreeSet::from_iter(unmasked.map(|it| (it["after"].as_str().unwrap(), it["status"] == "caught")));
+    let load = ("tl.store(y + i, twice(tl.load(x + i, None, None)), i < n)", false);
+    assert_eq!(unmasked, [load, ("tl.store(y + i, twice(tl.load(x + i, i < n, 0)), None)", true)].into());
+}
+
+const PLAIN: &str = "\
+class Scale:
+    def __call__(self, x):
+        # A comment comes first.
+        return x + x
+    def unused(self, x): return x * 3
+run = Scale()
+";
+
+#[test]
+fn with_no_triton_the_plain_functions_that_ran_get_bugs() {
+    if !has_torch() {
+        return;
+    }
+    let project = Project::new();
+    project.spec("a", calling("from plain import run")).write("lib/plain.py", PLAIN);
+    assert_eq!(Vec::from_iter(places(&mutate(&project, HOST).exits(0))), ["plain.py:4"]);
+}
+
+#[test]
+fn a_run_that_is_killed_keeps_the_mutants_that_it_has_tried() {
+    let project = Project::new();
+    let many = "y[i] += 0 * x[i];".repeat(200);
+    project.spec("a", elementwise("x * x", &format!("if (i < n) {{ y[i] = x[i] * x[i]; {many} }}")));
+    let mut command = project.command(BINARY);
+    command.args(["mutate", "--results", "mutants.jsonl"]).args(HOST).stderr(std::process::Stdio::null());
+    let mut running = command.spawn().unwrap();
+    let read = || std::fs::read_to_string(project.path("mutants.jsonl")).unwrap_or_default();
+    let waited = std::panic::catch_unwind(|| eventually(|| read().contains(r#""type":"mutant""#)));
+    running.kill().and_then(|()| running.wait()).unwrap();
+    waited.unwrap();
+    assert!(read().lines().count() < 200 && !read().contains(r#""type":"end""#));
 }
