@@ -1,15 +1,19 @@
-"""Gives the tensors that a function allocates what the spec's own arrays have: poison and guard bands."""
+"""Gives the tensors that a function allocates what the spec's own arrays have: poison and guard bands.
+
+It needs no worker: run any code under `with GuardedAllocations(poison) as guards`, and then ask `guards.stray_write()`.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import sys
-from collections import deque
+import weakref
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .memory import DTYPES, view_of
 from .sources import users_place
@@ -23,45 +27,45 @@ UNFILLED = {
     aten.new_empty.default,
     aten.new_empty_strided.default,
 }
-FILLED = {
-    aten.zeros.default,
-    aten.zeros_like.default,
-    aten.new_zeros.default,
-    aten.ones.default,
-    aten.ones_like.default,
-    aten.new_ones.default,
-    aten.full.default,
-    aten.full_like.default,
-    aten.new_full.default,
-}
 INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 BAND = 64 << 10
 # Repeated, this byte is an ordinary number in each type, so adding to it changes it.
 BAND_BYTE = 0x3A
 INTACT_BAND = bytes([BAND_BYTE]) * BAND
-# Past either of these, the oldest allocation is checked early, so that its memory can be used again.
-MOST_HELD = 256
-MOST_BYTES_HELD = 4 << 30
+# Past either of these, the allocations that have been freed are checked, so that their memory can be used again.
+MOST_FREED = 256
+MOST_BYTES_FREED = 1 << 30
+# The bands of this many take 512 MiB. Beyond it, only `empty` and its kin get them.
+MOST_IN_USE = 4096
 
 
 @dataclass
 class Guarded:
-    """The bytes of one allocation: a band, the tensor, and another band."""
+    """One allocation: a band, the tensor's `size` bytes, and another band."""
 
-    whole: torch.Tensor
+    bands: torch.Tensor
     size: int
     item_size: int
     place: str
 
     def damage(self) -> dict[str, Any] | None:
-        bands = [self.whole[:BAND].cpu(), self.whole[BAND + self.size :].cpu()]
+        bands = self.bands.cpu()
         # An operator would wake all of PyTorch's threads, which takes longer than a small test.
-        if all(ctypes.string_at(band.data_ptr(), BAND) == INTACT_BAND for band in bands):
+        if all(ctypes.string_at(bands.data_ptr() + at, BAND) == INTACT_BAND for at in (0, bands.stride(0))):
             return None
-        offsets = torch.cat(bands).ne(BAND_BYTE).nonzero().flatten() - BAND
+        offsets = bands.flatten().ne(BAND_BYTE).nonzero().flatten() - BAND
         changed = (torch.where(offsets < 0, offsets, offsets + self.size) // self.item_size).unique().tolist()
         length = self.size // self.item_size
         return {"place": self.place, "length": length, "first": changed[0], "last": changed[-1], "count": len(changed)}
+
+
+def first_damage(allocations: list[Guarded]) -> dict[str, Any] | None:
+    for gpu in {one.bands.device for one in allocations if one.bands.is_cuda}:
+        torch.cuda.synchronize(gpu)
+        # Reading each band by itself would wait for the GPU each time.
+        if not torch.cat([one.bands for one in allocations if one.bands.device == gpu]).ne(BAND_BYTE).any():
+            allocations = [one for one in allocations if one.bands.device != gpu]
+    return next(filter(None, map(Guarded.damage, allocations)), None)
 
 
 def write_poison(storage: torch.UntypedStorage, dtype: torch.dtype, poison: dict[str, int]) -> None:
@@ -73,6 +77,55 @@ def write_poison(storage: torch.UntypedStorage, dtype: torch.dtype, poison: dict
     view_of(storage, INTEGERS[size], [storage.nbytes() // size], [1]).fill_(signed)
 
 
+def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from tensors_in(value)
+
+
+def has_plain_storage(tensor: torch.Tensor) -> bool:
+    is_dense = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+    return is_dense and (tensor.is_cpu or tensor.is_cuda) and not (tensor.is_quantized or tensor.is_nested)
+
+
+def can_be_moved(tensor: torch.Tensor) -> bool:
+    """Tells whether the tensor is alone in memory of PyTorch's usual kind."""
+    if not has_plain_storage(tensor) or tensor.numel() == 0 or tensor._is_zerotensor():
+        return False
+    storage = tensor.untyped_storage()
+    # The tensor is one user, and the storage's Python object is the other.
+    is_alone = storage.resizable() and torch._C._storage_Use_Count(storage._cdata) <= 2
+    return is_alone and not (tensor.is_cpu and torch.cuda.is_initialized() and tensor.is_pinned())
+
+
+def is_capturing() -> bool:
+    """A graph's work has not been run yet, so nothing can be read or waited for."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
+def new_without_modes(cls: type[torch.Tensor], *args: Any, **kwargs: Any) -> torch.Tensor:
+    with _disable_current_modes():
+        return torch.Tensor.__new__(cls, *args, **kwargs)
+
+
+def allow_under_modes(cls: Any) -> None:
+    """Under any mode, the constructor that a subclass inherits fails, as in `causal_lower_right`."""
+    if cls.__new__ is torch.Tensor.__new__:
+        cls.__new__ = staticmethod(new_without_modes)
+
+
+def on_subclass(cls: Any, **options: Any) -> None:
+    super(torch.Tensor, cls).__init_subclass__(**options)
+    allow_under_modes(cls)
+
+
+torch.Tensor.__init_subclass__ = classmethod(on_subclass)
+for subclass in torch.Tensor.__subclasses__():
+    allow_under_modes(subclass)
+
+
 class GuardedAllocations(TorchDispatchMode):
     """While this is on, it sees each operator that is called from Python or from an extension."""
 
@@ -81,7 +134,9 @@ class GuardedAllocations(TorchDispatchMode):
     def __init__(self, poison: dict[str, int]) -> None:
         super().__init__()
         self.poison = poison
-        self.held: deque[Guarded] = deque()
+        self.in_use: dict[weakref.ref[torch.UntypedStorage], Guarded] = {}
+        self.freed: list[Guarded] = []
+        self.bytes_freed = 0
         self.found: dict[str, Any] | None = None
 
     @classmethod
@@ -96,13 +151,22 @@ class GuardedAllocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if operator in UNFILLED or operator in FILLED:
-            return self.guarded(operator(*args, **kwargs), is_filled=operator in FILLED)
-        if isinstance(operator, torch._ops.OpOverload) and operator.namespace != "aten":
+        if (len(self.freed) >= MOST_FREED or self.bytes_freed >= MOST_BYTES_FREED) and not is_capturing():
+            self.check_freed()
+        if not isinstance(operator, torch._ops.OpOverload):
+            return operator(*args, **kwargs)
+        if operator.namespace != "aten":
             return self.follow(operator, args, kwargs)
-        if operator is aten.resize_.default and not args[0].untyped_storage().resizable():
-            self.make_resizable(args[0], args[1])
-        return operator(*args, **kwargs)
+        if operator._schema.is_mutable:
+            return self.letting_grow(operator, args, kwargs)
+        returned = operator(*args, **kwargs)
+        if operator in UNFILLED or (not operator.is_view and len(self.in_use) < MOST_IN_USE):
+            # A kernel may work in place on the result of any operator, such as `clone`, `to` or `add`.
+            given = set(map(id, tensors_in([args, list(kwargs.values())])))
+            for tensor in tensors_in([returned]):
+                if id(tensor) not in given and can_be_moved(tensor):
+                    self.guard(tensor, is_filled=operator not in UNFILLED)
+        return returned
 
     def follow(self, operator: Any, args: Any, kwargs: Any) -> Any:
         """Stays on within an operator of the user's own, which PyTorch would run with no mode."""
@@ -114,42 +178,56 @@ class GuardedAllocations(TorchDispatchMode):
         with self:
             return operator.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
 
-    @staticmethod
-    def make_resizable(tensor: torch.Tensor, shape: list[int]) -> None:
-        """A tensor that is to grow leaves its bands behind."""
-        if torch.Size(shape).numel() > tensor.numel():
-            tensor.set_(tensor.untyped_storage().clone(), tensor.storage_offset(), tensor.shape, tensor.stride())
+    def letting_grow(self, operator: Any, args: Any, kwargs: Any) -> Any:
+        """A tensor that grows, through `resize_` or as `out`, leaves its bands behind."""
+        written = tensors_in([args[:1], list(kwargs.values())])
+        guarded = [
+            one for one in written if has_plain_storage(one) and weakref.ref(one.untyped_storage()) in self.in_use
+        ]
+        layouts = [(one.storage_offset(), one.shape, one.stride()) for one in guarded]
+        try:
+            return operator(*args, **kwargs)
+        except RuntimeError as error:
+            if not guarded or "not resizable" not in str(error):
+                raise
+        for tensor, layout in zip(guarded, layouts):
+            tensor.set_(tensor.untyped_storage().clone(), *layout)
+        return operator(*args, **kwargs)
 
-    def guarded(self, plain: torch.Tensor, is_filled: bool) -> torch.Tensor:
-        is_ordinary = type(plain) is torch.Tensor and plain.layout == torch.strided and not plain.is_quantized
-        if not is_ordinary or plain.device.type not in ("cpu", "cuda") or plain.numel() == 0:
-            return plain
-        if plain.is_cpu and torch.cuda.is_initialized() and plain.is_pinned():
-            return plain
-        size = plain.untyped_storage().nbytes()
-        whole = torch.full([size + 2 * BAND], BAND_BYTE, dtype=torch.uint8, device=plain.device)
+    def guard(self, tensor: torch.Tensor, is_filled: bool) -> None:
+        """Moves a new tensor between two bands."""
+        size = tensor.untyped_storage().nbytes()
+        try:
+            whole = torch.empty(size + 2 * BAND, dtype=torch.uint8, device=tensor.device)
+        except torch.OutOfMemoryError:
+            # A result that the device cannot hold twice stays where it is.
+            if is_filled:
+                return
+            raise
         storage = whole.untyped_storage()[BAND : BAND + size]
-        tensor = view_of(storage, plain.dtype, plain.shape, plain.stride())
         if is_filled:
-            tensor.copy_(plain)
+            storage.copy_(tensor.untyped_storage(), non_blocking=True)
         else:
-            write_poison(storage, plain.dtype, self.poison)
-        # A graph's work has not been run yet, so its bands cannot be read.
-        if not (plain.is_cuda and torch.cuda.is_current_stream_capturing()):
-            self.hold(Guarded(whole, size, plain.element_size(), users_place(sys._getframe()) or "in a library"))
-        return tensor
+            write_poison(storage, tensor.dtype, self.poison)
+        tensor.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+        if not (tensor.is_cuda and is_capturing()):
+            bands = whole.as_strided([2, BAND], [BAND + size, 1]).fill_(BAND_BYTE)
+            place = users_place(sys._getframe()) or "in a library"
+            self.in_use[weakref.ref(storage, self.on_free)] = Guarded(bands, size, tensor.element_size(), place)
 
-    def hold(self, allocation: Guarded) -> None:
-        while len(self.held) >= MOST_HELD or sum(held.size for held in self.held) > MOST_BYTES_HELD:
-            self.check_oldest()
-        self.held.append(allocation)
+    def on_free(self, storage: weakref.ref[torch.UntypedStorage]) -> None:
+        if allocation := self.in_use.pop(storage, None):
+            self.freed.append(allocation)
+            self.bytes_freed += allocation.size
 
-    def check_oldest(self) -> None:
-        damage = self.held.popleft().damage()
-        self.found = self.found or damage
+    def check_freed(self) -> None:
+        freed, self.freed, self.bytes_freed = self.freed, [], 0
+        self.found = self.found or first_damage(freed)
 
     def stray_write(self) -> dict[str, Any] | None:
-        """Describes the first allocation whose bands have changed."""
-        while self.held:
-            self.check_oldest()
+        """Describes an allocation whose bands have changed, and stops watching those that have been made so far."""
+        in_use, self.in_use = self.in_use, {}
+        self.freed += in_use.values()
+        with _disable_current_modes():
+            self.check_freed()
         return self.found

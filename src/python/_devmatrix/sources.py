@@ -69,7 +69,6 @@ class FreshFinder:
         return spec
 
 
-sys.meta_path.insert(0, FreshFinder())
 # This is the source's module, once it has run to its end.
 imported: ModuleType | None = None
 
@@ -90,6 +89,7 @@ class Source:
         """Returns the module. An interpreter is given no second source, so this runs only the first time."""
         global imported
         if imported is None:
+            sys.meta_path.insert(0, FreshFinder())
             sys.path[:0] = self.folders
             for piece in self.pieces:
                 # Tracebacks and Triton read source through this cache. An entry with no time is never read again.

@@ -59,6 +59,48 @@ fn each_form_of_call_gets_its_verdict() {
     }
 }
 
+/// Each returns `2 * x` by a way that a dispatch mode or a guard band could break.
+const STANDARD_CALLS: &str = "
+import torch.nn.functional as F
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.flex_attention import flex_attention
+
+def one_key(x): return x.view(1, 1, 1, -1), x.view(1, 1, 1, -1), 2 * x.view(1, 1, 1, -1)
+def biased(x): return F.scaled_dot_product_attention(*one_key(x), causal_lower_right(1, 1)).view(-1)
+def flex(x): return flex_attention(*one_key(x)).view(-1)
+def condition(x): return torch.cond(x.abs().sum() > 0, lambda x: 2 * x, lambda x: 3 * x, [x])
+def foreach(x): return torch._foreach_mul([x], 2)
+def grown(x): return torch.mul(x, 2, out=x[:3] + 1)
+def mapped(x): return torch.vmap(torch.func.grad(torch.square))(x)
+def tangent(x): return torch.func.jvp(torch.square, (x,), (torch.ones_like(x),))[1]
+def conjugate(x): return -torch.complex(x, 2 * x).conj().clone().imag
+def sparse(x): return (2 * x.to_sparse()).to_dense()
+def split(x): return torch.cat((2 * x).unsafe_chunk(3))
+def checkpointed(x):
+    y = torch.utils.checkpoint.checkpoint(torch.square, x.requires_grad_(), use_reentrant=False)
+    return torch.autograd.grad(y.sum(), x)
+def inferring(x):
+    with torch.inference_mode():
+        y = x.clone()
+        y.type_as(x).contiguous().mul_(2)
+    return y";
+
+#[test]
+fn guard_bands_leave_standard_calls_working() {
+    let project = Project::new();
+    let functions = STANDARD_CALLS.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
+    // One source makes all the calls, so PyTorch's compiler is imported once.
+    let calls = Vec::from_iter(functions.skip(1)).join(", ");
+    let all = format!(
+        "{STANDARD_CALLS}\nimport torch.utils.checkpoint\ndef run(x):\n    for call in [{calls}]:\n        y = call(x.detach())\n        \
+         torch.testing.assert_close(y if torch.is_tensor(y) else y[0], 2 * x, msg=call.__name__)\n    return 2 * x"
+    );
+    project.spec("passed.a", doubling("y = run(x)", &all));
+    for flags in targets() {
+        run_to_verdicts(&project, &["run"], flags);
+    }
+}
+
 const LAYOUTS: &str = r#"
 [arrays]
 x = { type = "f32", shape = [3, 4], strides = [1, 5], offset = 1, init = "uniform(-1, 1)" }
