@@ -23,12 +23,15 @@ pub const FILES: &[(&str, &str)] = files![
     "interpreting.py",
     "jit.py",
     "kernels.py",
+    "libdevice.py",
     "libraries.py",
     "memory.py",
+    "narrow.py",
     "protocol.py",
     "references.py",
     "server.py",
     "sources.py",
+    "syntax.py",
     "tracing.py",
 ];
 

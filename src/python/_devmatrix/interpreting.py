@@ -1,89 +1,117 @@
-"""Makes Triton's interpreter compute as a GPU does, where it would not by itself.
-
-NumPy lacks `bf16` and the 8-bit floats, so the interpreter holds their bits in integers. It adds and multiplies those
-integers, and truncates where it should round. Here such values are widened to `f32`, and results are rounded back.
-"""
+"""Has Triton's interpreter run a kernel as its compiler would, and names what it still cannot run."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 import triton.language as tl
-from triton._C.libtriton import ir
+from torch.utils._python_dispatch import _disable_current_modes
+from triton.language.extra import cuda
+from triton.language.extra import libdevice as portable
 from triton.runtime import interpreter
-from triton.runtime.interpreter import InterpreterBuilder, ReduceOps, ScanOps, TensorHandle
+from triton.runtime.interpreter import FunctionRewriter, GridExecutor, InterpreterBuilder, TensorHandle
+from triton.runtime.jit import _normalize_ty
 
-NARROW = {"bf16": torch.bfloat16, "fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
-BITS = {1: np.uint8, 2: np.uint16}
+from . import libdevice, narrow, syntax
+
 Method = Callable[..., Any]
+# These are the types that a parameter's annotation can give a number.
+ANNOTATED = {"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "fp16", "bf16", "fp32", "fp64"}
 
 
-def is_narrow(dtype: Any) -> bool:
-    return dtype.scalar.name in NARROW
+class Gap(Exception):
+    """Names something that only a GPU can run."""
 
 
-def widened(value: Any) -> Any:
-    if not isinstance(value, TensorHandle) or not is_narrow(value.dtype):
-        return value
-    bits = torch.from_numpy(np.array(value.data))
-    return TensorHandle(bits.view(NARROW[value.dtype.scalar.name]).float().numpy(), tl.float32)
+def gap_behind(error: BaseException) -> str | None:
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, AttributeError) and isinstance(error.obj, InterpreterBuilder):
+        return f"`{str(error.name).removeprefix('create_')}`"
+    return str(error) if isinstance(error, Gap) else None
 
 
-def rounded(data: Any, dtype: Any) -> TensorHandle:
-    narrow, wide = NARROW[dtype.scalar.name], torch.from_numpy(np.array(data, dtype=np.float32))
-    if narrow.itemsize == 1:
-        # A GPU's casts to 8 bits saturate.
-        wide = wide.clamp(-torch.finfo(narrow).max, torch.finfo(narrow).max)
-    bits = wide.to(narrow).view(torch.uint8 if narrow.itemsize == 1 else torch.int16)
-    return TensorHandle(bits.numpy().view(BITS[narrow.itemsize]), dtype.scalar)
+def inline_assembly(*args: Any) -> None:
+    raise Gap("inline assembly")
 
 
-def arithmetic(method: Method) -> Method:
-    def in_f32(builder: Any, *args: Any) -> TensorHandle:
-        narrow = next((arg.dtype for arg in args if isinstance(arg, TensorHandle) and is_narrow(arg.dtype)), None)
-        if narrow is None:
-            return method(builder, *args)
-        result = method(builder, *map(widened, args))
-        return result if result.data.dtype == np.bool_ else rounded(result.data, narrow)
-
-    return in_f32
+def external_function(builder: Any, library: str, path: str, symbol: str, args: list[Any], dtype: Any, *_: Any) -> Any:
+    function = libdevice.find(symbol)
+    if function is None:
+        raise Gap(f"the external function `{symbol}`")
+    with np.errstate(all="ignore"):
+        data = np.asarray(function(*(arg.data for arg in args))).astype(interpreter._get_np_dtype(dtype))
+    return TensorHandle(data, dtype.scalar)
 
 
-def cast(method: Method) -> Method:
-    def through_f32(builder: Any, value: TensorHandle, dtype: Any, *rounding: Any) -> TensorHandle:
-        if ir.ROUNDING_MODE.RTZ in rounding or not (is_narrow(value.dtype) or is_narrow(dtype)):
-            return method(builder, value, dtype, *rounding)
-        wide = widened(value)
-        return rounded(wide.data, dtype) if is_narrow(dtype) else builder.cast_impl(wide, dtype)
-
-    return through_f32
+def with_semantic(builtin: Method) -> Method:
+    """The interpreter does this only for the functions that it finds in `tl`, and only during a launch."""
+    return lambda *args, **kwargs: builtin(*args, **kwargs | {"_semantic": interpreter.interpreter_semantic})
 
 
-def dot(method: Method) -> Method:
-    return lambda builder, *args: method(builder, *map(widened, args))
+def bind_builtins(names: dict[str, Any]) -> None:
+    for name, value in list(names.items()):
+        if callable(value) and tl.core.is_builtin(value) is True:
+            names[name] = with_semantic(value)
 
 
-def fold(method: Method) -> Method:
-    """Widens the inputs of a reduction or a scan."""
+def with_own_names(rewrite: Method) -> Method:
+    """A module may call `exp` after `from triton.language import exp`, and need not import `tl` at all."""
 
-    def widened_tensor(tensor: Any) -> Any:
-        return tl.tensor(widened(tensor.handle), tl.block_type(tl.float32, [int(size) for size in tensor.shape]))
+    def rewrite_for_module(rewriter: Any) -> Any:
+        names = rewriter.fn.__globals__
+        if not names.get("__name__", "").startswith("triton."):
+            bind_builtins(names)
+            names["_triton_language"] = tl
+        return rewrite(rewriter)
 
-    def rounded_tensor(tensor: Any, dtype: Any) -> Any:
-        shape = [int(size) for size in tensor.shape]
-        return tl.tensor(rounded(tensor.handle.data, dtype), tl.block_type(dtype, shape) if shape else dtype)
+    return rewrite_for_module
 
-    def in_f32(operation: Any, inputs: Any) -> Any:
-        if not any(is_narrow(one.dtype) for one in inputs):
-            return method(operation, inputs)
-        results = method(operation, tuple(widened_tensor(one) if is_narrow(one.dtype) else one for one in inputs))
-        pairs = zip(results if isinstance(results, (list, tuple)) else [results], inputs)
-        return [rounded_tensor(result, one.dtype) if is_narrow(one.dtype) else result for result, one in pairs]
 
-    return in_f32
+def scalar(value: float, dtype: Any) -> Any:
+    if narrow.is_narrow(dtype):
+        return tl.tensor(narrow.rounded([value], dtype), dtype)
+    with np.errstate(over="ignore"):
+        return tl.tensor(TensorHandle(np.array([value]).astype(interpreter._get_np_dtype(dtype)), dtype), dtype)
+
+
+def with_floats(convert: Method) -> Method:
+    """A float would stay Python's, which has no `to` and takes the type of the tensor beside it."""
+
+    def convert_argument(value: Any) -> Any:
+        if isinstance(value, (bool, float)):
+            return scalar(value, tl.int1 if isinstance(value, bool) else tl.float32)
+        return convert(value)
+
+    return convert_argument
+
+
+def launching(launch: Method) -> Method:
+    def launch_with_types(executor: Any, *args: Any, **kwargs: Any) -> None:
+        def typed(name: str, value: Any) -> Any:
+            annotation = _normalize_ty(executor.fn.__annotations__.get(name, ""))
+            is_typed = annotation in ANNOTATED and isinstance(value, (int, float))
+            return scalar(value, tl.str_to_ty(annotation, None)) if is_typed else value
+
+        args = (*map(typed, executor.arg_names, args), *args[len(executor.arg_names) :])
+        # The tensors that the interpreter makes for itself need no guard bands.
+        with _disable_current_modes():
+            launch(executor, *args, **{name: typed(name, value) for name, value in kwargs.items()})
+
+    return launch_with_types
+
+
+def with_truth_type(operate: Method) -> Method:
+    """A comparison would have its operands' type, and so turn into numbers when it is broadcast."""
+
+    def binary_op(*args: Any) -> Any:
+        result = operate(*args)
+        return TensorHandle(result.data, tl.int1) if result.data.dtype == np.bool_ else result
+
+    return binary_op
 
 
 def with_index(patch_tensor: Method) -> Method:
@@ -97,11 +125,22 @@ def with_index(patch_tensor: Method) -> Method:
 
 
 def install() -> None:
+    narrow.install()
+    syntax.install()
     interpreter._patch_lang_tensor = with_index(interpreter._patch_lang_tensor)
-    wrappers = {"cast_impl": cast, "create_fp_to_fp": cast, "create_dot": dot}
-    wrappers |= dict.fromkeys(["unary_op", "binary_op", "ternary_op", "create_fma"], arithmetic)
-    for name, wrapper in wrappers.items():
-        setattr(InterpreterBuilder, name, wrapper(getattr(InterpreterBuilder, name)))
-    InterpreterBuilder.get_bf16 = lambda builder, value: rounded([value], tl.bfloat16)
-    for operations in (ReduceOps, ScanOps):
-        operations.apply_impl = fold(operations.apply_impl)
+    interpreter._implicit_cvt = with_floats(interpreter._implicit_cvt)
+    GridExecutor.__call__ = launching(GridExecutor.__call__)
+    FunctionRewriter.rewrite_ast = with_own_names(FunctionRewriter.rewrite_ast)
+    InterpreterBuilder.binary_op = with_truth_type(InterpreterBuilder.binary_op)
+    InterpreterBuilder.create_inline_asm = inline_assembly
+    InterpreterBuilder.create_extern_elementwise = external_function
+    # The portable `libdevice` has empty functions, which the compiler swaps for those of the GPU.
+    bind_builtins(vars(cuda))
+    bind_builtins(vars(cuda.libdevice))
+    for name, value in list(vars(portable).items()):
+        if callable(value):
+            setattr(portable, name, getattr(cuda.libdevice, name, functools.partial(missing, name)))
+
+
+def missing(name: str, *args: Any) -> None:
+    raise Gap(f"`libdevice.{name}`")

@@ -12,12 +12,14 @@ import triton.language as tl
 import triton.testing
 from triton.compiler.errors import CompilationError
 from triton.runtime import KernelInterface
-from triton.runtime.errors import OutOfResources
+from triton.runtime.errors import InterpreterError, OutOfResources
 
 from . import autotune
 from .protocol import Failure, describe
 
 RENAMED = {torch.bool: "int1", torch.float8_e4m3fn: "float8e4nv", torch.float8_e5m2: "float8e5"}
+# Triton has no such type, and takes these scales as bytes.
+AS_BYTES = torch.float8_e8m0fnu
 
 autotune.install()
 # Tutorials, and files that follow them, time their kernels for minutes as they are imported.
@@ -34,6 +36,12 @@ def is_kernel(function: Any) -> bool:
 
 def as_argument(value: Any) -> Any:
     """A kernel takes Triton's types where a function takes PyTorch's."""
+    if isinstance(value, tuple):
+        return tuple(map(as_argument, value))
+    if isinstance(value, torch.Tensor) and value.dtype == AS_BYTES:
+        return value.view(torch.uint8)
+    if value is AS_BYTES:
+        return tl.uint8
     if isinstance(value, torch.dtype):
         return getattr(tl, RENAMED.get(value, str(value).removeprefix("torch.")))
     return value
@@ -47,3 +55,7 @@ def telling_errors() -> Iterator[None]:
         raise Failure("build", f"Triton cannot compile the kernel:\n{describe(error)}") from error
     except OutOfResources as error:
         raise Failure(None, f"the kernel does not fit the device: {error}") from error
+    except InterpreterError as error:
+        if gap := interpreting.gap_behind(error):
+            raise Failure(None, f"Triton's interpreter cannot run {gap}, so this kernel needs a GPU") from error
+        raise
