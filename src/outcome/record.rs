@@ -99,6 +99,9 @@ pub struct TestRecord {
     /// These are the arrays whose bits differed between repeats.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
+    /// It passed in one of the configurations that its kernel's autotuner lists, which are this many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autotune_configs: Option<usize>,
     /// There is one for each array whose answer is a PyTorch expression.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<Reference>,
@@ -147,6 +150,7 @@ impl TestRecord {
             error_map: None,
             empty: false,
             varied,
+            autotune_configs: None,
             references: Vec::new(),
             output,
             corruption: None,

@@ -18,6 +18,8 @@ pub struct Summary {
     /// This counts how many tests each reason excuses.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
+    /// Each spec with untested configurations has the most that one of its tests met.
+    autotuned: IndexMap<String, usize>,
     /// These are the PyTorch references that got no derived bound, each with the reason.
     outside: IndexSet<String>,
     shows_output: bool,
@@ -47,6 +49,10 @@ impl Summary {
         self.used_targets.insert(record.target.clone());
         if record.status == Status::Known {
             *self.known.entry((record.spec.clone(), message())).or_default() += 1;
+        }
+        if let Some(count) = record.autotune_configs.filter(|_| record.config.is_empty()) {
+            let most = self.autotuned.entry(record.spec.clone()).or_default();
+            *most = count.max(*most);
         }
         if !record.varied.is_empty() {
             self.varied.push(format!("{} ({})", record.name, record.varied.join(", ")));
@@ -80,6 +86,7 @@ impl Summary {
             if lines.is_empty() { String::new() } else { format!("{title}:\n    {}\n\n", lines.join("\n    ")) }
         };
         let known = self.known.iter().map(|((spec, reason), count)| format!("{spec} ({count} tests): {reason}"));
+        let autotuned = self.autotuned.iter().map(|(spec, count)| format!("{spec}: {count} configurations"));
         let unrun = self
             .unrun
             .iter()
@@ -91,6 +98,10 @@ impl Summary {
             section(
                 "PyTorch references that ran in f64, with no derived bound",
                 self.outside.iter().cloned().collect(),
+            ),
+            section(
+                "autotuned kernels that ran in one configuration; --every-config tests them all",
+                autotuned.collect(),
             ),
             section("regressions", self.regressions.clone()),
             section("crashes that point to memory that another kernel corrupted", self.corruptions.clone()),

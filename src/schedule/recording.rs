@@ -133,6 +133,7 @@ impl<'a> Recorder<'a> {
                 error_share: Some(rounded(pass.error_share)),
                 empty: pass.compared == 0,
                 varied: pass.varied,
+                autotune_configs: Some(finished.offered.len()).filter(|&count| count > 1),
                 corruption: finished.corruption,
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
                 ..self.blank(entry, Status::Passed)

@@ -50,7 +50,15 @@ fn autotune_runs_its_first_configuration_once() {
     project.spec("passed.a", doubling("run(x, y)", &source(2, 3)).replace("n = 1000", "n = 9"));
     project.spec("mismatch.a", doubling("run(x, y)", &source(3, 2)).replace("n = 1000", "n = 9"));
     for flags in targets() {
-        run_to_verdicts(&project, &["run"], flags);
+        run_to_verdicts(&project, &["run"], flags)
+            .says("--every-config tests them all:\n    passed.a: 2 configurations\n");
+        project.spec(
+            "passed.b",
+            doubling("run(x, y)", &source(2, 2).replacen("2})", "2}, num_warps=2)", 1)).replace("n = 1000", "n = 9"),
+        );
+        let every = project.run(&[flags, &["--every-config"]].concat());
+        assert_eq!([every.verdict("passed.a"), every.verdict("passed.b")], ["mismatch", "passed"]);
+        assert!(!every.text().contains("ran in one configuration"));
     }
 }
 
