@@ -30,6 +30,22 @@ pub fn discover() -> Discovered {
     }
 }
 
+/// A GPU's way to its memory, as the driver states it.
+struct MemoryBus {
+    hertz: Option<f64>,
+    bits: u64,
+    is_integrated: bool,
+}
+
+impl MemoryBus {
+    /// In bytes a second. A Jetson states one of its GPU's clocks for its memory's, and not always the true width, so
+    /// a GPU that shares the host's memory has no known peak.
+    fn bandwidth(&self) -> Option<f64> {
+        let hertz = self.hertz.filter(|_| !self.is_integrated && self.bits > 0)?;
+        Some(2.0 * hertz * self.bits as f64 / 8.0)
+    }
+}
+
 fn describe(ordinal: u32) -> CudaResult<Device> {
     let device = cust::device::Device::get_device(ordinal)?;
     let number = |attribute| device.get_attribute(attribute).map(|value| value as u64);
@@ -70,7 +86,11 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
     let hertz =
         |attribute| number(attribute).ok().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| kilohertz as f64 * 1e3);
     let flops = |lanes: Option<f64>| Some(2.0 * lanes? * units as f64 * hertz(Attribute::ClockRate)?);
-    let bus_bytes = number(Attribute::GlobalMemoryBusWidth)? as f64 / 8.0;
+    let memory_bus = MemoryBus {
+        hertz: hertz(Attribute::MemoryClockRate),
+        bits: number(Attribute::GlobalMemoryBusWidth)?,
+        is_integrated: number(Attribute::Integrated)? != 0,
+    };
     Ok(Device {
         api: Api::Cuda,
         platform: Platform {
@@ -106,7 +126,7 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
         is_emulated_on_cpu: false,
         max_required_group_size: None,
         peaks: Peaks {
-            bytes: hertz(Attribute::MemoryClockRate).map(|hertz| 2.0 * hertz * bus_bytes),
+            bytes: memory_bus.bandwidth(),
             f32_flops: flops(lanes.map(|lanes| lanes.0)),
             f64_flops: flops(lanes.map(|lanes| lanes.1)),
             tensor_flops: flops(tensor_lanes),
@@ -116,4 +136,17 @@ fn describe(ordinal: u32) -> CudaResult<Device> {
         host_memory: system::machine_memory(),
         address: Address { device: ordinal as usize, ..Address::default() },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::MemoryBus;
+
+    #[test]
+    fn only_a_gpu_with_memory_of_its_own_has_a_peak_bandwidth() {
+        let h100 = MemoryBus { hertz: Some(2619e6), bits: 5120, is_integrated: false };
+        // `deviceQuery` prints these on an Orin NX. They come to 15 GB/s, and it has 102 GB/s.
+        let orin = MemoryBus { hertz: Some(918e6), bits: 64, is_integrated: true };
+        assert_eq!([h100.bandwidth(), orin.bandwidth()], [Some(3352.32e9), None]);
+    }
 }
