@@ -6,13 +6,23 @@ use crate::system::{Access, FileLock};
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
 
 const PROCESSOR: &str = "processor";
+/// A waiting benchmark first closes the gate for this long.
+const FIRST_CLOSURE: Duration = Duration::from_millis(500);
+/// After each closure, the gate stays open for so many times as long.
+const OPEN_PER_CLOSED: u32 = 3;
+const RETRY: Duration = Duration::from_millis(5);
 
-/// Tests share a lock, and timing has it alone. The gate keeps a stream of tests from starving one who waits to time.
+/// Tests share a lock, and timing has it alone.
 struct DeviceLock {
     /// This says why the lock is held, to one who waits for it.
     purpose: String,
+    /// Of the benchmarks that wait, only the one that holds this works the gate.
+    queue: FileLock,
+    /// No test starts while a benchmark holds this, so that a stream of tests cannot starve it.
     gate: FileLock,
     inner: FileLock,
 }
@@ -20,13 +30,60 @@ struct DeviceLock {
 /// A target locks its machine's processor, which every test works on, and its own device if that is another.
 pub struct DeviceLocks(Vec<DeviceLock>);
 
-fn open(name: &str) -> Option<FileLock> {
-    // Two users' runs need not agree on `$TMPDIR`.
-    let path = Path::new("/tmp").join(format!(".devmatrix-{}.lock", Key::of(&name).name()));
+fn open(folder: &Path, name: &str) -> Option<FileLock> {
+    let path = folder.join(format!(".devmatrix-{}.lock", Key::of(&name).name()));
     let mut options = File::options();
     let file = options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&path);
     let file = file.or_else(|_| options.write(true).create(true).open(&path)).ok()?;
     Some(FileLock::new(file, path))
+}
+
+impl DeviceLock {
+    fn open(folder: &Path, name: &str) -> Option<Self> {
+        Some(Self {
+            purpose: format!("to keep a benchmark alone on `{name}`"),
+            queue: open(folder, &format!("{name} queue"))?,
+            gate: open(folder, &format!("{name} gate"))?,
+            inner: open(folder, name)?,
+        })
+    }
+
+    fn acquire_shared(&self) {
+        self.gate.acquire(Access::Exclusive, &self.purpose);
+        self.inner.acquire(Access::Shared, &self.purpose);
+        self.gate.release();
+    }
+
+    fn acquire_alone(&self) {
+        self.queue.acquire(Access::Exclusive, &self.purpose);
+        self.gate.acquire(Access::Exclusive, &self.purpose);
+        if !self.inner.try_acquire(Access::Exclusive) {
+            let (waiting, has_ended) = mpsc::channel();
+            std::thread::scope(|scope| {
+                scope.spawn(move || self.work_gate(&has_ended));
+                self.inner.acquire(Access::Exclusive, &self.purpose);
+                drop(waiting);
+            });
+        }
+        self.gate.release();
+        self.queue.release();
+    }
+
+    /// Keeps the gate open for most of a wait, so that one slow test does not stop all others. Each closure is twice as
+    /// long as the last, so in the end one outlasts the tests that are running.
+    fn work_gate(&self, has_ended: &Receiver<()>) {
+        let still_waits_after = |time| has_ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+        let mut closure = FIRST_CLOSURE;
+        while still_waits_after(closure) {
+            self.gate.release();
+            let mut pause = closure * OPEN_PER_CLOSED;
+            // This must not block: a test that holds the gate may by now be waiting for this benchmark.
+            while still_waits_after(pause) && !self.gate.try_acquire(Access::Exclusive) {
+                pause = RETRY;
+            }
+            closure *= 2;
+        }
+    }
 }
 
 impl DeviceLocks {
@@ -34,30 +91,84 @@ impl DeviceLocks {
     pub fn of(target: &Target) -> Self {
         let mut names = vec![target.device.physical(), PROCESSOR.into()];
         names.dedup();
-        Self::named(names)
+        Self::named(&names)
     }
 
     /// Makes the locks for work that uses no device.
     pub fn of_processor() -> Self {
-        Self::named(vec![PROCESSOR.into()])
+        Self::named(&[PROCESSOR.into()])
     }
 
-    fn named(names: Vec<String>) -> Self {
-        let lock = |name: String| {
-            let purpose = format!("to keep a benchmark alone on `{name}`");
-            Some(DeviceLock { purpose, gate: open(&format!("{name} gate"))?, inner: open(&name)? })
-        };
-        Self(names.into_iter().filter_map(lock).collect())
+    fn named(names: &[String]) -> Self {
+        // Two users' runs need not agree on `$TMPDIR`.
+        Self(names.iter().filter_map(|name| DeviceLock::open(Path::new("/tmp"), name)).collect())
     }
 
     pub fn holding<T>(&self, is_timing: bool, work: impl FnOnce() -> T) -> T {
-        for (at, DeviceLock { purpose, gate, inner }) in self.0.iter().enumerate() {
-            gate.acquire(Access::Exclusive, purpose);
-            inner.acquire(if is_timing && at == 0 { Access::Exclusive } else { Access::Shared }, purpose);
-            gate.release();
+        for (at, lock) in self.0.iter().enumerate() {
+            if is_timing && at == 0 { lock.acquire_alone() } else { lock.acquire_shared() }
         }
         let result = work();
         self.0.iter().for_each(|lock| lock.inner.release());
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::thread;
+
+    /// This is there only to end a test that has failed.
+    const LIMIT: Duration = Duration::from_secs(120);
+
+    fn locks_in(folder: &Path) -> DeviceLocks {
+        DeviceLocks(vec![DeviceLock::open(folder, "device").unwrap()])
+    }
+
+    #[test]
+    fn a_test_starts_while_benchmarks_wait_for_a_slow_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let (locks, is_timing) = (|| locks_in(folder.path()), AtomicBool::new(false));
+        thread::scope(|scope| {
+            locks().holding(false, || {
+                for _ in 0..3 {
+                    scope.spawn(|| locks().holding(true, || is_timing.store(true, Ordering::SeqCst)));
+                }
+                while locks().0[0].gate.try_acquire(Access::Exclusive) {
+                    thread::sleep(RETRY);
+                }
+                let (started, has_started) = mpsc::channel();
+                scope.spawn(move || locks().holding(false, || started.send(())));
+                assert!(has_started.recv_timeout(LIMIT).is_ok() && !is_timing.load(Ordering::SeqCst));
+            });
+        });
+        assert!(is_timing.into_inner());
+    }
+
+    /// Each test goes on until the next has started, or for longer than the first closure.
+    #[test]
+    fn tests_that_always_overlap_do_not_starve_a_benchmark() {
+        let folder = tempfile::tempdir().unwrap();
+        let (locks, has_timed) = (|| locks_in(folder.path()), AtomicBool::new(false));
+        let (deadline, mut running) = (std::time::Instant::now() + LIMIT, locks());
+        running.0[0].acquire_shared();
+        thread::scope(|scope| {
+            scope.spawn(|| locks().holding(true, || has_timed.store(true, Ordering::SeqCst)));
+            while !has_timed.load(Ordering::SeqCst) {
+                assert!(std::time::Instant::now() < deadline);
+                let (started, has_started) = mpsc::channel();
+                scope.spawn(move || {
+                    let next = locks();
+                    next.0[0].acquire_shared();
+                    started.send(next)
+                });
+                let next = has_started.recv_timeout(FIRST_CLOSURE * 3 / 2);
+                drop(running);
+                running = next.or_else(|_| has_started.recv()).unwrap();
+                thread::sleep(RETRY);
+            }
+        });
     }
 }

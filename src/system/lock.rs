@@ -28,9 +28,7 @@ impl FileLock {
 
     /// Waits for the lock. A long wait is logged as a warning that ends with `purpose`, which says why it is held.
     pub fn acquire(&self, access: Access, purpose: &str) {
-        let is_exclusive = access == Access::Exclusive;
-        let at_once = if is_exclusive { self.file.try_lock() } else { self.file.try_lock_shared() };
-        if !matches!(at_once, Err(TryLockError::WouldBlock)) {
+        if self.try_acquire(access) {
             return;
         }
         let (waiting, has_ended) = mpsc::channel::<()>();
@@ -42,9 +40,15 @@ impl FileLock {
                     }
                 }
             });
-            let _ = if is_exclusive { self.file.lock() } else { self.file.lock_shared() };
+            let _ = if access == Access::Exclusive { self.file.lock() } else { self.file.lock_shared() };
             drop(waiting);
         });
+    }
+
+    /// Returns false if another holds it. On a file system that has no locks, nobody does.
+    pub fn try_acquire(&self, access: Access) -> bool {
+        let tried = if access == Access::Exclusive { self.file.try_lock() } else { self.file.try_lock_shared() };
+        !matches!(tried, Err(TryLockError::WouldBlock))
     }
 
     pub fn release(&self) {
