@@ -1,5 +1,6 @@
 //! A device for unit tests, which needs no compiler and whose times are given.
 //! Its one kernel, `copy(x, y)`, has a source of two numbers: its time in nanoseconds, and the share by which that varies.
+//! Two more may follow: for so many milliseconds from its first sample, it takes so many times as long.
 
 use super::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, Samples};
 use super::{Parameter, Passing, Signature};
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 /// `kind` is `cpu` or `gpu`.
 pub fn device(name: &str, kind: &str) -> Device {
@@ -76,6 +78,9 @@ impl Compiler for FakeCompiler {
 struct Speed {
     nanoseconds: f64,
     spread: f64,
+    start: Duration,
+    start_factor: f64,
+    first_sample: Option<Instant>,
 }
 
 struct FakeBackend {
@@ -88,9 +93,10 @@ struct FakeBackend {
 
 impl Backend for FakeBackend {
     fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
-        let (nanoseconds, spread) = str::from_utf8(&artifact.binary).unwrap().split_once(' ').unwrap();
-        self.programs
-            .insert(program, Speed { nanoseconds: nanoseconds.parse().unwrap(), spread: spread.parse().unwrap() });
+        let mut numbers = str::from_utf8(&artifact.binary).unwrap().split(' ').map(|word| word.parse().unwrap());
+        let [nanoseconds, spread, start_ms, start_factor] = std::array::from_fn(|_| numbers.next().unwrap_or(0.0));
+        let start = Duration::from_millis(start_ms as u64);
+        self.programs.insert(program, Speed { nanoseconds, spread, start, start_factor, first_sample: None });
         self.most_loaded.fetch_max(self.programs.len(), Ordering::Relaxed);
         Ok(vec![LaunchLimits::NONE])
     }
@@ -154,8 +160,10 @@ impl Backend for FakeBackend {
         let mut time = 0.0;
         for dispatch in dispatches {
             self.launch(dispatch)?;
-            let Speed { nanoseconds, spread } = self.programs[&dispatch.program()];
-            time += nanoseconds * (1.0 + spread * self.random.f64());
+            let speed = self.programs.get_mut(&dispatch.program()).unwrap();
+            let is_starting = speed.first_sample.get_or_insert_with(Instant::now).elapsed() < speed.start;
+            let factor = if is_starting { speed.start_factor } else { 1.0 };
+            time += factor * speed.nanoseconds * (1.0 + speed.spread * self.random.f64());
         }
         self.samples.push(time);
         Ok(())

@@ -1,8 +1,9 @@
 //! The flags that choose which configurations of `[tune]` are run.
 
-use crate::plan::{self, Configurations};
+use crate::plan::{self, Configurations, Origin};
 use crate::report::winners;
-use crate::schedule::Selected;
+use crate::schedule::{Inputs, Selected};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 #[derive(clap::Args, Clone)]
@@ -36,27 +37,40 @@ impl ConfigurationFlags {
         })
     }
 
-    /// Refuses a space that is too large, or a winner that its spec no longer has. Notes how many tests have none.
+    /// Refuses a space that is too large, and a winner that no longer fits its spec. Notes how many tests have none.
     pub fn check(&self, Selected { suite, filter, .. }: &Selected) -> Result<(), String> {
         if self.every_config {
             suite.check_listable(filter)?;
         }
+        suite.check_defaults(filter)?;
         let (Some(path), Configurations::Tuned(winners)) = (&self.tuned, &filter.configurations) else { return Ok(()) };
-        let mut untuned = 0;
+        let (path, mut kernel_digests) = (path.display(), HashMap::new());
+        let (mut untuned, mut edited) = (0, 0);
         for test in suite.entries.iter().map(|entry| &entry.test) {
             let (computation, target) = (&suite.computations[test.computation], &suite.targets[test.target]);
             let Some(case) = test.case else { continue };
+            let refuse = |why: &str| Err(format!("{path}: the winner of `{}` {why}; tune it again", test.name));
             if winners.get(computation, target, case).is_none() {
                 untuned += usize::from(!computation.space.is_empty());
-            } else if plan::saved_winner(computation, case, target, winners).is_none() {
-                let (path, name) = (path.display(), &test.name);
-                return Err(format!(
-                    "{path}: the winner of `{name}` is not a configuration of its spec; tune it again"
-                ));
+                continue;
             }
+            if plan::saved_winner(computation, case, target, winners).is_none() {
+                return refuse("is not a configuration of its spec");
+            }
+            let Some(then) = winners.origin(computation, target, case) else { continue };
+            let kernel =
+                kernel_digests.entry(test.computation).or_insert_with(|| Inputs::of(computation).kernel_digest());
+            let now = Origin::of(computation, target, case, kernel.clone());
+            if let Some(change) = then.change_of_size(&now) {
+                return refuse(&format!("was found when {change}"));
+            }
+            edited += usize::from(then.kernel != now.kernel);
         }
         if untuned > 0 {
-            noteln!("note: {} has no winner for {untuned} of the tests, so they run in the default", path.display());
+            noteln!("note: {path} has no winner for {untuned} of the tests, so they run in the default");
+        }
+        if edited > 0 {
+            noteln!("note: {edited} of the winners in {path} were found before their kernels were edited");
         }
         Ok(())
     }

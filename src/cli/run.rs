@@ -46,7 +46,7 @@ pub struct Run {
     /// Save a failing test's arrays as .npy files, with its source
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
-    /// Run again whenever a spec, a kernel or a header changes
+    /// Run again whenever a file that the tests read changes
     #[arg(long, conflicts_with_all = ["resume", "list"])]
     watch: bool,
     /// For `bench`: time another version of the specs alternately with this one, and fail on a regression
@@ -76,8 +76,9 @@ impl Run {
         if !self.watch {
             return self.once(invocation);
         }
+        let mut watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
         loop {
-            let watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
+            watch.note_inputs();
             super::exit_status(self.once(invocation));
             noteln!("Waiting for a change. Ctrl-C ends this.");
             watch.wait();
@@ -114,19 +115,19 @@ impl Run {
         let (pool, settings) = (WorkerPool::new(cache, self.libtest.bench), self.settings(invocation));
         let mut selected = self.select(&pool, invocation)?;
         let stored = self.start_results(outputs, &mut selected.suite, &settings)?;
-        let last_failed = self.load_last_failed(&pool);
-        let shared = Mutex::new((&mut *outputs, last_failed));
+        let last_failed = self.last_failed(&pool);
+        last_failed.start(&selected.suite);
+        let shared = Mutex::new(&mut *outputs);
         harness::run(&selected.suite, &pool, &arguments, |show| {
             schedule::run(&selected.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
-                let (outputs, last_failed) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut outputs = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 let is_written = outputs.add(&record, is_stored);
                 last_failed.add(&record);
                 show(number, &record);
                 is_written && !(self.fail_fast && outputs.summary.has_failed())
             });
         })?;
-        shared.into_inner().unwrap_or_else(PoisonError::into_inner).1.save(&pool.cache);
         let counts = &outputs.summary.counts;
         outputs.unrun = selected.suite.names().count() - (counts.ran() + counts.ignored) as usize;
         let summary = &outputs.summary;
@@ -147,8 +148,8 @@ impl Run {
         Ok(demands.conclude(&selected, summary))
     }
 
-    fn load_last_failed(&self, pool: &WorkerPool) -> LastFailed {
-        LastFailed::load(&pool.cache, &self.selection.folders.specs, self.libtest.bench)
+    fn last_failed<'a>(&self, pool: &'a WorkerPool) -> LastFailed<'a> {
+        LastFailed::new(&pool.cache, &self.selection.folders.specs, self.libtest.bench)
     }
 
     fn other_version(
@@ -197,7 +198,7 @@ impl Run {
         }
         self.configurations.check(&selected)?;
         let suite = &mut selected.suite;
-        if self.last_failed && !is_partial && !self.load_last_failed(pool).narrow(suite) {
+        if self.last_failed && !is_partial && !self.last_failed(pool).narrow(suite) {
             noteln!("note: none of these tests failed when it last ran, so --last-failed keeps them all");
         }
         if !list || self.libtest.ignored || self.shard.is_some() {

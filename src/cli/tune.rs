@@ -5,13 +5,13 @@ use super::{Exit, Invocation, Outcome, rerun};
 use crate::harness::Progress as Bar;
 use crate::job::{Configuration, parse_duration};
 use crate::outcome::{Conclusion, Record, Run, Status, TestRecord, TuningOutcome};
-use crate::plan::Filter;
+use crate::plan::{Filter, Origin};
 use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings::{self, duration};
 use crate::report::tuning;
 use crate::report::winners::WinnersFile;
-use crate::schedule::{self, Demands, Selected, Settings, Suite, SuiteEntry};
+use crate::schedule::{self, Demands, Inputs, Selected, Settings, Suite, SuiteEntry};
 use crate::system::core_count;
 use crate::tune::{self, Observer, Progress, Resumed, TuningRun};
 use crate::worker::WorkerPool;
@@ -73,7 +73,8 @@ impl Tune {
         let resumed = self.start_results(outputs, suite, &settings)?;
 
         let state = State { outputs, saved, trouble: Ok(()), last_line: Instant::now() };
-        let printer = Printer { suite, bar: Bar::new(0), state: Mutex::new(state) };
+        let kernel_digests = suite.computations.iter().map(|spec| Inputs::of(spec).kernel_digest()).collect();
+        let printer = Printer { suite, kernel_digests, bar: Bar::new(0), state: Mutex::new(state) };
         let (budget, builders) = (self.budget, self.build_jobs.map_or_else(core_count, usize::from));
         TuningRun {
             suite,
@@ -142,6 +143,8 @@ impl Tune {
 
 struct Printer<'a> {
     suite: &'a Suite,
+    /// Each computation has one, from before the search.
+    kernel_digests: Vec<String>,
     bar: Bar,
     state: Mutex<State<'a>>,
 }
@@ -198,7 +201,8 @@ impl Observer for Printer<'_> {
             // A search that found nothing says nothing against an earlier winner that it did not try.
             let earlier = saved.winners.get(computation, target, case);
             if winner.is_some() || outcome.failures.iter().any(|failure| Some(&failure.config) == earlier) {
-                saved.winners.set(computation, target, case, winner);
+                let origin = Origin::of(computation, target, case, self.kernel_digests[test.computation].clone());
+                saved.winners.set(computation, target, case, winner.map(|winner| (winner, origin)));
             }
             let saved = saved.save();
             state.trouble = state.trouble.clone().and(saved);

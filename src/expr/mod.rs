@@ -35,7 +35,7 @@ mod source;
 mod value;
 
 pub use analysis::Quantiser;
-pub use ast::{Expr, Kind, Literal, Origin, Span};
+pub use ast::{Expr, Kind, Literal, Operator, Origin, Span};
 pub use aten::{PyTorch, PythonFile, TensorType, TorchCall, TorchError, TorchExpr, TorchReference, Trace};
 pub use bound::{
     Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle, sums::UNIT_OF_8_BIT_CORES,

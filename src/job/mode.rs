@@ -40,6 +40,8 @@ pub enum Evaluator {
 /// How many samples a job takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sampling {
+    /// It goes on until the time has stopped moving, and only the later samples count.
+    Settled,
     /// It goes on until the median is known, but for no longer than about this.
     Within(Duration),
     /// It takes the fewest samples, as one turn of many.

@@ -100,6 +100,7 @@ pub struct Measured {
     pub samples_ns: Vec<f64>,
     /// It is set where the samples are only the fastest of many, and so cannot give an interval themselves.
     pub floor_interval_ns: Option<[f64; 2]>,
+    pub drift: Option<crate::stats::Drift>,
     /// It is set for a turn on a processor.
     pub contention: Option<crate::stats::Contention>,
     pub clock: String,

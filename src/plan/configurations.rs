@@ -6,7 +6,7 @@ use super::winners::Winners;
 use crate::device::Target;
 use crate::expr::{DeviceFacts, Literal};
 use crate::job::{Case, Configuration, Recipe};
-use crate::spec::{Computation, Space};
+use crate::spec::{Computation, GaveUp, Space};
 use serde_json::{Map, Value};
 
 pub const NO_CONFIGURATION: &str = "no configuration of [tune] is kept for this case and target";
@@ -51,14 +51,24 @@ impl<'a> Allowed<'a> {
             && (recipe.tuning.keeps.is_none() || recipe.tuning.keeps(&mut scope()).unwrap_or(true))
     }
 
-    /// Lists the numbers of those that are kept, in order.
+    /// Lists the numbers of those that are kept, in order. The space must have passed [`check_listable`].
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
-        (0..self.space.count().min(Space::MOST_LISTED)).filter(|&number| self.keeps(&self.space.configuration(number)))
+        (0..self.space.count()).filter(|&number| self.keeps(&self.space.configuration(number)))
     }
 
     /// Returns the default, which is the first that is kept.
     pub fn first(&self) -> Option<Configuration> {
-        self.numbers().next().map(|number| self.space.configuration(number))
+        self.first_number().ok().flatten().map(|number| self.space.configuration(number))
+    }
+
+    pub fn first_number(&self) -> Result<Option<u64>, GaveUp> {
+        let Self { recipe, case, facts, .. } = self;
+        if self.is_narrowed_to_nothing {
+            return Ok(None);
+        }
+        self.space.first_kept(|configuration, condition| {
+            recipe.scope(&recipe.configured(case.clone(), configuration), Some(facts)).boolean(condition).ok()
+        })
     }
 
     /// Finds the configuration that a file names, if it is kept.
@@ -98,21 +108,23 @@ pub fn saved_winner(
 /// Lists the tests that a case's `test` comes to. Where no configuration is kept, it stays as it is, and is ignored.
 pub(super) fn configure(test: Test, computation: &Computation, target: &Target, filter: &Filter) -> Vec<Test> {
     let Some(case) = test.case else { return vec![test] };
-    if let Configurations::Tuned(winners) = &filter.configurations
-        && let Some(configuration) = saved_winner(computation, case, target, winners)
-    {
-        return vec![Test { configuration, ..test }];
-    }
+    let winner = match &filter.configurations {
+        Configurations::Tuned(winners) => saved_winner(computation, case, target, winners),
+        _ => None,
+    };
     if computation.space.is_empty() {
-        return vec![test];
+        return vec![Test { configuration: winner.unwrap_or_default(), ..test }];
     }
-    let allowed = Allowed::new(computation, case, target, filter);
-    let mut kept = allowed.numbers().map(|number| allowed.space.configuration(number)).peekable();
+    let mut allowed = Allowed::new(computation, case, target, filter);
     // Where they are too many, the one test is there to be refused.
-    let is_listed =
-        matches!(filter.configurations, Configurations::Every) && allowed.space.count() <= Space::MOST_LISTED;
-    if is_listed && kept.peek().is_some() {
-        return kept.map(|configuration| test.in_configuration(configuration)).collect();
+    if matches!(filter.configurations, Configurations::Every) && allowed.space.count() <= Space::MOST_LISTED {
+        let kept = allowed.numbers().map(|number| test.in_configuration(allowed.space.configuration(number)));
+        let tests = Vec::from_iter(kept);
+        return if tests.is_empty() { vec![test] } else { tests };
     }
-    vec![Test { configuration: kept.next().unwrap_or_default(), ..test }]
+    // A winner gives the values that `--axis` leaves open.
+    if let Some(winner) = winner {
+        allowed.space.put_first(&winner);
+    }
+    vec![Test { configuration: allowed.first().unwrap_or_default(), ..test }]
 }

@@ -13,7 +13,7 @@ pub use empty::is_always_empty;
 pub use filter::{AxisFilter, Configurations, Filter};
 pub use known::{TestResult, apply_known_failures};
 pub use needs::{Needs, assess, skip_reason};
-pub use winners::Winners;
+pub use winners::{Origin, Winners};
 
 use crate::device::{Api, Target};
 use crate::job::{Case, Configuration};

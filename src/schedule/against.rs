@@ -1,9 +1,9 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
 use super::executor::{ExecutorThread, Task};
+use super::inputs::{Inputs, Role};
 use super::rounds::{Rounds, take_rounds};
 use super::{Suite, SuiteEntry};
-use crate::backend::Dependencies;
 use crate::cache::Cache;
 use crate::device::Vocabulary;
 use crate::job::Job;
@@ -12,7 +12,7 @@ use crate::plan::{Allowed, Filter};
 use crate::spec::{Computation, Library};
 use crate::stats::{has_enough_rounds, judge_rounds};
 use crate::worker::Finished;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -140,32 +140,19 @@ impl OtherVersion {
     }
 }
 
-/// Finds a spec, a kernel or a header that both computations read. A header that both name by one absolute path belongs
-/// to the machine, and to neither version.
+/// Finds a spec, or a file of the code under test, that both computations read.
 fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
-    let headers = |computation: &Computation| -> BTreeSet<PathBuf> {
-        computation
-            .recipe
-            .kernels()
-            .into_iter()
-            .flat_map(|kernel| Dependencies::of_kernel(kernel).includes.files.into_keys())
-            .collect()
+    let files_of = |computation| -> BTreeMap<_, _> {
+        let files = Inputs::of(computation).files.into_iter();
+        let versioned = files.filter(|file| matches!(file.role, Role::Spec | Role::Kernel));
+        versioned.filter_map(|file| Some((file.path.canonicalize().ok()?, file))).collect()
     };
-    let (old_headers, new_headers) = (headers(old), headers(new));
-    let is_installed = |path: &Path| path.is_absolute() && old_headers.contains(path) && new_headers.contains(path);
-    let real_paths = |computation: &Computation, headers: &BTreeSet<PathBuf>| -> BTreeSet<PathBuf> {
-        let specs = computation.sources.files().iter().map(|file| &file.path);
-        let kernels = computation.recipe.kernels().into_iter().flat_map(|kernel| &kernel.pieces);
-        let headers = headers.iter().filter(|path| !is_installed(path));
-        let all = specs.chain(kernels.map(|piece| &piece.path)).chain(headers);
-        all.filter_map(|path| path.canonicalize().ok()).collect()
-    };
-    let (old_files, new_files) = (real_paths(old, &old_headers), real_paths(new, &new_headers));
-    // The search lists a header in every folder that has one of that name, though a compiler reads only the first.
-    let own_headers =
-        old_headers.iter().filter(|path| path.canonicalize().is_ok_and(|real| !new_files.contains(&real)));
-    let own_names: BTreeSet<_> = own_headers.map(|path| path.file_name()).collect();
-    old_files.intersection(&new_files).find(|path| !own_names.contains(&path.file_name())).cloned()
+    let (new_files, old_files) = (files_of(new), files_of(old));
+    let (shared, own): (Vec<_>, Vec<_>) = old_files.iter().partition(|(path, _)| new_files.contains_key(*path));
+    // A search lists a header or module in every folder that has one of that name, though only the first is read.
+    let is_hidden = |path: &Path| own.iter().any(|(own, file)| file.is_found() && own.file_name() == path.file_name());
+    let is_installed = |path: &Path| old_files[path].is_installed && new_files[path].is_installed;
+    shared.into_iter().map(|(path, _)| path.clone()).find(|path| !is_installed(path) && !is_hidden(path))
 }
 
 /// Unpacks all of a revision, since a spec may name files anywhere in it. Returns its folder of specs.

@@ -1,6 +1,6 @@
 //! Turns what happened to a test into its record.
 
-use super::inputs::{Digests, short};
+use super::inputs::{Inputs, short};
 use super::settings::Settings;
 use super::suite::{Suite, SuiteEntry};
 use crate::backend;
@@ -9,8 +9,9 @@ use crate::device::Target;
 use crate::expr::Literal;
 use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing, Verdict};
 use crate::plan::{TestResult, apply_known_failures, is_always_empty};
+use crate::report::timings::duration;
 use crate::spec::Computation;
-use crate::stats::median;
+use crate::stats::{Drift, median};
 use crate::worker::Finished;
 use std::collections::HashMap;
 use std::path::Path;
@@ -45,6 +46,14 @@ pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) 
     }
 }
 
+/// What a computation's records say of the files that it reads.
+pub struct Digests {
+    kernel: String,
+    spec: String,
+    /// There is none where the files cannot all be known, or the run cannot be resumed.
+    whole: Option<Key>,
+}
+
 pub struct Recorder<'a> {
     suite: &'a Suite,
     settings: &'a Settings,
@@ -69,13 +78,17 @@ impl<'a> Recorder<'a> {
     /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
     pub fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
         let number = entry.test.computation;
-        self.digests[number].get_or_init(|| Digests::of(&self.suite.computations[number], self.settings.is_resumable))
+        self.digests[number].get_or_init(|| {
+            let inputs = Inputs::of(&self.suite.computations[number]);
+            let whole = self.settings.is_resumable.then(|| inputs.whole_digest()).flatten();
+            Digests { kernel: inputs.kernel_digest(), spec: inputs.spec_digest(), whole }
+        })
     }
 
     /// Returns a digest of all that the test's verdict depends on, besides what the `run` line holds.
     fn inputs_hash(&self, entry: &SuiteEntry) -> Option<String> {
         let (timeout, mode) = (self.settings.timeout, self.settings.mode(self.suite));
-        let (files, target) = (self.read_inputs(entry).files?, &self.suite.targets[entry.test.target]);
+        let (files, target) = (self.read_inputs(entry).whole?, &self.suite.targets[entry.test.target]);
         let version = env!("CARGO_PKG_VERSION");
         let breadth = self.settings.tests_every_configuration;
         Some(short(Key::of(&(files.name(), &target.parameters, timeout, mode, breadth, version))))
@@ -135,6 +148,7 @@ impl<'a> Recorder<'a> {
                 varied: pass.varied,
                 autotune_configs: Some(finished.offered.len()).filter(|&count| count > 1),
                 corruption: finished.corruption,
+                message: pass.measured.as_ref().and_then(|measured| measured.drift).map(describe_drift),
                 time: pass.measured.map(|measured| timing(measured, computation, target).into()),
                 ..self.blank(entry, Status::Passed)
             },
@@ -209,13 +223,27 @@ fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
 }
 
+fn describe_drift(drift: Drift) -> String {
+    match drift {
+        Drift::Ended { first_ns } => format!("settled after a start at {}", duration(first_ns)),
+        Drift::Ongoing { earlier_ns, later_ns } => {
+            format!("still drifting, from {} to {}", duration(earlier_ns), duration(later_ns))
+        }
+    }
+}
+
 fn timing(measured: Measured, computation: &Computation, target: &Target) -> Timing {
     let (middle, peaks) = (median(&measured.samples_ns), target.device.peaks);
     let per_ns = |amount: f64| Some(amount / middle.value).filter(|rate| rate.is_finite());
     let (gflops, gbytes_per_s) = (measured.flops.and_then(per_ns), per_ns(measured.bytes));
     let share = |rate: Option<f64>, peak: Option<f64>| Some(rate? * 1e9 / peak?);
     let (of_flops, of_bytes) = (share(gflops, measured.peak_flops), share(gbytes_per_s, peaks.bytes));
-    let [low_ns, high_ns] = measured.floor_interval_ns.unwrap_or([middle.low, middle.high]);
+    let [low_ns, high_ns] = match measured.drift {
+        Some(Drift::Ongoing { earlier_ns, later_ns }) => {
+            [middle.low.min(earlier_ns).min(later_ns), middle.high.max(earlier_ns).max(later_ns)]
+        }
+        _ => measured.floor_interval_ns.unwrap_or([middle.low, middle.high]),
+    };
     Timing {
         median_ns: middle.value,
         low_ns,

@@ -4,8 +4,8 @@ use super::discovery::DISCOVERY_TEST;
 use crate::device::Target;
 use crate::job::Build;
 use crate::outcome::{Cause, Fault, Shard, TestRecord};
-use crate::plan::{self, Filter, Test};
-use crate::spec::{Broken, Computation};
+use crate::plan::{self, Allowed, Filter, Test};
+use crate::spec::{Broken, Computation, Space};
 use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
@@ -90,6 +90,23 @@ impl Suite {
     pub fn check_listable(&self, filter: &Filter) -> Result<(), String> {
         let numbers: BTreeSet<_> = self.entries.iter().map(|entry| entry.test.computation).collect();
         numbers.into_iter().try_for_each(|number| plan::check_listable(&self.computations[number], filter))
+    }
+
+    /// Refuses a test whose default configuration was not found, though it may have one.
+    pub fn check_defaults(&self, filter: &Filter) -> Result<(), String> {
+        for test in self.entries.iter().map(|entry| &entry.test).filter(|test| test.configuration.is_empty()) {
+            let computation = &self.computations[test.computation];
+            let Some(case) = test.case.filter(|_| computation.space.count() > Space::MOST_LISTED) else { continue };
+            if Allowed::new(computation, case, &self.targets[test.target], filter).first_number().is_err() {
+                return Err(format!(
+                    "`{}` has no default: `where` drops the first {} configurations of [tune] that were tried; put \
+                     values that it keeps first, or choose some with --axis",
+                    test.name,
+                    Space::MOST_LISTED
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Works out which tests are ignored, and what the others need.

@@ -59,10 +59,12 @@ impl<'a> TestRunner<'a> {
     fn task(&self, entry: &SuiteEntry) -> Task<'a> {
         let mut task = self.settings.task(self.suite, entry);
         let takes_turns = self.takes_turns(&task);
-        if let Mode::VerifyAndTime { sampling, .. } = &mut task.job.mode
-            && takes_turns
-        {
-            *sampling = Sampling::Turn;
+        if let Mode::VerifyAndTime { sampling, .. } = &mut task.job.mode {
+            if takes_turns {
+                *sampling = Sampling::Turn;
+            } else if !task.target.device.shares_processor() {
+                *sampling = Sampling::Settled;
+            }
         }
         task
     }
@@ -134,7 +136,7 @@ impl<'a> TestRunner<'a> {
         });
         let mut record = self.recorder.finished(entry, &task.job.case, finished, time);
         let Some(time) = &mut record.time else { return record };
-        let mut remarks = Vec::new();
+        let mut remarks = Vec::from_iter(record.message.take());
         match comparison.transpose() {
             Ok(against) => time.against = against,
             Err(reason) => remarks.push(format!("not compared: {reason}")),

@@ -161,13 +161,15 @@ fn a_worker_unloads_the_programs_that_it_has_not_used_for_long() {
 }
 
 #[test]
-fn sampling_stops_as_soon_as_the_median_is_known() {
+fn a_gpus_benchmark_reports_the_time_that_it_settles_at() {
     let machine = Machine::new();
-    machine.spec("specs/a.toml", ONE_CASE, STEADY).spec("specs/b.toml", ONE_CASE, "1000 0.15");
-    let [steady, noisy] = &machine.times(&machine.suite(&["gpu"], true))[..] else { panic!() };
-    assert_eq!(steady.samples_ns.len(), 16);
-    assert!((1000.0..1001.0).contains(&steady.median_ns) && !steady.floor);
-    assert!(noisy.samples_ns.len() > 16, "{noisy:?}");
+    machine.spec("specs/a.toml", ONE_CASE, STEADY).spec("specs/b.toml", ONE_CASE, "1000 0.001 150 1.28");
+    let records = machine.run(&machine.suite(&["gpu"], true), 1);
+    for time in records.iter().map(|record| record.time.as_ref().unwrap()) {
+        assert!((1000.0..1001.0).contains(&time.median_ns) && !time.floor, "{time:?}");
+    }
+    let remarks = Vec::from_iter(records.iter().map(|record| record.message.as_deref()));
+    assert_eq!(remarks, [None, Some("settled after a start at 1.28 µs")]);
 }
 
 #[test]

@@ -1,47 +1,51 @@
 //! `--watch`: notices when a file that the tests depend on changes.
 
-use crate::backend::Dependencies;
+use super::inputs::Inputs;
 use crate::spec::{Library, load_device_specs, toml_files, vocabulary_of};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// Polling works on network and container mounts too, where no change is announced.
 const INTERVAL: Duration = Duration::from_millis(150);
 
-type Stamps = BTreeMap<PathBuf, Option<(SystemTime, u64)>>;
+type Stamps = BTreeMap<PathBuf, (SystemTime, u64)>;
 
 pub struct Watch<'a> {
     folders: [&'a Path; 2],
-    /// These are watched besides the TOML files in the folders.
+    /// Every file that a test has read since the watch began. One that is gone, as during a checkout, may come back.
     files: BTreeSet<PathBuf>,
+    /// Where a test may read unknown files, those of the same folder and extension as a known one are watched too.
+    siblings: BTreeSet<(PathBuf, OsString)>,
     stamps: Stamps,
 }
 
 impl<'a> Watch<'a> {
-    /// Notes the specs, their kernels and headers, and the data and scripts beside them, as they are now.
     pub fn new(specs: &'a Path, device_specs: &'a Path) -> Self {
+        let (files, siblings, stamps) = Default::default();
+        Self { folders: [specs, device_specs], files, siblings, stamps }
+    }
+
+    /// Notes all that the tests read, and the files beside their specs, as they are now. Call it before each run.
+    pub fn note_inputs(&mut self) {
+        let [specs, device_specs] = self.folders;
         let vocabulary = vocabulary_of(&load_device_specs(device_specs).unwrap_or_default());
-        let (computations, _) = Library { root: specs, vocabulary: &vocabulary }.load(None).unwrap_or_default();
-        let mut files = BTreeSet::new();
-        for computation in &computations {
-            files.extend(computation.sources.files().iter().map(|file| file.path.clone()));
-            files.extend(
-                computation.recipe.torch_expressions().filter_map(|expr| Some(expr.file.as_ref()?.path.clone())),
-            );
-            for kernel in computation.recipe.kernels() {
-                files.extend(
-                    kernel
-                        .pieces
-                        .iter()
-                        .map(|piece| piece.path.clone())
-                        .chain(Dependencies::of_kernel(kernel).includes.files.into_keys()),
-                );
+        let (computations, broken) = Library { root: specs, vocabulary: &vocabulary }.load(None).unwrap_or_default();
+        for spec in &broken {
+            self.files.extend(Inputs::of_broken(&spec.sources).files.into_iter().map(|file| file.path));
+        }
+        for inputs in computations.iter().map(Inputs::of) {
+            for file in inputs.files {
+                if inputs.has_unknown && !file.is_installed {
+                    let kind = file.path.parent().zip(file.path.extension());
+                    self.siblings.extend(kind.map(|(folder, extension)| (folder.into(), extension.into())));
+                }
+                self.files.insert(file.path);
             }
         }
-        let mut watch = Self { folders: [specs, device_specs], files, stamps: Stamps::new() };
-        watch.stamps = watch.stamps();
-        watch
+        self.stamps = self.stamps();
     }
 
     fn stamps(&self) -> Stamps {
@@ -51,14 +55,19 @@ impl<'a> Watch<'a> {
         let is_output = |path: &Path| {
             path.extension().is_some_and(|ending| ["jsonl", "xml", "log", "swp"].iter().any(|own| ending == *own))
         };
-        let beside = homes.into_iter().flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
-        let beside: Vec<_> = beside.filter(|path| path.is_file() && !is_output(path)).collect();
-        let stamp = |path: &Path| path.metadata().ok().and_then(|about| Some((about.modified().ok()?, about.len())));
-        self.files.iter().chain(&beside).map(|path| (path.clone(), stamp(path))).collect()
+        let beside = homes.into_iter().flat_map(files_in).filter(|path| !is_output(path));
+        let siblings = self.siblings.iter().flat_map(|(folder, extension)| {
+            files_in(folder).filter(|path| path.extension() == Some(extension.as_os_str()))
+        });
+        let stamp = |path: PathBuf| {
+            let about = path.metadata().ok().filter(Metadata::is_file)?;
+            Some((path, (about.modified().ok()?, about.len())))
+        };
+        self.files.iter().cloned().chain(beside).chain(siblings).filter_map(stamp).collect()
     }
 
     /// Returns once something has changed and then stood still, since an editor may save in several steps.
-    pub fn wait(mut self) {
+    pub fn wait(&mut self) {
         let mut has_changed = false;
         loop {
             std::thread::sleep(INTERVAL);
@@ -69,4 +78,8 @@ impl<'a> Watch<'a> {
             }
         }
     }
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    Path::new(".").join(folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

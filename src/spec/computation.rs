@@ -47,6 +47,7 @@ pub struct Broken {
     pub name: String,
     /// This holds each of its errors, under its source text.
     pub errors: Vec<String>,
+    pub sources: Sources,
 }
 
 impl Library<'_> {
@@ -90,7 +91,7 @@ impl Library<'_> {
         // With a definition missing, every use of it would be one more error.
         let has_all_names = reader.errors.len() == errors_before;
         if has_all_names {
-            reader.errors.extend(names.check_definitions());
+            reader.errors.extend(mistakes::in_definitions(&names));
         }
         let has_definitions = reader.errors.len() == errors_before;
         let matrix_names = Names { axes: names.axes[..axes.len()].into(), ..names };

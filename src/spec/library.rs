@@ -71,6 +71,7 @@ impl Library<'_> {
             None => Err(Broken {
                 name: self.name_of(path),
                 errors: errors.iter().map(|error| sources.render(error)).collect(),
+                sources,
             }),
         }
     }

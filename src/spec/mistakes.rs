@@ -3,6 +3,19 @@
 use crate::expr::{Error, Names, Result, Span};
 use crate::job::{Action, Argument, Expectation, Feature, Recipe, Tolerance};
 
+/// Checks the lets and arrays. A let that is one unknown word was most likely meant as text.
+pub fn in_definitions(names: &Names) -> Vec<Error> {
+    let mut errors = names.check_definitions();
+    for (name, expr) in &names.definitions.lets {
+        let Some(word) = expr.as_name().filter(|word| !names.has(word)) else { continue };
+        for error in errors.iter_mut().filter(|error| error.span == expr.span) {
+            error.message +=
+                &format!("\nA let is an expression, so text needs quotes of its own: {name} = \"'{word}'\"");
+        }
+    }
+    errors
+}
+
 /// Finds the unknown names in all the expressions that are not definitions.
 pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
     let mut plain: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();

@@ -30,7 +30,7 @@ pub use matrix::Matrix;
 pub use reader::check_name;
 pub use selector::parse_selector;
 pub use sources::{Sources, as_text, read_bytes};
-pub use space::Space;
+pub use space::{GaveUp, Space};
 
 use std::path::{Path, PathBuf};
 

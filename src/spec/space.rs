@@ -3,22 +3,35 @@
 use super::matrix::{self, Group};
 use super::raw::{At, Table, Value};
 use super::reader::Reader;
-use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Span};
+use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Operator, Span};
 use crate::job::{Action, Configuration, Expectation, Recipe, Tuning};
 use indexmap::{IndexMap, IndexSet};
+use std::collections::BTreeSet;
 
 /// This counts the configurations before `where` drops any.
 const MAX_CONFIGURATIONS: u64 = 1 << 48;
 
 /// The product of the tuning axes. Its configurations are numbered from 0, which has each axis's first value, and the
-/// last axis varies fastest. `where` is not applied here, since it may read a case and a device.
+/// last axis varies fastest. Its callers evaluate `where`, since that may read a case and a device.
 #[derive(Clone, Debug, Default)]
 pub struct Space {
     names: Vec<String>,
     groups: Vec<Group>,
     /// A kernel that brings its own configurations has these, and one group with a row for each.
     listed: Vec<Configuration>,
+    conditions: Vec<Condition>,
 }
+
+/// One of the parts of `where` that `&&` joins.
+#[derive(Clone, Debug)]
+struct Condition {
+    expr: Expr,
+    /// The numbers of the groups that it reads, in rising order.
+    groups: Vec<usize>,
+}
+
+/// A search has tried [`Space::MOST_LISTED`] configurations in vain, and more are left.
+pub struct GaveUp;
 
 impl Space {
     /// No command goes through more configurations than this one by one.
@@ -68,6 +81,49 @@ impl Space {
         (configuration.0.len() == self.names.len()).then_some(number)
     }
 
+    /// Finds the number of the first configuration that `where` keeps. `holds` evaluates a part of `where`, and one
+    /// that cannot be evaluated keeps the configuration.
+    ///
+    /// It backtracks: once a part fails, only a change to the axes that it reads, or to earlier ones, is tried.
+    pub fn first_kept(&self, holds: impl Fn(&Configuration, &Expr) -> Option<bool>) -> Result<Option<u64>, GaveUp> {
+        let sizes = Vec::from_iter(self.groups.iter().map(|group| group.rows.len() as u64));
+        let mut rows = vec![0; sizes.len()];
+        // For each group, the earlier ones that have had a part in ruling its rows out.
+        let mut blamed = vec![BTreeSet::new(); sizes.len()];
+        for _ in 0..Self::MOST_LISTED {
+            let number = rows.iter().zip(&sizes).fold(0, |number, (row, size)| number * size + row);
+            let configuration = self.configuration(number);
+            let mut verdicts = self.conditions.iter().map(|part| (part, holds(&configuration, &part.expr)));
+            let Some((failed, Some(false))) = verdicts.find(|(_, verdict)| *verdict != Some(true)) else {
+                return Ok(Some(number));
+            };
+            let mut culprits = BTreeSet::from_iter(failed.groups.iter().copied());
+            loop {
+                let Some(last) = culprits.pop_last() else { return Ok(None) };
+                blamed[last].append(&mut culprits);
+                rows[last + 1..].fill(0);
+                blamed[last + 1..].iter_mut().for_each(BTreeSet::clear);
+                rows[last] += 1;
+                if rows[last] < sizes[last] {
+                    break;
+                }
+                culprits = std::mem::take(&mut blamed[last]);
+            }
+        }
+        Err(GaveUp)
+    }
+
+    /// Renumbers the configurations so that each axis starts with its value in this one, where it has that value.
+    pub fn put_first(&mut self, configuration: &Configuration) {
+        let mut names = self.names.iter();
+        for group in &mut self.groups {
+            let wanted: Vec<_> = names.by_ref().take(group.rows[0].len()).map(|name| configuration.get(name)).collect();
+            let differences =
+                |row: &Vec<_>| row.iter().zip(&wanted).filter(|(own, other)| Some(*own) != **other).count();
+            group.rows.sort_by_key(differences);
+        }
+    }
+
     /// Returns the part of the space whose values are all kept. That is none of it where some axis has no such value.
     pub fn narrowed(&self, keeps: impl Fn(&str, &Literal) -> bool) -> Option<Self> {
         let (mut narrowed, mut names) = (self.clone(), self.names.iter());
@@ -84,7 +140,7 @@ impl Space {
         let value = |one: &Configuration, name| one.get(name).cloned().unwrap_or(Literal::Bool(false));
         let rows = configurations.iter().map(|one| names.iter().map(|name| value(one, name)).collect()).collect();
         let (names, groups) = (names.into_iter().map(Into::into).collect(), vec![Group { rows, labels: Vec::new() }]);
-        Self { names, groups, listed: configurations.into() }
+        Self { names, groups, listed: configurations.into(), conditions: Vec::new() }
     }
 }
 
@@ -103,9 +159,27 @@ pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Opt
             varying.push(name.clone());
         }
     }
-    let space = Space { names: axes, groups, listed: Vec::new() };
+    let parts = keeps.iter().flat_map(conjuncts);
+    let conditions = parts.map(|expr| condition(expr, &axes, &groups, names.definitions)).collect();
+    let space = Space { names: axes, groups, listed: Vec::new(), conditions };
     let defaults = space.configuration(0);
     Some((space, Tuning { defaults, keeps, varying }))
+}
+
+fn conjuncts(expr: &Expr) -> Vec<&Expr> {
+    match &expr.kind {
+        Kind::Binary(Operator::And, parts) => parts.iter().flat_map(conjuncts).collect(),
+        _ => vec![expr],
+    }
+}
+
+fn condition(expr: &Expr, axes: &[String], groups: &[Group], definitions: &Definitions) -> Condition {
+    let read = names_read([expr], definitions);
+    // An array's shape may follow from any axis.
+    let reads_array = read.keys().any(|name| definitions.arrays.contains_key(*name));
+    let group_of_each = groups.iter().enumerate().flat_map(|(number, group)| vec![number; group.rows[0].len()]);
+    let axes_read = axes.iter().zip(group_of_each).filter(|(axis, _)| reads_array || read.contains_key(axis.as_str()));
+    Condition { expr: expr.clone(), groups: axes_read.map(|(_, number)| number).collect() }
 }
 
 /// Finds the mistakes that show only beside the whole recipe. `is_own` tells a key of the spec's own file from one that

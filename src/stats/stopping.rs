@@ -4,8 +4,8 @@ use super::median;
 use std::time::Duration;
 
 /// The median is known well enough once its interval is within this share of it.
-const GOAL: f64 = 0.01;
-const FEWEST: usize = 5;
+pub(super) const GOAL: f64 = 0.01;
+pub(super) const FEWEST: usize = 5;
 const ENOUGH_TO_JUDGE: usize = 16;
 const MOST: usize = 1024;
 

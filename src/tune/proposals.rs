@@ -20,7 +20,8 @@ impl<'a> Proposals<'a> {
     pub fn new(allowed: &'a Allowed, budget: Option<Duration>, seed: u64) -> Self {
         let Some(budget) = budget else { return Self::All(allowed.numbers().collect()) };
         let keeps = |number| allowed.keeps(&allowed.space.configuration(number));
-        let search = Search::new(&as_numbers(&allowed.space), Box::new(keeps), seed);
+        let mut search = Search::new(&as_numbers(&allowed.space), Box::new(keeps), seed);
+        search.default = allowed.first_number().ok().flatten();
         Self::Within { search: search.into(), deadline: Instant::now() + budget }
     }
 

@@ -34,6 +34,8 @@ struct Tried {
 
 /// Configurations are numbered as in a `Space`: the last dimension varies fastest.
 pub struct Search<'a> {
+    /// This is proposed first. A walk may never come upon it where few configurations are kept.
+    pub default: Option<u64>,
     /// This counts the rows of each dimension.
     sizes: Vec<usize>,
     features: Features,
@@ -54,8 +56,19 @@ impl<'a> Search<'a> {
     pub fn new(dimensions: &[Vec<Vec<f64>>], keeps: Box<dyn Fn(u64) -> bool + 'a>, seed: u64) -> Self {
         let (sizes, mut random) = (Vec::from_iter(dimensions.iter().map(Vec::len)), Rng::with_seed(seed));
         let walk = Walk::new(sizes.iter().map(|&size| size as u64).product(), random.u64(..));
-        let (is_kept, pool, proposed, tried) = Default::default();
-        Self { sizes, features: Features::new(dimensions), keeps, is_kept, random, walk, pool, proposed, tried }
+        let (default, is_kept, pool, proposed, tried) = Default::default();
+        Self {
+            default,
+            sizes,
+            features: Features::new(dimensions),
+            keeps,
+            is_kept,
+            random,
+            walk,
+            pool,
+            proposed,
+            tried,
+        }
     }
 
     /// A configuration that failed or was skipped has no time. It need not have been proposed.
@@ -69,7 +82,8 @@ impl<'a> Search<'a> {
     pub fn propose(&mut self) -> Option<u64> {
         let has_model = self.tried.len() >= FEWEST_EXAMPLES && self.tried[0].time.is_finite();
         let promising = if has_model { self.most_promising() } else { None };
-        let number = promising.or_else(|| self.any_other())?;
+        let default = self.default.take().filter(|number| !self.proposed.contains(number));
+        let number = default.or(promising).or_else(|| self.any_other())?;
         self.proposed.insert(number);
         Some(number)
     }

@@ -15,8 +15,6 @@ use std::time::{Duration, Instant};
 
 /// A winner's record lists this many of the fastest.
 const MOST_RANKED: usize = 10;
-/// A benchmark that is this many times as slow as a first look has found a kernel that remembers its results.
-const REMEMBERS: f64 = 2.0;
 
 /// A configuration that is right.
 struct Timed {
@@ -220,26 +218,21 @@ impl Tuner<'_, '_> {
 
     /// Goes on until the fastest has passed a whole benchmark. Returns whether one has.
     fn benchmark_fastest(&mut self) -> bool {
-        while self.timed.first().is_some_and(|fastest| fastest.benchmark.is_none()) {
+        while !self.timed.is_empty() {
             let entry = self.candidate(0).entry;
             let record = self.runner.run_alone(self.executor, &entry);
-            let Some(time_ns) = record.time.as_ref().map(|time| time.median_ns) else {
-                // A fault of the spec would be every configuration's.
-                let is_hopeless = record.cause == Some(Cause::Spec);
-                self.disqualify(0, record);
-                if is_hopeless {
-                    return false;
-                }
-                // Its false time may have kept the true leaders from being compared.
-                self.take_turns();
-                continue;
-            };
-            let fastest = &mut self.timed[0];
-            if time_ns > REMEMBERS * fastest.time_ns {
-                fastest.time_ns = time_ns;
+            if record.time.is_some() {
+                self.timed[0].benchmark = Some(record);
+                break;
             }
-            fastest.benchmark = Some(record);
-            self.rank();
+            // A fault of the spec would be every configuration's.
+            let is_hopeless = record.cause == Some(Cause::Spec);
+            self.disqualify(0, record);
+            if is_hopeless {
+                return false;
+            }
+            // Its false time may have kept the true leaders from being compared.
+            self.take_turns();
         }
         !self.timed.is_empty()
     }

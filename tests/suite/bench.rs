@@ -175,6 +175,44 @@ fn a_kernel_that_leaves_work_out_of_its_samples_fails_or_gets_its_true_time() {
     }
 }
 
+/// The kernels are far quicker than making their data, so they get two sets of it by turns.
+#[test]
+fn no_timed_launch_has_the_data_of_the_one_before() {
+    let spec = |x: &str, ending: &str| {
+        format!(
+            "arrays.x = {{ type = 'f32', shape = [100000], init = 'normal(0, 1)'{x} }}
+            arrays.y = {{ type = 'f32', shape = [1], expect = 'x[0]' }}
+            launch = [{{ call = 'run(x, y)' }}]
+            tune.A = [0, 1]
+            kernel = {{ language = 'c', defines = ['A'], source = '''
+            #include <stdlib.h>
+            static float last;
+            static int repeats;
+            void run(float *x, float *y) {{
+                // Untimed launches repeat the data too: the first, and up to five before one that is checked.
+                if (x[0] == last && ++repeats > 6) abort();
+                *y = last = x[0];
+                {ending}
+            }}''' }}"
+        )
+    };
+    let project = Project::new();
+    project.spec("input", spec("", "")).spec("in-place", spec(", scratch = true", "x[0] = 0;"));
+    project.write("old/input.toml", spec("", ""));
+    bench(&project, HOST).exits(0);
+    bench(&project, &[HOST, &["input", "--against", "old", "--threshold", "1000000%"]].concat()).exits(0);
+}
+
+#[test]
+fn keeping_a_part_of_the_work_gains_nothing_in_a_benchmark_or_in_tuning() {
+    let body = "static float last; if (!KEEPS || x[0] != last) usleep(KEEPS ? 38000 : 8000); last = x[0]; work(x, y);";
+    let project = Project::new();
+    project.spec("keeps", format!("tune.KEEPS = [1, 0]\nkernel.defines = ['KEEPS']\n{}", doubling_in_c(body)));
+    let time = bench(&project, HOST).exits(0).tests().next().unwrap()["time"]["median_ns"].as_f64().unwrap();
+    assert!(time >= 40e6, "{time}");
+    project.devmatrix(&["tune", "--api", "host"]).exits(0).says("1     KEEPS=0");
+}
+
 #[test]
 fn work_that_is_left_out_only_in_a_later_turn_is_caught() {
     let project = Project::new();

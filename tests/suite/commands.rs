@@ -5,6 +5,7 @@ mod daily;
 mod gates;
 mod outputs;
 mod resume;
+mod watch;
 mod workers;
 
 use crate::support::*;

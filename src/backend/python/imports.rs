@@ -1,8 +1,10 @@
 //! Finds the user's files that a Python source may read, without running it.
 
+use crate::backend::dependencies::folders_in;
 use crate::c_source::{Includes, included_files};
 use crate::job::Piece;
 use regex::Regex;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -13,6 +15,37 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
 /// An extension's sources are named in strings.
 static C_SOURCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"([\w./-]+\.(?:c|cc|cpp|cu|cuh|cxx|h|hpp))["']"#).expect("it is valid"));
+
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"["']([^"']*)["']"#).expect("it is valid"));
+
+/// Lists the [`imported_files`], and also those that are reached through `PYTHONPATH` or an addition to `sys.path`.
+pub fn python_files(pieces: &[Piece], include: &[PathBuf]) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut folders = [include, &folders_in("PYTHONPATH")].concat();
+    loop {
+        let files = imported_files(pieces, &folders).files;
+        let own = pieces.iter().flat_map(|piece| added_folders(&piece.path, piece.text()));
+        let imported = files.iter().flat_map(|(path, bytes)| added_folders(path, &String::from_utf8_lossy(bytes)));
+        match own.chain(imported).find(|folder| !folders.contains(folder)) {
+            Some(folder) => folders.push(folder),
+            None => return files.into_iter().collect(),
+        }
+    }
+}
+
+/// Guesses the folders that a file adds to `sys.path`, from the strings on those lines. A path that is built from
+/// `__file__` starts at the nearest folder above the file in which it exists.
+fn added_folders(file: &Path, text: &str) -> Vec<PathBuf> {
+    let added = |line: &str| {
+        let named: PathBuf = QUOTED.captures_iter(line).map(|string| string[1].to_owned()).collect();
+        if !text.contains("__file__") {
+            return named.canonicalize().ok();
+        }
+        let levels = line.matches(".parent").count() + line.matches("dirname").count();
+        let folder = folder_of(file);
+        folder.ancestors().skip(levels.saturating_sub(1)).find_map(|start| start.join(&named).canonicalize().ok())
+    };
+    text.lines().filter(|line| line.trim_start().starts_with("sys.path")).filter_map(added).collect()
+}
 
 /// Follows imports to the modules beside the pieces, in their package and in `include`, and strings to the C and CUDA
 /// files that they name. The list counts as partial, since a program may read anything.

@@ -7,7 +7,7 @@ mod request;
 
 pub use ahead::ComingLaunches;
 pub use check::ParsedSource;
-pub use imports::imported_files;
+pub use imports::{imported_files, python_files};
 
 use super::spans::busy_ns;
 use super::{Backend, Dispatch, Result, Samples};

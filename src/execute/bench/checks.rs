@@ -1,10 +1,10 @@
-//! Verifies samples, so that a time is never that of work which was left out.
+//! Changes the data between launches and verifies samples, so that a time is never that of work which was left out.
 
-use super::sampler::{Reset, Sampler};
+use super::sampler::{Reset, Sampler, Snapshot};
 use crate::execute::arrays::Array;
 use crate::execute::case::PreparedCase;
 use crate::execute::{Result, judge, with_case};
-use crate::expr::mix;
+use crate::expr::{Layout, mix};
 use crate::job::{Job, Mode, Recipe, Sampling};
 use crate::outcome::{Cause, Fault, Problem};
 use std::hash::{BuildHasher, RandomState};
@@ -16,9 +16,6 @@ const MOST_BEFORE: u64 = 5;
 const SAMPLING_PER_CHECK: u32 = 10;
 /// A sample is verified if it is so many times as fast as all that have been.
 const FASTER: f64 = 1.25;
-/// A kernel is taken to remember its results if new data makes it so many times as slow, in all but one of so many trials.
-const SLOWER: f64 = 3.0;
-const TRIALS: usize = 6;
 /// A case that is prepared in this mode has its data, and no answers.
 const WITHOUT_ANSWERS: Mode = Mode::Time(Sampling::Turn);
 
@@ -30,8 +27,8 @@ pub struct History {
     fastest_verified_ns: Option<f64>,
     /// This counts how many sets of new data it has had.
     draws: u64,
-    /// Whether it is much faster on data that it has seen, so that each sample must have new data.
-    remembers: bool,
+    /// The least time that a launch on new data has taken, and the least that went into providing the data.
+    on_new_data: Option<(Duration, Duration)>,
     /// This is how much more sampling may go by before the next check on new data.
     until_check: Duration,
 }
@@ -39,6 +36,23 @@ pub struct History {
 impl History {
     pub fn after_verified_launch(right_results: Option<blake3::Hash>) -> Self {
         Self { right_results, ..Self::default() }
+    }
+
+    /// No sample is verified under this.
+    pub fn for_screening() -> Self {
+        Self { fastest_verified_ns: Some(0.0), ..Self::default() }
+    }
+
+    fn add_launch_on_new_data(&mut self, launch_ns: f64, with_its_data: Duration) {
+        let launch = Duration::from_nanos(launch_ns as u64);
+        let data = with_its_data.saturating_sub(launch);
+        let (least_launch, least_data) = self.on_new_data.unwrap_or((launch, data));
+        self.on_new_data = Some((least_launch.min(launch), least_data.min(data)));
+    }
+
+    /// Tells whether new data for every launch would no more than double the time that sampling takes.
+    fn can_afford_new_data(&self) -> bool {
+        self.on_new_data.is_some_and(|(launch, data)| data <= launch)
     }
 
     pub fn add_sampling(&mut self, time: Duration) {
@@ -54,71 +68,70 @@ pub struct CheckedSampler<'a> {
     pub checking: Duration,
 }
 
+/// Where samples get their data. No launch has that of the one before it, so no kernel gains by keeping results.
+pub enum Data<'d, 'c> {
+    /// A sample is the mean of two launches: on the data of another seed, and then on the case's own.
+    Alternating { other: &'d mut PreparedCase<'c>, other_job: &'d Job, snapshots: [Snapshot; 2] },
+    /// A sample is one launch, on data that is made for it.
+    New,
+}
+
 impl CheckedSampler<'_> {
-    /// Verifies a sample at a random place, on data that no launch has seen. Returns whether one was due.
-    pub fn check_on_new_data(&mut self, case: &PreparedCase) -> Result<bool> {
+    /// Verifies a sample at a random place, on data that no launch has seen, if that is due.
+    pub fn check_on_new_data(&mut self, case: &PreparedCase) -> Result<()> {
         if !self.history.until_check.is_zero() {
-            return Ok(false);
+            return Ok(());
         }
         let started = Instant::now();
-        let (usual, time) = self.with_new_data(case, Mode::VERIFY_ONCE, |this, new, job| {
-            let mut usual = f64::INFINITY;
-            for _ in 0..=RandomState::new().hash_one(()) % MOST_BEFORE {
-                usual = usual.min(this.sampler.sample(case, Reset::Restore)?);
-            }
-            this.digest(case)?;
-            let time = this.sampler.sample(new, Reset::Rewrite)?;
-            this.verify(new, job, time)?;
-            Ok((usual, time))
-        })?;
-        // The only sample before it may have been the first on the job's data, and so as slow.
-        self.sampler.sample(case, Reset::Rewrite)?;
-        let usual = usual.min(self.sampler.sample(case, Reset::Restore)?);
-        if time > SLOWER * usual && !self.history.remembers {
-            self.history.remembers = self.is_slower_on_new_data(case)?;
+        for _ in 0..=RandomState::new().hash_one(()) % MOST_BEFORE {
+            self.sampler.sample(case, Reset::Restore)?;
         }
+        self.digest(case)?;
+        self.launch_on_new_data(case.recipe, &case.setup.layouts, Mode::VERIFY_ONCE, Self::verify)?;
         self.history.until_check = started.elapsed() * SAMPLING_PER_CHECK;
-        Ok(true)
+        Ok(())
     }
 
-    /// Both kinds of data get the same treatment, so cold caches do not count.
-    fn is_slower_on_new_data(&mut self, case: &PreparedCase) -> Result<bool> {
-        let mut misses = 0;
-        for _ in 0..TRIALS {
-            let is_slower = self.with_new_data(case, WITHOUT_ANSWERS, |this, new, _| {
-                this.sampler.sample(case, Reset::Rewrite)?;
-                let on_old = this.sampler.sample(case, Reset::Rewrite)?;
-                let on_new = this.sampler.sample(new, Reset::Rewrite)?;
-                this.sampler.reset(case, Reset::Rewrite)?;
-                Ok(on_new > SLOWER * on_old)
+    /// Runs `work`, which takes samples. It leaves the results of a launch on the case's own data in the buffers.
+    pub fn with_changing_data<T>(
+        &mut self,
+        case: &mut PreparedCase,
+        mut work: impl FnMut(&mut Self, &mut PreparedCase, &mut Data) -> Result<T>,
+    ) -> Result<T> {
+        let (recipe, layouts) = (case.recipe, case.setup.layouts.clone());
+        let alternated =
+            self.launch_on_new_data(recipe, &layouts, WITHOUT_ANSWERS, |this, other, other_job, time| {
+                this.verify_if_fast(other, other_job, time)?;
+                if this.history.can_afford_new_data() {
+                    return Ok(None);
+                }
+                let Some(snapshots) = this.sampler.keep_both(case, other)? else { return Ok(None) };
+                // The last launch was on the other data.
+                this.sampler.sample(case, Reset::Load(&snapshots[0]))?;
+                Ok(Some(work(this, case, &mut Data::Alternating { other, other_job, snapshots })))
             })?;
-            misses += usize::from(!is_slower);
-            if misses > 1 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Takes a sample that counts.
-    pub fn sample(&mut self, case: &mut PreparedCase) -> Result<f64> {
-        if !self.history.remembers {
-            let time = self.sampler.sample(case, Reset::Restore)?;
-            return self.verify_if_fast(case, self.job, time);
-        }
-        self.with_new_data(case, WITHOUT_ANSWERS, |this, new, job| {
-            let time = this.sampler.sample(new, Reset::Rewrite)?;
-            this.verify_if_fast(new, job, time)?;
-            this.digest(new)?;
-            this.sampler.reset(case, Reset::Rewrite)?;
-            Ok(time)
+        alternated.unwrap_or_else(|| {
+            let done = work(self, case, &mut Data::New)?;
+            self.sampler.sample(case, Reset::Rewrite).map(|_| done)
         })
     }
 
-    /// Checks the inputs and guard bands after the last sample, and its results too where the answers are at hand.
-    pub fn check_last(&mut self, case: &mut PreparedCase, time: f64) -> Result<()> {
-        if self.job.mode.verifies() && !self.history.remembers {
-            return self.verify(case, self.job, time);
+    /// Takes a sample that counts.
+    pub fn sample(&mut self, case: &mut PreparedCase, data: &mut Data) -> Result<f64> {
+        let Data::Alternating { other, other_job, snapshots: [of_own, of_other] } = data else {
+            return self.launch_on_new_data(case.recipe, &case.setup.layouts, WITHOUT_ANSWERS, Self::verify_if_fast);
+        };
+        let on_other = self.sampler.sample(other, Reset::Load(of_other));
+        let on_other = on_other.and_then(|time| self.verify_if_fast(other, other_job, time));
+        let on_other = on_other.map_err(|fault| on_new_data(fault, other_job.seed))?;
+        let on_own = self.sampler.sample(case, Reset::Load(of_own))?;
+        Ok((on_other + self.verify_if_fast(case, self.job, on_own)?) / 2.0)
+    }
+
+    /// Checks the inputs and guard bands after the last launch, and its results too where the answers are at hand.
+    pub fn check_last(&mut self, case: &mut PreparedCase) -> Result<()> {
+        if self.job.mode.verifies() {
+            return self.verify(case, self.job, f64::INFINITY).map(drop);
         }
         self.sampler.set_on_device(false);
         let session = &mut self.sampler.executor.session;
@@ -135,25 +148,29 @@ impl CheckedSampler<'_> {
         Ok(time)
     }
 
-    /// Runs `work` on the case under the next seed, with the job that has that seed.
-    fn with_new_data<T>(
+    /// Times the case under the next seed. `then` gets that case, the job that has its seed, and the time.
+    fn launch_on_new_data<T>(
         &mut self,
-        case: &PreparedCase,
+        recipe: &Recipe,
+        layouts: &[Layout],
         mode: Mode,
-        mut work: impl FnMut(&mut Self, &mut PreparedCase, &Job) -> Result<T>,
+        mut then: impl FnMut(&mut Self, &mut PreparedCase, &Job, f64) -> Result<T>,
     ) -> Result<T> {
         self.history.draws += 1;
         // Shapes that depend on the data would not fit the buffers, and then the job's own data must do.
         for seed in [mix(self.job.seed, self.history.draws) >> 32, self.job.seed] {
-            let job = Job { seed, mode, ..self.job.clone() };
+            let (job, started) = (Job { seed, mode, ..self.job.clone() }, Instant::now());
             self.sampler.set_on_device(false);
-            let done = self.with_case(case.recipe, &job, |this, new| {
+            let done = self.with_case(recipe, &job, |this, new| {
                 this.sampler.set_on_device(true);
-                (new.setup.layouts == case.setup.layouts).then(|| work(this, new, &job)).transpose()
+                if new.setup.layouts != layouts {
+                    return Ok(None);
+                }
+                let time = this.sampler.sample(new, Reset::Rewrite)?;
+                this.history.add_launch_on_new_data(time, started.elapsed());
+                then(this, new, &job, time).map(Some)
             });
-            if let Some(done) =
-                done.map_err(|fault| fault.noting(&format!("New data was being tried: that of `--seed {seed}`.")))?
-            {
+            if let Some(done) = done.map_err(|fault| on_new_data(fault, seed))? {
                 return Ok(done);
             }
         }
@@ -173,8 +190,8 @@ impl CheckedSampler<'_> {
         judge::digest_results(&mut self.sampler.executor.session, case).map_err(while_timed)
     }
 
-    /// Verifies the sample that has just been taken, in `time`, on the data of `job`.
-    fn verify(&mut self, case: &mut PreparedCase, job: &Job, time: f64) -> Result<()> {
+    /// Verifies the sample that has just been taken, in `time`, on the data of `job`. Returns that time.
+    fn verify(&mut self, case: &mut PreparedCase, job: &Job, time: f64) -> Result<f64> {
         let (started, is_own_data) = (Instant::now(), job.seed == self.job.seed);
         let digest = self.digest(case)?;
         self.sampler.set_on_device(false);
@@ -192,7 +209,7 @@ impl CheckedSampler<'_> {
         self.history.fastest_verified_ns = Some(self.history.fastest_verified_ns.map_or(time, |known| known.min(time)));
         self.checking += started.elapsed();
         self.sampler.set_on_device(true);
-        Ok(())
+        Ok(time)
     }
 
     /// `digest` is of the results as they were when the sample ended.
@@ -220,4 +237,8 @@ impl CheckedSampler<'_> {
 
 fn while_timed(fault: Fault) -> Fault {
     fault.noting("Its first launch passed, and this was one that was timed.")
+}
+
+fn on_new_data(fault: Fault, seed: u64) -> Fault {
+    fault.noting(&format!("New data was being tried: that of `--seed {seed}`."))
 }

@@ -14,13 +14,11 @@ use super::{Executor, Result};
 use crate::expr::Expr;
 use crate::job::{Job, Sampling, amount};
 use crate::outcome::Measured;
-use crate::stats::next_batch;
+use crate::stats::{Settled, next_batch, next_batch_to_settle, settle};
 use crate::system::contention;
-use checks::CheckedSampler;
-use sampler::{Reset, Sampler};
+use checks::{CheckedSampler, Data};
+use sampler::Sampler;
 use std::time::{Duration, Instant};
-
-const WARM_UPS: usize = 2;
 
 impl Executor {
     pub(super) fn measure(
@@ -38,18 +36,18 @@ impl Executor {
         case.arrays.iter_mut().for_each(Array::reset_poison);
         let mut checked =
             CheckedSampler { sampler: Sampler::upload(self, case)?, history, job, checking: Duration::ZERO };
-        let (is_turn, budget) = match sampling {
-            Sampling::Within(budget) => (false, budget),
-            Sampling::Turn => (true, Duration::ZERO),
-        };
         checked.sampler.set_on_device(true);
-        if !checked.check_on_new_data(case)? && !is_turn {
-            (0..WARM_UPS).try_for_each(|_| checked.sampler.sample(case, Reset::Restore).map(drop))?;
-        }
-        let mut take = || take_samples(&mut checked, case, budget);
-        let (taken, contention) = if is_turn { contention::around(take) } else { (take(), None) };
-        let (samples_ns, spent) = taken?;
-        checked.check_last(case, samples_ns.last().copied().unwrap_or(f64::INFINITY))?;
+        checked.check_on_new_data(case)?;
+        let (taken, contention) = checked.with_changing_data(case, |checked, case, data| {
+            let mut take = || take_samples(checked, case, data, sampling);
+            let (taken, contention) =
+                if sampling == Sampling::Turn { contention::around(take) } else { (take(), None) };
+            Ok((taken?, contention))
+        })?;
+        let (samples, spent) = taken;
+        let Settled { samples: samples_ns, drift } =
+            if sampling == Sampling::Settled { settle(&samples) } else { Settled { samples, drift: None } };
+        checked.check_last(case)?;
         checked.sampler.set_on_device(false);
         checked.history.add_sampling(spent);
 
@@ -58,6 +56,7 @@ impl Executor {
         let measured = Measured {
             samples_ns,
             floor_interval_ns: None,
+            drift,
             contention,
             clock: checked.sampler.clock,
             seconds: spent.as_secs_f64(),
@@ -75,16 +74,22 @@ impl Executor {
 fn take_samples(
     checked: &mut CheckedSampler,
     case: &mut PreparedCase,
-    budget: Duration,
+    data: &mut Data,
+    sampling: Sampling,
 ) -> Result<(Vec<f64>, Duration)> {
     let (started, checking_before) = (Instant::now(), checked.checking);
     let spent = |checked: &CheckedSampler| started.elapsed().saturating_sub(checked.checking - checking_before);
     let mut samples = Vec::new();
-    while let count @ 1.. = next_batch(&samples, spent(checked), budget) {
+    let next_batch = |samples: &[f64], spent| match sampling {
+        Sampling::Settled => next_batch_to_settle(samples, spent),
+        Sampling::Within(budget) => next_batch(samples, spent, budget),
+        Sampling::Turn => next_batch(samples, spent, Duration::ZERO),
+    };
+    while let count @ 1.. = next_batch(&samples, spent(checked)) {
         // Each batch has the whole timeout.
         checked.sampler.set_on_device(true);
         for _ in 0..count {
-            samples.push(checked.sample(case)?);
+            samples.push(checked.sample(case, data)?);
         }
     }
     Ok((samples, spent(checked)))

@@ -1,40 +1,66 @@
 //! Takes samples, each from the state that the verified launch started in.
 
+use crate::execute::arrays::{Array, total_bytes};
 use crate::execute::case::PreparedCase;
 use crate::execute::{Executor, Result};
 
 /// A case whose arrays are on the device.
 pub struct Sampler<'e> {
     pub executor: &'e mut Executor,
-    /// Each array that a launch may write has a pair: the buffer that holds its starting state, and then its own.
-    copies: Vec<(usize, usize)>,
+    /// The starting state of each array that a launch may write.
+    outputs: Snapshot,
     flushes_cache: bool,
     pub clock: String,
 }
 
+/// Copies of some arrays on the device. Each pair has the buffer of a copy, and then the array's own.
+#[derive(Default)]
+pub struct Snapshot(Vec<(usize, usize)>);
+
 /// How the arrays get their starting state.
 #[derive(Clone, Copy)]
-pub enum Reset {
-    /// They come from the copies on the device. The inputs must be those of the case that was uploaded.
+pub enum Reset<'s> {
+    /// The inputs stay as they are, and must be those of the case that was uploaded.
     Restore,
+    /// The arrays that the snapshot has come from it, and the others are restored.
+    Load(&'s Snapshot),
     /// All are written anew, in the same buffers.
     Rewrite,
 }
 
 impl<'e> Sampler<'e> {
     pub fn upload(executor: &'e mut Executor, case: &PreparedCase) -> Result<Self> {
-        let session = &mut executor.session;
-        case.upload(session)?;
-        let mut copies = Vec::new();
-        for (buffer, array) in case.arrays.iter().enumerate().filter(|(_, array)| !array.is_input) {
-            let copy = session.backend.allocate_uninit(&array.buffer)?;
-            session.backend.copy(buffer, copy)?;
+        case.upload(&mut executor.session)?;
+        let flushes_cache = !case.recipe.bench.as_ref().is_some_and(|bench| bench.warm_cache);
+        let mut sampler = Self { executor, outputs: Snapshot::default(), flushes_cache, clock: String::new() };
+        sampler.outputs = sampler.snapshot(case, |array| !array.is_input)?;
+        // The first use of a clock loads its library, which is no part of a measurement.
+        sampler.clock = sampler.executor.session.backend.take_samples()?.clock;
+        Ok(sampler)
+    }
+
+    fn snapshot(&mut self, case: &PreparedCase, is_wanted: fn(&Array) -> bool) -> Result<Snapshot> {
+        let (backend, mut copies) = (&mut self.executor.session.backend, Vec::new());
+        for (buffer, array) in case.arrays.iter().enumerate().filter(|(_, array)| is_wanted(array)) {
+            let copy = backend.allocate_uninit(&array.buffer)?;
+            backend.copy(buffer, copy)?;
             copies.push((copy, buffer));
         }
-        // The first use of a clock loads its library, which is no part of a measurement.
-        let clock = session.backend.take_samples()?.clock;
-        let flushes_cache = !case.recipe.bench.as_ref().is_some_and(|bench| bench.warm_cache);
-        Ok(Self { executor, copies, flushes_cache, clock })
+        Ok(Snapshot(copies))
+    }
+
+    /// Keeps the data of the uploaded case and of another on the device, unless there is no room for that.
+    pub fn keep_both(&mut self, own: &PreparedCase, other: &PreparedCase) -> Result<Option<[Snapshot; 2]>> {
+        // Each array is there three times, and a quarter of the memory is left for the rest.
+        if 4 * total_bytes(&own.arrays) > self.executor.target.device.limits.memory {
+            return Ok(None);
+        }
+        self.reset(own, Reset::Rewrite)?;
+        let of_own = self.snapshot(own, |array| array.is_input);
+        self.reset(other, Reset::Rewrite)?;
+        let of_other = self.snapshot(other, |array| array.slot.is_some() || array.initial.is_some() || array.is_input);
+        // Another program may hold some of the memory.
+        Ok(of_own.ok().zip(of_other.ok()).map(Into::into))
     }
 
     /// Says whether what follows is the device's work, which the timeout covers.
@@ -42,12 +68,15 @@ impl<'e> Sampler<'e> {
         (self.executor.on_device)(is_on_device);
     }
 
-    pub fn reset(&mut self, case: &PreparedCase, how: Reset) -> Result<()> {
+    fn reset(&mut self, case: &PreparedCase, how: Reset) -> Result<()> {
         let session = &mut self.executor.session;
-        match how {
-            Reset::Restore => self.copies.iter().try_for_each(|&(from, to)| session.backend.copy(from, to)),
-            Reset::Rewrite => case.refill(session),
-        }
+        let loaded = match how {
+            Reset::Restore => &[][..],
+            Reset::Load(snapshot) => &snapshot.0,
+            Reset::Rewrite => return case.refill(session),
+        };
+        let restored = self.outputs.0.iter().filter(|(_, output)| loaded.iter().all(|(_, array)| array != output));
+        restored.chain(loaded).try_for_each(|&(from, to)| session.backend.copy(from, to))
     }
 
     /// Returns the nanoseconds that the case's launches took. Their results stay in the buffers.

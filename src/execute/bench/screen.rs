@@ -1,14 +1,15 @@
 //! A quick look at one configuration of many: its first launch is verified, and a few more are timed.
 //! That is enough to rank it. The time that is reported for a winner is a benchmark's, with all of its checks.
 
+use super::checks::{CheckedSampler, History};
 use super::sampler::{Reset, Sampler};
+use super::take_samples;
 use crate::activity;
 use crate::execute::case::PreparedCase;
 use crate::execute::{Executor, Result, judge};
-use crate::job::{Feature, Job, Screening};
+use crate::job::{Feature, Job, Sampling, Screening};
 use crate::outcome::Pass;
-use crate::stats::next_batch;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 impl Executor {
     pub(in crate::execute) fn screen(&mut self, case: &mut PreparedCase, job: &Job, how: Screening) -> Result<Pass> {
@@ -21,7 +22,10 @@ impl Executor {
                 let first_ns = first_launch(&mut sampler, case)?;
                 let observed = judge::all(&mut sampler.executor.session, case, &[], job)?;
                 activity::start("timing");
-                screened_ns = more_samples(&mut sampler, case, first_ns, how)?;
+                screened_ns = match time_if_too_slow(&mut sampler, case, first_ns, how)? {
+                    Some(time) => vec![time],
+                    None => on_changing_data(sampler, case, job, how.budget)?,
+                };
                 Ok(observed)
             };
             let observed = attempt();
@@ -49,23 +53,30 @@ fn sample(sampler: &mut Sampler, case: &PreparedCase) -> Result<f64> {
     time
 }
 
-/// The first launch may also have paid for a driver's compiling and for new pages, so it alone drops no configuration.
-fn more_samples(sampler: &mut Sampler, case: &PreparedCase, first_ns: Option<f64>, how: Screening) -> Result<Vec<f64>> {
-    let started = Instant::now();
-    let mut samples = vec![sample(sampler, case)?];
-    let mut fastest = samples[0].min(first_ns.unwrap_or(f64::INFINITY));
+/// Keeping results can only make a kernel faster, so these samples need no new data. The first launch may also have
+/// paid for a driver's compiling and for new pages, so it alone drops no configuration.
+fn time_if_too_slow(
+    sampler: &mut Sampler,
+    case: &PreparedCase,
+    first_ns: Option<f64>,
+    how: Screening,
+) -> Result<Option<f64>> {
+    let (started, mut fastest) = (Instant::now(), first_ns.unwrap_or(f64::INFINITY));
+    let mut launches = usize::from(first_ns.is_some());
     while fastest > how.cutoff_ns {
-        if samples.len() + usize::from(first_ns.is_some()) >= 2 && started.elapsed() >= how.patience {
-            return Ok(vec![fastest]);
+        if launches >= 2 && started.elapsed() >= how.patience {
+            return Ok(Some(fastest));
         }
-        let time = sample(sampler, case)?;
-        fastest = fastest.min(time);
-        samples.push(time);
+        fastest = fastest.min(sample(sampler, case)?);
+        launches += 1;
     }
-    while let count @ 1.. = next_batch(&samples, started.elapsed(), how.budget) {
-        for _ in 0..count {
-            samples.push(sample(sampler, case)?);
-        }
-    }
-    Ok(samples)
+    Ok(None)
+}
+
+fn on_changing_data(sampler: Sampler, case: &mut PreparedCase, job: &Job, budget: Duration) -> Result<Vec<f64>> {
+    let mut checked = CheckedSampler { sampler, history: &mut History::for_screening(), job, checking: Duration::ZERO };
+    let taken = checked
+        .with_changing_data(case, |checked, case, data| take_samples(checked, case, data, Sampling::Within(budget)));
+    checked.sampler.set_on_device(false);
+    taken.map(|(samples, _)| samples)
 }

@@ -10,7 +10,8 @@ fn against(project: &Project, version: &str, flags: &[&str]) -> Ran {
 #[test]
 fn a_version_that_shares_a_file_with_this_one_is_refused() {
     let in_file = in_c("").split("source").next().unwrap().to_owned() + "file = '../shared.c'";
-    let cases = [(in_file, "shared.c"), (in_c("\n#include \"../shared.h\"\n"), "shared.h")];
+    let generated = in_file.replace("file = '../shared.c'", "source.command = ['cat', '../shared.c']");
+    let cases = [(in_file, "shared.c"), (generated, "shared.c"), (in_c("\n#include \"../shared.h\"\n"), "shared.h")];
     for (spec, file) in cases {
         let project = on_the_host();
         for root in [".", "whole"] {
@@ -62,4 +63,29 @@ fn a_crash_while_it_is_compared_fails_the_test() {
     project.spec("k", in_c(r#"if (!access("compared", F_OK)) abort();"#));
     let ran = against(&project, "old", &[]).exits(101).says("failed while it was being compared");
     assert_eq!(ran.verdict("k"), "crash");
+}
+
+#[test]
+fn python_versions_are_timed_apart_and_refused_where_they_import_one_module() {
+    if !has_torch() {
+        return;
+    }
+    let spec = |imports: &str| {
+        format!(
+            "arrays.y = {{ type = 'i32', shape = [1], expect = 1 }}\nlaunch = [{{ call = 'run(y)' }}]\nbench = {{}}\n\
+             [kernel]\nlanguage = 'python'\nsource = '''\nimport os, sys\n{imports}\nfrom library import run\n'''"
+        )
+    };
+    let library = |name| format!("def run(y):\n    open('ran-{name}', 'w')\n    y.fill_(1)");
+    let own = spec("sys.path.insert(0, os.path.join(os.path.dirname(__file__), '..', 'src'))");
+    let project = on_the_host();
+    project.write("src/library.py", library("new")).write("old/src/library.py", library("old"));
+    project.spec("k", &own).write("old/specs/k.toml", &own).write("copy/k.toml", &own);
+    against(&project, "old", &[]).exits(0);
+    assert!(project.path("ran-new").exists() && project.path("ran-old").exists());
+    against(&project, "copy", &[]).exits(2).says("library.py, so it would be timed against itself");
+
+    let project = project.with_env([("PYTHONPATH", "src")]);
+    project.spec("k", spec("")).write("old/specs/k.toml", spec(""));
+    against(&project, "old", &[]).exits(2).says("library.py, so it would be timed against itself");
 }

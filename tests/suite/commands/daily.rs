@@ -50,6 +50,35 @@ fn last_failed_runs_all_of_a_spec_that_did_not_load() {
 }
 
 #[test]
+fn last_failed_has_the_failures_of_a_run_that_was_killed_and_of_one_beside_it() {
+    let project = on_the_host();
+    project.spec("a", in_c("*y = 2;")).spec("b", in_c(WAITS)).spec("c", in_c("*y = 2;"));
+    let flags = ["--test-threads", "1", "a::", "b::"];
+    let mut run = project.command(BINARY).args(flags).stdout(Stdio::null()).spawn().unwrap();
+    eventually(|| project.path("started").exists());
+    project.run(&["c::"]).exits(101);
+    run.kill().and_then(|()| run.wait()).unwrap();
+    project.write("go", "").run(&["--last-failed"]).exits(101).says("0 passed; 2 failed");
+}
+
+#[test]
+fn last_failed_keeps_the_tests_of_a_mended_spec_until_each_has_run() {
+    let project = project();
+    project.spec("first", "nonsense = 1").run(&[]).exits(101);
+    project.spec("first", short_copy()).run(&["--last-failed", "--fail-fast", "--test-threads", "1"]).exits(101);
+    project.run(&["--last-failed"]).exits(101).says("0 passed; 2 failed");
+}
+
+#[test]
+fn a_let_that_is_a_bare_word_is_told_to_quote_it() {
+    let project = on_the_host();
+    let with_let = |value| project.spec("k", format!("let.mode = {value}\n{}", in_c(""))).devmatrix(&["check"]);
+    with_let(r#""fast""#).exits(2).says("`fast` is not defined").says(r#"mode = "'fast'""#);
+    with_let(r#""'fast'""#).exits(0);
+    assert!(!with_let(r#""fast + 1""#).exits(2).text().contains("quotes"));
+}
+
+#[test]
 fn check_looks_only_at_what_the_filters_keep() {
     let project = project();
     let check = |flags: &[&str]| project.devmatrix(&[&["check"], flags].concat());

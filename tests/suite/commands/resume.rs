@@ -27,19 +27,29 @@ fn an_edit_to_anything_that_a_test_reads_has_it_run_again() {
     project.spec("command", expecting("{ command = ['sh', '../reference.sh'] }"));
     project.spec("reference", expecting("{ spec = '_reference' }"));
     project.spec("_reference", in_c("\n#include \"../one.h\"\n*y = ONE;"));
+    project.spec(
+        "generated",
+        in_c("").split("source").next().unwrap().to_owned() + "source.command = ['cat', '../kernel.c']",
+    );
+    project.spec(
+        "init",
+        "arrays.x = { type = 'i32', shape = [1], init.command = ['sh', '../init.sh'] }\n".to_owned()
+            + &expecting("'x'"),
+    );
     project.write("1.npy", npy(1)).write("2.npy", npy(2));
     let edit = |value: i32| {
         project.spec("spec", expecting(&value.to_string())).write("kernel.c", storing(value));
         project.write("one.h", format!("#define ONE {value}\n")).write("data.npy", npy(value));
+        project.write("init.sh", format!("cp ../{value}.npy \"$2/x.npy\""));
         project.write("reference.sh", format!("cp ../{value}.npy \"$2/y.npy\""));
     };
     edit(1);
-    project.run(&[]).exits(0).says("9 passed");
+    project.run(&[]).exits(0).says("11 passed");
     edit(2);
-    let ran = project.run(&["--resume", "--cache-dir", "fresh"]).exits(101).says("1 passed; 8 failed");
-    assert_eq!((ran.tests().count(), ran.verdict("untouched")), (9, "passed".into()));
+    let ran = project.run(&["--resume", "--cache-dir", "fresh"]).exits(101).says("1 passed; 10 failed");
+    assert_eq!((ran.tests().count(), ran.verdict("untouched")), (11, "passed".into()));
     edit(1);
-    project.run(&["--resume"]).exits(0).says("9 passed");
+    project.run(&["--resume"]).exits(0).says("11 passed");
     project.devmatrix(&["report", "results.jsonl"]).exits(0);
     assert_eq!(project.read("calls"), "x");
 }

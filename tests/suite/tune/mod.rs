@@ -1,6 +1,7 @@
 //! `[tune]`, the `tune` command and baselines. No test here asserts a time, only gross differences in work.
 
 mod baselines;
+mod saved;
 mod search;
 mod specs;
 

@@ -71,3 +71,46 @@ fn a_file_of_winners_is_checked() {
     assert_eq!(project.read("tuned.json"), "{\n\"copy\": 3}");
     project.devmatrix(&["run", "--tuned", "missing.json"]).exits(2).says("cannot read missing.json");
 }
+
+#[test]
+fn the_default_is_found_however_late_it_comes_in_a_large_space() {
+    let axes = ["A", "B", "C", "D", "E", "F", "G", "H", "I", "J"];
+    let lists = axes.map(|axis| format!("{axis} = [1, 2, 3, 4, 5, 6, 7, 8]\n")).concat();
+    let project = Project::new();
+    let run = |command: &[&str], keeps: &str| {
+        project.spec("copy", tunable(&axes, &format!("{lists}where = '{keeps}'"), "0", ""));
+        recorded(&project, command, HOST)
+    };
+    let values = |ran: Ran| axes.map(|axis| configs(&ran)[0][axis].to_string()).concat();
+    assert_eq!(values(run(&["run"], "A * 8 >= n").exits(0)), "8111111111");
+    assert_eq!(values(run(&["run"], "A + J > 12").exits(0)), "5111111118");
+    let sparse = "A * B * C * D * E * F * G * H * I * J > 0 && A + J > 15 && B + I > 14 && C + H > 15 && D == 8";
+    assert_eq!(values(run(&["run"], sparse).exits(0)), "8788111888");
+    assert_eq!(values(run(&["tune", "--budget", "1ms"], sparse).exits(0)), "8788111888");
+    run(&["run"], "A + J > 16").exits(2).says("no configuration of [tune] is kept");
+    run(&["run"], "A + B + C + D + E + F + G + H + I + J == 80").exits(2).says("has no default");
+}
+
+/// The first that `--every-config` lists is found without backtracking.
+#[test]
+fn the_default_is_the_first_of_all_that_where_keeps() {
+    let (axes, project) = (["A", "B", "C", "D"], Project::new());
+    let lists = axes.map(|axis| format!("{axis} = [0, 1, 2]\n")).concat();
+    for seed in seeds(30) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut part = |_| {
+            let [first, second] = [(); 2].map(|()| axes[random.usize(..4)]);
+            format!("({first} + 2 * {second}) % 4 != {} && {first} + {second} > {}", random.u8(..4), random.u8(..3))
+        };
+        let keeps = [0, 1, 2].map(&mut part).join(" && ");
+        let spec = tunable(&[], &format!("{lists}where = '{keeps}'"), "0", "");
+        project.spec(&format!("s{seed}"), spec.replace("global = [\"n\"]", "global = ['n + A + B + C + D']"));
+    }
+    let every = project.devmatrix(&["--list", "--every-config", "--api", "host"]).exits(0);
+    for test in recorded(&project, &["run"], HOST).exits(0).tests() {
+        let name = test["name"].as_str().unwrap();
+        let first = every.stdout.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        let default = axes.map(|axis| format!("{axis}={}", test["config"][axis])).join(",");
+        assert_eq!(first, if test["status"] == "passed" { format!("::{default}: test") } else { ": test".into() });
+    }
+}
