@@ -70,7 +70,7 @@ template <class dm_R, class... dm_A> struct dm_function<dm_R (*)(dm_A...) noexce
 #define DM_ASSOCIATION(type, code) type *: code, const type *: code, volatile type *: code, const volatile type *: code,
 #ifdef __FLT16_MAX__
 #define DM_HALF DM_ASSOCIATION(_Float16, DM_F16)
-#else
+#elif !defined(DM_HALF)
 #define DM_HALF
 #endif
 #ifndef DM_COMPLEX

@@ -116,6 +116,39 @@ fn riscv_64_gives_verdicts() {
 }
 
 #[test]
+fn half_is_loaded_and_stored_where_the_compiler_has_no_such_type() {
+    if !has_program("riscv64-linux-gnu-gcc") || !has_program("qemu-riscv64-static") {
+        return;
+    }
+    // Each `f16` is loaded. What is stored lies on each of them, halfway to the next, and just either side of that.
+    let conversions = r#"[let]
+        n = 65536
+        [arrays]
+        all = { type = "f16", shape = ["n"], init = "|i| from_bits(f16, i)" }
+        wide = { type = "f32", shape = ["n"], expect = "all", tolerance = { ulp = 0 } }
+        near.type = "f64"
+        near.shape = ["n", 4]
+        near.init = "|i, j| all[i] + exp2(max(i >> 10 & 31, 1) - 26) * [0, 1, 1 - 1e-9, 1 + 1e-9][j]"
+        narrow = { type = "f16", shape = ["n", 4], expect = "near as f16", tolerance = { ulp = 0 } }
+        [kernel]
+        source = """KERNEL void run(GLOBAL_MEM const half *all, GLOBAL_MEM float *wide, GLOBAL_MEM double *near, GLOBAL_MEM half *narrow) {
+            uint i = get_global_id(0);
+            wide[i] = vload_half(i, all);
+            for (uint at = 4 * i; at < 4 * i + 4; at++) vstore_half(near[at], at, narrow);
+        }"""
+        [[launch]]
+        call = "run(all, wide, near, narrow)"
+        global = ["n"]"#;
+    let mistyped = conversions.replace("run(all, wide, near, narrow)\"", "run(wide, wide, near, narrow)\"");
+    let mut specs = Vec::from(crate::existing::sixteen_bit_specs());
+    specs.extend([
+        ("conversions", conversions.into(), "passed", ""),
+        ("mistyped", mistyped, "launch", "an array of f32"),
+    ]);
+    crate::existing::judge(&with_shipped("emulators"), &[&["--device", "emulator-riscv-64"]], &specs);
+}
+
+#[test]
 fn a_plans_arrays_pass_between_its_programs() {
     if !has_program("riscv64-unknown-elf-gcc") || !has_program("qemu-riscv32-static") {
         return;

@@ -14,6 +14,12 @@ typedef struct __attribute__((aligned(16))) { double x, y; } double2;
 typedef _Float16 half;
 #define vload_half(offset, pointer) ((float)(pointer)[offset])
 #define vstore_half(value, offset, pointer) ((void)((pointer)[offset] = (half)(value)))
+#else
+// The compiler has no 16-bit float, so this one is for storage only, as in OpenCL without `cl_khr_fp16`.
+typedef struct { ushort dm_bits; } half;
+#define DM_HALF DM_ASSOCIATION(half, DM_F16)
+#define vload_half(offset, pointer) dm_from_half((pointer)[offset].dm_bits)
+#define vstore_half(value, offset, pointer) ((void)((pointer)[offset].dm_bits = dm_to_half(value)))
 #endif
 #define bool _Bool
 #define true 1
@@ -165,6 +171,30 @@ KERNEL long dm_high_long(long dm_a, long dm_b) { return dm_high_ulong(dm_a, dm_b
 #define as_ulong(a) DM_AS(ulong, a)
 #define as_float(a) DM_AS(float, a)
 #define as_double(a) DM_AS(double, a)
+
+#ifndef __FLT16_MAX__
+FUNCTION float dm_from_half(uint dm_bits) {
+    uint dm_size = dm_bits & 0x7fff, dm_wide = (dm_size << 13) + ((127 - 15) << 23);
+    if (dm_size < 0x400) dm_wide = as_uint(dm_size * 0x1p-24f);
+    if (dm_size >= 0x7c00) dm_wide |= 0x7f800000;
+    return as_float(dm_wide | (dm_bits & 0x8000) << 16);
+}
+
+// To nearest, and ties to even. It takes a double, so that neither type is rounded twice.
+FUNCTION ushort dm_to_half(double dm_value) {
+    ulong dm_size = as_ulong(dm_value) << 1 >> 1;
+    ushort dm_sign = as_ulong(dm_value) >> 48 & 0x8000;
+    int dm_exponent = (int)(dm_size >> 52) - 1023 + 15, dm_cut = 42;
+    if (dm_size > (ulong)0x7ff << 52) return dm_sign | 0x7e00;
+    if (dm_exponent > 30) return dm_sign | 0x7c00;
+    if (dm_exponent < -10) return dm_sign;
+    // A subnormal result keeps fewer digits.
+    if (dm_exponent < 1) dm_cut += 1 - dm_exponent, dm_exponent = 1;
+    ulong dm_significand = dm_size << 12 >> 12 | (ulong)1 << 52;
+    ulong dm_kept = (dm_significand + ((ulong)1 << (dm_cut - 1)) - 1 + (dm_significand >> dm_cut & 1)) >> dm_cut;
+    return dm_sign | (dm_kept + ((dm_exponent - 1) << 10));
+}
+#endif
 
 #define atomic_add(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)
 #define atomic_sub(pointer, value) __atomic_fetch_sub(pointer, value, __ATOMIC_RELAXED)
