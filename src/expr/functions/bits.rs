@@ -1,6 +1,9 @@
 //! Numbers as the bits that store them.
 
 use super::{Arguments, Builtin};
+use crate::expr::ast::Operator;
+use crate::expr::integer::Comparison;
+use crate::expr::maths::Unary;
 use crate::expr::node::Op;
 use crate::expr::source::Source;
 use crate::expr::{Array, Error, Expr, Item, Kind, NodeId, Result, Scope};
@@ -9,6 +12,7 @@ use crate::tensor::{Element, Leaf, Scalar};
 pub const FUNCTIONS: &[Builtin] = &[
     Builtin { name: "to_bits", parameters: &["x"], lower: to_bits },
     Builtin { name: "from_bits", parameters: &["type", "bits"], lower: from_bits },
+    Builtin { name: "ceil_pow2", parameters: &["x"], lower: ceil_pow2 },
 ];
 
 fn real_type(scope: &mut Scope, expr: &Expr) -> Result<Scalar> {
@@ -61,5 +65,29 @@ fn from_bits(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
         }
         let low = scope.graph.low_bits(bits);
         Ok(Item::Float(scope.graph.add(Op::FromBits(scalar), &[low])))
+    })
+}
+
+/// It goes by bits, since the error bound of `exp2(ceil(log2(x)))` would let a power of two round up to the next.
+fn ceil_pow2(scope: &mut Scope, arguments: &Arguments) -> Result<Array> {
+    const FRACTION_BITS: i64 = 52;
+    scope.elementwise(arguments.first(), |scope, [item]| {
+        let x = scope.real(item)?;
+        let size = scope.graph.unary(Unary::Fabs, x);
+        let mut bits = Item::Int(scope.graph.add(Op::ToBits(Scalar::F64), &[size]));
+        let steps = [
+            (Operator::Add, (1 << FRACTION_BITS) - 1),
+            (Operator::ShiftRight, FRACTION_BITS),
+            (Operator::ShiftLeft, FRACTION_BITS),
+        ];
+        for (operator, operand) in steps {
+            let operand = Item::Int(scope.graph.int(operand));
+            bits = scope.apply(operator, bits, operand)?;
+        }
+        let bits = scope.int(bits)?;
+        let bits = scope.graph.low_bits(bits);
+        let power = scope.graph.add(Op::FromBits(Scalar::F64), &[bits]);
+        let is_nan = scope.graph.add(Op::Compare(Comparison::Unequal), &[size, size]);
+        Ok(Item::Float(scope.graph.add(Op::If, &[is_nan, size, power])))
     })
 }

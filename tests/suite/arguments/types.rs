@@ -143,3 +143,28 @@ fn a_wrong_use_of_a_type_is_refused_and_an_unknown_one_gets_types_suggested() {
         ],
     );
 }
+
+#[test]
+fn a_scale_may_round_up_as_cudas_does() {
+    let with = |bits: &str| {
+        format!(
+            r#"[arrays]
+            x = {{ type = "f32", shape = [2000], init = "|i| if i < 6 {{ [0, 3e38, 1e-40, inf, nan, -3][i] }} else {{ exp2(i / 8.0 - 125) }}" }}
+            y = {{ type = "f8e8m0", shape = [2000], expect = "ceil_pow2(x)" }}
+            [kernel]
+            source = """KERNEL void run(GLOBAL_MEM float *x, GLOBAL_MEM uchar *y) {{
+                uint i = get_global_id(0), size = as_uint(x[i]) & 0x7fffffff;
+                y[i] = size > 0x7f800000 ? 255 : size <= 0x400000 ? 0 : min(254u, {bits});
+            }}"""
+            [[launch]]
+            call = "run(x, y)"
+            global = [2000]"#
+        )
+    };
+    let specs = [
+        ("up", with("(size + 0x7fffff) >> 23"), "passed", ""),
+        ("always-up", with("(size >> 23) + 1"), "mismatch", ""),
+        ("nearest", with("(size + 0x400000) >> 23"), "mismatch", ""),
+    ];
+    judge(&Project::new(), &evaluators(), &specs);
+}
