@@ -27,6 +27,8 @@ pub struct Artifact {
     pub has_variables: bool,
     /// This is true where a GPU's binary is a shared library of the host, since it has launchers.
     pub is_library: bool,
+    /// This is true where a kernel of such a library syncs its whole grid, so a launcher may launch it cooperatively.
+    pub syncs_grid: bool,
 }
 
 /// What a compiler gives.

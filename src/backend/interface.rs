@@ -75,7 +75,8 @@ pub trait Backend {
     /// Waits for all work so far.
     fn finish(&mut self) -> Result<()>;
 
-    /// Tells whether the user's code has kept so much of the device's memory that the worker should end.
+    /// Tells whether the worker should end, since a test has kept much of the device's memory, or has left state in
+    /// the driver that could change another's verdict.
     fn has_leaked(&self) -> bool {
         false
     }

@@ -142,7 +142,7 @@ impl<'p> WorkerSlot<'p> {
         if let Some(harm) = harm {
             self.end_worker(&format!("`{}` failed in it with the cause {harm}", recipe.name));
         } else if has_leaked {
-            self.end_worker("host launchers have kept much of the device's memory");
+            self.end_worker("its test has kept much of the device's memory, or left state in the driver");
         } else if target.is_sanitized() {
             self.end_worker("a sanitizer has a new worker for each test");
         }

@@ -238,6 +238,17 @@ fn on_a_gpu_nvidias_opencl_has_poison_and_limits_too() {
 }
 
 #[test]
+fn on_a_gpu_a_cooperative_launch_does_not_help_a_later_plain_one() {
+    if has_gpu() {
+        let cooperative = std::fs::read_to_string(shipped("specs/cuda/tensor-quantise.toml")).unwrap();
+        let project = Project::new();
+        project.spec("a", &cooperative).spec("b", changed(&cooperative, "cooperative = true", ""));
+        let ran = project.run(&[CUDA, &["--test-threads", "1"]].concat());
+        assert_eq!([ran.verdict("a"), ran.verdict("b")], ["passed", "crash"], "{}", ran.text());
+    }
+}
+
+#[test]
 fn ptx_needs_no_toolkit_and_is_held_to_sizes_and_kinds() {
     let project = sources();
     check(project.spec("ramp", RAMP_SPEC)).exits(0);

@@ -1,7 +1,7 @@
 //! devmatrix as pip installs it, and the parts of CUDA that it takes from other wheels.
 
 use crate::cuda::has_toolkit;
-use crate::support::{BINARY, Project, Ran, has_program, skip};
+use crate::support::{BINARY, Project, Ran, has_program, shipped, skip};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,31 @@ source = """
 #include <cuda_fp16.h>
 #include <only_in_triton.h>
 __global__ void store(half *y) { *y = 1.0f; }
+"""
+"#;
+
+/// NVRTC has none of these headers, nor the names that nvcc gives every file.
+const STANDARD: &str = r#"arrays.y = { type = "i64", shape = [1], expect = 1 }
+launch = [{ call = "store(y)", global = [1], local = [1] }]
+[kernel]
+language = "cuda"
+source = """
+#include <assert.h>
+#include <cfloat>
+#include <climits>
+#include <cmath>
+#include <cstdint>
+#include <cuda.h>
+#include <cuda_bf16.h>
+#include <cuda_runtime.h>
+#include <math.h>
+#include <stdio.h>
+constexpr float lowest = -INFINITY;
+static_assert(lowest < -FLT_MAX && 1 + FLT_EPSILON > 1 && sizeof(std::uintptr_t) == 8 && UINT32_MAX == ~0u, "");
+__global__ void store(int64_t *y) {
+    assert(std::isnan(NAN));
+    *y = std::uint8_t(std::fmax(lowest, std::exp(float(*y < INT_MAX) * float(M_PI))));
+}
 """
 "#;
 
@@ -58,5 +83,13 @@ fn nvrtc_and_its_headers_are_found_in_the_wheels_of_cuda_12_and_13() {
         check(&installed, &[]).exits(0).says("1 builds");
         check(BINARY.as_ref(), &[("PATH", project.path("env/bin"))]).exits(0);
         check(BINARY.as_ref(), &[("DEVMATRIX_PYTHON", project.path("env/bin/python3"))]).exits(0);
+
+        let implicit = SPEC.replace("= 1.0f", "= INFINITY");
+        let for_nvrtc = SPEC.replace("__global__", "typedef long long int64_t;\n__global__");
+        project.spec("standard", STANDARD).spec("implicit", implicit).spec("for-nvrtc", for_nvrtc);
+        project.spec("tma", std::fs::read_to_string(shipped("specs/cuda/tma-transpose.toml")).unwrap());
+        check(&installed, &[]).exits(0).says("5 builds");
+        project.spec("standard", STANDARD.replace("<cmath>", "<vector>"));
+        check(&installed, &[]).exits(2).says("needs nvcc");
     }
 }

@@ -3,7 +3,7 @@
 use super::architecture::{Architecture, choose};
 use super::nvcc::Nvcc;
 use super::nvrtc::{Compiled, NVRTC, Nvrtc};
-use super::{ptx, toolkit};
+use super::{ptx, standard, toolkit};
 use crate::backend::compiler::{PORTABLE_H, SIGNATURE_H};
 use crate::backend::dependencies::{compiler_environment, options_in};
 use crate::backend::signature::read_table;
@@ -24,6 +24,8 @@ const NO_NVCC: &str = "a launch with no `global` or `groups` calls a host functi
     install the CUDA toolkit, or set CUDA_HOME";
 const NOT_A_LAUNCHER: &str =
     "the launch of a kernel needs `global` or `groups`, and `local`; only a host function is called without them";
+const ONLY_NVRTC: &str =
+    "That is NVRTC. A file with host code or with C++'s library needs nvcc, which is not installed.";
 const NO_TOOLKIT: &str =
     "neither NVRTC nor nvcc is installed; install PyTorch for CUDA or the CUDA toolkit, or set CUDA_HOME";
 
@@ -45,7 +47,8 @@ impl CudaCompiler {
         let others =
             [toolkit::nvcc(), system::find_program(&host_compiler), header].map(|path| system::fingerprint(&path?));
         let tools = format!("{file:?} {version:?} {others:?} {host_compiler} {:?}", compiler_environment());
-        let identity = format!("{architecture} {tools} {SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}{LAUNCHER_H}");
+        let headers = format!("{SIGNATURE_H}{PRELUDE_H}{PORTABLE_H}{LAUNCHER_H}{:?}", standard::HEADERS);
+        let identity = format!("{architecture} {tools} {headers}");
         Self { architecture: architecture.into(), identity, nvcc_architectures: OnceLock::new() }
     }
 
@@ -84,12 +87,15 @@ impl CudaCompiler {
             (_, Some(nvcc)) => return self.with_nvcc(&nvcc, build, text, names, scratch),
             (None, None) => return Err(Fault::new(Cause::Build, NO_TOOLKIT)),
         };
-        match (Self::with_nvrtc(nvrtc, build, target.as_ref(), text, names), toolkit::nvcc()) {
+        let by_nvrtc = |further| Self::with_nvrtc(nvrtc, build, target.as_ref(), text, names, further);
+        match (by_nvrtc(Vec::new()), toolkit::nvcc()) {
             (Ok(compiled), _) => Ok(compiled),
             (Err(log), _) if build.language == Language::Portable => Err(tool::does_not_compile(&log)),
             (Err(_), Some(nvcc)) => self.with_nvcc(&nvcc, build, text, names, scratch),
-            (Err(log), None) => Err(tool::does_not_compile(&log)
-                .noting("That is NVRTC. A file with host code needs nvcc, which is not installed.")),
+            // The stand-ins come second, since a file that was written for NVRTC defines their names itself.
+            (Err(_), None) => {
+                by_nvrtc(standard::options(scratch)?).map_err(|log| tool::does_not_compile(&log).noting(ONLY_NVRTC))
+            }
         }
     }
 
@@ -99,9 +105,11 @@ impl CudaCompiler {
         target: Option<&Architecture>,
         text: &str,
         names: &[String],
+        further_options: Vec<String>,
     ) -> std::result::Result<Compiled, String> {
         let mut options = Self::options(build, target);
         options.extend(toolkit::include_folders().iter().map(|folder| format!("-I{}", folder.display())));
+        options.extend(further_options);
         if build.language == Language::Portable {
             options.push("-default-device".into());
         }
@@ -150,7 +158,8 @@ impl CudaCompiler {
         for (at, name) in build.symbols.iter().enumerate() {
             let _ = writeln!(text, "DM_SYMBOL({at}, {name})");
         }
-        let (binary, files_read) = self.nvcc(&program, build, scratch)?.0.library(&text).map_err(|fault| {
+        let (nvcc, _) = self.nvcc(&program, build, scratch)?;
+        let (binary, files_read) = nvcc.library(&text).map_err(|fault| {
             if fault.to_string().contains("function call must be configured") {
                 return Fault::new(Cause::Build, NOT_A_LAUNCHER);
             }
@@ -163,8 +172,9 @@ impl CudaCompiler {
         };
         let kernels = entries().map(signature).collect::<Result<_>>()?;
         let symbols = (0..build.symbols.len()).map(|at| format!("dm_symbol_{at}")).collect();
+        let syncs_grid = nvcc.kept_ptx().is_ok_and(|ptx| ptx::syncs_grid(&ptx));
         Ok(Built {
-            artifact: Artifact { binary, kernels, symbols, is_library: true, ..Artifact::default() },
+            artifact: Artifact { binary, kernels, symbols, is_library: true, syncs_grid, ..Artifact::default() },
             files_read,
         })
     }

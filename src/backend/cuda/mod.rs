@@ -24,6 +24,7 @@ mod ptx;
 mod reports;
 #[cfg(feature = "cuda")]
 mod session;
+mod standard;
 mod toolkit;
 
 use super::{Absence, Compiler, Discovered, Driver, Installation, OnCompiler, Opened, ReportReader, Result};

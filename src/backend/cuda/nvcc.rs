@@ -48,14 +48,18 @@ impl<'a> Nvcc<'a> {
         let addresses: String = names.iter().enumerate().map(address).collect();
         let mut command = self.command(&format!("{text}extern \"C\" {{\n{addresses}}}\n"))?;
         self.run(command.args(["-cubin", "--keep", "-o", "kernel.cubin"]).args(&self.options))?;
-        // An architecture such as `sm_90a` can leave PTX for `compute_90` as well. Names are the same in each.
-        let mut files = self.scratch.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let ptx = files.find(|path| path.extension().is_some_and(|extension| extension == "ptx"));
-        let ptx = String::from_utf8_lossy(&tool::read(&ptx.unwrap_or(self.scratch.join("kernel.ptx")))?).into_owned();
+        let ptx = self.kept_ptx()?;
         let names = (0..names.len()).map(|at| ptx::address_in(&ptx, &format!("dm_address_{at}"))).collect();
         let ptx = needs_ptx.then(|| (ptx + "\0").into_bytes());
         let cubin = tool::read(&self.scratch.join("kernel.cubin"))?;
         Ok(Compiled { names, cubin, ptx, files_read: self.files_read("") })
+    }
+
+    /// An architecture such as `sm_90a` can leave PTX for `compute_90` as well. Names are the same in each.
+    pub fn kept_ptx(&self) -> Result<String> {
+        let mut files = self.scratch.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let ptx = files.find(|path| path.extension().is_some_and(|extension| extension == "ptx"));
+        Ok(String::from_utf8_lossy(&tool::read(&ptx.unwrap_or(self.scratch.join("kernel.ptx")))?).into_owned())
     }
 
     /// Returns the library, and the files that it was made from.
@@ -63,7 +67,7 @@ impl<'a> Nvcc<'a> {
         let mut command = self.command(text)?;
         let is_optimised = self.options.iter().any(|option| option.starts_with("-O"));
         command.args(LIBRARY_OPTIONS.iter().filter(|option| !(is_optimised && option.starts_with("-O"))));
-        command.args(&self.options).args(["-lcuda", "-o", "kernel.so"]);
+        command.args(&self.options).args(["--keep", "-lcuda", "-o", "kernel.so"]);
         // The library is to find the ones that it was linked to, with no help from the environment.
         let given = self.links.iter().filter(|(link, _)| link.contains("-L")).map(|(_, folder)| folder.clone());
         let folders: Vec<_> = given.chain(super::toolkit::library_folders()).collect();

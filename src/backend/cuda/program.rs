@@ -19,6 +19,7 @@ pub struct LoadedProgram {
     pub entries: Vec<(Entry, Vec<Parameter>)>,
     /// This is the address of `dm_grid`, in a build for huge launches.
     pub grid: Option<u64>,
+    pub syncs_grid: bool,
     code: Code,
 }
 
@@ -45,7 +46,7 @@ impl LoadedProgram {
             Code::Module(module) if is_huge() => Some(module.variable("dm_grid")?.0),
             _ => None,
         };
-        Ok(Self { entries, grid, code })
+        Ok(Self { entries, grid, syncs_grid: artifact.syncs_grid, code })
     }
 
     /// Returns the address and size of a variable.

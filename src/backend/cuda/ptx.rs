@@ -12,6 +12,11 @@ pub fn address_in(ptx: &str, name: &str) -> Option<String> {
     Some(value.strip_prefix("generic(").and_then(|inner| inner.strip_suffix(')')).unwrap_or(value).into())
 }
 
+/// Cooperative groups find the barrier of a grid through these registers, which a cooperative launch sets.
+pub fn syncs_grid(ptx: &str) -> bool {
+    ptx.contains("%envreg")
+}
+
 /// Finds the entry with this name, or the only one whose mangled name holds it.
 pub fn signature(ptx: &str, name: &str) -> Result<Signature> {
     let code: Vec<_> = ptx.lines().map(|line| line.split("//").next().unwrap_or_default()).collect();

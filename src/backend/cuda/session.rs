@@ -45,6 +45,9 @@ pub struct CudaBackend {
     kept: FxHashMap<Vec<u8>, Memory>,
     /// This counts the bytes that launchers have allocated and not freed.
     leaked: u64,
+    /// The driver leaves a cooperative launch's barrier to later launches, so a kernel that syncs its grid would then
+    /// pass in a plain one.
+    has_grid_barrier: bool,
     spares: Pool<Memory>,
     staging: Pool<Pages>,
     filler: Option<Memory>,
@@ -80,6 +83,7 @@ impl CudaBackend {
                 buffers: Vec::new(),
                 kept: FxHashMap::default(),
                 leaked: 0,
+                has_grid_barrier: false,
                 spares: Pool::new(),
                 staging: Pool::new(),
                 filler: None,
@@ -152,6 +156,7 @@ impl CudaBackend {
     /// Returns the number of kernels that are known to be launched: several where the grid is past the device's limits.
     fn enqueue(&mut self, dispatch: &Dispatch, values: &mut Values) -> Result<usize> {
         let (program, launch) = (&self.programs[&dispatch.program()], dispatch.launch());
+        self.has_grid_barrier |= launch.attributes.is_cooperative || program.syncs_grid;
         let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
         let kernel = match &program.entries[dispatch.kernel()].0 {
             Entry::Kernel(kernel) => kernel,
@@ -324,7 +329,7 @@ impl Backend for CudaBackend {
     }
 
     fn has_leaked(&self) -> bool {
-        self.leaked > self.limits.memory / LEAKED_SHARE
+        self.has_grid_barrier || self.leaked > self.limits.memory / LEAKED_SHARE
     }
 
     fn flush_cache(&mut self) -> Result<()> {
