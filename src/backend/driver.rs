@@ -67,6 +67,11 @@ pub trait Driver: Sync {
     /// Returns a reader for what the api's simulators and sanitizers print.
     fn report_reader(&self) -> Box<dyn ReportReader>;
 
+    /// Adds what the api's standard has to say about a failure.
+    fn explain(&self, fault: Fault) -> Fault {
+        fault
+    }
+
     /// Says how to use hardware that is in this machine, and that this build of the program cannot reach.
     fn unused_hardware(&self) -> Option<String> {
         None

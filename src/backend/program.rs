@@ -44,6 +44,11 @@ impl Program {
         Self { number, artifact: Artifact::default(), language, limits: Vec::new() }
     }
 
+    /// Tells whether the code itself lets the device compute `f32` values in 16 bits.
+    pub fn has_relaxed_precision(&self) -> bool {
+        self.artifact.shaders.iter().any(|shader| shader.has_relaxed_precision)
+    }
+
     /// Checks a launch. One with no work items needs no dispatch.
     pub fn dispatch<'a>(&self, launch: &'a Launch, array_of: ArrayOf, seed: u64) -> Result<Option<Dispatch<'a>>> {
         if self.language.has(Feature::Interpreted) {

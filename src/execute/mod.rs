@@ -142,7 +142,7 @@ impl Executor {
             },
         );
         activity::set(None);
-        verdict
+        verdict.map_err(|fault| crate::backend::driver(self.target.device.api).explain(fault))
     }
 
     fn run_case(&mut self, case: &mut PreparedCase, job: &Job) -> Verdict {
@@ -196,7 +196,9 @@ impl Executor {
         let session = self.session(role)?;
         session.dispatches(&setup, 0)?;
         let has_guards = session.has_guards;
-        let rounding = Rounding::of(recipe, &setup, self.conditions);
+        let is_relaxed = session.programs(&setup.builds)?.iter().any(|program| program.has_relaxed_precision());
+        let mut rounding = Rounding::of(recipe, &setup, self.conditions);
+        rounding.is_relaxed = is_relaxed;
         let mut arrays = Vec::new();
         for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
             if !job.mode.verifies() {

@@ -14,6 +14,8 @@ pub struct Rounding {
     /// Transformations work in this type, which no wider output can improve on.
     fused: Option<Scalar>,
     conditions: Conditions,
+    /// The kernel itself lets the device compute in `f16`, as a shader does with `mediump`.
+    pub is_relaxed: bool,
 }
 
 /// The rounding that is right for one array.
@@ -26,7 +28,13 @@ pub struct Precisions {
 
 impl Default for Rounding {
     fn default() -> Self {
-        Self { narrowest: Scalar::F32, minifloat: None, fused: None, conditions: Conditions::default() }
+        Self {
+            narrowest: Scalar::F32,
+            minifloat: None,
+            fused: None,
+            conditions: Conditions::default(),
+            is_relaxed: false,
+        }
     }
 }
 
@@ -41,6 +49,7 @@ impl Rounding {
             minifloat: stored.find(|scalar| matches!(scalar, Scalar::F8e4m3 | Scalar::F8e5m2)),
             fused: Scalar::narrowest_float(setup.fused_floats.iter().copied()),
             conditions: Conditions { fast_math: setup.builds.iter().any(|build| build.fast_math), ..device },
+            is_relaxed: false,
         }
     }
 
@@ -51,7 +60,8 @@ impl Rounding {
         let own = if is_quantised { self.narrowest } else { scalar };
         let storage = self.fused.filter(|fused| fused.digits() < own.digits()).unwrap_or(own);
         let precision = |scalar, narrowing| Precision::new(scalar, narrowing, self.conditions);
-        match declared.or((storage == Scalar::F64).then_some(storage)) {
+        let is_relaxed = self.is_relaxed && matches!(storage, Scalar::F32 | Scalar::F16);
+        match declared.or(is_relaxed.then_some(Scalar::F16)).or((storage == Scalar::F64).then_some(storage)) {
             Some(working) => Precisions { working: precision(working, Narrowing::None), narrowed: None },
             None => Precisions {
                 working: precision(Scalar::F32, Narrowing::Factors),

@@ -1,6 +1,7 @@
 //! GLSL, WGSL and SPIR-V, on each Vulkan device that is here.
 
 mod arguments;
+mod damage;
 mod images;
 mod tools;
 
@@ -242,6 +243,8 @@ fn maths_functions_get_the_limits_of_vulkan_and_no_more() {
 fn a_device_that_lacks_what_a_shader_needs_ignores_it_with_the_reason() {
     let Some(project) = project().filter(|_| has_platform("llvmpipe")) else { return };
     let copy = "if (i < n) y[i] = x[i];";
+    // This needs a feature, and no capability of its own.
+    let wide = "#extension GL_EXT_shader_atomic_float : require\nshared double own;";
     let sized = "layout(constant_id = 0) const uint SIZE = 1; shared float own[SIZE * 2];";
     let specs = [
         (
@@ -249,6 +252,7 @@ fn a_device_that_lacks_what_a_shader_needs_ignores_it_with_the_reason() {
             "ignored",
             "ShaderSMBuiltinsNV",
         ),
+        (glsl("x", wide, "y[i] = float(atomicExchange(own, double(x[i])));"), "ignored", "of f64 in shared memory"),
         (glsl("x", "", copy) + "subgroup_size = 128", "ignored", "`subgroup_size` is 128"),
         (glsl("x", "", copy) + "subgroup_size = 'device.warp_size'", "passed", ""),
         (glsl("x", "", copy).replace("global = ['n']", "groups = [1, 100000]"), "ignored", "at most [65535"),
@@ -268,6 +272,103 @@ fn the_validation_layer_sees_a_stray_read_in_every_test_that_has_one() {
     let often = stray.replace("[1000]", "'1..14'");
     verdicts_are(&project, VULKAN, &[(stray, "passed", "")]);
     verdicts_are(&project, VALIDATION, &[(often, "out-of-bounds", "the validation layer says")]);
+}
+
+#[test]
+fn the_validation_layer_sees_each_stray_write_that_a_plain_run_does() {
+    let Some(project) = project() else { return };
+    let in_wgsl = |kind: &str, body: &str| wgsl("x", "", body).replace("y: array<f32>", &format!("y: {kind}"));
+    let counting = |spec: String| {
+        spec.replace("y = { type = \"f32\"", "y = { type = \"u32\", init = 0").replace("\"x\" }", "'1' }")
+    };
+    let specs = |last: &str| {
+        [
+            in_wgsl("array<f32>", &format!("if i < n {{ y[i] = x[i]; y[i + {last}] = x[i]; }}")),
+            in_wgsl(
+                "array<vec2f>",
+                &format!("if i < n {{ y[i / 2][i % 2] = x[i]; y[i / 2 + {last}][i % 2] = x[i]; }}"),
+            ),
+            counting(in_wgsl(
+                "array<atomic<u32>>",
+                &format!("if i < n {{ atomicOr(&y[i], 1); atomicOr(&y[i + {last}], 1); }}"),
+            )),
+            counting(
+                glsl("x", "", &format!("if (i < n) {{ atomicOr(y[i], 1); atomicOr(y[i + {last}], 1); }}"))
+                    .replace("float y", "uint y"),
+            ),
+        ]
+    };
+    all_pass(&project, &specs("n / 1001"));
+    let stray = specs("100 * (i / 999)").map(|spec| (spec, "out-of-bounds", ""));
+    verdicts_are(&project, VULKAN, &stray);
+    verdicts_are(&project, VALIDATION, &stray);
+}
+
+#[test]
+fn no_verdict_rests_on_a_loop_that_lavapipe_has_cut() {
+    let Some(project) = project().filter(|_| has_platform("llvmpipe")) else { return };
+    let laps = |laps: u32, more: &str| {
+        format!(
+            "if (i >= n) return; float total = 0; for (uint lap = 0; lap < n * {laps}; lap++) {{ {more} }} y[i] = total;"
+        )
+    };
+    let sum = "total += x[lap % n] > -2 ? 1 : 0;";
+    let unrolled = format!("for (int k = 0; k < 4; k++) {{ {sum} }}");
+    // Mesa 22.3 has the limit, and 26.2 has none.
+    let has_limit = project.spec("s0", glsl("70 * n", "", &laps(70, sum))).run(LAVAPIPE).verdict("s0") != "passed";
+    let cut = |spec| (spec, "ignored", "65,535 iterations");
+    let long = |spec| if has_limit { cut(spec) } else { (spec, "passed", "") };
+    let endless = |spec| if has_limit { cut(spec) } else { (format!("timeout = '2s'\n{spec}"), "timeout", "") };
+    let specs = [
+        (glsl("60 * n", "", &laps(60, sum)), "passed", ""),
+        (glsl("4 * 30 * n", "", &laps(30, &unrolled)), "passed", ""),
+        (glsl("61 * n", "", &laps(60, sum)), "mismatch", ""),
+        long(glsl("70 * n", "", &laps(70, sum))),
+        long(glsl("70 * n", "", &laps(70, sum)).replace("[kernel]", "[kernel]\noptions = '--target-env=vulkan1.0'")),
+        endless(glsl("x", "", "if (i >= n) return; y[i] = x[i]; for (;;) if (x[i] > 2 || i != 77) return;")),
+        endless(glsl("x", "shared uint own;", "if (i < n) y[i] = x[i]; for (own = 0; own < n;) barrier();")),
+        endless(wgsl("x", "", "if i >= n { return; } y[i] = x[i]; var idle = 0; while x[i] < 2 { idle += 1; }")),
+    ];
+    verdicts_are(&project, LAVAPIPE, &specs);
+    all_pass(&project, &[specs[0].0.clone()]);
+}
+
+#[test]
+fn a_shader_that_says_mediump_may_compute_in_sixteen_bits() {
+    let Some(project) = project() else { return };
+    let with = |qualifier: &str, gain: &str| {
+        let rounded = "unpackHalf2x16(packHalf2x16(vec2(v * v))).x";
+        glsl("x * x", "", &format!("if (i >= n) return; {qualifier} float v = x[i]; y[i] = {gain} * {rounded};"))
+    };
+    let specs = [
+        (with("mediump", "1"), "passed", ""),
+        (with("mediump", "1.02"), "mismatch", ""),
+        (with("highp", "1"), "mismatch", ""),
+        (with("highp", "1").replace("uint i", "mediump uint i"), "mismatch", ""),
+        (with("mediump", "1").replace("expect =", "tolerance = { precision = 'f32' }, expect ="), "mismatch", ""),
+    ];
+    verdicts_are(&project, VULKAN, &specs);
+}
+
+#[test]
+fn a_failure_on_nan_says_that_vulkan_need_not_keep_it() {
+    let Some(project) = project() else { return };
+    let zeroing = glsl("x", "", "if (i < n) y[i] = i == 3 ? 0 : x[i];");
+    project.spec("nan", zeroing.replace("uniform(-1, 1)", "|i| if i == 3 { nan } else { 1.0 * i }"));
+    project.spec("finite", zeroing);
+    project.run(&[VULKAN, &["nan"]].concat()).exits(101).says("Vulkan need not keep NaN");
+    assert!(!project.run(&[VULKAN, &["finite"]].concat()).exits(101).text().contains("need not keep"));
+}
+
+#[test]
+fn a_shader_needs_only_what_the_device_must_have_for_it() {
+    let Some(project) = project() else { return };
+    let uneven = "#extension GL_EXT_nonuniform_qualifier : require";
+    // naga has code of its own for these, where a device has no packed dot product or no 8-bit integers.
+    let packed = "if i < n { y[i] = x[i] + f32(dot4U8Packed(pack4xU8(unpack4xU8(n)), 0x101)); }";
+    let specs =
+        [glsl("x", uneven, "if (i < n) y[i] = x[nonuniformEXT(i)];"), wgsl("x + n % 256 + n / 256", "", packed)];
+    all_pass(&project, &specs);
 }
 
 #[test]

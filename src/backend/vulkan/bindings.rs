@@ -1,6 +1,6 @@
 //! Binds a call's arguments, and records its launch.
 
-use super::commands::{Commands, NULL_BYTES};
+use super::commands::{ALARM_BYTES, Commands};
 use super::image::{self, DeviceImage};
 use super::memory::{Allocation, Allocator};
 use super::pipeline::{Pipeline, descriptor_type};
@@ -13,6 +13,8 @@ use std::rc::Rc;
 
 /// A gap of more bytes than this is not the padding of an item.
 const WIDEST_PADDING: usize = 1024;
+const LOOPS_CUT: &str = "the shader's loops passed 65,535 iterations in all, where lavapipe ends them; \
+    they may be endless, or need another device";
 
 pub struct Buffer {
     pub layout: BufferLayout,
@@ -74,7 +76,8 @@ impl BoundLaunch<'_> {
     pub fn record(&self, commands: &mut Commands, is_timed: bool) -> Result<()> {
         let used = (0..).zip(&self.interface.resources).filter(|(_, resource)| resource.is_used);
         let layouts: Vec<_> = self.pipeline.sets.iter().map(|set| set.handle).collect();
-        let sets = commands.start_launch(&layouts, used.clone().count() as u32)?;
+        let sets =
+            commands.start_launch(&layouts, (used.clone().count() + self.pipeline.loop_alarm.iter().len()) as u32)?;
         commands.hold(self.pipeline.clone());
         let mut written_images = Vec::new();
         for (at, resource) in used {
@@ -104,6 +107,14 @@ impl BoundLaunch<'_> {
                 }
             }
             // SAFETY: the set has this binding, and what it is given lasts until the launch is done.
+            unsafe { commands.gpu.device.update_descriptor_sets(&[write], &[]) };
+        }
+        if let Some(binding) = self.pipeline.loop_alarm {
+            let buffer = commands.stage_alarm(Fault::unsuited(LOOPS_CUT))?;
+            let buffer = [vk::DescriptorBufferInfo { buffer, offset: 0, range: ALARM_BYTES as u64 }];
+            let write = vk::WriteDescriptorSet::default().dst_set(sets[0]).dst_binding(binding).buffer_info(&buffer);
+            let write = write.descriptor_type(vk::DescriptorType::STORAGE_BUFFER);
+            // SAFETY: as above.
             unsafe { commands.gpu.device.update_descriptor_sets(&[write], &[]) };
         }
         let push_constants = self.with_addresses(&self.call.push_constants)?;
@@ -173,7 +184,9 @@ impl BoundLaunch<'_> {
                 (commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(&contents))?, 0..size, size)
             }
             Bound::Null | Bound::Nothing => {
-                (commands.stage_null(name)?, 0..0, if resource.asks_length() { 0 } else { NULL_BYTES })
+                let message = format!("the shader wrote to `{name}`, which the call gives as `null`");
+                let buffer = commands.stage_alarm(Fault::new(Cause::OutOfBounds, message))?;
+                (buffer, 0..0, if resource.asks_length() { 0 } else { ALARM_BYTES })
             }
         };
         if bytes.len() > most {
@@ -216,6 +229,9 @@ impl BoundLaunch<'_> {
         let texels = texels.map_err(|reason| {
             Fault::new(Cause::Launch, format!("the shader's `{}` cannot take its argument: {reason}", resource.name()))
         })?;
+        if kind.is_storage && kind.format == 0 {
+            image::check_unnamed_format(&commands.gpu, texels.format, [resource.is_read, resource.is_written])?;
+        }
         if sampler.filter == vk::Filter::LINEAR {
             image::check_linear_filter(&commands.gpu, texels.format)?;
         }

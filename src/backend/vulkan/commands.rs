@@ -4,7 +4,7 @@ use super::gpu::{Gpu, Owned};
 use super::memory::{Allocation, Allocator};
 use super::{failed, validation};
 use crate::backend::Result;
-use crate::outcome::{Cause, Fault};
+use crate::outcome::Fault;
 use crate::tensor::Capacity;
 use ash::vk::{self, AccessFlags as Access, DescriptorType as Descriptor, PipelineStageFlags as Stage};
 use std::any::Any;
@@ -13,9 +13,9 @@ use std::rc::Rc;
 /// The work is submitted once it has this many launches, or holds this many bytes of staging memory.
 const MAX_LAUNCHES: u32 = 64;
 const MAX_STAGED_BYTES: usize = 256 << 20;
-/// A binding that is given `null` gets this many bytes of all ones, which are NaN as any float.
-pub const NULL_BYTES: usize = 4096;
-const NULL_POISON: u8 = 0xff;
+/// An alarm is a buffer that a shader must not write to. It has this many bytes of all ones, which are NaN as any float.
+pub const ALARM_BYTES: usize = 4096;
+const ALARM_POISON: u8 = 0xff;
 /// A pipeline has at most this many descriptors and descriptor sets.
 pub const MAX_DESCRIPTORS: u32 = MAX_LAUNCHES * DESCRIPTORS_PER_LAUNCH;
 pub const MAX_SETS: u32 = 8;
@@ -39,8 +39,8 @@ pub struct Commands {
     descriptors: Owned<vk::DescriptorPool>,
     launches: u32,
     staged: Vec<Allocation>,
-    /// Each of these stands for `null` at the binding that has this name.
-    nulls: Vec<(String, Allocation)>,
+    /// Each alarm has the fault that a write to it means.
+    alarms: Vec<(Fault, Allocation)>,
     held: Vec<Box<dyn Any>>,
     timestamps: Owned<vk::QueryPool>,
     /// This counts the pairs of timestamps that have been recorded.
@@ -72,7 +72,7 @@ impl Commands {
                 descriptors: gpu.own(descriptors, ash::Device::destroy_descriptor_pool, DOING)?,
                 launches: 0,
                 staged: Vec::new(),
-                nulls: Vec::new(),
+                alarms: Vec::new(),
                 held: Vec::new(),
                 timestamps: gpu.own(
                     device.create_query_pool(&timestamps, None),
@@ -143,21 +143,20 @@ impl Commands {
         Ok(handle)
     }
 
-    /// Returns a buffer of poison for the binding `name`. The next `wait` fails if it has been written.
-    pub fn stage_null(&mut self, name: &str) -> Result<vk::Buffer> {
-        let mut staging = self.staging.take(NULL_BYTES)?;
-        staging.staged(NULL_BYTES).fill(NULL_POISON);
+    /// Returns a buffer of poison. The next `wait` fails with `fault` if it has been written.
+    pub fn stage_alarm(&mut self, fault: Fault) -> Result<vk::Buffer> {
+        let mut staging = self.staging.take(ALARM_BYTES)?;
+        staging.staged(ALARM_BYTES).fill(ALARM_POISON);
         let handle = staging.handle();
-        self.nulls.push((name.into(), staging));
+        self.alarms.push((fault, staging));
         Ok(handle)
     }
 
-    fn release_nulls(&mut self) -> Result<()> {
+    fn release_alarms(&mut self) -> Result<()> {
         let mut found = Ok(());
-        for (name, mut staging) in self.nulls.drain(..) {
-            if staging.staged(NULL_BYTES) != [NULL_POISON; NULL_BYTES] {
-                let message = format!("the shader wrote to `{name}`, which the call gives as `null`");
-                found = found.and(Err(Fault::new(Cause::OutOfBounds, message)));
+        for (fault, mut staging) in self.alarms.drain(..) {
+            if staging.staged(ALARM_BYTES) != [ALARM_POISON; ALARM_BYTES] {
+                found = found.and(Err(fault));
             }
             self.staging.give(staging);
         }
@@ -206,7 +205,7 @@ impl Commands {
         }
         self.held.clear();
         self.staged.drain(..).for_each(|spare| self.staging.give(spare));
-        done.and(validation::take_error()).and(self.release_nulls())
+        done.and(validation::take_error()).and(self.release_alarms())
     }
 
     fn run(&mut self) -> ash::prelude::VkResult<()> {

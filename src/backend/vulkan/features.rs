@@ -1,6 +1,12 @@
 //! The optional features of a device, and the capabilities of SPIR-V that each allows.
 
 use super::properties::Properties;
+use super::shader::atomics::{
+    Atomic,
+    Memory::{Buffer, Image, Shared},
+    Operation::{Add, Basic, MinMax},
+};
+use crate::tensor::Scalar::{F16, F32, F64, U64};
 use ash::vk::{self, StructureType as S, SubgroupFeatureFlags as Subgroup};
 use rspirv::spirv::Capability::{self, *};
 use rustc_hash::FxHashSet;
@@ -39,7 +45,7 @@ const EXTENSIONS: &[Extension] = &[
     with(c"VK_KHR_8bit_storage", 2, S::PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES,
         &[&[StorageBuffer8BitAccess], &[UniformAndStorageBuffer8BitAccess], &[StoragePushConstant8]]),
     with(c"VK_KHR_shader_float16_int8", 2, S::PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES, &[&[Float16], &[Int8]]),
-    with(c"VK_KHR_shader_atomic_int64", 2, S::PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES, &[&[Int64Atomics], &[]]),
+    with(c"VK_KHR_shader_atomic_int64", 2, INTEGER_ATOMICS, &[&[Int64Atomics], &[Int64Atomics]]),
     with(c"VK_KHR_buffer_device_address", 2, S::PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES,
         &[&[PhysicalStorageBufferAddresses]]),
     with(c"VK_KHR_vulkan_memory_model", 2, S::PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES,
@@ -48,6 +54,8 @@ const EXTENSIONS: &[Extension] = &[
     with(c"VK_KHR_uniform_buffer_standard_layout", 2, S::PHYSICAL_DEVICE_UNIFORM_BUFFER_STANDARD_LAYOUT_FEATURES, &[&[]]),
     with(c"VK_KHR_shader_subgroup_extended_types", 2, S::PHYSICAL_DEVICE_SHADER_SUBGROUP_EXTENDED_TYPES_FEATURES, &[&[]]),
     plain(c"VK_KHR_shader_float_controls", 2, &[]),
+    plain(c"VK_EXT_descriptor_indexing", 2, &[&[ShaderNonUniform]]),
+    plain(c"VK_KHR_format_feature_flags2", 3, &[&[StorageImageReadWithoutFormat, StorageImageWriteWithoutFormat]]),
     with(c"VK_EXT_subgroup_size_control", 3, SUBGROUP_SIZES, &[&[], &[]]),
     with(c"VK_KHR_maintenance4", 3, S::PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES, &[&[]]),
     with(c"VK_KHR_zero_initialize_workgroup_memory", 3, ZEROED_MEMORY, &[&[]]),
@@ -56,11 +64,17 @@ const EXTENSIONS: &[Extension] = &[
     plain(c"VK_KHR_shader_non_semantic_info", 3, &[]),
     plain(c"VK_EXT_shader_subgroup_ballot", NEVER, &[&[SubgroupBallotKHR]]),
     plain(c"VK_EXT_shader_subgroup_vote", NEVER, &[&[SubgroupVoteKHR]]),
-    with(c"VK_EXT_shader_atomic_float", NEVER, S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT,
-        &[&[], &[AtomicFloat32AddEXT], &[], &[AtomicFloat64AddEXT], &[], &[], &[], &[], &[], &[]]),
-    with(c"VK_EXT_shader_atomic_float2", NEVER, S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_2_FEATURES_EXT,
+    with(c"VK_EXT_shader_atomic_float", NEVER, FLOAT_ATOMICS,
+        &[&[], &[AtomicFloat32AddEXT], &[], &[AtomicFloat64AddEXT], &[], &[AtomicFloat32AddEXT], &[],
+            &[AtomicFloat64AddEXT], &[], &[AtomicFloat32AddEXT]]),
+    with(c"VK_EXT_shader_atomic_float2", NEVER, MORE_FLOAT_ATOMICS,
         &[&[], &[AtomicFloat16AddEXT], &[AtomicFloat16MinMaxEXT], &[AtomicFloat32MinMaxEXT], &[AtomicFloat64MinMaxEXT],
-            &[], &[], &[], &[], &[], &[]]),
+            &[], &[AtomicFloat16AddEXT], &[AtomicFloat16MinMaxEXT], &[AtomicFloat32MinMaxEXT],
+            &[AtomicFloat64MinMaxEXT], &[AtomicFloat32MinMaxEXT]]),
+    with(c"VK_INTEL_shader_integer_functions2", NEVER, S::PHYSICAL_DEVICE_SHADER_INTEGER_FUNCTIONS_2_FEATURES_INTEL,
+        &[&[IntegerFunctions2INTEL]]),
+    with(c"VK_ARM_shader_core_builtins", NEVER, S::PHYSICAL_DEVICE_SHADER_CORE_BUILTINS_FEATURES_ARM,
+        &[&[CoreBuiltinsARM]]),
     with(c"VK_KHR_shader_clock", NEVER, S::PHYSICAL_DEVICE_SHADER_CLOCK_FEATURES_KHR, &[&[ShaderClockKHR], &[]]),
     with(c"VK_KHR_shader_subgroup_rotate", NEVER, S::PHYSICAL_DEVICE_SHADER_SUBGROUP_ROTATE_FEATURES_KHR,
         &[&[GroupNonUniformRotateKHR], &[]]),
@@ -92,6 +106,27 @@ const EXTENSIONS: &[Extension] = &[
 const SUBGROUP_SIZES: S = S::PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES;
 const ZEROED_MEMORY: S = S::PHYSICAL_DEVICE_ZERO_INITIALIZE_WORKGROUP_MEMORY_FEATURES;
 const FLEXIBLE_MATRICES: S = S::from_raw(1_000_593_000);
+const INTEGER_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES;
+const FLOAT_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT;
+const MORE_FLOAT_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_2_FEATURES_EXT;
+
+/// These are the features of each structure, in its order. One capability stands for several of them.
+#[rustfmt::skip]
+const ATOMICS: [(S, &[Atomic]); 3] = [
+    (INTEGER_ATOMICS, &[Atomic(Buffer, U64, Basic), Atomic(Shared, U64, Basic)]),
+    (FLOAT_ATOMICS, &[
+        Atomic(Buffer, F32, Basic), Atomic(Buffer, F32, Add), Atomic(Buffer, F64, Basic), Atomic(Buffer, F64, Add),
+        Atomic(Shared, F32, Basic), Atomic(Shared, F32, Add), Atomic(Shared, F64, Basic), Atomic(Shared, F64, Add),
+        Atomic(Image, F32, Basic), Atomic(Image, F32, Add),
+    ]),
+    (MORE_FLOAT_ATOMICS, &[
+        Atomic(Buffer, F16, Basic), Atomic(Buffer, F16, Add), Atomic(Buffer, F16, MinMax),
+        Atomic(Buffer, F32, MinMax), Atomic(Buffer, F64, MinMax),
+        Atomic(Shared, F16, Basic), Atomic(Shared, F16, Add), Atomic(Shared, F16, MinMax),
+        Atomic(Shared, F32, MinMax), Atomic(Shared, F64, MinMax),
+        Atomic(Image, F32, MinMax),
+    ]),
+];
 
 const ALWAYS: [Capability; 10] = [
     Matrix,
@@ -130,7 +165,7 @@ pub struct Features {
     pub extensions: Vec<&'static CStr>,
     core: vk::PhysicalDeviceFeatures,
     structures: Vec<Structure>,
-    capabilities: FxHashSet<Capability>,
+    pub capabilities: FxHashSet<Capability>,
 }
 
 impl Features {
@@ -218,6 +253,18 @@ impl Features {
         self.structures.iter().any(|structure| structure.kind == kind && structure.flags[at] == vk::TRUE)
     }
 
+    pub fn has_atomic(&self, atomic: Atomic) -> bool {
+        ATOMICS
+            .iter()
+            .any(|(kind, all)| all.iter().position(|own| *own == atomic).is_some_and(|at| self.flag(*kind, at)))
+    }
+
+    /// Tells whether a storage image of any format may be read, and written, by a shader that names no format.
+    pub fn needs_no_image_format(&self) -> [bool; 2] {
+        [self.core.shader_storage_image_read_without_format, self.core.shader_storage_image_write_without_format]
+            .map(|flag| flag == vk::TRUE)
+    }
+
     pub fn controls_subgroup_size(&self) -> bool {
         self.flag(SUBGROUP_SIZES, 0)
     }
@@ -243,5 +290,39 @@ impl Features {
             next = std::ptr::from_mut(structure).cast();
         }
         vk::PhysicalDeviceFeatures2 { p_next: next, features: self.core, ..Default::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Has the atomics of a device whose driver fills in this structure.
+    fn with<T: Copy>(own: T) -> Features {
+        let mut structure = Structure { kind: S::default(), next: std::ptr::null_mut(), flags: [0; MAX_FEATURES] };
+        // SAFETY: a structure of features is laid out as a part of ours.
+        unsafe { (&raw mut structure).cast::<T>().write(own) };
+        let (extensions, core, capabilities) = Default::default();
+        Features { extensions, core, structures: vec![structure], capabilities }
+    }
+
+    fn atomics(features: &Features) -> Vec<Atomic> {
+        ATOMICS.iter().flat_map(|(_, all)| *all).copied().filter(|&own| features.has_atomic(own)).collect()
+    }
+
+    #[test]
+    fn each_kind_of_memory_has_its_own_atomics() {
+        let sums = vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT::default();
+        let more = vk::PhysicalDeviceShaderAtomicFloat2FeaturesEXT::default();
+        let integers = vk::PhysicalDeviceShaderAtomicInt64Features::default();
+        let devices = [
+            (with(sums.shader_buffer_float32_atomic_add(true)), Atomic(Buffer, F32, Add)),
+            (with(sums.shader_shared_float32_atomic_add(true)), Atomic(Shared, F32, Add)),
+            (with(sums.shader_image_float32_atomic_add(true)), Atomic(Image, F32, Add)),
+            (with(more.shader_shared_float16_atomics(true)), Atomic(Shared, F16, Basic)),
+            (with(more.shader_image_float32_atomic_min_max(true)), Atomic(Image, F32, MinMax)),
+            (with(integers.shader_shared_int64_atomics(true)), Atomic(Shared, U64, Basic)),
+        ];
+        devices.iter().for_each(|(features, only)| assert_eq!(atomics(features), [*only]));
     }
 }

@@ -124,6 +124,26 @@ fn check_support(gpu: &Gpu, info: &vk::ImageCreateInfo) -> Result<()> {
     Ok(())
 }
 
+/// Where the shader names no format, a device may be able to read or write only some. `uses` tells whether it does each.
+pub fn check_unnamed_format(gpu: &Gpu, format: vk::Format, uses: [bool; 2]) -> Result<()> {
+    use vk::FormatFeatureFlags2 as Flags;
+    let mut own = vk::FormatProperties3::default();
+    if gpu.properties.minor_version >= 3 || gpu.properties.has(ash::khr::format_feature_flags2::NAME) {
+        let (instance, mut all) = (&gpu.properties.instance.raw, vk::FormatProperties2::default().push_next(&mut own));
+        // SAFETY: the handle is one of the instance's, and the device knows the structure.
+        unsafe { instance.get_physical_device_format_properties2(gpu.properties.handle, format, &mut all) };
+    }
+    let flags = [(Flags::STORAGE_READ_WITHOUT_FORMAT, "read"), (Flags::STORAGE_WRITE_WITHOUT_FORMAT, "write")];
+    for (((flag, verb), is_used), takes_any) in flags.into_iter().zip(uses).zip(gpu.features.needs_no_image_format()) {
+        if is_used && !takes_any && !own.optimal_tiling_features.contains(flag) {
+            return Err(Fault::unsuited(format!(
+                "the device cannot {verb} an image of the format {format:?} unless the shader names that format"
+            )));
+        }
+    }
+    Ok(())
+}
+
 pub fn check_linear_filter(gpu: &Gpu, format: vk::Format) -> Result<()> {
     // SAFETY: the handle is one of the instance's.
     let uses =

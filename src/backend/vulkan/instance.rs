@@ -12,6 +12,7 @@ pub const NEWEST_MINOR_VERSION: u32 = 3;
 pub struct Instance {
     pub entry: ash::Entry,
     pub raw: ash::Instance,
+    pub is_validated: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -69,5 +70,5 @@ fn create(is_validated: bool) -> Result<Instance, InstanceError> {
         // SAFETY: the description points only at values that outlive the call.
         unsafe { entry.create_instance(&info, None) }?
     };
-    Ok(Instance { entry, raw })
+    Ok(Instance { entry, raw, is_validated })
 }

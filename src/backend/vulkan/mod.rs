@@ -19,7 +19,7 @@ pub use shader::{check_call as check_shader_call, interface as shader_interface}
 use super::{Compiler, Discovered, Driver, OnCompiler, Opened, ReportReader, Result, float_env};
 use crate::cache::Cache;
 use crate::device::Target;
-use crate::outcome::{Cause, Fault};
+use crate::outcome::{Cause, Fault, Problem, Value, WrongElement};
 use ash::vk;
 use shader::ShaderCompiler;
 use std::sync::Arc;
@@ -66,6 +66,21 @@ impl Driver for VulkanDriver {
     fn report_reader(&self) -> Box<dyn ReportReader> {
         Box::new(validation::NoReports)
     }
+
+    fn explain(&self, fault: Fault) -> Fault {
+        match &*fault.problem {
+            Problem::WrongElements { first, .. } if needs_nan_or_infinity(first) => fault.noting(
+                "Vulkan need not keep NaN or infinity: a driver may compile a shader as if it never met one. \
+                 Test finite values, or have the shader work on their bits.",
+            ),
+            _ => fault,
+        }
+    }
+}
+
+fn needs_nan_or_infinity(wrong: &WrongElement) -> bool {
+    let mut values = wrong.inputs.iter().map(|input| &input.value).chain([&wrong.expected]);
+    wrong.actual.is_some() && values.any(|value| matches!(value, Value::Float(_, number) if !number.is_finite()))
 }
 
 /// A device that is lost stays so, and the worker must be replaced.

@@ -2,8 +2,9 @@
 
 use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
 use super::gpu::{Gpu, Owned};
-use super::shader::{Code, Interface, Kind, Margins, MatrixType, Module, Requirements, Resource, WorkgroupMemory};
-use super::shader::{with_margins, with_poison};
+use super::shader::atomics::optional_atomics;
+use super::shader::{Abilities, Code, Interface, Kind, Margins, MatrixType, Module, Requirements, Resource};
+use super::shader::{with_loop_alarm, with_margins, with_plain_accesses, with_poison};
 use super::{failed, validation};
 use crate::backend::Result;
 use crate::backend::tool::does_not_compile;
@@ -24,8 +25,8 @@ pub struct Variant {
     /// Each constant that is set has its id and its bits here.
     pub constants: Vec<(u32, u64)>,
     pub subgroup_size: Option<u32>,
-    /// This is false for a launch that is timed, whose shader must be left as it is.
-    pub has_poison: bool,
+    /// The shader of a launch that is timed must be left as it is.
+    pub is_timed: bool,
     /// This says that the buffers whose lengths the shader asks for are to be bound with a part of their guard bands.
     pub has_margins: bool,
 }
@@ -36,6 +37,8 @@ pub struct Pipeline {
     pub sets: Vec<Owned<vk::DescriptorSetLayout>>,
     pub group: [u64; 3],
     pub margins: Margins,
+    /// The shader writes to the buffer at this binding of set 0 if the driver cuts its loops short.
+    pub loop_alarm: Option<u32>,
 }
 
 pub fn descriptor_type(resource: &Resource) -> Descriptor {
@@ -58,16 +61,16 @@ impl Pipeline {
         variant: &Variant,
     ) -> Result<Self> {
         let wgsl = match code {
-            Code::Spirv(module) => return Self::of_spirv(gpu, limits, module, interface, variant),
+            Code::Spirv(module) => return Self::of_spirv(gpu, limits, module, interface, variant, true),
             Code::Wgsl(wgsl) => wgsl,
         };
-        let zeroing =
-            if gpu.features.zeroes_workgroup_memory() { WorkgroupMemory::Native } else { WorkgroupMemory::Polyfill };
-        let module = wgsl.specialise(&interface.entry_point, &variant.constants, zeroing);
+        let (capabilities, zeroes_workgroup_memory) =
+            (&gpu.features.capabilities, gpu.features.zeroes_workgroup_memory());
+        let device = Abilities { capabilities, zeroes_workgroup_memory };
+        let module = wgsl.specialise(&interface.entry_point, &variant.constants, &device);
         let module = module.map_err(|error| does_not_compile(&format!("with these overrides: {}", error.message)))?;
         // WGSL starts its shared memory as zeros, and its overrides are in the module by now.
-        let variant = Variant { constants: Vec::new(), has_poison: false, ..*variant };
-        Self::of_spirv(gpu, limits, &module, interface, &variant)
+        Self::of_spirv(gpu, limits, &module, interface, &Variant { constants: Vec::new(), ..*variant }, false)
     }
 
     fn of_spirv(
@@ -76,6 +79,7 @@ impl Pipeline {
         module: &Module,
         interface: &Interface,
         variant: &Variant,
+        needs_poison: bool,
     ) -> Result<Self> {
         check_module(gpu, module)?;
         check_interface(gpu, interface)?;
@@ -85,18 +89,34 @@ impl Pipeline {
             needs.ok_or_else(|| Fault::new(Cause::Launch, "with these constants, a group has no work items"))?;
         limits.check_group(needs.group, needs.shared_bytes)?;
         check_matrices(gpu, &needs.matrices)?;
-        let sets = set_layouts(gpu, interface)?;
-        let layout = pipeline_layout(gpu, interface, &sets)?;
-        let items = needs.group.iter().product::<u64>() as u32;
+
+        let (name, items) = (&interface.entry_point, needs.group.iter().product::<u64>() as u32);
         let (edited, margins) = variant.has_margins.then(|| with_margins(module)).flatten().unzip();
         let module = edited.as_ref().unwrap_or(module);
-        let poisoned =
-            variant.has_poison.then(|| with_poison(module, &interface.entry_point, &variant.constants, items));
-        let words = poisoned.flatten().unwrap_or_else(|| module.words.clone());
-        let pipeline = compile(gpu, &words, interface, variant, &needs, layout.handle);
+        let is_poisoned = needs_poison && !variant.is_timed;
+        let edited = is_poisoned.then(|| with_poison(module, name, &variant.constants, items)).flatten();
+        let module = edited.as_ref().unwrap_or(module);
+        let binding = binding_for_loop_alarm(gpu, interface).filter(|_| !variant.is_timed);
+        let (edited, loop_alarm) = binding.and_then(|at| Some((with_loop_alarm(module, name, at)?, at))).unzip();
+        let module = edited.as_ref().unwrap_or(module);
+        let edited = gpu.properties.instance.is_validated.then(|| with_plain_accesses(module)).flatten();
+        let module = edited.as_ref().unwrap_or(module);
+
+        let sets = set_layouts(gpu, interface, loop_alarm)?;
+        let layout = pipeline_layout(gpu, interface, &sets)?;
+        let pipeline = compile(gpu, &module.words, interface, variant, &needs, layout.handle);
         validation::take_error()?;
-        Ok(Self { pipeline: pipeline?, layout, sets, group: needs.group, margins: margins.unwrap_or_default() })
+        let margins = margins.unwrap_or_default();
+        Ok(Self { pipeline: pipeline?, layout, sets, group: needs.group, margins, loop_alarm })
     }
+}
+
+/// Only lavapipe needs the alarm, and it needs room for one more storage buffer.
+fn binding_for_loop_alarm(gpu: &Gpu, interface: &Interface) -> Option<u32> {
+    let buffers = used(interface).filter(|resource| descriptor_type(resource) == Descriptor::STORAGE_BUFFER).count();
+    let has_room = buffers < gpu.limits().max_per_stage_descriptor_storage_buffers as usize;
+    let is_free = |binding: &u32| interface.resources.iter().all(|own| (own.set, own.binding) != (0, *binding));
+    (0..).find(is_free).filter(|_| has_room && gpu.properties.driver.driver_id == vk::DriverId::MESA_LLVMPIPE)
 }
 
 fn check_module(gpu: &Gpu, module: &Module) -> Result<()> {
@@ -108,7 +128,11 @@ fn check_module(gpu: &Gpu, module: &Module) -> Result<()> {
         )));
     }
     let lacking = module.capabilities().filter(|&capability| !gpu.features.has(capability));
-    match &Vec::from_iter(lacking.map(|capability| format!("{capability:?}")))[..] {
+    let mut names = Vec::from_iter(lacking.map(|capability| format!("{capability:?}")));
+    if names.is_empty() {
+        names.extend(optional_atomics(module).find(|&own| !gpu.features.has_atomic(own)).map(|own| own.to_string()));
+    }
+    match &names[..] {
         [] => Ok(()),
         names => {
             Err(Fault::unsuited(format!("the shader needs {}, which the device does not offer", names.join(" and "))))
@@ -129,10 +153,13 @@ fn check_interface(gpu: &Gpu, interface: &Interface) -> Result<()> {
     let count =
         |kinds: &[Descriptor]| used(interface).filter(|one| kinds.contains(&descriptor_type(one))).count() as u32;
     let combined = Descriptor::COMBINED_IMAGE_SAMPLER;
+    let uniforms = used(interface).map(|one| if let Kind::Uniform(block) = &one.kind { block.size } else { 0 });
+    let largest_block = uniforms.max().unwrap_or(0);
     let needs = [
         ("descriptor sets", set_count(interface), limits.max_bound_descriptor_sets.min(MAX_SETS)),
         ("bindings", used(interface).count() as u32, limits.max_per_stage_resources.min(MAX_DESCRIPTORS)),
         ("bytes of push constants", push_size(interface), limits.max_push_constants_size),
+        ("bytes in a uniform block", largest_block, limits.max_uniform_buffer_range),
         ("storage buffers", count(&[Descriptor::STORAGE_BUFFER]), limits.max_per_stage_descriptor_storage_buffers),
         ("uniform blocks", count(&[Descriptor::UNIFORM_BUFFER]), limits.max_per_stage_descriptor_uniform_buffers),
         ("storage images", count(&[Descriptor::STORAGE_IMAGE]), limits.max_per_stage_descriptor_storage_images),
@@ -200,22 +227,28 @@ fn set_count(interface: &Interface) -> u32 {
     used(interface).map(|resource| resource.set.saturating_add(1)).max().unwrap_or(0)
 }
 
-fn set_layouts(gpu: &Rc<Gpu>, interface: &Interface) -> Result<Vec<Owned<vk::DescriptorSetLayout>>> {
-    let binding = |resource: &Resource| {
+fn set_layouts(
+    gpu: &Rc<Gpu>,
+    interface: &Interface,
+    loop_alarm: Option<u32>,
+) -> Result<Vec<Owned<vk::DescriptorSetLayout>>> {
+    let mut all: Vec<_> = used(interface).map(|own| (own.set, own.binding, descriptor_type(own))).collect();
+    all.extend(loop_alarm.map(|binding| (0, binding, Descriptor::STORAGE_BUFFER)));
+    let binding = |&(_, binding, kind): &(u32, u32, Descriptor)| {
         vk::DescriptorSetLayoutBinding::default()
-            .binding(resource.binding)
-            .descriptor_type(descriptor_type(resource))
+            .binding(binding)
+            .descriptor_type(kind)
             .descriptor_count(1)
             .stage_flags(vk::ShaderStageFlags::COMPUTE)
     };
     let layout = |set: u32| {
-        let bindings: Vec<_> = used(interface).filter(|resource| resource.set == set).map(binding).collect();
+        let bindings: Vec<_> = all.iter().filter(|(own, ..)| *own == set).map(binding).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         // SAFETY: no two bindings of a set have the same number.
         let made = unsafe { gpu.device.create_descriptor_set_layout(&info, None) };
         gpu.own(made, ash::Device::destroy_descriptor_set_layout, "laying out the bindings")
     };
-    (0..set_count(interface)).map(layout).collect()
+    (0..set_count(interface).max(loop_alarm.is_some().into())).map(layout).collect()
 }
 
 fn pipeline_layout(

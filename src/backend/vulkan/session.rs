@@ -98,7 +98,7 @@ impl VulkanBackend {
             entry_point: dispatch.kernel(),
             constants: call.constants.clone().into_iter().collect(),
             subgroup_size: launch.shader.subgroup_size,
-            has_poison: !is_timed,
+            is_timed,
             has_margins: asks_length && !is_timed && self.buffers.iter().all(has_room),
         };
         let make = |variant: &Variant| {

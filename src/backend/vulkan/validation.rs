@@ -12,11 +12,14 @@ const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 pub const VARIABLES: [(&str, &str); 2] =
     [("VK_LAYER_DUPLICATE_MESSAGE_LIMIT", "0"), ("VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT", "false")];
 
-const HARMLESS: [&str; 2] = [
-    // A layer that is older than the driver does not know all of its features.
-    "includes a structure with unknown VkStructureType",
-    // naga uses one type for a value in a buffer and in shared memory, where drivers pass over its layout.
-    "Workgroup storage class has a explicit layout",
+/// These are the rules whose breach does no harm. Their numbers stay, where the layer's wording changes.
+const HARMLESS: [&str; 4] = [
+    // A layer that is older than the driver does not know all of its structures.
+    "VUID-VkDeviceCreateInfo-pNext-pNext",
+    "VUID-VkPhysicalDeviceFeatures2-pNext-pNext",
+    "VUID-VkPhysicalDeviceProperties2-pNext-pNext",
+    // naga uses one type for a value in a buffer and in other memory, where drivers pass over its layout.
+    "VUID-StandaloneSpirv-None-10684",
 ];
 
 /// This is the first error since the last look.
@@ -52,8 +55,10 @@ unsafe extern "system" fn note_error(
     _: *mut c_void,
 ) -> vk::Bool32 {
     // SAFETY: the layer passes data that is valid during the call.
-    let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default().to_string_lossy();
-    if !HARMLESS.iter().any(|words| message.contains(words)) {
+    let texts = unsafe { [(*data).message_id_name_as_c_str(), (*data).message_as_c_str()] };
+    let [id, message] = texts.map(|text| text.unwrap_or_default().to_string_lossy());
+    // Some versions give all of spirv-val's errors one id, and name the rule in the message.
+    if !HARMLESS.iter().any(|rule| id == *rule || message.contains(rule)) {
         FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
     }
     vk::FALSE

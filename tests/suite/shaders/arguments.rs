@@ -167,3 +167,44 @@ fn groups_can_come_from_an_array_that_an_earlier_launch_wrote() {
     let specs = [(indirect(&first("n - 64")), "unwritten", ""), (indirect(""), "launch", "by its `indirect` array")];
     verdicts_are(&project, VULKAN, &specs);
 }
+
+#[test]
+fn a_uniform_matrix_of_two_rows_takes_a_list_in_wgsl() {
+    let Some(project) = project() else { return };
+    let blocks = "struct Inner { wide: mat4x2f }
+        struct Params { turn: mat2x2f, gain: f32, unread: mat3x2f, @align(16) inner: array<Inner, 2> }
+        @group(0) @binding(3) var<uniform> params: Params;
+        @group(0) @binding(4) var<uniform> alone: mat2x2f;
+        @group(0) @binding(5) var<uniform> several: array<mat2x2f, 2>;";
+    let sum = "params.turn[1].x + alone[0].y + several[1][1].x + params.inner[1].wide[3].y";
+    let call = "n = n, turn = [0, 0, 1, 0], gain = 3, alone = [0, 2, 0, 0], several = [0, 0, 0, 0, 0, 0, 4, 0], \
+        inner_1_wide = [0, 0, 0, 0, 0, 0, 0, 8])";
+    let shader = wgsl("3 * x + 15", blocks, &format!("if i < n {{ y[i] = params.gain * x[i] + ({sum}); }}"));
+    let right = shader.replace("n = n)", call);
+    verdicts_are(&project, VULKAN, &[(right.replace("turn = [0, 0, 1, 0], ", ""), "launch", "reads `turn`")]);
+    all_pass(&project, &[right]);
+}
+
+#[test]
+fn null_stands_for_a_parameter_that_a_macro_has_removed() {
+    let Some(project) = project() else { return };
+    let optional = "#ifdef HAS_BIAS
+        @group(0) @binding(3) var<storage> bias: array<f32>;
+        @group(0) @binding(4) var<uniform> gain: f32;
+        #endif";
+    let body = "if i >= n { return; }\ny[i] = x[i];\n#ifdef HAS_BIAS\ny[i] += gain * bias[i];\n#endif";
+    let with = |arguments: &str| {
+        let gain = "gain = if HAS_BIAS { 2 } else { null }";
+        wgsl("if HAS_BIAS { 3 * x } else { x }", optional, body)
+            .replace("[matrix]", "[matrix]\nHAS_BIAS = [false, true]")
+            .replace("[kernel]", "[kernel]\ndefines = ['HAS_BIAS']")
+            .replace("n = n)", &format!("{arguments}, n = n, {gain})"))
+    };
+    let specs = [
+        (with("bias = if HAS_BIAS { x } else { null }"), "passed", ""),
+        (with("if HAS_BIAS { x } else { null }"), "passed", ""),
+        (with("bias = x"), "launch passed", "no buffer, member or constant `bias`"),
+    ];
+    verdicts_are(&project, &[VULKAN, &["--test-threads", "1"]].concat(), &specs);
+    project.spec("s0", with("baias = null")).devmatrix(&["check"]).exits(2).says("takes 3 arguments by position");
+}

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 
 const TWICE: &str = "if (i < n) { y[i] = 2 * x[i]; }";
 
-fn with_file(name: &str, call: &str) -> String {
+pub fn with_file(name: &str, call: &str) -> String {
     let inline = spec("", "2 * x", "", call);
     inline.replace("language = \"\"\nsource = '''\n\n'''", &format!("file = '../{name}'"))
 }
@@ -25,6 +25,32 @@ fn macros_headers_and_a_preamble_work_and_a_changed_header_is_rebuilt() {
     verdicts_are(&project, VULKAN, &sources.clone().map(|source| (source, "mismatch", "")));
     project.write("lib/gain.h", "\n#error no gain\n");
     verdicts_are(&project, VULKAN, &sources.map(|source| (source, "build", "gain.h:2: error")));
+}
+
+#[test]
+fn a_wgsl_directive_takes_the_branch_that_it_names_or_is_an_error_at_its_line() {
+    let checked = |directives: &str| {
+        let project = Project::new();
+        project.write("a.wgsl", format!("#define B\n{}\n{}", directives.replace('|', "\n"), wgsl_source("", TWICE)));
+        project.spec("a", with_file("a.wgsl", CALL)).devmatrix(&["check"]).exits(2)
+    };
+    let taken = [
+        "#ifdef A|#else ifdef C|#else ifdef B|#error right|#endif",
+        "#if 0|#else if 0|#else ifndef B|#else|#error right|#endif",
+        "#ifdef A|#elifndef B|#elifdef B|#error right|#else|#endif",
+        "#if 010 == 8 && -1 > 0u|#error right|#endif",
+        "#if 0|#pragma once|#if 1 / 0|#endif|#else // A|#error right|#endif",
+    ];
+    taken.into_iter().for_each(|directives| _ = checked(directives).says("error: right"));
+    let refused = [
+        ("#if 0|#elseif 1|#endif", "a.wgsl:3: error: there is no directive `#elseif`"),
+        ("#if 0|#else B|#endif", "a.wgsl:3: error: `#else` takes nothing"),
+        ("#if 0|#else|#elif 1|#endif", "a.wgsl:4: error: `#elif` comes after `#else`"),
+        ("#ifdef B && A|#endif", "a.wgsl:2: error: `#ifdef` takes one name"),
+        ("#if 4 / A|#endif", "a.wgsl:2: error: `4 / A` divides by zero"),
+        ("#define T f32|#if T == f16|#endif", "a.wgsl:3: error: `T == f16` compares two names"),
+    ];
+    refused.into_iter().for_each(|(directives, words)| _ = checked(directives).says(words));
 }
 
 #[test]

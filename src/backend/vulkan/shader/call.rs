@@ -90,13 +90,16 @@ impl<'a> Matcher<'a, '_, '_> {
             return Err(reason);
         }
         for (name, argument) in &launch.named {
+            if *argument == Argument::Null && !self.takes_null(name) {
+                continue;
+            }
             let parameter = self.find(name, argument)?;
             if self.given.contains(&parameter) {
                 return Err(format!("`{name}` is given twice, under different names"));
             }
             self.set(parameter, argument).map_err(|reason| format!("`{name}` does not suit the shader: {reason}"))?;
         }
-        for (at, argument) in self.positional(launch)?.into_iter().zip(&launch.arguments) {
+        for (at, argument) in self.positional(launch)? {
             let name = self.interface.resources[at].name();
             let set = self.set(Parameter::Resource(at), argument);
             set.map_err(|reason| format!("the shader's `{name}` cannot take its argument: {reason}"))?;
@@ -136,6 +139,17 @@ impl<'a> Matcher<'a, '_, '_> {
         all
     }
 
+    /// Any other `null` is left out of the call, since a macro may have removed its parameter. If the shader needs that
+    /// parameter, it is then found to be missing.
+    fn takes_null(&self, name: &str) -> bool {
+        self.parameters().iter().any(|(own, parameter, _)| match *parameter {
+            _ if own != name => false,
+            Parameter::Resource(_) => true,
+            Parameter::Member(place, at) => self.block(place).members[at].is_used,
+            _ => false,
+        })
+    }
+
     /// Of several parameters with one name, it takes one that suits the kind of argument, and then the least deep.
     fn find(&self, name: &str, argument: &Argument) -> Matched<Parameter> {
         let is_whole = !matches!(argument, Argument::Untyped(_) | Argument::Value { element: Element::Real(_), .. });
@@ -172,15 +186,22 @@ impl<'a> Matcher<'a, '_, '_> {
         resources.chain(members).chain(constants).collect()
     }
 
-    /// Lists the resources that take the arguments by position. A call may leave out all those that are not used.
-    fn positional(&self, launch: &Launch) -> Matched<Vec<usize>> {
+    /// Pairs resources with the arguments that go by position. A call may leave out all those that are not used. Where
+    /// it has too many, each `null` stands for a binding that a macro has removed.
+    fn positional<'l>(&self, launch: &'l Launch) -> Matched<Vec<(usize, &'l Argument)>> {
         let resources = &self.interface.resources;
         let is_open = |at: &usize| resources[*at].is_positional() && !self.given.contains(&Parameter::Resource(*at));
         let declared: Vec<_> = (0..resources.len()).filter(is_open).collect();
         let used: Vec<_> = declared.iter().copied().filter(|&at| resources[at].is_used).collect();
         let given = launch.arguments.len();
-        if let Some(list) = [&declared, &used].into_iter().find(|list| list.len() == given) {
-            return Ok(list.clone());
+        let all = Vec::from_iter(&launch.arguments);
+        let present = Vec::from_iter(launch.arguments.iter().filter(|argument| **argument != Argument::Null));
+        let mut readings = vec![(&declared, &all), (&used, &all)];
+        if given > declared.len() {
+            readings.extend([(&declared, &present), (&used, &present)]);
+        }
+        if let Some((places, arguments)) = readings.iter().find(|(places, arguments)| places.len() == arguments.len()) {
+            return Ok(places.iter().copied().zip(arguments.iter().copied()).collect());
         }
         let (name, names) = (&launch.entry.name, Vec::from_iter(declared.iter().map(|&at| resources[at].name())));
         let has_scalar =
@@ -256,6 +277,7 @@ impl<'a> Matcher<'a, '_, '_> {
             }
             (Some(place), _) => Ok(Bound::Array(place)),
             (None, Kind::Storage(_)) if *argument == Argument::Null => Ok(Bound::Null),
+            (None, _) if *argument == Argument::Null && !resource.is_used => Ok(Bound::Nothing),
             (None, _) => Err("it takes an array".into()),
         }
     }

@@ -12,6 +12,9 @@ use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
 use std::path::Path;
 
+/// This rises when a source would get another artifact than the one that the cache has.
+const REVISION: u32 = 2;
+
 pub struct ShaderCompiler {
     glsl: Option<GlslCompiler>,
     /// GLSL is compiled for this minor version of Vulkan 1.
@@ -48,7 +51,7 @@ impl ShaderCompiler {
 
 impl Compiler for ShaderCompiler {
     fn identity(&self) -> String {
-        format!("vulkan 1.{} {:?}", self.minor_version, self.glsl.as_ref().map(GlslCompiler::identity))
+        format!("{REVISION} vulkan 1.{} {:?}", self.minor_version, self.glsl.as_ref().map(GlslCompiler::identity))
     }
 
     fn compile(&self, build: &Build, scratch: &Path) -> Result<Built> {

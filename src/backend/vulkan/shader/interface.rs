@@ -11,6 +11,8 @@ pub struct Interface {
     pub push_constants: Option<Block>,
     pub constants: Vec<Constant>,
     pub group: [GroupSize; 3],
+    /// Some of its floats are `RelaxedPrecision`, which is GLSL's `mediump`, so a driver may compute them in 16 bits.
+    pub has_relaxed_precision: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -29,7 +29,7 @@ impl Requirements {
     /// `constants` has the id and the bits of each constant that is set. Returns `None` where the size of a group
     /// cannot be worked out.
     pub fn of(module: &Module, entry_point: &str, constants: &[(u32, u64)]) -> Option<Self> {
-        let (_, function) = module.entry_points().find(|(name, _)| *name == entry_point)?;
+        let function = module.entry_point(entry_point)?;
         let values = module.values(constants);
         let (types, usage) = (Types::of(module, &values), Usage::of(module, function));
         let size = |operand: &Operand| match operand {

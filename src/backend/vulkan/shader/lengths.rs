@@ -1,7 +1,8 @@
 //! Lets a binding run on into its guard band, though the shader asks for the buffer's length.
 //! Drivers drop a write past the end of a binding, so one that ended with its array would hide every overrun.
 
-use super::spirv::{Module, Operands, encode};
+use super::editor::Editor;
+use super::spirv::{Module, Operands};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;
@@ -25,31 +26,22 @@ pub fn with_margins(module: &Module) -> Option<(Module, Margins)> {
         margins.insert(binding, (0..=WIDEST_MARGIN).rfind(is_whole_items)?);
     }
 
-    // Each query gets two new ids: one for its margin in items, and one for the length of its whole binding.
-    let mut new_ids = module.bound()..u32::MAX;
-    let (mut constants, mut replacements) = (Vec::new(), Vec::new());
-    for (query, (binding, stride)) in module.all(Op::ArrayLength).zip(arrays) {
-        let (integer, margin, whole, mut code) = (query.result_type?, new_ids.next()?, new_ids.next()?, Vec::new());
-        encode(&mut constants, Op::Constant, &[integer, margin, margins[&binding].checked_div(stride)?]);
-        encode(&mut code, Op::ArrayLength, &[integer, whole, query.id(0)?, query.number(1)?]);
-        encode(&mut code, Op::ISub, &[integer, query.result_id?, whole, margin]);
-        replacements.push(code);
+    let mut editor = Editor::new(module);
+    let queries = module.instructions.iter().enumerate().filter(|(_, query)| query.class.opcode == Op::ArrayLength);
+    for ((position, query), (binding, stride)) in queries.zip(arrays) {
+        let integer = query.result_type?;
+        let margin = editor.global(Op::Constant, integer, &[margins[&binding].checked_div(stride)?]);
+        let whole = editor.value(Op::ArrayLength, integer, &[query.id(0)?, query.number(1)?]);
+        editor.emit(Op::ISub, &[integer, query.result_id?, whole, margin]);
+        editor.replace(position, &[]);
     }
-    let (mut words, mut replacements) = (module.header(new_ids.start), replacements.into_iter());
-    for (instruction, own) in module.encoded() {
-        match instruction.class.opcode {
-            Op::ArrayLength => words.extend(replacements.next()?),
-            Op::Function => words.extend(constants.drain(..).chain(own.iter().copied())),
-            _ => words.extend(own),
-        }
-    }
-    Some((Module::from_words(words).ok()?, margins))
+    Some((editor.finish()?, margins))
 }
 
 /// Returns the set and the binding of the array whose length is asked for, and the bytes of each of its items.
 fn array_of(module: &Module, query: &Instruction) -> Option<((u32, u32), u32)> {
     let variable = query.id(0)?;
-    let pointer = module.definition(module.definition(variable)?.result_type?)?;
+    let pointer = module.pointer_type_of(variable)?;
     let array = module.definition(pointer.id(1)?)?.id(query.number(1)? as usize)?;
     let set = module.decoration(variable, None, Decoration::DescriptorSet).unwrap_or(0);
     let binding = module.decoration(variable, None, Decoration::Binding)?;

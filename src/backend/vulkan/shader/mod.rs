@@ -1,13 +1,17 @@
 //! Compiles shaders, reads their interfaces and matches calls to them. Nothing here needs a device.
 
+mod accesses;
+pub mod atomics;
 mod call;
 mod compile;
 mod condition;
+mod editor;
 mod formats;
 mod glsl;
 pub mod interface;
 mod layout;
 mod lengths;
+mod loops;
 mod poison;
 mod preprocess;
 mod reflect;
@@ -17,13 +21,15 @@ mod usage;
 mod values;
 mod wgsl;
 
+pub use accesses::with_plain_accesses;
 pub use call::{Bound, Call, check_call};
 pub use compile::{Code, ShaderCompiler};
 pub use formats::{Sampler, Texels};
 pub use interface::{Dimensions, Image, Interface, Kind, Resource};
 pub use layout::{MatrixType, Requirements};
 pub use lengths::{Margins, with_margins};
+pub use loops::with_loop_alarm;
 pub use poison::with_poison;
 pub use spirv::Module;
 pub use values::{Data, Place};
-pub use wgsl::WorkgroupMemory;
+pub use wgsl::Abilities;

@@ -73,6 +73,7 @@ struct Conditional {
     is_active: bool,
     /// This says whether a later branch may still be taken.
     is_open: bool,
+    has_else: bool,
 }
 
 impl Preprocessor<'_> {
@@ -98,16 +99,31 @@ impl Preprocessor<'_> {
                 directive += lines.next().unwrap_or_default().trim_end();
                 next.line += 1;
             }
-            match split_name(&directive) {
+            match split_directive(&directive) {
                 (name @ ("if" | "ifdef" | "ifndef"), rest) => {
                     let holds = is_active && self.holds(name, rest).map_err(fail)?;
-                    conditionals.push(Conditional { origin, is_active: holds, is_open: is_active && !holds });
+                    let is_open = is_active && !holds;
+                    conditionals.push(Conditional { origin, is_active: holds, is_open, has_else: false });
                 }
-                (name @ ("elif" | "else" | "endif"), rest) => {
+                (name @ ("elif" | "elifdef" | "elifndef" | "else"), rest) => {
                     let last = conditionals.last_mut().ok_or_else(|| fail(format!("`#{name}` has no `#if`")))?;
-                    last.is_active = last.is_open && (name != "elif" || self.holds(name, rest).map_err(fail)?);
+                    if last.has_else {
+                        return Err(fail(format!(
+                            "`#{name}` comes after `#else`, in the `#if` of line {}",
+                            last.origin.line
+                        )));
+                    }
+                    last.has_else = name == "else";
+                    if last.has_else && !rest.trim().is_empty() {
+                        return Err(fail(format!("`#else` takes nothing, and is followed by `{}`", rest.trim())));
+                    }
+                    last.is_active = last.is_open && (last.has_else || self.holds(&name[2..], rest).map_err(fail)?);
                     last.is_open &= !last.is_active;
-                    conditionals.pop_if(|_| name == "endif");
+                }
+                ("endif", _) => _ = conditionals.pop().ok_or_else(|| fail("`#endif` has no `#if`".into()))?,
+                // To skip a misspelt branch would be to choose another.
+                (name, _) if ["if", "el", "end"].iter().any(|start| name.to_lowercase().starts_with(start)) => {
+                    return Err(fail(format!("there is no directive `#{name}`")));
                 }
                 _ if !is_active => {}
                 ("line", rest) => {
@@ -142,7 +158,10 @@ impl Preprocessor<'_> {
 
     fn holds(&mut self, directive: &str, rest: &str) -> Result<bool, String> {
         if matches!(directive, "ifdef" | "ifndef") {
-            return Ok(self.macros.contains_key(split_name(rest).0) == (directive == "ifdef"));
+            return match split_name(rest.trim()) {
+                (name, "") if !name.is_empty() => Ok(self.macros.contains_key(name) == (directive == "ifdef")),
+                _ => Err(format!("`#{directive}` takes one name; for more, write `#if defined(A) && defined(B)`")),
+            };
         }
         let is_defined = |found: &Captures| {
             let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
@@ -150,7 +169,7 @@ impl Preprocessor<'_> {
         };
         let text = DEFINED.replace_all(rest, is_defined).into_owned();
         let value = condition::evaluate(&self.expand(&text, &mut Vec::new())?);
-        value.map(|value| value != 0).ok_or_else(|| format!("`{}` is not a condition on whole numbers", rest.trim()))
+        value.map(|value| value != 0).map_err(|error| format!("`{}` {error}", rest.trim()))
     }
 
     fn open(&mut self, operand: &str, from: &Path, depth: usize) -> Result<(PathBuf, String), String> {
@@ -197,6 +216,17 @@ impl Preprocessor<'_> {
 fn split_name(text: &str) -> (&str, &str) {
     let text = text.trim_start();
     text.split_at(text.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(text.len()))
+}
+
+/// Splits a directive after its name. Bevy's `#else ifdef` is C's `#elifdef`, and likewise for `if` and `ifndef`.
+fn split_directive(text: &str) -> (&str, &str) {
+    let (name, rest) = split_name(text);
+    match (name, split_name(rest)) {
+        ("else", ("if", condition)) => ("elif", condition),
+        ("else", ("ifdef", condition)) => ("elifdef", condition),
+        ("else", ("ifndef", condition)) => ("elifndef", condition),
+        _ => (name, rest),
+    }
 }
 
 fn line_directive(operands: &str, current: &Origin) -> Option<Origin> {

@@ -5,6 +5,7 @@ use super::layout::group_sizes;
 use super::spirv::{Module, Operands};
 use super::types::{Form, Type, Types, Variable};
 use super::usage::Usage;
+use crate::tensor::Scalar;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, Dim, Op, StorageClass, Word};
 use rustc_hash::FxHashSet;
@@ -27,6 +28,7 @@ pub fn interface(module: &Module, entry_point: &str, function: Word) -> Option<I
         push_constants: push_constants.map(|variable| reader.block(variable, "push".into())),
         constants: reader.constants(),
         group: group_sizes(module, function)?,
+        has_relaxed_precision: reader.has_relaxed_precision(),
     })
 }
 
@@ -48,6 +50,15 @@ struct Position {
 }
 
 impl Reader<'_> {
+    fn has_relaxed_precision(&self) -> bool {
+        let is_relaxed = |id| self.module.decoration(id, None, Decoration::RelaxedPrecision).is_some();
+        let is_float = |id| self.types.get(id).is_some_and(|kind| kind.scalar == Some(Scalar::F32));
+        let mut code = self.usage.functions.iter().flat_map(|&function| self.module.body(function));
+        code.any(|instruction| {
+            instruction.result_id.is_some_and(is_relaxed) && instruction.result_type.is_some_and(is_float)
+        })
+    }
+
     fn resources(&self, variables: &[Variable]) -> Vec<Resource> {
         let mut aliases = BTreeMap::<_, Vec<_>>::new();
         for variable in variables {

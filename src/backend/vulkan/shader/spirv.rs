@@ -8,6 +8,8 @@ use rustc_hash::FxHashMap;
 /// The header has this many words, and the bound on the ids is at this one.
 const HEADER_WORDS: usize = 5;
 const BOUND_WORD: usize = 3;
+/// No driver need take more ids than this.
+const MAX_BOUND: Word = 0x3f_ffff;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpirvError {
@@ -39,6 +41,8 @@ pub trait Operands {
     fn id(&self, at: usize) -> Option<Word>;
     fn number(&self, at: usize) -> Option<u32>;
     fn text(&self, at: usize) -> Option<&str>;
+    /// The first operand of an atomic operation is its pointer.
+    fn is_atomic(&self) -> bool;
 }
 
 impl Operands for Instruction {
@@ -56,6 +60,10 @@ impl Operands for Instruction {
 
     fn text(&self, at: usize) -> Option<&str> {
         if let Operand::LiteralString(text) = self.operands.get(at)? { Some(text) } else { None }
+    }
+
+    fn is_atomic(&self) -> bool {
+        self.class.opname.starts_with("Atomic")
     }
 }
 
@@ -99,13 +107,45 @@ impl Module {
         if words.first() != Some(&spirv::MAGIC_NUMBER) {
             return Err(SpirvError::NotSpirv);
         }
-        // The parser panics on some damaged modules.
-        let parsed = std::panic::catch_unwind(|| {
-            let mut module = Self::default();
-            parse_words(&words, &mut module).map(|()| module).map_err(|error| error.to_string())
-        });
-        let module = parsed.unwrap_or_else(|_| Err("it is damaged".into())).map_err(SpirvError::Unreadable)?;
-        Ok(Self { words, ..module })
+        check_words(&words).map_err(SpirvError::Unreadable)?;
+        let mut module = Self::default();
+        parse_words(&words, &mut module).map_err(|error| SpirvError::Unreadable(error.to_string()))?;
+        module.words = words;
+        module.check_ids().map_err(SpirvError::Unreadable)?;
+        Ok(module)
+    }
+
+    /// Refuses what would lead this code, or a driver, to follow an id to nowhere or round in a circle.
+    fn check_ids(&self) -> Result<(), String> {
+        if self.all(Op::Function).count() != self.all(Op::FunctionEnd).count() {
+            return Err("a function has no end, so the file may be cut short".into());
+        }
+        if self.bound() > MAX_BOUND {
+            return Err(format!("its header counts {} ids, and the limit is {MAX_BOUND}", self.bound()));
+        }
+        for (at, instruction) in self.instructions.iter().enumerate() {
+            let opcode = instruction.class.opcode;
+            let fail = |id: Word, reason: &str| {
+                Err(format!("instruction {} (Op{opcode:?}) has the id {id}, {reason}", at + 1))
+            };
+            match instruction.result_id {
+                Some(id) if id >= self.bound() => return fail(id, "which is past the header's bound"),
+                Some(id) if self.positions[&id] != at => return fail(id, "and so has a later one"),
+                _ => {}
+            }
+            // The parser takes every operand of an extended instruction for an id, and some are numbers.
+            let operands = if opcode == Op::ExtInst { &instruction.operands[..1] } else { &instruction.operands };
+            for id in operands.iter().filter_map(Operand::id_ref_any).chain(instruction.result_type) {
+                let Some(&defined) = self.positions.get(&id) else {
+                    return fail(id, "which nothing defines, so the file may be cut short");
+                };
+                let is_pointer = self.instructions[defined].class.opcode == Op::TypePointer;
+                if opcode.is_type() && defined >= at && !is_pointer {
+                    return fail(id, "which is not defined before it");
+                }
+            }
+        }
+        Ok(())
     }
 
     fn note_name_or_decoration(&mut self, instruction: &Instruction) -> Option<()> {
@@ -151,6 +191,10 @@ impl Module {
         self.positions.get(&id).map(|&at| &self.instructions[at])
     }
 
+    pub fn pointer_type_of(&self, pointer: Word) -> Option<&Instruction> {
+        self.definition(self.definition(pointer)?.result_type?)
+    }
+
     /// Lists the instructions of a function.
     pub fn body(&self, function: Word) -> impl Iterator<Item = &Instruction> {
         let start = self.positions.get(&function).copied().unwrap_or(self.instructions.len());
@@ -177,6 +221,11 @@ impl Module {
         let compute = Operand::ExecutionModel(ExecutionModel::GLCompute);
         let entries = self.all(Op::EntryPoint).filter(move |entry| entry.operands.first() == Some(&compute));
         entries.filter_map(|entry| entry.text(2).zip(entry.id(1)))
+    }
+
+    /// Finds the function of a compute shader.
+    pub fn entry_point(&self, name: &str) -> Option<Word> {
+        self.entry_points().find(|(own, _)| *own == name).map(|(_, function)| function)
     }
 
     /// Works out the constants. `given` has the id and the bits of each specialisation constant that is set.
@@ -206,6 +255,23 @@ impl Module {
             _ => number,
         }
     }
+}
+
+/// Refuses the two kinds of damage that rspirv's parser panics on.
+fn check_words(words: &[u32]) -> Result<(), String> {
+    const NEVER_COMPUTED: [Op; 4] = [Op::Constant, Op::SpecConstant, Op::SpecConstantOp, Op::Switch];
+    let mut at = HEADER_WORDS;
+    while let Some(first) = words.get(at) {
+        let fail = |reason: &str| format!("the instruction at byte {} {reason}", 4 * at);
+        let own = words.get(at..at + (first >> 16).max(1) as usize);
+        let own = own.ok_or_else(|| fail("runs past the file's end, so the file may be cut short"))?;
+        let computes = |opcode: Op| first & 0xffff == Op::SpecConstantOp as u32 && own.get(3) == Some(&(opcode as u32));
+        if NEVER_COMPUTED.into_iter().any(computes) {
+            return Err(fail("makes a constant with an operation that cannot make one"));
+        }
+        at += own.len();
+    }
+    Ok(())
 }
 
 /// Appends an instruction to `words`.

@@ -106,7 +106,7 @@ impl Types {
     }
 }
 
-fn scalar_of(instruction: &Instruction) -> Option<Scalar> {
+pub fn scalar_of(instruction: &Instruction) -> Option<Scalar> {
     let is_address = instruction.operands.contains(&Operand::StorageClass(StorageClass::PhysicalStorageBuffer));
     let is_bfloat = instruction.operands.contains(&Operand::FPEncoding(FPEncoding::BFloat16KHR));
     Some(match (instruction.class.opcode, instruction.number(0), instruction.number(1) == Some(1)) {

@@ -16,6 +16,8 @@ struct Part {
 pub struct Usage {
     touched: FxHashSet<Part>,
     mentioned: FxHashSet<Word>,
+    /// These are the entry point and all that it calls.
+    pub functions: FxHashSet<Word>,
     pub read: FxHashSet<Word>,
     pub written: FxHashSet<Word>,
     pub with_length_asked: FxHashSet<Word>,
@@ -27,9 +29,9 @@ impl Usage {
         let whole = |variable| (variable, Part { variable, path: Vec::new() });
         let variables = module.all(Op::Variable).filter_map(|variable| variable.result_id);
         let mut parts: FxHashMap<_, _> = variables.map(whole).collect();
-        let (mut usage, mut pending, mut seen) = (Self::default(), vec![entry_point], FxHashSet::default());
+        let (mut usage, mut pending) = (Self::default(), vec![entry_point]);
         while let Some(function) = pending.pop() {
-            if !seen.insert(function) {
+            if !usage.functions.insert(function) {
                 continue;
             }
             for instruction in module.body(function) {

@@ -6,17 +6,15 @@ use super::reflect;
 use super::spirv::{Module, Operands};
 use crate::tensor::Scalar;
 use naga::back::pipeline_constants::process_overrides;
-use naga::back::spv;
+use naga::back::spv::{self, ZeroInitializeWorkgroupMemoryMode as Zeroing};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{AddressSpace, Expression, ScalarKind, ShaderStage, Span, TypeInner};
+use naga::{AddressSpace, ArraySize, Expression, ScalarKind, ShaderStage, Span, TypeInner, VectorSize};
 use regex::Regex;
 use rspirv::dr::Operand;
-use rspirv::spirv::{Decoration, Op, StorageClass};
+use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
 use rustc_hash::FxHashSet;
 use std::error::Error;
 use std::sync::LazyLock;
-
-pub use naga::back::spv::ZeroInitializeWorkgroupMemoryMode as WorkgroupMemory;
 
 /// While an interface is read, an override with no default gets the first of these that compiles.
 const STAND_INS: [f64; 4] = [16.0, 2.0, 256.0, 1.0];
@@ -24,6 +22,12 @@ const STAND_INS: [f64; 4] = [16.0, 2.0, 256.0, 1.0];
 /// naga has the subgroup operations, and refuses the directive that the standard asks for.
 static ENABLE_SUBGROUPS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\benable[ \t]+subgroups[ \t]*;|\bsubgroups[ \t]*,|,[ \t]*subgroups\b").unwrap());
+
+/// What a device can do. naga writes code of its own for some of what the device lacks.
+pub struct Abilities<'a> {
+    pub capabilities: &'a FxHashSet<Capability>,
+    pub zeroes_workgroup_memory: bool,
+}
 
 pub struct Wgsl {
     module: naga::Module,
@@ -78,7 +82,7 @@ impl Wgsl {
         &self,
         entry_point: &str,
         constants: &[(u32, u64)],
-        workgroup_memory: WorkgroupMemory,
+        device: &Abilities,
     ) -> Result<Module, WgslError> {
         let declared = self.constants();
         let value = |&(at, bits): &(u32, u64)| match declared[at as usize].scalar {
@@ -86,7 +90,7 @@ impl Wgsl {
             Some(scalar) => (at, scalar.wrap(bits as i64) as f64),
             None => (at, bits as f64),
         };
-        let module = self.to_spirv(entry_point, &Vec::from_iter(constants.iter().map(value)), workgroup_memory)?;
+        let module = self.to_spirv(entry_point, &Vec::from_iter(constants.iter().map(value)), Some(device))?;
         Module::from_words(without_needless_layouts(&module)).map_err(|error| WgslError::of(&error))
     }
 
@@ -94,7 +98,7 @@ impl Wgsl {
         &self,
         entry_point: &str,
         values: &[(u32, f64)],
-        zeroing: WorkgroupMemory,
+        device: Option<&Abilities>,
     ) -> Result<Module, WgslError> {
         let keyed = |&(at, value): &(u32, f64)| {
             let (_, own) = self.module.overrides.iter().nth(at as usize)?;
@@ -106,13 +110,23 @@ impl Wgsl {
         let options = spv::Options {
             lang_version: (1, 3),
             flags: spv::WriterFlags::DEBUG,
-            zero_initialize_workgroup_memory: zeroing,
+            zero_initialize_workgroup_memory: match device {
+                Some(device) if device.zeroes_workgroup_memory => Zeroing::Native,
+                Some(_) => Zeroing::Polyfill,
+                None => Zeroing::None,
+            },
+            capabilities: device.map(|device| {
+                device.capabilities.iter().filter_map(|&own| spv::Capability::from_u32(own as u32)).collect()
+            }),
             force_loop_bounding: false,
             use_storage_input_output_16: false,
             ..spv::Options::default()
         };
         let pipeline = spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: entry_point.into() };
-        let words = spv::write_vec(&module, &info, &options, Some(&pipeline)).map_err(|error| WgslError::of(&error))?;
+        let write = |options: &spv::Options| spv::write_vec(&module, &info, options, Some(&pipeline));
+        // A module that the device cannot run is written all the same, since it declares what the device lacks.
+        let words = write(&options).or_else(|_| write(&spv::Options { capabilities: None, ..options }));
+        let words = words.map_err(|error| WgslError::of(&error))?;
         Module::from_words(words).map_err(|error| WgslError::of(&error))
     }
 
@@ -126,7 +140,7 @@ impl Wgsl {
         let with = |stand_in: f64, left_out: Option<u32>, constants: &[Constant]| {
             let given = constants.iter().filter(|constant| constant.is_required && Some(constant.id) != left_out);
             let values: Vec<_> = given.map(|constant| (constant.id, stand_in)).collect();
-            self.to_spirv(&entry.name, &values, WorkgroupMemory::None)
+            self.to_spirv(&entry.name, &values, None)
         };
         let stand_in = STAND_INS.into_iter().find(|&value| with(value, None, &constants).is_ok());
         let stand_in = stand_in.unwrap_or(STAND_INS[0]);
@@ -145,6 +159,7 @@ impl Wgsl {
                 Some(_) => *size = GroupSize::Derived,
             }
         }
+        interface.resources.iter_mut().for_each(|resource| self.join_matrices(resource));
         self.add_unused(&mut interface.resources);
         Ok(interface)
     }
@@ -168,6 +183,49 @@ impl Wgsl {
             _ => return None,
         };
         format!("{letter}{}", 8 * scalar.width).parse().ok()
+    }
+
+    /// In a uniform block, naga makes a member of each column of a matrix that has two rows. This joins them again.
+    fn join_matrices(&self, resource: &mut Resource) {
+        let Kind::Uniform(block) = &mut resource.kind else { return };
+        let place = Some(naga::ResourceBinding { group: resource.set, binding: resource.binding });
+        let is_own = |own: &&naga::GlobalVariable| own.binding == place && own.name.as_ref() == Some(&block.name);
+        let own = self.module.global_variables.iter().map(|(_, variable)| variable).find(is_own);
+        if let Some(variable) = own.filter(|_| !block.members.is_empty()) {
+            self.join_within(variable.ty, vec![block.name.clone()], 0, &mut block.members);
+        }
+    }
+
+    /// `path` and `offset` lead to a value of the type `kind`.
+    fn join_within(&self, kind: naga::Handle<naga::Type>, path: Vec<String>, offset: u32, all: &mut Vec<Member>) {
+        let (types, within) = (&self.module.types, |name: String| [&path[..], &[name]].concat());
+        let mut item = kind;
+        while let TypeInner::Array { base, .. } = types[item].inner {
+            item = base;
+        }
+        match (&types[kind].inner, &types[item].inner) {
+            (whole, TypeInner::Matrix { rows: VectorSize::Bi, .. }) => {
+                let bytes = offset..offset + whole.size(self.module.to_ctx());
+                let is_column = |member: &mut Member| member.offsets.first().is_some_and(|at| bytes.contains(at));
+                let Some(first) = all.iter_mut().position(is_column) else { return };
+                let columns: Vec<_> = all.extract_if(.., is_column).collect();
+                let is_used = columns.iter().any(|column| column.is_used);
+                let offsets = columns.iter().flat_map(|column| &column.offsets).copied().collect();
+                all.insert(first, Member { path, scalar: columns[0].scalar, offsets, is_used });
+            }
+            (TypeInner::Struct { members, .. }, _) => {
+                for member in members {
+                    let name = member.name.clone().unwrap_or_default();
+                    self.join_within(member.ty, within(name), offset + member.offset, all);
+                }
+            }
+            (&TypeInner::Array { base, size: ArraySize::Constant(length), stride }, TypeInner::Struct { .. }) => {
+                for at in 0..length.get() {
+                    self.join_within(base, within(at.to_string()), offset + at * stride, all);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Adds the bindings that naga leaves out of the SPIR-V, so that a call may still give all that the source declares.
