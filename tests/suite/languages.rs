@@ -175,7 +175,7 @@ fn only_code_that_the_kernel_reaches_needs_its_symbols() {
         float look_up(int i) { return first_table[i] + second_table[i]; }
         float (*lookers[])(int) = {look_up};
         void twice(int n, const T *x, T *y) { for (int i = 0; i < n; i++) y[i] = 2 * x[i]; }";
-    for language in ["c", "cpp"] {
+    for language in ["c", "cpp"].into_iter().filter(|&language| language == "c" || has_program("c++")) {
         verdicts_are(language, &[("f32", source, CALL, "passed")]);
         let project = Project::new();
         project.spec("used", spec(language, "f32", &source.replace("2 * x[i]", "look_up(i)"), CALL));

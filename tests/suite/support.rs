@@ -58,11 +58,11 @@ pub fn python() -> String {
     std::env::var("DEVMATRIX_PYTHON").unwrap_or("python3".into())
 }
 
-/// Tells whether that interpreter has PyTorch and Triton.
+/// Tells whether that interpreter has PyTorch, Triton, and the NumPy that Triton's interpreter needs.
 pub fn has_torch() -> bool {
-    let script = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('triton')";
+    let script = "from importlib.util import find_spec; assert all(map(find_spec, ['torch', 'triton', 'numpy']))";
     let found = Command::new(python()).args(["-c", script]).output();
-    available("PyTorch or Triton", found.is_ok_and(|found| found.status.success()))
+    available("PyTorch, Triton or NumPy", found.is_ok_and(|found| found.status.success()))
 }
 
 /// Tells whether a platform whose name or version holds `name` has a device, with Rusticl's turned on.

@@ -2,7 +2,7 @@
 
 use super::refuses;
 use crate::existing::{changed, judge};
-use crate::support::{HOST, Project};
+use crate::support::{HOST, Project, has_program};
 
 const ARGUMENTS: &str = r#"[structs]
 Span = "first: *const f32, step: i32"
@@ -55,6 +55,9 @@ fn structs_and_lists_hold_pointers_in_c_and_cpp() {
     let in_cpp = changed(ARGUMENTS, "\"c\"", "\"cpp\"").replace("_Bool", "bool");
     let mut specs = vec![("nested", NESTED.to_owned(), "passed", "")];
     for (names, spec) in [(["c", "c-array", "c-types"], ARGUMENTS), (["cpp", "cpp-array", "cpp-types"], &in_cpp)] {
+        if names[0] == "cpp" && !has_program("c++") {
+            continue;
+        }
         let of_integers = changed(spec, "z = { type = \"f32\"", "z = { type = \"i32\"");
         specs.extend([
             (names[0], spec.to_owned(), "passed", ""),

@@ -65,6 +65,7 @@ fn follow(text: &str) {
     for (at, &Block { language, stage, body, saved_as }) in blocks.iter().enumerate() {
         match (saved_as, language, stage) {
             (Some(path), ..) => _ = project.write(path, body),
+            (_, "sh", "") if body.starts_with("git ") && !has_program("git") => return,
             (_, "sh", "") => printed = Ran::of(&mut bash(&project, &format!("exec 2>&1\n{body}"))).exits(0).stdout,
             (_, "text", "output") => assert!(excerpts::is_excerpt(body, &printed), "{body}\nis not from:\n{printed}"),
             (_, "diff", _) => excerpts::apply_diff(&project, body),

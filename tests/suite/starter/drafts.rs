@@ -2,7 +2,7 @@
 
 use super::manifest;
 use crate::cuda::has_toolkit;
-use crate::support::{HOST, POCL, Project, has_platform};
+use crate::support::{HOST, POCL, Project, has_platform, has_program};
 
 /// Replaces each `TODO` of a draft, in order.
 pub fn fill(project: &Project, spec: &str, answers: &[&str]) {
@@ -37,6 +37,9 @@ fn a_draft_fails_until_its_answer_is_given() {
         for (int i = 0; i < len; i++) out[i] = a * in[i];
     } }";
     for (file, source) in [("src/scale.kernel", portable), ("scale.c", c), ("my code/scale.cpp", cpp)] {
+        if file.ends_with(".cpp") && !has_program("c++") {
+            continue;
+        }
         let project = Project::new();
         project.write(file, source).devmatrix(&["init", file]).exits(0).says("TODO");
         assert_eq!(project.run(HOST).exits(101).says("TODO").verdict("scale"), "spec");
