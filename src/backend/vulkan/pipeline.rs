@@ -17,6 +17,8 @@ use std::rc::Rc;
 
 /// These are the newest minor versions of SPIR-V 1 that Vulkan 1.0 to 1.3 take.
 const SPIRV_VERSIONS: [u8; 4] = [0, 3, 5, 6];
+/// A driver may take memory for each number up to a set's last binding.
+const MAX_SLOTS: u32 = 1 << 20;
 
 /// What tells the pipelines of one program apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -155,9 +157,11 @@ fn check_interface(gpu: &Gpu, interface: &Interface) -> Result<()> {
     let combined = Descriptor::COMBINED_IMAGE_SAMPLER;
     let uniforms = used(interface).map(|one| if let Kind::Uniform(block) = &one.kind { block.size } else { 0 });
     let largest_block = uniforms.max().unwrap_or(0);
+    let last_binding = used(interface).map(|resource| resource.binding).max().unwrap_or(0);
     let needs = [
         ("descriptor sets", set_count(interface), limits.max_bound_descriptor_sets.min(MAX_SETS)),
         ("bindings", used(interface).count() as u32, limits.max_per_stage_resources.min(MAX_DESCRIPTORS)),
+        ("slots for bindings in a set", last_binding.saturating_add(1), MAX_SLOTS),
         ("bytes of push constants", push_size(interface), limits.max_push_constants_size),
         ("bytes in a uniform block", largest_block, limits.max_uniform_buffer_range),
         ("storage buffers", count(&[Descriptor::STORAGE_BUFFER]), limits.max_per_stage_descriptor_storage_buffers),

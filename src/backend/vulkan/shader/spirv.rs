@@ -130,7 +130,7 @@ impl Module {
             };
             match instruction.result_id {
                 Some(id) if id >= self.bound() => return fail(id, "which is past the header's bound"),
-                Some(id) if self.positions[&id] != at => return fail(id, "and so has a later one"),
+                Some(id) if self.positions[&id] != at => return fail(id, "which a later one defines again"),
                 _ => {}
             }
             // The parser takes every operand of an extended instruction for an id, and some are numbers.
