@@ -222,7 +222,8 @@ class GuardedAllocations(TorchDispatchMode):
 
     def check_freed(self) -> None:
         freed, self.freed, self.bytes_freed = self.freed, [], 0
-        self.found = self.found or first_damage(freed)
+        for first in range(0, len(freed), MOST_FREED):
+            self.found = self.found or first_damage(freed[first : first + MOST_FREED])
 
     def stray_write(self) -> dict[str, Any] | None:
         """Describes an allocation whose bands have changed, and stops watching those that have been made so far."""
