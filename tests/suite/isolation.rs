@@ -40,7 +40,7 @@ fn variables_start_afresh_in_each_test() {
     }
     let portable = "KERNEL void run(GLOBAL_MEM int *y) { static int calls; *y = ++calls; }";
     project.spec("portable", storing_one("portable", portable, "global = [1]"));
-    project.run(&[HOST, IN_TURN].concat()).exits(0).says("20 passed");
+    project.run(&[HOST, IN_TURN].concat()).exits(0).says(if has_program("c++") { "20 passed" } else { "12 passed" });
     if has_program("riscv64-linux-gnu-gcc") && has_program("qemu-riscv64-static") {
         project.copy_shipped("device_specs");
         project.run(&[&["s0", "--device", "emulator-riscv-64"], IN_TURN].concat()).exits(0).says("4 passed");

@@ -182,3 +182,12 @@ fn only_code_that_the_kernel_reaches_needs_its_symbols() {
         project.run(HOST).exits(101).says("`first_table'").says("`second_table'");
     }
 }
+
+#[test]
+fn with_no_compiler_for_cpp_its_tests_are_ignored() {
+    let source = "void twice(int n, const T *x, T *y) { for (int i = 0; i < n; i++) y[i] = 2 * x[i]; }";
+    let project = Project::new().with_env([("CC", "cc"), ("CXX", "no-such-compiler")]);
+    project.spec("c", spec("c", "f32", source, CALL)).spec("cpp", spec("cpp", "f32", source, CALL));
+    let ran = project.run(HOST).exits(0).says("C++ needs `no-such-compiler`");
+    assert_eq!([ran.verdict("c"), ran.verdict("cpp")], ["passed", "ignored"]);
+}

@@ -81,6 +81,10 @@ impl Compiler for Toolchain {
                 format!("`{}` cannot have template arguments in {}", entry.name, build.language),
             ));
         }
+        let program = &self.words(true)[0];
+        if build.language == Language::Cpp && system::find_program(program).is_none() {
+            return Err(Fault::unsuited(format!("C++ needs `{program}`, which is not on the PATH")));
+        }
         let (head, object) = match build.language {
             Language::Portable => (format!("{PRELUDE_H}{PORTABLE_H}{}", build.source()), None),
             Language::Ispc => compile_ispc(build, scratch).map(|(header, object)| (header, Some(object)))?,
