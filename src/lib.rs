@@ -21,6 +21,7 @@ mod expr;
 mod fleet;
 mod harness;
 mod job;
+mod judge;
 mod mutate;
 mod outcome;
 mod plan;

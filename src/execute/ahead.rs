@@ -1,15 +1,15 @@
 //! Work for coming tests that needs their cases, and that is done beside the tests before them.
 
-use super::answer::Answer;
+use super::answer;
 use super::arrays::{Array, buffer_for};
 use super::pytorch::Tracer;
-use super::rounding::Rounding;
 use super::{conditions_of, on_device};
 use crate::backend::ComingLaunches;
 use crate::cache::Cache;
 use crate::device::Target;
 use crate::expr::{PyTorch, Scope, TorchCall, TorchError, Trace};
 use crate::job::{Build, Case, Configuration, Feature, Recipe};
+use crate::judge::Answer;
 use crate::outcome::Fault;
 use crate::tensor::Tensor;
 use indexmap::IndexSet;
@@ -56,7 +56,7 @@ pub fn lower_ahead(recipe: &Recipe, cases: &[Case], target: &Target, cache: &Cac
 /// Any error shows again in the test.
 fn evaluator_builds(recipe: &Recipe, scope: &mut Scope, target: &Target) -> Option<Vec<Build>> {
     let setup = recipe.setup(scope).ok()?;
-    let rounding = Rounding::of(recipe, &setup, conditions_of(target));
+    let rounding = answer::rounding(&setup, conditions_of(target));
     let mut arrays = Vec::new();
     for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
         let outside = |_: &mut Scope, _: &_| Err(Fault::unsuited("only its test gets an outside answer"));

@@ -1,38 +1,55 @@
-//! A right answer: the nodes that compute it, and how closely a kernel must meet it.
+//! Makes the answers that a recipe gives for its arrays and checks.
 
 use super::Result;
-use super::rounding::Rounding;
-use crate::expr::{self, Contents, Expr, Item, Kind, Layout, NodeId, Scope, TorchReference};
-use crate::job::{Adjustment, Check, Expectation, Measure, Recipe};
+use crate::expr::{self, Conditions, Contents, Expr, Item, Kind, Layout, NodeId, Scope};
+use crate::job::{Adjustment, Check, Expectation, Measure, Recipe, Setup};
+use crate::judge::{Answer, Measurement, Part, Rounding, Source};
 use crate::tensor::{Element, Scalar};
 
 const LIST_ULPS: f64 = 4.0;
 
-pub struct Answer {
-    /// The label is an array's name, or a check's `actual`.
-    pub label: String,
-    pub layout: Layout,
-    /// There is one for each leaf of the element.
-    pub parts: Vec<Part>,
-    pub rounding: Rounding,
-    /// This says whether the spec lists the values, as opposed to computing them.
-    pub is_listed: bool,
-    /// There is one where the answer is a PyTorch expression.
-    pub torch: Option<TorchReference>,
-}
-
-pub struct Part {
-    pub expected: NodeId,
-    /// Only a check has this. An array's numbers are read where they lie.
-    pub actual: Option<NodeId>,
-    pub written: Option<NodeId>,
-    /// What a relative tolerance is relative to, if not the expected value itself.
-    pub magnitude: Option<NodeId>,
+/// An answer that is not an expression.
+pub struct Sourced {
+    /// There is a node and a source for each leaf.
+    pub nodes: Vec<NodeId>,
+    pub sources: Vec<Source>,
+    /// This is the default that suits them.
     pub measure: Measure,
 }
 
-/// Nodes for each leaf, with the measure that suits their source.
-pub type Sourced = (Vec<NodeId>, Measure);
+/// `device` is for a build without `fast_math`.
+pub fn rounding(setup: &Setup, device: Conditions) -> Rounding {
+    Rounding {
+        fused: Scalar::narrowest_float(setup.fused_floats.iter().copied()),
+        conditions: Conditions { fast_math: setup.builds.iter().any(|build| build.fast_math), ..device },
+        is_relaxed: false,
+    }
+}
+
+/// What a reference with no formula may have read: every array that has contents.
+pub struct Inputs {
+    pub narrowest: Option<Scalar>,
+    largest: usize,
+}
+
+impl Inputs {
+    pub fn of(recipe: &Recipe, scope: &mut Scope) -> expr::Result<Self> {
+        let names = recipe.usages.keys().filter(|name| recipe.has_init(name));
+        let layouts: Vec<_> = names.map(|name| scope.layout(name)).collect::<expr::Result<_>>()?;
+        Ok(Self {
+            narrowest: Scalar::narrowest_float(layouts.iter().flat_map(|layout| layout.element.scalars())),
+            largest: layouts.iter().map(Layout::count).max().unwrap_or(0),
+        })
+    }
+
+    /// Makes a measurement with no reruns. An element may sum its share of the largest input, or a side of that.
+    pub fn unmeasured(&self, output: &Layout) -> Measurement {
+        Measurement {
+            terms: (self.largest / output.count().max(1)).max(self.largest.isqrt()),
+            ..Measurement::default()
+        }
+    }
+}
 
 impl Answer {
     /// `outside` is asked for an answer that is not an expression.
@@ -47,11 +64,13 @@ impl Answer {
         let usage = &recipe.usages[name];
         let Some((expectation, span)) = &usage.expect else { return Ok(None) };
         let owner = format!("{name}.expect");
-        let (nodes, usual) = match expectation {
+        let leaves = layout.element.leaves();
+        let Sourced { nodes, sources, measure: usual } = match expectation {
             Expectation::Contents(contents) => {
                 let nodes = scope.contents(&owner, contents, layout)?;
                 let is_outside = scope.torch_reference(&owner).is_some_and(|torch| torch.outside.is_some());
-                (nodes, if is_outside { Measure::OUTSIDE } else { Measure::DERIVED })
+                let measure = if is_outside { Measure::MEASURED } else { Measure::DERIVED };
+                Sourced { nodes, sources: vec![Source::Formula; leaves.len()], measure }
             }
             other => outside(scope, other).map_err(|fault| fault.at(*span))?,
         };
@@ -63,29 +82,26 @@ impl Answer {
             _ => None,
         };
         let magnitude = magnitude(&layout.element, &nodes, scope);
-        let leaves = layout.element.leaves();
-        let part = |(at, leaf): (usize, &crate::tensor::Leaf)| {
+        let mut parts = Vec::new();
+        for (at, (leaf, mut source)) in leaves.iter().zip(sources).enumerate() {
+            let usual = source_of(&leaf.name).and_then(usual_measure).unwrap_or(usual);
+            let mut reads = scope.graph[nodes[at]].provenance.narrowest;
+            if usual == Measure::MEASURED || !matches!(source, Source::Formula) {
+                let inputs = Inputs::of(recipe, scope)?;
+                reads = inputs.narrowest;
+                if let Source::Formula = source {
+                    source = Source::Outside(inputs.unmeasured(layout).into());
+                }
+            }
             let written = written.as_ref().map(|written| written[at]);
             let mut masked = |node| written.map_or(node, |written| scope.only_where(written, node));
-            let usual = source_of(&leaf.name).and_then(usual_measure).unwrap_or(usual);
-            Part {
-                expected: masked(nodes[at]),
-                actual: None,
-                written,
-                magnitude: magnitude.map(masked),
-                measure: effective_measure(stated, usual, leaf.scalar),
-            }
-        };
-        let parts: Vec<_> = leaves.iter().enumerate().map(part).collect();
+            let (expected, magnitude) = (masked(nodes[at]), magnitude.map(masked));
+            let measure = effective_measure(stated, usual, leaf.scalar);
+            parts.push(Part { expected, actual: None, written, magnitude, measure, source, reads });
+        }
         let is_listed = leaves.iter().all(|leaf| source_of(&leaf.name).is_some_and(is_listed));
         let torch = scope.torch_reference(&owner).cloned();
         Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed, torch }))
-    }
-
-    /// Returns the answer in the array's own type.
-    pub fn materialize(&self, scope: &mut Scope, span: expr::Span) -> expr::Result<crate::tensor::Tensor> {
-        let nodes: Vec<_> = self.parts.iter().map(|part| part.expected).collect();
-        scope.graph.materialize(self.layout.element.clone(), self.layout.shape.clone(), &nodes, span)
     }
 
     /// A check's floats have the precision of the narrowest array that it reads.
@@ -96,20 +112,28 @@ impl Answer {
         let floats = layouts.iter().flat_map(|layout| layout.element.scalars()).filter(|scalar| scalar.is_float());
         // An `f8e8m0` is a scale, which rounds nothing.
         let float = floats.filter(|&scalar| scalar != Scalar::F8e8m0).min_by_key(|scalar| scalar.digits());
-        let float = float.unwrap_or(rounding.narrowest);
+        let nodes = || items.iter().flat_map(|item| item.nodes());
+        let reads = Scalar::narrowest_float(nodes().filter_map(|node| scope.graph[node].provenance.narrowest));
+        let float = float.or(reads).unwrap_or(Scalar::F32);
         let element = match items[0] {
             Item::Bool(_) | Item::Int(_) => Element::Real(Scalar::I64),
             Item::Float(_) => Element::Real(float),
             Item::Complex(..) => Element::Complex(float),
         };
         let stated = check.tolerance.as_ref().map(|tolerance| tolerance.resolve(scope)).transpose()?;
-        let measure = effective_measure(
-            stated,
-            usual_measure(&check.expect).unwrap_or(Measure::DERIVED),
-            element.leaves()[0].scalar,
-        );
+        let usual = usual_measure(&check.expect).unwrap_or(Measure::DERIVED);
+        let measure = effective_measure(stated, usual, element.leaves()[0].scalar);
+        let source = if usual == Measure::MEASURED { Source::Outside(Default::default()) } else { Source::Formula };
         let magnitude = magnitude(&element, &items[1].nodes(), scope);
-        let part = |(actual, expected)| Part { expected, actual: Some(actual), written: None, magnitude, measure };
+        let part = |(actual, expected)| Part {
+            expected,
+            actual: Some(actual),
+            written: None,
+            magnitude,
+            measure,
+            source: source.clone(),
+            reads,
+        };
         let parts = items[0].nodes().into_iter().zip(items[1].nodes()).map(part).collect();
         let is_listed = is_listed(&check.expect);
         Ok(Self {
@@ -140,21 +164,22 @@ fn is_listed(expr: &Expr) -> bool {
 fn usual_measure(expr: &Expr) -> Option<Measure> {
     match &expr.kind {
         Kind::List(_) if is_listed(expr) => Some(Measure::Ulp(LIST_ULPS)),
-        Kind::Call { name, .. } if name == "npy" => Some(Measure::OUTSIDE),
+        Kind::Call { name, .. } if name == "npy" => Some(Measure::MEASURED),
         _ => None,
     }
 }
 
 /// `scale` and `precision` adjust whatever the default is. By default, integers must be equal.
-fn effective_measure(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
+pub fn effective_measure(stated: Option<Measure>, usual: Measure, scalar: Scalar) -> Measure {
     let adjustment = match stated {
         None => usual.adjustment().unwrap_or(Adjustment::NONE),
         Some(Measure::Derived(adjustment)) => adjustment,
+        Some(Measure::Measured(_)) if !scalar.is_float() => Adjustment::NONE,
         Some(outright) => return outright,
     };
     let coarseness = adjustment.precision.map_or(1.0, |precision| 2f64.powi(scalar.digits() - precision.digits()));
     match usual {
-        Measure::Ulp(_) | Measure::Outside(_) if !scalar.is_float() => Measure::DERIVED,
+        Measure::Ulp(_) | Measure::Measured(_) if !scalar.is_float() => Measure::DERIVED,
         Measure::Ulp(_) if scalar.is_minifloat() => Measure::Derived(adjustment),
         Measure::Ulp(count) => Measure::Ulp(count * adjustment.scale * coarseness),
         other => other.adjusted(adjustment),

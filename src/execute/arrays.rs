@@ -1,14 +1,13 @@
 //! A test's arrays: what each starts as, and what is asked of it afterwards.
 
 use super::Result;
-use super::answer::Answer;
-use super::compare::{Comparison, Stored, explain};
 use super::guards::{self, Bands, POISON_BYTES};
 use crate::activity;
 use crate::backend::BufferLayout;
 use crate::expr::{Layout, Scope, Unwritten};
 use crate::job::{Setup, Temporary, Usage};
-use crate::outcome::Problem;
+use crate::judge::{Actual, Answer, Stored, explain, judge};
+use crate::outcome::{Problem, Report};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
 use std::sync::Arc;
@@ -31,6 +30,8 @@ pub struct Array<'a> {
     pub is_input: bool,
     /// These are an output's right integers, which its poison is made from.
     integers: Option<Tensor>,
+    /// This says whether its answer is a minimum or a maximum, if it is either. Its poison depends on that.
+    pub is_minimum: Option<bool>,
     bands: Bands,
     poison: Poison,
 }
@@ -60,8 +61,9 @@ impl<'a> Array<'a> {
         let is_input = slot.is_some() && usage.expect.is_none() && !usage.scratch;
         let bands = Bands::new(&layout.element, is_input, position);
         let buffer = buffer_for(setup, number, usage, has_guards);
+        let is_minimum = answer.as_ref().and_then(|answer| scope.graph.is_minimum(answer.parts[0].expected));
         let (initial, integers, poison) = Default::default();
-        Ok(Self { name, usage, layout, buffer, slot, initial, answer, is_input, integers, bands, poison })
+        Ok(Self { name, usage, layout, buffer, slot, initial, answer, is_input, integers, is_minimum, bands, poison })
     }
 
     /// Makes on the host what the array starts as.
@@ -95,6 +97,7 @@ impl<'a> Array<'a> {
             answer: None,
             is_input,
             integers: None,
+            is_minimum: None,
             bands,
             poison: Poison::default(),
         }
@@ -132,7 +135,7 @@ impl<'a> Array<'a> {
                 Some(initial) => part.copy_from_slice(&initial.bytes[range]),
                 None => {
                     let right = self.integers.as_ref().map(|right| &right.bytes[range]);
-                    guards::write_poison(part, element, right, POISON_BYTES[self.poison.number]);
+                    guards::write_poison(part, element, right, POISON_BYTES[self.poison.number], self.is_minimum);
                 }
             }
         };
@@ -239,14 +242,14 @@ impl<'a> Array<'a> {
         owned
     }
 
-    /// Returns the largest share of the allowed error that was used.
-    pub fn judge(&self, contents: &Contents, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<f64> {
+    /// An array with no answer has no report.
+    pub fn judge(&self, contents: &Contents, scope: &mut Scope) -> Result<Option<Report>> {
         self.check_untouched(contents)?;
-        let Some(answer) = &self.answer else { return Ok(0.0) };
+        let Some(answer) = &self.answer else { return Ok(None) };
         let bytes = contents.tensor();
         let is_exactly_right = self.integers.as_ref().is_some_and(|right| same(&right.bytes, bytes));
         let initial = self.initial.as_ref().map(|initial| &*initial.bytes);
-        Comparison { answer, stored: Some(Stored { bytes, initial, is_exactly_right }), inputs }.judge(scope)
+        judge(answer, Actual::Stored(Stored { bytes, initial, is_exactly_right }), scope)
     }
 }
 

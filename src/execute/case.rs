@@ -3,10 +3,10 @@
 use super::Result;
 use super::arrays::Array;
 use super::on_device::DevicePlan;
-use super::rounding::Rounding;
 use super::session::Session;
 use crate::expr::Scope;
 use crate::job::{Recipe, Setup};
+use crate::judge::Rounding;
 
 pub struct PreparedCase<'a> {
     pub recipe: &'a Recipe,

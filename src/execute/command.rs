@@ -11,8 +11,8 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use tempfile::TempDir;
 
-/// A command's words, the folder that it runs in, and the values that it is given.
-type Invocation = (Vec<String>, PathBuf, String);
+/// A command's words, the folder that it runs in, the values that it is given, and which rerun it is for.
+type Invocation = (Vec<String>, PathBuf, String, Option<u8>);
 
 /// What each command of one test left, so that it runs once for all the arrays that name it.
 pub struct Commands<'a> {
@@ -28,11 +28,16 @@ impl<'a> Commands<'a> {
 
     /// Returns one tensor, or one for each field of a struct.
     pub fn output(&self, request: Request) -> Result<Vec<Tensor>, String> {
+        self.output_of(request, None)
+    }
+
+    /// Does the same for a rerun, whose inputs have been moved.
+    pub fn output_of(&self, request: Request, rerun: Option<u8>) -> Result<Vec<Tensor>, String> {
         let Request { words, span, name, element, given } = request;
         let values: serde_json::Map<_, _> =
             given.values.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
         let (beside, case) = (self.recipe.folder_of(span), serde_json::Value::from(values).to_string());
-        let invocation = (words.to_vec(), beside.to_owned(), case.clone());
+        let invocation = (words.to_vec(), beside.to_owned(), case.clone(), rerun);
         let mut done = self.done.lock().unwrap_or_else(PoisonError::into_inner);
         if !done.contains_key(&invocation) {
             let write_fault = |error| crate::cache::write_fault(&error).to_string();

@@ -1,14 +1,13 @@
 //! Guard bands, which show a stray write and spoil a stray read, and the poison that outputs start as.
 
 use crate::expr::{Unwritten, mix};
+use crate::judge::poison::{self, FLIPPED};
 use crate::tensor::{Element, Leaf, Scalar, Tensor, simd};
 use rayon::prelude::*;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 const LEAST_BAND: usize = 4 << 10;
 const WIDEST_BAND: usize = 64 << 10;
-/// An integer output starts as its answer with these bits flipped in every byte.
-const FLIPPED: u8 = 0xa5;
 /// Integers with no known answer start as one of these in every byte, the first unless the result could be chance.
 pub const POISON_BYTES: [u8; 4] = [FLIPPED, 0x5a, 0xc3, 0x3c];
 
@@ -91,45 +90,37 @@ pub fn differences<'b>(left: &'b [u8], right: &'b [u8]) -> impl Iterator<Item = 
     (0..len).filter(|&at| left[at] != right[at])
 }
 
-/// Returns the bits that a number starts as. A float is a NaN, and where the type has several, one that no arithmetic
-/// makes. A number with no NaN is never its `answer`.
-pub fn poison(scalar: Scalar, answer: u64) -> u64 {
-    let flipped = answer ^ u64::from_ne_bytes([FLIPPED; 8]);
-    match scalar {
-        Scalar::F8e4m3 | Scalar::F8e8m0 => 0xff,
-        Scalar::F8e5m2 => 0xfd,
-        Scalar::F16 => 0x7ea5,
-        Scalar::Bf16 => 0x7fe5,
-        Scalar::F32 => 0x7fe5_a5a5,
-        Scalar::F64 => 0x7ffc_a5a5_a5a5_a5a5,
-        Scalar::I4 => scalar.wrap(flipped as i64) as u64 & 0xff,
-        _ => flipped & (u64::MAX >> (64 - scalar.bits())),
-    }
-}
-
-/// Tells whether a kernel that means to write NaN may write the poison, since the type has no other NaN of that sign.
-pub fn is_plain_nan(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::F8e4m3 | Scalar::F8e8m0)
-}
-
 /// Finds, for each leaf of an array with no known answer, the numbers that are still the poison made from `byte`.
 pub fn find_poison(tensor: &Tensor, byte: u8) -> Unwritten {
     let count: usize = tensor.shape.iter().product();
     let of_leaf = |leaf: Leaf| {
-        let bits = poison(leaf.scalar, u64::from_ne_bytes([byte ^ FLIPPED; 8]));
-        let is_poison = |flat: usize| leaf.read_bits(&tensor.bytes, flat) == bits;
+        let (bits, pattern) =
+            (poison::bits(leaf.scalar, u64::from_ne_bytes([byte ^ FLIPPED; 8])), poison::pattern(leaf.scalar));
+        let is_poison = |flat: usize| {
+            let found = leaf.read_bits(&tensor.bytes, flat);
+            found == bits || (leaf.scalar.has_nan() && found == pattern[flat % pattern.len()])
+        };
         let found: Vec<_> = (0..count * leaf.count()).into_par_iter().with_min_len(1 << 16).map(is_poison).collect();
         if found.contains(&true) { found } else { Vec::new() }
     };
     tensor.element.leaves().into_iter().map(of_leaf).collect()
 }
 
+/// Returns the bits that an output of floats repeats. A running maximum or minimum, which may have a single element,
+/// starts with the number that it cannot drop.
+pub fn poison_pattern(scalar: Scalar, is_minimum: Option<bool>) -> [u64; 4] {
+    let mut pattern = poison::pattern(scalar);
+    pattern.rotate_left(is_minimum.map_or(0, |is_minimum| 1 + usize::from(is_minimum)));
+    pattern
+}
+
 /// `answer` holds the right integers, where they are known. Other integers get `byte`.
-pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>, byte: u8) {
+pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>, byte: u8, is_minimum: Option<bool>) {
     let floats: Vec<Leaf> = element.leaves().into_iter().filter(|leaf| leaf.scalar.has_nan()).collect();
     if let (Element::Real(_) | Element::Complex(_), Some(leaf)) = (element, floats.first()) {
-        let one = &poison(leaf.scalar, 0).to_le_bytes()[..leaf.scalar.size()];
-        let period = one.repeat(LEAST_BAND.min(bytes.len()) / one.len());
+        let one = |bits: u64| bits.to_le_bytes()[..leaf.scalar.size()].repeat(floats.len());
+        let pattern = poison_pattern(leaf.scalar, is_minimum).map(one).concat();
+        let period = pattern.repeat(LEAST_BAND.min(bytes.len()).div_ceil(pattern.len()));
         return bytes.chunks_mut(LEAST_BAND).for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
     }
     match answer {
@@ -138,6 +129,6 @@ pub fn write_poison(bytes: &mut [u8], element: &Element, answer: Option<&[u8]>, 
     }
     for leaf in floats {
         (0..bytes.len() / element.size() * leaf.count())
-            .for_each(|flat| leaf.write_bits(bytes, flat, poison(leaf.scalar, 0)));
+            .for_each(|flat| leaf.write_bits(bytes, flat, poison::bits(leaf.scalar, 0)));
     }
 }

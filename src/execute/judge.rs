@@ -1,23 +1,20 @@
 //! Judges what a case's launches have left in its buffers.
 
-use super::answer::Answer;
 use super::arrays::Array;
 use super::case::PreparedCase;
-use super::compare::Comparison;
-use super::rounding::Rounding;
 use super::session::Session;
 use super::{Result, dump};
 use crate::expr::Scope;
 use crate::job::{Check, Job};
-use crate::outcome::{Cause, Fault, Problem};
+use crate::judge::{Actual, Answer, Rounding, judge};
+use crate::outcome::{Cause, Fault, Problem, Report};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
 /// What a passing attempt leaves.
 #[derive(Default)]
 pub struct Observed {
-    pub error_share: f64,
-    pub compared: u64,
+    pub reports: Vec<Report>,
     /// Each output has a digest where the job is repeated.
     pub digests: Vec<(String, blake3::Hash)>,
     /// All results have one digest together where the job is timed.
@@ -86,12 +83,10 @@ pub fn digest_results(session: &mut Session, case: &PreparedCase) -> Result<Opti
 /// Returns `None` if the host is to judge. It then has the arrays' first contents.
 fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
     let Some(plan) = case.device_plan.take() else { return Ok(None) };
-    if let Some(error_share) = plan.judge(session, &case.arrays, &mut case.scope)? {
+    if let Some(reports) = plan.judge(session, &case.arrays, &mut case.scope)? {
         tracing::debug!("the device judged the arrays");
         case.device_plan = Some(plan);
-        let outputs = case.arrays.iter().filter(|array| array.answer.is_some());
-        let compared = outputs.map(|array| array.layout.count() as u64).sum();
-        return Ok(Some(Observed { error_share, compared, ..Observed::default() }));
+        return Ok(Some(Observed { reports, ..Observed::default() }));
     }
     tracing::debug!("the device left the verdict to the host");
     let refusal = |why| Fault::new(Cause::Launch, format!("the device could not pass the test by itself; {why}"));
@@ -111,14 +106,12 @@ pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
     let PreparedCase { recipe, scope, arrays, .. } = case;
     let (mut observed, mut verdicts, read_after) = (Observed::default(), Vec::new(), recipe.read_after());
     let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
-    let inputs: Vec<_> = arrays.iter().filter_map(|array| array.initial.clone()).collect();
     for (buffer, array) in arrays.iter().enumerate() {
-        observed.compared += array.answer.as_ref().map_or(0, |answer| answer.layout.count() as u64);
         let is_kept =
             keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
         session.backend.inspect(buffer, &mut |bytes| {
             let contents = array.contents(bytes);
-            verdicts.push(array.judge(&contents, &inputs, scope));
+            verdicts.push(array.judge(&contents, scope));
             let contents = contents.tensor();
             if is_repeated && (array.answer.is_some() || read_after.contains(&array.name)) {
                 observed.digests.push((array.name.into(), blake3::hash(contents)));
@@ -134,12 +127,8 @@ pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
         let array = arrays.iter_mut().find(|array| array.name == name).expect("each that is kept is an array");
         scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
     }
-    for check in &recipe.checks {
-        let verdict = judge_check(check, case.rounding, &inputs, scope);
-        observed.compared += verdict.as_ref().map_or(0, |&(count, _)| count as u64);
-        verdicts.push(verdict.map(|(_, error_share)| error_share));
-    }
-    observed.error_share = verdicts.iter().flatten().copied().fold(0.0, f64::max);
+    verdicts.extend(recipe.checks.iter().map(|check| judge_check(check, case.rounding, scope)));
+    observed.reports = verdicts.iter().flatten().flatten().cloned().collect();
     let rank = |fault: &Fault| match fault.cause() {
         Some(Cause::OutOfBounds) => 0,
         Some(Cause::InputModified) => 1,
@@ -160,18 +149,16 @@ pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
     })
 }
 
-/// Returns the number of elements that were compared, and the largest share of the allowed error that was used.
-fn judge_check(check: &Check, rounding: Rounding, inputs: &[Arc<Tensor>], scope: &mut Scope) -> Result<(usize, f64)> {
+fn judge_check(check: &Check, rounding: Rounding, scope: &mut Scope) -> Result<Option<Report>> {
     let uses_before = scope.graph.results_used;
     let answer = Answer::of_check(check, rounding, scope);
     // Once a length has come from the kernel, a slice that does not fit is its fault.
     let has_length_from_kernel = scope.graph.results_used > uses_before;
     let answer = answer.map_err(|error| error.after(has_length_from_kernel))?;
-    match (Comparison { answer: &answer, stored: None, inputs }).judge(scope) {
-        Ok(error_share) => Ok((answer.layout.count(), error_share)),
+    match judge(&answer, Actual::Computed, scope) {
         Err(fault) if has_length_from_kernel && fault.cause() == Some(Cause::Spec) && fault.span.is_some() => {
             Err(Fault { problem: Problem::UnusableResult(fault.problem.to_string()).into(), ..fault })
         }
-        Err(fault) => Err(fault),
+        verdict => verdict,
     }
 }

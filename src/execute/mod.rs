@@ -7,16 +7,15 @@ mod arrays;
 mod bench;
 mod case;
 mod command;
-mod compare;
 mod digest;
 mod dump;
 mod function;
 mod guards;
 mod judge;
+mod moved;
 mod on_device;
 mod pytorch;
 mod reference;
-mod rounding;
 mod session;
 mod shared_answers;
 
@@ -31,15 +30,14 @@ use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Computed, Conditions, DeviceFacts, Request, Scope, Span};
 use crate::job::{Configuration, Job, Mode, Recipe};
-use crate::outcome::{Cause, Fault, Pass, Problem, Verdict};
+use crate::judge::{Answer, FEW_ELEMENTS, Rounding};
+use crate::outcome::{Cause, Fault, Pass, Problem, Report, Verdict};
 use crate::tensor::{Tensor, npy};
-use answer::Answer;
 use arrays::Array;
 use bench::{History, PeakRates};
 use case::PreparedCase;
 use command::Commands;
 use on_device::DevicePlan;
-use rounding::Rounding;
 use shared_answers::SharedAnswers;
 use std::collections::HashMap;
 
@@ -124,7 +122,7 @@ impl Executor {
         let mut scope = recipe.scope(&job.case, Some(&self.facts));
         let mut outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());
         !recipe.checks.is_empty()
-            || outputs.any(|(name, _)| scope.layout(name).map_or(true, |layout| layout.count() < compare::FEW_ELEMENTS))
+            || outputs.any(|(name, _)| scope.layout(name).map_or(true, |layout| layout.count() < FEW_ELEMENTS))
     }
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
@@ -158,8 +156,10 @@ impl Executor {
                 _ => fault.noting(&format!("It passed {repeat} of {repeats} repeats first.")),
             })?;
             results = observed.results;
-            pass.compared = observed.compared;
-            pass.error_share = pass.error_share.max(observed.error_share);
+            let used = |reports: &[Report]| reports.iter().map(|report| report.used).fold(0.0, f64::max);
+            if used(&observed.reports) >= used(&pass.reports) {
+                pass.reports = observed.reports;
+            }
             let first: &Vec<_> = first_digests.get_or_insert_with(|| observed.digests.clone());
             for (name, _) in observed.digests.into_iter().filter(|digest| !first.contains(digest)) {
                 if !pass.varied.contains(&name) {
@@ -197,8 +197,7 @@ impl Executor {
         session.dispatches(&setup, 0)?;
         let has_guards = session.has_guards;
         let is_relaxed = session.programs(&setup.builds)?.iter().any(|program| program.has_relaxed_precision());
-        let mut rounding = Rounding::of(recipe, &setup, self.conditions);
-        rounding.is_relaxed = is_relaxed;
+        let rounding = Rounding { is_relaxed, ..answer::rounding(&setup, self.conditions) };
         let mut arrays = Vec::new();
         for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
             if !job.mode.verifies() {

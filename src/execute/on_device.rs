@@ -3,7 +3,6 @@
 
 use super::Result;
 use super::arrays::{Array, total_bytes};
-use super::compare::{Comparison, MOST_SUSPECTS, Summary};
 use super::session::Session;
 use super::{digest, guards};
 use crate::activity;
@@ -15,6 +14,8 @@ use crate::expr::on_device::{
 };
 use crate::expr::{Graph, NodeId, Scope};
 use crate::job::{Argument, Build, Evaluator, Grid, Job, Launch, Mode, Recipe, Setup};
+use crate::judge::{Actual, Answer, MOST_SUSPECTS, Summary, judge, poison};
+use crate::outcome::Report;
 use crate::tensor::{Element, Scalar};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -23,7 +24,7 @@ use std::rc::Rc;
 const LEAST_WORK: usize = 1 << 23;
 const LEAST_WORK_TO_BUILD: usize = 1 << 27;
 /// Above this many, the host confirms and reports only the wrong elements that the device has listed.
-const MOST_WORK_FOR_HOST: usize = 1 << 30;
+const MOST_WORK_FOR_HOST: usize = 1 << 27;
 /// One work item takes the terms of a fold in turn, so a longer one is quicker on the host.
 const LONGEST_LOOP: usize = 1 << 18;
 /// The device is still quicker for a loop of up to the first figure, if the work is the second figure times as long.
@@ -119,7 +120,8 @@ impl Written {
                 // The host lays out an array that has gaps or is packed.
                 _ if !array.buffer.is_dense() => {}
                 (None, &Element::Real(scalar)) => {
-                    plan.fill = Some(writer.poison(buffer, scalar, array.layout.count(), guards::poison(scalar, 0)));
+                    let pattern = guards::poison_pattern(scalar, array.is_minimum);
+                    plan.fill = Some(writer.poison(buffer, scalar, array.layout.count(), pattern));
                 }
                 _ => {
                     if let Some([fill, compare]) = writer.contents(buffer) {
@@ -127,8 +129,8 @@ impl Written {
                     }
                 }
             }
-            if let Some(comparison) = comparison(array) {
-                let judgement = comparison.write_kernels(&mut writer, buffer, budget)?;
+            if let Some(answer) = &array.answer {
+                let judgement = answer.write_kernels(graph, &mut writer, buffer, budget)?;
                 (plan.check, working_bytes) = (judgement.launches, working_bytes.max(judgement.working_bytes));
             }
             plans.push(plan);
@@ -201,13 +203,13 @@ impl DevicePlan {
         Ok(())
     }
 
-    /// Returns the largest share of the allowed error that was used, or `None` if the host is to judge.
-    pub fn judge(&self, session: &mut Session, arrays: &[Array], scope: &mut Scope) -> Result<Option<f64>> {
-        let comparisons: Vec<_> = arrays.iter().map(comparison).collect();
-        let most_samples = comparisons.iter().flatten().map(|own| own.sample_places().len()).max().unwrap_or(0);
+    /// Returns `None` if the host is to judge.
+    pub fn judge(&self, session: &mut Session, arrays: &[Array], scope: &mut Scope) -> Result<Option<Vec<Report>>> {
+        let answers = arrays.iter().filter_map(|array| array.answer.as_ref());
+        let most_samples = answers.map(|answer| answer.sample_places().len()).max().unwrap_or(0);
         // Another program may have taken the memory since the plan was made.
         let Ok(buffers) = Buffers::allocate(session, self.working_bytes, most_samples) else { return Ok(None) };
-        let verdict = self.judge_with(buffers, session, arrays, &comparisons, scope);
+        let verdict = self.judge_with(buffers, session, arrays, scope);
         session.backend.release_from(buffers.work);
         verdict
     }
@@ -217,10 +219,9 @@ impl DevicePlan {
         buffers: Buffers,
         session: &mut Session,
         arrays: &[Array],
-        comparisons: &[Option<Comparison>],
         scope: &mut Scope,
-    ) -> Result<Option<f64>> {
-        let mut largest_share = 0f64;
+    ) -> Result<Option<Vec<Report>>> {
+        let mut reports = Vec::new();
         let mut arrays: Vec<_> = arrays.iter().zip(&self.arrays).enumerate().collect();
         // A stray write or a changed input is the likelier root of a wrong result.
         arrays.sort_by_key(|(_, (array, _))| !array.is_input);
@@ -230,16 +231,16 @@ impl DevicePlan {
         for (buffer, (array, plan)) in arrays {
             activity::start(format!("checking `{}` on the device", array.name));
             let output = self.key_of_output(session, buffer, array)?;
-            if let Some(&error_share) = output.and_then(|key| session.passed_outputs.get(&key)) {
+            if let Some(report) = output.and_then(|key| session.passed_outputs.get(&key)) {
                 tracing::debug!("`{}` has the same bits as in a configuration that passed", array.name);
-                largest_share = largest_share.max(error_share);
+                reports.push(report.clone());
                 continue;
             }
-            let places = comparisons[buffer].as_ref().map(Comparison::sample_places).unwrap_or_default();
+            let places = array.answer.as_ref().map(Answer::sample_places).unwrap_or_default();
             let mut summarise = |least_listed: f64| {
                 buffers.reset(session, &places, least_listed)?;
                 self.launch(session, &plan.check, buffers)?;
-                buffers.read(session, places.len(), buffer, array)
+                buffers.read(session, places.len(), buffer, array, self.is_costly)
             };
             let summary = match summarise(0.0)? {
                 // The worst of many suspects are the likeliest to be outside their whole bounds too.
@@ -249,17 +250,12 @@ impl DevicePlan {
                 summary => summary,
             };
             let Some(summary) = summary else { return Ok(None) };
-            let Some(comparison) = &comparisons[buffer] else { continue };
-            activity::start(format!("auditing `{}`", array.name));
-            let Some(error_share) = comparison.judge_summary(&summary, self.is_costly, scope)? else {
-                return Ok(None);
-            };
-            if let Some(key) = output {
-                session.passed_outputs.insert(key, error_share);
-            }
-            largest_share = largest_share.max(error_share);
+            let Some(answer) = &array.answer else { continue };
+            let Some(report) = judge(answer, Actual::OnDevice(&summary), scope)? else { return Ok(None) };
+            session.passed_outputs.extend(output.map(|key| (key, report.clone())));
+            reports.push(report);
         }
-        Ok(Some(largest_share))
+        Ok(Some(reports))
     }
 
     /// Two outputs with the same key have the same verdict.
@@ -312,10 +308,6 @@ fn builds(prelude: &str, kernels: &[KernelText]) -> Vec<Build> {
     (0..count).map(build).collect()
 }
 
-fn comparison<'a>(array: &'a Array) -> Option<Comparison<'a>> {
-    array.answer.as_ref().map(|answer| Comparison { answer, stored: None, inputs: &[] })
-}
-
 /// Fails where a guard band has changed, or a gap, or an input that the host made.
 fn check_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &ArrayPlan) -> Result<()> {
     if !array.buffer.is_dense() || (array.is_input && plan.fill.is_none()) {
@@ -348,7 +340,14 @@ impl Buffers {
     }
 
     /// Returns `None` if the device met something that only the host can report.
-    fn read(self, session: &mut Session, samples: usize, buffer: usize, array: &Array) -> Result<Option<Summary>> {
+    fn read(
+        self,
+        session: &mut Session,
+        samples: usize,
+        buffer: usize,
+        array: &Array,
+        is_costly: bool,
+    ) -> Result<Option<Summary>> {
         let (mut words, mut records) = ([0u32; SUMMARY], vec![[0f64; RECORD]; MOST_SUSPECTS + samples]);
         session.backend.finish()?;
         session.backend.read(self.summary, 0, bytemuck::cast_slice_mut(&mut words))?;
@@ -363,14 +362,19 @@ impl Buffers {
         if let (Element::Real(scalar), None) = (&array.layout.element, array.slot)
             && !suspects.is_empty()
         {
-            for suspect in suspects.iter().chain(&samples).filter(|suspect| suspect.actual.is_nan()) {
+            let huge = scalar.value_of(poison::pattern(*scalar)[1]);
+            for suspect in suspects
+                .iter()
+                .chain(&samples)
+                .filter(|suspect| suspect.actual.is_nan() || suspect.actual.abs() == huge)
+            {
                 let (mut bits, size) = ([0; 8], scalar.size());
                 let place = array.buffer.placement.place(&array.layout.shape, suspect.flat);
                 session.backend.read(buffer, array.buffer.place_of(place), &mut bits[..size])?;
-                unwritten.extend((u64::from_le_bytes(bits) == guards::poison(*scalar, 0)).then_some(suspect.flat));
+                unwritten.extend(poison::is_poison(*scalar, 0, u64::from_le_bytes(bits)).then_some(suspect.flat));
             }
         }
         let is_updated_in_place = array.slot.is_some();
-        Ok(Some(Summary { totals, samples, suspects, unwritten, is_updated_in_place }))
+        Ok(Some(Summary { totals, samples, suspects, unwritten, is_updated_in_place, is_costly }))
     }
 }

@@ -1,10 +1,12 @@
 //! An open backend, with the programs that it has loaded.
 
-use super::{Result, guards};
+use super::Result;
 use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, PythonKernels, Samples};
 use crate::cache::{Cache, Key};
 use crate::expr::mix;
 use crate::job::{Build, Feature, Launch, Setup};
+use crate::judge::poison;
+use crate::outcome::Report;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -27,8 +29,8 @@ pub struct Session {
     /// This is false where a tool watches memory, since guard bands would hide overruns from it.
     pub has_guards: bool,
     pub python: PythonKernels,
-    /// These are the outputs that the device has passed while tuning, each with its share of the allowed error.
-    pub passed_outputs: FxHashMap<Key, f64>,
+    /// These are the outputs that the device has passed while tuning, each with its report.
+    pub passed_outputs: FxHashMap<Key, Report>,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
     programs: FxHashMap<Build, Loaded>,
@@ -42,7 +44,7 @@ pub struct Session {
 impl Session {
     pub fn new(Opened { compiler, backend }: Opened, cache: Cache, has_guards: bool) -> Self {
         let (programs, called) = Default::default();
-        let python = PythonKernels::new(|scalar| guards::poison(scalar, 0));
+        let python = PythonKernels::new(|scalar| poison::bits(scalar, 0));
         Self {
             backend,
             has_guards,

@@ -12,7 +12,8 @@ use std::collections::HashMap;
 pub struct SharedAnswers {
     /// This covers all that the references were given.
     key: Option<Key>,
-    by_array: HashMap<String, Vec<Tensor>>,
+    /// They are kept by array and by rerun.
+    by_array: HashMap<(String, Option<u8>), Vec<Tensor>>,
 }
 
 impl SharedAnswers {
@@ -26,6 +27,7 @@ impl SharedAnswers {
         &mut self,
         key: Option<Key>,
         array: &str,
+        rerun: Option<u8>,
         make: impl FnOnce() -> Result<Vec<Tensor>>,
     ) -> Result<Vec<Tensor>> {
         if std::mem::replace(&mut self.key, key) != key {
@@ -34,8 +36,9 @@ impl SharedAnswers {
         if key.is_none() {
             return make();
         }
+        let array = &(array.to_owned(), rerun);
         if !self.by_array.contains_key(array) {
-            self.by_array.insert(array.into(), make()?);
+            self.by_array.insert(array.clone(), make()?);
         }
         let copy = |tensor: &Tensor| Tensor::copy_of(tensor.element.clone(), tensor.shape.clone(), &tensor.bytes);
         self.by_array[array]

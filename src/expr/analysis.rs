@@ -7,7 +7,7 @@ use super::integer::{Comparison, IntOp};
 use super::maths::Unary;
 use super::node::{Fold, NodeId, Op, Provenance};
 use super::source::{Rule, Source, Table};
-use crate::tensor::Scalar;
+use crate::tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -20,14 +20,6 @@ const MOST_TERMS: usize = 64;
 const TERMS_FOR_A_STEP: usize = 64;
 
 type Chain = SmallVec<[(NodeId, NodeId); 8]>;
-
-/// What bears on the errors of an array as a whole.
-#[derive(Clone, Copy)]
-pub struct Outline {
-    /// This is how many values the most widely shared intermediate has: one for each row, if that is a row's norm.
-    pub fewest_values: usize,
-    pub longest_sum: usize,
-}
 
 #[derive(Clone, Copy)]
 pub enum Quantiser {
@@ -278,37 +270,57 @@ impl Graph {
         self[id].op == Op::Compare(Comparison::Unequal) && self[id].args[0] == self[id].args[1]
     }
 
-    /// Returns the outline of `root` over `shape`, which is stored as `storage`.
-    pub fn outline(&self, root: NodeId, shape: &[usize], storage: Scalar) -> Outline {
-        let mut outline = Outline { fewest_values: usize::MAX, longest_sum: 0 };
-        let (mut pending, mut seen) = (vec![(root, shape)], FxHashSet::default());
-        while let Some((id, shape)) = pending.pop() {
-            let node = &self[id];
-            if self.is_constant(id) || !seen.insert((id, shape)) {
-                continue;
-            }
-            pending.extend(node.args.iter().map(|&arg| (arg, shape)));
-            let is_wider = node.provenance.narrowest.is_some_and(|own| own.digits() > storage.digits());
-            if node.is_float && (is_wider || self.is_computed(id, DEEPEST_PATTERN)) {
-                let lengths = node.free.iter().filter_map(|var| shape.iter().rev().nth(var.0 as usize));
-                outline.fewest_values = outline.fewest_values.min(lengths.product());
-            }
-            let longest_axis = |shape: &[usize]| shape.iter().copied().max().unwrap_or(0);
-            let terms = match node.op {
-                // A length that varies, as under a causal mask, is taken to follow an axis.
-                Op::Fold(Fold::Sum, _) => self.known_int(node.args[0]).map_or(longest_axis(shape), |n| n.as_usize()),
-                Op::Load(source) => {
-                    let Source::Table(table) = &self.sources[source] else { continue };
-                    pending.extend(table.inputs.iter().map(|&input| (input, &table.shape[..])));
-                    if table.rule == Rule::Given {
-                        outline.fewest_values = 1;
-                    }
-                    if table.rule == Rule::Cumsum { longest_axis(&table.shape) } else { 0 }
-                }
-                _ => 0,
-            };
-            outline.longest_sum = outline.longest_sum.max(terms);
+    /// Tells whether a float is only ever copied or chosen from what is read, with no arithmetic.
+    pub fn is_copied(&self, root: NodeId) -> bool {
+        !self.is_computed(root, DEEPEST_PATTERN)
+    }
+
+    /// Tells whether a float is the least of some values or the greatest, if it is either.
+    pub fn is_minimum(&self, root: NodeId) -> Option<bool> {
+        match self[root].op {
+            Op::Min | Op::Fold(Fold::Extreme { greatest: false, .. }, _) => Some(true),
+            Op::Max | Op::Fold(Fold::Extreme { .. }, _) => Some(false),
+            Op::Round(_) | Op::Multiply | Op::Divide => self[root].args.iter().find_map(|&arg| match self[arg].op {
+                Op::Multiply | Op::Divide => None,
+                _ => self.is_minimum(arg),
+            }),
+            Op::Load(source) => match &self.sources[source] {
+                Source::Table(Table { rule: Rule::Copy, inputs, .. }) => self.is_minimum(inputs[0]),
+                _ => None,
+            },
+            _ => None,
         }
-        outline
+    }
+
+    /// Counts the layers of large sums of products beneath the nodes. Past two, one element costs about what all do.
+    pub fn layers_of_products(&self, roots: &[NodeId]) -> usize {
+        fn layers(graph: &Graph, roots: &[NodeId], known: &mut FxHashMap<usize, usize>) -> usize {
+            let mut of_source = |source: usize| match (&graph.sources[source], known.get(&source)) {
+                (_, Some(&count)) => count,
+                (Source::Stored { .. }, _) => 0,
+                (Source::Table(table), _) => {
+                    let is_product =
+                        table.contraction.is_some() || table.inputs.iter().any(|&input| graph.is_dot_product(input));
+                    let count = layers(graph, &table.inputs, known) + usize::from(is_product);
+                    *known.entry(source).or_insert(count)
+                }
+            };
+            graph.sources_of(roots).into_iter().map(&mut of_source).max().unwrap_or(0)
+        }
+        layers(self, roots, &mut FxHashMap::default())
+    }
+
+    fn is_dot_product(&self, id: NodeId) -> bool {
+        matches!(self[id].op, Op::Fold(Fold::Sum, _)) && self.factors(self[id].args[1]).is_some()
+    }
+
+    /// Returns the arrays that the nodes read and that the host has, through tables too.
+    pub fn arrays_read(&self, roots: &[NodeId]) -> Vec<&Tensor> {
+        let inputs = self.tables_beneath(roots).into_iter().flat_map(|table| table.inputs.iter().copied());
+        let data = |source: usize| match &self.sources[source] {
+            Source::Stored { slot, .. } => self.slots[*slot].data.as_deref(),
+            Source::Table(_) => None,
+        };
+        self.sources_of(&Vec::from_iter(inputs.chain(roots.iter().copied()))).into_iter().filter_map(data).collect()
     }
 }

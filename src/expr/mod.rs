@@ -37,13 +37,11 @@ mod value;
 pub use analysis::Quantiser;
 pub use ast::{Expr, Kind, Literal, Operator, Origin, Span};
 pub use aten::{PyTorch, PythonFile, TensorType, TorchCall, TorchError, TorchExpr, TorchReference, Trace};
-pub use bound::{
-    Arithmetic, Conditions, FloatMode, Narrowing, Precision, limits::DERIVED_ULPS, settle, sums::UNIT_OF_8_BIT_CORES,
-};
+pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, reruns::LONGEST_SERIAL_SUM, settle};
 pub use definitions::{Contents, Declaration, Definitions, DeviceFacts, Layout};
 pub use device_code::{DeviceCode, Operand, value_type};
 pub use error::{Blame, Error, Result, suggestion};
-pub use eval::{Choices, Evaluator, Floats, Ints, Lanes, Sweep, mix};
+pub use eval::{Choices, Evaluator, Floats, Ints, Lanes, Sweep, jitter, mix};
 pub use generated::{Given, Request};
 pub use graph::Graph;
 pub use integer::Wide;

@@ -101,8 +101,10 @@ impl Graph {
             table.computed[at..].rotate_left(1);
             return Ok(());
         }
-        table.computed.retain(|(had, _)| had.is_some());
-        if table.computed.len() == MOST_PRECISIONS {
+        // A rerun is read once, and the true values outlast it.
+        let is_rerun = |precision: &Option<Precision>| precision.is_some_and(|precision| precision.rerun.is_some());
+        table.computed.retain(|(had, _)| !is_rerun(had) && (had.is_some() || is_rerun(&precision)));
+        if table.computed.len() == MOST_PRECISIONS && !is_rerun(&precision) {
             table.computed.drain(..1);
         }
         let (rule, shape, inputs) = (table.rule, table.shape.clone(), table.inputs.clone());

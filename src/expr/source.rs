@@ -1,8 +1,8 @@
 //! What loads read from: a spec's arrays, and tables that are computed whole before they are read.
 
 use super::ast::Span;
+use super::bound::Precision;
 use super::bound::sums::Terms;
-use super::bound::{Narrowing, Precision};
 use super::error::Result;
 use super::eval::Lanes;
 use super::integer::Wide;
@@ -81,9 +81,9 @@ pub struct Factor {
 }
 
 impl Contraction {
-    /// The least bound needs its factors' bounds only where steps are narrow.
+    /// The least bound needs its factors' bounds only where steps are narrow. A rerun moves them.
     pub fn precision_of_factors(&self, precision: Option<Precision>) -> Option<Precision> {
-        precision.filter(Precision::has_narrow_steps)
+        precision.filter(|precision| precision.has_narrow_steps() || precision.rerun.is_some())
     }
 }
 
@@ -137,7 +137,7 @@ impl Table {
     }
 
     pub fn find(&self, precision: &Option<Precision>) -> Option<usize> {
-        let has_true_values = |had: Precision| !matches!(had.narrowing, Narrowing::Constants { .. });
+        let has_true_values = |had: Precision| had.rerun.is_none();
         self.computed
             .iter()
             .position(|(had, _)| had == precision || (precision.is_none() && had.is_some_and(has_true_values)))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// As the spec gives it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Tolerance {
-    Derived { scale: Option<Expr>, precision: Option<Expr> },
+    Derived { scale: Option<Expr>, precision: Option<Expr>, is_measured: bool },
     Exact,
     Ulp(Expr),
     Near { abs: Option<Expr>, rel: Option<Expr> },
@@ -17,9 +17,10 @@ pub enum Tolerance {
 /// As it is for one case.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
+    /// The derived bound, and the measured one too where that is loose.
     Derived(Adjustment),
-    /// This is the default for an answer that comes with no formula.
-    Outside(Adjustment),
+    /// The measured bound alone, which is the default for an answer that comes with no formula.
+    Measured(Adjustment),
     /// Bit for bit.
     Exact,
     Ulp(f64),
@@ -45,18 +46,18 @@ impl Adjustment {
 
 impl Measure {
     pub const DERIVED: Self = Self::Derived(Adjustment::NONE);
-    pub const OUTSIDE: Self = Self::Outside(Adjustment::NONE);
+    pub const MEASURED: Self = Self::Measured(Adjustment::NONE);
 
     /// `None` for a tolerance that is stated outright.
     pub fn adjustment(self) -> Option<Adjustment> {
-        if let Self::Derived(adjustment) | Self::Outside(adjustment) = self { Some(adjustment) } else { None }
+        if let Self::Derived(adjustment) | Self::Measured(adjustment) = self { Some(adjustment) } else { None }
     }
 
     /// Returns a default bound with this adjustment in place of its own.
     pub fn adjusted(self, adjustment: Adjustment) -> Self {
         match self {
             Self::Derived(_) => Self::Derived(adjustment),
-            Self::Outside(_) => Self::Outside(adjustment),
+            Self::Measured(_) => Self::Measured(adjustment),
             stated => stated,
         }
     }
@@ -65,7 +66,7 @@ impl Measure {
 impl Tolerance {
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Self::Derived { scale: first, precision: second } | Self::Near { abs: first, rel: second } => {
+            Self::Derived { scale: first, precision: second, .. } | Self::Near { abs: first, rel: second } => {
                 first.iter().chain(second).collect()
             }
             Self::Ulp(only) | Self::Norm(only) => vec![only],
@@ -78,10 +79,12 @@ impl Tolerance {
         Ok(match self {
             Self::Exact => Measure::Exact,
             Self::Near { abs, rel } => Measure::Near { abs: or(abs, 0.0)?, rel: or(rel, 0.0)? },
-            Self::Derived { scale, precision } => Measure::Derived(Adjustment {
-                scale: or(scale, 1.0)?,
-                precision: precision.as_ref().map(|expr| float_type(expr, scope)).transpose()?,
-            }),
+            Self::Derived { scale, precision, is_measured } => {
+                let scale = or(scale, 1.0)?;
+                let precision = precision.as_ref().map(|expr| float_type(expr, scope)).transpose()?;
+                if *is_measured { Measure::MEASURED } else { Measure::DERIVED }
+                    .adjusted(Adjustment { scale, precision })
+            }
             Self::Ulp(count) => Measure::Ulp(amount(count, scope)?),
             Self::Norm(share) => Measure::Norm(amount(share, scope)?),
         })

@@ -8,6 +8,7 @@ mod problem;
 mod reader;
 mod record;
 mod region;
+mod report;
 mod tuning;
 mod wording;
 
@@ -15,12 +16,13 @@ pub use conclusion::{Conclusion, NO_ELEMENT};
 pub use error_map::ErrorMap;
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
-pub use problem::{Bias, BiasCause, Count, Input, NearMiss, Note, Problem, Vacuity, Value, WrongElement};
+pub use problem::{Advice, Bias, BiasCause, Count, Input, Note, Problem, Vacuity, Value, WrongElement};
 pub use reader::{Reader, cannot_read};
 pub use record::{
     Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, Speedup, TargetRecord, TestRecord, Timing,
 };
 pub use region::Region;
+pub use report::{Bound, Evaluator, Report, percent, rounded};
 pub use tuning::{Ranked, SearchCounts, Tuned, TuningOutcome, config_label};
 
 use schemars::JsonSchema;
@@ -80,10 +82,8 @@ pub struct Reference {
 /// What is known of a test that passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
-    /// This is the largest error, as a share of what was allowed.
-    pub error_share: f64,
-    /// This counts how many elements were compared with an answer.
-    pub compared: u64,
+    /// There is one for each array and check that was judged.
+    pub reports: Vec<Report>,
     /// These are the arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
     pub references: Vec<Reference>,
@@ -92,6 +92,13 @@ pub struct Pass {
     pub screened_ns: Vec<f64>,
     /// These are digests of the compiled programs that ran.
     pub binaries: Vec<String>,
+}
+
+impl Pass {
+    /// Tells whether no element was compared with an answer.
+    pub fn is_empty(&self) -> bool {
+        self.reports.iter().all(|report| report.checked == 0)
+    }
 }
 
 /// A benchmark's raw times, and the work that each stands for.

@@ -66,6 +66,15 @@ pub enum Problem {
     },
     /// Each element is right, but their errors do not cancel.
     Bias(Bias),
+    /// No element is wrong by itself, but the errors of the array, or of those `within` two places, are too large
+    /// together. `found` and `allowed` are their root mean square, in deviations of the measured bound.
+    Scatter {
+        array: String,
+        within: Option<[String; 2]>,
+        found: f64,
+        allowed: f64,
+        example: Option<WrongElement>,
+    },
     /// A quick evaluation of an answer gave another value than the host's evaluation term by term.
     EvaluatorsDisagree {
         flat: usize,
@@ -114,7 +123,7 @@ impl Problem {
             Self::WrongElements { .. } | Self::RepeatedIndex { .. } | Self::Bias(_) | Self::UnusableResult(_) => {
                 Cause::Mismatch
             }
-            Self::EvaluatorsDisagree { .. } => Cause::Mismatch,
+            Self::Scatter { .. } | Self::EvaluatorsDisagree { .. } => Cause::Mismatch,
             Self::Vacuous { .. } => Cause::Vacuous,
             Self::LateWrite => Cause::Race,
         })
@@ -130,7 +139,9 @@ pub enum Note {
         found: f64,
         allowed: f64,
     },
-    NearMiss(NearMiss),
+    Advice(Advice),
+    /// A result is NaN or huge, as guard bands and poison are.
+    MayBePoison,
 }
 
 /// How the elements that a fault names stand to all that are wrong.
@@ -146,22 +157,25 @@ pub enum Count {
     Sampled { share: f64 },
 }
 
-/// A tolerance under which a kernel that failed would pass.
+impl Count {
+    /// Fewer wrong samples than this tell too little of their share.
+    const FEWEST_SAMPLES: usize = 16;
+
+    pub fn from_samples(wrong: usize, all: usize) -> Self {
+        if wrong < Self::FEWEST_SAMPLES { Self::AtLeast } else { Self::Sampled { share: wrong as f64 / all as f64 } }
+    }
+}
+
+/// A tolerance under which a kernel that failed would pass. `allowed` and `resolution` are as in its report then.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum NearMiss {
-    /// It takes a typical element's allowed error from the first of `typical` to the second.
-    Precision {
-        tolerance: Adjustment,
-        precision: Scalar,
-        typical: [f64; 2],
-        /// This says that only the worst elements of a large array were tried.
-        is_sampled: bool,
-    },
-    Scale {
-        tolerance: Adjustment,
-        factor: f64,
-        is_sampled: bool,
-    },
+pub struct Advice {
+    pub tolerance: Adjustment,
+    /// This says whether it changes the precision, and not the scale.
+    pub is_precision: bool,
+    pub allowed: f64,
+    pub resolution: f64,
+    /// This says that only some elements of a large array were tried.
+    pub is_sampled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -189,22 +203,20 @@ pub struct WrongElement {
     pub inputs: Vec<Input>,
 }
 
-/// The mean error and what is allowed of it are both in ulp of `storage`.
+/// The mean error and what is allowed of it are both shares of the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bias {
     pub array: String,
-    pub storage: Scalar,
-    pub mean: f64,
+    /// This is measured upward for an offset, and otherwise away from zero.
+    pub share: f64,
     pub allowed: f64,
-    /// The mean is measured away from zero if this is true, and otherwise upward.
-    pub is_outward: bool,
     pub cause: BiasCause,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum BiasCause {
-    Truncation,
-    Scale { percent: f64 },
+    Truncation(Scalar),
+    Scale,
     Offset,
 }
 
@@ -218,8 +230,9 @@ pub enum Vacuity {
     UnchangedPasses {
         is_stated: bool,
     },
-    /// The allowed error of most elements has grown to this share of their values.
-    LooseBound {
+    /// This share of the elements may be off by more than both their own size and the array's.
+    TooWide {
         share: f64,
+        is_stated: bool,
     },
 }

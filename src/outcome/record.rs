@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, ErrorMap, Reference, Status, Tuned};
+use super::{Cause, ErrorMap, Reference, Report, Status, Tuned};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -90,6 +90,9 @@ pub struct TestRecord {
     /// This is the largest error, as a share of what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_share: Option<f64>,
+    /// These say what a pass was worth, for each array and check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<Report>,
     /// This shows where in a matrix the wrong elements lie.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_map: Option<Box<ErrorMap>>,
@@ -147,6 +150,7 @@ impl TestRecord {
             message,
             seconds: 0.0,
             error_share,
+            reports: Vec::new(),
             error_map: None,
             empty: false,
             varied,

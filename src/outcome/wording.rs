@@ -1,7 +1,8 @@
 //! Puts faults into words, for every report.
 
 use super::{
-    Bias, BiasCause, Cause, Count, Fault, Input, NearMiss, Note, Problem, Reference, Vacuity, Value, WrongElement,
+    Advice, Bias, BiasCause, Cause, Count, Fault, Input, Note, Problem, Reference, Vacuity, Value, WrongElement,
+    percent,
 };
 use crate::job::Adjustment;
 use crate::tensor::Scalar;
@@ -82,6 +83,16 @@ impl Display for Problem {
                  `--reference host` does without it."
             ),
             Self::Bias(bias) => bias.fmt(f),
+            Self::Scatter { array, within, found, allowed, example } => {
+                write!(f, "the errors of `{array}`")?;
+                within.iter().try_for_each(|[first, last]| write!(f, " from {first} to {last}"))?;
+                write!(
+                    f,
+                    " are too large together: they are {found:.1} times as far as rounding moves its answer, and \
+                     {allowed:.1} is allowed"
+                )?;
+                example.iter().filter(|_| within.is_none()).try_for_each(|example| write!(f, "\n  such as  {example}"))
+            }
             Self::UnusableResult(reason) => write!(f, "a check cannot use what the kernel wrote: {reason}"),
             Self::Vacuous { array, reason } => write_vacuity(f, array, *reason),
             Self::LateWrite => {
@@ -129,14 +140,10 @@ fn write_vacuity(f: &mut Formatter, array: &str, reason: Vacuity) -> fmt::Result
             let advice = advice(is_stated, "Use inputs that make a larger change");
             write!(f, "`{array}` would pass if it were left as it was, though its answer is a change: {advice}")
         }
-        Vacuity::LooseBound { share } => {
-            let size = if share < 1.0 { format!("{:.2}% of", 100.0 * share) } else { "more than".into() };
-            write!(
-                f,
-                "the allowed error of `{array}` has grown to {size} its values, far past the precision of its type\n  \
-                 That comes of a long iteration, of terms that cancel, or of values at a jump. Write `expect` in a \
-                 closed form, use other inputs, or state a tolerance such as {{ ulp = 16 }}."
-            )
+        Vacuity::TooWide { share, is_stated } => {
+            let advice = advice(is_stated, "Use inputs that cancel less, or that keep clear of jumps and poles");
+            let elements = percent(share);
+            write!(f, "any value of the right size would pass in {elements} of the elements of `{array}`: {advice}")
         }
     }
 }
@@ -144,7 +151,15 @@ fn write_vacuity(f: &mut Formatter, array: &str, reason: Vacuity) -> fmt::Result
 impl Display for WrongElement {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { place, expected, actual, allowed, inputs } = self;
-        write!(f, "{place}: expected {expected}, actual ")?;
+        write!(f, "{place}: expected {expected}")?;
+        if let &Value::Float(scalar, value) = expected
+            && scalar.is_minifloat()
+            && value.is_finite()
+            && scalar.round(value) != value
+        {
+            write!(f, " ({} in {scalar})", Value::Float(scalar, scalar.round(value)))?;
+        }
+        f.write_str(", actual ")?;
         match actual {
             Some(actual) => actual.fmt(f)?,
             None => f.write_str("the poison that it started as")?,
@@ -173,26 +188,25 @@ impl Display for Value {
 
 impl Display for Bias {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { array, storage, mean, allowed, is_outward, cause } = self;
-        let direction = match (is_outward, *mean > 0.0) {
-            (true, true) => "too large in magnitude",
-            (true, false) => "too small in magnitude",
-            (false, true) => "too high",
-            (false, false) => "too low",
+        let Self { array, share, allowed, cause } = self;
+        let direction = match (cause, *share > 0.0) {
+            (BiasCause::Offset, true) => "too high",
+            (BiasCause::Offset, false) => "too low",
+            (_, true) => "too large in magnitude",
+            (_, false) => "too small in magnitude",
         };
         write!(
             f,
-            "the errors of `{array}` lean one way, though each is small: on average its elements are {:.2} ulp of \
-             {storage} {direction}, and {allowed:.2} is allowed\n  ",
-            mean.abs()
+            "the errors of `{array}` lean one way, though each is small: on average its elements are {} {direction}, \
+             and {} is allowed\n  ",
+            percent(share.abs()),
+            percent(*allowed)
         )?;
         match cause {
-            BiasCause::Truncation => {
+            BiasCause::Truncation(storage) => {
                 write!(f, "They are cut toward zero; a conversion to {storage} must round to nearest.")
             }
-            BiasCause::Scale { percent } => {
-                write!(f, "That is {percent:+.2}%: look for a wrong scale, or a conversion that truncates.")
-            }
+            BiasCause::Scale => f.write_str("Look for a wrong scale, lost terms, or a conversion that truncates."),
             BiasCause::Offset => f.write_str("Look for an offset, or a conversion that always rounds one way."),
         }
     }
@@ -206,32 +220,28 @@ impl Display for Note {
             Self::Norm { found, allowed } => {
                 write!(f, "  The error's norm is {found:.3e} of the answer's, and {allowed:e} is allowed.")
             }
-            Self::NearMiss(NearMiss::Precision { tolerance, precision, typical: [before, after], is_sampled }) => {
-                let steps = match precision {
-                    Scalar::Tf32 => "step, as tensor cores do their factors",
-                    _ => "step and running total",
-                };
-                write!(
-                    f,
-                    "  {} with `tolerance = {{ {} }}`. That accepts a kernel which rounds to {precision} at \
-                     every {steps}, and takes a typical allowed error from {before:.1e} to {after:.1e}.",
-                    what_passes(*is_sampled),
-                    keys(*tolerance)
-                )
-            }
-            Self::NearMiss(NearMiss::Scale { tolerance, factor, is_sampled }) => write!(
-                f,
-                "  {} with `tolerance = {{ {} }}`. That accepts {factor} times the error in every element, which \
-                 suits a kernel that uses an approximation or another formula, and can hide a bug of that size.",
-                what_passes(*is_sampled),
-                keys(*tolerance)
+            Self::Advice(advice) => advice.fmt(f),
+            Self::MayBePoison => f.write_str(
+                "  Guard bands, gaps, local memory and outputs start as NaN and huge numbers, so look for a read past an \
+                 array or of memory that was never written.",
             ),
         }
     }
 }
 
-fn what_passes(is_sampled: bool) -> &'static str {
-    if is_sampled { "Its worst elements pass" } else { "It passes" }
+impl Display for Advice {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self { tolerance, is_precision, allowed, resolution, is_sampled } = *self;
+        let what = if is_sampled { "Its worst elements and a sample pass" } else { "It passes" };
+        write!(f, "  {what} with `tolerance = {{ {} }}`. That accepts a kernel which ", keys(tolerance))?;
+        match tolerance.precision.filter(|_| is_precision) {
+            Some(Scalar::Tf32) => f.write_str("rounds to tf32 at every step, as tensor cores do their factors")?,
+            Some(precision) => write!(f, "rounds to {precision} at every step and running total")?,
+            None => f.write_str("uses an approximation or another formula")?,
+        }
+        let [allowed, resolution] = [allowed, resolution].map(percent);
+        write!(f, ". A typical element could then be {allowed} off, and all of them {resolution} too high.")
+    }
 }
 
 fn keys(Adjustment { scale, precision }: Adjustment) -> String {

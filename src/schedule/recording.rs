@@ -7,7 +7,9 @@ use crate::backend;
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::Literal;
-use crate::outcome::{Cause, FORMAT, Fault, Measured, Run, Shard, Status, TestRecord, Timing, Verdict};
+use crate::outcome::{
+    Cause, FORMAT, Fault, Measured, Report, Run, Shard, Status, TestRecord, Timing, Verdict, rounded,
+};
 use crate::plan::{TestResult, apply_known_failures, is_always_empty};
 use crate::report::timings::duration;
 use crate::spec::Computation;
@@ -143,8 +145,9 @@ impl<'a> Recorder<'a> {
                 return self.ignored(entry, &unsuited.to_string());
             }
             TestResult::Passed(pass) => TestRecord {
-                error_share: Some(rounded(pass.error_share)),
-                empty: pass.compared == 0,
+                error_share: Some(rounded(pass.reports.iter().map(|report| report.used).fold(0.0, f64::max))),
+                empty: pass.is_empty(),
+                reports: pass.reports.into_iter().map(Report::rounded).collect(),
                 varied: pass.varied,
                 autotune_configs: Some(finished.offered.len()).filter(|&count| count > 1),
                 corruption: finished.corruption,
@@ -180,7 +183,7 @@ impl<'a> Recorder<'a> {
             *known.entry((computation, target)).or_insert_with(find)
         };
         match verdict {
-            Ok(pass) if pass.compared == 0 && is_always_empty() => Err(Fault::new(
+            Ok(pass) if pass.is_empty() && is_always_empty() => Err(Fault::new(
                 Cause::Vacuous,
                 "no element was compared: in every case, each array that this spec judges is empty; look at the shapes",
             )),
@@ -216,11 +219,6 @@ impl<'a> Recorder<'a> {
         words.push(filter);
         format!("repeat: {}", shlex::try_join(words).unwrap_or_default())
     }
-}
-
-/// Rounds to four significant digits, which keeps a results file short.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.3e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
 }
 
 fn describe_drift(drift: Drift) -> String {

@@ -128,16 +128,23 @@ fn expectation(
 }
 
 fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
-    let forms = || value.error("a tolerance is \"exact\", { scale, precision }, { ulp }, { abs, rel } or { norm }");
+    let forms =
+        || value.error("a tolerance is \"exact\", { bound, scale, precision }, { ulp }, { abs, rel } or { norm }");
     let table = match &value.value {
         Raw::Literal(Literal::Text(word)) if word == "exact" => return Ok(Tolerance::Exact),
         Raw::Table(table) => table,
         _ => return Err(forms()),
     };
-    let [scale, precision, ulp, abs, rel, norm] =
-        by_keys(table, ["scale", "precision", "ulp", "abs", "rel", "norm"])?.map(|value| reader.optional(value));
+    let [bound, amounts @ ..] = by_keys(table, ["bound", "scale", "precision", "ulp", "abs", "rel", "norm"])?;
+    let is_measured = match bound.map(|bound| (bound, &bound.value)) {
+        None => false,
+        Some((_, Raw::Literal(Literal::Text(word)))) if word == "measured" => true,
+        Some((bound, _)) => return Err(bound.error("the only `bound` that can be asked for is \"measured\"")),
+    };
+    let [scale, precision, ulp, abs, rel, norm] = amounts.map(|value| reader.optional(value));
     Ok(match (scale?, precision?, ulp?, abs?, rel?, norm?) {
-        (scale, precision, None, None, None, None) => Tolerance::Derived { scale, precision },
+        (scale, precision, None, None, None, None) => Tolerance::Derived { scale, precision, is_measured },
+        _ if is_measured => return Err(forms()),
         (None, None, Some(count), None, None, None) => Tolerance::Ulp(count),
         (None, None, None, abs, rel, None) => Tolerance::Near { abs, rel },
         (None, None, None, None, None, Some(share)) => Tolerance::Norm(share),

@@ -38,11 +38,6 @@ impl FloatFormat {
         // A type of one digit is an exponent alone, with no sign and no zero.
         if self.epsilon == 1.0 { R::select(size.equals(0.0), self.min_normal, size) } else { size.copysign(value) }
     }
-
-    /// The nearest value toward zero.
-    pub fn truncate(self, value: f64) -> f64 {
-        value - value % self.ulp(value)
-    }
 }
 
 #[cfg(test)]

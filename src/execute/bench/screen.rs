@@ -32,7 +32,7 @@ impl Executor {
             self.session.backend.release_from(0);
             observed
         })?;
-        Ok(Pass { error_share: observed.error_share, compared: observed.compared, screened_ns, ..Pass::default() })
+        Ok(Pass { reports: observed.reports, screened_ns, ..Pass::default() })
     }
 }
 

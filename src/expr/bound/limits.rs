@@ -126,10 +126,15 @@ pub fn widening(precision: &Precision) -> f64 {
     2.0 * WIDENING_ULPS * precision.conditions.unit(precision.total())
 }
 
-/// Of the functions of two arguments, only a power is worked out through a logarithm.
+/// Of the functions of two arguments, a power is worked out through a logarithm. A shader's remainder is worked out as
+/// `x - y * trunc(x / y)`.
 pub fn binary_widening(function: Binary, precision: &Precision) -> f64 {
-    let scale = if precision.has_shader_limits() { shader_limits::POWER_WIDENING_ULPS / WIDENING_ULPS } else { 1.0 };
-    if function == Binary::Pow { scale * widening(precision) } else { 0.0 }
+    let scale = match (function, precision.has_shader_limits()) {
+        (Binary::Pow, true) => shader_limits::POWER_WIDENING_ULPS / WIDENING_ULPS,
+        (Binary::Pow, false) | (Binary::Fmod | Binary::Remainder, true) => 1.0,
+        _ => 0.0,
+    };
+    scale * widening(precision)
 }
 
 #[inline(always)]

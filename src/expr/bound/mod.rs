@@ -5,6 +5,7 @@
 mod arithmetic;
 pub mod limits;
 mod precision;
+pub mod reruns;
 mod shader_limits;
 pub mod slopes;
 pub mod steps;

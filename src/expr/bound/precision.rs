@@ -22,11 +22,6 @@ pub enum Narrowing {
     Factors,
     /// Any two values along each path from the inputs to the result may be rounded to this type.
     Intermediates(Scalar),
-    /// Only constants are rounded, or for divisors their reciprocals. These are really rounded, so the values change.
-    Constants {
-        storage: Scalar,
-        inverts: bool,
-    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +32,8 @@ pub struct Precision {
     pub conditions: Conditions,
     /// This says whether a large sum may get the least bound that its moments allow, which blocked products can give.
     pub is_least: bool,
+    /// A rerun has a number. Its values are not the true ones, and have no bounds.
+    pub rerun: Option<u8>,
     /// This is the relative error of one rounding: the kernel's, plus the reference's own in `f64`.
     pub unit: f64,
     pub min_normal: f64,
@@ -77,6 +74,7 @@ impl Precision {
             narrowing,
             conditions,
             is_least: false,
+            rerun: None,
             unit: conditions.unit(scalar),
             min_normal: scalar.min_normal(),
             max_finite: scalar.max_finite(),

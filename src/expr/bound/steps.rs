@@ -95,12 +95,3 @@ pub fn narrowed<R: Real>(storage: FloatFormat, role: Role, (value, bound): (R, R
     let is_held = bound.equals(0.0) & storage.round(value).equals(value);
     settle(value, R::select(is_held, 0.0, bound.max(size * storage.epsilon).max(underflow)))
 }
-
-/// Returns a constant as it is once it, or its reciprocal, is held in `storage`. One that is out of range stays as it
-/// is.
-pub fn held_constant(storage: FloatFormat, as_reciprocal: bool, value: f64) -> f64 {
-    let held = |value: f64| {
-        if (storage.min_normal..=storage.max_finite).contains(&value.abs()) { storage.round(value) } else { value }
-    };
-    if as_reciprocal { held(value.recip()).recip() } else { held(value) }
-}

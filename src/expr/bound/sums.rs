@@ -1,6 +1,7 @@
 //! How far a long sum may be off, in any usual order.
 
 use super::precision::{Narrowing, Precision, settle};
+use super::reruns::{LONGEST_SERIAL_SUM, TYPICAL_ROUNDING};
 use super::steps::{self, Role};
 use crate::tensor::{FloatFormat, Real, Scalar};
 
@@ -14,8 +15,10 @@ const MAX_DRIFT: f64 = 1.0 / 64.0;
 const INHERITED_WALK: f64 = 2.5;
 /// This is the same factor for the roundings of computed factors, and for the terms themselves.
 const WALK: f64 = 4.0;
+/// An H100's tensor cores lose about a fifth of the worst case in truncating their totals. A rerun loses this share.
+const TRUNCATED_SHARE: f64 = 0.25;
 /// The 8-bit tensor cores of Ada and Hopper cut each product off at this share of the running total.
-pub const UNIT_OF_8_BIT_CORES: f64 = 1.0 / 8192.0;
+const UNIT_OF_8_BIT_CORES: f64 = 1.0 / 8192.0;
 
 /// What the graph tells of a sum's terms.
 #[derive(Clone, Copy, Default)]
@@ -106,23 +109,65 @@ impl SumRule {
         let narrowest = terms.narrowest.filter(|narrowest| narrowest.is_narrow());
         let is_on_tensor_cores = precision.has_truncated_totals(narrowest.or(terms.minifloat).is_some());
         let factor_error = |count: u8, rounded_to: Option<Scalar>| {
-            let rounded_to = rounded_to.filter(|_| narrowing == Narrowing::Factors);
             rounded_to.map_or(0.0, |scalar| f64::from(count) * conditions.unit(scalar))
+        };
+        let of_factors =
+            factor_error(terms.computed_factors, narrowest) + factor_error(terms.quantised_factors, terms.minifloat);
+        let factor_error = match narrowing {
+            Narrowing::None => 0.0,
+            // A product that is split along its sum may store its parts, which errs as rounding one factor does.
+            Narrowing::Intermediates(_) if precision.rerun.is_none() => {
+                factor_error(u8::from(terms.computed_factors == 0), narrowest)
+            }
+            _ => of_factors,
         };
         Self {
             precision,
             unit: conditions.unit(total),
             narrow_total: total.is_narrow().then(|| total.format()),
             is_worst_case: total == Scalar::F64 || is_on_tensor_cores || conditions.truncates(total),
-            factor_error: factor_error(terms.computed_factors, narrowest)
-                + factor_error(terms.quantised_factors, terms.minifloat),
+            factor_error,
             is_on_8_bit_cores: is_on_tensor_cores && terms.are_8_bit,
             are_independent: precision.has_narrow_steps() || (terms.are_nested && scalar != Scalar::F64),
         }
     }
 
     pub fn needs_squares(&self) -> bool {
-        self.are_independent || self.factor_error > 0.0 || self.is_on_8_bit_cores
+        self.are_independent || self.factor_error > 0.0 || self.is_on_8_bit_cores || self.rerun().is_some()
+    }
+
+    pub fn rerun(&self) -> Option<u8> {
+        self.precision.rerun
+    }
+
+    /// Returns a total as a rerun has it. `serial` has a signed drift here, `excess` is as for [`Self::strided`], and
+    /// `jitter` is uniform in ±1.
+    #[inline(always)]
+    pub fn moved(
+        &self,
+        moments: &Moments<f64>,
+        serial: Option<Serial<f64>>,
+        excess: f64,
+        count: &Count,
+        is_whole: bool,
+        jitter: f64,
+    ) -> f64 {
+        let Moments { total, magnitude, squares, .. } = *moments;
+        let max_whole = if self.is_on_8_bit_cores { UNIT_OF_8_BIT_CORES.recip() } else { self.precision.max_whole };
+        if count.terms <= 1.0 || (is_whole && magnitude <= max_whole) || !squares.terms.is_finite() {
+            return total;
+        }
+        let Serial { partials, drift } = serial.unwrap_or(Serial { partials: 0.0, drift: 0.0 });
+        let partial = (total * total / 3.0 + squares.terms / 2.0).sqrt().max(partials / count.terms).max(excess / 2.0);
+        let of_total = self.unit * self.unit * count.terms.min(LONGEST_SERIAL_SUM) * partial * partial;
+        let variance = of_total + self.factor_error * self.factor_error * squares.terms;
+        // A kernel may drift twice as far as the reruns do, since it may be 2.5 deviations off.
+        let drift = if count.terms <= LONGEST_SERIAL_SUM && !self.is_worst_case { drift / 2.0 } else { 0.0 };
+        let truncated = if self.is_worst_case { TRUNCATED_SHARE * self.unit * count.terms * partial } else { 0.0 };
+        let cut = if self.is_on_8_bit_cores { TRUNCATED_SHARE * Self::cut_products(moments, count) } else { 0.0 };
+        let stagnant = magnitude * MAX_DRIFT.max(self.unit / MAX_DRIFT);
+        let lean = (drift - (truncated + cut).copysign(total)).min(stagnant).max(-stagnant);
+        total + lean + TYPICAL_ROUNDING * (3.0 * variance).sqrt() * jitter
     }
 
     /// `is_whole` says that every term is an exact whole number. With no `serial`, this is the least that the bound can
@@ -197,7 +242,8 @@ impl SumRule {
     #[inline(always)]
     pub fn carried<R: Real>(&self, terms: R, (value, bound): (R, R)) -> R {
         let is_biased = self.is_worst_case && self.precision.scalar != Scalar::F64;
-        let roundings = if is_biased { terms } else { terms.min(terms.sqrt() * MARGIN) };
+        let margin = if self.rerun().is_some() { 1.0 } else { MARGIN };
+        let roundings = if is_biased { terms } else { terms.min(terms.sqrt() * margin) };
         settle(value, bound + roundings * self.unit * value.abs())
     }
 }
@@ -243,6 +289,7 @@ impl LeastBound {
     pub fn new(precision: Precision, terms: Terms) -> Self {
         let rule = SumRule::new(precision, terms);
         let count = match (precision.has_narrow_steps(), rule.factor_error > 0.0 || rule.is_on_8_bit_cores) {
+            _ if precision.rerun.is_some() => 2,
             (true, _) => Self::MOST_MOMENTS,
             (false, has_narrow_factors) => 1 + usize::from(has_narrow_factors),
         };
@@ -269,13 +316,16 @@ impl LeastBound {
         R::select(number.above(Self::RANGE.0), number.min(Self::RANGE.1), 0.0)
     }
 
+    pub fn rule(&self) -> &SumRule {
+        &self.rule
+    }
+
     /// `sums` has the matrix product for each of the [`Self::moments`], and then anything.
     #[inline(always)]
-    pub fn bound<R: Real>(&self, total: R, sums: [R; Self::MOST_MOMENTS], count: &Count<R>, is_whole: bool) -> R {
+    pub fn gather<R: Real>(&self, total: R, sums: [R; Self::MOST_MOMENTS]) -> Moments<R> {
         let sum = |at: usize| if at < self.moments.len() { sums[at] * Self::SHRINK } else { 0.0.into() };
         let squares = Squares { terms: sum(1), bounds: sum(4) + sum(5) + sum(6) * 2.0 };
-        let moments = Moments { total, magnitude: sum(0), inherited: sum(2) + sum(3), squares };
-        self.rule.bound(&moments, None, count, is_whole)
+        Moments { total, magnitude: sum(0), inherited: sum(2) + sum(3), squares }
     }
 }
 

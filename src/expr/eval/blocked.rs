@@ -1,6 +1,7 @@
 //! Computes a large sum of products as matrix products: one for its values, and a few more for the least of its bound.
 
 use super::lanes::Floats;
+use super::random::jitter;
 use super::sweep::Sweep;
 use crate::activity;
 use crate::expr::bound::Precision;
@@ -43,7 +44,8 @@ pub fn product(
     let bound = precision.map(|precision| LeastBound::new(precision, contraction.terms));
     let product = Product { graph, contraction, shape, precision, bound };
     let count = shape.iter().product();
-    let result = Mutex::new(Floats { values: vec![0.0; count], bounds: precision.map(|_| vec![0.0; count]) });
+    let has_bounds = precision.is_some_and(|precision| precision.rerun.is_none());
+    let result = Mutex::new(Floats { values: vec![0.0; count], bounds: has_bounds.then(|| vec![0.0; count]) });
     let [long, short] = &contraction.factors;
     let [batches, rows, columns] = [&contraction.batch, &long.axes, &short.axes].map(|axes| offsets(shape, axes));
     let panels = (2 * rayon::current_num_threads()).div_ceil(batches.len());
@@ -104,19 +106,28 @@ impl Product<'_> {
 
     fn multiply(&self, left: &Panel, right: &Panel) -> Floats {
         let values = times(left.values.view(), right.values.view());
-        let bounds = self.bound.as_ref().map(|bound| {
-            let pairs = left.for_bound.iter().zip(&right.for_bound);
-            let sums: Vec<_> = pairs.map(|(left, right)| times(left.view(), right.view())).collect();
-            let (count, is_whole) = (Count::new(self.contraction.depth as f64), left.is_whole && right.is_whole);
-            // A moment that is not needed reads the first one's numbers, and ignores them.
-            let sums: [&[f32]; LeastBound::MOST_MOMENTS] =
-                std::array::from_fn(|at| &sums.get(at).unwrap_or(&sums[0])[..values.len()]);
-            simd::collect(values.iter().enumerate().map(
-                #[inline(always)]
-                |(at, &total)| bound.bound(total, sums.map(|sums| f64::from(sums[at])), &count, is_whole),
-            ))
-        });
-        Floats { values, bounds }
+        let Some(bound) = &self.bound else { return Floats::exact(values) };
+        let pairs = left.for_bound.iter().zip(&right.for_bound);
+        let sums: Vec<_> = pairs.map(|(left, right)| times(left.view(), right.view())).collect();
+        let (count, is_whole) = (Count::new(self.contraction.depth as f64), left.is_whole && right.is_whole);
+        // A moment that is not needed reads the first one's numbers, and ignores them.
+        let sums: [&[f32]; LeastBound::MOST_MOMENTS] =
+            std::array::from_fn(|at| &sums.get(at).unwrap_or(&sums[0])[..values.len()]);
+        let moments = values.iter().enumerate().map(
+            #[inline(always)]
+            |(at, &total)| bound.gather(total, sums.map(|sums| f64::from(sums[at]))),
+        );
+        let rule = bound.rule();
+        if let Some(rerun) = rule.rerun() {
+            return Floats::exact(Vec::from_iter(moments.map(|moments| {
+                rule.moved(&moments, None, 0.0, &count, is_whole, jitter(rerun.into(), moments.total.to_bits()))
+            })));
+        }
+        let bounds = simd::collect(moments.map(
+            #[inline(always)]
+            |moments| rule.bound(&moments, None, &count, is_whole),
+        ));
+        Floats { values, bounds: Some(bounds) }
     }
 }
 

@@ -100,7 +100,7 @@ impl Evaluator<'_> {
                     Some(tensor) => Lanes::read(leaf, &tensor.bytes, at),
                     None => as_stored(self.work_out(slot.parts[*part], &slot.shape, None, at)?, leaf.scalar),
                 };
-                Ok(self.as_kernel_reads(lanes, leaf.scalar))
+                Ok(self.as_kernel_reads(lanes, leaf.scalar, at))
             }
             Source::Table(table) => match table.at(&self.precision) {
                 Some(Ok(lanes)) => Ok(lanes.gather(at)),
@@ -199,8 +199,9 @@ impl Evaluator<'_> {
     }
 
     /// Adds bounds for inputs that a kernel narrows, or that its device flushes to zero.
-    fn as_kernel_reads(&self, mut lanes: Lanes, scalar: Scalar) -> Lanes {
+    fn as_kernel_reads(&self, mut lanes: Lanes, scalar: Scalar, at: Positions) -> Lanes {
         if let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &mut lanes) {
+            self.move_inputs(floats, scalar, at);
             let flushed = precision.flushed_below(scalar);
             let is_flushed = |&value: &f64| (value != 0.0) & (value.abs() < flushed);
             if scalar.digits() > precision.scalar.digits()

@@ -14,6 +14,7 @@ mod load;
 mod operands;
 mod random;
 mod ranking;
+mod rerun;
 mod slopes;
 mod sweep;
 mod table;
@@ -22,10 +23,11 @@ mod vectorised;
 
 pub use doubts::Choices;
 pub use lanes::{Floats, Ints, Lanes};
-pub use random::mix;
+pub use random::{jitter, mix};
 pub use sweep::Sweep;
 pub use table::tabulate;
 
+use super::integer::Comparison;
 use super::node::{Op, Var};
 use super::{Error, Graph, NodeId, Precision, Result};
 use crate::tensor::{Positions, simd, unravel};
@@ -119,7 +121,8 @@ impl<'g> Evaluator<'g> {
             let single = self.narrowed(1, hidden.then(|| vec![0]), |this| this.evaluate(id))?;
             single.broadcast(self.width).into()
         } else {
-            self.compute(id)?
+            let computed = self.compute(id)?;
+            self.moved_step(id, computed)
         };
         if node.uses > 1 || !node.free.contains(&self.innermost) {
             // A shortcut taken under a mask of this node's own making does not outlast the node.
@@ -148,6 +151,7 @@ impl<'g> Evaluator<'g> {
             _ => {}
         }
         let args = node.args.iter().map(|&arg| self.operand(id, arg)).collect::<Result<SmallVec<[_; 3]>>>()?;
+        self.refuse_lost_nan(id, &args)?;
         let (ints, floats) = (|at: usize| args[at].ints(), |at: usize| args[at].floats());
         let precision = self.precision.as_ref();
         Ok(Rc::new(match node.op {
@@ -178,6 +182,27 @@ impl<'g> Evaluator<'g> {
                 _ => unreachable!("{op:?} is evaluated above"),
             }),
         }))
+    }
+
+    /// A check may not order a NaN that came from the kernel, since any test of how far off it is would pass it.
+    fn refuse_lost_nan(&mut self, id: NodeId, args: &[Rc<Lanes>]) -> Result<()> {
+        let graph = self.graph;
+        let node = &graph[id];
+        let orders = match node.op {
+            Op::Compare(comparison) => !matches!(comparison, Comparison::Equal | Comparison::Unequal),
+            op => matches!(op, Op::Min | Op::Max | Op::ToInt(_)),
+        };
+        if !orders || !node.provenance.reads_result {
+            return Ok(());
+        }
+        for (_, operand) in node.args.iter().zip(args).filter(|(arg, _)| graph[**arg].provenance.reads_result) {
+            for (lane, _) in operand.floats().values.iter().enumerate().filter(|(_, value)| value.is_nan()) {
+                self.fault(id, lane, || {
+                    "this meets a NaN, and would hide it; if that is right, test `isnan` first".into()
+                })?;
+            }
+        }
+        Ok(())
     }
 
     fn branch(&mut self, args: &[NodeId]) -> Result<Rc<Lanes>> {

@@ -14,26 +14,23 @@ impl Evaluator<'_> {
     pub(super) fn operand(&mut self, user: NodeId, id: NodeId) -> Result<Rc<Lanes>> {
         let lanes = self.evaluate(id)?;
         let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &*lanes) else { return Ok(lanes) };
-        let (graph, node) = (self.graph, &self.graph[user]);
+        let node = &self.graph[user];
         let role = match node.op {
             Op::Multiply => Role::Factor,
             Op::Divide if node.args[1] == id => Role::Divisor,
             _ => Role::Other,
         };
-        let narrowed = match precision.narrowing {
-            Narrowing::Intermediates(storage) if self.may_be_narrowed(user, id) => {
-                let format = storage.format();
-                let bounds =
-                    simd::zip(&floats.values, &floats.bounds(), move |x, dx| steps::narrowed(format, role, (x, dx)));
-                Floats::new(floats.values.clone(), Some(bounds))
-            }
-            Narrowing::Constants { storage, inverts } if graph.is_constant(id) && !graph.is_constant(user) => {
-                let held = |value| steps::held_constant(storage.format(), inverts && role == Role::Divisor, value);
-                Floats { values: simd::map(&floats.values, held), bounds: floats.bounds.clone() }
-            }
-            _ => return Ok(lanes),
+        let Narrowing::Intermediates(storage) = precision.narrowing else { return Ok(lanes) };
+        let narrowed = if precision.rerun.is_some() {
+            let is_factor = matches!(node.op, Op::Multiply | Op::Divide) && node.provenance.narrowest.is_some();
+            is_factor.then(|| self.moved_factor(id, floats, storage)).flatten()
+        } else {
+            let format = storage.format();
+            let narrowed = move |x, dx| steps::narrowed(format, role, (x, dx));
+            let bounds = || simd::zip(&floats.values, &floats.bounds(), narrowed);
+            self.may_be_narrowed(user, id).then(|| Floats::new(floats.values.clone(), Some(bounds())))
         };
-        Ok(Lanes::Floats(narrowed).into())
+        Ok(narrowed.map_or(lanes, |narrowed| Lanes::Floats(narrowed).into()))
     }
 
     fn may_be_narrowed(&self, user: NodeId, id: NodeId) -> bool {
@@ -54,7 +51,7 @@ impl Evaluator<'_> {
 
     /// Returns the storage type, where intermediate values may be rounded to it.
     pub(super) fn narrowed_to(&self) -> Option<Scalar> {
-        match self.precision?.narrowing {
+        match self.precision.filter(|precision| precision.rerun.is_none())?.narrowing {
             Narrowing::Intermediates(storage) => Some(storage),
             _ => None,
         }

@@ -23,6 +23,12 @@ fn fraction(bits: u64) -> f64 {
     (bits >> 11) as i64 as f64 * (f64::EPSILON / 2.0)
 }
 
+/// Returns a number that is uniform in ±1.
+#[inline(always)]
+pub fn jitter(stream: u64, index: u64) -> f64 {
+    2.0 * fraction(mix(mix(0, stream), index)) - 1.0
+}
+
 pub fn uniform(stream: u64, index: &Ints, low: &Floats, high: &Floats, scalar: Scalar) -> Vec<f64> {
     let format = scalar.format();
     simd::collect(index.low_bits().iter().zip(&low.values).zip(&high.values).map(

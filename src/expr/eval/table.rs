@@ -60,22 +60,25 @@ fn rowwise(ints: &Ints, row: usize, transform: impl Fn(&mut [Wide]) + Sync) -> I
 
 /// Sorts each row in ascending order, with NaN last.
 fn sort_floats(floats: &Floats, row: usize) -> Floats {
+    let own = floats.values.iter().zip(&*floats.bounds()).map(|(&value, &bound)| (value, bound)).collect::<Vec<_>>();
     let sorted = |sign: f64| {
-        let end = |(&value, bound): (&f64, &f64)| match sign {
-            _ if value.is_nan() => f64::NAN,
-            0.0 => value,
-            _ => value + sign * bound,
+        let end = |&(value, bound): &(f64, f64)| match sign {
+            _ if value.is_nan() => (f64::NAN, bound),
+            0.0 => (value, bound),
+            _ => (value + sign * bound, bound),
         };
-        let mut ends: Vec<_> = floats.values.iter().zip(&*floats.bounds()).map(end).collect();
-        ends.chunks_mut(row).for_each(|row| row.par_sort_unstable_by(f64::total_cmp));
+        let mut ends: Vec<_> = own.iter().map(end).collect();
+        ends.chunks_mut(row).for_each(|row| row.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0)));
         ends
     };
     let values = sorted(0.0);
-    let bounds = floats.bounds.as_ref().map(|_| {
-        let ends = sorted(-1.0).into_iter().zip(sorted(1.0));
-        values.iter().zip(ends).map(|(value, (low, high))| (value - low).max(high - value).max(0.0)).collect()
-    });
-    Floats { values, bounds }
+    // A value that is clear of the others keeps its very bound, so that it is still taken for one value with itself.
+    let reach = |(&(value, bound), ((low, _), (high, _))): (&(f64, f64), ((f64, f64), (f64, f64)))| {
+        if (low, high) == (value - bound, value + bound) { bound } else { (value - low).max(high - value).max(0.0) }
+    };
+    let ends = || sorted(-1.0).into_iter().zip(sorted(1.0));
+    let bounds = floats.bounds.as_ref().map(|_| values.iter().zip(ends()).map(reach).collect());
+    Floats { values: values.into_iter().map(|(value, _)| value).collect(), bounds }
 }
 
 fn whole_running_products(factors: &Ints, row: usize) -> std::result::Result<Ints, String> {

@@ -1,6 +1,7 @@
 //! Adds up floats, and gathers what the rule for sums needs to know of them.
 
 use super::lanes::Floats;
+use super::random::jitter;
 use crate::expr::bound::sums::{Count, Moments, Serial, Squares, SumRule, Terms};
 use crate::expr::bound::{Precision, steps};
 use crate::expr::source::Rule;
@@ -56,6 +57,14 @@ impl Running {
         let serial = Some(Serial { partials, drift });
         rule.bound(&Moments { total, magnitude, inherited, squares }, serial, count, is_whole)
     }
+
+    /// Returns the total as a rerun has it, if the rule is for one.
+    fn moved(&self, rule: &SumRule, squares: Squares, excess: f64, count: &Count, is_whole: bool) -> Option<f64> {
+        let Self { total, magnitude, partials, inherited, shadow, drift } = *self;
+        let serial = Some(Serial { partials, drift: drift.copysign(f64::from(shadow) - total) });
+        let (moments, rerun) = (Moments { total, magnitude, inherited, squares }, rule.rerun()?);
+        Some(rule.moved(&moments, serial, excess, count, is_whole, jitter(rerun.into(), total.to_bits())))
+    }
 }
 
 /// One sum, whose terms come a block at a time. With no rule it gets no bound.
@@ -90,6 +99,10 @@ impl Total {
 
     pub fn finish(self, count: &Count) -> Floats {
         let excess = self.strided.iter().map(|total| total.abs()).sum::<f64>() - self.strided.iter().sum::<f64>().abs();
+        let moved = self.rule.and_then(|rule| self.running.moved(&rule, self.squares, excess, count, self.is_whole));
+        if let Some(moved) = moved {
+            return Floats::exact(vec![moved]);
+        }
         let bound = |rule: SumRule| {
             vec![rule.strided(self.running.bound(&rule, self.squares, count, self.is_whole), excess, count)]
         };
@@ -122,8 +135,13 @@ fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, i
     with_rounding!(rule, round => for (count, (value, bound)) in (1u32..).zip(values.iter_mut().zip(bounds)) {
         running = running.add(*value, *bound, round);
         squares = squares.with(*value, *bound);
-        *value = running.total;
-        *bound = rule.as_ref().map_or(0.0, |rule| running.bound(rule, squares, &Count::new(f64::from(count)), is_whole));
+        (*value, *bound) = (running.total, 0.0);
+        let Some(rule) = &rule else { continue };
+        let count = Count::new(f64::from(count));
+        match running.moved(rule, squares, 0.0, &count, is_whole) {
+            Some(moved) => *value = moved,
+            None => *bound = running.bound(rule, squares, &count, is_whole),
+        }
     });
 }
 
@@ -197,6 +215,11 @@ impl Totals {
 
     pub fn finish(mut self, count: &Count) -> Floats {
         self.squares.resize(self.groups.len() * GROUP, Squares::default());
+        if let Some(rule) = self.rule.filter(|rule| rule.rerun().is_some()) {
+            let running = |lane: usize| self.groups[lane / GROUP].get(lane % GROUP);
+            let moved = |lane: usize| running(lane).moved(&rule, self.squares[lane], 0.0, count, self.is_whole);
+            return Floats::exact((0..self.lanes).filter_map(moved).collect());
+        }
         let unpadded = |padded: Vec<[f64; GROUP]>| {
             let mut lanes = padded.into_flattened();
             lanes.truncate(self.lanes);

@@ -119,10 +119,11 @@ impl<'a> ProgramWriter<'a> {
         self.kernels.push(KernelText { name: name.into(), text });
     }
 
-    /// Returns the launches that fill an array with these bits in each of its `count` numbers.
-    pub fn poison(&mut self, buffer: usize, scalar: Scalar, count: usize, bits: u64) -> Vec<DeviceLaunch> {
+    /// Returns the launches that fill an array of `count` numbers with these bits, over and over.
+    pub fn poison(&mut self, buffer: usize, scalar: Scalar, count: usize, [a, b, c, d]: [u64; 4]) -> Vec<DeviceLaunch> {
         let name = format!("poison_{buffer}");
-        self.kernel(&name, &format!("    {} = {bits:#x}UL;\n", element(buffer, scalar.unsigned(), "item")));
+        let bits = format!("item & 2 ? (item & 1 ? {d:#x}UL : {c:#x}UL) : item & 1 ? {b:#x}UL : {a:#x}UL");
+        self.kernel(&name, &format!("    {} = {bits};\n", element(buffer, scalar.unsigned(), "item")));
         DeviceLaunch::over_all(&name, false, count)
     }
 
@@ -266,7 +267,8 @@ impl<'a> ProgramWriter<'a> {
         let total = code.float("total");
         let least = bound.as_ref().map_or(Symbol::Known(0.0), |bound| {
             let sums = std::array::from_fn(|at| code.float(format_args!("sums[{}]", at.min(moments.len() - 1))));
-            bound.bound(total, sums, &Count::new(code.float(format_args!("(double){depth}"))), false)
+            let count = Count::new(code.float(format_args!("(double){depth}")));
+            bound.rule().bound(&bound.gather(total, sums), None, &count, false)
         });
         self.store(&code, stage, &flat, (total, least));
         let own = "uint batch, uint i, uint j, double total, const float *sums";

@@ -70,8 +70,8 @@ pub struct Tally {
     pub unwritten: usize,
     pub first: Option<Miss>,
     pub worst: Option<Miss>,
-    /// These elements changed where `written` is false.
-    pub strays: Region,
+    /// This counts the elements where `written` is false.
+    pub unchecked: usize,
     pub error_share: f64,
     /// This is the answer's largest finite magnitude.
     pub largest: f64,
@@ -98,6 +98,15 @@ impl Tally {
         self.worst = self.worst.filter(|worst| (worst.share, worst.error) >= (miss.share, miss.error)).or(Some(miss));
     }
 
+    /// Tells how far the wrong elements reach, in a tally of the samples and perhaps a few more.
+    pub fn count_from_samples(&self) -> Count {
+        let is_wrong = |sample: &&Sample| self.wrong_places.binary_search(&sample.flat).is_ok();
+        let last_listed = self.wrong_places.last().filter(|_| self.wrong.count > self.wrong_places.len());
+        let covered =
+            Vec::from_iter(self.samples.iter().filter(|own| last_listed.is_none_or(|&last| own.flat <= last)));
+        Count::from_samples(covered.iter().copied().filter(is_wrong).count(), covered.len())
+    }
+
     /// Finds two places of one sorted row that were given the same index.
     pub fn repeated_index(&self) -> Option<[SortedIndex; 2]> {
         let mut sorted_indices = self.sorted_indices.clone();
@@ -109,7 +118,6 @@ impl Tally {
     pub fn merge(mut self, later: Self) -> Self {
         self.wrong.merge(&later.wrong);
         self.wrong_places.extend(later.wrong_places.iter().take(MOST_SUSPECTS - self.wrong_places.len()));
-        self.strays.merge(&later.strays);
         self.unwritten += later.unwritten;
         self.first = self.first.or(later.first);
         later.worst.into_iter().for_each(|miss| self.keep_worse(miss));

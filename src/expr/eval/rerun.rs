@@ -1,0 +1,63 @@
+//! Reruns, for the measured bound. Where the derived bound would grow, a rerun moves the value at random instead.
+
+use super::Evaluator;
+use super::lanes::{Floats, Lanes};
+use super::random::{jitter, mix};
+use crate::expr::NodeId;
+use crate::expr::node::Op;
+use crate::expr::source::Source;
+use crate::tensor::{Positions, Scalar, simd};
+use std::rc::Rc;
+
+impl Evaluator<'_> {
+    fn rerun(&self) -> Option<u64> {
+        self.precision?.rerun.map(u64::from)
+    }
+
+    /// Moves each result of the step `id` within its bound, which is then spent.
+    pub(super) fn moved_step(&self, id: NodeId, lanes: Rc<Lanes>) -> Rc<Lanes> {
+        let (Some(rerun), Some(precision)) = (self.rerun(), self.precision) else { return lanes };
+        let Lanes::Floats(Floats { values, bounds: Some(bounds) }) = &*lanes else { return lanes };
+        // An approximate function or a truncation may be off the same way in every element. A rounding is not.
+        let is_function = matches!(self.graph[id].op, Op::Unary(_) | Op::Binary(_) | Op::Divide);
+        let may_lean =
+            precision.conditions.truncates(precision.scalar) || (is_function && !precision.scalar.is_narrow());
+        let lean = match may_lean {
+            false => 0.0,
+            true if rerun == 0 => -0.5,
+            true => 0.5f64.copysign(jitter(rerun, self.graph[id].depth.into())),
+        };
+        let moved = simd::zip(values, bounds, move |value, bound| {
+            value + bound * (lean * value.signum() + (1.0 - lean.abs()) * jitter(rerun, value.to_bits()))
+        });
+        Lanes::Floats(Floats::exact(moved)).into()
+    }
+
+    /// Moves the elements `at` of an array of `scalar`, each by its own amount. Whole numbers stay, as masks must.
+    pub(super) fn move_inputs(&self, floats: &mut Floats, scalar: Scalar, at: Positions) {
+        let (Some(rerun), Some(precision)) = (self.rerun(), self.precision) else { return };
+        let movement = precision.conditions.movement(scalar);
+        floats.values = simd::zip(&floats.values, &at.gather(|flat| flat as i64), move |value, flat| {
+            let share = movement * jitter(mix(rerun, value.to_bits()), flat as u64);
+            if value.trunc() == value { value } else { value + value * share }
+        });
+    }
+
+    /// Moves the factor `id` as rounding it to `storage` might. A factor that is stored so has moved already.
+    pub(super) fn moved_factor(&self, id: NodeId, factor: &Floats, storage: Scalar) -> Option<Floats> {
+        let (rerun, format) = (self.rerun()?, storage.format());
+        if let Op::Load(source) = self.graph[id].op
+            && matches!(&self.graph.sources[source], Source::Stored { leaf, .. } if leaf.scalar.is_narrow())
+        {
+            return None;
+        }
+        Some(Floats::exact(simd::map(&factor.values, move |value| match format.round(value) == value {
+            true => value,
+            // No move is tiny, or a few reruns could all miss what rounding a constant does.
+            false => {
+                let jitter = jitter(rerun, !value.to_bits());
+                value + format.ulp(value) * (0.15f64.copysign(jitter) + 0.3 * jitter)
+            }
+        })))
+    }
+}

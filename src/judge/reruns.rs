@@ -1,0 +1,220 @@
+//! Gets a scan what the measured bound needs: by rerunning its formula, unless its reference has been rerun already.
+
+use super::answer::{Measurement, Source};
+use super::findings::{self, Findings};
+use super::floats::Block;
+use super::measured::{self, Moved};
+use super::sample::{MOST_SAMPLES, RUN, Sample, sample_ranges};
+use super::scan::{Actual, Scan};
+use super::{Result, lean};
+use crate::activity;
+use crate::expr::{self, NodeId, Precision, Scope, Sweep};
+use crate::outcome::{Bound, Count};
+use rayon::prelude::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A formula is rerun this many times: if it is quick, usually, and if all of a costly one is needed.
+const MANY_RERUNS: u8 = 8;
+const RERUNS: u8 = 4;
+const FEW_RERUNS: u8 = 2;
+const MOST_QUICK_WORK: usize = 1 << 18;
+const MOST_USUAL_WORK: usize = 1 << 26;
+
+/// Elements that follow each other.
+#[derive(Default)]
+struct Stretch {
+    first: usize,
+    expected: Vec<f64>,
+    actual: Vec<f64>,
+    before: Vec<f64>,
+}
+
+impl Stretch {
+    fn of_samples(run: &[Sample]) -> Self {
+        Self {
+            first: run[0].flat,
+            expected: run.iter().map(|sample| sample.expected).collect(),
+            actual: run.iter().map(|sample| sample.actual).collect(),
+            before: run.iter().filter_map(|sample| sample.before).collect(),
+        }
+    }
+
+    fn block(&self) -> Block<'_> {
+        let before = Some(&self.before[..]).filter(|before| !before.is_empty());
+        Block { first: self.first, expected: &self.expected, actual: &self.actual, before }
+    }
+}
+
+impl Scan<'_> {
+    /// Applies the measured bound. `derived` is what the derived one found, where each element has passed that.
+    pub fn measure(&self, derived: Option<Findings>, scope: &mut Scope) -> Result<Option<Findings>> {
+        let Some(mut derived) = derived else { return self.measure_all(&[], scope) };
+        let (count, samples) = (self.subject.count(), &derived.tally.samples);
+        let is_vacuous = findings::vacuity(&self.subject, &[&derived.tally]).0.is_some();
+        // The derived bound has vouched for each element, so samples may stand for a costly array.
+        let has_enough_samples = !is_vacuous && (self.is_costly || count <= MOST_SAMPLES);
+        let runs = |wanted: &[Range<usize>]| {
+            let within = |range: &Range<usize>| {
+                let [from, to] = [range.start, range.end].map(|end| samples.partition_point(|own| own.flat < end));
+                (to - from == range.len()).then(|| Stretch::of_samples(&samples[from..to]))
+            };
+            Vec::from_iter(wanted.iter().filter_map(within))
+        };
+        let all_runs = Vec::from_iter(sample_ranges(count));
+        if !self.subject.leaf.scalar.is_float() {
+            let stretches = runs(&all_runs);
+            let Measurement { changes, .. } = self.rerun(&stretches, self.is_costly, scope)?;
+            let within = |sample: &&Sample| stretches.iter().any(|own| own.block().range().contains(&sample.flat));
+            let lean = lean::test(&self.subject, &Vec::from_iter(samples.iter().filter(within).copied()), &changes);
+            derived.faults.clear();
+            derived.add_lean(lean);
+            return Ok(Some(derived));
+        }
+        let mut measured = None;
+        if has_enough_samples && derived.faults.is_empty() {
+            // A result that would pass if the answer did not move at all needs no reruns.
+            let stretches = runs(&all_runs);
+            let unmoved = Measurement { spread: vec![0.0; MOST_SAMPLES], ..Measurement::default() };
+            measured = Some(self.examine_stretches(&stretches, &unmoved, samples)).filter(Findings::has_passed);
+        }
+        let longest_loop = scope.graph.longest_loop(self.part.expected, &self.subject.shape);
+        // A sum over the whole array would be worked out again for each run.
+        let are_runs_quick =
+            !self.is_deep && longest_loop * RUN < scope.graph.work(self.part.expected, &self.subject.shape);
+        if measured.is_none() && (self.excerpt.is_some() || (has_enough_samples && self.is_costly && are_runs_quick)) {
+            let stretches = runs(&self.few_runs());
+            measured = Some(self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, samples));
+        }
+        let mut measured = match measured {
+            Some(mut sampled) => {
+                if count > sampled.tally.samples.len() {
+                    sampled.bound = Bound::Sampled;
+                    sampled.tally.count = sampled.tally.count_from_samples();
+                }
+                sampled
+            }
+            None if count <= MOST_SAMPLES && !matches!(self.actual, Actual::OnDevice(_)) => {
+                let stretches = [Stretch::of_samples(samples)];
+                self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, samples)
+            }
+            None => match self.measure_all(samples, scope)? {
+                Some(whole) => whole,
+                None => return Ok(None),
+            },
+        };
+        let tally = &mut measured.tally;
+        (tally.zeros, tally.unchanged) =
+            (tally.zeros.merge(derived.tally.zeros), tally.unchanged.merge(derived.tally.unchanged));
+        tally.error_share = tally.error_share.max(derived.tally.error_share);
+        tally.largest = derived.tally.largest;
+        tally.has_number = derived.tally.has_number;
+        Ok(Some(measured))
+    }
+
+    fn measure_all(&self, derived: &[Sample], scope: &mut Scope) -> Result<Option<Findings>> {
+        // Advice is not worth going through a costly formula again.
+        let is_trial = self.excerpt.is_some() && self.subject.model.has_formula;
+        if is_trial || matches!(self.actual, Actual::OnDevice(_)) {
+            return Ok(None);
+        }
+        let whole = [self.whole(scope)?];
+        let mut findings = match &self.part.source {
+            Source::Outside(measurement) => self.examine_stretches(&whole, measurement, derived),
+            _ => self.examine_stretches(&whole, &self.rerun(&whole, false, scope)?, derived),
+        };
+        findings.tally.count = Count::Exact;
+        Ok(Some(findings))
+    }
+
+    /// Returns the whole answer, and its measurement.
+    pub fn measured_answer(&self, scope: &mut Scope) -> Result<(Vec<f64>, Arc<Measurement>)> {
+        let whole = [self.whole(scope)?];
+        let measurement = match &self.part.source {
+            Source::Outside(measurement) => measurement.clone(),
+            _ => self.rerun(&whole, false, scope)?.into(),
+        };
+        let [Stretch { expected, .. }] = whole;
+        Ok((expected, measurement))
+    }
+
+    fn whole(&self, scope: &mut Scope) -> Result<Stretch> {
+        let blocks = self.map_blocks(scope, |block| {
+            [block.expected, block.actual, block.before.unwrap_or_default()].map(<[f64]>::to_vec)
+        })?;
+        let mut whole = Stretch::default();
+        for [expected, actual, before] in blocks {
+            whole.expected.extend(expected);
+            whole.actual.extend(actual);
+            whole.before.extend(before);
+        }
+        Ok(whole)
+    }
+
+    /// The measurement's spread is over the `stretches` in turn.
+    fn examine_stretches(&self, stretches: &[Stretch], measurement: &Measurement, derived: &[Sample]) -> Findings {
+        let (mut parts, mut done) = (Vec::new(), 0);
+        for stretch in stretches {
+            let count = stretch.expected.len();
+            parts.push(Moved { block: stretch.block(), spread: measurement.spread.get(done..done + count) });
+            done += count;
+        }
+        let is_poison = |flat, answer| self.is_poison(flat, answer);
+        measured::examine(&self.subject, &parts, &measurement.changes, &is_poison, derived)
+    }
+
+    /// Reruns the formula over the `stretches`. If they are `few`, only what they read is worked out.
+    fn rerun(&self, stretches: &[Stretch], are_few: bool, scope: &mut Scope) -> Result<Measurement> {
+        activity::start(format!("measuring the bound for `{}`", self.subject.label));
+        let (model, shape) = (&self.subject.model, &self.subject.shape);
+        let reruns = match scope.graph.work(self.part.expected, shape) {
+            ..=MOST_QUICK_WORK => MANY_RERUNS,
+            work if work <= MOST_USUAL_WORK || are_few => RERUNS,
+            _ => FEW_RERUNS,
+        };
+        let all = |side: fn(&Stretch) -> &Vec<f64>| Vec::from_iter(stretches.iter().flat_map(side).copied());
+        let (expected, mut measurement) = (all(|stretch| &stretch.expected), Measurement::default());
+        for number in 0..reruns {
+            let precision = model.narrowed().unwrap_or(model.working).for_rerun(number);
+            let mut moved = self.moved(self.part.expected, stretches, precision, are_few, scope)?;
+            // What counts for a check is how far its two sides move apart.
+            if let Some(actual) = self.part.actual {
+                let others = self.moved(actual, stretches, precision, are_few, scope)?;
+                let changes =
+                    others.into_iter().zip(all(|stretch| &stretch.actual)).map(|(other, actual)| other - actual);
+                moved.iter_mut().zip(changes).for_each(|(moved, change)| *moved -= change);
+            }
+            measurement.add(&expected, moved);
+        }
+        Ok(measurement)
+    }
+
+    /// Returns a node's values in one rerun, over the `stretches` in turn.
+    fn moved(
+        &self,
+        root: NodeId,
+        stretches: &[Stretch],
+        precision: Precision,
+        are_few: bool,
+        scope: &mut Scope,
+    ) -> Result<Vec<f64>> {
+        match are_few {
+            true => scope.graph.prepare_for_few(&[root], Some(precision))?,
+            false => scope.graph.prepare(&[root], Some(precision))?,
+        }
+        let sweep = Sweep::new(&scope.graph, &self.subject.shape, Some(precision));
+        let values = |stretch: &Stretch| match scope.graph[root].is_float {
+            true => sweep.collect_floats(root, stretch.block().range()).map(|floats| floats.values),
+            false => sweep.collect_range(root, stretch.block().range()).map(|lanes| lanes.to_floats()),
+        };
+        // A moved value may lead to an index that is out of range. Such a rerun shows nothing.
+        let or_unmoved = |stretch: &Stretch| {
+            let unmoved = if root == self.part.expected { &stretch.expected } else { &stretch.actual };
+            values(stretch).unwrap_or_else(|_: expr::Error| unmoved.clone())
+        };
+        Ok(match stretches {
+            [only] => or_unmoved(only),
+            _ => stretches.par_iter().flat_map_iter(or_unmoved).collect(),
+        })
+    }
+}

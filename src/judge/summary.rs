@@ -1,0 +1,118 @@
+//! The kernels with which a device summarises an array, and what they find.
+
+use super::allowance::stored_share;
+use super::answer::{Answer, Source, Subject};
+use super::audit::AUDITED;
+use super::sample::{FEW_ELEMENTS, Sample, sample_ranges};
+use super::scan::{Actual, Scan};
+use super::tally::{MOST_SUSPECTS, Tally, TrivialResult};
+use crate::expr::Graph;
+use crate::expr::on_device::{Judgement, Output, ProgramWriter, Record, Totals, Verdict};
+use crate::job::Measure;
+use crate::outcome::Count;
+use crate::tensor::{Element, Real};
+
+/// What a device found in one array.
+pub struct Summary {
+    pub totals: Totals,
+    /// These are the elements at [`Answer::sample_places`].
+    pub samples: Vec<Record>,
+    /// These are the elements that are outside the least of their bounds, or as many of them as can be listed.
+    pub suspects: Vec<Record>,
+    /// These are the flat indices of the samples and suspects that are still poison.
+    pub unwritten: Vec<usize>,
+    pub is_updated_in_place: bool,
+    /// This says that the host is not to go through all of a wrong result, which could take long.
+    pub is_costly: bool,
+}
+
+impl Answer {
+    pub fn sample_places(&self) -> Vec<usize> {
+        sample_ranges(self.layout.count()).flatten().collect()
+    }
+
+    /// Writes the kernels that summarise the array in `buffer`. A device can do that for an answer that is one float in
+    /// each element, all under a tolerance of their own.
+    pub fn write_kernels(
+        &self,
+        graph: &Graph,
+        writer: &mut ProgramWriter,
+        buffer: usize,
+        budget: usize,
+    ) -> Option<Judgement> {
+        let scan = Scan::all(self, Actual::Computed, None, graph).pop()?;
+        let (model, part) = (&scan.subject.model, scan.part);
+        let is_real = matches!(self.layout.element, Element::Real(scalar) if scalar.is_float());
+        let is_local = matches!(model.measure, Measure::Derived(_) | Measure::Ulp(_) | Measure::Near { .. });
+        let is_formula = matches!(part.source, Source::Formula);
+        if !is_real || !is_local || !is_formula || part.written.is_some() || self.layout.count() < FEW_ELEMENTS {
+            return None;
+        }
+        let output = Output {
+            buffer,
+            scalar: model.stored,
+            shape: &self.layout.shape,
+            answer: part.expected,
+            precision: scan.precisions(true)[0],
+            samples: &self.sample_places(),
+        };
+        writer.judgement(&output, budget, |value, bound, actual| verdict(&scan.subject, value, bound, actual))
+    }
+}
+
+/// Judges one element by the host's rules, as a device works them out.
+fn verdict<R: Real>(Subject { model, .. }: &Subject, value: R, bound: R, actual: R) -> Verdict<R> {
+    let format = model.stored.format();
+    let (expected, allowed) = match model.measure.adjustment() {
+        Some(own) if model.stored.is_narrow() => {
+            (value, model.narrow_result(false).bound(value, bound, actual) * own.scale)
+        }
+        Some(own) => (value, bound * own.scale),
+        None => (format.round(value), model.stated_allowance(format.round(value))),
+    };
+    Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
+}
+
+impl Summary {
+    /// Returns the records of `count` elements from `first` on, each of which must be a sample or a suspect.
+    pub(super) fn fetched(&self, first: usize, count: usize) -> impl Iterator<Item = &Record> {
+        (first..first + count).map(|flat| match self.samples.binary_search_by_key(&flat, |record| record.flat) {
+            Ok(at) => &self.samples[at],
+            Err(_) => self.suspects.iter().find(|record| record.flat == flat).expect("only what is listed is read"),
+        })
+    }
+
+    /// Returns a tally for the audit, which must find an element for which zeros would fail, and one for which no work
+    /// would.
+    pub(super) fn tally(&self, subject: &Subject) -> Tally {
+        let sample = |&Record { flat, expected, actual, allowed, before }: &Record| Sample {
+            flat,
+            expected,
+            actual,
+            allowed,
+            before: self.is_updated_in_place.then_some(before),
+        };
+        let mut tally = Tally {
+            error_share: self.totals.error_share,
+            largest: self.totals.largest,
+            samples: self.samples.iter().map(sample).collect(),
+            zeros: TrivialResult { differs: true, is_rejected: false },
+            unchanged: TrivialResult { differs: self.is_updated_in_place, is_rejected: false },
+            has_number: self.samples.iter().any(|record| !record.expected.is_nan()),
+            wrong_places: self.suspects.iter().map(|record| record.flat).collect(),
+            ..Tally::default()
+        };
+        tally.wrong_places.sort_unstable();
+        if self.totals.least_listed > 0.0 || self.suspects.len() < self.totals.suspects {
+            // The listed ones lie close together. Samples show how far a fault reaches, where they meet it.
+            let format = subject.leaf.scalar.format();
+            let is_suspect = |own: &&Record| stored_share(format, own.expected, own.allowed, own.actual) > 1.0;
+            let suspects: Vec<_> = self.samples.iter().filter(is_suspect).map(|own| own.flat).collect();
+            tally.wrong_places.truncate(AUDITED);
+            tally.wrong_places.extend(suspects.iter().step_by(suspects.len().div_ceil(MOST_SUSPECTS - AUDITED).max(1)));
+            tally.count = Count::from_samples(suspects.len(), self.samples.len());
+        }
+        tally.wrong.count = tally.wrong_places.len();
+        tally
+    }
+}
