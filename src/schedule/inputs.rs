@@ -6,6 +6,7 @@ use crate::cache::Key;
 use crate::expr::Contents;
 use crate::job::{Action, Expectation, Feature, Kernel, Piece, Recipe, SourceContents};
 use crate::spec::{Computation, Sources};
+use crate::system::is_in_project;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -130,9 +131,8 @@ impl Inputs {
 
     fn add_imports(&mut self, pieces: &[Piece], include: &[PathBuf], role: Role) {
         self.has_unknown = true;
-        let project = std::env::current_dir().unwrap_or_default();
         for (path, bytes) in python_files(pieces, include) {
-            let is_installed = !path.starts_with(&project) || path.iter().any(|part| part == "site-packages");
+            let is_installed = !is_in_project(&path);
             self.files.push(Input { path, role, is_installed, content: Content::Found(bytes) });
         }
     }

@@ -8,7 +8,7 @@ mod memory;
 mod python;
 
 pub use cores::{Cores, core_count};
-pub use files::{find_program, fingerprint, plain_path};
+pub use files::{find_program, fingerprint, is_in_project, plain_path};
 pub use lock::{Access, FileLock};
 pub use memory::{machine_memory, total_memory};
 pub use python::{python, python_package_folders};

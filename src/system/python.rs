@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Returns the interpreter: the one that the user names, or that of the environment which this program is installed
@@ -15,8 +15,11 @@ pub fn python() -> PathBuf {
 fn own_environments_python() -> Option<PathBuf> {
     let program = std::env::current_exe().ok()?;
     let environment = program.parent()?.parent()?;
-    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|mark| environment.join(mark).exists());
-    Some(program.with_file_name("python3")).filter(|python| is_environment && python.exists())
+    Some(program.with_file_name("python3")).filter(|python| is_environment(environment) && python.exists())
+}
+
+pub(super) fn is_environment(folder: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists())
 }
 
 /// Asks the interpreter where it imports packages from. There are no folders where it does not run.

@@ -1,8 +1,8 @@
 //! Finds the user's files that a Python source may read, without running it.
 
-use crate::backend::dependencies::folders_in;
 use crate::c_source::{Includes, included_files};
 use crate::job::Piece;
+use crate::system::{is_in_project, python_package_folders};
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,11 +18,28 @@ static C_SOURCE: LazyLock<Regex> =
 
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"["']([^"']*)["']"#).expect("it is valid"));
 
-/// Lists the [`imported_files`], and also those that are reached through `PYTHONPATH` or an addition to `sys.path`.
+/// The project's folders that the interpreter imports from by itself, through `PYTHONPATH` or `pip install -e`.
+static INTERPRETERS_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let listed = python_package_folders();
+    let editable = listed.iter().flat_map(|folder| editable_folders(folder));
+    listed.iter().cloned().chain(editable).filter(|folder| is_in_project(folder)).collect()
+});
+
+/// Where setuptools does not put a project on `sys.path`, it installs a finder that maps names to paths.
+fn editable_folders(packages: &Path) -> Vec<PathBuf> {
+    let entries = packages.read_dir().into_iter().flatten().flatten();
+    let finders = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("__editable___"));
+    let text: String = finders.filter_map(|finder| std::fs::read_to_string(finder.path()).ok()).collect();
+    let strings = text.lines().filter(|line| line.starts_with("MAPPING")).flat_map(|line| QUOTED.captures_iter(line));
+    let paths = strings.map(|string| PathBuf::from(&string[1])).filter(|path| path.is_absolute());
+    paths.filter_map(|path| Some(path.parent()?.to_owned())).collect()
+}
+
+/// Lists the [`imported_files`], and also the project's files that are reached through `sys.path`.
 pub fn python_files(pieces: &[Piece], include: &[PathBuf]) -> BTreeMap<PathBuf, Vec<u8>> {
-    let mut folders = [include, &folders_in("PYTHONPATH")].concat();
+    let mut folders = include.to_vec();
     loop {
-        let files = imported_files(pieces, &folders).files;
+        let files = imported_files(pieces, &[&folders[..], &INTERPRETERS_FOLDERS].concat()).files;
         let own = pieces.iter().flat_map(|piece| added_folders(&piece.path, piece.text()));
         let imported = files.iter().flat_map(|(path, bytes)| added_folders(path, &String::from_utf8_lossy(bytes)));
         match own.chain(imported).find(|folder| !folders.contains(folder)) {
@@ -83,14 +100,14 @@ fn modules(text: &str, folder: &Path, roots: &[PathBuf]) -> Vec<PathBuf> {
     let mut paths = vec![folder.join("__init__.py")];
     for import in IMPORT.captures_iter(text) {
         let from = import.get(1).map_or("", |name| name.as_str());
-        let starts = match from.len() - from.trim_start_matches('.').len() {
-            0 => roots.to_vec(),
+        let starts = |name: &str| match from.len() - from.trim_start_matches('.').len() {
+            0 => roots_of(if from.is_empty() { name } else { from }, roots),
             dots => Vec::from_iter(folder.ancestors().nth(dots - 1).map(Into::into)),
         };
         let lines = import[2].trim_matches(['(', ')']).lines().flat_map(|line| line.split('#').next());
         let names = lines.flat_map(|line| line.split(',')).filter_map(|item| item.split_whitespace().next());
         for name in names {
-            for mut path in starts.iter().cloned() {
+            for mut path in starts(name) {
                 for part in from.split('.').chain(name.split('.')).filter(|part| !part.is_empty()) {
                     path.push(part);
                     paths.extend([path.with_extension("py"), path.join("__init__.py")]);
@@ -99,4 +116,12 @@ fn modules(text: &str, folder: &Path, roots: &[PathBuf]) -> Vec<PathBuf> {
         }
     }
     paths
+}
+
+/// A module or a package hides those of its name in later roots. A namespace package may lie in them all.
+fn roots_of(module: &str, roots: &[PathBuf]) -> Vec<PathBuf> {
+    let top = module.split('.').next().unwrap_or(module);
+    let has_it =
+        |root: &&PathBuf| root.join(format!("{top}.py")).is_file() || root.join(top).join("__init__.py").is_file();
+    roots.iter().find(has_it).map_or_else(|| roots.to_vec(), |root| vec![root.clone()])
 }

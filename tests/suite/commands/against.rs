@@ -85,7 +85,19 @@ fn python_versions_are_timed_apart_and_refused_where_they_import_one_module() {
     assert!(project.path("ran-new").exists() && project.path("ran-old").exists());
     against(&project, "copy", &[]).exits(2).says("library.py, so it would be timed against itself");
 
-    let project = project.with_env([("PYTHONPATH", "src")]);
+    // These are the ways in which `pip install -e` leads to a project: a path on `sys.path`, or a finder.
+    let mapping = format!("MAPPING: dict[str, str] = {{'library': {:?}}}", project.path("src/library"));
+    project.write("packages/__editable___library_1_0_finder.py", mapping);
     project.spec("k", spec("")).write("old/specs/k.toml", spec(""));
-    against(&project, "old", &[]).exits(2).says("library.py, so it would be timed against itself");
+    for folder in ["src", "packages"] {
+        let mut command = project.command(BINARY);
+        let ran = Ran::of(command.args(["bench", "--against", "old"]).env("PYTHONPATH", folder));
+        ran.exits(2).says("library.py, so it would be timed against itself");
+    }
+
+    // The other version's own copy hides the installed one, and all that only that one imports.
+    let included = spec("").replace("language", "include = ['../src']\nlanguage");
+    project.write("src/library.py", format!("import added\n{}", library("new"))).write("src/added.py", "");
+    project.spec("k", &included).write("old/specs/k.toml", &included);
+    against(&project.with_env([("PYTHONPATH", "src")]), "old", &[]).exits(0);
 }
