@@ -3,6 +3,7 @@
 use crate::cache::Key;
 use crate::device::Target;
 use crate::system::{Access, FileLock};
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -12,6 +13,8 @@ use std::time::Duration;
 const PROCESSOR: &str = "processor";
 /// A waiting benchmark first closes the gate for this long.
 const FIRST_CLOSURE: Duration = Duration::from_millis(500);
+/// Where it took a longer closure to get in, its next wait starts with that, up to this.
+const LONGEST_FIRST_CLOSURE: Duration = Duration::from_secs(4);
 /// After each closure, the gate stays open for so many times as long.
 const OPEN_PER_CLOSED: u32 = 3;
 const RETRY: Duration = Duration::from_millis(5);
@@ -25,6 +28,7 @@ struct DeviceLock {
     /// No test starts while a benchmark holds this, so that a stream of tests cannot starve it.
     gate: FileLock,
     inner: FileLock,
+    first_closure: Cell<Duration>,
 }
 
 /// A target locks its machine's processor, which every test works on, and its own device if that is another.
@@ -45,6 +49,7 @@ impl DeviceLock {
             queue: open(folder, &format!("{name} queue"))?,
             gate: open(folder, &format!("{name} gate"))?,
             inner: open(folder, name)?,
+            first_closure: FIRST_CLOSURE.into(),
         })
     }
 
@@ -57,33 +62,41 @@ impl DeviceLock {
     fn acquire_alone(&self) {
         self.queue.acquire(Access::Exclusive, &self.purpose);
         self.gate.acquire(Access::Exclusive, &self.purpose);
+        let closure = self.first_closure.replace(FIRST_CLOSURE);
         if !self.inner.try_acquire(Access::Exclusive) {
-            let (waiting, has_ended) = mpsc::channel();
+            let (gate, (waiting, has_ended)) = (&self.gate, mpsc::channel());
             std::thread::scope(|scope| {
-                scope.spawn(move || self.work_gate(&has_ended));
+                let gatekeeper = scope.spawn(move || work_gate(gate, closure, &has_ended));
                 self.inner.acquire(Access::Exclusive, &self.purpose);
                 drop(waiting);
+                if let Ok(Some(closure)) = gatekeeper.join() {
+                    self.first_closure.set(closure.min(LONGEST_FIRST_CLOSURE));
+                }
             });
         }
         self.gate.release();
         self.queue.release();
     }
+}
 
-    /// Keeps the gate open for most of a wait, so that one slow test does not stop all others. Each closure is twice as
-    /// long as the last, so in the end one outlasts the tests that are running.
-    fn work_gate(&self, has_ended: &Receiver<()>) {
-        let still_waits_after = |time| has_ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-        let mut closure = FIRST_CLOSURE;
-        while still_waits_after(closure) {
-            self.gate.release();
-            let mut pause = closure * OPEN_PER_CLOSED;
-            // This must not block: a test that holds the gate may by now be waiting for this benchmark.
-            while still_waits_after(pause) && !self.gate.try_acquire(Access::Exclusive) {
-                pause = RETRY;
-            }
-            closure *= 2;
+/// Keeps the gate open for most of a wait, so that one slow test does not stop all others. Each closure is twice as long
+/// as the last, so in the end one outlasts the tests that are running. Returns the closure in which the wait ended.
+fn work_gate(gate: &FileLock, mut closure: Duration, has_ended: &Receiver<()>) -> Option<Duration> {
+    let ends_within = |time| has_ended.recv_timeout(time) == Err(RecvTimeoutError::Disconnected);
+    while !ends_within(closure) {
+        gate.release();
+        if ends_within(closure * OPEN_PER_CLOSED) {
+            return None;
         }
+        // This must not block: a test that holds the gate may by now be waiting for this benchmark.
+        while !gate.try_acquire(Access::Exclusive) {
+            if ends_within(RETRY) {
+                return None;
+            }
+        }
+        closure *= 2;
     }
+    Some(closure)
 }
 
 impl DeviceLocks {
