@@ -4,7 +4,7 @@
 
 use super::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, Samples};
 use super::{Parameter, Passing, Signature};
-use crate::device::{Api, Device, Limits, Platform};
+use crate::device::{Address, Api, Device, Limits, Platform};
 use crate::job::{Argument, Build, LaunchLimits};
 use std::collections::HashMap;
 use std::path::Path;
@@ -39,7 +39,8 @@ pub fn device(name: &str, kind: &str) -> Device {
         peaks: Default::default(),
         arithmetic: Default::default(),
         host_memory: memory,
-        address: Default::default(),
+        // On a machine of its own, its benchmarks need not wait for the real processor's tests.
+        address: Address { machine: Some("fake".into()), ..Address::default() },
     }
 }
 

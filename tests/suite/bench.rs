@@ -57,6 +57,9 @@ fn a_clock_that_is_not_real_is_replaced_by_the_wall_clock() {
 
 #[test]
 fn against_gates_on_a_folder_or_a_revision() {
+    if !has_program("git") {
+        return;
+    }
     let project = Project::new().with_env([("DEVMATRIX_API", "host")]);
     project
         .write("lighter/work.toml", working(2))
