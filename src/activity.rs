@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 static TASK: Mutex<Option<(String, Instant)>> = Mutex::new(None);
 /// A task can take several passes, such as one for each table that an answer reads.
@@ -35,13 +35,14 @@ pub fn advance(items: usize) {
     DONE.fetch_add(items, Relaxed);
 }
 
-/// Returns a text such as "checking `c`, pass 2, 40%".
-pub fn describe() -> Option<String> {
-    let (task, _) = TASK.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+/// Returns a text such as "checking `c`, pass 2, 40%", and how long the task has taken.
+pub fn describe() -> Option<(String, Duration)> {
+    let (task, started) = TASK.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
     let percent = (100 * DONE.load(Relaxed) / TOTAL.load(Relaxed).max(1)).min(100);
-    Some(match PASS.load(Relaxed) {
+    let text = match PASS.load(Relaxed) {
         0 => task,
         1 => format!("{task}, {percent}%"),
         pass => format!("{task}, pass {pass}, {percent}%"),
-    })
+    };
+    Some((text, started.elapsed()))
 }

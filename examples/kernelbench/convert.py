@@ -52,18 +52,18 @@ def elements(problem: Problem) -> int:
     return result_of(problem).numel() + sum(tensor.numel() for tensor, _ in arrays_of(problem).values())
 
 
-def shrunk(source: str, most_elements: int) -> str:
-    """Halves the largest of the problem's sizes, for as long as it has too many elements and still runs."""
+def shrunk(source: str, most_elements: int) -> tuple[str, int]:
+    """Halves the largest of the problem's sizes while it has too many elements and still runs. Also counts those."""
     tree = ast.parse(source)
     assigned = [node for line in tree.body if isinstance(line, ast.Assign) for node in ast.walk(line)]
     sizes: list[Any] = [node for node in assigned if isinstance(node, ast.Constant) and type(node.value) is int]
-    while elements(load(ast.unparse(tree))) > most_elements:
+    while (count := elements(load(ast.unparse(tree)))) > most_elements:
         candidates = sorted({node.value for node in sizes if node.value >= SMALLEST_HALVED}, reverse=True)
         # Two sizes may have to change together, as where a norm's length must match a convolution's result.
         choices = [*combinations(candidates, 1), *combinations(candidates, 2)]
         if not any(halve(tree, [node for node in sizes if node.value in choice]) for choice in choices):
             break
-    return ast.unparse(tree)
+    return ast.unparse(tree), count
 
 
 def halve(tree: ast.Module, sizes: list[Any]) -> bool:
@@ -74,7 +74,7 @@ def halve(tree: ast.Module, sizes: list[Any]) -> bool:
     try:
         if result_of(load(ast.unparse(tree))).numel() > 0:
             return True
-    except (RuntimeError, ValueError, AssertionError):
+    except (RuntimeError, ValueError, AssertionError, IndexError, ZeroDivisionError):
         pass
     for node, size in zip(sizes, before):
         node.value = size
@@ -98,7 +98,9 @@ def spec(problem: Problem, file: str, gains: list[float]) -> str:
 def convert(path: Path, out: Path, gains: list[float], most_elements: int | None) -> None:
     source = path.read_text("utf-8-sig")
     if most_elements:
-        source = shrunk(source, most_elements)
+        source, count = shrunk(source, most_elements)
+        if count > most_elements:
+            print(f"cannot shrink {path} below {count:,} elements")
     number, _, title = path.stem.partition("_")
     name = "-".join([number.zfill(3), *re.findall(r"[a-z0-9]+", title.lower())])
     file = f"problem_{number}.py"

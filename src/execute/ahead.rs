@@ -2,16 +2,14 @@
 
 use super::answer;
 use super::arrays::{Array, buffer_for};
-use super::pytorch::Tracer;
-use super::{conditions_of, on_device};
+use super::{conditions_of, on_device, pytorch};
 use crate::backend::ComingLaunches;
 use crate::cache::Cache;
 use crate::device::Target;
-use crate::expr::{PyTorch, Scope, TorchCall, TorchError, Trace};
+use crate::expr::Scope;
 use crate::job::{Build, Case, Configuration, Feature, Recipe};
 use crate::judge::Answer;
 use crate::outcome::Fault;
-use crate::tensor::Tensor;
 use indexmap::IndexSet;
 use std::sync::Arc;
 
@@ -40,16 +38,14 @@ pub fn compile_configurations(recipe: &Recipe, calls: &[(Case, Configuration)], 
     coming.compile_for_tuning(target.device.address.device).unwrap_or_default()
 }
 
-/// Fills the cache with the traces of a recipe's PyTorch expressions, since the first of some operators takes seconds.
-/// Returns the programs that the device will need to check the large cases.
-pub fn lower_ahead(recipe: &Recipe, cases: &[Case], target: &Target, cache: &Cache) -> Vec<Build> {
-    // The trace of an expression with a file is not kept.
-    if recipe.torch_expressions().any(|expression| expression.file.is_some()) {
+/// Returns the programs that the device will need to make and check the large cases.
+pub fn lower_ahead(recipe: &Recipe, cases: &[Case], target: &Target) -> Vec<Build> {
+    // What they are for an `init` in PyTorch is known only once that has run.
+    if recipe.torch_expressions().count() > recipe.torch_answers().count() {
         return Vec::new();
     }
-    let (facts, tracer) = (target.device.facts(&target.tags), OnlyTracing(Tracer(cache.clone())));
-    let of_case =
-        |case: &Case| evaluator_builds(recipe, &mut recipe.scope(case, Some(&facts)).with_pytorch(&tracer), target);
+    let facts = target.device.facts(&target.tags);
+    let of_case = |case: &Case| evaluator_builds(recipe, &mut recipe.scope(case, Some(&facts)), target);
     Vec::from_iter(cases.iter().filter_map(of_case).flatten().collect::<IndexSet<_>>())
 }
 
@@ -61,24 +57,13 @@ fn evaluator_builds(recipe: &Recipe, scope: &mut Scope, target: &Target) -> Opti
     for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
         let outside = |_: &mut Scope, _: &_| Err(Fault::unsuited("only its test gets an outside answer"));
         let answer = Answer::of_array(recipe, name, layout, rounding, scope, outside).ok()?;
-        arrays.push(Array::new(&setup, number, usage, answer, true, scope).ok()?);
+        let residence = pytorch::usual_residence(usage, layout, recipe.has_init(name));
+        arrays.push(Array::new(&setup, number, usage, answer, residence, true, scope).ok()?);
     }
     if !on_device::is_plain(recipe, &setup) {
         return None;
     }
     on_device::usual_builds(target, &arrays, &scope.graph)
-}
-
-struct OnlyTracing(Tracer);
-
-impl PyTorch for OnlyTracing {
-    fn trace(&self, call: &TorchCall, operators: &[&str]) -> Result<Trace, TorchError> {
-        self.0.trace(call, operators)
-    }
-
-    fn run(&self, _: &TorchCall, _: &[Tensor], _: Option<u64>) -> Result<Tensor, TorchError> {
-        Err(TorchError::Unavailable("only its test runs an expression".into()))
-    }
 }
 
 fn add_launches(

@@ -62,15 +62,16 @@ impl Answer {
         outside: impl FnOnce(&mut Scope, &Expectation) -> Result<Sourced>,
     ) -> Result<Option<Self>> {
         let usage = &recipe.usages[name];
-        let Some((expectation, span)) = &usage.expect else { return Ok(None) };
+        // PyTorch gives its answers after the launch.
+        let Some((expectation, span)) = usage.expect.as_ref().filter(|_| !usage.expects_torch()) else {
+            return Ok(None);
+        };
         let owner = format!("{name}.expect");
         let leaves = layout.element.leaves();
         let Sourced { nodes, sources, measure: usual } = match expectation {
             Expectation::Contents(contents) => {
                 let nodes = scope.contents(&owner, contents, layout)?;
-                let is_outside = scope.torch_reference(&owner).is_some_and(|torch| torch.outside.is_some());
-                let measure = if is_outside { Measure::MEASURED } else { Measure::DERIVED };
-                Sourced { nodes, sources: vec![Source::Formula; leaves.len()], measure }
+                Sourced { nodes, sources: vec![Source::Formula; leaves.len()], measure: Measure::DERIVED }
             }
             other => outside(scope, other).map_err(|fault| fault.at(*span))?,
         };
@@ -100,8 +101,7 @@ impl Answer {
             parts.push(Part { expected, actual: None, written, magnitude, measure, source, reads });
         }
         let is_listed = leaves.iter().all(|leaf| source_of(&leaf.name).is_some_and(is_listed));
-        let torch = scope.torch_reference(&owner).cloned();
-        Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed, torch }))
+        Ok(Some(Self { label: name.into(), layout: layout.clone(), parts, rounding, is_listed }))
     }
 
     /// A check's floats have the precision of the narrowest array that it reads.
@@ -136,18 +136,11 @@ impl Answer {
         };
         let parts = items[0].nodes().into_iter().zip(items[1].nodes()).map(part).collect();
         let is_listed = is_listed(&check.expect);
-        Ok(Self {
-            label: check.label.clone(),
-            layout: Layout { element, shape },
-            parts,
-            rounding,
-            is_listed,
-            torch: None,
-        })
+        Ok(Self { label: check.label.clone(), layout: Layout { element, shape }, parts, rounding, is_listed })
     }
 }
 
-fn magnitude(element: &Element, nodes: &[NodeId], scope: &mut Scope) -> Option<NodeId> {
+pub fn magnitude(element: &Element, nodes: &[NodeId], scope: &mut Scope) -> Option<NodeId> {
     matches!(element, Element::Complex(_)).then(|| scope.magnitude(nodes[0], nodes[1]))
 }
 

@@ -3,7 +3,7 @@
 use super::Result;
 use super::guards::{self, Bands, POISON_BYTES};
 use crate::activity;
-use crate::backend::BufferLayout;
+use crate::backend::{Backend, BufferLayout};
 use crate::expr::{Layout, Scope, Unwritten};
 use crate::job::{Setup, Temporary, Usage};
 use crate::judge::{Actual, Answer, Stored, explain, judge};
@@ -28,12 +28,23 @@ pub struct Array<'a> {
     pub answer: Option<Answer>,
     /// This says whether the launches must leave it as it is.
     pub is_input: bool,
+    pub residence: Residence,
     /// These are an output's right integers, which its poison is made from.
     integers: Option<Tensor>,
     /// This says whether its answer is a minimum or a maximum, if it is either. Its poison depends on that.
     pub is_minimum: Option<bool>,
     bands: Bands,
     poison: Poison,
+}
+
+/// Who deals with an array's contents. Its guard bands are always the worker's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Residence {
+    Worker,
+    /// A reference's interpreter checks them where they lie.
+    Checked,
+    /// It also fills them.
+    Filled,
 }
 
 /// The poison of an array that has no answer.
@@ -52,18 +63,33 @@ impl<'a> Array<'a> {
         number: usize,
         usage: &'a Usage,
         answer: Option<Answer>,
+        residence: Residence,
         has_guards: bool,
         scope: &mut Scope,
     ) -> Result<Self> {
         let (name, layout) = (setup.names[number], setup.layouts[number].clone());
         let position = scope.definitions().arrays.get_index_of(name).expect("each usage is of an array");
-        let slot = scope.slot(name)?;
-        let is_input = slot.is_some() && usage.expect.is_none() && !usage.scratch;
+        let slot = if residence == Residence::Filled { None } else { scope.slot(name)? };
+        let is_input = scope.definitions().arrays[name].init.is_some() && usage.expect.is_none() && !usage.scratch;
         let bands = Bands::new(&layout.element, is_input, position);
         let buffer = buffer_for(setup, number, usage, has_guards);
         let is_minimum = answer.as_ref().and_then(|answer| scope.graph.is_minimum(answer.parts[0].expected));
         let (initial, integers, poison) = Default::default();
-        Ok(Self { name, usage, layout, buffer, slot, initial, answer, is_input, integers, is_minimum, bands, poison })
+        Ok(Self {
+            name,
+            usage,
+            layout,
+            buffer,
+            slot,
+            initial,
+            answer,
+            is_input,
+            residence,
+            integers,
+            is_minimum,
+            bands,
+            poison,
+        })
     }
 
     /// Makes on the host what the array starts as.
@@ -96,6 +122,7 @@ impl<'a> Array<'a> {
             initial,
             answer: None,
             is_input,
+            residence: Residence::Worker,
             integers: None,
             is_minimum: None,
             bands,
@@ -149,6 +176,18 @@ impl<'a> Array<'a> {
     pub fn bands(&self) -> [(usize, Vec<u8>); 2] {
         let places = [0..self.buffer.start(), self.buffer.array().end..self.buffer.total_bytes()];
         places.map(|place| (place.start, self.bands.contents(place.len())))
+    }
+
+    /// Writes the bands alone.
+    pub fn write_bands(&self, backend: &mut dyn Backend, buffer: usize) -> Result<()> {
+        self.bands().iter().try_for_each(|(offset, bytes)| backend.write(buffer, *offset, bytes))
+    }
+
+    /// Reads the bands alone, and fails where one has changed.
+    pub fn read_bands(&self, backend: &mut dyn Backend, buffer: usize) -> Result<()> {
+        let mut bands = self.bands();
+        bands.iter_mut().try_for_each(|(offset, bytes)| backend.read(buffer, *offset, bytes))?;
+        self.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))
     }
 
     pub fn reset_poison(&mut self) {

@@ -1,15 +1,18 @@
 //! Judges what a case's launches have left in its buffers.
 
-use super::arrays::Array;
+use super::arrays::{Array, Residence};
 use super::case::PreparedCase;
 use super::session::Session;
-use super::{Result, dump};
+use super::{Result, dump, pytorch};
 use crate::expr::Scope;
 use crate::job::{Check, Job};
 use crate::judge::{Actual, Answer, Rounding, judge};
 use crate::outcome::{Cause, Fault, Problem, Report};
 use crate::tensor::Tensor;
 use std::sync::Arc;
+
+/// An array with no answer has no report.
+pub type Verdicts = Vec<Result<Option<Report>>>;
 
 /// What a passing attempt leaves.
 #[derive(Default)]
@@ -50,6 +53,10 @@ fn inspect_untouched(session: &mut Session, arrays: &[Array], mut look: impl FnM
     // Results come first, so that work which is still going on has the least time to finish.
     let (inputs, others): (Vec<_>, Vec<_>) = arrays.iter().enumerate().partition(|(_, array)| array.is_input);
     for (buffer, array) in others.into_iter().chain(inputs) {
+        if array.residence != Residence::Worker {
+            array.read_bands(&mut *session.backend, buffer)?;
+            continue;
+        }
         let mut verdict = Ok(());
         session.backend.inspect(buffer, &mut |bytes| {
             let contents = array.contents(bytes);
@@ -68,7 +75,7 @@ pub fn check_bounds_and_inputs(session: &mut Session, arrays: &[Array]) -> Resul
 /// Hashes all that the launches give, and checks the guard bands and the inputs on the way. Arrays that the device
 /// judges have no digest, since judging them is quicker than fetching them.
 pub fn digest_results(session: &mut Session, case: &PreparedCase) -> Result<Option<blake3::Hash>> {
-    if case.device_plan.is_some() {
+    if case.is_judged_elsewhere() {
         return Ok(None);
     }
     let mut hasher = blake3::Hasher::new();
@@ -100,13 +107,24 @@ fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Ob
 
 /// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
 pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<Observed> {
-    if let Some(observed) = on_device(session, case)? {
-        return Ok(observed);
-    }
+    let (mut observed, mut verdicts) = match on_device(session, case)? {
+        Some(observed) => (observed, Vec::new()),
+        None => on_host(session, case, keep, job)?,
+    };
+    verdicts.push(pytorch::check_inputs(session, case).map(|()| None));
+    verdicts.extend(pytorch::judge(session, case, job, &mut observed).unwrap_or_else(|fault| vec![Err(fault)]));
+    conclude(observed, verdicts, case, job)
+}
+
+fn on_host(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<(Observed, Verdicts)> {
     let PreparedCase { recipe, scope, arrays, .. } = case;
     let (mut observed, mut verdicts, read_after) = (Observed::default(), Vec::new(), recipe.read_after());
     let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
     for (buffer, array) in arrays.iter().enumerate() {
+        if array.residence != Residence::Worker {
+            verdicts.push(array.read_bands(&mut *session.backend, buffer).map(|()| None));
+            continue;
+        }
         let is_kept =
             keep.contains(&array.name) || read_after.contains(&array.name) || (job.dump.is_some() && !array.is_input);
         session.backend.inspect(buffer, &mut |bytes| {
@@ -128,7 +146,11 @@ pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
         scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
     }
     verdicts.extend(recipe.checks.iter().map(|check| judge_check(check, case.rounding, scope)));
-    observed.reports = verdicts.iter().flatten().flatten().cloned().collect();
+    Ok((observed, verdicts))
+}
+
+fn conclude(mut observed: Observed, verdicts: Verdicts, case: &mut PreparedCase, job: &Job) -> Result<Observed> {
+    observed.reports.extend(verdicts.iter().flatten().flatten().cloned());
     let rank = |fault: &Fault| match fault.cause() {
         Some(Cause::OutOfBounds) => 0,
         Some(Cause::InputModified) => 1,

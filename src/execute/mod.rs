@@ -38,6 +38,7 @@ use bench::{History, PeakRates};
 use case::PreparedCase;
 use command::Commands;
 use on_device::DevicePlan;
+use pytorch::References;
 use shared_answers::SharedAnswers;
 use std::collections::HashMap;
 
@@ -122,6 +123,7 @@ impl Executor {
         let mut scope = recipe.scope(&job.case, Some(&self.facts));
         let mut outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());
         !recipe.checks.is_empty()
+            || recipe.operator.is_some()
             || outputs.any(|(name, _)| scope.layout(name).map_or(true, |layout| layout.count() < FEW_ELEMENTS))
     }
 
@@ -133,8 +135,8 @@ impl Executor {
             recipe,
             job,
             |executor, case| {
-                let mut verdict = executor.run_case(case, job);
-                pytorch::note_references(&mut verdict, &case.arrays);
+                let verdict = executor.run_case(case, job);
+                case.references.end_test(recipe, &executor.session);
                 executor.computed = case.scope.graph.take_computed();
                 verdict
             },
@@ -194,14 +196,15 @@ impl Executor {
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let session = self.session(role)?;
+        pytorch::start(recipe, session);
         session.dispatches(&setup, 0)?;
         let has_guards = session.has_guards;
         let is_relaxed = session.programs(&setup.builds)?.iter().any(|program| program.has_relaxed_precision());
         let rounding = Rounding { is_relaxed, ..answer::rounding(&setup, self.conditions) };
-        let mut arrays = Vec::new();
-        for (number, ((name, usage), layout)) in recipe.usages.iter().zip(&setup.layouts).enumerate() {
+        let mut answers = Vec::new();
+        for (name, layout) in recipe.usages.keys().zip(&setup.layouts) {
             if !job.mode.verifies() {
-                arrays.push(Array::new(&setup, number, usage, None, has_guards, &mut scope)?);
+                answers.push(None);
                 continue;
             }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
@@ -212,7 +215,12 @@ impl Executor {
                     scope,
                 )
             })?;
-            arrays.push(Array::new(&setup, number, usage, answer, has_guards, &mut scope)?);
+            answers.push(answer);
+        }
+        let (references, residences) = References::new((recipe, &setup), job, self.session(role)?, &mut scope)?;
+        let mut arrays = Vec::new();
+        for (number, (usage, answer)) in recipe.usages.values().zip(answers).enumerate() {
+            arrays.push(Array::new(&setup, number, usage, answer, residences[number], has_guards, &mut scope)?);
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
         arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));
@@ -226,9 +234,13 @@ impl Executor {
         if device_plan.is_none() {
             self.target.device.check_host_memory(arrays::total_bytes(&arrays)).map_err(Problem::Unsuited)?;
         }
-        let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan };
+        let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan, references };
         case.make_contents()?;
         Ok(case)
+    }
+
+    fn pytorch(&self) -> pytorch::Runner {
+        pytorch::Runner { gpu: pytorch::gpu_of(&self.session), conditions: self.conditions }
     }
 
     fn session(&mut self, role: Role) -> Result<&mut Session> {
@@ -299,7 +311,7 @@ fn with_case<O, T>(
     let (facts, files) = (executor.facts.clone(), files_beside(recipe));
     let commands = Commands::new(recipe, executor.cache.clone());
     let generate = |request: Request| commands.output(request);
-    let python = pytorch::Tracer(executor.cache.clone());
+    let python = executor.pytorch();
     let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate).with_pytorch(&python);
     let mut case = executor.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
     work(owner, &mut case)

@@ -2,7 +2,7 @@
 //! The host audits what the device finds, and judges the same buffers itself wherever that leaves a doubt.
 
 use super::Result;
-use super::arrays::{Array, total_bytes};
+use super::arrays::{Array, Residence, total_bytes};
 use super::session::Session;
 use super::{digest, guards};
 use crate::activity;
@@ -118,7 +118,7 @@ impl Written {
             let mut plan = ArrayPlan::default();
             match (array.slot, &array.layout.element) {
                 // The host lays out an array that has gaps or is packed.
-                _ if !array.buffer.is_dense() => {}
+                _ if !array.buffer.is_dense() || array.residence == Residence::Filled => {}
                 (None, &Element::Real(scalar)) => {
                     let pattern = guards::poison_pattern(scalar, array.is_minimum);
                     plan.fill = Some(writer.poison(buffer, scalar, array.layout.count(), pattern));
@@ -189,11 +189,11 @@ impl DevicePlan {
     /// Gives each array's buffer its first contents.
     pub fn refill(&self, session: &mut Session, arrays: &[Array]) -> Result<()> {
         for (buffer, (array, plan)) in arrays.iter().zip(&self.arrays).enumerate() {
-            if plan.fill.is_none() {
+            if plan.fill.is_none() && array.residence != Residence::Filled {
                 session.backend.refill(buffer, &mut |bytes| array.fill(bytes))?;
                 continue;
             }
-            array.bands().iter().try_for_each(|(offset, bytes)| session.backend.write(buffer, *offset, bytes))?;
+            array.write_bands(&mut *session.backend, buffer)?;
         }
         let buffers = Buffers::allocate(session, 0, 0)?;
         let fills = self.arrays.iter().flat_map(|plan| plan.fill.iter().flatten());
@@ -310,14 +310,12 @@ fn builds(prelude: &str, kernels: &[KernelText]) -> Vec<Build> {
 
 /// Fails where a guard band has changed, or a gap, or an input that the host made.
 fn check_untouched(session: &mut Session, buffer: usize, array: &Array, plan: &ArrayPlan) -> Result<()> {
-    if !array.buffer.is_dense() || (array.is_input && plan.fill.is_none()) {
+    if !array.buffer.is_dense() || (array.is_input && plan.fill.is_none() && array.residence == Residence::Worker) {
         let mut checked = Ok(());
         session.backend.inspect(buffer, &mut |bytes| checked = array.check_untouched(&array.contents(bytes)))?;
         return checked;
     }
-    let mut bands = array.bands();
-    bands.iter_mut().try_for_each(|(offset, bytes)| session.backend.read(buffer, *offset, bytes))?;
-    array.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))
+    array.read_bands(&mut *session.backend, buffer)
 }
 
 impl Buffers {

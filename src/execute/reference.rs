@@ -2,7 +2,6 @@
 
 use super::answer::{self, Sourced};
 use super::command::Commands;
-use super::pytorch::Tracer;
 use super::shared_answers::SharedAnswers;
 use super::{Executor, Functions, Inputs, Result, Role, files_beside, moved};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
@@ -120,7 +119,7 @@ impl Executor {
         let commands = Commands::new(other, self.cache.clone());
         let generate = |request: Request| commands.output(request);
         let theirs = other.scope(&case, Some(&facts)).with_files(&files).with_commands(&generate);
-        let python = Tracer(self.cache.clone());
+        let python = self.pytorch();
         let mut theirs = theirs.with_pytorch(&python).with_data(job.seed, &other.name);
         let agree = |array: &str, ours: &Layout, theirs: Layout| match *ours == theirs {
             true => Ok(()),

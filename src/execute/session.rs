@@ -31,6 +31,8 @@ pub struct Session {
     pub python: PythonKernels,
     /// These are the outputs that the device has passed while tuning, each with its report.
     pub passed_outputs: FxHashMap<Key, Report>,
+    /// This says whether a reference can open its buffers, once that has been tried.
+    pub is_reached_by_pytorch: Option<bool>,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
     programs: FxHashMap<Build, Loaded>,
@@ -50,6 +52,7 @@ impl Session {
             has_guards,
             python,
             passed_outputs: FxHashMap::default(),
+            is_reached_by_pytorch: None,
             compiler,
             cache,
             programs,

@@ -1,13 +1,11 @@
 //! Large sums become tables, and those of products are recognised as batches of matrix products.
 
-use super::error::Result;
 use super::graph::Graph;
 use super::integer::{ADD, IntOp, MULTIPLY};
 use super::maths::Unary;
 use super::node::{Fold, NodeId, Op, Var};
 use super::scope::Scope;
 use super::source::{Contraction, Factor, Rule, Source};
-use super::value::{Array, Item};
 use rustc_hash::FxHashSet;
 
 /// A fold with fewer terms than this in all, or than the next for each element, is left where it is.
@@ -30,33 +28,6 @@ impl Scope<'_> {
         let Some(load) = self.hoisted(fold, shape) else { return fold };
         self.hoisted_folds.insert(load, fold);
         load
-    }
-
-    /// Applies a `view` that keeps each element once. A matrix product that the array reads at its own indices gets a
-    /// new table in the view's shape, where it is still a product in that. A device can then cut the two alike.
-    pub(super) fn with_products_moved(
-        &mut self,
-        array: Array,
-        view: impl Fn(&mut Self, Array) -> Result<Array>,
-    ) -> Result<Array> {
-        let mut viewed = view(self, array.clone())?;
-        // Axes that are merged for the next product are split again after it.
-        let long_axes =
-            |array: &Array| array.shape.iter().filter(|&&own| self.graph.known_size(own) != Some(1)).count();
-        if long_axes(&viewed) < long_axes(&array) {
-            return Ok(viewed);
-        }
-        for source in self.graph.sources_of(&array.item.nodes()) {
-            let load = self.load(source, &array.shape);
-            let Some(&fold) = self.hoisted_folds.get(&load) else { continue };
-            let mut moved = |node| view(self, Array { shape: array.shape.clone(), item: Item::Float(node) });
-            let (load, fold) = (moved(load)?.item.nodes()[0], moved(fold)?.item.nodes()[0]);
-            if let Some(new) = self.hoisted(fold, &viewed.shape) {
-                self.hoisted_folds.insert(new, fold);
-                viewed.item = viewed.item.map(|node| self.graph.replace(node, load, new));
-            }
-        }
-        Ok(viewed)
     }
 
     /// A sum of sums of products, as in a convolution, is one sum: a kernel keeps one total for it.

@@ -244,12 +244,6 @@ impl Graph {
         result
     }
 
-    /// Returns `root` with one of the nodes beneath it replaced.
-    pub(super) fn replace(&mut self, root: NodeId, old: NodeId, new: NodeId) -> NodeId {
-        let unchanged: Vec<_> = self[old].free.clone().into_iter().map(|var| (var, self.var(var))).collect();
-        self.substitute_knowing(root, &unchanged, &[(old, new)])
-    }
-
     /// Returns a node with the same low 64 bits as `root`, and which never needs more.
     pub(super) fn low_bits(&mut self, root: NodeId) -> NodeId {
         self.low_bits_in(root, &mut FxHashMap::default())

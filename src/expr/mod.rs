@@ -3,7 +3,6 @@
 
 mod analysis;
 mod ast;
-mod aten;
 mod bound;
 mod composing;
 mod contraction;
@@ -32,11 +31,11 @@ mod reuse;
 mod scope;
 mod shapes;
 mod source;
+mod torch;
 mod value;
 
 pub use analysis::Quantiser;
 pub use ast::{Expr, Kind, Literal, Operator, Origin, Span};
-pub use aten::{PyTorch, PythonFile, TensorType, TorchCall, TorchError, TorchExpr, TorchReference, Trace};
 pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, reruns::LONGEST_SERIAL_SUM, settle};
 pub use definitions::{Contents, Declaration, Definitions, DeviceFacts, Layout};
 pub use device_code::{DeviceCode, Operand, value_type};
@@ -52,4 +51,5 @@ pub use placing::Slice;
 pub use reuse::Computed;
 pub use scope::Scope;
 pub use source::Unwritten;
+pub use torch::{PyTorch, PythonFile, TorchExpr, TorchValue, TorchValues};
 pub use value::{Array, Item, Value};

@@ -4,7 +4,7 @@ use super::definitions::{Contents, Definitions, DeviceFacts, Layout};
 use super::generated::Commands;
 use super::node::{MAX_RANK, Var};
 use super::source::{Slot, Source, Unwritten};
-use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, PyTorch, Result, Span, TorchReference, Value};
+use super::{Array, Error, Expr, Graph, Item, Lanes, Literal, NodeId, PyTorch, Result, Span, Value};
 use crate::tensor::{Element, Leaf, NOT_STORED, Scalar, Tensor};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -32,8 +32,6 @@ pub struct Scope<'a> {
     pub(super) files: Option<Files<'a>>,
     pub(super) commands: Option<Commands<'a>>,
     pub(super) pytorch: Option<&'a dyn PyTorch>,
-    /// Each PyTorch expression that has been lowered has one, under the name of its owner.
-    pub(super) torch_references: FxHashMap<String, TorchReference>,
     /// These are the axes' values.
     pub(super) axes: Vec<(String, Literal)>,
     pub(super) locals: Vec<(String, Value)>,
@@ -66,7 +64,6 @@ impl<'a> Scope<'a> {
             files: None,
             commands: None,
             pytorch: None,
-            torch_references: FxHashMap::default(),
             axes: Vec::new(),
             locals,
             open,

@@ -56,7 +56,7 @@ pub fn run(
         Arguments { test_threads: Some(1), skip: vec![FILTERED_OUT.into()], ignored: false, ..arguments.clone() };
     let progress = Progress::new(endings.len());
     let bar = progress.clone();
-    pool.watch_activity(move |text| bar.show(text));
+    pool.watch_activity(move |text, time| bar.show_activity(text, time));
     let printed = std::thread::scope(|scope| {
         let working = scope.spawn(|| {
             let _release = ReleaseWaiters(&endings);

@@ -1,8 +1,15 @@
-//! A progress bar, shown only on a terminal.
+//! A progress bar, shown only on a terminal. A log gets a line now and then while a task is slow.
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{IsTerminal, stderr, stdout};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A task is logged once it has taken the first of these, and no two lines are closer than the second.
+const SLOW: Duration = Duration::from_secs(10);
+const BETWEEN_LINES: Duration = Duration::from_secs(30);
+
+static LAST_LINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Clone)]
 pub struct Progress(ProgressBar);
@@ -42,6 +49,18 @@ impl Progress {
 
     pub fn show(&self, text: String) {
         self.0.set_message(text);
+    }
+
+    /// Shows what a worker has been busy with for so much `time`.
+    pub fn show_activity(&self, text: String, time: Duration) {
+        let line = format!("{text} ({} s so far)", time.as_secs());
+        let mut last = LAST_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_shown() {
+            self.show(if time < SLOW { text } else { line });
+        } else if time >= SLOW && last.is_none_or(|last| last.elapsed() >= BETWEEN_LINES) {
+            *last = Some(Instant::now());
+            eprintln!("{line}");
+        }
     }
 
     /// Prints above the bar.

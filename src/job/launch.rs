@@ -1,6 +1,6 @@
 //! Launches: as the spec gives them, and unrolled for one case.
 
-use super::{Argument, Define, EntryPoint, Feature, Language, Nested, ShaderKeys, ShaderLaunch};
+use super::{Argument, Define, EntryPoint, Feature, Language, Nested, OperatorLaunch, ShaderKeys, ShaderLaunch};
 use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +57,7 @@ pub struct Launch {
     pub named: Vec<(String, Argument)>,
     /// These are the arrays that it returns, numbered as those of its arguments are.
     pub results: Vec<usize>,
+    pub operator: Option<OperatorLaunch>,
     pub grid: Grid,
     /// This counts bytes of CUDA's dynamic shared memory.
     pub shared: u64,
@@ -86,7 +87,7 @@ impl Launch {
     /// Makes a launch that no spec holds.
     pub fn new(kernel: &str, grid: Grid, arguments: Vec<Argument>) -> Self {
         let (entry, (named, results, attributes, shader, span)) = (EntryPoint::named(kernel), Default::default());
-        Self { build: 0, entry, arguments, named, results, grid, shared: 0, attributes, shader, span }
+        Self { build: 0, entry, arguments, named, results, operator: None, grid, shared: 0, attributes, shader, span }
     }
 
     /// Lists its arguments, those that go by name last.
@@ -176,6 +177,7 @@ impl Call {
             arguments,
             named,
             results,
+            operator: None,
             grid,
             attributes: self.attributes(&grid, scope)?,
             shared: self.shared.as_ref().map_or(Ok(0), |bytes| scope.length(bytes))? as u64,

@@ -1,6 +1,6 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
-use super::{Action, Call, Case, Connection, Kernel, Step, Tolerance, Tuning};
+use super::{Action, Call, Case, Connection, Kernel, Operator, Step, Tolerance, Tuning};
 use crate::device::Api;
 use crate::expr::{Contents, Definitions, Expr, Span, TorchExpr};
 use indexmap::IndexMap;
@@ -22,6 +22,7 @@ pub struct Recipe {
     /// It has no pieces where every step launches another computation.
     pub kernel: Kernel,
     pub steps: Vec<Step>,
+    pub operator: Option<Operator>,
     pub connections: Vec<Connection>,
     pub bench: Option<Bench>,
 }
@@ -44,6 +45,20 @@ pub enum Expectation {
     /// Another computation, with the case that stands in for the axes that this one does not name.
     Spec(Arc<Recipe>, Case),
     Function(String),
+    /// The launch's `reference` gives it.
+    Reference,
+}
+
+impl Usage {
+    /// Returns its `expect`, if that is written for PyTorch.
+    pub fn torch_expression(&self) -> Option<&TorchExpr> {
+        if let Some((Expectation::Contents(Contents::Torch(expr)), _)) = &self.expect { Some(expr) } else { None }
+    }
+
+    /// Tells whether PyTorch gives its answer.
+    pub fn expects_torch(&self) -> bool {
+        self.torch_expression().is_some() || matches!(self.expect, Some((Expectation::Reference, _)))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,6 +84,18 @@ impl Recipe {
     /// Returns what a relative path that is written at `span` starts from.
     pub fn folder_of(&self, span: Span) -> &Path {
         self.folders.iter().rfind(|(start, _)| *start <= span.start).map_or(Path::new(""), |(_, folder)| folder)
+    }
+
+    /// Gives this to each output that has no tolerance of its own.
+    pub fn set_default_tolerance(&mut self, tolerance: &Tolerance) {
+        for usage in self.usages.values_mut().filter(|usage| usage.expect.is_some()) {
+            usage.tolerance.get_or_insert_with(|| tolerance.clone());
+        }
+        if let Some(Operator { results, gradients, tolerances, .. }) = &mut self.operator {
+            for name in results.iter().cloned().chain(gradients.iter().map(|input| Operator::gradient_name(input))) {
+                tolerances.entry(name).or_insert_with(|| tolerance.clone());
+            }
+        }
     }
 
     /// Lists the steps that call its own kernels.
@@ -103,14 +130,17 @@ impl Recipe {
         self.kernels().iter().any(|kernel| !kernel.pieces.is_empty() && kernel.language.runs_on(api))
     }
 
-    /// Lists each `init` and `expect` that is written for PyTorch.
+    /// Lists each `init`, `expect` and `reference` that is written for PyTorch.
     pub fn torch_expressions(&self) -> impl Iterator<Item = &TorchExpr> {
-        let answers = self.usages.values().filter_map(|usage| match &usage.expect {
-            Some((Expectation::Contents(contents), _)) => Some(contents),
-            _ => None,
-        });
-        let all = self.definitions.arrays.values().flat_map(|array| &array.init).chain(answers);
-        all.filter_map(|contents| if let Contents::Torch(expr) = contents { Some(expr) } else { None })
+        let inits = self.definitions.arrays.values().flat_map(|array| &array.init);
+        let inits = inits.filter_map(|contents| if let Contents::Torch(expr) = contents { Some(expr) } else { None });
+        inits.chain(self.torch_answers())
+    }
+
+    /// Lists those of them that give the answers of outputs.
+    pub fn torch_answers(&self) -> impl Iterator<Item = &TorchExpr> {
+        let own = self.usages.values().filter_map(Usage::torch_expression);
+        own.chain(self.operator.iter().map(|operator| &operator.reference))
     }
 
     /// Lists all the sources that it launches.

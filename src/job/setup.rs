@@ -148,6 +148,7 @@ impl<'a> Unroller<'a> {
 
     fn call(&mut self, call: &Call, span: Span, frame: &mut Frame<'a>, scope: &mut Scope) -> Result<()> {
         let mut launch = call.resolve(frame.recipe.kernel.language, span, scope)?;
+        launch.operator = frame.recipe.operator.as_ref().map(|own| own.resolve(frame.recipe, scope)).transpose()?;
         let mut connected = Vec::new();
         let named = launch.named.iter_mut().map(|(_, argument)| argument).chain(&mut launch.shader.indirect);
         for (position, argument) in launch.arguments.iter_mut().chain(named).enumerate() {

@@ -2,7 +2,7 @@
 
 use super::model::{Model, Rounding};
 use super::sample::sample_ranges;
-use crate::expr::{self, Layout, NodeId, Scope, Span, TorchReference};
+use crate::expr::{self, Layout, NodeId, Scope, Span};
 use crate::job::Measure;
 use crate::tensor::{Leaf, Scalar, Tensor};
 use std::sync::Arc;
@@ -16,8 +16,6 @@ pub struct Answer {
     pub rounding: Rounding,
     /// This says whether the spec lists the values, as opposed to computing them.
     pub is_listed: bool,
-    /// There is one where the answer is a PyTorch expression.
-    pub torch: Option<TorchReference>,
 }
 
 pub struct Part {

@@ -155,7 +155,6 @@ struct Scatter {
 
 /// Judges an array of which only some `parts` are at hand: the sampled runs, and those with the worst errors. They are
 /// in rising order. `changes` are as in a [`Measurement`](super::Measurement).
-#[allow(dead_code)]
 pub fn judge(
     subject: &Subject,
     parts: &[Moved],

@@ -22,10 +22,8 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
 pub use answer::{Answer, Measurement, Part, Source, Subject};
 pub use model::{Model, Rounding};
-#[allow(unused_imports)]
 pub use sample::{FEW_ELEMENTS, sample_ranges};
 pub use scan::{Actual, Stored};
 pub use summary::Summary;

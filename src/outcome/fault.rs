@@ -1,6 +1,6 @@
 //! What stopped a test short of passing. A fault is data, which `wording.rs` puts into words when a report shows it.
 
-use super::{Cause, Note, Problem, Reference};
+use super::{Cause, Note, Problem};
 use crate::expr::{self, Blame, Span};
 use crate::job::LimitExceeded;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,6 @@ pub struct Fault {
     /// This is the place in the spec that it points at.
     pub span: Option<Span>,
     pub notes: Vec<Note>,
-    /// These say how the test's PyTorch expressions gave their answers, if it got that far.
-    pub references: Vec<Reference>,
 }
 
 impl Fault {
@@ -73,7 +71,7 @@ impl Fault {
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
-        Self { problem: problem.into(), span: None, notes: Vec::new(), references: Vec::new() }
+        Self { problem: problem.into(), span: None, notes: Vec::new() }
     }
 }
 

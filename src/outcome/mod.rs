@@ -71,7 +71,7 @@ pub enum Cause {
     Spec,
 }
 
-/// How a PyTorch expression gave an array's answer.
+/// How a PyTorch expression gave an array's answer, in the results of versions that traced it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reference {
     pub array: String,
@@ -86,7 +86,6 @@ pub struct Pass {
     pub reports: Vec<Report>,
     /// These are the arrays whose bits were not the same on every repeat.
     pub varied: Vec<String>,
-    pub references: Vec<Reference>,
     pub measured: Option<Measured>,
     /// These are the samples of a configuration that was screened.
     pub screened_ns: Vec<f64>,

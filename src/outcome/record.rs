@@ -105,7 +105,7 @@ pub struct TestRecord {
     /// It passed in one of the configurations that its kernel's autotuner lists, which are this many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autotune_configs: Option<usize>,
-    /// There is one for each array whose answer is a PyTorch expression.
+    /// Only versions that traced PyTorch expressions wrote these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<Reference>,
     /// This is what the kernel printed.

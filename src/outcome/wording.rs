@@ -1,9 +1,6 @@
 //! Puts faults into words, for every report.
 
-use super::{
-    Advice, Bias, BiasCause, Cause, Count, Fault, Input, Note, Problem, Reference, Vacuity, Value, WrongElement,
-    percent,
-};
+use super::{Advice, Bias, BiasCause, Count, Fault, Input, Note, Problem, Vacuity, Value, WrongElement, percent};
 use crate::job::Adjustment;
 use crate::tensor::Scalar;
 use std::fmt::{self, Display, Formatter};
@@ -14,13 +11,7 @@ const MOST_LOG_LINES: usize = 60;
 impl Display for Fault {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         self.problem.fmt(f)?;
-        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))?;
-        for Reference { array, outside } in &self.references {
-            if let (Some(reason), Some(Cause::Mismatch | Cause::Vacuous)) = (outside, self.cause()) {
-                write!(f, "\n  `{array}` has the bound of an outside reference, since {reason}.")?;
-            }
-        }
-        Ok(())
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
 }
 

@@ -24,7 +24,6 @@ pub struct Interpreter {
 /// What a function returned.
 pub struct Reply<T> {
     pub value: T,
-    #[allow(dead_code, reason = "only references send data back")]
     pub data: Vec<Vec<u8>>,
 }
 

@@ -12,15 +12,6 @@ pub use interpreter::{Interpreter, Reply};
 pub use pool::{Owner, call_all, start_early, start_test, wait_for_spare};
 pub use server::{choose, configure, worker_variables};
 
-use crate::cache::Key;
 use crate::outcome::Fault;
-use serde::Serialize;
-use std::sync::LazyLock;
 
 type Result<T> = std::result::Result<T, Fault>;
-
-/// Tells this interpreter and the code that it is given from any other, without starting it.
-pub fn identity() -> impl Serialize {
-    static CODE: LazyLock<String> = LazyLock::new(|| Key::of(&package::FILES).name());
-    (which::which(server::program()).ok(), &*CODE)
-}

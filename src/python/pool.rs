@@ -38,6 +38,13 @@ impl Owner {
         self.call_with_data(function, arguments, &[]).map(|reply| reply.value)
     }
 
+    /// Starts a call whose outcome does not matter, and returns at once.
+    pub fn post(self, function: &str, arguments: &serde_json::Value) {
+        POOL.with_borrow_mut(|pool| {
+            pool.interpreter_of(self).into_iter().for_each(|own| own.post(function, arguments))
+        });
+    }
+
     /// Also passes blocks of bytes, as the argument `data` unless there are none.
     pub fn call_with_data<T: DeserializeOwned>(
         self,

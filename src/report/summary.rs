@@ -1,6 +1,6 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
-use crate::outcome::{End, Reference, Status, TestRecord};
+use crate::outcome::{End, Status, TestRecord};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
 
@@ -20,8 +20,6 @@ pub struct Summary {
     varied: Vec<String>,
     /// Each spec with untested configurations has the most that one of its tests met.
     autotuned: IndexMap<String, usize>,
-    /// These are the PyTorch references that got no derived bound, each with the reason.
-    outside: IndexSet<String>,
     shows_output: bool,
     printed: Vec<String>,
     regressions: Vec<String>,
@@ -57,11 +55,6 @@ impl Summary {
         if !record.varied.is_empty() {
             self.varied.push(format!("{} ({})", record.name, record.varied.join(", ")));
         }
-        for Reference { array, outside } in &record.references {
-            if let Some(reason) = outside {
-                self.outside.insert(format!("{} ({array}): {reason}", record.spec));
-            }
-        }
         self.printed.extend(
             record
                 .output
@@ -95,10 +88,6 @@ impl Summary {
             self.printed.iter().map(|output| format!("{output}\n")).collect(),
             section("known failures, counted as passed", known.collect()),
             section("right on every repeat, but the results differ between runs", self.varied.clone()),
-            section(
-                "PyTorch references that ran in f64, with no derived bound",
-                self.outside.iter().cloned().collect(),
-            ),
             section(
                 "autotuned kernels that ran in one configuration; --every-config tests them all",
                 autotuned.collect(),

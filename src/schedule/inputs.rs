@@ -104,7 +104,7 @@ impl Inputs {
         }
         for (expectation, span) in recipe.usages.values().filter_map(|usage| usage.expect.as_ref()) {
             match expectation {
-                Expectation::Contents(_) => {}
+                Expectation::Contents(_) | Expectation::Reference => {}
                 Expectation::Spec(reference, _) => self.add_recipe(reference, of_references, of_references),
                 Expectation::Command(words) => self.add_command(words, recipe.folder_of(*span), of_references),
                 Expectation::Function(_) => self.has_unknown = true,

@@ -139,7 +139,6 @@ impl<'a> Recorder<'a> {
         if entry.test.is_one_of_many {
             verdict = verdict.map_err(|fault| backend::lack_of_resources(&fault).map_or(fault, Fault::unsuited));
         }
-        let references = verdict.as_ref().map_or_else(|fault| &fault.references, |pass| &pass.references).clone();
         let mut record = match apply_known_failures(verdict, computation, case, target, &self.today) {
             TestResult::Stopped(unsuited) if unsuited.cause().is_none() => {
                 return self.ignored(entry, &unsuited.to_string());
@@ -165,7 +164,6 @@ impl<'a> Recorder<'a> {
             }
         };
         let Digests { kernel, spec, .. } = self.read_inputs(entry);
-        record.references = references;
         record.kernel_hash = Some(kernel.clone());
         record.spec_hash = Some(spec.clone());
         record.inputs_hash = self.inputs_hash(entry);

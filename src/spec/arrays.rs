@@ -88,7 +88,7 @@ pub fn usage(
     let needs_expect = [("tolerance", &table.tolerance), ("written", &table.written)];
     if let Some((key, Some(value))) = needs_expect
         .into_iter()
-        .find(|(_, value)| value.is_some() && table.expect.is_none() && !table.is_connected_output)
+        .find(|(_, value)| value.is_some() && table.expect.is_none() && !table.has_answer_elsewhere)
     {
         return Err(value.error(format!("`{key}` belongs beside `expect`")));
     }
@@ -127,7 +127,7 @@ fn expectation(
     }
 }
 
-fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
+pub fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
     let forms =
         || value.error("a tolerance is \"exact\", { bound, scale, precision }, { ulp }, { abs, rel } or { norm }");
     let table = match &value.value {

@@ -50,12 +50,14 @@ impl Library<'_> {
         recipe.connections.clear();
         recipe.tuning.keeps = None;
         recipe.name += " (PyTorch)";
-        let near = || Some(Tolerance::Norm(Expr::literal(Literal::Float(TORCH_NORM), expression.span)));
+        let near = || Tolerance::Norm(Expr::literal(Literal::Float(TORCH_NORM), expression.span));
         for usage in recipe.usages.values_mut() {
             usage.symbol = None;
-            usage.tolerance = usage.expect.as_ref().and_then(|_| near());
+            usage.tolerance = None;
         }
-        recipe.checks.iter_mut().for_each(|check| check.tolerance = near());
+        recipe.operator.iter_mut().for_each(|operator| operator.tolerances.clear());
+        recipe.set_default_tolerance(&near());
+        recipe.checks.iter_mut().for_each(|check| check.tolerance = Some(near()));
         let case = recipe.axes.iter().map(|axis| name(axis, expression.span)).collect();
         computation.nested_requires.clear();
         Ok(Baseline { name: "PyTorch".into(), computation, case })
@@ -92,15 +94,20 @@ fn name(name: &str, span: Span) -> Expr {
     Expr { kind: Kind::Name(name.into()), span }
 }
 
-/// The expression gets the inputs, axes and lets that it mentions, and returns the outputs in the order declared.
+/// The expression gets the inputs, axes and lets that it mentions, and returns the outputs in the order declared,
+/// or what an operator does.
 fn torch_call(expression: &str, span: Span, recipe: &Recipe) -> Call {
     let words: HashSet<_> = expression.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
     let inputs = recipe.usages.keys().filter(|array| recipe.has_init(array));
     let known = inputs.chain(&recipe.axes).chain(recipe.definitions.lets.keys());
     let mentioned = known.filter(|known| words.contains(known.as_str()));
     let outputs = recipe.usages.iter().filter(|(array, usage)| !usage.scratch && recipe.writes(array));
+    let results = match recipe.calls().next().filter(|_| recipe.operator.is_some()) {
+        Some(call) => call.results.clone(),
+        None => outputs.map(|(array, _)| name(array, span)).collect(),
+    };
     Call {
-        results: outputs.map(|(array, _)| name(array, span)).collect(),
+        results,
         kernel: "devmatrix_baseline".into(),
         template: Vec::new(),
         arguments: vec![Expr::literal(Literal::Text(expression.into()), span)],

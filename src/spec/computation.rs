@@ -5,7 +5,8 @@ use super::raw::{At, Value};
 use super::reader::{Reader, check_name};
 use super::selector::one;
 use super::{
-    Known, Library, Matrix, Sources, Space, arrays, connect, kernel, known, launches, matrix, mistakes, nested, space,
+    Known, Library, Matrix, Sources, Space, arrays, connect, kernel, known, launches, matrix, mistakes, nested,
+    operator, space,
 };
 use crate::device::{Api, Selector};
 use crate::expr::{Definitions, Error, Expr, Names, Result, Span};
@@ -72,6 +73,8 @@ impl Library<'_> {
         reader: &mut Reader,
     ) -> Option<Computation> {
         let (within, errors_before) = ([within, &[path.to_owned()]].concat(), reader.errors.len());
+        let operator = operator::read(&mut file, reader);
+        let operator = reader.keep(operator)?;
         let connections = connect::read(&mut file, reader);
         // The arrays of a connection that was refused have no type or shape.
         (reader.errors.len() == errors_before).then_some(())?;
@@ -145,9 +148,12 @@ impl Library<'_> {
             checks,
             kernel: kernel?,
             steps,
+            operator,
             connections,
             bench,
         };
+        reader.keep(operator::apply(&mut recipe));
+        let tolerance = file.tolerance.as_ref().and_then(|value| reader.keep(arrays::tolerance(value, reader)));
         if has_all_names {
             let names = Names {
                 definitions: &recipe.definitions,
@@ -155,11 +161,15 @@ impl Library<'_> {
                 check_tag: &check_tag,
             };
             reader.errors.extend(known.iter().filter_map(|known| names.check(known.keeps.as_ref()?, &[]).err()));
-            reader.errors.extend(mistakes::unknown_names(&recipe, &names));
+            reader.errors.extend(mistakes::unknown_names(&recipe, tolerance.as_ref(), &names));
         }
         if reader.errors.len() == errors_before {
             let applied = connect::apply(&mut recipe);
             reader.errors.extend(applied.map_or_else(|error| vec![error], |()| mistakes::unused_arrays(&recipe, top)));
+            reader.keep(operator::check_gradients(&recipe));
+        }
+        if let Some(tolerance) = tolerance {
+            recipe.set_default_tolerance(&tolerance);
         }
         if let Some(table) = file.tune.as_ref().filter(|_| reader.errors.len() == errors_before) {
             let mut starts = reader.sources.files().iter().map(|file| file.start);

@@ -75,7 +75,7 @@ impl ArrayTable {
     fn inherit(&mut self, connector: &Self, is_output: bool) {
         self.element = self.element.take().or_else(|| connector.element.clone());
         self.shape = self.shape.take().or_else(|| connector.shape.clone());
-        self.is_connected_output |= is_output;
+        self.has_answer_elsewhere |= is_output;
     }
 }
 

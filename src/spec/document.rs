@@ -75,6 +75,9 @@ pub fn extend<'a>(mut base: Document<'a>, own: Document<'a>) -> Document<'a> {
             table.remove(key);
         }
     }
+    if own.get_ref().contains_key("tolerance") {
+        base.get_mut().remove("tolerance");
+    }
     let span = own.span();
     merge(base.get_mut(), own.into_inner(), 2);
     Spanned::new(span, base.into_inner())

@@ -22,6 +22,8 @@ pub struct ComputationFile {
     /// Another spec, whose keys this one overrides.
     #[expect(dead_code, reason = "it is followed before the keys are read")]
     pub extends: Option<Text>,
+    /// The default `tolerance` of all its outputs.
+    pub tolerance: Option<Value>,
     /// Axes, each a list or an expression that gives one. There is a case for each point of their product. Axes that
     /// move together share a key, as in "m,n"; `where` keeps a case or drops it.
     pub matrix: Option<At<Table<Value>>>,
@@ -79,9 +81,9 @@ pub struct ArrayTable {
     pub scratch: bool,
     /// The `__constant__` or `__device__` variable that holds it.
     pub symbol: Option<Text>,
-    /// Whether a [[connect]] stores to it, and so gives it its `expect`.
+    /// Whether a [[connect]] or a launch's `reference` gives it its `expect`.
     #[serde(skip)]
-    pub is_connected_output: bool,
+    pub has_answer_elsewhere: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -111,6 +113,10 @@ pub struct LaunchTable {
     /// The kernel and its arguments, as in "saxpy(n as u32, 2.5f32, x, y)". With no `global` or `groups`, a CUDA source's
     /// host function.
     pub call: Option<Text>,
+    /// The right value of each name left of `=` in `call`, as { torch = "…", file = "…" }. Those names need no array.
+    pub reference: Option<Value>,
+    /// The inputs whose gradients are checked against the reference's, as in ["q", "k", "v"].
+    pub gradients: Option<Vec<Text>>,
     /// Another computation, to launch in place of a kernel.
     pub spec: Option<Text>,
     /// That computation's axes, lets and arrays, as expressions of this one: { n = "2 * m", x = "a" }.
@@ -197,7 +203,8 @@ pub struct BenchTable {
     pub cache: Option<CacheState>,
     /// The slowdown that `compare` lets pass, such as "10%".
     pub threshold: Option<Text>,
-    /// What to give a speed-up over: { spec = "…" }, or { torch = "…" } with an optional `file`.
+    /// What to give a speed-up over: { spec = "…" }, or { torch = "…" } with an optional `file`. The default is
+    /// the launch's `reference`.
     pub baseline: Option<Value>,
 }
 

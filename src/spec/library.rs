@@ -50,7 +50,8 @@ impl Library<'_> {
     fn read_with_baseline(self, path: &Path, reader: &mut Reader) -> Option<Computation> {
         let merged = self.merged(path, None, reader.sources);
         let (mut file, top) = reader.keep(merged)?;
-        let written = file.bench.as_mut().and_then(|bench| bench.baseline.take());
+        let reference = file.launch.iter().flatten().find_map(|launch| launch.reference.clone());
+        let written = file.bench.as_mut().and_then(|bench| bench.baseline.take().or(reference));
         let mut computation = self.read_keys((file, top), path, &[], reader)?;
         if let Some(written) = written.filter(|_| reader.errors.is_empty()) {
             let baseline = self.baseline(&written, path, &computation, reader);

@@ -17,7 +17,7 @@ pub fn in_definitions(names: &Names) -> Vec<Error> {
 }
 
 /// Finds the unknown names in all the expressions that are not definitions.
-pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
+pub fn unknown_names(recipe: &Recipe, default: Option<&Tolerance>, names: &Names) -> Vec<Error> {
     let mut plain: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
     plain.extend(recipe.bench.iter().flat_map(|bench| [&bench.keeps, &bench.flops, &bench.bytes]).flatten());
     for usage in recipe.usages.values() {
@@ -26,10 +26,12 @@ pub fn unknown_names(recipe: &Recipe, names: &Names) -> Vec<Error> {
         }
         plain.extend(usage.tolerance.iter().flat_map(|tolerance| tolerance.expressions()).chain(&usage.written));
     }
+    let unattached = Vec::from_iter(recipe.operator.iter().flat_map(|own| own.tolerances.values()).chain(default));
+    plain.extend(unattached.iter().flat_map(|tolerance| tolerance.expressions()));
     let tolerances = recipe.usages.values().map(|usage| &usage.tolerance);
     let mut results = Vec::new();
-    for tolerance in tolerances.chain(recipe.checks.iter().map(|check| &check.tolerance)) {
-        if let Some(Tolerance::Derived { precision: Some(precision), .. }) = tolerance
+    for tolerance in tolerances.chain(recipe.checks.iter().map(|check| &check.tolerance)).flatten().chain(unattached) {
+        if let Tolerance::Derived { precision: Some(precision), .. } = tolerance
             && let Err(error) = names.check_type(precision, &[])
         {
             return vec![error];
@@ -73,7 +75,8 @@ pub fn unused_arrays(recipe: &Recipe, top: Span) -> Vec<Error> {
             errors.push(Error::new(array.span, reason));
         }
     }
-    if recipe.checks.is_empty() && recipe.usages.values().all(|usage| usage.expect.is_none()) && errors.is_empty() {
+    let has_answer = recipe.operator.is_some() || recipe.usages.values().any(|usage| usage.expect.is_some());
+    if recipe.checks.is_empty() && !has_answer && errors.is_empty() {
         let place = recipe.definitions.arrays.last().map_or(top, |(_, array)| array.span);
         errors.push(Error::new(place, "this spec checks nothing: give an array `expect`, or add a [[check]]"));
     }

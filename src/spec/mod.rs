@@ -15,6 +15,7 @@ mod library;
 mod matrix;
 mod mistakes;
 mod nested;
+mod operator;
 mod raw;
 mod reader;
 mod selector;

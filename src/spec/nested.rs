@@ -19,6 +19,9 @@ pub fn read(table: &LaunchTable, spec: &Text, inner: &Computation, names: &Names
             spec.error(format!("`{}` keeps `{array}` in a device variable, so it cannot be launched", spec.value))
         );
     }
+    if recipe.operator.is_some() {
+        return Err(spec.error(format!("`{}` has a launch with a `reference`, so it cannot be launched", spec.value)));
+    }
     let (mut values, mut bound) = (IndexMap::new(), IndexMap::new());
     for (name, value) in table.with.iter().flatten() {
         let is_value =

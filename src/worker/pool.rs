@@ -26,7 +26,7 @@ pub struct WorkerPool {
     /// These targets could not be connected to. Their other tests fail at once, and do not each wait in turn.
     lost: Mutex<HashMap<TargetId, Fault>>,
     /// It is told what long tests are doing.
-    watcher: OnceLock<Box<dyn Fn(String) + Send + Sync>>,
+    watcher: OnceLock<Box<dyn Fn(String, Duration) + Send + Sync>>,
 }
 
 impl WorkerPool {
@@ -34,13 +34,13 @@ impl WorkerPool {
         Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default(), watcher: OnceLock::new() }
     }
 
-    pub fn watch_activity(&self, watcher: impl Fn(String) + Send + Sync + 'static) {
+    pub fn watch_activity(&self, watcher: impl Fn(String, Duration) + Send + Sync + 'static) {
         self.watcher.get_or_init(|| Box::new(watcher));
     }
 
-    pub(super) fn tell_activity(&self, text: String) {
+    pub(super) fn tell_activity(&self, text: String, time: Duration) {
         if let Some(watcher) = self.watcher.get() {
-            watcher(text);
+            watcher(text, time);
         }
     }
 

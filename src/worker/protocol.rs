@@ -60,8 +60,8 @@ pub enum Reply {
     Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
-    /// A long job says what it is doing, about once a second.
-    Activity(String),
+    /// A long job says what it is doing and for how long it has, about once a second.
+    Activity(String, std::time::Duration),
     /// This comes before the verdict of a kernel that brings its own configurations.
     Offered(Vec<Configuration>),
     /// This comes before a verdict where the worker holds memory that only its end can free.

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 
 /// Most cores are left for compiling.
-const CORES_PER_TRACER: usize = 4;
+const CORES_PER_THREAD: usize = 4;
 
 /// These are the coming cases of each recipe that calls Python.
 type Cases = Arc<Vec<(Arc<Recipe>, Vec<Case>)>>;
@@ -53,7 +53,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     std::thread::spawn(|| {
         loop {
             std::thread::sleep(std::time::Duration::from_secs(1));
-            crate::activity::describe().into_iter().for_each(|text| reply(&Reply::Activity(text)));
+            crate::activity::describe().into_iter().for_each(|(text, time)| reply(&Reply::Activity(text, time)));
         }
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
@@ -122,14 +122,14 @@ fn start_python(target: &Target, cases: &Cases, cache: &Cache) {
     in_background(move || compile_python_ahead(&cases, &target, &cache));
 }
 
-/// Traces the references of `cases` on spare cores, and builds the programs that check the large ones.
+/// Builds, on spare cores, the programs that check the large ones among `cases`.
 fn prepare_checks_ahead(compiler: &Arc<dyn Compiler>, target: &Target, cases: &Cases, cache: &Cache) {
-    let tracers = core_count().div_ceil(CORES_PER_TRACER).min(cases.len());
-    for first in 0..tracers {
+    let threads = core_count().div_ceil(CORES_PER_THREAD).min(cases.len());
+    for first in 0..threads {
         let (compiler, cases, target, cache) = (compiler.clone(), cases.clone(), target.clone(), cache.clone());
         in_background(move || {
-            for (recipe, cases) in cases.iter().skip(first).step_by(tracers) {
-                compile_ahead(&compiler, lower_ahead(recipe, cases, &target, &cache), &cache);
+            for (recipe, cases) in cases.iter().skip(first).step_by(threads) {
+                compile_ahead(&compiler, lower_ahead(recipe, cases, &target), &cache);
             }
         });
     }

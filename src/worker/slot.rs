@@ -122,7 +122,8 @@ impl<'p> WorkerSlot<'p> {
             Ok(worker) => worker,
             Err(fault) => return Finished::new(Err(fault), String::new()),
         };
-        let on_activity = |text| self.pool.tell_activity(format!("{} on {}: {text}", recipe.name, target.id));
+        let on_activity =
+            |text, time| self.pool.tell_activity(format!("{} on {}: {text}", recipe.name, target.id), time);
         let (mut offered, on_lost) = (Vec::new(), |fault: &_| self.pool.give_up_on(target, fault));
         let verdict = await_verdict(&mut worker.process, job.timeout, &mut offered, on_activity, on_lost);
         let cause = verdict.as_ref().err().and_then(Fault::cause);
@@ -157,7 +158,7 @@ fn await_verdict(
     process: &mut Process,
     timeout: Duration,
     offered: &mut Vec<Configuration>,
-    on_activity: impl Fn(String),
+    on_activity: impl Fn(String, Duration),
     on_lost: impl FnOnce(&Fault),
 ) -> Verdict {
     let (mut is_on_device, mut since) = (false, Instant::now());
@@ -177,8 +178,8 @@ fn await_verdict(
                 *offered = configurations;
                 continue;
             }
-            Ok(Reply::Activity(text)) => {
-                on_activity(text);
+            Ok(Reply::Activity(text, time)) => {
+                on_activity(text, time);
                 continue;
             }
             Ok(Reply::Unreachable(fault)) => {

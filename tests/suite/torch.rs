@@ -1,35 +1,16 @@
-//! `{ torch = "…" }` as an answer and as an `init`, against PyTorch itself.
+//! `{ torch = "…" }` as an answer, as an `init` and as an operator's reference, against PyTorch itself.
 
-use crate::support::{HOST, POCL_EVALUATING, Project, Ran, elementwise, has_platform, has_torch, python, shipped};
-use regex::Regex;
-use std::collections::BTreeSet;
+mod operators;
 
-/// The arrays that the lines of `operators.txt` read.
-const ARRAYS: &str = r#"
-x = { type = "T", shape = [6, 8], init = "normal(0, 1)" }
-y = { type = "T", shape = [6, 8], init = "normal(0, 1)" }
-p = { type = "T", shape = [6, 8], init = "uniform(0.5, 2)" }
-i = { type = "i32", shape = [6, 8], init = "integers(-9, 10)" }
-b = { type = "bool", shape = [6, 8], init = "integers(0, 2)" }
-k = { type = "i64", shape = [6], init = "integers(0, 8)" }
-e = { type = "T", shape = [24], init = "edges()" }
-v = { type = "T", shape = [2, 4, 6, 7], init = "normal(0, 1)" }
-w = { type = "T", shape = [4, 4, 3, 2], init = "normal(0, 1)" }
-m = { type = "T", shape = [128, 128], init = "normal(0, 1)" }
-"#;
-const NAMES: &str = "x, y, p, i, b, k, e, v, w, m";
-const HELPERS: &str = include_str!("torch/helpers.py");
+use crate::support::{HOST, Project, Ran, elementwise, has_torch, python, seeds, shipped};
+
+/// These have Python sum up the errors where the arrays lie, as it does on a GPU.
+const RESIDENT: &[&str] = &["--api", "host", "--reference", "device"];
+const NORMAL: &str = r#"x = { type = "f32", shape = [64, 96], init = "normal(0, 1)" }"#;
+const NARROW: &str = r#"x = { type = "bf16", shape = [64, 96], init = "normal(0, 1)" }"#;
 
 fn with_torch() -> Option<Project> {
     has_torch().then(Project::new)
-}
-
-/// Returns why the first answer of a spec is an outside reference, or `None` if its bound is derived.
-#[track_caller]
-fn outside<'a>(ran: &'a Ran, spec: &str) -> Option<&'a str> {
-    let test = ran.tests().find(|test| test["spec"] == spec).unwrap();
-    assert!(test["references"][0]["array"].is_string(), "{test}");
-    test["references"][0]["outside"].as_str()
 }
 
 /// Returns a portable kernel's spec whose answer is the table `expect`.
@@ -37,137 +18,202 @@ fn portable(expect: &str, body: &str) -> String {
     elementwise("ANSWER", body).replace(r#""ANSWER""#, expect)
 }
 
-/// Returns a spec whose kernel has PyTorch work out `kernel`, and whose answer is `answer`.
-fn in_python(types: &str, arrays: &str, names: &str, answer: &str, kernel: &str) -> String {
-    format!(
-        r#"[matrix]
-T = {types}
-
-[arrays]
-{arrays}
-out = {{ type = "T", shape = [1024], expect = {{ torch = '''padded({answer}, T)''', file = "helpers.py" }} }}
-
-[kernel]
-language = "python"
-source = '''
-from helpers import *
-
-def run({names}):
-    return padded({kernel}, x.dtype)
-'''
-
-[[launch]]
-call = "out = run({names})"
-"#
-    )
-}
-
-/// Lists the operators in the tables of `src/expr/aten`.
-fn lowered_operators() -> BTreeSet<String> {
-    let entry = Regex::new(r#"\(\s*"(\w+\.\w+(?: \w+\.\w+)*)","#).unwrap();
-    let files = std::fs::read_dir(shipped("src/expr/aten")).unwrap();
-    let text: String = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    entry.captures_iter(&text).flat_map(|found| Vec::from_iter(found[1].split(' ').map(String::from))).collect()
-}
-
-#[test]
-fn each_operator_agrees_with_pytorch() {
+/// Holds each kernel to its reference, on the host and where the arrays lie. Both are Python, over the array `x` and the
+/// names in `functions.py`. Each case is a reference, a kernel and the verdict.
+#[track_caller]
+fn has_verdicts(x: &str, cases: &[[&str; 3]]) {
     let Some(project) = with_torch() else { return };
-    let lines = include_str!("torch/operators.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let lines: Vec<_> = lines.collect();
-    project.write("specs/helpers.py", HELPERS).spec("random", include_str!("torch/random.toml"));
-    for (number, line) in lines.iter().enumerate() {
-        project.spec(&number.to_string(), in_python(r#"["f64", "f32"]"#, ARRAYS, NAMES, line, line));
+    let lambdas = |side: usize| String::from_iter(cases.iter().map(|case| format!("    lambda x: {},\n", case[side])));
+    let functions = include_str!("torch/functions.py");
+    project.write("specs/references.py", format!("{functions}\nALL = [\n{}]\n", lambdas(0)));
+    project
+        .write("specs/kernels.py", format!("{functions}\nALL = [\n{}]\nrun = lambda at, x: ALL[at](x)\n", lambdas(1)));
+    let launch = "call = 'y = run(at, x)'\nreference = { torch = 'ALL[at](x)', file = 'references.py' }";
+    let matrix = format!("at = '0..{}'", cases.len());
+    project.spec(
+        "all",
+        format!("[matrix]\n{matrix}\n[arrays]\n{x}\n[kernel]\nfile = 'kernels.py'\n[[launch]]\n{launch}\n"),
+    );
+    for (flags, seed) in [HOST, RESIDENT].into_iter().flat_map(|flags| seeds(1).map(move |seed| (flags, seed))) {
+        let ran = project.run(&[flags, &["--seed", &seed.to_string()]].concat());
+        assert_eq!(ran.tests().count(), cases.len(), "{}", ran.text());
+        for test in ran.tests() {
+            let [reference, kernel, verdict] = cases[test["case"]["at"].as_u64().unwrap() as usize];
+            let found = test["cause"].as_str().or(test["status"].as_str()).unwrap();
+            assert_eq!(found, verdict, "{kernel} against {reference}, {flags:?}, seed {seed}: {}", test["message"]);
+        }
     }
-    let ran = project.run(&[HOST, &["--verbose"]].concat());
-    let mut faults = Vec::new();
-    for test in ran.tests().filter(|test| test["status"] != "passed" || test["references"][0]["outside"].is_string()) {
-        let line = test["spec"].as_str().unwrap().parse().map_or("", |number: usize| lines[number]);
-        faults.push(format!(
-            "{line}\n{}\n{}\n{}",
-            test["name"],
-            test["references"],
-            test["message"].as_str().unwrap_or("")
-        ));
-    }
-    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
-    assert_eq!(ran.tests().count(), 2 * lines.len() + 1);
-
-    let log = ran.text();
-    let tried: BTreeSet<_> =
-        log.lines().filter(|line| line.contains("lowering ")).flat_map(str::split_whitespace).collect();
-    let operators = lowered_operators();
-    assert!(operators.len() > 200, "{operators:?}");
-    let untried = Vec::from_iter(operators.iter().filter(|name| !tried.contains(name.as_str())));
-    // These give the very tensor that they take, so they leave no step in a trace.
-    assert_eq!(untried, ["alias.default", "detach.default"]);
 }
 
+/// `SHARE=1 MOST=8` runs all of PyTorch's operators.
 #[test]
-fn the_bound_is_that_of_the_same_formula_in_an_expression() {
+fn pytorchs_own_samples_pass_as_their_own_kernels_and_fail_with_one_element_off() {
+    let [share, most] =
+        [("SHARE", "0.06"), ("MOST", "2")].map(|(name, usual)| std::env::var(name).unwrap_or(usual.into()));
     let Some(project) = with_torch() else { return };
-    let body = "if (i < n) y[i] = x[i] / (1 + exp(-x[i])) * GAIN;";
-    for (name, gain) in [("right", "1"), ("high", "1.00001f")] {
-        project.spec(name, portable(r#"{ torch = "F.silu(x)" }"#, &body.replace("GAIN", gain)));
-    }
+    let project = project.with_env([("SEED", "1"), ("SHARE", &share), ("MOST", &most)]);
+    project.write("specs/samples.py", include_str!("torch/samples.py"));
+    Ran::of(project.command(python()).arg("specs/samples.py")).exits(0);
     let ran = project.run(HOST);
-    assert_eq!([ran.verdict("right"), ran.verdict("high")], ["passed", "mismatch"]);
-    assert_eq!([outside(&ran, "right"), outside(&ran, "high")], [None, None]);
+    let names = |spec: &str, status: &str| {
+        let chosen = ran.tests().filter(|test| test["spec"] == spec && test["status"] == status);
+        Vec::from_iter(chosen.map(|test| format!("{} {}", test["name"], test["message"])))
+    };
+    let (passed, caught, missed) =
+        (names("right", "passed").len(), names("wrong", "failed").len(), names("wrong", "passed"));
+    println!("{passed} pass, and {caught} of {} fail with one element off", caught + missed.len());
+    assert_eq!(names("right", "failed"), [""; 0]);
+    assert!(passed > 100 && caught > 30 && 99 * missed.len() <= caught, "{missed:#?}");
+}
 
-    project.spec("right", elementwise("x / (1 + exp(-x))", &body.replace("GAIN", "1")));
-    let share = |ran: &Ran| ran.tests().find(|test| test["spec"] == "right").unwrap()["error_share"].clone();
-    assert_eq!(share(&ran), share(&project.run(&[HOST, &["right"]].concat())));
+#[test]
+fn whatever_pytorch_can_run_is_a_reference() {
+    has_verdicts(
+        NORMAL,
+        &[
+            ["2 * x if x.abs().sum().item() > 0 else x", "x + x", "passed"],
+            ["x[x > 0].cumsum(0)", "x.masked_select(x > 0).double().cumsum(0).float()", "passed"],
+            ["torch.fft.ifft(x).imag", "torch.fft.ifft(x.double()).imag.float()", "passed"],
+            ["torch.fft.ifft(x).imag", "-torch.fft.ifft(x).imag", "mismatch"],
+            ["torch.fft.fft(x)", "torch.fft.fft(x.double()).cfloat()", "passed"],
+            ["torch.fft.fft(x)", "torch.fft.fft(x).conj().clone()", "mismatch"],
+            ["torch.linalg.solve(x[:, :64], x)", "(x[:, :64].double().inverse() @ x.double()).float()", "passed"],
+            ["x.unsqueeze_(0).mul_(2)", "2 * x[None]", "passed"],
+            ["torch.vmap(torch.dot)(x, x)", "(x * x).sum(1)", "passed"],
+            ["torch.from_numpy(x.numpy() / 3)", "x * (1 / 3)", "passed"],
+            ["sinkhorn(x, 20)", "sinkhorn(x.T.contiguous().T, 20)", "passed"],
+            ["sinkhorn(x, 6)", "1.001 * sinkhorn(x, 6)", "mismatch"],
+            ["recurrence(x)", "recurrence(x.double()).float()", "passed"],
+            ["recurrence(x)", "1.0002 * recurrence(x)", "mismatch"],
+            ["x * rotations(x).cos()", "x * rotations(x, by_exp=True).cos()", "passed"],
+        ],
+    );
+}
+
+#[test]
+fn a_reference_means_what_it_does_in_its_own_types() {
+    has_verdicts(
+        NORMAL,
+        &[
+            ["F.rms_norm(x / 1e3, [96])", "x / 1e3 * (x.square().mean(1, True) / 1e6 + 2**-23).rsqrt()", "passed"],
+            ["x * x.element_size() * torch.finfo(x.dtype).eps", "x * 2**-21", "passed"],
+            ["x.view(torch.int32) >> 23", "x.view(torch.int32) // 2**23", "passed"],
+            ["stored(x, torch.float8_e4m3fn)", "x.to(torch.float8_e4m3fn).float()", "passed"],
+            ["stored(x, torch.float8_e4m3fn)", "x.clone()", "mismatch"],
+            ["stored(x, torch.bfloat16)", "x.clone()", "mismatch"],
+            ["(x / 3).to(torch.float8_e5m2).float()", "(x * (1 / 3)).to(torch.float8_e5m2).float()", "passed"],
+            ["(x / 3).to(torch.float8_e5m2).float()", "x / 3", "mismatch"],
+            ["x.exp().half().float() @ x.T", "(x * 1.442695041).exp2().half().float() @ x.T", "passed"],
+            ["x.T.flip(0)", "x.T.flip(0) * (1 + 2**-23)", "mismatch"],
+            ["x.amax(1)", "x.sort().values[:, -1]", "passed"],
+        ],
+    );
 }
 
 #[test]
 fn narrow_types_need_no_tolerance() {
-    let Some(project) = with_torch() else { return };
-    let arrays = r#"
-x = { type = "T", shape = [16, 64], init = "normal(0, 1)" }
-w = { type = "T", shape = [64], init = "uniform(0.5, 2)" }
-"#;
-    let norm = "x.float() * (x.float().pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()";
-    let (cast_early, cast_late) = (format!("({norm}).to(x.dtype) * w"), format!("({norm} * w).to(x.dtype)"));
-    let attention = "F.scaled_dot_product_attention(x[None], x.flip(0)[None] / 4, x.flip(1)[None])";
-    let peaked = "F.scaled_dot_product_attention(x[None], x.flip(1)[None], x.flip(0)[None], scale=0.5)";
-    let cases = [
-        ("early-late", &*cast_early, &*cast_late, "passed"),
-        ("late-early", &cast_late, &cast_early, "passed"),
-        ("high", &cast_early, &format!("({norm} * w * 1.02).to(x.dtype)"), "mismatch"),
-        ("attention", attention, "(x @ x.flip(0).T / 32).float().softmax(-1).to(x.dtype) @ x.flip(1)", "passed"),
-        ("peaked", peaked, "(x.float() @ x.flip(1).T.float() / 2).softmax(-1).to(x.dtype) @ x.flip(0)", "passed"),
-        ("activations", "F.mish(x) * F.hardswish(w)", "F.mish(x.float()) * F.hardswish(w.float())", "passed"),
-    ];
-    project.write("specs/helpers.py", HELPERS);
-    for (name, answer, kernel, _) in cases {
-        project.spec(name, in_python(r#"["f16", "bf16"]"#, arrays, "x, w", answer, kernel));
-    }
-    let ran = project.run(HOST);
-    for (name, .., verdict) in cases {
-        assert_eq!((&*ran.verdict(name), outside(&ran, name)), (verdict, None), "{name}: {}", ran.text());
-    }
+    let (early, late) = ("normalised(x).to(x.dtype) * x[0]", "(normalised(x) * x[0]).to(x.dtype)");
+    let attention = "F.scaled_dot_product_attention(x[None], x.flip(0)[None] / 4, x.flip(1)[None])[0]";
+    let loss = "F.cross_entropy((x @ x.T.flip(0)).float(), torch.arange(64), reduction='none')";
+    has_verdicts(
+        NARROW,
+        &[
+            [early, late, "passed"],
+            [late, early, "passed"],
+            [early, "(normalised(x) * x[0] * 1.02).to(x.dtype)", "mismatch"],
+            [attention, "(x @ x.flip(0).T / (4 * 96**0.5)).float().softmax(-1).to(x.dtype) @ x.flip(1)", "passed"],
+            [loss, "-(x @ x.T.flip(0)).float().log_softmax(1).diagonal()", "passed"],
+        ],
+    );
 }
 
 #[test]
-fn what_cannot_be_traced_or_lowered_runs_in_f64_and_says_why() {
+fn any_tied_index_passes_and_no_other() {
+    has_verdicts(
+        r#"x = { type = "bf16", shape = [64, 96], init = "integers(0, 9)" }"#,
+        &[
+            ["x.argmax(1)", "95 - x.flip(1).argmax(1)", "passed"],
+            ["x.topk(30).indices[:, 3:].int()", "(95 - x.flip(1).topk(30).indices[:, 3:]).int()", "passed"],
+            ["x.softmax(0).argsort(0)", "63 - x.flip(0).argsort(dim=0, stable=True)", "passed"],
+            ["x.argsort(stable=True)", "95 - x.flip(1).argsort(stable=True)", "mismatch"],
+            ["x.argmax(1)", "x.clamp(max=7).argmax(1)", "mismatch"],
+            ["x.topk(2).indices", "x.argmax(1, keepdim=True).repeat(1, 2)", "mismatch"],
+            ["x > 4", "x >= 4", "mismatch"],
+        ],
+    );
+}
+
+#[test]
+fn a_decision_within_rounding_may_go_either_way() {
+    let quantised = "(x.float() * 127 / x.abs().amax(1, True)).round().to(torch.int8)";
+    has_verdicts(
+        NARROW,
+        &[
+            [quantised, "(x * (127 / x.abs().amax(1, True))).round().clamp(-127, 127).to(torch.int8)", "passed"],
+            [quantised, "(x.float() * 127.6 / x.abs().amax(1, True)).round().int().to(torch.int8)", "mismatch"],
+            [quantised, "(x.float() * 127 / x.abs().amax(1, True)).to(torch.int8)", "mismatch"],
+            ["(x.float() @ x.float().T.flip(0)).argmax(1)", "(x @ x.T.flip(0)).argmax(1)", "passed"],
+            ["routed(x, x.float() @ x[:8].float().T.flip(0))", "routed(x, (x @ x[:8].T.flip(0)).float())", "passed"],
+            ["routed(x, x[:, :8])", "1.03 * routed(x, x[:, :8])", "mismatch"],
+        ],
+    );
+}
+
+#[test]
+fn a_number_may_reach_the_kernel_as_f32() {
+    let Some(project) = with_torch() else { return };
+    for (name, beta) in [("right", "0.999f"), ("wrong", "0.99901f")] {
+        let body = format!("if (i < n) y[i] = (1 - {beta}) * x[i];");
+        project.spec(name, format!("[let]\nbeta = 0.999\n{}", portable(r#"{ torch = "(1 - beta) * x" }"#, &body)));
+    }
+    let ran = project.run(HOST);
+    assert_eq!([ran.verdict("right"), ran.verdict("wrong")], ["passed", "mismatch"]);
+}
+
+#[test]
+fn an_init_draws_from_pytorchs_distributions() {
+    let Some(project) = with_torch() else { return };
+    project.spec("random", include_str!("torch/random.toml")).run(HOST).exits(0);
+}
+
+#[test]
+fn a_transformation_follows_a_reference() {
+    let Some(project) = with_torch() else { return };
+    for (name, gain) in [("right", "1"), ("wrong", "1.001f")] {
+        let spec = portable(r#"{ torch = "x.exp() - 1" }"#, &format!("if (i < n) y[i] = {gain} * (exp(x[i]) - 1);"));
+        project.spec(name, format!("{spec}[[connect]]\nstore = 'y'\nto = {{ z = '3 * y' }}\n"));
+    }
+    let ran = project.run(HOST);
+    assert_eq!([ran.verdict("right"), ran.verdict("wrong")], ["passed", "mismatch"], "{}", ran.text());
+}
+
+#[test]
+fn resident_arrays_keep_their_guard_bands_poison_and_inputs() {
     let Some(project) = with_torch() else { return };
     let cases = [
-        ("item", "2 * x if x.abs().sum().item() > 0 else x", "a Python value from the contents"),
-        ("mask", "2 * x[x < 5]", "is not known without the contents"),
-        ("thirds", "x[x < 5] * 6 * (torch.tensor(1) / 3) + 1e6 * (torch.tensor(1) / 3 - 1 / 3)", "is not known"),
-        ("unknown", "2 * x.float().cummax(0)[0].minimum(x)", "`aten.cummax.default` is not supported"),
+        ("right", "if (i < n) y[i] = 2 * x[i];", "passed"),
+        ("one", "if (i < n) y[i] = (i == 700001 ? 2.001f : 2) * x[i];", "mismatch"),
+        ("gap", "if (i < n && i != 700001) y[i] = 2 * x[i];", "unwritten"),
+        ("past", "if (i <= n) y[i] = 2 * x[i];", "out-of-bounds"),
+        ("input", "if (i < n) { y[i] = 2 * x[i]; if (i == 700001) x[i] = 0; }", "input-modified"),
     ];
-    for (name, answer, _) in cases {
-        project.spec(name, portable(&format!("{{ torch = {answer:?} }}"), "if (i < n) y[i] = 2 * x[i];"));
+    for (name, body, _) in cases {
+        let spec = portable(r#"{ torch = "2 * x" }"#, body).replace("[1000]", "[1100001]");
+        project.spec(name, spec.replace(r#""uniform(-1, 1)""#, r#"{ torch = "torch.rand(n) + 1" }"#));
     }
-    project.spec("wrong", portable(r#"{ torch = "2 * x[x < 5]" }"#, "if (i < n) y[i] = 2.001f * x[i];"));
-    let ran =
-        project.run(HOST).says("PyTorch references that ran in f64").says("has the bound of an outside reference");
-    for (name, _, reason) in cases {
-        assert_eq!(ran.verdict(name), "passed", "{}", ran.text());
-        assert!(outside(&ran, name).unwrap().contains(reason), "{}", ran.text());
+    let ran = project.run(RESIDENT).says("y[700001]").says("x[700001]");
+    for (name, _, verdict) in cases {
+        assert_eq!(ran.verdict(name), verdict, "{}", ran.text());
     }
-    assert_eq!((&*ran.verdict("wrong"), outside(&ran, "wrong").is_some()), ("mismatch", true));
+    assert_eq!(ran.tests().find(|test| test["spec"] == "right").unwrap()["reports"][0]["evaluator"], "device");
+}
+
+#[test]
+fn a_slow_reference_shows_in_a_log() {
+    let Some(project) = with_torch() else { return };
+    project.write("specs/ref.py", "import time\n\ndef slow(x):\n    time.sleep(12)\n    return x\n");
+    project.spec("one", portable(r#"{ torch = "slow(x)", file = "ref.py" }"#, "if (i < n) y[i] = x[i];"));
+    project.run(HOST).exits(0).says("running the reference for `y` (1");
 }
 
 #[test]
@@ -183,13 +229,13 @@ fn an_expression_sees_axes_lets_types_and_its_file() {
         "\u{feff}from growth import grow\r\ndef shifted(t, by):\r\n    return grow(t) + by\r\n",
     );
     project.write("specs/own/growth.py", "def grow(t):\n    return t.exp()\n");
-    assert_eq!(outside(&project.run(HOST).exits(0), "names"), None);
+    project.run(HOST).exits(0);
     project.write("specs/own/growth.py", "def grow(t):\n    return t.cos()\n");
     assert_eq!(project.run(HOST).verdict("names"), "mismatch");
 }
 
 #[test]
-fn an_init_that_cannot_be_traced_is_run_with_the_seed() {
+fn an_init_follows_the_seed() {
     let Some(project) = with_torch() else { return };
     let init = r#"{ torch = "torch.linalg.qr(torch.randn(n, 1))[0][:, 0]" }"#;
     let spec = elementwise("x", "if (i < n) y[i] = x[i] + (i == 0);").replace(r#""uniform(-1, 1)""#, init);
@@ -213,7 +259,7 @@ fn mistakes_show_the_traceback_and_the_place() {
         ("pair", r#"{ torch = "x.sort()" }"#, "pick one part"),
         ("dropout", r#"{ torch = "F.dropout(x)" }"#, "draws random numbers"),
         ("poisson", r#"{ torch = "torch.poisson(x.abs())" }"#, "draws random numbers"),
-        ("range", r#"{ torch = "x[torch.arange(n) + 1]" }"#, "index 1000 is out of range"),
+        ("range", r#"{ torch = "x[torch.arange(n) + 1]" }"#, "index 1000 is out of bounds"),
     ];
     for (name, answer, _) in cases {
         project.spec(name, portable(answer, "if (i < n) y[i] = x[i];"));
@@ -241,32 +287,6 @@ fn check_finds_mistakes_with_no_python() {
 }
 
 #[test]
-fn a_warm_run_starts_no_interpreter() {
-    let Some(project) = with_torch() else { return };
-    let starts = |answer: &str| {
-        project.spec("one", portable(answer, "if (i < n) y[i] = 2 * x[i];"));
-        let ran = project.run(&[HOST, &["--verbose", "--cache-dir", "cache"]].concat());
-        (ran.text().contains("cache miss: a PyTorch"), ran.verdict("one"))
-    };
-    assert_eq!(starts(r#"{ torch = "2 * x" }"#), (true, "passed".into()));
-    assert_eq!(starts(r#"{ torch = "2 * x" }"#), (false, "passed".into()));
-    assert_eq!(starts(r#"{ torch = "3 * x" }"#), (true, "mismatch".into()));
-}
-
-#[test]
-fn a_device_evaluates_a_traced_answer() {
-    let Some(project) = with_torch().filter(|_| has_platform("Portable")) else { return };
-    project.write("specs/answers.py", include_str!("torch/answers.py"));
-    let ran =
-        project.spec("copy", include_str!("torch/on-device.toml")).run(&[POCL_EVALUATING, &["--verbose"]].concat());
-    assert_eq!(ran.text().matches("the device judged the arrays").count(), 5, "{}", ran.text());
-    for test in ran.tests() {
-        assert_eq!(test["status"], if test["case"]["gain"] == 1.0 { "passed" } else { "failed" }, "{test}");
-    }
-    assert_eq!(ran.tests().count(), 10);
-}
-
-#[test]
 fn a_problem_in_the_form_of_kernelbench_converts() {
     let Some(project) = with_torch() else { return };
     project.write("level/7_Small_Net.py", include_str!("torch/problem.py")).write("level/8_Broken.py", "1 / 0\n");
@@ -275,5 +295,6 @@ fn a_problem_in_the_form_of_kernelbench_converts() {
     convert.args(["specs", "level", "--gains", "1", "1.001", "--shrink", "5000"]);
     Ran::of(&mut convert).exits(0).says("8_Broken.py: ZeroDivisionError").says("wrote 1 specs");
     let ran = project.run(HOST);
-    assert_eq!((&*ran.verdict("level/007-small-net"), outside(&ran, "level/007-small-net")), ("mismatch passed", None));
+    assert_eq!(ran.verdict("level/007-small-net"), "mismatch passed");
+    Ran::of(convert.args(["--shrink", "10"])).exits(0).says("cannot shrink level/7_Small_Net.py below");
 }

@@ -3,7 +3,7 @@
 mod ahead;
 mod check;
 mod imports;
-mod request;
+pub mod request;
 
 pub use ahead::ComingLaunches;
 pub use check::ParsedSource;
@@ -17,8 +17,8 @@ use crate::outcome::{Cause, Fault, Problem};
 use crate::python::{self, Owner};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::time::Instant;
 use strum::VariantArray;
@@ -34,6 +34,18 @@ pub struct PythonKernels {
     chosen: Configuration,
     offered: Vec<Configuration>,
     lost: usize,
+    /// This made the last call, and holds what an operator has returned.
+    last: Option<Owner>,
+}
+
+/// One of an operator's results or gradients, as the kernel gave it.
+#[derive(Serialize, Deserialize)]
+pub struct Returned {
+    #[serde(rename = "type")]
+    pub element: String,
+    pub shape: Vec<usize>,
+    /// This says whether the backward pass gave it an upstream gradient.
+    pub is_differentiable: bool,
 }
 
 struct Source {
@@ -62,7 +74,8 @@ impl PythonKernels {
     /// Memory that a function allocates starts as `poison`.
     pub fn new(poison: impl Fn(Scalar) -> u64) -> Self {
         let poison = Scalar::VARIANTS.iter().map(|&scalar| (scalar.to_string(), poison(scalar))).collect();
-        Self { sources: FxHashMap::default(), poison, chosen: Configuration::default(), offered: Vec::new(), lost: 0 }
+        let (sources, chosen, offered) = Default::default();
+        Self { sources, poison, chosen, offered, lost: 0, last: None }
     }
 
     /// Imports the source for a new test, unless its interpreter has.
@@ -134,7 +147,30 @@ impl PythonKernels {
         Ok(Samples::new(Vec::from_iter(time), "cupti"))
     }
 
-    fn call<T: DeserializeOwned>(&self, function: &str, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<T> {
+    /// Lists each name left of `=` in the last call of an operator, and then each gradient. There is none for a `None`.
+    pub fn returned(&self) -> Result<Vec<Option<Returned>>> {
+        self.last.map_or(Ok(Vec::new()), |owner| owner.call("kernels.returned", &json!({})))
+    }
+
+    /// Copies some of those, by their positions, into buffers.
+    pub fn deliver(&self, backend: &mut dyn Backend, buffers: &[(usize, usize)]) -> Result<()> {
+        let describe =
+            |&(position, buffer): &(usize, usize)| Ok((position, request::shared_array(backend, buffer, None)?));
+        let arrays: Vec<_> = buffers.iter().map(describe).collect::<Result<_>>()?;
+        self.last.map_or(Ok(()), |owner| owner.call("kernels.deliver", &json!({ "arrays": arrays })))
+    }
+
+    /// Lets go of what an operator has returned.
+    pub fn end_test(&self) {
+        self.last.into_iter().for_each(|owner| owner.post("kernels.end_test", &json!({})));
+    }
+
+    fn call<T: DeserializeOwned>(
+        &mut self,
+        function: &str,
+        backend: &mut dyn Backend,
+        dispatch: &Dispatch,
+    ) -> Result<T> {
         let launch =
             request::launch(dispatch.launch(), &mut |buffer, slice| request::shared_array(backend, buffer, slice))?;
         let source = &self.sources[&dispatch.program()];
@@ -146,6 +182,7 @@ impl PythonKernels {
             "poison": self.poison,
         });
         backend.finish()?;
+        self.last = Some(source.owner);
         source.owner.call(function, &request).map_err(|fault| advise(fault, backend))
     }
 }

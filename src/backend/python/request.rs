@@ -20,15 +20,25 @@ pub fn source(pieces: &[Piece], include: &[PathBuf]) -> Value {
     json!({ "pieces": Vec::from_iter(pieces.iter().map(piece)), "include": include })
 }
 
-pub fn launch(launch: &Launch, array_of: ArrayOf) -> Result<Value> {
+pub fn launch(launch: &Launch, describe: ArrayOf) -> Result<Value> {
+    let array_of: ArrayOf = &mut |buffer, slice| {
+        let mut array = describe(buffer, slice)?;
+        array["buffer"] = buffer.into();
+        Ok(array)
+    };
     let results: Vec<_> = launch.results.iter().map(|&buffer| array_of(buffer, None)).collect::<Result<_>>()?;
     let arguments: Vec<_> = launch.arguments.iter().map(|given| argument(given, array_of)).collect::<Result<_>>()?;
     let named = launch.named.iter().map(|(name, given)| Ok((name, argument(given, array_of)?)));
     let named: Vec<_> = named.collect::<Result<_>>()?;
     // Only a launch with `groups` has a size for them.
     let groups = launch.grid.local.map(|_| &launch.grid.global[..launch.grid.dimensions]);
+    let mut operator = json!(launch.operator);
+    if let Some(own) = &launch.operator {
+        operator["leaves"] = own.leaves.iter().map(|&buffer| array_of(buffer, None)).collect::<Result<_>>()?;
+    }
     Ok(json!({
         "function": launch.entry.name, "arguments": arguments, "named": named, "results": results, "groups": groups,
+        "operator": operator,
     }))
 }
 
@@ -53,7 +63,7 @@ fn argument(given: &Argument, array_of: ArrayOf) -> Result<Value> {
 }
 
 /// Numbers go as text, since JSON has no infinity and no wide integers.
-fn literal(value: &Literal) -> Value {
+pub fn literal(value: &Literal) -> Value {
     match value {
         Literal::Bool(value) => json!({ "plain": value }),
         Literal::Int(value) => json!({ "int": value.to_string() }),

@@ -135,7 +135,7 @@ impl CheckedSampler<'_> {
         }
         self.sampler.set_on_device(false);
         let session = &mut self.sampler.executor.session;
-        if case.device_plan.is_some() {
+        if case.is_judged_elsewhere() {
             return judge::all(session, case, &[], self.job).map(drop).map_err(while_timed);
         }
         judge::check_bounds_and_inputs(session, &case.arrays).map_err(while_timed)

@@ -10,6 +10,7 @@ pub use peak::PeakRates;
 
 use super::arrays::Array;
 use super::case::PreparedCase;
+use super::pytorch::returned_bytes;
 use super::{Executor, Result};
 use crate::expr::Expr;
 use crate::job::{Job, Sampling, amount};
@@ -51,7 +52,7 @@ impl Executor {
         checked.sampler.set_on_device(false);
         checked.history.add_sampling(spent);
 
-        let footprint = footprint(case);
+        let footprint = footprint(case) + returned_bytes(case, &checked.sampler.executor.session)?;
         let mut stated = |expr: Option<&Expr>| expr.map(|expr| amount(expr, &mut case.scope)).transpose();
         let measured = Measured {
             samples_ns,

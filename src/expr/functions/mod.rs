@@ -7,8 +7,6 @@ mod data;
 mod folds;
 mod numbers;
 
-pub use folds::Series;
-
 use super::maths::{Binary, Unary};
 use super::node::Op;
 use super::{Array, Expr, Item, Kind, Result, Scope, Value, suggestion};

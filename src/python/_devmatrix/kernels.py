@@ -12,11 +12,17 @@ import torch
 
 from . import gpu_clock, libraries, memory, protocol, sources
 from .allocations import GuardedAllocations, write_poison
-from .calls import HAS_TRITON, Call
+from .calls import HAS_TRITON, Call, copy_bits
+from .elements import name_of
 from .protocol import Failure, blame
 
 if HAS_TRITON:
     from . import autotune
+
+# These are the results and gradients of the last call, if it was of an operator.
+held: list[torch.Tensor | None] = []
+# These are the positions of the results that got an upstream gradient.
+differentiable: set[int] = set()
 
 
 def wait_for_gpu() -> None:
@@ -69,7 +75,38 @@ def load(source: dict[str, Any], gpu: int | None) -> None:
 def make_call(source: dict[str, Any], gpu: int | None, launch: dict[str, Any], configuration: dict[str, Any]) -> Call:
     if HAS_TRITON:
         autotune.chosen, autotune.offered = configuration, []
+    held.clear()
     return Call(enter(source, gpu), launch)
+
+
+def store(call: Call, values: list[torch.Tensor | None], must_copy: bool) -> None:
+    if call.operator:
+        held[:] = [value.clone() if must_copy and value is not None else value for value in values]
+        differentiable.clear()
+        differentiable.update(call.upstreams)
+    call.store(values)
+
+
+def returned() -> list[dict[str, Any] | None]:
+    return [
+        None
+        if value is None
+        else {"type": name_of(value.dtype), "shape": list(value.shape), "is_differentiable": at in differentiable}
+        for at, value in enumerate(held)
+    ]
+
+
+def deliver(arrays: list[tuple[int, dict[str, Any]]]) -> None:
+    with finishing():
+        for position, array in arrays:
+            value = held[position]
+            assert value is not None
+            copy_bits(value, memory.tensor_over(array))
+
+
+def end_test() -> None:
+    held.clear()
+    memory.release_cached()
 
 
 def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
@@ -78,7 +115,7 @@ def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
         call.run()
     with finishing():
         raise_unchecked_error()
-        call.store(call.take_returned())
+        store(call, call.take_returned(), must_copy=bool(call.results))
     stray_write = allocations.stray_write()
     memory.release_cached()
     return {"stray_write": stray_write, "offered": autotune.offered if HAS_TRITON else []}
@@ -101,8 +138,8 @@ class Sample:
     def store(self) -> None:
         """Poisons what was returned too, since PyTorch will give that memory to the next sample."""
         values = self.call.take_returned()
-        self.call.store(values)
-        owned = [(value.untyped_storage(), value.dtype) for value in values]
+        store(self.call, values, must_copy=True)
+        owned = [(value.untyped_storage(), value.dtype) for value in values if value is not None]
         del values
         for storage, dtype in owned:
             if storage.resizable() and torch._C._storage_Use_Count(storage._cdata) == 1:
@@ -118,14 +155,20 @@ def prepare_sample(poison: dict[str, int], **request: Any) -> bool:
     global sample
     follows_another = sample is not None and sample.last_request + 1 == protocol.requests
     sample = Sample(make_call(**request), poison, is_on_gpu=request["gpu"] is not None)
-    return bool(sample.take_spans()) and follows_another
+    is_late = bool(sample.take_spans()) and follows_another
+    # Where there is a backward pass, it alone is timed.
+    if sample.call.runs_backward:
+        with finishing():
+            sample.call.run_forward()
+        sample.take_spans()
+    return is_late
 
 
 def run_sample() -> list[list[int]] | None:
     """Returns the device's own stamps of its work, where there are any."""
     assert sample
     with finishing():
-        sample.call.run()
+        (sample.call.run_backward if sample.call.runs_backward else sample.call.run_forward)()
     # Another thread could go on with the results after the worker has read its clock.
     if threading.active_count() > 1 and not sample.cupti:
         sample.store()
@@ -136,7 +179,7 @@ def finish_sample() -> bool:
     """Returns whether the device has been at work since the function returned."""
     assert sample
     is_late = bool(sample.take_spans())
-    if not sample.is_stored and sample.call.results:
+    if not sample.is_stored and sample.call.names:
         sample.store()
         sample.take_spans()
     if sample.is_on_gpu:

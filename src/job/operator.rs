@@ -1,0 +1,54 @@
+//! An operator: a function in Python with a reference for all that it returns, and for the gradients of its inputs.
+
+use super::{Recipe, Tolerance};
+use crate::expr::{Expr, Kind, Literal, Result, Scope, TorchExpr};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Operator {
+    pub reference: TorchExpr,
+    /// These are the names left of `=`. Those that are not among the arrays have no buffer until the call returns.
+    pub results: Vec<String>,
+    /// These name the inputs whose gradients are checked.
+    pub gradients: Vec<String>,
+    /// Each output that is not among the arrays may have one.
+    pub tolerances: IndexMap<String, Tolerance>,
+    /// This says whether its spec has the axis [`Operator::PASS`].
+    pub is_timed_by_pass: bool,
+}
+
+/// What a launch of an operator does besides its call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OperatorLaunch {
+    /// Each name left of `=` says whether it is one of the launch's own `results`.
+    pub results: Vec<(String, bool)>,
+    /// These are the buffers of the inputs that require a gradient.
+    pub leaves: Vec<usize>,
+    pub runs_backward: bool,
+    /// The upstream gradients follow from this.
+    pub seed: u64,
+}
+
+impl Operator {
+    /// A result with this name is not checked.
+    pub const IGNORED: &str = "_";
+    /// A benchmark with gradients gets this axis, with these values.
+    pub const PASS: &str = "pass";
+    pub const PASSES: [&str; 2] = ["forward", "backward"];
+
+    pub fn gradient_name(input: &str) -> String {
+        format!("{input}.grad")
+    }
+
+    pub(super) fn resolve(&self, recipe: &Recipe, scope: &mut Scope) -> Result<OperatorLaunch> {
+        let pass = Expr { kind: Kind::Name(Self::PASS.into()), span: self.reference.span };
+        let is_forward = self.is_timed_by_pass && scope.literal(&pass)? == Literal::Text(Self::PASSES[0].into());
+        Ok(OperatorLaunch {
+            results: self.results.iter().map(|name| (name.clone(), recipe.usages.contains_key(name))).collect(),
+            leaves: self.gradients.iter().filter_map(|name| recipe.usages.get_index_of(name)).collect(),
+            runs_backward: !self.gradients.is_empty() && !is_forward,
+            seed: scope.seed_of("upstream gradients"),
+        })
+    }
+}
