@@ -12,6 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ import torch
 
 SPECS = Path(__file__).parent / "specs"
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8": torch.int8}
+# PyTorch cannot compare 8-bit floats, and this type holds each of them.
+TYPES["f8e4m3"] = torch.bfloat16
 OUTPUT = re.compile(r'^(\w+) = \{ type = "(\w+)".* expect = (".*") \}$', re.MULTILINE)
+ADVICE = re.compile(r"with `tolerance = (\{.*?\})`")
 Record = dict[str, Any]
 
 
@@ -56,7 +60,7 @@ def run(command: list[str], folder: Path, edit: Callable[[Path], str]) -> dict[C
     for path in SPECS.glob("[!_]*.toml"):
         (folder / "specs" / path.name).write_text(edit(path))
     done = subprocess.run([*command, "--results", "results.jsonl"], cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode != 101:
+    if done.returncode not in (0, 101):
         raise SystemExit(done.stdout + done.stderr)
     records = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
     tests = (record for record in records if record["type"] == "test")
@@ -79,6 +83,25 @@ def against_files(path: Path) -> str:
     return path.read_text().replace(output_of(path.stem)[3], f"""'npy({files} else {{ "{path.stem}.bf16.npy" }})'""")
 
 
+def with_tolerance(path: Path, tolerance: str) -> str:
+    expect = output_of(path.stem)[3]
+    return path.read_text().replace(expect, f"{expect}, tolerance = {tolerance}")
+
+
+def follow_advice(command: list[str], folder: Path, caught: dict[Case, Record]) -> None:
+    """Follows each piece of advice that a wrong kernel got, and prints the bugs that then pass."""
+    advised = {case: found[1] for case, test in caught.items() if (found := ADVICE.search(test["message"]))}
+    for spec, scalar, tolerance in sorted({(case.spec, case.scalar, advice) for case, advice in advised.items()}):
+        only = [*command, f"{spec}::", "--axis", f"T={scalar}"]
+        tests = run(only, folder, partial(with_tolerance, tolerance=tolerance))
+        own = [case for case in caught if (case.spec, case.scalar) == (spec, scalar)]
+        asked = {case.bug for case in own if case in advised}
+        passing = [case for case in own if tests[case]["status"] == "passed" and case.bug not in asked]
+        to = ", ".join(sorted({case.describe().split()[-1] for case in own if advised.get(case) == tolerance}))
+        others = ", ".join(sorted({case.describe().split()[-1] for case in passing})) or "none"
+        print(f"advice {tolerance} to {spec} {scalar} {to}; other bugs that then pass: {others}")
+
+
 def load(case: Case, test: Record, kind: str) -> torch.Tensor:
     name, scalar, _ = output_of(case.spec).groups()
     [folder] = re.findall(r"saved in (.*)", test["message"])
@@ -88,6 +111,8 @@ def load(case: Case, test: Record, kind: str) -> torch.Tensor:
 def verdicts(command: list[str], folder: Path) -> Iterator[tuple[Case, dict[str, bool]]]:
     """Whether each check passes each case. A bug that changes no bit of the result is left out."""
     derived = run(command, folder, Path.read_text)
+    measured = run(command, folder, partial(with_tolerance, tolerance='{ bound = "measured" }'))
+    follow_advice(command, folder, {case: test for case, test in derived.items() if test["status"] == "failed"})
     saved = run([*command, "--dump", str(folder / "dump")], folder, failing)
     for case in (case for case in saved if case.style == case.bug == 0):
         np.save(folder / "specs" / f"{case.spec}.{case.scalar}.npy", load(case, saved[case], "expected").double())
@@ -98,6 +123,7 @@ def verdicts(command: list[str], folder: Path) -> Iterator[tuple[Case, dict[str,
         if case == right or not torch.equal(actual, load(right, saved[right], "actual")):
             passes = {
                 "devmatrix": derived[case]["status"] == "passed",
+                "devmatrix, with only the measured bound": measured[case]["status"] == "passed",
                 "devmatrix, against a file": outside[case]["status"] == "passed",
                 "assert_close": assert_close(actual, expected),
                 "allclose(1e-2, 1e-2)": allclose(actual, expected),

@@ -4,7 +4,7 @@ use super::bound::steps::is_exact_power_of_two;
 use super::bound::sums::Terms;
 use super::graph::Graph;
 use super::integer::{Comparison, IntOp};
-use super::maths::Unary;
+use super::maths::{Binary, Unary};
 use super::node::{Fold, NodeId, Op, Provenance};
 use super::source::{Rule, Source, Table};
 use crate::tensor::Tensor;
@@ -43,7 +43,14 @@ impl Graph {
             }
             _ => Provenance::default(),
         };
-        own.merge(self.provenance_of_all(args))
+        let has_jump = match op {
+            Op::Compare(_) | Op::ToInt(_) | Op::ToBits(_) | Op::Round(_) => true,
+            Op::Unary(function) => function.is_step(),
+            Op::Binary(function) => matches!(function, Binary::Fmod | Binary::Remainder | Binary::Atan2),
+            Op::Fold(Fold::Position { .. }, _) => self[args[1]].is_float,
+            _ => false,
+        };
+        Provenance { has_jump: has_jump || own.has_jump, ..own }.merge(self.provenance_of_all(args))
     }
 
     pub(super) fn provenance_of_all(&self, nodes: &[NodeId]) -> Provenance {

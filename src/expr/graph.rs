@@ -53,7 +53,8 @@ impl Graph {
     pub(super) fn add_table(&mut self, rule: Rule, shape: Vec<usize>, inputs: Vec<NodeId>) -> usize {
         let is_float = inputs.iter().any(|&input| self[input].is_float);
         let is_float = is_float && !matches!(rule, Rule::Argsort { .. });
-        let provenance = self.provenance_of_all(&inputs);
+        let mut provenance = self.provenance_of_all(&inputs);
+        provenance.has_jump |= matches!(rule, Rule::Argsort { .. });
         self.add_source(Source::Table(Table {
             rule,
             shape,

@@ -108,6 +108,8 @@ pub struct Provenance {
     /// That leaves out minifloats. This is the widest of those that tensor cores multiply.
     pub minifloat: Option<Scalar>,
     pub has_sum_of_products: bool,
+    /// This says whether a float decides something, as in a comparison, a cast or `floor`.
+    pub has_jump: bool,
     /// This says whether it reads an array as the kernel left it.
     pub reads_result: bool,
 }
@@ -124,6 +126,7 @@ impl Provenance {
             narrowest: Scalar::narrowest_float(self.narrowest.into_iter().chain(other.narrowest)),
             minifloat: self.minifloat.into_iter().chain(other.minifloat).max_by_key(|scalar| scalar.digits()),
             has_sum_of_products: self.has_sum_of_products || other.has_sum_of_products,
+            has_jump: self.has_jump || other.has_jump,
             reads_result: self.reads_result || other.reads_result,
         }
     }

@@ -1,5 +1,6 @@
 //! Suggests a tolerance for a kernel that failed, if it then passes and the test is still worth running.
 
+use super::allowance::past_nearest;
 use super::findings::Findings;
 use super::model::Model;
 use crate::job::Adjustment;
@@ -12,6 +13,8 @@ const PATIENCE: Duration = Duration::from_millis(900);
 const LARGEST_SCALE: f64 = 16.0;
 /// No precision explains an error past this share of the answer's largest magnitude.
 const LARGEST_ERROR: f64 = 0.25;
+/// A coarser precision, or another formula, puts at least this share of an array past its bound. A bug need not.
+const WIDESPREAD: f64 = 0.02;
 /// A precision whose allowance would be almost all unused is not the reason for the errors.
 const LEAST_USE: f64 = 1.0 / 256.0;
 /// A result that is too high by this share must still fail under a tolerance that is advised.
@@ -30,9 +33,18 @@ pub fn add(
     let is_near = tally.unwritten == 0 && tally.worst.is_none_or(|worst| worst.error <= LARGEST_ERROR * tally.largest);
     let is_rounding = fault.cause() == Some(Cause::Mismatch) && model.stored.is_float() && is_near;
     let Some(own) = model.measure.adjustment().filter(|_| is_rounding) else { return fault };
-    let mut tolerances = Vec::from_iter(precisions(model).map(|scalar| Adjustment { precision: Some(scalar), ..own }));
+    let past = tally
+        .samples
+        .iter()
+        .filter(|sample| past_nearest(model.stored.format(), sample.expected, sample.actual) > sample.allowed)
+        .count();
+    let is_widespread = past as f64 >= WIDESPREAD * tally.samples.len() as f64;
+    let mut tolerances = Vec::from_iter(
+        precisions(model).filter(|_| is_widespread).map(|scalar| Adjustment { precision: Some(scalar), ..own }),
+    );
     let factor = failed.excess.log2().ceil().exp2();
-    if factor > 1.0 && factor <= LARGEST_SCALE {
+    // A narrow type has no digits to spare for a few elements.
+    if factor > 1.0 && factor <= LARGEST_SCALE && (is_widespread || model.narrow_type().is_none()) {
         tolerances.push(Adjustment { scale: own.scale * factor, ..own });
     }
     let started = Instant::now();

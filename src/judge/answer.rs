@@ -1,11 +1,10 @@
 //! A right answer: the nodes that compute it, and how closely a kernel must meet it.
 
 use super::model::{Model, Rounding};
-use super::sample::sample_ranges;
+use super::source::Source;
 use crate::expr::{self, Layout, NodeId, Scope, Span};
 use crate::job::Measure;
 use crate::tensor::{Leaf, Scalar, Tensor};
-use std::sync::Arc;
 
 pub struct Answer {
     /// The label is an array's name, or a check's `actual`.
@@ -31,30 +30,6 @@ pub struct Part {
     pub reads: Option<Scalar>,
 }
 
-/// Where the expected values come from.
-#[derive(Clone)]
-pub enum Source {
-    /// The nodes are a formula, which gives a derived bound and can be rerun.
-    Formula,
-    /// The nodes read another kernel's result, with the derived bound of its own formula.
-    Kernel,
-    /// The nodes read what a reference gave.
-    Outside(Arc<Measurement>),
-}
-
-/// How far a leaf of an answer moved in the reruns of its reference.
-#[derive(Clone, Default)]
-pub struct Measurement {
-    /// This is each number's mean squared change. It is empty if there were no reruns, and then magnitudes stand in.
-    pub spread: Vec<f64>,
-    /// These are each rerun's signed changes, over the [`sample_ranges`] in turn.
-    pub changes: Vec<Vec<f64>>,
-    /// The kernel may round its steps to this type, though it stores a wider one.
-    pub coarsest: Option<Scalar>,
-    /// The kernel may add this many terms to one total, with an error that the reruns do not show.
-    pub terms: usize,
-}
-
 /// One leaf of the array that is judged.
 #[derive(Clone)]
 pub struct Subject<'a> {
@@ -73,17 +48,6 @@ impl Answer {
     pub fn materialize(&self, scope: &mut Scope, span: Span) -> expr::Result<Tensor> {
         let nodes: Vec<_> = self.parts.iter().map(|part| part.expected).collect();
         scope.graph.materialize(self.layout.element.clone(), self.layout.shape.clone(), &nodes, span)
-    }
-}
-
-impl Measurement {
-    /// Adds a rerun of the whole leaf, or of some of its sampled runs in turn.
-    pub fn add(&mut self, answer: &[f64], mut rerun: Vec<f64>) {
-        rerun.iter_mut().zip(answer).for_each(|(moved, answer)| *moved -= answer);
-        let count = self.changes.len() as f64 + 1.0;
-        self.spread.resize(rerun.len(), 0.0);
-        self.spread.iter_mut().zip(&rerun).for_each(|(mean, change)| *mean += (change * change - *mean) / count);
-        self.changes.push(sample_ranges(rerun.len()).flatten().map(|flat| rerun[flat]).collect());
     }
 }
 

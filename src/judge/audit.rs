@@ -4,13 +4,11 @@
 use super::Result;
 use super::sample::{Sample, median};
 use super::scan::{Actual, Scan};
-use super::tally::{Number, Tally};
+use super::tally::{AUDITED, Number, Tally};
 use crate::expr::{Scope, mix};
 use crate::outcome::{Count, Problem};
 use crate::tensor::Scalar;
 
-/// This many elements are worked out again, besides those that seem wrong.
-pub const AUDITED: usize = 16;
 /// Two evaluations in `f64` may differ by their bound, and where there is none by this share of the largest value.
 const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
 /// An element by itself has its sums added up in another way, which can change its bound by this factor.

@@ -3,9 +3,8 @@
 use super::allowance::once_stored;
 use super::answer::Subject;
 use super::sample::Sample;
-use super::scan::Scan;
 use super::tally::{Miss, Number, Tally};
-use crate::expr::{Scope, Sweep};
+use crate::expr::{NodeId, Scope, Sweep};
 use crate::outcome::{Fault, Input, Note, Problem, Region, Value, WrongElement};
 use crate::tensor::{Leaf, Scalar, Tensor};
 
@@ -87,14 +86,12 @@ pub(super) fn worst_sample(subject: &Subject, samples: &[Sample]) -> Option<Wron
 }
 
 /// Lists the numbers that the answer at `flat` is computed from. Where it reads none, those at the same index stand in.
-pub(super) fn inputs(flat: usize, scan: &Scan, scope: &Scope) -> Vec<Input> {
-    let loads = Sweep::new(&scope.graph, &scan.subject.shape, None).loads(scan.part.expected, flat).unwrap_or_default();
+pub(super) fn inputs(flat: usize, answer: NodeId, shape: &[usize], scope: &Scope) -> Vec<Input> {
+    let loads = Sweep::new(&scope.graph, shape, None).loads(answer, flat).unwrap_or_default();
     let mut read: Vec<_> = loads.into_iter().filter_map(|load| scope.loaded(load)).collect();
     if read.is_empty() {
         read = scope.sources().filter_map(|source| scope.loaded((source, flat))).collect();
-        read.retain(|(name, tensor, leaf, _)| {
-            leaf.shape_within(&tensor.shape) == scan.subject.shape && !name.starts_with("after.")
-        });
+        read.retain(|(name, tensor, leaf, _)| leaf.shape_within(&tensor.shape) == shape && !name.starts_with("after."));
     }
     let mut inputs = Vec::<Input>::new();
     for (name, tensor, leaf, flat) in read {

@@ -41,10 +41,6 @@ impl Subject<'_> {
                 tally.sorted_indices.push(SortedIndex { row, index, position: *position, flat: first + doubt.lane });
             }
         }
-        let is_equal = !expected.is_wide() && !actual.is_wide() && expected.low_bits() == actual.low_bits();
-        if is_equal && expected.doubts.is_empty() && self.model.measure.adjustment().is_some() {
-            return;
-        }
         for flat in sampled_within(self.count(), first..first + expected.count()).flatten() {
             let lane = flat - first;
             let [low, high] = [Wide::MIN, Wide::MAX].map(|toward| upstream_allowance(expected, lane, toward));
@@ -53,7 +49,10 @@ impl Subject<'_> {
             let [expected, actual] = [expected, actual].map(|side| side.get(lane).as_f64());
             tally.samples.push(Sample { flat, expected, actual, allowed, before: None });
         }
-        for lane in (0..expected.count()).filter(|&lane| !is_equal && expected.get(lane) != actual.get(lane)) {
+        if !expected.is_wide() && !actual.is_wide() && expected.low_bits() == actual.low_bits() {
+            return;
+        }
+        for lane in (0..expected.count()).filter(|&lane| expected.get(lane) != actual.get(lane)) {
             let (value, got, flat) = (expected.get(lane), actual.get(lane), first + lane);
             let is_unwritten = is_poison(flat, value.as_u64());
             // Poison may be one of several right values by chance, but it is never taken for a rounded one.

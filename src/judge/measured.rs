@@ -33,6 +33,8 @@ const CANCELLED: f64 = 32.0;
 const CAP: f64 = 16.0;
 /// This is the [`Variance::reach`] of a formula. A few reruns are hardly ever that far short.
 const REACH: f64 = 32.0;
+/// Of so many elements, one may be at a jump that the reruns have missed.
+const ELEMENTS_FOR_EACH_JUMP: usize = 100;
 /// With no reruns, an answer is taken to move as a product of two inputs does.
 const ASSUMED_SPREAD: f64 = 2.0 / 3.0;
 /// One thread takes this many elements at a time.
@@ -163,7 +165,7 @@ pub fn judge(
     evaluator: Evaluator,
 ) -> Result<Report> {
     let examined = |subject: &Subject| {
-        let mut findings = examine(subject, parts, changes, is_poison, &[]);
+        let mut findings = examine(subject, parts, changes, is_poison, Derived::default());
         if parts.iter().map(|part| part.block.expected.len()).sum::<usize>() < subject.count() {
             findings.tally.count = findings.tally.count_from_samples();
         }
@@ -180,14 +182,21 @@ pub fn judge(
     conclude(&findings).map_err(|fault| advice::add(fault, &subject.model, &findings, Duration::ZERO, trial))
 }
 
-/// The findings have no fault yet for the wrong elements in their tally. `derived` has the samples as the derived bound
-/// passed them, if it did.
+/// What the derived bound knows, where each element has passed it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Derived<'a> {
+    pub samples: &'a [Sample],
+    /// It allows either side of a jump, which a kernel may cross though no rerun did.
+    pub has_jump: bool,
+}
+
+/// The findings have no fault yet for the wrong elements in their tally.
 pub(super) fn examine(
     subject: &Subject,
     parts: &[Moved],
     changes: &[Vec<f64>],
     is_poison: IsPoison,
-    derived: &[Sample],
+    derived: Derived,
 ) -> Findings {
     let (variance, format) = (Variance::fit(subject, parts), subject.leaf.scalar.format());
     let of_chunk = |part: Moved| {
@@ -196,8 +205,11 @@ pub(super) fn examine(
         let mut tally = Tally::default();
         subject.tally_floats(part.block, &simd::map(&deviations, |own| ELEMENT_LIMIT * own), is_poison, &mut tally);
         let errors = simd::zip(expected, actual, move |value, actual| past_nearest(format, value, actual));
-        let squares =
-            simd::zip(&errors, &deviations, |error, own| if error > 0.0 { (error / own).powi(2) } else { 0.0 });
+        // An element that is wrong by itself is not counted again.
+        let square = |error: f64, own: f64| {
+            if error > 0.0 && error <= ELEMENT_LIMIT * own { (error / own).powi(2) } else { 0.0 }
+        };
+        let squares = simd::zip(&errors, &deviations, square);
         // A last run that is cut short counts as if the rest were right.
         let runs = (first..).step_by(RUN).zip(squares.chunks(RUN)).map(|(start, squares)| Scatter {
             range: start..start + squares.len(),
@@ -215,6 +227,12 @@ pub(super) fn examine(
     let merge = |(tally, run): (Tally, Scatter), (later, other)| (tally.merge(later), worse(run, other));
     let (mut tally, worst_run) = chunks.into_par_iter().with_min_len(RUN).map(of_chunk).reduce(Default::default, merge);
 
+    let judged: usize = parts.iter().map(|part| part.block.expected.len()).sum();
+    if derived.has_jump && tally.wrong.count <= judged.div_ceil(ELEMENTS_FOR_EACH_JUMP) {
+        let is_past = |sample: &&mut Sample| past_nearest(format, sample.expected, sample.actual) > sample.allowed;
+        tally.samples.iter_mut().filter(is_past).for_each(|sample| sample.actual = format.round(sample.expected));
+        (tally.wrong, tally.wrong_places, tally.first, tally.worst) = Default::default();
+    }
     tally.samples.iter_mut().for_each(|sample| sample.allowed /= ELEMENT_LIMIT);
     // An element that is exactly zero, as under a mask, says nothing of the others' errors.
     let telling = Vec::from_iter(tally.samples.iter().filter(|sample| is_telling(sample)).copied());
@@ -231,7 +249,8 @@ pub(super) fn examine(
     tally.unchanged.is_rejected |= off_by(&|sample| sample.before.unwrap_or(sample.expected)) > limit;
     let gain = limit / scatter(&|sample| sample.expected) + if telling.len() < RUN { format.unit() } else { 0.0 };
     for sample in &mut tally.samples {
-        let own = derived.binary_search_by_key(&sample.flat, |own| own.flat).map(|at| derived[at].allowed);
+        let own =
+            derived.samples.binary_search_by_key(&sample.flat, |own| own.flat).map(|at| derived.samples[at].allowed);
         sample.allowed = (limit * sample.allowed).min(own.unwrap_or(f64::INFINITY));
     }
 

@@ -1,14 +1,16 @@
 //! Judges an array against its answer: right, wrong, or too loose to mean anything. `docs/tolerance.md` has the rules.
-//! It launches nothing and knows no spec. The host and a device go through the same checks, in [`scan`].
+//! It launches nothing and knows no spec. The host and a device go through the same checks, in [`checks`].
 
 mod advice;
 mod allowance;
 mod answer;
 mod audit;
+mod checks;
 pub mod explain;
 mod findings;
 mod floats;
 mod integers;
+mod kernels;
 mod lean;
 pub mod measured;
 mod model;
@@ -17,15 +19,17 @@ pub mod poison;
 mod reruns;
 mod sample;
 mod scan;
+mod source;
 mod summary;
 mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use answer::{Answer, Measurement, Part, Source, Subject};
+pub use answer::{Answer, Part, Subject};
 pub use model::{Model, Rounding};
 pub use sample::{FEW_ELEMENTS, sample_ranges};
 pub use scan::{Actual, Stored};
+pub use source::{Measurement, Source};
 pub use summary::Summary;
 pub use tally::MOST_SUSPECTS;
 

@@ -1,7 +1,7 @@
 //! The rounding that a correct kernel may do. It follows from what the answer reads, what the spec declares and the
 //! device. Other arrays, and the shapes, have no say.
 
-use super::answer::{Measurement, Source};
+use super::source::{Measurement, Source};
 use crate::expr::{Conditions, LONGEST_SERIAL_SUM, Narrowing, Precision};
 use crate::job::Measure;
 use crate::tensor::Scalar;

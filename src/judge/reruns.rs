@@ -1,11 +1,11 @@
 //! Gets a scan what the measured bound needs: by rerunning its formula, unless its reference has been rerun already.
 
-use super::answer::{Measurement, Source};
 use super::findings::{self, Findings};
 use super::floats::Block;
-use super::measured::{self, Moved};
+use super::measured::{self, Derived, Moved};
 use super::sample::{MOST_SAMPLES, RUN, Sample, sample_ranges};
 use super::scan::{Actual, Scan};
+use super::source::{Measurement, Source};
 use super::{Result, lean};
 use crate::activity;
 use crate::expr::{self, NodeId, Precision, Scope, Sweep};
@@ -49,7 +49,7 @@ impl Stretch {
 impl Scan<'_> {
     /// Applies the measured bound. `derived` is what the derived one found, where each element has passed that.
     pub fn measure(&self, derived: Option<Findings>, scope: &mut Scope) -> Result<Option<Findings>> {
-        let Some(mut derived) = derived else { return self.measure_all(&[], scope) };
+        let Some(mut derived) = derived else { return self.measure_all(Derived::default(), scope) };
         let (count, samples) = (self.subject.count(), &derived.tally.samples);
         let is_vacuous = findings::vacuity(&self.subject, &[&derived.tally]).0.is_some();
         // The derived bound has vouched for each element, so samples may stand for a costly array.
@@ -61,6 +61,8 @@ impl Scan<'_> {
             };
             Vec::from_iter(wanted.iter().filter_map(within))
         };
+        let passed =
+            Derived { samples, has_jump: self.roots().iter().any(|&root| scope.graph[root].provenance.has_jump) };
         let all_runs = Vec::from_iter(sample_ranges(count));
         if !self.subject.leaf.scalar.is_float() {
             let stretches = runs(&all_runs);
@@ -76,7 +78,8 @@ impl Scan<'_> {
             // A result that would pass if the answer did not move at all needs no reruns.
             let stretches = runs(&all_runs);
             let unmoved = Measurement { spread: vec![0.0; MOST_SAMPLES], ..Measurement::default() };
-            measured = Some(self.examine_stretches(&stretches, &unmoved, samples)).filter(Findings::has_passed);
+            measured = Some(self.examine_stretches(&stretches, &unmoved, Derived { has_jump: false, ..passed }))
+                .filter(Findings::has_passed);
         }
         let longest_loop = scope.graph.longest_loop(self.part.expected, &self.subject.shape);
         // A sum over the whole array would be worked out again for each run.
@@ -84,7 +87,7 @@ impl Scan<'_> {
             !self.is_deep && longest_loop * RUN < scope.graph.work(self.part.expected, &self.subject.shape);
         if measured.is_none() && (self.excerpt.is_some() || (has_enough_samples && self.is_costly && are_runs_quick)) {
             let stretches = runs(&self.few_runs());
-            measured = Some(self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, samples));
+            measured = Some(self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, passed));
         }
         let mut measured = match measured {
             Some(mut sampled) => {
@@ -96,9 +99,9 @@ impl Scan<'_> {
             }
             None if count <= MOST_SAMPLES && !matches!(self.actual, Actual::OnDevice(_)) => {
                 let stretches = [Stretch::of_samples(samples)];
-                self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, samples)
+                self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, passed)
             }
-            None => match self.measure_all(samples, scope)? {
+            None => match self.measure_all(passed, scope)? {
                 Some(whole) => whole,
                 None => return Ok(None),
             },
@@ -112,7 +115,7 @@ impl Scan<'_> {
         Ok(Some(measured))
     }
 
-    fn measure_all(&self, derived: &[Sample], scope: &mut Scope) -> Result<Option<Findings>> {
+    fn measure_all(&self, derived: Derived, scope: &mut Scope) -> Result<Option<Findings>> {
         // Advice is not worth going through a costly formula again.
         let is_trial = self.excerpt.is_some() && self.subject.model.has_formula;
         if is_trial || matches!(self.actual, Actual::OnDevice(_)) {
@@ -152,7 +155,7 @@ impl Scan<'_> {
     }
 
     /// The measurement's spread is over the `stretches` in turn.
-    fn examine_stretches(&self, stretches: &[Stretch], measurement: &Measurement, derived: &[Sample]) -> Findings {
+    fn examine_stretches(&self, stretches: &[Stretch], measurement: &Measurement, derived: Derived) -> Findings {
         let (mut parts, mut done) = (Vec::new(), 0);
         for stretch in stretches {
             let count = stretch.expected.len();

@@ -1,27 +1,24 @@
-//! The sequence of checks for one leaf, and the walk beside its answer that they start with.
+//! Walks one leaf of what a kernel left beside the right answer, a block at a time.
 
-use super::answer::{Answer, Part, Source, Subject};
-use super::findings::{self, Findings};
+use super::answer::{Answer, Part, Subject};
+use super::findings::Findings;
 use super::floats::Block;
 use super::integers::IntBlock;
-use super::lean::Lean;
 use super::model::Model;
 use super::sample::{FEW_ELEMENTS, RUN, sample_ranges};
+use super::source::Source;
 use super::summary::Summary;
 use super::tally::Tally;
-use super::{Result, explain, lean, poison};
-use crate::expr::{self, Evaluator, Floats, Graph, Lanes, NodeId, Precision, Quantiser, Scope, Sweep, settle};
+use super::{Result, poison};
+use crate::expr::{self, Evaluator, Floats, Graph, Lanes, NodeId, Precision, Scope, Sweep, settle};
 use crate::job::{Adjustment, Measure};
-use crate::outcome::{Bound, Problem, Region};
+use crate::outcome::{Problem, Region};
 use crate::tensor::{Leaf, Positions, simd};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// However much later steps magnify the rounding of intermediate values, it is allowed at most this many ulp of the
-/// answer's largest magnitude.
-const NARROWING_CAP_ULPS: f64 = 4.0;
 /// An answer that takes more steps than this is not gone through again if some of its elements can settle the matter.
 const MOST_CHEAP_WORK: usize = 1 << 23;
 /// Through more layers of products than this, the derived bound is of no use.
@@ -54,7 +51,7 @@ pub struct Scan<'a> {
     pub part: &'a Part,
     pub actual: Actual<'a>,
     /// Once intermediate values are allowed to be rounded, this is the most that they may add to a float's bound.
-    narrowing_cap: Option<f64>,
+    pub narrowing_cap: Option<f64>,
     /// A tolerance that is only tried out for advice may be tried on these elements alone.
     pub excerpt: Option<Vec<Range<usize>>>,
     pub is_costly: bool,
@@ -122,73 +119,7 @@ impl<'a> Scan<'a> {
         self.part.magnitude.filter(|_| matches!(self.part.measure, Measure::Ulp(_) | Measure::Near { .. }))
     }
 
-    /// Runs every check. Returns `None` where a device's summary does not settle them.
-    pub fn examine(&mut self, scope: &mut Scope) -> Result<Option<Findings>> {
-        let found = if self.is_only_measured(&scope.graph) { self.measure(None, scope)? } else { self.derive(scope)? };
-        let Some(mut findings) = found else { return Ok(None) };
-        let wrong = explain::wrong_elements(&self.subject, &findings.tally, &|flat| explain::inputs(flat, self, scope));
-        findings.faults.splice(..0, wrong);
-        self.check_mask(&mut findings, scope)?;
-        Ok(Some(findings))
-    }
-
-    fn is_only_measured(&mut self, graph: &Graph) -> bool {
-        let model = &mut self.subject.model;
-        let is_on_host = !matches!(self.actual, Actual::OnDevice(_));
-        match (model.measure, &self.part.source) {
-            (Measure::Measured(_), Source::Outside(_)) if model.stored.is_float() => true,
-            (Measure::Measured(_), Source::Formula)
-                if model.stored.is_float() && !graph.is_copied(self.part.expected) =>
-            {
-                true
-            }
-            (Measure::Measured(adjustment), _) => {
-                model.measure = Measure::Derived(adjustment);
-                false
-            }
-            (Measure::Derived(_), Source::Formula) => self.is_deep && is_on_host && model.stored.is_float(),
-            _ => false,
-        }
-    }
-
-    /// Holds each element to its derived or stated bound. Where that is loose, or the errors lean, reruns decide.
-    fn derive(&mut self, scope: &mut Scope) -> Result<Option<Findings>> {
-        let Some(mut tally) = self.tally(scope)? else { return Ok(None) };
-        let model = self.subject.model;
-        let Measure::Derived(_) = model.measure else { return Ok(Some(Findings::new(tally, Bound::Stated))) };
-        // Most kernels round only when they store, so the costlier bound is left until an element needs it.
-        if let (Some(storage), 1.., 0) = (model.intermediate, tally.wrong.count, tally.unwritten) {
-            self.narrowing_cap = Some(NARROWING_CAP_ULPS * storage.format().epsilon * tally.largest);
-            let confirmed = if self.is_costly { self.confirmed(tally, scope)? } else { None };
-            let Some(narrowed) = confirmed.map_or_else(|| self.tally(scope), |tally| Ok(Some(tally)))? else {
-                return Ok(None);
-            };
-            tally = narrowed;
-        }
-        let mut findings = Findings::new(tally, Bound::Derived);
-        if findings.tally.wrong.count > 0 {
-            return Ok(Some(findings));
-        }
-        let may_lean = match scope.graph.quantiser(self.part.expected) {
-            _ if model.stored.is_float() => model.narrow_type().is_some() || model.stored.is_narrow(),
-            None => false,
-            Some(quantiser) => {
-                // Narrowing puts many values exactly on a jump, and only rounding to even takes those both ways.
-                self.subject.model.has_formula &= matches!(quantiser, Quantiser::NearestEven);
-                self.narrowing_cap.is_some()
-            }
-        };
-        let lean = may_lean.then(|| lean::test(&self.subject, &findings.tally.samples, &[])).flatten();
-        let is_unsettled = lean.as_ref().is_some_and(Lean::is_unsettled);
-        findings.add_lean(lean);
-        let is_loose = findings.has_passed() && model.stored.is_float() && findings::is_loose(&model, &findings.tally);
-        match self.part.source {
-            Source::Formula if is_loose || is_unsettled => self.measure(Some(findings), scope),
-            _ => Ok(Some(findings)),
-        }
-    }
-
-    fn tally(&self, scope: &mut Scope) -> Result<Option<Tally>> {
+    pub fn tally(&self, scope: &mut Scope) -> Result<Option<Tally>> {
         if let Some(excerpt) = &self.excerpt {
             return self.tally_ranges(excerpt, scope).map(Some);
         }
@@ -373,7 +304,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Counts the elements where `written` is false, and fails if the kernel has changed one.
-    fn check_mask(&self, findings: &mut Findings, scope: &mut Scope) -> Result<()> {
+    pub fn check_mask(&self, findings: &mut Findings, scope: &mut Scope) -> Result<()> {
         let (Some(written), Actual::Stored(stored)) = (self.part.written, self.actual) else { return Ok(()) };
         let Subject { leaf, shape, .. } = &self.subject;
         scope.graph.prepare(&[written], None)?;

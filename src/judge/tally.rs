@@ -7,6 +7,8 @@ use crate::tensor::{Leaf, Positions, Scalar};
 
 /// The host looks again at this many of the elements that a quicker evaluator doubts.
 pub const MOST_SUSPECTS: usize = 256;
+/// This many elements are worked out again, besides those that seem wrong.
+pub const AUDITED: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Number {

@@ -1,6 +1,6 @@
 //! What a run's lines of `ok` do not show: what ran nowhere, what is known to fail, and what varied.
 
-use crate::outcome::{End, Status, TestRecord};
+use crate::outcome::{End, Status, TestRecord, percent};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
 
@@ -20,6 +20,8 @@ pub struct Summary {
     varied: Vec<String>,
     /// Each spec with untested configurations has the most that one of its tests met.
     autotuned: IndexMap<String, usize>,
+    /// Each array that passed less sharply than usual has the largest error in scale that would have passed.
+    blunt: IndexMap<String, f64>,
     shows_output: bool,
     printed: Vec<String>,
     regressions: Vec<String>,
@@ -52,6 +54,10 @@ impl Summary {
             let most = self.autotuned.entry(record.spec.clone()).or_default();
             *most = count.max(*most);
         }
+        for report in record.reports.iter().filter(|report| report.is_blunt) {
+            let most = self.blunt.entry(format!("{} ({})", record.spec, report.array)).or_default();
+            *most = report.resolution.max(*most);
+        }
         if !record.varied.is_empty() {
             self.varied.push(format!("{} ({})", record.name, record.varied.join(", ")));
         }
@@ -79,6 +85,7 @@ impl Summary {
             if lines.is_empty() { String::new() } else { format!("{title}:\n    {}\n\n", lines.join("\n    ")) }
         };
         let known = self.known.iter().map(|((spec, reason), count)| format!("{spec} ({count} tests): {reason}"));
+        let blunt = self.blunt.iter().map(|(array, share)| format!("{array}: could be {} too high", percent(*share)));
         let autotuned = self.autotuned.iter().map(|(spec, count)| format!("{spec}: {count} configurations"));
         let unrun = self
             .unrun
@@ -91,6 +98,10 @@ impl Summary {
             section(
                 "autotuned kernels that ran in one configuration; --every-config tests them all",
                 autotuned.collect(),
+            ),
+            section(
+                "passes that are less sharp than usual, since rounding moves their answers so far",
+                blunt.collect(),
             ),
             section("regressions", self.regressions.clone()),
             section("crashes that point to memory that another kernel corrupted", self.corruptions.clone()),

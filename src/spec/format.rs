@@ -71,8 +71,8 @@ pub struct ArrayTable {
     pub init: Option<Value>,
     /// Its right contents after the last launch: as for `init`, or { spec = "…" } or { function = "…" }.
     pub expect: Option<Value>,
-    /// Adjusts the derived bound, with { scale } or { precision }, or replaces it: "exact", { ulp }, { abs, rel } or
-    /// { norm }.
+    /// Adjusts the default, with { scale }, { precision } or { bound = "measured" }, or replaces it: "exact", { ulp },
+    /// { abs, rel } or { norm }.
     pub tolerance: Option<Value>,
     /// Where the kernel writes, as in "|i| i < kept". The rest must not change.
     pub written: Option<Value>,

@@ -1,15 +1,17 @@
-//! The derived bounds: a right kernel passes in any usual order of evaluation, and one with a small error fails.
+//! The bounds: a right kernel passes in any usual order of evaluation, and one with a small error fails.
 //! `SEEDS=20` runs more expressions and data.
 
 mod formula;
 mod indices;
+mod invariance;
 mod kernel;
+mod measured;
 mod narrow;
 mod outside;
 mod vacuous;
 
 use crate::support::{HOST, Project, Ran, evaluators, seeds};
-use formula::{Formula, ORDERS};
+use formula::Formula;
 
 /// Tests with `planted = false` must pass, and the others must fail as a mismatch.
 #[track_caller]
@@ -40,16 +42,9 @@ fn random_formulas_pass_in_every_order_and_fail_with_an_error_planted() {
     for seed in seeds(1) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let formulas: Vec<_> = (0..COUNT).map(|at| Formula::grown(&mut rng, 2 + at % 2)).collect();
-        let (mut answers, mut cases) = (String::new(), String::new());
-        for (at, formula) in formulas.iter().enumerate() {
-            answers += &format!("if formula == {at} {{ {} }} else ", formula.spec);
-            for (order, code) in formula.code.iter().enumerate() {
-                cases += &format!("case {}: return {code};\n", at * ORDERS + order);
-            }
-        }
-        let spec = include_str!("bounds/formulas.toml").replace("COUNT", &COUNT.to_string());
+        let spec = formula::fill(include_str!("bounds/formulas.toml"), &formulas);
         let project = Project::new();
-        project.spec("formulas", spec.replace("ANSWERS", &answers).replace("CASES", &cases));
+        project.spec("formulas", spec);
         for backend in evaluators() {
             only_planted_errors_fail(&project.run(&[backend, &["--seed", &seed.to_string()]].concat()), |test| {
                 test["case"]["formula"].as_u64().map_or(String::new(), |at| formulas[at as usize].spec.clone())

@@ -20,7 +20,11 @@ fn only_one_element_fails(ran: &Ran, is_on_device: bool) {
     only_planted_errors_fail(ran, |_| String::new());
     let messages: Vec<_> = ran.tests().filter_map(|test| test["message"].as_str()).collect();
     assert!(messages.iter().all(|message| message.contains("is wrong in 1 of")), "{}", ran.text());
-    let passed = if is_on_device { ran.tests().count() - messages.len() } else { 0 };
+    // All of a small array is measured where its derived bound is loose, and the host does that.
+    let is_derived =
+        |test: &&serde_json::Value| test["status"] == "passed" && test["reports"][0]["bound"] != "measured";
+    let passed = if is_on_device { ran.tests().filter(is_derived).count() } else { 0 };
+    assert!(passed > 0 || !is_on_device, "{}", ran.text());
     assert_eq!(ran.text().matches("the device judged the arrays").count(), passed, "{}", ran.text());
 }
 
@@ -56,6 +60,7 @@ fn the_device_checks_attention_whose_heads_are_interleaved() {
         "KERNEL",
         "#define AT(at) (at * 32 + !!first * 16)\nKERNEL",
     );
+    let spec = changed(&spec, "v)\" }", "v)\", tolerance = { abs = 1e-5 } }");
     if has_platform("Portable") {
         only_one_element_fails(&on_device(Project::new().spec("attention", spec)), true);
     }

@@ -15,6 +15,8 @@ const MAX_DRIFT: f64 = 1.0 / 64.0;
 const INHERITED_WALK: f64 = 2.5;
 /// This is the same factor for the roundings of computed factors, and for the terms themselves.
 const WALK: f64 = 4.0;
+/// No kernel gains by splitting a product with fewer terms than this.
+const SHORTEST_SPLIT_SUM: f64 = 512.0;
 /// An H100's tensor cores lose about a fifth of the worst case in truncating their totals. A rerun loses this share.
 const TRUNCATED_SHARE: f64 = 0.25;
 /// The 8-bit tensor cores of Ada and Hopper cut each product off at this share of the running total.
@@ -97,6 +99,8 @@ pub struct SumRule {
     is_worst_case: bool,
     /// This is the relative error that rounding its computed factors gives a term.
     factor_error: f64,
+    /// A long product may be split along its sum, and store its parts. That errs as if each term had this error.
+    split_error: f64,
     /// This says whether the terms' errors mostly cancel.
     are_independent: bool,
     is_on_8_bit_cores: bool,
@@ -113,20 +117,17 @@ impl SumRule {
         };
         let of_factors =
             factor_error(terms.computed_factors, narrowest) + factor_error(terms.quantised_factors, terms.minifloat);
-        let factor_error = match narrowing {
-            Narrowing::None => 0.0,
-            // A product that is split along its sum may store its parts, which errs as rounding one factor does.
-            Narrowing::Intermediates(_) if precision.rerun.is_none() => {
-                factor_error(u8::from(terms.computed_factors == 0), narrowest)
-            }
-            _ => of_factors,
-        };
+        // A rerun has no bounds for its factors to inherit.
+        let is_narrowed = matches!(narrowing, Narrowing::Intermediates(_)) && precision.rerun.is_none();
+        let split_error = factor_error(u8::from(is_narrowed && terms.computed_factors == 0), narrowest);
+        let factor_error = if is_narrowed || narrowing == Narrowing::None { 0.0 } else { of_factors };
         Self {
             precision,
             unit: conditions.unit(total),
             narrow_total: total.is_narrow().then(|| total.format()),
             is_worst_case: total == Scalar::F64 || is_on_tensor_cores || conditions.truncates(total),
             factor_error,
+            split_error,
             is_on_8_bit_cores: is_on_tensor_cores && terms.are_8_bit,
             are_independent: precision.has_narrow_steps() || (terms.are_nested && scalar != Scalar::F64),
         }
@@ -182,7 +183,8 @@ impl SumRule {
     ) -> R {
         let Moments { total, magnitude, squares, .. } = *moments;
         let walk = squares.terms.sqrt() * WALK;
-        let of_terms = self.inherited(moments) + magnitude.min(walk) * self.factor_error;
+        let split_error = R::select(count.terms.below(SHORTEST_SPLIT_SUM), 0.0, self.split_error);
+        let of_terms = self.inherited(moments) + magnitude.min(walk) * (split_error + self.factor_error);
         let reach = if self.narrow_total.is_some() { magnitude.min(total.abs() + walk) } else { magnitude };
         let parallel = (count.levels + count.root * (1.0 / 16.0)) * self.unit * reach;
         let mut of_total = self.serial(moments, serial, count) + parallel;

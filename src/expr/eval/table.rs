@@ -73,11 +73,14 @@ fn sort_floats(floats: &Floats, row: usize) -> Floats {
     };
     let values = sorted(0.0);
     // A value that is clear of the others keeps its very bound, so that it is still taken for one value with itself.
-    let reach = |(&(value, bound), ((low, _), (high, _))): (&(f64, f64), ((f64, f64), (f64, f64)))| {
-        if (low, high) == (value - bound, value + bound) { bound } else { (value - low).max(high - value).max(0.0) }
-    };
-    let ends = || sorted(-1.0).into_iter().zip(sorted(1.0));
-    let bounds = floats.bounds.as_ref().map(|_| values.iter().zip(ends()).map(reach).collect());
+    let bounds = floats.bounds.as_ref().map(|_| {
+        let (lows, highs) = (sorted(-1.0), sorted(1.0));
+        let reach = |at: usize| match (values[at], lows[at].0, highs[at].0) {
+            ((value, bound), low, high) if (low, high) == (value - bound, value + bound) => bound,
+            ((value, _), low, high) => (value - low).max(high - value).max(0.0),
+        };
+        (0..values.len()).map(reach).collect()
+    });
     Floats { values: values.into_iter().map(|(value, _)| value).collect(), bounds }
 }
 

@@ -9,7 +9,7 @@ use super::overview::Overview;
 use super::source::Source;
 use super::timings::{change, configuration, job_of, side_by_side, speedup};
 use super::tuning::{counts as search_counts, over_default};
-use crate::outcome::{Cause, ErrorMap, Status, TestRecord, Tuned, config_label};
+use crate::outcome::{Cause, ErrorMap, Report, Status, TestRecord, Tuned, config_label};
 use history::{History, PastRun, is_same_run};
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -27,6 +27,7 @@ const SCRIPT: &str = concat!(
     include_str!("plots.js"),
     include_str!("error_maps.js"),
     include_str!("address.js"),
+    include_str!("reports.js"),
     include_str!("tests.js"),
     include_str!("times.js"),
     include_str!("page.js")
@@ -52,9 +53,13 @@ struct Extras {
     map: Option<Box<ErrorMap>>,
 }
 
-/// Name, computation, target, status, cause and message: a list, as keys would double the page's size.
+/// Name, computation, target, status, cause, message and reports: a list, as keys would double the page's size.
 #[derive(Serialize)]
-struct Test(String, usize, usize, Status, Option<Cause>, Option<usize>);
+struct Test(String, usize, usize, Status, Option<Cause>, Option<usize>, Vec<Worth>);
+
+/// The array, bound and evaluator of a [`Report`], by their strings' numbers, and then its other fields in order.
+#[derive(Serialize)]
+struct Worth([usize; 3], u64, u64, [f64; 3], bool, bool);
 
 #[derive(Serialize)]
 struct Benchmark {
@@ -139,7 +144,15 @@ impl<'a> Page<'a> {
         let (spec, target) = test.place();
         let (spec, target) = (self.number(spec), self.number(target));
         let message = self.details(test);
-        self.tests.push(Test(test.name.clone(), spec, target, test.status, test.cause, message));
+        let reports = test.reports.iter().map(|report| self.worth(report)).collect();
+        self.tests.push(Test(test.name.clone(), spec, target, test.status, test.cause, message, reports));
+    }
+
+    fn worth(&mut self, report: &Report) -> Worth {
+        let Report { array, checked, too_wide, allowed, used, resolution, is_blunt, suits_f32, bound, evaluator } =
+            report;
+        let names = [array.clone(), bound.to_string(), evaluator.to_string()].map(|name| self.number(&name));
+        Worth(names, *checked, *too_wide, [*allowed, *used, *resolution], *is_blunt, *suits_f32)
     }
 
     /// Keeps the test's command and picture, and returns the number of the rest of its message.

@@ -1,7 +1,7 @@
 // Reads the embedded results, and draws the page for the view that its address names.
 
 /** @typedef {{name: string, spec: string, target: string, status: string, cause: ?string}} Verdict */
-/** @typedef {Verdict & {message: ?string, repeat: ?string, map: ?ErrorMap}} Test */
+/** @typedef {Verdict & {message: ?string, reports: Report[], repeat: ?string, map: ?ErrorMap}} Test */
 /** @typedef {Test & {case: Object<string, any>, median_ns: number, past: [number, number][]}} Benchmark */
 /** @typedef {{started: string, commit: ?string, gaps: string[], statuses: string}} Run */
 
@@ -13,9 +13,10 @@ const SHORTCUTS = {
 const data = JSON.parse(document.getElementById("data").textContent);
 const { about, strings } = data;
 /** @type {Test[]} */
-const allTests = data.tests.map(([name, spec, target, status, cause, message], number) => (
-  { name, spec: strings[spec], target: strings[target], status, cause, message: strings[message], ...data.extras[number] }
-));
+const allTests = data.tests.map(([name, spec, target, status, cause, message, reports], number) => ({
+  name, spec: strings[spec], target: strings[target], status, cause, message: strings[message], reports,
+  ...data.extras[number],
+}));
 /** @type {Benchmark[]} */
 const allBenchmarks = data.benchmarks.map((benchmark) => Object.assign(benchmark, allTests[benchmark.test]));
 const allNames = [...allTests.map((test) => test.name), ...data.past_names];

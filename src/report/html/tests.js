@@ -5,8 +5,9 @@ const STATUSES = ["failed", "known", "ignored", "passed"];
 const TESTS_AT_ONCE = 50;
 
 /** @param {Test} test @returns {Node[]} */
-function testDetails({ message, repeat, map }) {
-  return [element("pre", {}, message), repeat && command(repeat), map && errorPictures(map)].filter(Boolean);
+function testDetails({ message, reports, repeat, map }) {
+  const parts = [message && element("pre", {}, message), repeat && command(repeat), map && errorPictures(map)];
+  return [...parts.filter(Boolean), ...reports.map(describeReport)];
 }
 
 /** @param {Test} test @param {boolean} isOpen */
@@ -14,7 +15,9 @@ function testEntry(test, isOpen) {
   const verdict = test.status === "failed" ? test.cause ?? test.status : test.status;
   const line = [element("b", { class: test.status }, verdict), test.name];
   if (test.status === "ignored") line.push(element("small", {}, test.message));
-  if (!test.message || test.status === "ignored") return element("div", { class: "test" }, line);
+  if (test.reports.some(isBlunt)) line.push(element("small", {}, "less sharp than usual"));
+  const hasDetails = test.message || test.reports.length > 0;
+  if (!hasDetails || test.status === "ignored") return element("div", { class: "test" }, line);
   const note = () => {
     if (!entry.open) writeAddress({ test: test.name });
     else if (view.test === test.name) writeAddress({ test: "" });

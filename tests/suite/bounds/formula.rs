@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 /// As written; reassociated; and with fused multiply-adds, reciprocals and identities.
-pub const ORDERS: usize = 3;
+const ORDERS: usize = 3;
 
 pub struct Formula {
     pub spec: String,
@@ -71,4 +71,16 @@ impl Formula {
             |order: usize| filled(in_c[order % in_c.len()], &format!("(T){constant}"), &|operand| &operand.code[order]);
         Self { spec: filled(form[0], constant, &|operand| &operand.spec), code: std::array::from_fn(code) }
     }
+}
+
+/// Fills in a spec's `COUNT`, its `ANSWERS` by the axis `formula`, and the `CASES` of a switch in its kernel.
+pub fn fill(spec: &str, formulas: &[Formula]) -> String {
+    let (mut answers, mut cases) = (String::new(), String::new());
+    for (at, formula) in formulas.iter().enumerate() {
+        answers += &format!("if formula == {at} {{ {} }} else ", formula.spec);
+        for (order, code) in formula.code.iter().enumerate() {
+            cases += &format!("case {}: return {code};\n", at * ORDERS + order);
+        }
+    }
+    spec.replace("COUNT", &formulas.len().to_string()).replace("ANSWERS", &answers).replace("CASES", &cases)
 }

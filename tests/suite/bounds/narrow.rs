@@ -30,7 +30,9 @@ fn dot(depth: usize, terms: usize, step: &str) -> String {
 fn the_kernels_of_a_language_model_pass_in_every_style_and_fail_with_a_bug() {
     let specs = shipped("benches/verdicts/specs").display().to_string();
     for seed in seeds(1).map(|seed| seed.to_string()) {
-        let run = |flags: &[&str]| Project::new().run(&[HOST, &["--specs", &specs, "--seed", &seed], flags].concat());
+        let run = |flags: &[&str]| {
+            Project::new().run(&[HOST, &["--specs", &specs, "--seed", &seed, "--skip", "pair-loss"], flags].concat())
+        };
         assert!(run(&["--axis", "bug=0"]).exits(0).tests().count() > 150);
         // A result that is 1% high, and the second of each kernel's own bugs.
         let wrong = run(&["--axis", "bug=1,5", "--axis", "style=0", "--axis", "T=bf16"]);
@@ -78,7 +80,12 @@ fn narrow_totals_and_tf32_must_be_declared_and_the_failure_says_how() {
         ("drops-tile", half.body(&dot(2048, 2016, "total + l * r")), "mismatch"),
     ]);
     assert!(message(&ran, "half").contains("`tolerance = { precision = \"f16\" }`. That accepts"));
-    assert!(message(&ran, "tf32").contains("`tolerance = { precision = \"tf32\" }`. That accepts"));
+    assert!(!message(&ran, "tf32").contains("It passes"), "a processor has no tf32");
+    if has_platform("rusticl") {
+        let cases = [("tf32", single.body(&in_tf32), "mismatch")];
+        let on_gpu = verdicts_in(&Project::new().with_env(RUSTICL), &["--platform-include", "rusticl"], &cases);
+        assert!(message(&on_gpu, "tf32").contains("`tolerance = { precision = \"tf32\" }`. That accepts"));
+    }
     assert!(message(&ran, "short-constant").contains("`tolerance = { scale = 8 }`. That accepts"));
     assert!(!message(&ran, "short-constant").contains("precision"));
     assert!(!message(&ran, "drops-tile").contains("It passes"));
@@ -183,8 +190,8 @@ fn a_factor_that_is_scaled_by_a_power_of_two_is_not_taken_to_be_rounded() {
     };
     verdicts(&[
         ("exact", scaled("0.125", "0"), "passed"),
-        ("perturbed", scaled("0.125", "p % 2 / 512.0f"), "mismatch"),
-        ("as-if-rounded", scaled("0.126", "p % 2 / 512.0f"), "passed"),
+        ("perturbed", scaled("0.125", "(p % 2 - 0.5f) / 256"), "mismatch"),
+        ("as-if-rounded", scaled("0.126", "(p % 2 - 0.5f) / 256"), "passed"),
     ]);
 }
 

@@ -1,7 +1,7 @@
 //! Answers and data that come from a command, and so with no formula.
 
 use super::kernel::{Kernel, message, verdicts_in};
-use crate::support::{HOST, Project, has_program, seeds};
+use crate::support::{HOST, Project, available, seeds};
 
 /// Its first argument is the answer, in NumPy.
 const REFERENCE: &str = "
@@ -16,7 +16,9 @@ np.save(out / sys.argv[1], eval(sys.argv[2], vars(np) | names))
 fn project() -> Option<Project> {
     let project = Project::new();
     project.write("specs/reference.py", REFERENCE);
-    has_program("python3").then_some(project)
+    let has_numpy =
+        project.command("python3").args(["-c", "import numpy"]).output().is_ok_and(|ran| ran.status.success());
+    available("python3 with NumPy", has_numpy).then_some(project)
 }
 
 fn command(name: &str, numpy: &str) -> String {
@@ -43,7 +45,21 @@ fn each_element_is_held_to_its_own_magnitude() {
         ("truncates", silu.gives(&format!("cut({value}, 16)")), "mismatch"),
         ("in-half", exp.gives("f16(exp(x[i]))"), "mismatch"),
     ];
-    assert!(message(&verdicts_in(&project, HOST, &cases), "in-half").contains("precision = \"tf32\""));
+    verdicts_in(&project, HOST, &cases);
+}
+
+#[test]
+fn reruns_show_how_far_an_answer_moves_in_any_shape() {
+    let Some(project) = project() else { return };
+    let shapes: [&[usize]; 3] = [&[4096], &[1, 4096], &[64, 64]];
+    for shape in shapes {
+        let of_x = |numpy| answered(Kernel::new(4096).input("x", "f32", shape, "normal(0, 1)"), "f32", shape, numpy);
+        let cases = [
+            ("high", of_x("3 * x").gives("x[i] * 3.0003f"), "mismatch"),
+            ("large-angle", of_x("sin(1000.1 * x)").gives("sin(1000.1f * x[i])"), "passed"),
+        ];
+        verdicts_in(&project, HOST, &cases);
+    }
 }
 
 #[test]

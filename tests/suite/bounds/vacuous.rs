@@ -37,21 +37,44 @@ fn an_answer_that_is_small_by_the_luck_of_its_data_is_not_vacuous() {
 }
 
 #[test]
-fn a_bound_that_has_grown_far_past_the_type_is_vacuous() {
-    let newton = |scalar, steps: usize, factor: &str| {
-        let expect = (0..steps).fold("x * 0 + 1".to_owned(), |guess, _| format!("step({guess})"));
-        let kernel = Kernel::new(300).input("x", scalar, &[300], "uniform(0.5, 2)").output(scalar, &[300], &expect);
-        kernel.tables("[let]\nstep = '|g| g - (g * g - x) / (2 * g)'").body(&format!(
-            "float g = 1; for (int s = 0; s < {steps}; s++) g -= (g * g - GET(x, i)) / (2 * g); SET(y, i, {factor} * g);"
-        ))
+fn more_than_a_few_elements_that_could_be_anything_are_vacuous() {
+    let poles = |count: usize| {
+        let expect = format!("|j| if j < {count} {{ 1e-7 / (x[j] * 1.1 - x[j] * 1.1000001) }} else {{ x[j] / 3 }}");
+        let kernel = Kernel::new(1000).input("x", "f32", &[1000], "uniform(1, 2)").output("f32", &[1000], &expect);
+        kernel.gives(&format!("i < {count} ? -0.5f : x[i] / 3"))
     };
-    let ran = verdicts(&[
-        ("short", newton("f32", 6, "1"), "passed"),
-        ("long", newton("f32", 19, "1.01f"), "vacuous"),
-        ("narrow", newton("bf16", 8, "1"), "passed"),
-        ("narrow-wrong", newton("bf16", 8, "1.05f"), "mismatch"),
+    let ran = verdicts(&[("few", poles(20), "passed"), ("many", poles(200), "vacuous")]);
+    assert!(message(&ran, "many").contains("would pass in 20% of the elements"), "{}", message(&ran, "many"));
+}
+
+#[test]
+fn a_norm_that_passes_no_change_is_vacuous() {
+    let update = |rate: &str, body: &str| {
+        let kernel = Kernel::new(500).input("g", "f32", &[500], "normal(0, 1)");
+        let kernel = kernel.array("y", "f32", &[500], &format!("init = 'normal(0, 1)', expect = 'y - {rate} * g'"));
+        kernel.tolerance("{ norm = 1e-3 }").body(body)
+    };
+    verdicts(&[
+        ("idle", update("1e-4", ""), "vacuous"),
+        ("large-step", update("0.1", "y[i] -= 0.1f * g[i];"), "passed"),
+        ("large-step-idle", update("0.1", ""), "mismatch"),
     ]);
-    assert!(message(&ran, "long").contains("has grown to"));
+}
+
+#[test]
+fn poison_outlasts_a_running_maximum_or_minimum() {
+    let running = |rows: usize, name: &str, start: &str| {
+        let kernel = Kernel::new(rows).input("x", "f32", &[rows, 9], "normal(0, 1)");
+        let kernel = kernel.output("f32", &[rows], &format!("{name}(x, axis = 1)"));
+        kernel.body(&format!("{start} for (int j = 0; j < 9; j++) y[i] = f{name}(y[i], x[9 * i + j]);"))
+    };
+    for rows in [1, 8] {
+        verdicts(&[
+            ("starts", running(rows, "max", "y[i] = -INFINITY;"), "passed"),
+            ("max", running(rows, "max", ""), "unwritten"),
+            ("min", running(rows, "min", ""), "unwritten"),
+        ]);
+    }
 }
 
 #[test]
@@ -68,7 +91,7 @@ fn layers_of_products_keep_a_useful_bound() {
             }}"
         ))
     };
-    verdicts(&[("right", layers("1"), "passed"), ("wrong", layers("1.002f"), "mismatch")]);
+    verdicts(&[("right", layers("1"), "passed"), ("wrong", layers("1.0001f"), "mismatch")]);
 }
 
 #[test]
@@ -82,6 +105,8 @@ fn what_a_check_reads_must_have_been_written() {
         ("integers", check("i32", "count(after.y > 1000000000) / 2", "if (i != 7) y[i] = i;"), "unwritten"),
         ("unread-tail", check("f32", "count(after.y[..100] > 1000)", "if (i < 100) y[i] = i;"), "passed"),
         ("untaken-branch", check("f32", "count(0..256, |j| j % 2 == 0 && after.y[j] < 0)", "y[i & ~1] = 1;"), "passed"),
+        ("nan", check("f32", "count(abs(after.y) > 1000)", "y[i] = i == 7 ? NAN : i;"), "mismatch"),
+        ("tested-nan", check("f32", "count(!isnan(after.y) && after.y > 1000)", "y[i] = i == 7 ? NAN : i;"), "passed"),
         // One of these bytes is the poison, whichever that is.
         ("every-byte", check("u8", "sum(after.y) - 32640", "y[i] = i;"), "passed"),
     ]);

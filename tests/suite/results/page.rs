@@ -80,6 +80,23 @@ fn the_page_shows_the_grid_failures_and_plots_and_users_text_as_text() {
 }
 
 #[test]
+fn a_pass_says_what_it_was_worth() {
+    let (project, markup) = (Project::new(), "<i id=markup>");
+    let report = json!({
+        "array": markup, "checked": 1000, "too_wide": 20, "allowed": 0.0078, "used": 0.5, "resolution": 0.02,
+        "blunt": true, "suits_f32": true, "bound": "measured", "evaluator": "device",
+    });
+    save(&project, "r.jsonl", run(&["host:a"]), [with(test("k::host:a", "passed"), json!({"reports": [report]}))]);
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    page.click("#grid td button");
+    assert_eq!(page.texts("#chosen summary small"), json!(["less sharp than usual"]));
+    let text = page.texts("#chosen .report")[0].to_string();
+    for words in [markup, "device held 1000 elements to the measured", "about 20", "0.78% off", "2% too high", "f32"] {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
 fn the_address_opens_on_what_was_shown_and_back_returns_to_it() {
     let project = busy_night();
     let Some(page) = open(&project, &["r.jsonl"]) else { return };
