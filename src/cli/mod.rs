@@ -23,6 +23,7 @@ mod rerun;
 mod run;
 mod schema;
 mod selection;
+mod serve;
 mod tune;
 mod usage;
 
@@ -113,6 +114,11 @@ pub fn main(invocation: Invocation, functions: Functions) -> i32 {
     let outcome = worker::with_deep_stack(|| {
         if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
             return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
+        }
+        if arguments.get(1).is_some_and(|first| first == serve::SERVE_ARGUMENT) {
+            // It judges a few thousand numbers at a time, beside a program that has threads of its own.
+            worker::start_thread_pool(1);
+            return serve::serve().map(|()| Exit::Success);
         }
         // A worker is told how many threads to start.
         worker::start_thread_pool(usize::MAX);

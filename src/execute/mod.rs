@@ -22,6 +22,7 @@ mod shared_answers;
 pub use ahead::{compile_configurations, compile_python_ahead, lower_ahead};
 pub use answer::lower_answers;
 pub use function::{Functions, Inputs, Values};
+pub use pytorch::Question;
 pub(crate) use session::Session;
 
 use crate::activity;

@@ -54,13 +54,13 @@ impl Interpreter {
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(&socket, &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::NOSIGNAL)
             .map_err(|error| server::cannot_run(&error.into()))?;
-        Ok(Self {
-            socket: BufReader::new(socket),
-            has_started: false,
-            is_alive: true,
-            has_been_called: false,
-            is_busy: false,
-        })
+        Ok(Self::over(socket))
+    }
+
+    /// Talks to whichever Python has the socket's other end.
+    pub fn over(socket: UnixStream) -> Self {
+        let socket = BufReader::new(socket);
+        Self { socket, has_started: false, is_alive: true, has_been_called: false, is_busy: false }
     }
 
     pub fn is_alive(&self) -> bool {

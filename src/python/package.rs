@@ -16,6 +16,7 @@ pub const FILES: &[(&str, &str)] = files![
     "allocations.py",
     "autotune.py",
     "calls.py",
+    "compiling.py",
     "elements.py",
     "expressions.py",
     "extensions.py",

@@ -35,7 +35,7 @@ pub use executor::{ExecutorThread, Task};
 pub use inputs::Inputs;
 pub use last_failed::LastFailed;
 pub use queue::{Queue, Scheduler};
-pub use recording::{Recorder, run_record};
+pub use recording::{Recorder, run_record, run_started};
 pub use resume::{lines_to_keep, resume};
 pub use run::{run, run_with};
 pub use selection::{PickTarget, Selected, Selection};

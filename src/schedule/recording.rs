@@ -30,21 +30,23 @@ fn now() -> String {
 
 /// Makes the first line of a results file.
 pub fn run_record(suite: &Suite, specs: &Path, seed: u64, shard: Option<Shard>) -> Run {
-    let git = Command::new("git").arg("-C").arg(specs).args(["rev-parse", "HEAD"]).stdin(Stdio::null()).output();
+    let targets = suite.targets.iter().map(Into::into).collect();
+    Run { seed, shard, timed: suite.is_timed, targets, ..run_started(specs, Duration::ZERO) }
+}
+
+/// Says when, where and at which commit of `folder` a run was, which started so long `ago`.
+pub fn run_started(folder: &Path, ago: Duration) -> Run {
+    let git = Command::new("git").arg("-C").arg(folder).args(["rev-parse", "HEAD"]).stdin(Stdio::null()).output();
     Run {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
-        started: now(),
+        started: humantime::format_rfc3339_seconds(SystemTime::now() - ago).to_string(),
         machine: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
         commit: git
             .ok()
             .filter(|git| git.status.success())
             .map(|git| String::from_utf8_lossy(&git.stdout).trim().into()),
-        seed,
-        shard,
-        timed: suite.is_timed,
-        tuning: false,
-        targets: suite.targets.iter().map(Into::into).collect(),
+        ..Run::default()
     }
 }
 

@@ -62,12 +62,19 @@ struct Launched {
 
 /// The bands around a tensor that the function allocated have changed.
 #[derive(Deserialize)]
-struct StrayWrite {
+pub struct StrayWrite {
     place: String,
     length: usize,
     first: i64,
     last: i64,
     count: usize,
+}
+
+impl From<StrayWrite> for Fault {
+    fn from(StrayWrite { place, length, first, last, count }: StrayWrite) -> Self {
+        let problem = Problem::StrayWrite { array: "tensor".into(), length, strides: None, first, last, count };
+        Self::from(problem).noting(&format!("That tensor was allocated {place}."))
+    }
 }
 
 impl PythonKernels {
@@ -120,10 +127,7 @@ impl PythonKernels {
                 self.offered.push(configuration);
             }
         }
-        let Some(StrayWrite { place, length, first, last, count }) = stray_write else { return Ok(()) };
-        let fault =
-            Fault::from(Problem::StrayWrite { array: "tensor".into(), length, strides: None, first, last, count });
-        Err(fault.noting(&format!("That tensor was allocated {place}.")))
+        stray_write.map_or(Ok(()), |stray| Err(stray.into()))
     }
 
     /// Times one call. Copying what it returns into the spec's arrays is no part of that.

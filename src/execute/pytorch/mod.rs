@@ -4,12 +4,14 @@
 //! it is an output, so that only its guard bands cross to the host.
 
 mod outputs;
+mod question;
 mod request;
 mod resident;
 mod runner;
 mod verdict;
 
 pub use outputs::returned_bytes;
+pub use question::Question;
 pub use runner::Runner;
 pub use verdict::{check_inputs, judge};
 

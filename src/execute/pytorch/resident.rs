@@ -1,13 +1,14 @@
 //! Judges an output that stays on its device. Python finds the runs with the worst errors, and only those and the
 //! sampled ones come here.
 
-use super::outputs::Output;
 use super::{Summary, request};
 use crate::execute::Result;
+use crate::expr::Layout;
+use crate::job::Measure;
 use crate::judge::measured::{self, Block, ELEMENT_LIMIT, Moved, Variance};
 use crate::judge::{Model, Rounding, Subject, poison, sample_ranges};
 use crate::outcome::{Bound, Cause, Count, Evaluator, Fault, Problem, Region, Report, Value, WrongElement};
-use crate::python::Owner;
+use crate::python::Reply;
 use crate::tensor::{Leaf, Positions};
 use serde::Deserialize;
 use serde_json::json;
@@ -18,12 +19,17 @@ use std::ops::Range;
 const RUN: usize = 64;
 /// The host can say more of a wrong result, and is asked if it has no more elements than this.
 const MOST_FOR_HOST: usize = 1 << 20;
+/// Up to this many elements, sending them all is quicker than finding the worst.
+const FEW_ENOUGH_TO_SEND: usize = 1 << 14;
+
+/// Calls a function of whoever holds the answer and the result, with these arguments.
+pub type Ask<'r> = &'r dyn Fn(&str, serde_json::Value) -> Result<Reply<serde_json::Value>>;
 
 pub struct Resident<'r> {
-    pub owner: Owner,
-    /// These are the arguments that name the answer and the result to Python.
-    pub which: serde_json::Value,
-    pub output: &'r Output<'r>,
+    pub ask: Ask<'r>,
+    pub label: &'r str,
+    pub layout: &'r Layout,
+    pub stated: Option<Measure>,
     pub summary: &'r Summary,
 }
 
@@ -49,19 +55,36 @@ struct Excerpt {
 impl Resident<'_> {
     /// There is no verdict where the host is to judge.
     pub fn judge(&self, rounding: Rounding) -> Result<Option<Result<Report>>> {
-        let Output { label, layout, stated, .. } = self.output;
-        let (leaf, source) = (layout.element.leaves().remove(0), self.summary.measurement(Vec::new(), Vec::new()));
-        let measure = self.summary.measure(*stated, leaf.scalar);
-        let model = Model::new(leaf.scalar, self.summary.coarsest(), &source, measure, rounding);
-        let subject = Subject::new(label, layout, leaf, model);
+        let subject = self.subject(rounding);
         let verdict = match subject.count() {
             0 => None,
             _ if self.summary.is_measured => self.within_bound(&subject)?,
             _ => Some(self.equal(&subject)?),
         };
         // A declared precision may round even an exact answer.
-        let is_final = subject.count() > MOST_FOR_HOST && (self.summary.is_measured || stated.is_none());
+        let is_final = subject.count() > MOST_FOR_HOST && (self.summary.is_measured || self.stated.is_none());
         Ok(verdict.filter(|verdict| verdict.is_ok() || is_final))
+    }
+
+    /// Always gives a verdict, by looking at every run where a few do not settle it.
+    pub fn settle(&self, rounding: Rounding) -> Result<Result<Report>> {
+        let subject = self.subject(rounding);
+        if subject.count() == 0 || !self.summary.is_measured {
+            return self.equal(&subject);
+        }
+        if subject.count() > FEW_ENOUGH_TO_SEND
+            && let Some(verdict) = self.judge(rounding)?
+        {
+            return Ok(verdict);
+        }
+        self.of_runs(&subject, &(0..subject.count().div_ceil(RUN)).collect(), Evaluator::Host)
+    }
+
+    fn subject(&self, rounding: Rounding) -> Subject<'_> {
+        let (leaf, source) = (self.layout.element.leaves().remove(0), self.summary.measurement(Vec::new(), Vec::new()));
+        let measure = self.summary.measure(self.stated, leaf.scalar);
+        let model = Model::new(leaf.scalar, self.summary.coarsest(), &source, measure, rounding);
+        Subject::new(self.label, self.layout, leaf, model)
     }
 
     fn within_bound(&self, subject: &Subject) -> Result<Option<Result<Report>>> {
@@ -69,13 +92,15 @@ impl Resident<'_> {
         let variance = self.excerpt(&runs)?.with_parts(&subject.leaf, |parts| Variance::fit(subject, parts));
         let tally = self.tally(Some(variance))?;
         runs.extend(&tally.runs);
-        let excerpt = self.excerpt(&runs)?;
-        let is_poison =
-            |flat, answer| poison::is_poison(subject.leaf.scalar, answer, excerpt.bits(&subject.leaf, flat));
-        let judge = |parts: &[Moved]| measured::judge(subject, parts, &excerpt.changes, &is_poison, Evaluator::Device);
-        let verdict = excerpt.with_parts(&subject.leaf, judge);
+        let verdict = self.of_runs(subject, &runs, Evaluator::Device)?;
         // Suspects that the judge passes, as at an overflow, may have kept worse ones off the list.
         Ok((verdict.is_err() || tally.suspects == 0).then_some(verdict))
+    }
+
+    fn of_runs(&self, subject: &Subject, runs: &BTreeSet<usize>, evaluator: Evaluator) -> Result<Result<Report>> {
+        let (excerpt, leaf) = (self.excerpt(runs)?, &subject.leaf);
+        let is_poison = |flat, answer| poison::is_poison(leaf.scalar, answer, excerpt.bits(leaf, flat));
+        Ok(excerpt.with_parts(leaf, |parts| measured::judge(subject, parts, &excerpt.changes, &is_poison, evaluator)))
     }
 
     fn equal(&self, subject: &Subject) -> Result<Result<Report>> {
@@ -129,16 +154,12 @@ impl Resident<'_> {
     }
 
     fn tally(&self, variance: Option<Variance>) -> Result<Tally> {
-        let mut arguments = self.which.clone();
-        (arguments["variance"], arguments["limit"]) = (json!(variance), json!(ELEMENT_LIMIT));
-        self.owner.call("references.tally_errors", &arguments)
+        let reply = (self.ask)("tally_errors", json!({ "variance": variance, "limit": ELEMENT_LIMIT }))?;
+        serde_json::from_value(reply.value).map_err(|error| Fault::new(Cause::Launch, error))
     }
 
     fn excerpt(&self, runs: &BTreeSet<usize>) -> Result<Excerpt> {
-        let mut arguments = self.which.clone();
-        arguments["runs"] = json!(runs);
-        let data = self.owner.call_with_data::<()>("references.excerpt", &arguments, &[])?.data;
-        let count = self.output.layout.count();
+        let (data, count) = ((self.ask)("excerpt", json!({ "runs": runs }))?.data, self.layout.count());
         Ok(Excerpt {
             runs: runs.iter().map(|run| run * RUN..count.min((run + 1) * RUN)).collect(),
             expected: bytemuck::pod_collect_to_vec(&data[0]),

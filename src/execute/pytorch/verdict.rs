@@ -151,9 +151,15 @@ impl Judge<'_, '_> {
         let summary: Summary = owner.call("references.measure", &which).map_err(|fault| fault.at(output.expr.span))?;
         activity::start(format!("checking `{}`", output.label));
         if actual.is_none() {
-            let mut which = which.clone();
-            which["array"] = request::shared(output.buffer, self.session)?;
-            if let Some(verdict) = (Resident { owner, which, output, summary: &summary }).judge(self.case.rounding)? {
+            let array = request::shared(output.buffer, self.session)?;
+            let ask = |function: &str, mut arguments: Value| {
+                (arguments["seed"], arguments["label"]) = (which["seed"].clone(), which["label"].clone());
+                arguments["array"] = array.clone();
+                owner.call_with_data(&format!("references.{function}"), &arguments, &[])
+            };
+            let Output { label, layout, stated, .. } = output;
+            let resident = Resident { ask: &ask, label, layout, stated: *stated, summary: &summary };
+            if let Some(verdict) = resident.judge(self.case.rounding)? {
                 return Ok(verdict.map(Some));
             }
         }

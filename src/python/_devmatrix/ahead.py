@@ -13,34 +13,13 @@ from types import ModuleType
 from typing import Any
 
 import torch
-import triton
-from triton.runtime.jit import JITFunction
 
-from . import autotune, memory
+from . import autotune, compiling, memory
 from .calls import Call
-from .server import fork
 from .sources import Source
 
 # The tests need the GPU's memory more, and several of these interpreters run at once.
 MEMORY_SHARE = 1 / 16
-
-# These are the arguments of each call of `triton.compile` that has been put off.
-pending: list[tuple[Any, dict[str, Any]]] = []
-compile_now, run_now = JITFunction._do_compile, JITFunction.run
-
-
-def put_off(source: Any, **options: Any) -> object:
-    pending.append((source, options))
-    return object()
-
-
-def compile_later(function: Any, *args: Any, **kwargs: Any) -> Any:
-    function.compile = put_off
-    return compile_now(function, *args, **kwargs)
-
-
-def run_nothing(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return run_now(function, *args, **kwargs | {"warmup": True})
 
 
 def empty_tensor(array: dict[str, Any]) -> torch.Tensor:
@@ -63,7 +42,7 @@ def compile_all(
         module = Source(**source).enter()
     except Exception:  # noqa: BLE001 - Its tests report it.
         return []
-    JITFunction._do_compile, JITFunction.run = compile_later, run_nothing
+    compiling.put_all_off()
     for launch in launches:
         # A launch may name a configuration. An empty one stands for all that are offered.
         rehearse(module, launch, launch.get("configuration", {}))
@@ -71,7 +50,7 @@ def compile_all(
             for configuration in list(autotune.offered):
                 rehearse(module, launch, configuration)
     torch.cuda.empty_cache()
-    compile_pending(processes)
+    compiling.compile_pending(processes)
     return autotune.offered
 
 
@@ -79,25 +58,3 @@ def rehearse(module: ModuleType, launch: dict[str, Any], configuration: autotune
     autotune.chosen = configuration
     with suppress(Exception):
         Call(module, launch, empty_tensor).run()
-
-
-def compile_pending(processes: int) -> None:
-    """A process that is forked after CUDA has started must not use the GPU, and compiling does not."""
-    children = []
-    for first in range(min(processes, len(pending))):
-        children.append(fork())
-        if children[-1] == 0:
-            try:
-                for source, options in pending[first::processes]:
-                    compile_one(source, options)
-            finally:
-                os._exit(0)
-    for child in children:
-        os.waitpid(child, 0)
-
-
-def compile_one(source: Any, options: dict[str, Any]) -> None:
-    with suppress(Exception):
-        kernel = triton.compile(source, **options)
-        # Some versions also build a launcher in C for each signature.
-        triton.runtime.driver.active.launcher_cls(kernel.src, kernel.metadata)

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 
 from . import memory, second_look, tally
-from .allocations import INTEGERS
 from .calls import HAS_TRITON, value_of
 from .elements import dtype_of, name_of
 from .expressions import HEADING, Disagreement, Expression, as_tensor, evaluate, evaluate_operator, upstream_name
 from .gradients import upstream
-from .measuring import CPU, Measurement, Output, Reference, Unusable, check_shape, exact_products, numbers_of
+from .measuring import CPU, Measurement, Output, Reference, Unusable, check_shape, exact_products
 from .protocol import Failure, WithData, blame
+from .tally import bits_of, block_of
 
 if HAS_TRITON:
     # A kernel that is a reference runs its first configuration too.
@@ -77,23 +77,12 @@ def device_of(gpu: int | None) -> torch.device:
     return CPU if gpu is None or not torch.cuda.is_available() else memory.open_gpu(gpu)
 
 
-def bits_of(tensor: torch.Tensor) -> torch.Tensor:
-    return (numbers := numbers_of(tensor)).view(INTEGERS[numbers.itemsize])
-
-
 def tensor_of(array: Json, data: list[bytearray] | None) -> torch.Tensor:
     """An array is in the worker's memory, or in one of the request's blocks."""
     if "memory" in array:
         return memory.tensor_over(array)
     block, dtype = (data or [])[array["block"]], dtype_of(array["type"])
     return (torch.frombuffer(block, dtype=dtype) if block else torch.empty(0, dtype=dtype)).view(array["shape"])
-
-
-def block_of(tensor: torch.Tensor) -> bytearray:
-    block = bytearray(tensor.numel() * tensor.itemsize)
-    if block:
-        torch.frombuffer(block, dtype=tensor.dtype).copy_(tensor.detach().reshape(-1))
-    return block
 
 
 def plain_values(literals: Json) -> Json:
@@ -267,18 +256,8 @@ def tally_errors(variance: Json | None, limit: float, **which: Any) -> Json:
 
 
 def excerpt(runs: list[int], **which: Any) -> WithData:
-    """Sends these runs of the answer, the result, its first contents and the spread, and then each rerun's changes."""
-    measurement, actual = resident(**which)
-    places = tally.places_of(runs, actual)
-    expected = measurement.expected.view(-1)[places]
     before = cases[which["seed"]].inputs.get(which["label"])
-    blocks = [
-        expected.double() if expected.is_floating_point() else expected,
-        bits_of(actual)[places],
-        places[:0] if before is None else bits_of(before)[places.to(before.device)],
-        places[:0] if measurement.deviation is None else measurement.deviation[places].double().square(),
-    ]
-    return WithData(None, [block_of(tensor) for tensor in (*blocks, *measurement.changes)])
+    return WithData(None, tally.excerpt(*resident(**which), before, runs))
 
 
 def reconsider(seed: int, arrays: Json, data: Any = None) -> list[str]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 
-from .measuring import Measurement, as_integers
+from .allocations import INTEGERS
+from .measuring import Measurement, as_integers, numbers_of
 from .widening import is_float
 
 RUN = 64
@@ -36,6 +37,17 @@ class Tally:
     runs: list[int]
     # This counts the numbers that are past the limit.
     suspects: int
+
+
+def bits_of(tensor: torch.Tensor) -> torch.Tensor:
+    return (numbers := numbers_of(tensor)).view(INTEGERS[numbers.itemsize])
+
+
+def block_of(tensor: torch.Tensor) -> bytearray:
+    block = bytearray(tensor.numel() * tensor.itemsize)
+    if block:
+        torch.frombuffer(block, dtype=tensor.dtype).copy_(tensor.detach().reshape(-1))
+    return block
 
 
 def places_of(runs: Sequence[int], result: torch.Tensor) -> torch.Tensor:
@@ -87,3 +99,18 @@ def tally(measurement: Measurement, result: torch.Tensor, variance: Variance | N
     others = torch.stack([(peak > limit**2).byte().argmax(), torch.cat(sizes).argmax(), torch.stack(suspects).sum()])
     *runs, count = torch.cat([*worst, others]).tolist()
     return Tally(sorted(set(runs)), count)
+
+
+def excerpt(
+    measurement: Measurement, result: torch.Tensor, before: torch.Tensor | None, runs: Sequence[int]
+) -> list[bytearray]:
+    """Gives these runs of the answer, the result, its first contents and the spread, and then each rerun's changes."""
+    places = places_of(runs, result)
+    expected = measurement.expected.view(-1)[places]
+    blocks = [
+        expected.double() if expected.is_floating_point() else expected,
+        bits_of(result)[places],
+        places[:0] if before is None else bits_of(before)[places.to(before.device)],
+        places[:0] if measurement.deviation is None else measurement.deviation[places].double().square(),
+    ]
+    return [block_of(tensor) for tensor in (*blocks, *measurement.changes)]

@@ -1,0 +1,146 @@
+"""`pytest --devmatrix`: takes each test through its trial, and reports it as one run."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import sys
+from collections.abc import Generator
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..judge import Json
+from . import accepted, reruns, supervisor
+
+if TYPE_CHECKING:
+    from .rehearsal import Rehearsal
+    from .trial import Trial
+
+
+class Sharpening:
+    """PyTorch and Triton are imported only after the suite, which may set variables for them first."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        if not importlib.util.find_spec("torch"):
+            raise pytest.UsageError(f"--devmatrix needs PyTorch, which {sys.executable} does not have")
+        self.config = config
+        self.accepted = None if config.option.devmatrix_accept else accepted.read(config)
+        self.trial: Trial | None = None
+        self.rehearsal: Rehearsal | None = None
+        self.watches_triton = False
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        from . import comparisons, draws
+
+        self.comparing, self.draws = comparisons.interception(self.config), draws.Draws()
+
+    def watch_triton(self, session: pytest.Session) -> None:
+        if self.watches_triton or not sys.modules.get("triton"):
+            return
+        from . import launches, rehearsal
+
+        launches.install()
+        self.watches_triton = True
+        # The workers of pytest-xdist have the cores already.
+        if self.config.getini("devmatrix_compile_ahead") and not hasattr(self.config, "workerinput"):
+            self.rehearsal = rehearsal.Rehearsal(session)
+            self.config.add_cleanup(self.rehearsal.stop)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        step: AbstractContextManager[None] = nullcontext()
+        if self.trial and fixturedef.scope == "function":
+            # One that yields may do so within a mode of its own, and modes must nest.
+            step = self.trial.step(fixturedef, is_guarded=not inspect.isgeneratorfunction(fixturedef.func))
+        with step:
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        with self.trial.call() if self.trial else nullcontext():
+            return (yield)
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if not isinstance(item, pytest.Function) or self.config.getoption("setuponly", False):
+            return None
+        self.watch_triton(item.session)
+        if self.rehearsal:
+            self.rehearsal.current = item
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        try:
+            reports, is_spoilt = self.run(item, nextitem)
+        finally:
+            self.trial = None
+        for report in reports[:-1] if is_spoilt else reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        if is_spoilt:
+            if self.rehearsal:
+                self.rehearsal.stop()
+            supervisor.leave(item)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def run(self, item: pytest.Function, nextitem: pytest.Item | None) -> tuple[list[pytest.TestReport], bool]:
+        """Returns the reports of the first run, as amended, and whether CUDA is now unusable."""
+        from .draws import RandomState
+        from .trial import Trial
+
+        excesses = None if self.accepted is None else self.accepted.get(item.nodeid, {})
+        trial = self.trial = Trial(item, self.draws, self.comparing, excesses)
+        reports = reruns.set_up_and_call(item, is_seen=True)
+        if reports[-1].failed and "OutOfMemoryError" in reports[-1].longreprtext and self.stop_rehearsal():
+            reruns.tear_down(item, item.parent, is_seen=False)
+            return self.run(item, nextitem)
+        last, teardown, error = reports[-1], None, cuda_error()
+        if not error and last.when == "call" and not last.skipped and not hasattr(last, "wasxfail"):
+            trial.check_guards()
+            state = RandomState()
+            while last.passed and trial.wants_rerun():
+                torn = reruns.tear_down(item, item.parent, is_seen=not teardown)
+                teardown, trial.run = teardown or torn, trial.run + 1
+                again = reruns.set_up_and_call(item, is_seen=False)
+                last.duration += sum(report.duration for report in again)
+                if error := cuda_error():
+                    break
+                if not again[-1].passed:
+                    trial.not_rerun = trial.not_rerun or "it does not pass with its inputs moved"
+                state.restore()
+        details: Json = trial.described()
+        if error:
+            details |= {"cause": "crash", "is_spoilt": True}
+            fail(item, last, f"crash: this test left CUDA unusable: {error}")
+        elif trial.faults:
+            fail(item, last, "\n\n".join(map(str, trial.faults)))
+        last.devmatrix = getattr(last, "devmatrix", {}) | {key: own for key, own in details.items() if own}  # type: ignore[attr-defined]
+        is_last = error or item.session.shouldfail or item.session.shouldstop
+        final = reruns.tear_down(item, None if is_last else nextitem, is_seen=not (teardown or error))
+        return [*reports, final if not teardown or (final.failed and not teardown.failed) else teardown], bool(error)
+
+    def stop_rehearsal(self) -> bool:
+        """Returns whether it was running, and so had some of the GPU's memory."""
+        return bool(self.rehearsal and self.rehearsal.stop())
+
+
+def cuda_error() -> str | None:
+    import torch
+
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
+def fail(item: pytest.Item, report: pytest.TestReport, message: str) -> None:
+    if report.failed:
+        report.sections.append(("devmatrix", message))
+        return
+    call = pytest.CallInfo.from_call(lambda: pytest.fail(message, pytrace=False), "call")
+    report.outcome, report.longrepr = "failed", pytest.TestReport.from_item_and_call(item, call).longrepr
+    vars(report).pop("wasxfail", None)
