@@ -2,7 +2,8 @@
 
 use super::allowance::past_nearest;
 use super::findings::Findings;
-use super::model::Model;
+use super::model::{Model, goal};
+use super::sample::FEW_ELEMENTS;
 use crate::job::Adjustment;
 use crate::outcome::{Advice, Cause, Fault, Note, Report};
 use crate::tensor::Scalar;
@@ -17,8 +18,12 @@ const LARGEST_ERROR: f64 = 0.25;
 const WIDESPREAD: f64 = 0.02;
 /// A precision whose allowance would be almost all unused is not the reason for the errors.
 const LEAST_USE: f64 = 1.0 / 256.0;
-/// A result that is too high by this share must still fail under a tolerance that is advised.
-const COARSEST_RESOLUTION: f64 = 0.01;
+/// Under a tolerance that is advised, a typical element may be off by at most this share, so that one which is lost shows.
+const WIDEST: f64 = 0.05;
+/// A result that is too high by this share, or by the goal for its type, must still fail too.
+const COARSEST_RESOLUTION: f64 = 5e-3;
+/// Roundings go both ways. Errors that have this share of their size on one side are something else.
+const ONE_SIDED: f64 = 0.8;
 
 /// `trial` gives the report under another tolerance if it passes, and says whether only some elements were tried. It
 /// takes about `trial_time`.
@@ -39,12 +44,18 @@ pub fn add(
         .filter(|sample| past_nearest(model.stored.format(), sample.expected, sample.actual) > sample.allowed)
         .count();
     let is_widespread = past as f64 >= WIDESPREAD * tally.samples.len() as f64;
-    let mut tolerances = Vec::from_iter(
-        precisions(model).filter(|_| is_widespread).map(|scalar| Adjustment { precision: Some(scalar), ..own }),
-    );
+    let outward = tally.samples.iter().map(|own| (own.actual - own.expected) * own.expected.signum() / own.allowed);
+    let (net, all) = outward
+        .filter(|error| error.is_finite())
+        .fold((0f64, 0f64), |(net, all), error| (net + error, all + error.abs()));
+    let is_one_sided = tally.samples.len() >= FEW_ELEMENTS && net.abs() > ONE_SIDED * all;
+    let explains = |&scalar: &Scalar| is_widespread && (!is_one_sided || model.conditions().truncates(scalar));
+    let mut tolerances =
+        Vec::from_iter(precisions(model).filter(explains).map(|scalar| Adjustment { precision: Some(scalar), ..own }));
     let factor = failed.excess.log2().ceil().exp2();
-    // A narrow type has no digits to spare for a few elements.
-    if factor > 1.0 && factor <= LARGEST_SCALE && (is_widespread || model.narrow_type().is_none()) {
+    // A narrow type has no digits to spare. Only a bound that knows nothing of the formula may be short of them.
+    let may_scale = model.narrow_type().is_none() || (is_widespread && !is_one_sided && !model.has_formula);
+    if factor > 1.0 && factor <= LARGEST_SCALE && may_scale {
         tolerances.push(Adjustment { scale: own.scale * factor, ..own });
     }
     let started = Instant::now();
@@ -54,7 +65,8 @@ pub fn add(
             break;
         }
         let Some((report, is_sampled)) = trial(tolerance) else { continue };
-        if report.used >= LEAST_USE && report.resolution < COARSEST_RESOLUTION {
+        let goal = goal(tolerance.precision.or(model.narrow_type())).max(COARSEST_RESOLUTION);
+        if report.used >= LEAST_USE && report.resolution < goal && report.allowed <= WIDEST {
             let Report { allowed, resolution, .. } = report;
             let is_precision = tolerance.precision != own.precision;
             return fault.with(Note::Advice(Advice { tolerance, is_precision, allowed, resolution, is_sampled }));

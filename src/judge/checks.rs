@@ -48,7 +48,9 @@ impl Scan<'_> {
     fn derive(&mut self, scope: &mut Scope) -> Result<Option<Findings>> {
         let Some(mut tally) = self.tally(scope)? else { return Ok(None) };
         let model = self.subject.model;
-        let Measure::Derived(_) = model.measure else { return Ok(Some(Findings::new(tally, Bound::Stated))) };
+        let Measure::Derived(_) = model.measure else {
+            return Ok(Some(Findings::new(tally, Bound::Stated, model.stored)));
+        };
         // Most kernels round only when they store, so the costlier bound is left until an element needs it.
         if let (Some(storage), 1.., 0) = (model.intermediate, tally.wrong.count, tally.unwritten) {
             self.narrowing_cap = Some(NARROWING_CAP_ULPS * storage.format().epsilon * tally.largest);
@@ -58,7 +60,7 @@ impl Scan<'_> {
             };
             tally = narrowed;
         }
-        let mut findings = Findings::new(tally, Bound::Derived);
+        let mut findings = Findings::new(tally, Bound::Derived, model.stored);
         if findings.tally.wrong.count > 0 {
             return Ok(Some(findings));
         }

@@ -4,7 +4,7 @@ use super::Result;
 use super::allowance::past_nearest;
 use super::answer::Subject;
 use super::lean::Lean;
-use super::model::Model;
+use super::model::{Model, goal};
 use super::sample::{FEW_ELEMENTS, Sample, median};
 use super::tally::{Tally, TrivialResult};
 use crate::outcome::{Bound, Evaluator, Fault, Problem, Report, Vacuity};
@@ -28,16 +28,20 @@ pub struct Findings {
     pub tally: Tally,
     pub bound: Bound,
     pub faults: Vec<Fault>,
-    /// A scale that is off by this share of the answer would pass the checks of the whole array.
+    /// A scale that is off by more than this share of the answer would fail.
     pub resolution: f64,
+    /// This says that a larger error would have met the measured bound, which is tighter than the figures here.
+    pub is_understated: bool,
     /// The errors are this many times what is allowed.
     pub excess: f64,
 }
 
 impl Findings {
-    pub fn new(tally: Tally, bound: Bound) -> Self {
+    pub fn new(tally: Tally, bound: Bound, stored: Scalar) -> Self {
         let excess = tally.worst.map_or(0.0, |worst| worst.share);
-        Self { tally, bound, faults: Vec::new(), resolution: f64::INFINITY, excess }
+        let least = tally.samples.iter().filter_map(allowed_share).reduce(f64::min).unwrap_or(0.0);
+        let resolution = if least > 0.0 && stored.is_float() { least + stored.format().unit() } else { least };
+        Self { tally, bound, faults: Vec::new(), resolution, is_understated: false, excess }
     }
 
     pub fn has_passed(&self) -> bool {
@@ -49,6 +53,10 @@ impl Findings {
         self.resolution = self.resolution.min(allowed);
         self.faults.extend(bias.map(|bias| Problem::Bias(bias).into()));
     }
+}
+
+fn allowed_share(sample: &Sample) -> Option<f64> {
+    Some(sample.allowed / sample.expected.abs()).filter(|share| share.is_finite())
 }
 
 /// The samples that say something of an array's size. Exact zeros, as under a mask, do not.
@@ -157,14 +165,12 @@ pub fn conclude(
     }
 
     let checked = subject.layout.count().saturating_sub(tallies[0].unchecked / subject.leaf.count());
-    let share = |sample: &Sample| Some(sample.allowed / sample.expected.abs()).filter(|share| share.is_finite());
     let stored = if model.stored.is_float() { model.stored.format().unit() } else { 0.0 };
-    let of_elements = samples()
-        .filter_map(share)
-        .reduce(f64::min)
-        .map_or(0.0, |least| if least > 0.0 { least + stored } else { 0.0 });
-    let resolution = findings.iter().map(|own| own.resolution).fold(of_elements, f64::min);
-    let is_default = model.measure.adjustment().is_some_and(|own| own.scale == 1.0) && model.stored.is_float();
+    let resolution = findings.iter().map(|own| own.resolution).reduce(f64::min).unwrap_or(0.0);
+    let is_default = model.measure.adjustment().is_some_and(|own| own.scale == 1.0)
+        && model.stored.is_float()
+        && !model.conditions().fast_math
+        && !findings.iter().any(|own| own.is_understated);
     let can_meet_goal = model.stored.digits() >= Scalar::Bf16.digits()
         && (model.narrow_type().is_none() && !model.stored.is_narrow() || checked >= ENOUGH_FOR_NARROW_GOAL);
     let is_unused = |sample: &Sample| {
@@ -174,10 +180,10 @@ pub fn conclude(
         array: subject.label.into(),
         checked: checked as u64,
         too_wide: (too_wide * checked as f64).round() as u64,
-        allowed: tallies.iter().filter_map(|tally| median(&tally.samples, share)).fold(0.0, f64::max),
+        allowed: tallies.iter().filter_map(|tally| median(&tally.samples, allowed_share)).fold(0.0, f64::max),
         used: tallies.iter().map(|tally| tally.error_share).fold(0.0, f64::max),
         resolution,
-        is_blunt: is_default && can_meet_goal && resolution > model.goal().max(2.0 * stored),
+        is_blunt: is_default && can_meet_goal && resolution > goal(model.narrow_type()).max(2.0 * stored),
         suits_f32: model.stored.is_float()
             && model.narrow_type().is_some()
             && resolution > 0.0

@@ -256,9 +256,9 @@ pub(super) fn examine(
 
     let excess = (found / limit).max(worst_run.deviations / RUN_LIMIT);
     tally.error_share = tally.error_share.max(excess);
-    let mut findings = Findings::new(tally, Bound::Measured);
+    let mut findings = Findings::new(tally, Bound::Measured, subject.leaf.scalar);
     findings.excess = findings.excess.max(excess);
-    findings.resolution = gain;
+    findings.resolution = if gain.is_finite() { gain } else { 0.0 };
     if findings.tally.wrong.count > 0 {
         return findings;
     }

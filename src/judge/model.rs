@@ -89,13 +89,14 @@ impl Model {
     pub fn narrow_type(&self) -> Option<Scalar> {
         self.intermediate.or(Some(self.working.scalar).filter(|working| working.is_narrow()))
     }
+}
 
-    /// Returns the least error in scale that a test of random data should fail, as a share of the answer.
-    pub fn goal(&self) -> f64 {
-        match self.narrow_type() {
-            Some(Scalar::Bf16) => 1e-2,
-            Some(_) => 2e-3,
-            None => 1e-4,
-        }
+/// Returns the least error in scale that a test of random data should fail, if values may be rounded to this type.
+pub fn goal(rounded_to: Option<Scalar>) -> f64 {
+    match rounded_to {
+        Some(Scalar::Bf16) => 1e-2,
+        Some(Scalar::Tf32) => 4e-3,
+        Some(Scalar::F16) => 2e-3,
+        _ => 1e-4,
     }
 }

@@ -8,8 +8,8 @@ use super::scan::{Actual, Scan};
 use super::source::{Measurement, Source};
 use super::{Result, lean};
 use crate::activity;
-use crate::expr::{self, NodeId, Precision, Scope, Sweep};
-use crate::outcome::{Bound, Count};
+use crate::expr::{self, Narrowing, NodeId, Precision, Scope, Sweep};
+use crate::outcome::Bound;
 use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ use std::sync::Arc;
 const MANY_RERUNS: u8 = 8;
 const RERUNS: u8 = 4;
 const FEW_RERUNS: u8 = 2;
+/// Up to this many steps, the reruns are worth making just to tell what a pass was worth.
+const MOST_TRIVIAL_WORK: usize = 1 << 13;
 const MOST_QUICK_WORK: usize = 1 << 18;
 const MOST_USUAL_WORK: usize = 1 << 26;
 
@@ -73,39 +75,35 @@ impl Scan<'_> {
             derived.add_lean(lean);
             return Ok(Some(derived));
         }
-        let mut measured = None;
-        if has_enough_samples && derived.faults.is_empty() {
+        let work = scope.graph.work(self.part.expected, &self.subject.shape);
+        if has_enough_samples && derived.faults.is_empty() && work > MOST_TRIVIAL_WORK {
             // A result that would pass if the answer did not move at all needs no reruns.
-            let stretches = runs(&all_runs);
             let unmoved = Measurement { spread: vec![0.0; MOST_SAMPLES], ..Measurement::default() };
-            measured = Some(self.examine_stretches(&stretches, &unmoved, Derived { has_jump: false, ..passed }))
-                .filter(Findings::has_passed);
+            if self.examine_stretches(&runs(&all_runs), &unmoved, Derived { has_jump: false, ..passed }).has_passed() {
+                return Ok(Some(Findings { is_understated: true, ..derived }));
+            }
         }
         let longest_loop = scope.graph.longest_loop(self.part.expected, &self.subject.shape);
         // A sum over the whole array would be worked out again for each run.
-        let are_runs_quick =
-            !self.is_deep && longest_loop * RUN < scope.graph.work(self.part.expected, &self.subject.shape);
-        if measured.is_none() && (self.excerpt.is_some() || (has_enough_samples && self.is_costly && are_runs_quick)) {
+        let are_runs_quick = !self.is_deep && longest_loop * RUN < work;
+        let mut measured = if self.excerpt.is_some() || (has_enough_samples && self.is_costly && are_runs_quick) {
             let stretches = runs(&self.few_runs());
-            measured = Some(self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, passed));
-        }
-        let mut measured = match measured {
-            Some(mut sampled) => {
-                if count > sampled.tally.samples.len() {
-                    sampled.bound = Bound::Sampled;
-                    sampled.tally.count = sampled.tally.count_from_samples();
-                }
-                sampled
+            let mut sampled = self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, passed);
+            if count > sampled.tally.samples.len() {
+                sampled.bound = Bound::Sampled;
+                sampled.tally.count = sampled.tally.count_from_samples();
             }
-            None if count <= MOST_SAMPLES && !matches!(self.actual, Actual::OnDevice(_)) => {
-                let stretches = [Stretch::of_samples(samples)];
-                self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, passed)
-            }
-            None => match self.measure_all(passed, scope)? {
-                Some(whole) => whole,
-                None => return Ok(None),
-            },
+            sampled
+        } else if count <= MOST_SAMPLES && !matches!(self.actual, Actual::OnDevice(_)) {
+            let stretches = [Stretch::of_samples(samples)];
+            self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, passed)
+        } else {
+            let Some(whole) = self.measure_all(passed, scope)? else { return Ok(None) };
+            whole
         };
+        if derived.faults.is_empty() {
+            measured.resolution = measured.resolution.min(derived.resolution);
+        }
         let tally = &mut measured.tally;
         (tally.zeros, tally.unchanged) =
             (tally.zeros.merge(derived.tally.zeros), tally.unchanged.merge(derived.tally.unchanged));
@@ -122,12 +120,10 @@ impl Scan<'_> {
             return Ok(None);
         }
         let whole = [self.whole(scope)?];
-        let mut findings = match &self.part.source {
+        Ok(Some(match &self.part.source {
             Source::Outside(measurement) => self.examine_stretches(&whole, measurement, derived),
             _ => self.examine_stretches(&whole, &self.rerun(&whole, false, scope)?, derived),
-        };
-        findings.tally.count = Count::Exact;
-        Ok(Some(findings))
+        }))
     }
 
     /// Returns the whole answer, and its measurement.
@@ -177,8 +173,12 @@ impl Scan<'_> {
         };
         let all = |side: fn(&Stretch) -> &Vec<f64>| Vec::from_iter(stretches.iter().flat_map(side).copied());
         let (expected, mut measurement) = (all(|stretch| &stretch.expected), Measurement::default());
+        // With no dot product, a wide result has nothing that may be rounded to its inputs' types.
+        let has_factors = self.roots().iter().any(|&root| scope.graph[root].provenance.has_sum_of_products);
+        let narrowing = if has_factors { model.working.narrowing } else { Narrowing::None };
+        let precision = model.narrowed().unwrap_or(Precision { narrowing, ..model.working });
         for number in 0..reruns {
-            let precision = model.narrowed().unwrap_or(model.working).for_rerun(number);
+            let precision = precision.for_rerun(number);
             let mut moved = self.moved(self.part.expected, stretches, precision, are_few, scope)?;
             // What counts for a check is how far its two sides move apart.
             if let Some(actual) = self.part.actual {

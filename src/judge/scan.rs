@@ -5,7 +5,7 @@ use super::findings::Findings;
 use super::floats::Block;
 use super::integers::IntBlock;
 use super::model::Model;
-use super::sample::{FEW_ELEMENTS, RUN, sample_ranges};
+use super::sample::{FEW_ELEMENTS, RUN, sample_ranges, sampled_within};
 use super::source::Source;
 use super::summary::Summary;
 use super::tally::Tally;
@@ -203,7 +203,9 @@ impl<'a> Scan<'a> {
     ) -> expr::Result<()> {
         let sides = self.sides(first, block)?;
         let narrowed = narrowed.map(|sweep| self.narrowed_sides(sweep, first, &sides)).transpose()?;
-        let before = self.before(first, &sides[0], block)?;
+        let is_sampled = sampled_within(self.subject.count(), first..first + sides[0].count()).next().is_some();
+        let needs_before = is_sampled || !tally.unchanged.is_rejected;
+        let before = if needs_before { self.before(first, &sides[0], block)? } else { None };
         let is_poison = |flat, answer| self.is_poison(flat, answer);
         let Lanes::Floats(expected) = &*sides[0] else {
             let [expected, actual] = narrowed.as_ref().unwrap_or(&sides).each_ref().map(|side| side.ints());

@@ -3,9 +3,9 @@
 use super::Evaluator;
 use super::lanes::{Floats, Lanes};
 use super::random::{jitter, mix};
-use crate::expr::NodeId;
 use crate::expr::node::Op;
 use crate::expr::source::Source;
+use crate::expr::{Narrowing, NodeId};
 use crate::tensor::{Positions, Scalar, simd};
 use std::rc::Rc;
 
@@ -36,7 +36,10 @@ impl Evaluator<'_> {
     /// Moves the elements `at` of an array of `scalar`, each by its own amount. Whole numbers stay, as masks must.
     pub(super) fn move_inputs(&self, floats: &mut Floats, scalar: Scalar, at: Positions) {
         let (Some(rerun), Some(precision)) = (self.rerun(), self.precision) else { return };
-        let movement = precision.conditions.movement(scalar);
+        let movement = precision.conditions.movement(match precision.narrowing {
+            Narrowing::None => precision.scalar,
+            _ => scalar,
+        });
         floats.values = simd::zip(&floats.values, &at.gather(|flat| flat as i64), move |value, flat| {
             let share = movement * jitter(mix(rerun, value.to_bits()), flat as u64);
             if value.trunc() == value { value } else { value + value * share }
