@@ -20,6 +20,8 @@ CPU = torch.device("cpu")
 MANY_CALLS, MANY_TERMS = 2000, 1 << 30
 # An output with fewer elements than this has too few neighbours to share their spread, so it gets more reruns.
 FEW_ELEMENTS = 64
+# Each has the usual number of reruns, and the number for such an output.
+RERUNS, RERUNS_IF_COSTLY = (4, 16), (2, 4)
 # Backward kernels subtract large terms where a reference has none, as in a gate's gradient by a running sum. So each
 # element of a gradient may move as far as this share of them do.
 LEAST_QUANTILE = 0.75
@@ -80,14 +82,10 @@ class Reference:
     def measure(self) -> list[Measurement]:
         self.shaken = {name for name, value in self.values.items() if is_rounded(value)}
         measurements = self.answer()
-        for step_unit in dict.fromkeys(output.step_unit for output in self.outputs):
-            chosen = [
-                at
-                for at, (output, one) in enumerate(zip(self.outputs, measurements))
-                if output.step_unit == step_unit and is_float(output.dtype) and not one.is_exact
-            ]
-            if chosen:
-                self.add_deviations(measurements, chosen, step_unit)
+        chosen = [at for at, one in enumerate(measurements) if is_float(one.expected.dtype) and not one.is_exact]
+        has_few = any(measurements[at].expected.numel() < FEW_ELEMENTS for at in chosen)
+        usual, for_few = RERUNS_IF_COSTLY if self.is_costly else RERUNS
+        self.add_reruns(measurements, chosen, range(for_few if has_few else usual))
         return measurements
 
     def answer(self) -> list[Measurement]:
@@ -167,19 +165,23 @@ class Reference:
             )
         return None
 
-    def add_deviations(self, measurements: list[Measurement], chosen: list[int], step_unit: float) -> None:
-        has_few = any(measurements[at].expected.numel() < FEW_ELEMENTS for at in chosen)
-        wanted = (2 if self.is_costly else 4) * (1 if not has_few else 2 if self.is_costly else 4)
+    def add_reruns(self, measurements: list[Measurement], chosen: list[int], numbers: range) -> None:
+        """Adds the reruns with these numbers to the deviations of the `chosen` outputs."""
         for at in chosen:
-            numbers = numbers_of(measurements[at].expected)
-            is_double = real(self.outputs[at].dtype) == torch.float64
-            measurements[at].deviation = torch.zeros_like(numbers, dtype=torch.float64 if is_double else torch.float32)
+            one = measurements[at]
+            if one.deviation is None:
+                dtype = torch.float64 if real(self.outputs[at].dtype) == torch.float64 else torch.float32
+                one.deviation = torch.zeros_like(numbers_of(one.expected), dtype=dtype)
+            else:
+                one.deviation.mul_(math.sqrt(len(one.changes)))
         places = {at: places_of(self.outputs[at].runs, self.device) for at in chosen}
-        for number in range(wanted):
-            if moved := self.rerun(number, 1.0, step_unit):
+        for step_unit in dict.fromkeys(self.outputs[at].step_unit for at in chosen):
+            for number in numbers:
+                moved = self.rerun(number, 1.0, step_unit)
                 for at in chosen:
-                    add_change(measurements[at], moved[at].expected, places[at])
-            del moved
+                    if moved and self.outputs[at].step_unit == step_unit:
+                        add_change(measurements[at], moved[at].expected, places[at])
+                del moved
         for at in chosen:
             self.settle(measurements[at], self.outputs[at])
 

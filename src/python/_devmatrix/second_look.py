@@ -1,6 +1,6 @@
-"""Amends a measurement that a result has failed, where the reference has more than one right answer.
+"""Amends a measurement that a result has failed, where the reruns were too few or there is more than one right answer.
 
-Each amendment makes the expected value one that a sound run gives. None widens a bound.
+A new expected value is always one that a sound run gives.
 """
 
 from __future__ import annotations
@@ -21,7 +21,9 @@ GAINS = (4.0, 1.0)
 MOST_PAIRS, MOST_IDLE_PAIRS = 16, 3
 # Truncating, where the reference rounds, moves integers by a half on average.
 MOST_MEAN_SHIFT, LEAST_FOR_SHIFT = 0.35, 256
-# The measuring has used the reruns below this number.
+# A result whose median error is within so many deviations gets these reruns more.
+NEARLY_RIGHT, MORE_RERUNS = 2.0, range(50, 62)
+# The searches for ties and jumps use the reruns from this number on.
 FIRST_RERUN = 100
 
 
@@ -31,6 +33,7 @@ def reconsider(reference: Reference, measurements: list[Measurement], actuals: d
     changed = as_plain_pytorch(reference, measurements, actuals)
     rest = {at: actual for at, actual in actuals.items() if at not in changed}
     changed |= with_single_scalars(reference, measurements, rest)
+    changed |= with_more_reruns(reference, measurements, rest)
     for at, actual in rest.items():
         if measurements[at].ranking and accept_ties(reference, at, measurements[at], actual):
             changed.add(at)
@@ -89,6 +92,27 @@ def with_single_scalars(
         for at in nearer:
             measurements[at].expected = others[at].expected
     return nearer
+
+
+def with_more_reruns(
+    reference: Reference, measurements: list[Measurement], actuals: dict[int, torch.Tensor]
+) -> set[int]:
+    """All of a row may move with one number, such as a probability. Of many rows, some hardly move in a few reruns."""
+
+    def is_nearly_right(at: int) -> bool:
+        one = measurements[at]
+        if one.deviation is None or not len(one.deviation):
+            return False
+        expected, actual = (sampled(numbers_of(tensor)).double() for tensor in (one.expected, actuals[at]))
+        usual = sampled(one.deviation) + reference.units[real(actuals[at].dtype)] * expected.abs()
+        return bool(((actual - expected).abs() <= NEARLY_RIGHT * usual).double().mean() > 0.5)
+
+    # Where another output is plainly wrong, the test fails whatever these show.
+    chosen = [at for at in actuals if measurements[at].deviation is not None]
+    if not all(map(is_nearly_right, chosen)):
+        return set()
+    reference.add_reruns(measurements, chosen, MORE_RERUNS)
+    return set(chosen)
 
 
 def ranked(measurement: Measurement, rows: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:

@@ -295,6 +295,9 @@ class Widening(TorchFunctionMode):
                 self.everything = self.everything._replace(terms=terms)
             if self.noise and history.is_shaken and self.step_unit:
                 self.noise.shake(tensor, self.step_unit)
+            # Kernels store sums such as logits as PyTorch does, and a common offset makes that coarser than the inputs.
+            elif self.noise and terms > 1 and history.nominal in (torch.float16, torch.bfloat16):
+                self.noise.shake(tensor, self.units[history.nominal])
             # A table such as RoPE's angles reads no input, and yet no two kernels compute it alike.
             elif self.noise and not history.is_shaken and name not in ops.RING:
                 self.noise.shake(
