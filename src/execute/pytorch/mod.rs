@@ -225,8 +225,9 @@ impl<'a> References<'a> {
 
     /// Lets go of large tensors, since the next test may need their memory.
     pub fn end_test(&self, recipe: &Recipe, session: &Session) {
-        for batch in &self.batches {
-            batch.owner.post("references.end_test", &json!({}));
+        let made = self.made.iter().map(|(_, init, ..)| Owner::reference(init.file.as_ref(), self.gpu));
+        for owner in self.batches.iter().map(|batch| batch.owner).chain(made) {
+            owner.post("references.end_test", &json!({}));
         }
         if recipe.operator.is_some() {
             session.python.end_test();

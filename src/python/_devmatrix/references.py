@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -280,6 +281,11 @@ def end_test() -> None:
         for label, measured in case.measured.items():
             yield measured.measurements[measured.labels.index(label)].expected
 
+    try:
+        finish()
+    except RuntimeError:
+        # An error on the device, such as an index out of range, spoils the context. The next test gets a new one.
+        os._exit(1)
     if sum(tensor.nbytes for case in cases.values() for tensor in tensors(case)) > MOST_BYTES_KEPT:
         cases.clear()
     memory.release_cached()
