@@ -25,6 +25,9 @@ kernel = problem.kernel
 """
 # Smaller numbers are mostly the sizes of windows and groups, which are left as they are.
 SMALLEST_HALVED = 8
+# Where a model's own tensors are too large, its inputs keep this share of the limit. A batch norm of a few numbers
+# would make chaos of any rounding.
+LEAST_INPUT_SHARE = 1 / 8
 
 
 def load(source: str) -> Problem:
@@ -57,12 +60,16 @@ def shrunk(source: str, most_elements: int) -> tuple[str, int]:
     tree = ast.parse(source)
     assigned = [node for line in tree.body if isinstance(line, ast.Assign) for node in ast.walk(line)]
     sizes: list[Any] = [node for node in assigned if isinstance(node, ast.Constant) and type(node.value) is int]
-    while (count := elements(load(ast.unparse(tree)))) > most_elements:
+    usable = None
+    while (count := elements(problem := load(ast.unparse(tree)))) > most_elements:
+        inputs = sum(given.numel() for given in problem.inputs if isinstance(given, torch.Tensor))
+        if usable is None or inputs >= LEAST_INPUT_SHARE * most_elements:
+            usable = ast.unparse(tree), count
         candidates = sorted({node.value for node in sizes if node.value >= SMALLEST_HALVED}, reverse=True)
         # Two sizes may have to change together, as where a norm's length must match a convolution's result.
         choices = [*combinations(candidates, 1), *combinations(candidates, 2)]
         if not any(halve(tree, [node for node in sizes if node.value in choice]) for choice in choices):
-            break
+            return usable
     return ast.unparse(tree), count
 
 
@@ -100,7 +107,7 @@ def convert(path: Path, out: Path, gains: list[float], most_elements: int | None
     if most_elements:
         source, count = shrunk(source, most_elements)
         if count > most_elements:
-            print(f"cannot shrink {path} below {count:,} elements")
+            print(f"cannot shrink {path} to {most_elements:,} elements; it has {count:,}")
     number, _, title = path.stem.partition("_")
     name = "-".join([number.zfill(3), *re.findall(r"[a-z0-9]+", title.lower())])
     file = f"problem_{number}.py"

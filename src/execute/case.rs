@@ -24,7 +24,8 @@ pub struct PreparedCase<'a> {
 impl PreparedCase<'_> {
     /// Tells whether some results are judged without coming to the host's own arrays.
     pub fn is_judged_elsewhere(&self) -> bool {
-        self.device_plan.is_some() || self.references.allows_residents || self.recipe.operator.is_some()
+        let has_residents = self.arrays.iter().any(|array| array.residence != Residence::Worker);
+        self.device_plan.is_some() || has_residents || self.recipe.operator.is_some()
     }
 
     /// Makes on the host the contents of all arrays but those that the device makes.

@@ -79,6 +79,8 @@ fn whatever_pytorch_can_run_is_a_reference() {
             ["torch.fft.fft(x)", "torch.fft.fft(x).conj().clone()", "mismatch"],
             ["torch.linalg.solve(x[:, :64], x)", "(x[:, :64].double().inverse() @ x.double()).float()", "passed"],
             ["x.unsqueeze_(0).mul_(2)", "2 * x[None]", "passed"],
+            ["torch.compile(lambda t: t.sin() * 3, backend='eager')(x)", "3 * x.double().sin().float()", "passed"],
+            ["descended(x)", "x - 3 * x.cos()", "passed"],
             ["torch.vmap(torch.dot)(x, x)", "(x * x).sum(1)", "passed"],
             ["torch.from_numpy(x.numpy() / 3)", "x * (1 / 3)", "passed"],
             ["sinkhorn(x, 20)", "sinkhorn(x.T.contiguous().T, 20)", "passed"],
@@ -208,6 +210,27 @@ fn resident_arrays_keep_their_guard_bands_poison_and_inputs() {
     assert_eq!(ran.tests().find(|test| test["spec"] == "right").unwrap()["reports"][0]["evaluator"], "device");
 }
 
+/// Tensors in cycles would keep gigabytes of a GPU from the next test.
+#[test]
+fn a_run_frees_its_tensors_with_no_collector() {
+    let Some(project) = with_torch() else { return };
+    let counted = r#"
+import gc, torch, weakref
+gc.disable()
+earlier = []
+
+def double(x):
+    assert all(tensor() is None for tensor in earlier)
+    earlier.append(weakref.ref(half := x.exp()))
+    open("runs", "a").write(".")
+    return torch.stack([half, half]).sum(0)
+"#;
+    project.write("specs/ref.py", counted);
+    project.spec("one", portable(r#"{ torch = "double(x)", file = "ref.py" }"#, "if (i < n) y[i] = 2 * exp(x[i]);"));
+    project.run(HOST).exits(0);
+    assert_eq!(project.read("runs"), ".....");
+}
+
 #[test]
 fn a_slow_reference_shows_in_a_log() {
     let Some(project) = with_torch() else { return };
@@ -296,5 +319,5 @@ fn a_problem_in_the_form_of_kernelbench_converts() {
     Ran::of(&mut convert).exits(0).says("8_Broken.py: ZeroDivisionError").says("wrote 1 specs");
     let ran = project.run(HOST);
     assert_eq!(ran.verdict("level/007-small-net"), "mismatch passed");
-    Ran::of(convert.args(["--shrink", "10"])).exits(0).says("cannot shrink level/7_Small_Net.py below");
+    Ran::of(convert.args(["--shrink", "10"])).exits(0).says("cannot shrink level/7_Small_Net.py to 10 elements");
 }

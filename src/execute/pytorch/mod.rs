@@ -31,6 +31,8 @@ use request::Arrays;
 use serde::Deserialize;
 use serde_json::json;
 
+/// An array with fewer elements is copied sooner than its errors are summed up.
+const LEAST_RESIDENT: usize = 1 << 16;
 /// Python fills a resident array of so many elements where it lies. The host is as quick with a smaller one.
 const LEAST_FILLED: usize = 1 << 20;
 
@@ -43,7 +45,8 @@ pub struct References<'a> {
     seed: u64,
     /// This is the ordinal of the test's GPU, if it is one that PyTorch may be able to use.
     gpu: Option<usize>,
-    pub allows_residents: bool,
+    /// An array may be resident if it has this many elements. There is no number where none may.
+    least_resident: Option<usize>,
     /// A job that is only timed has no answers.
     verifies: bool,
 }
@@ -128,7 +131,9 @@ impl<'a> References<'a> {
         let has_reach = (gpu.is_some() || job.evaluator == Evaluator::Device) && reaches(first.owner, session);
         let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
         let needs_host = is_repeated || job.dump.is_some() || job.evaluator == Evaluator::Host;
-        this.allows_residents = has_reach && !needs_host && super::on_device::is_plain(recipe, setup);
+        if has_reach && !needs_host && super::on_device::is_plain(recipe, setup) {
+            this.least_resident = Some(if job.evaluator == Evaluator::Device { 0 } else { LEAST_RESIDENT });
+        }
 
         for (buffer, (name, usage)) in recipe.usages.iter().enumerate() {
             let Layout { element, .. } = &setup.layouts[buffer];
@@ -148,13 +153,17 @@ impl<'a> References<'a> {
                 }
                 None => is_read,
             };
-            if this.allows_residents && is_wanted && is_whole && usage.symbol.is_none() {
+            if this.allows_resident(&setup.layouts[buffer]) && is_wanted && is_whole && usage.symbol.is_none() {
                 residences[buffer] = Residence::Checked;
             }
         }
         this.bind(recipe, &residences, scope)?;
         this.choose_fills((recipe, setup), &mut residences, scope)?;
         Ok((this, residences))
+    }
+
+    fn allows_resident(&self, layout: &Layout) -> bool {
+        self.least_resident.is_some_and(|least| layout.count() >= least)
     }
 
     fn bind(&mut self, recipe: &Recipe, residences: &[Residence], scope: &mut Scope) -> Result<()> {
@@ -201,7 +210,7 @@ impl<'a> References<'a> {
 
     /// Follows the worker's own filling of the buffers. It fills those that are Python's to, and copies the inputs.
     pub fn fill(&self, session: &mut Session, arrays: &[Array]) -> Result<()> {
-        let Some(first) = self.batches.first().filter(|_| self.allows_residents) else { return Ok(()) };
+        let Some(first) = self.batches.first().filter(|_| self.least_resident.is_some()) else { return Ok(()) };
         session.backend.finish()?;
         for (buffer, init, values, seed) in &self.made {
             activity::start(format!("making `{}`", arrays[*buffer].name));
@@ -215,7 +224,7 @@ impl<'a> References<'a> {
                 first.owner.call::<()>("references.poison", &arguments)?;
             }
         }
-        for batch in &self.batches {
+        for batch in self.batches.iter().filter(|batch| !batch.inputs.is_empty()) {
             let mut inputs = Arrays::default();
             batch.inputs.iter().try_for_each(|&buffer| inputs.add_buffer(arrays[buffer].name, buffer, session))?;
             batch.owner.call::<()>("references.hold", &json!({ "seed": self.seed, "arrays": inputs.described }))?;

@@ -64,7 +64,7 @@ pub fn gather<'a>(
         let buffer =
             session.backend.allocate_uninit(&BufferLayout::unguarded(layout.element.clone(), &layout.shape))?;
         deliveries.push((position, buffer));
-        let is_resident = case.references.allows_residents && may_be_resident(&layout.element, stated);
+        let is_resident = case.references.allows_resident(&layout) && may_be_resident(&layout.element, stated);
         let (expr, position) = (&operator.reference, Some(position));
         outputs.push(Output { label, expr, position, layout, buffer, is_resident, stated, written: None });
     }

@@ -20,7 +20,9 @@ DESCRIPTIONS = names("""
 """)
 # These give the tensor's memory to code that takes it to be of the type that the user wrote.
 ADDRESSES = names("data_ptr untyped_storage storage __dlpack__ __cuda_array_interface__")
-TO_PYTHON = names("item tolist numpy __array__ __float__ __int__ __bool__ __complex__ equal allclose")
+TO_TRUTH = names("__bool__ equal allclose")
+TO_NUMPY = names("numpy __array__")
+TO_PYTHON = TO_TRUTH | TO_NUMPY | names("item tolist __float__ __int__ __complex__")
 BACKWARD = names("grad backward")
 CASTS = names("to type type_as as_tensor asarray tensor")
 CAST_TYPES = {
@@ -58,7 +60,7 @@ MOVES = (
     """)
 )
 # Sums and products of masks and indices are exact, and a kernel's are too.
-RING = names("add sub mul rsub __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ arange")
+RING = names("add sub mul radd rsub rmul iadd isub imul arange")
 # These give indices. Each has the position of its `dim`, and the default.
 RANKINGS = {
     "argmax": (1, None),
@@ -78,6 +80,24 @@ ALONG_ANY_AXIS = names("einsum tensordot normalize scaled_dot_product_attention 
 
 def argument(args: Sequence[Any], kwargs: dict[str, Any], position: int, name: str, default: Any = None) -> Any:
     return args[position] if position < len(args) else kwargs.get(name, default)
+
+
+def is_move(name: str, kwargs: dict[str, Any]) -> bool:
+    adds = kwargs.get("reduce") or kwargs.get("accumulate")
+    return (name in MOVES or name.removesuffix("_") in MOVES) and not adds
+
+
+def changed(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any] | None:
+    """Lists the tensors whose values a call writes in place. There is no list for one that returns new tensors."""
+    if name in ("requires_grad_", "detach_"):
+        return []
+    if kwargs.get("out") is not None:
+        target = kwargs["out"]
+    elif name in UPDATES or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace"):
+        target = args[0] if args else next(iter(kwargs.values()))
+    else:
+        return None
+    return target if isinstance(target, (list, tuple)) else [target]
 
 
 def longest_sum(

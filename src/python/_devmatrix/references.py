@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -288,4 +289,6 @@ def end_test() -> None:
         os._exit(1)
     if sum(tensor.nbytes for case in cases.values() for tensor in tensors(case)) > MOST_BYTES_KEPT:
         cases.clear()
+        # The user's code may have left tensors in cycles.
+        gc.collect()
     memory.release_cached()

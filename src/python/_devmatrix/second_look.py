@@ -17,8 +17,10 @@ from .widening import CHUNK, is_float, real
 JUMP = 16
 # A pair of reruns moves the inputs both ways, by these many roundings in turn.
 GAINS = (4.0, 1.0)
-# The search for jumps ends after so many pairs, or so many in a row that explain nothing.
-MOST_PAIRS, MOST_IDLE_PAIRS = 16, 3
+# The search for jumps ends after so many pairs, or so many in a row that explain under this share of what is left.
+MOST_PAIRS, MOST_IDLE_PAIRS, LEAST_PROGRESS = 16, 3, 0.1
+# Jumps send at most these shares of a result elsewhere: of integers or a few rows of floats, and of many floats.
+MOST_JUMPED, MOST_FLOATS_JUMPED, FEW_ROWS = 0.75, 0.1, 4096
 # Truncating, where the reference rounds, moves integers by a half on average.
 MOST_MEAN_SHIFT, LEAST_FOR_SHIFT = 0.35, 256
 # A result whose median error is within so many deviations gets these reruns more.
@@ -152,7 +154,10 @@ class Jumps:
         typical = 0.0 if deviation is None else sampled(deviation).median().item()
         places: list[torch.Tensor] = []
         usual: list[torch.Tensor] = []
-        count = 0
+        count, self.is_hopeless = 0, False
+        most = max(MOST_JUMPED * len(self.expected), 16)
+        if is_float(dtype):
+            most = min(most, max(MOST_FLOATS_JUMPED * len(self.expected), FEW_ROWS))
         for number, (own, other) in enumerate(parts_of(self.expected, actual)):
             other, first = other.to(own.dtype), number * CHUNK
             near = torch.zeros_like(own)
@@ -160,8 +165,8 @@ class Jumps:
                 near = JUMP * (deviation[first : first + CHUNK].clamp(min=typical) + unit * own.abs())
             is_far = (other - own).abs() > near
             count += int(is_far.sum())
-            # No rounding sends most of a result elsewhere.
-            if count > min(max(len(self.expected) * 0.75, 16), CHUNK):
+            self.is_hopeless = count > most
+            if self.is_hopeless:
                 places, usual = [], []
                 break
             places.append(is_far.nonzero()[:, 0] + first)
@@ -209,14 +214,14 @@ def accept_jumps(reference: Reference, measurements: list[Measurement], actuals:
     units = [reference.outputs[at].step_unit for at in jumps] + [reference.units[one] for one in rounded if one]
     step_unit = max(units, default=0.0)
     changed: set[int] = set()
-    idle = 0
-    for pair in range(MOST_PAIRS):
-        if idle == MOST_IDLE_PAIRS or not any(len(one.places) for one in jumps.values()):
+    idle, left = 0, sum(len(one.places) for one in jumps.values())
+    for pair in range(0 if any(one.is_hopeless for one in jumps.values()) else MOST_PAIRS):
+        if idle == MOST_IDLE_PAIRS or not left:
             break
-        idle += 1
         for sign in (1, -1):
             moved = reference.rerun(FIRST_RERUN + pair, sign * GAINS[pair % len(GAINS)], step_unit, may_rank_anew=True)
-            explained = {at for at, one in jumps.items() if moved and one.explain(moved[at])}
-            changed |= explained
-            idle = 0 if explained else idle
+            changed |= {at for at, one in jumps.items() if moved and one.explain(moved[at])}
+            del moved
+        before, left = left, sum(len(one.places) for one in jumps.values())
+        idle = 0 if before - left >= LEAST_PROGRESS * before else idle + 1
     return changed

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +51,24 @@ class History(NamedTuple):
     twin: torch.Tensor | None = None
     before_cast: History | None = None
     ranking: Ranking | None = None
+
+
+@dataclass(slots=True)
+class Call:
+    """One call of a function of PyTorch's."""
+
+    name: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    # These are its tensors, as they are passed on.
+    operands: list[torch.Tensor] = field(default_factory=list)
+    histories: list[History] = field(default_factory=list)
+    # This is the float type among its arguments.
+    stated: torch.dtype | None = None
+    # This is the history of all that it reads.
+    history: History = field(default_factory=History)
+    # It reads floats, and only those that a kernel has exactly or that depend on no input.
+    is_settled: bool = False
 
 
 class Noise:
@@ -228,63 +246,60 @@ class Widening(TorchFunctionMode):
         return None
 
     def call(self, name: str, func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        operands: list[torch.Tensor] = []
-        histories: list[History] = []
-        stated: list[torch.dtype] = []
-
-        def widened(value: Any) -> Any:
-            kind = type(value)
-            if kind in PLAIN_TENSORS:
-                value, history = self.known(value)
-                operands.append(value)
-                histories.append(history)
-            elif kind is list or kind is tuple:
-                return kind(map(widened, value))
-            elif kind is torch.dtype and is_float(value):
-                stated.append(real(value))
-                return self.wide(value)
-            return value
-
-        wide_args, wide_kwargs = [*map(widened, args)], {key: widened(value) for key, value in kwargs.items()}
-        if not operands:
+        call = Call(name, args, kwargs)
+        wide_args = [self.widened(value, call) for value in args]
+        wide_kwargs = {key: self.widened(value, call) for key, value in kwargs.items()}
+        if not call.operands:
             return self.create(name, func, args, kwargs)
         result = func(*wide_args, **wide_kwargs)
         self.calls += 1
-        read = promoted(operands, histories)
-        history = self.merged([*histories, self.escaped], stated[0] if stated else read)
-        is_settled = read is not None and (history.is_exact or not history.is_shaken)
+        read = promoted(call.operands, call.histories)
+        call.history = history = self.merged([*call.histories, self.escaped], call.stated or read)
+        call.is_settled = read is not None and (history.is_exact or not history.is_shaken)
         if name in ops.TO_PYTHON:
-            if read is not None and name not in ("__bool__", "equal", "allclose"):
+            if read is not None and name not in ops.TO_TRUTH:
                 self.escaped = history._replace(is_exact=False)
-            return self.decide(name, result) if is_settled and name != "numpy" else result
+            return self.decide(name, result) if call.is_settled and name not in ops.TO_NUMPY else result
+        changed = ops.changed(name, wide_args, wide_kwargs)
+        if changed is None:
+            return self.adopted(result, call)
+        for tensor in changed:
+            if type(tensor) in PLAIN_TENSORS:
+                own = history._replace(nominal=self.known(tensor)[1].nominal)
+                self.finish(name, tensor, own, ops.is_move(name, kwargs) or own.nominal is None, 1)
+        return result
 
-        is_move = name in ops.MOVES or name.removesuffix("_") in ops.MOVES
-        is_move &= not (kwargs.get("reduce") or kwargs.get("accumulate"))
-        is_in_place = name in ops.UPDATES or (name.endswith("_") and not name.endswith("__")) or kwargs.get("inplace")
-        if changed := [wide_kwargs["out"]] if "out" in kwargs else wide_args[:1] if is_in_place else []:
-            for tensor in changed[0] if isinstance(changed[0], (list, tuple)) else changed:
-                if name not in ("requires_grad_", "detach_") and type(tensor) in PLAIN_TENSORS:
-                    own = history._replace(nominal=self.known(tensor)[1].nominal)
-                    self.finish(name, tensor, own, is_move or own.nominal is None, 1)
+    def widened(self, value: Any, call: Call) -> Any:
+        """Returns what to pass in place of an argument, and notes its tensors and its type."""
+        kind = type(value)
+        if kind in PLAIN_TENSORS:
+            value, history = self.known(value)
+            call.operands.append(value)
+            call.histories.append(history)
+        elif kind is list or kind is tuple:
+            return kind([self.widened(item, call) for item in value])
+        elif kind is torch.dtype and is_float(value):
+            call.stated = real(value)
+            return self.wide(value)
+        return value
+
+    def adopted(self, result: Any, call: Call) -> Any:
+        """Gives each new tensor among the results its history. A view has one already."""
+        if isinstance(result, (list, tuple)) and result and type(result[0]) in PLAIN_TENSORS:
+            return type(result)([self.adopted(item, call) for item in result])
+        if type(result) not in PLAIN_TENSORS or history_of(result):
             return result
-
-        def adopted(value: Any) -> Any:
-            if isinstance(value, (list, tuple)) and value and type(value[0]) in PLAIN_TENSORS:
-                return type(value)([adopted(item) for item in value])
-            if type(value) not in PLAIN_TENSORS or history_of(value):
-                return value
-            if not is_float(value.dtype):
-                return self.discrete(name, args, kwargs, value, operands[0], histories[0], history, is_settled)
-            own = history if history.nominal else history._replace(nominal=real(value.dtype))
-            if value.dtype != self.wide(value.dtype):
-                value = value.to(self.wide(value.dtype))
-            if is_settled and name in ops.ROUNDINGS:
-                value.data.copy_(self.decide(name, value.detach()))
-            terms = 1 if is_move else ops.longest_sum(name, args, kwargs, operands, value)
-            self.finish(name, value, own, is_move, terms)
-            return with_twin(value, operands[0], histories[0]) if name in ops.COPIES else value
-
-        return adopted(result)
+        if not is_float(result.dtype):
+            return self.discrete(result, call)
+        history = call.history if call.history.nominal else call.history._replace(nominal=real(result.dtype))
+        if result.dtype != self.wide(result.dtype):
+            result = result.to(self.wide(result.dtype))
+        if call.is_settled and call.name in ops.ROUNDINGS:
+            result.data.copy_(self.decide(call.name, result.detach()))
+        is_move = ops.is_move(call.name, call.kwargs)
+        terms = 1 if is_move else ops.longest_sum(call.name, call.args, call.kwargs, call.operands, result)
+        self.finish(call.name, result, history, is_move, terms)
+        return with_twin(result, call)
 
     def finish(self, name: str, tensor: torch.Tensor, history: History, is_move: bool, terms: int) -> None:
         """Notes what a call has written, and moves it where a kernel's result would be rounded in another way."""
@@ -299,41 +314,32 @@ class Widening(TorchFunctionMode):
             elif self.noise and terms > 1 and history.nominal in (torch.float16, torch.bfloat16):
                 self.noise.shake(tensor, self.units[history.nominal])
             # A table such as RoPE's angles reads no input, and yet no two kernels compute it alike.
-            elif self.noise and not history.is_shaken and name not in ops.RING:
+            elif self.noise and not history.is_shaken and name.strip("_") not in ops.RING:
                 self.noise.shake(
                     tensor, self.units[torch.float64 if history.nominal == torch.float64 else torch.float] / 4
                 )
         record(tensor, history)
 
-    def discrete(
-        self,
-        name: str,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        result: torch.Tensor,
-        source: torch.Tensor,
-        of_source: History,
-        history: History,
-        is_settled: bool,
-    ) -> torch.Tensor:
+    def discrete(self, result: torch.Tensor, call: Call) -> torch.Tensor:
         """Notes a result that holds integers or truth values."""
+        name, source, history = call.name, call.operands[0], call.history._replace(nominal=None)
         is_ranking = name in ops.RANKINGS and result.dtype == torch.int64 and result.numel() > 0 and source.dim() > 0
-        if is_settled:
+        if call.is_settled:
             result = self.decide(name, result)
         elif is_ranking and is_float(source.dtype):
             first = self.decide(name, result)
             result = result if self.may_rank_anew else first
-        history = history._replace(nominal=None)
-        if not is_ranking or kwargs.get("stable"):
-            record(result, history)
-            return with_twin(result, source, of_source) if name in ops.COPIES else result
-        dim = ops.argument(args, kwargs, ops.RANKINGS[name][0], "dim", ops.RANKINGS[name][1])
+        if not is_ranking or call.kwargs.get("stable"):
+            return with_twin(record(result, history), call)
+        dim = ops.argument(call.args, call.kwargs, ops.RANKINGS[name][0], "dim", ops.RANKINGS[name][1])
         if isinstance(dim, torch.Tensor) or (dim is None and not name.startswith("arg")):
             return record(result, history)
         shape = [1 if dim is None or axis == dim % source.dim() else length for axis, length in enumerate(source.shape)]
         rows = torch.arange(torch.Size(shape).numel(), device=result.device).view(shape)
         rows = laid_out_as(result, rows.expand(result.shape) if result.dim() == source.dim() else rows)
-        return record(result, history._replace(twin=rows, ranking=Ranking(source.detach(), dim, of_source.is_exact)))
+        return record(
+            result, history._replace(twin=rows, ranking=Ranking(source.detach(), dim, call.histories[0].is_exact))
+        )
 
     def decide(self, name: str, found: Any) -> Any:
         """Returns what the first run found at this point, if this run has come the same way."""
@@ -418,7 +424,8 @@ class Widening(TorchFunctionMode):
 
     def as_gradient(self, gradient: torch.Tensor, leaf: torch.Tensor) -> torch.Tensor:
         # A gradient may be the very tensor that came from upstream, whose history must stay.
-        own = gradient.clone() if history_of(gradient) else gradient
+        history = history_of(gradient)
+        own = gradient.clone() if history and history.is_exact else gradient
         return record(own, self.everything._replace(nominal=real(self.nominal(leaf))))
 
 
@@ -437,8 +444,9 @@ def promoted(operands: list[torch.Tensor], histories: list[History]) -> torch.dt
     return found
 
 
-def with_twin(copy: torch.Tensor, source: torch.Tensor, of_source: History) -> torch.Tensor:
-    """Hands the twin of `source` on to a copy that has the same elements in the same order."""
-    if of_source.twin is None or is_float(copy.dtype) != is_float(source.dtype):
-        return copy
-    return record(copy, of_source._replace(twin=laid_out_as(copy, twin_of(source, of_source))))
+def with_twin(result: torch.Tensor, call: Call) -> torch.Tensor:
+    """Hands a tensor's twin on to a copy that has the same elements in the same order."""
+    source, history = call.operands[0], call.histories[0]
+    if history.twin is None or call.name not in ops.COPIES or is_float(result.dtype) != is_float(source.dtype):
+        return result
+    return record(result, history._replace(twin=laid_out_as(result, twin_of(source, history))))

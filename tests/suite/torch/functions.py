@@ -39,3 +39,11 @@ def normalised(x: torch.Tensor) -> torch.Tensor:
 def routed(x: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
     """Each row goes to one of several experts, by its best score."""
     return torch.stack([row * x[best.item()].sigmoid() for row, best in zip(x, scores.argmax(1))])  # type: ignore[index]
+
+
+def descended(x: torch.Tensor) -> torch.Tensor:
+    x.requires_grad_().sin().sum().backward()
+    assert x.grad is not None
+    x.grad.neg_()
+    x.grad.mul_(3)
+    return x.detach() + x.grad
