@@ -59,6 +59,13 @@ pub fn judge(answer: &Answer, actual: Actual, scope: &mut Scope) -> Result<Optio
     let Some(worst) = (0..scans.len()).max_by(|&a, &b| findings[a].excess.total_cmp(&findings[b].excess)) else {
         return Err(fault);
     };
+    // The default allows for the steps of a narrow result, so only its totals can need more.
+    let (Scan { subject, part, .. }, graph) = (&scans[worst], &scope.graph);
+    let has_total =
+        graph[part.expected].provenance.has_sum_of_products || graph.longest_loop(part.expected, &subject.shape) > 1;
+    if subject.model.has_formula && subject.model.stored.is_narrow() && !has_total {
+        return Err(fault);
+    }
     let trial = |adjustment: Adjustment| {
         let mut trials = Scan::all(answer, actual, Some(adjustment), &scope.graph);
         trials.iter_mut().zip(&findings).for_each(|(trial, failed)| trial.keep_quick(&failed.tally));
