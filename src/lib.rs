@@ -19,6 +19,7 @@ mod device;
 mod execute;
 mod expr;
 mod fleet;
+mod fuzz;
 mod harness;
 mod job;
 mod judge;

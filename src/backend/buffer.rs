@@ -68,6 +68,16 @@ impl BufferLayout {
         }
     }
 
+    /// Lists the parts of the buffer that a [`Fill`] writes, and that are looked at afterwards. There are several only
+    /// where the array has huge gaps.
+    pub fn used(&self) -> Vec<Range<usize>> {
+        let (start, mut parts) = (self.start(), self.placement.watched(&self.element, &self.shape));
+        parts.iter_mut().for_each(|part| *part = start + part.start..start + part.end);
+        let last = parts.len() - 1;
+        (parts[0].start, parts[last].end) = (0, self.total_bytes());
+        parts
+    }
+
     /// Fails unless the buffer has `len` bytes from `offset` on.
     pub fn range(&self, offset: usize, len: usize) -> Result<Range<usize>> {
         let total = self.total_bytes();

@@ -59,6 +59,11 @@ pub trait Driver: Sync {
         &[]
     }
 
+    /// Tells whether host code chooses the stream that its kernels run on.
+    fn has_streams(&self) -> bool {
+        false
+    }
+
     /// Tells whether some compiling may be put off until a kernel's first launch.
     fn compiles_at_launch(&self) -> bool {
         true

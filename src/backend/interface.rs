@@ -51,6 +51,15 @@ pub trait Backend {
     /// Reads part of a buffer, and fails if that part is not within it.
     fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()>;
 
+    /// Writes the used parts of a buffer, given room for all of it.
+    fn write_used(&mut self, buffer: usize, all: &[u8]) -> Result<()> {
+        self.layout(buffer).used().into_iter().try_for_each(|part| self.write(buffer, part.start, &all[part]))
+    }
+
+    fn read_used(&mut self, buffer: usize, all: &mut [u8]) -> Result<()> {
+        self.layout(buffer).used().into_iter().try_for_each(|part| self.read(buffer, part.start, &mut all[part]))
+    }
+
     /// Shows all of a buffer. Where the device shares the host's memory, nothing is copied.
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()>;
 
@@ -72,6 +81,11 @@ pub trait Backend {
 
     fn launch(&mut self, dispatch: &Dispatch) -> Result<()>;
 
+    /// Launches in a given way. With no streams, a capture does nothing, and all else is a plain launch.
+    fn submit(&mut self, dispatch: &Dispatch, submission: Submission) -> Result<()> {
+        if submission == Submission::Capture { Ok(()) } else { self.launch(dispatch) }
+    }
+
     /// Waits for all work so far.
     fn finish(&mut self) -> Result<()>;
 
@@ -91,6 +105,19 @@ pub trait Backend {
 
     /// Waits for the samples since the last call, and returns their times.
     fn take_samples(&mut self) -> Result<Samples>;
+}
+
+/// How host code that starts kernels is called.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Submission {
+    Plain,
+    /// It gets a stream of its own, on which its arrays get their contents only after a while.
+    Delayed,
+    /// Its work is captured in a graph, and not run.
+    Capture,
+    /// It is not called. The oldest graph is run in its place.
+    Replay,
 }
 
 #[derive(Serialize, Deserialize)]

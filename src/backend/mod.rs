@@ -39,7 +39,7 @@ pub use findings::{Findings, ReportReader};
 pub use generated::with_generated_source;
 pub use host::guest::discover as discover_guest;
 pub use host::open as open_host;
-pub use interface::{Backend, Samples};
+pub use interface::{Backend, Samples, Submission};
 pub use program::{Dispatch, Program, check_call};
 pub use python::{
     ComingLaunches, ParsedSource, PythonKernels, Returned, StrayWrite, python_files, request as python_request,

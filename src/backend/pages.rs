@@ -1,7 +1,7 @@
 //! Memory for kernels that run in this process, fenced so that a wild access crashes and corrupts nothing.
 
-use super::Result;
 use super::shared::{Export, Handle, SharedBuffer};
+use super::{BufferLayout, Result};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Capacity, Pool, map_pages};
 use memmap2::MmapMut;
@@ -21,11 +21,27 @@ pub struct Pages {
     len: usize,
     /// Pages that another process can map are those of a file in memory.
     shared: Option<(Export, File)>,
+    /// Few of its pages are touched. Reuse would touch ever more.
+    is_sparse: bool,
 }
 
 impl Pages {
     pub fn take(pool: &mut Pool<Self>, len: usize) -> Result<Self> {
         Self::take_or_map(pool, len, |size| Ok((map_pages(size)?, None)))
+    }
+
+    /// Takes pages for all of a buffer.
+    pub fn for_buffer(pool: &mut Pool<Self>, layout: &BufferLayout) -> Result<Self> {
+        Self::take(pool, layout.total_bytes()).map(|pages| pages.holding(layout))
+    }
+
+    pub fn holding(mut self, layout: &BufferLayout) -> Self {
+        if layout.used().len() > 1 {
+            // Only advice: huge pages take more memory, and are just as right.
+            let _ = self.mapping.advise(memmap2::Advice::NoHugePage);
+            self.is_sparse = true;
+        }
+        self
     }
 
     /// Takes pages that can be shared, from a pool that has only such. They are not huge, and so are slower.
@@ -50,7 +66,7 @@ impl Pages {
             let (mut mapping, shared) = map(capacity + 2 * FENCE)?;
             forbid(&mut mapping[..FENCE])?;
             forbid(&mut mapping[FENCE + capacity..])?;
-            io::Result::Ok(Self { mapping, capacity, len, shared })
+            io::Result::Ok(Self { mapping, capacity, len, shared, is_sparse: false })
         };
         Ok(Self {
             len,
@@ -76,6 +92,10 @@ impl Pages {
 impl Capacity for Pages {
     fn capacity(&self) -> usize {
         self.capacity
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        !self.is_sparse
     }
 }
 

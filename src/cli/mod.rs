@@ -12,6 +12,7 @@ mod configurations;
 mod devices;
 mod flags;
 mod fleet;
+mod fuzz;
 mod init;
 mod libtest;
 mod menu;
@@ -100,6 +101,8 @@ enum Command {
     Fleet(fleet::Fleet),
     /// Plants bugs in each kernel, and lists those that its spec would miss
     Mutate(mutate::Mutate),
+    /// Varies sizes, values, layouts and calls until a test fails, and shrinks it
+    Fuzz(fuzz::Fuzz),
     /// Writes a starter project, or drafts a spec for a kernel's file
     Init(init::Init),
     /// Prints the JSON Schema of a file format, for editors
@@ -151,6 +154,7 @@ pub fn main(invocation: Invocation, functions: Functions) -> i32 {
             Command::Report(report) => report.execute(),
             Command::Fleet(fleet) => fleet.execute(),
             Command::Mutate(mutate) => mutate.execute(),
+            Command::Fuzz(fuzz) => fuzz.execute(),
             Command::Init(init) => init.execute(),
             Command::Schema(schema) => schema.execute(),
             Command::Completions(completions) => completions.execute(),

@@ -10,6 +10,7 @@ use crate::judge::{Actual, Answer, Stored, explain, judge};
 use crate::outcome::{Problem, Report};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// So many bytes are worth handing to another thread.
@@ -149,8 +150,12 @@ impl<'a> Array<'a> {
 
     /// Writes a tensor's bytes to their places, and the bands' pattern to the gaps between them.
     fn scatter(&self, tensor: &[u8], memory: &mut [u8]) {
-        self.bands.write(memory);
+        self.watched().into_iter().for_each(|part| self.bands.write(&mut memory[part]));
         self.buffer.placement.scatter(&self.layout.element, &self.layout.shape, tensor, memory);
+    }
+
+    fn watched(&self) -> Vec<Range<usize>> {
+        self.buffer.placement.watched(&self.layout.element, &self.layout.shape)
     }
 
     /// Writes what the array starts as, in the form of a tensor.
@@ -256,8 +261,14 @@ impl<'a> Array<'a> {
                 let mut intact = vec![0; memory.len()];
                 self.scatter(tensor.bytes(), &mut intact);
                 let shared = self.partly_owned_bytes();
-                let in_gaps =
-                    guards::differences(memory, &intact).filter(|at| shared.get(*at).is_none_or(|own| *own == 0));
+                let changed = |part: Range<usize>| {
+                    guards::differences(&memory[part.clone()], &intact[part.clone()]).map(move |at| part.start + at)
+                };
+                let in_gaps = self
+                    .watched()
+                    .into_iter()
+                    .flat_map(changed)
+                    .filter(|at| shared.get(*at).is_none_or(|own| *own == 0));
                 self.check_strays(bands, in_gaps)?;
             }
         }
@@ -329,7 +340,7 @@ impl Words {
 }
 
 pub fn total_bytes(arrays: &[Array]) -> u64 {
-    arrays.iter().map(|array| array.layout.bytes().max(array.buffer.array_bytes()) as u64).sum()
+    arrays.iter().map(|array| array.layout.bytes().max(array.watched().iter().map(Range::len).sum()) as u64).sum()
 }
 
 /// A symbol's memory is its program's, and has no room for guard bands.

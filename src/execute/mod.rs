@@ -18,6 +18,7 @@ mod pytorch;
 mod reference;
 mod session;
 mod shared_answers;
+mod varied;
 
 pub use ahead::{compile_configurations, compile_python_ahead, lower_ahead};
 pub use answer::lower_answers;
@@ -30,7 +31,7 @@ use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
 use crate::expr::{Computed, Conditions, DeviceFacts, Request, Scope, Span};
-use crate::job::{Configuration, Job, Mode, Recipe};
+use crate::job::{Change, Configuration, Job, Mode, Recipe};
 use crate::judge::{Answer, FEW_ELEMENTS, Rounding};
 use crate::outcome::{Cause, Fault, Pass, Problem, Report, Verdict};
 use crate::tensor::{Tensor, npy};
@@ -42,6 +43,7 @@ use on_device::DevicePlan;
 use pytorch::References;
 use shared_answers::SharedAnswers;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -102,7 +104,8 @@ impl Executor {
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         crate::python::start_test(&recipe.name);
-        self.session.python.choose_configuration(job.configuration.clone());
+        let job = &varied::job_of(recipe, job);
+        self.session.python.choose_configuration(job.configuration.clone(), recipe.fuzz.has(Change::Search));
         let verdict = self.run_seeded(recipe, job);
         let is_vacuous = |verdict: &Verdict| verdict.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Vacuous));
         if !is_vacuous(&verdict) || !self.may_have_few_elements(recipe, job) {
@@ -142,6 +145,7 @@ impl Executor {
                 verdict
             },
         );
+        let verdict = self.apply_demands(recipe, job, verdict);
         activity::set(None);
         verdict.map_err(|fault| crate::backend::driver(self.target.device.api).explain(fault))
     }
@@ -194,6 +198,10 @@ impl Executor {
     ) -> Result<PreparedCase<'a>> {
         activity::start("building");
         scope.graph.table_bytes = (self.target.device.host_memory / TABLES_IN_MEMORY) as usize;
+        let poisons_unread = role == Role::Subject && recipe.fuzz.has(Change::Unread);
+        if poisons_unread {
+            scope.graph.note_reads();
+        }
         let setup = recipe.setup(&mut scope)?;
         // A kernel that does not build or fit is told before any time goes into its data.
         let session = self.session(role)?;
@@ -225,7 +233,7 @@ impl Executor {
         }
         let temporaries = (arrays.len()..).zip(&setup.temporaries);
         arrays.extend(temporaries.map(|(buffer, temporary)| Array::temporary(&setup, buffer, temporary, has_guards)));
-        if role == Role::Subject {
+        if role == Role::Subject && !poisons_unread {
             scope.graph.reuse(std::mem::take(&mut self.computed));
         }
         let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
@@ -237,6 +245,9 @@ impl Executor {
         }
         let mut case = PreparedCase { recipe, scope, setup, arrays, rounding, device_plan, references };
         case.make_contents()?;
+        if poisons_unread {
+            varied::poison_unread(&mut case)?;
+        }
         Ok(case)
     }
 
@@ -277,13 +288,7 @@ impl Executor {
         let on_device = self.on_device;
         let session = self.session(role)?;
         let mut attempt = || {
-            let dispatches = session.dispatches(&case.setup, seed)?;
-            activity::start("filling the arrays");
-            case.upload(session)?;
-            activity::start("running the kernel");
-            session.launch_all(&dispatches, on_device)?;
-            // The dispatches borrow the case, which judging changes.
-            drop(dispatches);
+            varied::launch(session, case, seed, on_device)?;
             let mut observed = judge::all(session, case, keep, job)?;
             if role == Role::Subject && job.mode.sampling().is_some() {
                 observed.results = judge::digest_results(session, case)?;
@@ -308,13 +313,26 @@ fn with_case<O, T>(
     job: &Job,
     work: impl FnOnce(&mut O, &mut PreparedCase) -> Result<T>,
 ) -> Result<T> {
+    with_inputs(owner, executor_of, (recipe, job), &[], work)
+}
+
+/// Does the same, with contents for some arrays in place of their `init`.
+fn with_inputs<O, T>(
+    owner: &mut O,
+    executor_of: impl FnOnce(&mut O) -> &mut Executor,
+    (recipe, job): (&Recipe, &Job),
+    given: &[(String, Arc<Tensor>)],
+    work: impl FnOnce(&mut O, &mut PreparedCase) -> Result<T>,
+) -> Result<T> {
     let executor = executor_of(owner);
     let (facts, files) = (executor.facts.clone(), files_beside(recipe));
     let commands = Commands::new(recipe, executor.cache.clone());
     let generate = |request: Request| commands.output(request);
     let python = executor.pytorch();
     let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate).with_pytorch(&python);
-    let mut case = executor.prepare(Role::Subject, recipe, scope.with_data(job.seed, &recipe.name), &commands, job)?;
+    let mut scope = scope.with_data(job.seed, recipe.data_name());
+    given.iter().for_each(|(name, tensor)| scope.supply(name, tensor.clone()));
+    let mut case = executor.prepare(Role::Subject, recipe, scope, &commands, job)?;
     work(owner, &mut case)
 }
 

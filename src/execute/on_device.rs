@@ -70,7 +70,7 @@ struct Buffers {
 
 /// Any other test needs whole arrays on the host anyway.
 pub fn is_plain(recipe: &Recipe, setup: &Setup) -> bool {
-    recipe.checks.is_empty() && setup.temporaries.is_empty()
+    recipe.checks.is_empty() && setup.temporaries.is_empty() && !recipe.fuzz.needs_host_arrays()
 }
 
 fn suits(target: &Target, arrays: &[Array], graph: &Graph, evaluator: Evaluator) -> bool {

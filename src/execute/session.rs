@@ -1,7 +1,7 @@
 //! An open backend, with the programs that it has loaded.
 
 use super::Result;
-use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, PythonKernels, Samples};
+use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, PythonKernels, Samples, Submission};
 use crate::cache::{Cache, Key};
 use crate::expr::mix;
 use crate::job::{Build, Feature, Launch, Setup};
@@ -151,20 +151,24 @@ impl Session {
 
     /// Runs a case's launches to their end. `on_device` is told when they start and stop.
     pub fn launch_all(&mut self, dispatches: &[Dispatch], on_device: fn(bool)) -> Result<()> {
+        self.submit_all(dispatches, Submission::Plain, on_device)
+    }
+
+    pub fn submit_all(&mut self, dispatches: &[Dispatch], submission: Submission, on_device: fn(bool)) -> Result<()> {
         on_device(true);
-        let launched = dispatches.iter().try_for_each(|dispatch| self.start(dispatch));
+        let launched = dispatches.iter().try_for_each(|dispatch| self.submit(dispatch, submission));
         let finished = self.backend.finish();
         on_device(false);
         finished.and(launched)
     }
 
     /// Starts one of a case's launches, in whichever language.
-    pub fn start(&mut self, dispatch: &Dispatch) -> Result<()> {
+    fn submit(&mut self, dispatch: &Dispatch, submission: Submission) -> Result<()> {
         self.has_launched = true;
         let started = if self.python.has(dispatch) {
-            self.python.launch(&mut *self.backend, dispatch)
+            self.python.launch(&mut *self.backend, dispatch, submission)
         } else {
-            self.backend.launch(dispatch)
+            self.backend.submit(dispatch, submission)
         };
         started.map_err(|fault| fault.at_launch(dispatch.launch().span))
     }

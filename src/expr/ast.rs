@@ -155,6 +155,22 @@ impl Expr {
         }
     }
 
+    pub fn children_mut(&mut self) -> Vec<&mut Expr> {
+        match &mut self.kind {
+            Kind::Literal(_) | Kind::Name(_) => Vec::new(),
+            Kind::Negate(inner) | Kind::Not(inner) | Kind::Field(inner, _) | Kind::Closure(_, inner) => vec![inner],
+            Kind::Binary(_, parts) | Kind::Cast(parts) => parts.iter_mut().collect(),
+            Kind::If(parts) => parts.iter_mut().collect(),
+            Kind::Index(array, subscripts) => std::iter::once(&mut **array).chain(subscripts).collect(),
+            Kind::Range { from, to, .. } => from.iter_mut().chain(to).map(|end| &mut **end).collect(),
+            Kind::Call { arguments, options, .. } => {
+                arguments.iter_mut().chain(options.iter_mut().map(|(_, value)| value)).collect()
+            }
+            Kind::List(items) => items.iter_mut().collect(),
+            Kind::Struct(_, fields) => fields.iter_mut().map(|(_, value)| value).collect(),
+        }
+    }
+
     /// Returns the arrays that this reads as `after.NAME`.
     pub fn read_after(&self) -> Vec<&str> {
         match &self.kind {

@@ -1,7 +1,7 @@
 //! What a scope is given: a spec's names, its arrays' layouts, and the facts of a device.
 
-use super::{Expr, Span, TorchExpr};
-use crate::tensor::{Element, Struct};
+use super::{Expr, Kind, Span, TorchExpr};
+use crate::tensor::{Arrangement, Element, Struct};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -15,11 +15,38 @@ pub struct Definitions {
     pub structs: IndexMap<String, Arc<Struct>>,
 }
 
+impl Definitions {
+    /// Maps each name that the expressions read, directly or through lets, to where it is first read.
+    pub fn names_read<'a>(&'a self, expressions: impl IntoIterator<Item = &'a Expr>) -> IndexMap<&'a str, Span> {
+        fn called<'a>(expr: &'a Expr, found: &mut Vec<(&'a str, Span)>) {
+            if let Kind::Call { name, .. } = &expr.kind {
+                found.push((name, expr.span));
+            }
+            expr.children().into_iter().for_each(|child| called(child, found));
+        }
+        let (mut pending, mut read) = (Vec::from_iter(expressions), IndexMap::new());
+        while let Some(expr) = pending.pop() {
+            let mut found =
+                Vec::from_iter(expr.free_names().into_iter().filter_map(|used| Some((used.as_name()?, used.span))));
+            called(expr, &mut found);
+            for (name, span) in found {
+                if !read.contains_key(name) {
+                    read.insert(name, span);
+                    pending.extend(self.lets.get(name));
+                }
+            }
+        }
+        read
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Declaration {
     pub element: Expr,
     pub shape: Vec<Expr>,
     pub strides: Option<Expr>,
+    /// A variation changes its strides in this way.
+    pub arrangement: Option<Arrangement>,
     pub offset: Option<Expr>,
     pub init: Option<Contents>,
     /// This says whether a transformation computes `init` as it is read, so that it is never in memory.

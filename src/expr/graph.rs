@@ -10,6 +10,7 @@ use super::source::{Rule, Slot, Source, Table};
 use crate::tensor::Scalar;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::sync::Mutex;
 
 const MAX_NODES: usize = 4_000_000;
 const MAX_DEPTH: u32 = 2048;
@@ -30,6 +31,8 @@ pub struct Graph {
     /// kernel.
     pub results_used: usize,
     vars: u32,
+    /// While reads are noted, this says of each element of a slot whether an evaluation has needed it.
+    pub(super) reads: Option<Mutex<FxHashMap<usize, Vec<bool>>>>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -41,6 +44,15 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
+    pub fn note_reads(&mut self) {
+        self.reads = Some(Mutex::default());
+    }
+
+    /// Stops noting reads, and returns them by their slots. They may include elements that no result depends on.
+    pub fn take_reads(&mut self) -> FxHashMap<usize, Vec<bool>> {
+        self.reads.take().and_then(|reads| reads.into_inner().ok()).unwrap_or_default()
+    }
+
     pub(super) fn nodes(&self) -> &[Node] {
         &self.nodes
     }

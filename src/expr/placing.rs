@@ -1,6 +1,7 @@
 //! Where arrays and their slices lie in memory.
 
-use super::{Error, Expr, Kind, Result, Scope};
+use super::node::Var;
+use super::{Error, Expr, Kind, Layout, NodeId, Result, Scope};
 use crate::tensor::{Placement, contiguous_strides, extent, may_overlap};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ impl Scope<'_> {
     /// Returns the strides and the offset of one of the spec's arrays.
     pub fn placement(&mut self, name: &str) -> Result<Placement> {
         let declaration = &self.definitions.arrays[name];
-        if declaration.strides.is_none() && declaration.offset.is_none() {
+        if declaration.strides.is_none() && declaration.arrangement.is_none() && declaration.offset.is_none() {
             return Ok(Placement::default());
         }
         let layout = self.layout(name)?;
@@ -31,16 +32,27 @@ impl Scope<'_> {
             if let Some(given) = declaration.offset.as_ref().filter(|_| layout.element.is_packed() && offset % 2 == 1) {
                 return Err(Error::new(given.span, format!("an array of {} starts on a whole byte", layout.element)));
             }
-            let strides = declaration.strides.as_ref().map(|given| scope.strides(given, &layout.shape)).transpose()?;
-            if let Some((given, strides)) = declaration.strides.as_ref().zip(strides.as_ref())
-                && may_overlap(&layout.shape, strides)
-            {
-                let message = format!(
-                    "with the strides {strides:?}, elements of the shape {:?} overlap; \
-                     to broadcast, declare the smaller array and pass the kernel a stride of 0",
-                    layout.shape
-                );
-                return Err(Error::new(given.span, message));
+            let mut strides =
+                declaration.strides.as_ref().map(|given| scope.strides(given, &layout.shape)).transpose()?;
+            if let Some(arrangement) = declaration.arrangement.filter(|own| own.suits(&layout.shape)) {
+                let own = strides.unwrap_or_else(|| contiguous_strides(&layout.shape));
+                strides = Some(arrangement.strides(&layout.shape, own));
+            }
+            if let Some(strides) = &strides {
+                // An axis with a stride of 0 is broadcast, and takes the room of one element.
+                let stored = layout
+                    .shape
+                    .iter()
+                    .zip(strides)
+                    .map(|(&length, &stride)| if stride == 0 { length.min(1) } else { length });
+                if may_overlap(&Vec::from_iter(stored), strides) {
+                    let message =
+                        format!("with the strides {strides:?}, elements of the shape {:?} overlap", layout.shape);
+                    return Err(Error::new(
+                        declaration.strides.as_ref().map_or(declaration.span, |given| given.span),
+                        message,
+                    ));
+                }
             }
             let reach = strides.as_ref().map_or(0, |strides| extent(&layout.shape, strides));
             if reach.saturating_add(offset).saturating_mul(layout.element.size()) > MAX_EXTENT {
@@ -48,6 +60,18 @@ impl Scope<'_> {
             }
             Ok(Placement { strides: strides.filter(|own| *own != contiguous_strides(&layout.shape)), offset })
         })
+    }
+
+    /// Makes each element along an axis with a stride of 0 the same as the first. `parts` give an array's leaves.
+    pub(super) fn broadcast_by_strides(&mut self, name: &str, layout: &Layout, parts: &mut [NodeId]) -> Result<()> {
+        let strides = self.placement(name)?.strides.unwrap_or_default();
+        for (axis, _) in strides.iter().enumerate().filter(|(_, stride)| **stride == 0) {
+            for (part, leaf) in parts.iter_mut().zip(layout.element.leaves()) {
+                let (index, first) = (Var::axis(leaf.shape_within(&layout.shape).len() - 1 - axis), self.graph.int(0));
+                *part = self.graph.substitute(*part, &[(index, first)]);
+            }
+        }
+        Ok(())
     }
 
     /// Reads one stride for each axis of `shape`.

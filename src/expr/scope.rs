@@ -188,10 +188,11 @@ impl<'a> Scope<'a> {
                 return Err(Error::new(span, format!("`{name}` has no `init`, so it has no contents to read")));
             };
             let layout = self.layout(name)?;
-            let parts = match init {
+            let mut parts = match init {
                 Contents::Command(words, span) => self.generated(name, words, *span, &layout)?,
                 _ => self.contents(name, init, &layout)?,
             };
+            self.broadcast_by_strides(name, &layout, &mut parts)?;
             if declaration.is_fused {
                 self.unstored(&parts, &layout)?
             } else {

@@ -21,6 +21,8 @@ mod struct_argument;
 mod tensor_map;
 mod tolerance;
 mod tuning;
+mod variation;
+mod varying;
 
 pub use argument::Argument;
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
@@ -38,6 +40,8 @@ pub use shader::{ShaderKeys, ShaderLaunch};
 pub use tensor_map::TensorMap;
 pub use tolerance::{Adjustment, Measure, Tolerance, amount};
 pub use tuning::{Configuration, Tuning};
+pub use variation::{Change, Family, Fuzzing, Variation};
+pub use varying::arrangement;
 
 use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
 use serde::{Deserialize, Serialize};
@@ -55,6 +59,8 @@ pub struct Job {
     pub mode: Mode,
     pub evaluator: Evaluator,
     pub timeout: Duration,
+    /// This limits its builds and references, in place of the usual long limit.
+    pub deadline: Option<Duration>,
     /// This says where to save the arrays and the source if it fails.
     pub dump: Option<std::path::PathBuf>,
 }

@@ -1,6 +1,6 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
-use super::{Action, Call, Case, Connection, Kernel, Operator, Step, Tolerance, Tuning};
+use super::{Action, Call, Case, Connection, Fuzzing, Kernel, Operator, Step, Tolerance, Tuning};
 use crate::device::Api;
 use crate::expr::{Contents, Definitions, Expr, Span, TorchExpr};
 use indexmap::IndexMap;
@@ -25,6 +25,7 @@ pub struct Recipe {
     pub operator: Option<Operator>,
     pub connections: Vec<Connection>,
     pub bench: Option<Bench>,
+    pub fuzz: Fuzzing,
 }
 
 /// What is asked of an array after the launches. With an `init` and none of these, it must be unchanged.

@@ -3,7 +3,7 @@
 use super::connect::{Binding, Fused};
 use super::{Action, Argument, Build, Call, Launch, Recipe, Step, fuse};
 use crate::expr::{Error, Layout, Literal, Result, Scope, Span};
-use crate::tensor::{Element, Placement, Scalar, Tensor};
+use crate::tensor::{Element, Placement, Scalar, Tensor, may_overlap};
 use std::sync::Arc;
 
 /// This counts kernels and computations together.
@@ -95,7 +95,13 @@ impl<'a> Unroller<'a> {
         self.has_contents = recipe.usages.keys().map(|name| recipe.has_init(name)).collect();
         self.setup.layouts = layouts;
         for name in recipe.usages.keys() {
-            let placement = scope.placement(name);
+            let placement = scope.placement(name).and_then(|placement| match &placement.strides {
+                Some(strides) if recipe.writes(name) && may_overlap(&scope.layout(name)?.shape, strides) => {
+                    let message = format!("`{name}` has a stride of 0, so it can only be an input");
+                    Err(Error::new(recipe.definitions.arrays[name].span, message))
+                }
+                _ => Ok(placement),
+            });
             self.setup.placements.push(if self.is_lenient { placement.unwrap_or_default() } else { placement? });
         }
         let buffers = (0..recipe.usages.len()).map(Binding::Buffer).collect();

@@ -42,11 +42,6 @@ pub struct Edited {
     _mirror: Option<TempDir>,
 }
 
-/// Makes a copy by the route that a recipe takes to a worker.
-fn copy(recipe: &Recipe) -> io::Result<Recipe> {
-    postcard::to_stdvec(recipe).and_then(|bytes| postcard::from_bytes(&bytes)).map_err(io::Error::other)
-}
-
 /// Gives `copy` a link to each entry of `folder` that it lacks.
 fn link_missing(folder: &Path, copy: &Path) -> io::Result<()> {
     std::fs::create_dir_all(copy)?;
@@ -62,7 +57,7 @@ fn link_missing(folder: &Path, copy: &Path) -> io::Result<()> {
 impl Files {
     /// Headers are those that `build` includes.
     pub fn new(recipe: &Recipe, build: Option<&Build>, is_for_host: bool) -> io::Result<Self> {
-        let mut original = copy(recipe)?;
+        let mut original = recipe.duplicate()?;
         let kernel = &mut original.kernel;
         // Compiling is most of the work. This level still folds away dead code, and the spec's own options follow it.
         if is_for_host && kernel.language.has(Feature::CompilerOptions) {
@@ -117,7 +112,7 @@ impl Files {
     }
 
     pub fn edited(&self, edits: &[Edit], cache: &Cache) -> io::Result<Edited> {
-        let mut recipe = copy(&self.original)?;
+        let mut recipe = self.original.duplicate()?;
         for (file, piece) in recipe.kernel.pieces.iter_mut().enumerate() {
             if edits.iter().any(|edit| edit.file == file) {
                 piece.set_text(&self.text_after(file, edits));

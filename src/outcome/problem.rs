@@ -18,6 +18,8 @@ pub enum Problem {
         log: String,
     },
     LimitExceeded(LimitExceeded),
+    /// The launch is to blame for that, and not the device.
+    PastLimit(LimitExceeded),
     /// The connection to another machine ended, and no kernel is known to be at fault.
     ConnectionLost {
         runner: String,
@@ -111,7 +113,7 @@ impl Problem {
 
     pub fn cause(&self) -> Option<Cause> {
         Some(match self {
-            Self::LimitExceeded(LimitExceeded::CompiledGroupSize { .. }) => Cause::Launch,
+            Self::LimitExceeded(LimitExceeded::CompiledGroupSize { .. }) | Self::PastLimit(_) => Cause::Launch,
             Self::Unsuited(_) | Self::LimitExceeded(_) => return None,
             Self::Other { cause, .. } => *cause,
             Self::DoesNotCompile { .. } => Cause::Build,

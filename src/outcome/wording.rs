@@ -20,7 +20,7 @@ impl Display for Problem {
         match self {
             Self::Unsuited(message) | Self::Other { message, .. } => f.write_str(message),
             Self::DoesNotCompile { log } => write_log(f, log),
-            Self::LimitExceeded(exceeded) => exceeded.fmt(f),
+            Self::LimitExceeded(exceeded) | Self::PastLimit(exceeded) => exceeded.fmt(f),
             Self::ConnectionLost { runner, status } => {
                 write!(f, "the connection through `{runner}` was lost, with {status}")
             }

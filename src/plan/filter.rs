@@ -34,8 +34,14 @@ pub enum Configurations {
 /// `NAME=V[,V]`. A computation that has no such axis is not narrowed.
 #[derive(Clone, Debug)]
 pub struct AxisFilter {
-    name: String,
+    pub name: String,
     values: Vec<String>,
+}
+
+impl std::fmt::Display for AxisFilter {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}={}", self.name, self.values.join(","))
+    }
 }
 
 impl FromStr for AxisFilter {

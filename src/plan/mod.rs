@@ -12,7 +12,7 @@ pub use configurations::{Allowed, NO_CONFIGURATION, check_listable, saved_winner
 pub use empty::is_always_empty;
 pub use filter::{AxisFilter, Configurations, Filter};
 pub use known::{TestResult, apply_known_failures};
-pub use needs::{Needs, assess, skip_reason};
+pub use needs::{Needs, assess, assess_as, skip_reason};
 pub use winners::{Origin, Winners};
 
 use crate::device::{Api, Target};

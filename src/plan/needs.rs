@@ -3,7 +3,7 @@
 use crate::device::HOST_COPIES;
 use crate::device::Target;
 use crate::expr::Literal;
-use crate::job::{Argument, Build, Define, Feature, Language, Launch, LaunchLimits, Setup};
+use crate::job::{Argument, Build, Define, Feature, Language, Launch, LaunchLimits, Recipe, Setup};
 use crate::spec::Computation;
 use crate::tensor::{Element, Scalar};
 use indicatif::HumanBytes;
@@ -44,7 +44,17 @@ fn check_sanitizer(language: Language, target: &Target) -> Result<(), String> {
 
 /// Returns what one case needs, or why it is ignored.
 pub fn assess(computation: &Computation, case: &[Literal], target: &Target) -> Result<Needs, String> {
-    let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
+    assess_as(computation, &computation.recipe, case, target)
+}
+
+/// Does the same for a recipe that has been made from the computation's own.
+pub fn assess_as(
+    computation: &Computation,
+    recipe: &Recipe,
+    case: &[Literal],
+    target: &Target,
+) -> Result<Needs, String> {
+    let facts = target.device.facts(&target.tags);
     let mut scope = recipe.scope(case, Some(&facts));
     let setup = recipe.outline(&mut scope);
     for (name, requires) in computation.nested_requires.iter().filter(|(name, _)| setup.nested.contains(&&**name)) {
@@ -83,7 +93,7 @@ fn check_arithmetic(element: &Element, target: &Target) -> Result<(), String> {
 }
 
 fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
-    let (limits, mut total) = (&target.device.limits, 0u64);
+    let (limits, mut total, mut on_host) = (&target.device.limits, 0u64, 0u64);
     for ((name, layout), placement) in setup.names.iter().zip(&setup.layouts).zip(&setup.placements) {
         check_storage(&layout.element, target)?;
         let bytes = placement.bytes(&layout.element, &layout.shape) + layout.element.bytes_of(placement.offset);
@@ -99,15 +109,18 @@ fn check_arrays(setup: &Setup, target: &Target) -> Result<u64, String> {
             ));
         }
         total = total.saturating_add(bytes);
+        let (element, shape) = (&layout.element, &layout.shape);
+        let untouched = placement.bytes(element, shape) - placement.watched_bytes(element, shape);
+        on_host = on_host.saturating_add((bytes - untouched as u64).max(element.bytes_of(layout.count()) as u64));
     }
     if total > limits.memory {
         return Err(format!("its arrays take {}, and the device has {}", HumanBytes(total), HumanBytes(limits.memory)));
     }
     // Only the worker finds out whether the arrays can stay on such a device.
     if !target.can_evaluate() || target.device.shares_processor() {
-        target.device.check_host_memory(total)?;
+        target.device.check_host_memory(on_host)?;
     }
-    Ok(total)
+    Ok(on_host)
 }
 
 fn check_launch(launch: &Launch, target: &Target) -> Result<(), String> {

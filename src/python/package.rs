@@ -36,6 +36,7 @@ pub const FILES: &[(&str, &str)] = files![
     "second_look.py",
     "server.py",
     "sources.py",
+    "streams.py",
     "syntax.py",
     "tally.py",
     "widening.py",

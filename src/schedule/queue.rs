@@ -65,7 +65,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A GPU has one thread, since one kernel would hold up the others there. So has any device while it is timed.
-    fn thread_count(&self, queue: &Queue) -> usize {
+    pub fn thread_count(&self, queue: &Queue) -> usize {
         let of_target = |target: &&Target| {
             if self.is_timing || !target.device.shares_processor() {
                 1

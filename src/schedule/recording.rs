@@ -79,6 +79,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Returns the day that known failures are held to.
+    pub fn today(&self) -> &str {
+        &self.today
+    }
+
     /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
     pub fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
         let number = entry.test.computation;

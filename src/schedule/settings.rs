@@ -61,7 +61,8 @@ impl Settings {
         let job = Job {
             case: entry.test.values(computation),
             configuration: entry.test.configuration.clone(),
-            seed: self.seed,
+            seed: computation.recipe.fuzz.seed.unwrap_or(self.seed),
+            deadline: None,
             evaluator: self.evaluator,
             mode: self.mode(suite),
             timeout: self.timeout.or(computation.timeout).unwrap_or(DEFAULT_TIMEOUT),

@@ -18,6 +18,7 @@ pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -
         element: reader.expression(table.element.as_ref().ok_or_else(|| missing("type"))?)?,
         shape: reader.expressions(table.shape.as_ref().ok_or_else(|| missing("shape"))?)?,
         strides: reader.optional(table.strides.as_ref())?,
+        arrangement: None,
         offset: reader.optional(table.offset.as_ref())?,
         init,
         is_fused: false,

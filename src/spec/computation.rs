@@ -5,7 +5,7 @@ use super::raw::{At, Value};
 use super::reader::{Reader, check_name};
 use super::selector::one;
 use super::{
-    Known, Library, Matrix, Sources, Space, arrays, connect, kernel, known, launches, matrix, mistakes, nested,
+    Known, Library, Matrix, Sources, Space, arrays, connect, fuzz, kernel, known, launches, matrix, mistakes, nested,
     operator, space,
 };
 use crate::device::{Api, Selector};
@@ -29,6 +29,8 @@ pub struct Computation {
     /// This holds what each computation that it can launch requires, by that one's name.
     pub nested_requires: Vec<(String, Selector)>,
     pub known: Vec<Known>,
+    /// This is `always` of `[fuzz]` as it is written. The recipe has those variations already.
+    pub always: Vec<String>,
     pub sources: Sources,
 }
 
@@ -151,6 +153,7 @@ impl Library<'_> {
             operator,
             connections,
             bench,
+            fuzz: Default::default(),
         };
         reader.keep(operator::apply(&mut recipe));
         let tolerance = file.tolerance.as_ref().and_then(|value| reader.keep(arrays::tolerance(value, reader)));
@@ -176,7 +179,11 @@ impl Library<'_> {
             let own_text = top.start..starts.find(|&start| start > top.start).unwrap_or(u32::MAX);
             reader.errors.extend(space::check(table, &mut space, &mut recipe, |span| own_text.contains(&span.start)));
         }
+        if let Some(table) = file.fuzz.as_ref().filter(|_| reader.errors.len() == errors_before) {
+            reader.keep(fuzz::read(table, &mut recipe, reader));
+        }
         Some(Computation {
+            always: file.fuzz.iter().flat_map(|table| &table.always).map(|text| text.value.clone()).collect(),
             recipe: recipe.into(),
             matrix: matrix??,
             space,

@@ -169,8 +169,16 @@ fn hand_on(store: &Connection, recipe: &mut Recipe) -> Result<()> {
     let written = usage.written.take();
     let Declaration { element, shape, span, .. } = &recipe.definitions.arrays[name];
     let (element, shape, span) = (element.clone(), shape.clone(), *span);
-    let declaration =
-        Declaration { element, shape, strides: None, offset: None, init: Some(answer), is_fused: true, span };
+    let declaration = Declaration {
+        element,
+        shape,
+        strides: None,
+        arrangement: None,
+        offset: None,
+        init: Some(answer),
+        is_fused: true,
+        span,
+    };
     recipe.definitions.arrays.insert(stored.clone(), declaration);
     for (output, expr) in &store.results {
         let usage = &mut recipe.usages[output];

@@ -51,6 +51,8 @@ pub struct ComputationFile {
     pub known: Option<Vec<At<KnownTable>>>,
     /// Makes cases benchmarks too.
     pub bench: Option<BenchTable>,
+    /// The kernel's preconditions and promises, and what `devmatrix fuzz` may vary.
+    pub fuzz: Option<FuzzTable>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -215,4 +217,25 @@ pub enum CacheState {
     Cold,
     /// Left as the last sample left it.
     Warm,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct FuzzTable {
+    /// The kernel's preconditions, as in "d % 16 == 0".
+    #[serde(rename = "where")]
+    pub keeps: Option<Value>,
+    /// Variations to leave out, or whole families of them, as in ["layouts", "scaled(gate)"].
+    #[serde(default)]
+    pub skip: Vec<Text>,
+    /// Variations to apply in every run, as in ["unread", "transposed(dy)"].
+    #[serde(default)]
+    pub always: Vec<Text>,
+    /// Fixes the random data, whatever --seed and the spec's name are.
+    pub seed: Option<u64>,
+    /// Whether the kernel promises equal bits on each run.
+    #[serde(default)]
+    pub deterministic: bool,
+    /// An axis whose length must not change the bits of the rows that remain.
+    pub batch_invariant: Option<Text>,
 }

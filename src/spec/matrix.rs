@@ -13,6 +13,8 @@ const MAX_CASES: usize = 1_000_000;
 /// Axes that move together.
 #[derive(Clone, Debug)]
 pub(super) struct Group {
+    /// This names them, as it is written.
+    pub key: String,
     pub rows: Vec<Vec<Literal>>,
     /// This holds each row as it appears in a test's name.
     pub labels: Vec<String>,
@@ -23,11 +25,17 @@ pub struct Matrix {
     groups: Vec<Group>,
     /// These are the positions in the product that `where` keeps, if there is one.
     kept: Option<Vec<u32>>,
+    pub keeps: Option<Expr>,
 }
 
 impl Matrix {
     pub fn count(&self) -> usize {
         self.kept.as_ref().map_or_else(|| self.groups.iter().map(|group| group.rows.len()).product(), Vec::len)
+    }
+
+    /// Lists the keys of `[matrix]` as they are written.
+    pub fn keys(&self) -> Vec<&str> {
+        self.groups.iter().map(|group| group.key.as_str()).collect()
     }
 
     fn rows(&self, number: usize) -> impl Iterator<Item = (&Group, usize)> {
@@ -91,9 +99,9 @@ pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Opt
         let message = format!("this matrix has {count} cases, which is past the limit of {MAX_CASES}");
         return reader.keep(Err(table.error(message)));
     }
-    let mut matrix = Matrix { groups, kept: None };
-    if let Some(keeps) = keeps {
-        matrix.kept = Some(reader.keep(kept(&matrix, &keeps, names))?);
+    let mut matrix = Matrix { groups, kept: None, keeps };
+    if let Some(keeps) = &matrix.keeps {
+        matrix.kept = Some(reader.keep(kept(&matrix, keeps, names))?);
     }
     Some(matrix)
 }
@@ -122,7 +130,7 @@ fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Res
         }
         Some(label) => Err(value.error(format!("`{label}` is listed twice"))),
         None if rows.is_empty() => Err(value.error(format!("the axis `{}` is empty, so there is no case", key.value))),
-        None => Ok(Group { rows, labels }),
+        None => Ok(Group { key: key.value.clone(), rows, labels }),
     }
 }
 

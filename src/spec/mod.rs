@@ -8,6 +8,7 @@ mod connect;
 mod devices;
 mod document;
 mod format;
+mod fuzz;
 mod kernel;
 mod known;
 mod launches;

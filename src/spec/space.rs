@@ -5,7 +5,7 @@ use super::raw::{At, Table, Value};
 use super::reader::Reader;
 use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Operator, Span};
 use crate::job::{Action, Configuration, Expectation, Recipe, Tuning};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
 /// This counts the configurations before `where` drops any.
@@ -44,6 +44,11 @@ impl Space {
 
     pub fn count(&self) -> u64 {
         self.groups.iter().map(|group| group.rows.len() as u64).product()
+    }
+
+    /// Lists the keys of `[tune]` as they are written.
+    pub fn keys(&self) -> Vec<&str> {
+        self.groups.iter().map(|group| group.key.as_str()).collect()
     }
 
     /// Lists the rows of each key. A row has a value for each of the axes that move together.
@@ -139,7 +144,8 @@ impl Space {
         let names: IndexSet<_> = configurations.iter().flat_map(Configuration::names).collect();
         let value = |one: &Configuration, name| one.get(name).cloned().unwrap_or(Literal::Bool(false));
         let rows = configurations.iter().map(|one| names.iter().map(|name| value(one, name)).collect()).collect();
-        let (names, groups) = (names.into_iter().map(Into::into).collect(), vec![Group { rows, labels: Vec::new() }]);
+        let (names, groups) =
+            (names.into_iter().map(Into::into).collect(), vec![Group { key: String::new(), rows, labels: Vec::new() }]);
         Self { names, groups, listed: configurations.into(), conditions: Vec::new() }
     }
 }
@@ -154,7 +160,7 @@ pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Opt
     let axes: Vec<_> = matrix::axes(Some(table)).into_iter().map(|(name, _)| name.to_owned()).collect();
     let mut varying = axes.clone();
     for (name, value) in &names.definitions.lets {
-        let read = names_read([value], names.definitions);
+        let read = names.definitions.names_read([value]);
         if axes.iter().any(|axis| read.contains_key(axis.as_str())) {
             varying.push(name.clone());
         }
@@ -174,7 +180,7 @@ fn conjuncts(expr: &Expr) -> Vec<&Expr> {
 }
 
 fn condition(expr: &Expr, axes: &[String], groups: &[Group], definitions: &Definitions) -> Condition {
-    let read = names_read([expr], definitions);
+    let read = definitions.names_read([expr]);
     // An array's shape may follow from any axis.
     let reads_array = read.keys().any(|name| definitions.arrays.contains_key(*name));
     let group_of_each = groups.iter().enumerate().flat_map(|(number, group)| vec![number; group.rows[0].len()]);
@@ -207,32 +213,6 @@ pub fn check(
     unused.into_iter().filter(|key| is_own(key.span)).map(refuse).chain(changes_to_the_answer(recipe)).collect()
 }
 
-/// Maps each name that the expressions read, directly or through lets, to where it is first read.
-fn names_read<'a>(
-    expressions: impl IntoIterator<Item = &'a Expr>,
-    definitions: &'a Definitions,
-) -> IndexMap<&'a str, Span> {
-    fn called<'a>(expr: &'a Expr, found: &mut Vec<(&'a str, Span)>) {
-        if let Kind::Call { name, .. } = &expr.kind {
-            found.push((name, expr.span));
-        }
-        expr.children().into_iter().for_each(|child| called(child, found));
-    }
-    let (mut pending, mut read) = (Vec::from_iter(expressions), IndexMap::new());
-    while let Some(expr) = pending.pop() {
-        let mut found =
-            Vec::from_iter(expr.free_names().into_iter().filter_map(|used| Some((used.as_name()?, used.span))));
-        called(expr, &mut found);
-        for (name, span) in found {
-            if !read.contains_key(name) {
-                read.insert(name, span);
-                pending.extend(definitions.lets.get(name));
-            }
-        }
-    }
-    read
-}
-
 /// Lists the keys of `[tune]` that reach neither a build nor a launch, so that all of their values would run alike.
 fn unused_keys<'t>(table: &'t Table<Value>, recipe: &Recipe) -> Vec<&'t At<String>> {
     let mut expressions: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
@@ -248,7 +228,7 @@ fn unused_keys<'t>(table: &'t Table<Value>, recipe: &Recipe) -> Vec<&'t At<Strin
         expressions.extend(init.chain(&array.shape).chain([&array.element]));
     }
     expressions.extend(recipe.connections.iter().flat_map(|connection| &connection.results).map(|(_, expr)| expr));
-    let read = names_read(expressions, &recipe.definitions);
+    let read = recipe.definitions.names_read(expressions);
     let is_unused =
         |key: &&At<String>| key.value != "where" && key.split(',').all(|axis| !read.contains_key(axis.trim()));
     table.keys().filter(is_unused).collect()
@@ -264,7 +244,7 @@ fn changes_to_the_answer(recipe: &Recipe) -> Vec<Error> {
             expressions.extend(contents.expressions());
         }
     }
-    let read = names_read(expressions, &recipe.definitions);
+    let read = recipe.definitions.names_read(expressions);
     let refuse = |axis: &str| {
         let message = format!(
             "`{axis}` is an axis of [tune], so it cannot change an output or choose the benchmarks; move it to [matrix]"

@@ -17,7 +17,7 @@ mod structs;
 pub use element::{Element, Leaf, NOT_STORED};
 pub use format::FloatFormat;
 pub use number::{Number, Positions};
-pub use placement::{Placement, contiguous_strides, extent, may_overlap};
+pub use placement::{Arrangement, Placement, contiguous_strides, extent, may_overlap};
 pub use pool::{Capacity, Pool};
 pub use real::Real;
 pub use scalar::Scalar;

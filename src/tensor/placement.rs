@@ -2,6 +2,13 @@
 
 use super::{Element, Scalar, unravel};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// Of a gap with more bytes than this, only the ends are filled and checked, so its other pages are never touched.
+const WIDEST_GAP: usize = 1 << 20;
+const GAP_END: usize = 4096;
+/// No more rows than this are spread, since each takes pages of its own.
+const MOST_SPREAD: usize = 512;
 
 /// Both fields count elements.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -10,6 +17,52 @@ pub struct Placement {
     pub strides: Option<Vec<usize>>,
     /// The array starts so far past an aligned address.
     pub offset: usize,
+}
+
+/// A way to lay out any array, in place of strides that suit one shape.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Arrangement {
+    /// The last two axes change places in memory.
+    Transposed,
+    /// A few elements lie between the rows of the first axis.
+    Padded,
+    /// It is every other element of a larger array.
+    Sliced,
+    /// The first axis has a stride of 0.
+    Broadcast,
+    /// The last row of the first axis lies past 2^31 elements, though the stride fits in 31 bits.
+    Spread,
+}
+
+impl Arrangement {
+    /// Tells whether it makes any difference to an array of this shape.
+    pub fn suits(self, shape: &[usize]) -> bool {
+        match (self, shape) {
+            _ if shape.contains(&0) => false,
+            (Self::Transposed, [.., (2..), (2..)])
+            | (Self::Padded, [(2..), _, ..])
+            | (Self::Broadcast, [(2..), ..]) => true,
+            (Self::Sliced, _) => shape.iter().any(|&length| length > 1),
+            (Self::Spread, [3..=MOST_SPREAD, rest @ ..]) => rest.iter().product::<usize>() <= WIDEST_GAP,
+            _ => false,
+        }
+    }
+
+    /// `strides` are those that the array would have without it. It must suit the shape.
+    pub fn strides(self, shape: &[usize], mut strides: Vec<usize>) -> Vec<usize> {
+        match self {
+            Self::Transposed => {
+                let last = shape.len() - 1;
+                strides = contiguous_strides(shape);
+                (strides[last - 1], strides[last]) = (1, shape[last - 1]);
+            }
+            Self::Padded => strides[0] += 3,
+            Self::Sliced => strides.iter_mut().for_each(|stride| *stride *= 2),
+            Self::Broadcast => strides[0] = 0,
+            Self::Spread => strides[0] = (1usize << 31).div_ceil(shape[0] - 1).next_multiple_of(256),
+        }
+        strides
+    }
 }
 
 /// Returns the strides of a row-major array with no gaps.
@@ -48,6 +101,26 @@ impl Placement {
     pub fn bytes(&self, element: &Element, shape: &[usize]) -> usize {
         let count = self.strides.as_ref().map_or(shape.iter().product(), |strides| extent(shape, strides));
         element.bytes_of(count)
+    }
+
+    /// Lists the parts of those bytes that are filled and checked: all of them, but for the middle of each huge gap.
+    pub fn watched(&self, element: &Element, shape: &[usize]) -> Vec<Range<usize>> {
+        let (strides, all) = (self.strides(shape), self.bytes(element, shape));
+        let outermost = (0..shape.len()).filter(|&axis| shape[axis] > 1).max_by_key(|&axis| strides[axis]);
+        let Some(axis) = outermost.filter(|_| all > WIDEST_GAP && !element.is_packed()) else {
+            return std::iter::once(0..all).collect();
+        };
+        let step = strides[axis] * element.size();
+        let row = all - (shape[axis] - 1) * step;
+        if step.saturating_sub(row) <= WIDEST_GAP {
+            return std::iter::once(0..all).collect();
+        }
+        (0..shape[axis]).map(|at| (at * step).saturating_sub(GAP_END)..all.min(at * step + row + GAP_END)).collect()
+    }
+
+    /// Counts those bytes, which is what the array takes of the host's memory.
+    pub fn watched_bytes(&self, element: &Element, shape: &[usize]) -> usize {
+        self.watched(element, shape).iter().map(Range::len).sum()
     }
 
     /// Tells whether a device's memory holds the same bytes as the host's tensor.

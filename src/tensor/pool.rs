@@ -2,6 +2,10 @@
 
 pub trait Capacity {
     fn capacity(&self) -> usize;
+
+    fn is_worth_keeping(&self) -> bool {
+        true
+    }
 }
 
 /// Allocations up to this size are kept even while they do not fit.
@@ -29,6 +33,9 @@ impl<T: Capacity> Pool<T> {
     }
 
     pub fn give(&mut self, spare: T) {
+        if !spare.is_worth_keeping() {
+            return;
+        }
         if self.0.len() == MAX_KEPT {
             self.0.remove(0);
         }

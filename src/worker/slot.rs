@@ -125,7 +125,7 @@ impl<'p> WorkerSlot<'p> {
         let on_activity =
             |text, time| self.pool.tell_activity(format!("{} on {}: {text}", recipe.name, target.id), time);
         let (mut offered, on_lost) = (Vec::new(), |fault: &_| self.pool.give_up_on(target, fault));
-        let verdict = await_verdict(&mut worker.process, job.timeout, &mut offered, on_activity, on_lost);
+        let verdict = await_verdict(&mut worker.process, job, &mut offered, on_activity, on_lost);
         let cause = verdict.as_ref().err().and_then(Fault::cause);
         // A sanitizer prints from a process of its own, and only its end shows that all has been said.
         if target.is_sanitized() && cause != Some(Cause::Timeout) {
@@ -156,14 +156,14 @@ impl<'p> WorkerSlot<'p> {
 
 fn await_verdict(
     process: &mut Process,
-    timeout: Duration,
+    Job { timeout, deadline, .. }: &Job,
     offered: &mut Vec<Configuration>,
     on_activity: impl Fn(String, Duration),
     on_lost: impl FnOnce(&Fault),
 ) -> Verdict {
     let (mut is_on_device, mut since) = (false, Instant::now());
     loop {
-        let limit = if is_on_device { timeout } else { timeout.max(OFF_DEVICE_LIMIT) };
+        let limit = if is_on_device { *timeout } else { deadline.unwrap_or(OFF_DEVICE_LIMIT.max(*timeout)) };
         let (cause, message) = match process.receive(limit.saturating_sub(since.elapsed())) {
             Ok(Reply::Done(verdict)) => return verdict,
             Ok(Reply::OnDevice(is_busy)) => {

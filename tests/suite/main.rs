@@ -21,6 +21,7 @@ mod drivers;
 mod existing;
 mod expressions;
 mod fleet;
+mod fuzz;
 mod isolation;
 mod languages;
 mod library;

@@ -68,6 +68,13 @@ pub mod newer {
         cuLaunchKernelEx(
             config: *const c_void, function: CUfunction, arguments: *mut *mut c_void, extra: *mut *mut c_void
         );
+        cuStreamBeginCapture_v2(stream: CUstream, mode: u32);
+        cuStreamEndCapture(stream: CUstream, graph: *mut *mut c_void);
+        cuGraphInstantiateWithFlags(ready: *mut *mut c_void, graph: *mut c_void, flags: u64);
+        cuGraphLaunch(ready: *mut c_void, stream: CUstream);
+        cuGraphDestroy(graph: *mut c_void);
+        cuGraphExecDestroy(ready: *mut c_void);
+        cuLaunchHostFunc(stream: CUstream, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
         cuTensorMapEncodeTiled(
             map: *mut c_void, data_type: u32, rank: u32, address: CUdeviceptr, shape: *const u64, strides: *const u64,
             box_shape: *const u32, steps: *const u32, interleave: u32, swizzle: u32, l2_promotion: u32, fill: u32

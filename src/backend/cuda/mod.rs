@@ -25,6 +25,8 @@ mod reports;
 #[cfg(feature = "cuda")]
 mod session;
 mod standard;
+#[cfg(feature = "cuda")]
+mod streams;
 mod toolkit;
 
 use super::{Absence, Compiler, Discovered, Driver, Installation, OnCompiler, Opened, ReportReader, Result};
@@ -91,6 +93,10 @@ impl Driver for CudaDriver {
 
     fn compiler_variables(&self) -> &'static [&'static str] {
         &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"]
+    }
+
+    fn has_streams(&self) -> bool {
+        true
     }
 
     fn cache_variables(&self) -> &'static [&'static str] {

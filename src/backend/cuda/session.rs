@@ -5,13 +5,14 @@ use super::cupti::CUPTI;
 use super::memory::{Allocation, Memory, free_bytes, upload};
 use super::module::{Configuration, Function, Module, check};
 use super::program::{Entry, LoadedProgram};
+use super::streams::{Graph, delay_contents};
 use crate::backend::pages::Pages;
 use crate::backend::poison::LOCAL_POISON;
 use crate::backend::shared::SharedBuffer;
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Submission};
 use crate::device::{Limits, Target};
-use crate::job::{Attributes, LaunchLimits};
-use crate::outcome::{Cause, Fault};
+use crate::job::{Attributes, LaunchLimits, LimitExceeded};
+use crate::outcome::{Cause, Fault, Problem};
 use crate::tensor::{Capacity, Pool};
 use cust::context::Context;
 use cust::error::CudaError;
@@ -19,6 +20,7 @@ use cust::event::{Event, EventFlags};
 use cust::stream::{Stream, StreamFlags};
 use cust::sys;
 use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 
 const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
 /// This is the group size for a launch that gives none.
@@ -56,6 +58,8 @@ pub struct CudaBackend {
     lost: usize,
     /// These are each sample's events, where there is no CUPTI.
     events: Vec<[Event; 2]>,
+    /// These wait to be replayed, in the order of their launches.
+    graphs: VecDeque<Graph>,
     /// This is a blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
@@ -90,6 +94,7 @@ impl CudaBackend {
                 times: Vec::new(),
                 lost: 0,
                 events: Vec::new(),
+                graphs: VecDeque::new(),
                 stream: Stream::new(StreamFlags::DEFAULT, None)?,
                 limits: target.device.limits.clone(),
                 launch_limits: LaunchLimits::of(&target.device),
@@ -145,9 +150,8 @@ impl CudaBackend {
     }
 
     /// Returns a value for each argument, and uploads what some of them point to.
-    fn values(&mut self, dispatch: &Dispatch) -> Result<Values> {
-        let (parameters, stream) =
-            (&self.programs[&dispatch.program()].entries[dispatch.kernel()].1, self.stream.as_inner());
+    fn values(&mut self, dispatch: &Dispatch, stream: sys::CUstream) -> Result<Values> {
+        let parameters = &self.programs[&dispatch.program()].entries[dispatch.kernel()].1;
         let mut memory = DeviceMemory { buffers: &self.buffers, kept: &mut self.kept };
         let pairs = dispatch.launch().arguments.iter().zip(parameters);
         pairs.map(|(argument, parameter)| arguments::value(argument, parameter, stream, &mut memory)).collect()
@@ -174,10 +178,7 @@ impl CudaBackend {
         let block = launch.grid.group(USUAL_GROUP.min(kernel.max_group_size), self.limits.max_group_shape);
         let groups: [u64; 3] = std::array::from_fn(|axis| launch.grid.global[axis] / block[axis]);
         if program.grid.is_none() && (0..3).any(|axis| groups[axis] > MAX_GRID[axis]) {
-            return Err(Fault::new(
-                Cause::Launch,
-                format!("a grid of {groups:?} groups is past CUDA's limit of {MAX_GRID:?}"),
-            ));
+            return Err(Problem::PastLimit(LimitExceeded::Grid { groups, most: MAX_GRID }).into());
         }
         let firsts = |axis: usize| (0..groups[axis]).step_by(MAX_GRID[axis] as usize);
         let mut parts = 0;
@@ -245,9 +246,9 @@ impl Backend for CudaBackend {
     }
 
     fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
-        let mut pages = Pages::take(&mut self.staging, self.buffers[buffer].layout.total_bytes())?;
+        let mut pages = Pages::for_buffer(&mut self.staging, &self.buffers[buffer].layout)?;
         fill(pages.bytes());
-        let uploaded = self.write(buffer, 0, pages.bytes());
+        let uploaded = self.write_used(buffer, pages.bytes());
         self.staging.give(pages);
         uploaded
     }
@@ -282,8 +283,46 @@ impl Backend for CudaBackend {
 
     fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
         self.poison_shared_memory(dispatch)?;
-        let mut values = self.values(dispatch)?;
+        let mut values = self.values(dispatch, self.stream.as_inner())?;
         self.enqueue(dispatch, &mut values).map(drop)
+    }
+
+    fn submit(&mut self, dispatch: &Dispatch, submission: Submission) -> Result<()> {
+        let launcher = match self.programs[&dispatch.program()].entries[dispatch.kernel()].0 {
+            Entry::Launcher(launcher) if submission != Submission::Plain => launcher,
+            _ if submission == Submission::Capture => return Ok(()),
+            _ => return self.launch(dispatch),
+        };
+        let side = Stream::new(StreamFlags::NON_BLOCKING, None).map_err(failed("making a stream"))?;
+        let (mut values, mut spares) = (self.values(dispatch, side.as_inner())?, Vec::new());
+        let mut call = || {
+            let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
+            // SAFETY: the call was checked against the function's signature.
+            let failure = unsafe { launcher.call(&mut pointers) };
+            let name = &dispatch.launch().entry.name;
+            failure.map_or(Ok(()), |failure| Err(Fault::new(Cause::Launch, format!("`{name}` {failure}"))))
+        };
+        // The stream does not wait for the uploads by itself.
+        self.finish()?;
+        let submitted = match submission {
+            Submission::Capture => Graph::capture(side.as_inner(), call).map(|graph| self.graphs.push_back(graph)),
+            Submission::Replay => self.graphs.front().map_or(Ok(()), |graph| graph.launch(side.as_inner())),
+            Submission::Delayed | Submission::Plain => {
+                let mut places = Vec::new();
+                for buffer in 0..self.buffers.len() {
+                    let (address, len) = (self.buffers[buffer].address, self.buffers[buffer].layout.total_bytes());
+                    spares.push(self.reserve(len)?);
+                    places.push((address, spares[buffer].address(), len));
+                }
+                delay_contents(side.as_inner(), &places).and_then(|()| call())
+            }
+        };
+        let finished = self.finish();
+        if submission == Submission::Replay {
+            self.graphs.pop_front();
+        }
+        spares.into_iter().for_each(|spare| self.spares.give(spare));
+        finished.and(submitted)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -293,8 +332,8 @@ impl Backend for CudaBackend {
     }
 
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let mut pages = Pages::take(&mut self.staging, self.buffers[buffer].layout.total_bytes())?;
-        self.read(buffer, 0, pages.bytes())?;
+        let mut pages = Pages::for_buffer(&mut self.staging, &self.buffers[buffer].layout)?;
+        self.read_used(buffer, pages.bytes())?;
         look(pages.bytes());
         self.staging.give(pages);
         Ok(())
@@ -304,6 +343,7 @@ impl Backend for CudaBackend {
         if first == 0 {
             self.times.clear();
             self.events.clear();
+            self.graphs.clear();
             self.kept.clear();
         }
         let released = self.buffers.drain(first.min(self.buffers.len())..);
@@ -345,7 +385,9 @@ impl Backend for CudaBackend {
 
     fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
         dispatches.iter().try_for_each(|dispatch| self.poison_shared_memory(dispatch))?;
-        let mut values: Vec<_> = dispatches.iter().map(|dispatch| self.values(dispatch)).collect::<Result<_>>()?;
+        let stream = self.stream.as_inner();
+        let mut values: Vec<_> =
+            dispatches.iter().map(|dispatch| self.values(dispatch, stream)).collect::<Result<_>>()?;
         let mut enqueue_all = |this: &mut Self| -> Result<usize> {
             dispatches.iter().zip(&mut values).map(|(dispatch, values)| this.enqueue(dispatch, values)).sum()
         };

@@ -72,7 +72,7 @@ impl Backend for HostBackend {
     }
 
     fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
-        let pages = Pages::take(&mut self.spares, layout.total_bytes())?;
+        let pages = Pages::for_buffer(&mut self.spares, layout)?;
         self.buffers.push((pages, layout.clone()));
         Ok(self.buffers.len() - 1)
     }
@@ -128,8 +128,10 @@ impl Backend for HostBackend {
     fn share(&mut self, buffer: usize) -> Result<SharedBuffer> {
         let (pages, layout) = &mut self.buffers[buffer];
         if pages.as_shared().is_none() {
-            let mut shared = Pages::take_shared(&mut self.shared_spares, layout.total_bytes())?;
-            shared.bytes().copy_from_slice(pages.bytes());
+            let mut shared = Pages::take_shared(&mut self.shared_spares, layout.total_bytes())?.holding(layout);
+            for part in layout.used() {
+                shared.bytes()[part.clone()].copy_from_slice(&pages.bytes()[part]);
+            }
             self.spares.give(std::mem::replace(pages, shared));
         }
         Ok(pages.as_shared().expect("it is shared by now"))
@@ -137,7 +139,9 @@ impl Backend for HostBackend {
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         if let Ok([from, to]) = self.buffers.get_disjoint_mut([from, to]) {
-            to.0.bytes().copy_from_slice(from.0.bytes());
+            for part in from.1.used() {
+                to.0.bytes()[part.clone()].copy_from_slice(&from.0.bytes()[part]);
+            }
         }
         Ok(())
     }

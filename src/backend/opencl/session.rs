@@ -277,7 +277,7 @@ impl Backend for OpenClBackend {
             let buffer = self.add_addressed_buffer(layout)?;
             return self.refill(buffer, fill).map(|()| buffer);
         }
-        let mut pages = Pages::take(&mut self.spares, layout.total_bytes())?;
+        let mut pages = Pages::for_buffer(&mut self.spares, layout)?;
         fill(pages.bytes());
         self.add_buffer(layout, Some(pages))
     }
@@ -287,7 +287,7 @@ impl Backend for OpenClBackend {
         if layout.is_addressed {
             return self.add_addressed_buffer(layout);
         }
-        let pages = self.shares_memory().then(|| Pages::take(&mut self.spares, layout.total_bytes())).transpose()?;
+        let pages = self.shares_memory().then(|| Pages::for_buffer(&mut self.spares, layout)).transpose()?;
         self.add_buffer(layout, pages)
     }
 
@@ -296,9 +296,9 @@ impl Backend for OpenClBackend {
     }
 
     fn refill(&mut self, buffer: usize, fill: Fill) -> Result<()> {
-        let mut staging = Pages::take(&mut self.spares, self.buffers[buffer].layout.total_bytes())?;
+        let mut staging = Pages::for_buffer(&mut self.spares, &self.buffers[buffer].layout)?;
         fill(staging.bytes());
-        self.write(buffer, 0, staging.bytes())?;
+        self.write_used(buffer, staging.bytes())?;
         self.spares.give(staging);
         Ok(())
     }
@@ -335,8 +335,8 @@ impl Backend for OpenClBackend {
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
         let Allocation { whole, layout, pages, .. } = &self.buffers[buffer];
         if pages.is_none() {
-            let mut staging = Pages::take(&mut self.spares, layout.total_bytes())?;
-            self.read(buffer, 0, staging.bytes())?;
+            let mut staging = Pages::for_buffer(&mut self.spares, layout)?;
+            self.read_used(buffer, staging.bytes())?;
             look(staging.bytes());
             self.spares.give(staging);
             return Ok(());

@@ -10,9 +10,9 @@ pub use check::ParsedSource;
 pub use imports::{imported_files, python_files};
 
 use super::spans::busy_ns;
-use super::{Backend, Dispatch, Result, Samples};
+use super::{Backend, Dispatch, Result, Samples, Submission};
 use crate::cache::Key;
-use crate::job::{Build, Configuration};
+use crate::job::{Build, Configuration, LimitExceeded};
 use crate::outcome::{Cause, Fault, Problem};
 use crate::python::{self, Owner};
 use crate::tensor::Scalar;
@@ -32,6 +32,8 @@ pub struct PythonKernels {
     /// This has the bits that each type starts as, by its name.
     poison: Value,
     chosen: Configuration,
+    /// This says whether an autotuner runs its own search, in place of one configuration.
+    searches: bool,
     offered: Vec<Configuration>,
     lost: usize,
     /// This made the last call, and holds what an operator has returned.
@@ -54,8 +56,11 @@ struct Source {
     owner: Owner,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Launched {
+    /// A kernel's grid was past its limit, which follows.
+    past_limit: Option<[[u64; 3]; 2]>,
     stray_write: Option<StrayWrite>,
     offered: Vec<Map<String, Value>>,
 }
@@ -82,7 +87,7 @@ impl PythonKernels {
     pub fn new(poison: impl Fn(Scalar) -> u64) -> Self {
         let poison = Scalar::VARIANTS.iter().map(|&scalar| (scalar.to_string(), poison(scalar))).collect();
         let (sources, chosen, offered) = Default::default();
-        Self { sources, poison, chosen, offered, lost: 0, last: None }
+        Self { sources, poison, chosen, searches: false, offered, lost: 0, last: None }
     }
 
     /// Imports the source for a new test, unless its interpreter has.
@@ -110,8 +115,8 @@ impl PythonKernels {
     }
 
     /// Has each `@triton.autotune` kernel that has this configuration run it. Any other runs its first that fits.
-    pub fn choose_configuration(&mut self, configuration: Configuration) {
-        self.chosen = configuration;
+    pub fn choose_configuration(&mut self, configuration: Configuration, searches: bool) {
+        (self.chosen, self.searches) = (configuration, searches);
     }
 
     /// Lists the configurations of the `@triton.autotune` kernels that launches have reached since the last call.
@@ -120,8 +125,12 @@ impl PythonKernels {
     }
 
     /// Returns once the function has, and the device has done its work.
-    pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<()> {
-        let Launched { stray_write, offered } = self.call("kernels.launch", backend, dispatch)?;
+    pub fn launch(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch, submission: Submission) -> Result<()> {
+        let way = json!({ "submission": submission, "searches": self.searches });
+        let Launched { past_limit, stray_write, offered } = self.call("kernels.launch", way, backend, dispatch)?;
+        if let Some([groups, most]) = past_limit {
+            return Err(Problem::PastLimit(LimitExceeded::Grid { groups, most }).into());
+        }
         for configuration in offered.iter().filter_map(Configuration::from_json) {
             if !self.offered.contains(&configuration) {
                 self.offered.push(configuration);
@@ -134,7 +143,7 @@ impl PythonKernels {
     pub fn sample(&mut self, backend: &mut dyn Backend, dispatch: &Dispatch) -> Result<Samples> {
         let owner = self.sources[&dispatch.program()].owner;
         python::wait_for_spare();
-        let ran_before: bool = self.call("kernels.prepare_sample", backend, dispatch)?;
+        let ran_before: bool = self.call("kernels.prepare_sample", json!({}), backend, dispatch)?;
         let started = Instant::now();
         let spans: Option<Vec<[u64; 2]>> = owner.call("kernels.run_sample", &json!({}))?;
         let wall_ns = started.elapsed().as_nanos() as f64;
@@ -169,22 +178,25 @@ impl PythonKernels {
         self.last.into_iter().for_each(|owner| owner.post("kernels.end_test", &json!({})));
     }
 
+    /// The request holds the keys of `more` too.
     fn call<T: DeserializeOwned>(
         &mut self,
         function: &str,
+        more: Value,
         backend: &mut dyn Backend,
         dispatch: &Dispatch,
     ) -> Result<T> {
         let launch =
             request::launch(dispatch.launch(), &mut |buffer, slice| request::shared_array(backend, buffer, slice))?;
         let source = &self.sources[&dispatch.program()];
-        let request = json!({
+        let mut request = json!({
             "source": source.described,
             "gpu": backend.gpu_for_python()?,
             "launch": launch,
             "configuration": self.chosen.to_json(),
             "poison": self.poison,
         });
+        more.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
         backend.finish()?;
         self.last = Some(source.owner);
         source.owner.call(function, &request).map_err(|fault| advise(fault, backend))

@@ -9,7 +9,7 @@ use super::properties::Properties;
 use super::shader::{Call, Code, Interface, Place, Resource};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
 use crate::device::{Device, Target};
-use crate::job::{Launch, LaunchLimits};
+use crate::job::{Launch, LaunchLimits, LimitExceeded};
 use crate::outcome::{Cause, Fault};
 use crate::tensor::{Element, Scalar};
 use rustc_hash::FxHashMap;
@@ -118,7 +118,7 @@ impl VulkanBackend {
         let most = self.commands.gpu.limits().max_compute_work_group_count;
         let excess = |counts: [u64; 3]| {
             let is_past = counts.iter().zip(most).any(|(&count, most)| count > most.into());
-            is_past.then(|| format!("the launch has {counts:?} groups, and the device runs at most {most:?}"))
+            is_past.then(|| LimitExceeded::Grid { groups: counts, most: most.map(u64::from) })
         };
         if let Some(argument) = &launch.shader.indirect {
             let place = Place::of(argument).ok_or_else(|| Fault::new(Cause::Launch, "`indirect` takes an array"))?;
@@ -128,8 +128,7 @@ impl VulkanBackend {
         }
         let unit = if launch.shader.counts_groups { [1; 3] } else { group };
         let counts = std::array::from_fn(|axis| launch.grid.global[axis].div_ceil(unit[axis]));
-        excess(counts)
-            .map_or(Ok(Groups::Counted(counts.map(|count| count as u32))), |reason| Err(Fault::unsuited(reason)))
+        excess(counts).map_or(Ok(Groups::Counted(counts.map(|count| count as u32))), |exceeded| Err(exceeded.into()))
     }
 
     fn read_counts(&mut self, place: Place) -> Result<[u64; 3]> {

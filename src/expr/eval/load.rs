@@ -39,6 +39,7 @@ impl Evaluator<'_> {
             trace.extend(at.gather(|flat| (source, flat)).into_iter().take(if trace.len() < 64 { 2 } else { 0 }));
         }
         self.refuse_unwritten(id, source, at)?;
+        self.note_reads(source, at, at.count() == self.width);
         let mut loaded = self.read(source, at)?;
         for doubt in &flat.doubts {
             let indices = match doubt.choices {
@@ -49,10 +50,26 @@ impl Evaluator<'_> {
                 })?,
             };
             let indices: Vec<_> = indices.into_iter().map(|index| index.as_i64()).collect();
+            self.note_reads(source, Positions::Listed(&indices), false);
             let others = self.read(source, Positions::Listed(&indices))?;
             (0..indices.len()).for_each(|other| loaded.admit(doubt.lane, &others, other));
         }
         Ok(loaded)
+    }
+
+    /// Where there is a place for each lane, those of hidden lanes are left out.
+    fn note_reads(&mut self, source: usize, at: Positions, is_by_lane: bool) {
+        let graph = self.graph;
+        let (Some(reads), Source::Stored { slot, .. }) = (&graph.reads, &graph.sources[source]) else { return };
+        let Ok(mut reads) = reads.lock() else { return };
+        let is_read = reads.entry(*slot).or_insert_with(|| vec![false; graph.slots[*slot].shape.iter().product()]);
+        for (lane, flat) in at.gather(|flat| flat).into_iter().enumerate() {
+            if let Some(is_read) = is_read.get_mut(flat).filter(|_| !is_by_lane || self.is_active(lane)) {
+                *is_read = true;
+            }
+        }
+        // So the load is repeated under another mask.
+        self.shortcuts += 1;
     }
 
     /// A check may not read what the kernel never wrote.

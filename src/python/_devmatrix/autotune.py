@@ -21,6 +21,8 @@ UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 chosen: Settings = {}
 # These are the configurations of the kernels that have been reached, where there is a choice.
 offered: list[Settings] = []
+# This says whether Triton's own search is to run, which calls a kernel many times.
+searches = False
 search = Autotuner.run
 
 
@@ -30,6 +32,9 @@ def settings_of(config: Any) -> Settings:
 
 
 def run_one(tuner: Autotuner, *args: Any, **kwargs: Any) -> Any:
+    if searches:
+        tuner.cache.clear()
+        return search(tuner, *args, **kwargs)
     candidates = tuner.configs
     if len(candidates) > 1:
         tuner.nargs = dict(zip(tuner.arg_names, args))

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from . import gpu_clock, libraries, memory, protocol, sources
+from . import gpu_clock, libraries, memory, protocol, sources, streams
 from .allocations import GuardedAllocations, write_poison
 from .calls import HAS_TRITON, Call, copy_bits
 from .elements import name_of
-from .protocol import Failure, blame
+from .protocol import Failure, PastLimit, blame
 
 if HAS_TRITON:
     from . import autotune
@@ -74,7 +74,7 @@ def load(source: dict[str, Any], gpu: int | None) -> None:
 
 def make_call(source: dict[str, Any], gpu: int | None, launch: dict[str, Any], configuration: dict[str, Any]) -> Call:
     if HAS_TRITON:
-        autotune.chosen, autotune.offered = configuration, []
+        autotune.chosen, autotune.offered, autotune.searches = configuration, [], False
     held.clear()
     return Call(enter(source, gpu), launch)
 
@@ -109,10 +109,37 @@ def end_test() -> None:
     memory.release_cached()
 
 
-def launch(poison: dict[str, int], **request: Any) -> dict[str, Any]:
+def submit(call: Call, submission: str, allocations: GuardedAllocations) -> Call:
+    """Returns the call that has the results. `submission` is a `backend::Submission`."""
+    if submission == "replay":
+        graph, call = streams.captured.popleft()
+        graph.replay()
+        wait_for_gpu()
+    elif submission == "capture":
+        streams.capture(call)
+    elif submission == "delayed":
+        streams.run_delayed(call)
+    else:
+        streams.captured.clear()
+        with allocations:
+            call.run()
+    return call
+
+
+def launch(poison: dict[str, int], submission: str, searches: bool, **request: Any) -> dict[str, Any]:
     call, allocations = make_call(**request), GuardedAllocations(poison)
-    with finishing(), allocations:
-        call.run()
+    if HAS_TRITON:
+        autotune.searches = searches
+    try:
+        with finishing():
+            if request["gpu"] is not None:
+                call = submit(call, submission, allocations)
+            elif submission != "capture":
+                submit(call, "plain", allocations)
+    except PastLimit as error:
+        return {"past_limit": [error.groups, error.most]}
+    if submission == "capture":
+        return {}
     with finishing():
         raise_unchecked_error()
         store(call, call.take_returned(), must_copy=bool(call.results))

@@ -26,6 +26,14 @@ class Failure(Exception):
         self.cause = cause
 
 
+class PastLimit(Failure):
+    """A kernel's grid is larger than a GPU can launch."""
+
+    def __init__(self, groups: list[int], most: list[int]) -> None:
+        super().__init__("launch", f"the launch has {groups} groups, and the device runs at most {most}")
+        self.groups, self.most = groups, most
+
+
 @dataclass
 class WithData:
     """A function returns this to send blocks of bytes along with its value."""

@@ -96,7 +96,7 @@ fn a_layout_or_a_slice_that_cannot_be_is_refused() {
         &[],
         &[
             (changed(VIEWS, "[9, 1]", "[6, 1]"), "overlap"),
-            (changed(VIEWS, "[9, 1]", "[0, 1]"), "overlap"),
+            (changed(VIEWS, "[9, 1]", "[0, 1]"), "can only be an input"),
             (changed(VIEWS, "[9, 1]", "[9]"), "needs 2 strides, not 1"),
             (changed(VIEWS, "[9, 1]", "[-9, 1]"), "-9 cannot be a stride"),
             (changed(VIEWS, "[9, 1]", "[9223372036854775807, 1]"), "past 2^48 bytes"),

@@ -1,0 +1,84 @@
+//! Makes a failing trial as plain as it can be while it still fails.
+
+use super::subject::Subject;
+use super::trial::{Size, Trial};
+
+/// Below this, each smaller size is tried. Most failures do not hold for all sizes past some one, so halving alone
+/// would stop early.
+const EACH_BELOW: u64 = 4;
+
+/// `fails` runs a trial. It answers `None` once there is no time left.
+pub fn shrink(subject: &Subject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
+    let mut shrinker = Shrinker { subject, best: trial, fails, tried: Vec::new() };
+    while shrinker.round() == Some(true) {}
+    shrinker.best
+}
+
+struct Shrinker<'a, F> {
+    subject: &'a Subject<'a>,
+    best: Trial,
+    fails: F,
+    /// These are the labels of the trials that have been run.
+    tried: Vec<String>,
+}
+
+impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
+    /// Returns whether anything got simpler.
+    fn round(&mut self) -> Option<bool> {
+        let before = self.subject.label(&self.best);
+        for at in (0..self.best.variations.len()).rev() {
+            self.adopt(|trial| drop(trial.variations.remove(at)))?;
+        }
+        let (first, base) = (self.subject.recipe().axes.len(), &self.subject.bases[self.best.base].case);
+        self.adopt(|trial| trial.case[first..].clone_from_slice(&base[first..]))?;
+        // Sizes that need a build come last, in case time runs out.
+        let mut sizes = self.subject.sizes.clone();
+        sizes.sort_by_key(|size| self.subject.compiled_sizes.contains(size));
+        for size in sizes {
+            self.lower(size)?;
+        }
+        Some(self.subject.label(&self.best) != before)
+    }
+
+    /// A size of 0 has bugs of its own, so none is lowered to that, and one that is 0 becomes 1 if it can.
+    fn lower(&mut self, size: Size) -> Option<()> {
+        let Some(start) = size.of(&self.best.case) else { return Some(()) };
+        let edges = (2..u64::BITS - 1).flat_map(|bits| [1 << bits, (1 << bits) + 1]);
+        let mut passing = 0;
+        for value in (1..EACH_BELOW).chain(edges).take_while(|&value| value < start.max(2)) {
+            if self.adopt(|trial| size.set(&mut trial.case, value))? {
+                break;
+            }
+            passing = value;
+        }
+        loop {
+            let failing = size.of(&self.best.case)?;
+            if failing <= passing + 1 {
+                return Some(());
+            }
+            let middle = passing.midpoint(failing);
+            if !self.adopt(|trial| size.set(&mut trial.case, middle))? {
+                passing = middle;
+            }
+        }
+    }
+
+    /// Keeps the edit if the trial then still fails, and returns whether it does.
+    fn adopt(&mut self, edit: impl FnOnce(&mut Trial)) -> Option<bool> {
+        let mut trial = self.best.clone();
+        edit(&mut trial);
+        let label = self.subject.label(&trial);
+        if label == self.subject.label(&self.best) {
+            return Some(true);
+        }
+        if self.tried.contains(&label) || !self.subject.keeps(&trial.case) {
+            return Some(false);
+        }
+        self.tried.push(label);
+        let fails = (self.fails)(&trial)?;
+        if fails {
+            self.best = trial;
+        }
+        Some(fails)
+    }
+}
