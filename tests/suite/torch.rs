@@ -232,6 +232,16 @@ def double(x):
 }
 
 #[test]
+fn a_reference_needs_no_numpy() {
+    let Some(project) = with_torch() else { return };
+    let project = project.with_env([("PYTHONPATH", "bare")]);
+    project.write("bare/sitecustomize.py", "import sys; sys.modules['numpy'] = None");
+    project.spec("right", portable(r#"{ torch = "x.exp()" }"#, "if (i < n) y[i] = exp(x[i]);"));
+    let ran = project.spec("wrong", portable(r#"{ torch = "x.exp()" }"#, "if (i < n) y[i] = exp2(x[i]);")).run(HOST);
+    assert_eq!([ran.verdict("right"), ran.verdict("wrong")], ["passed", "mismatch"], "{}", ran.text());
+}
+
+#[test]
 fn a_slow_reference_shows_in_a_log() {
     let Some(project) = with_torch() else { return };
     project.write("specs/ref.py", "import time\n\ndef slow(x):\n    time.sleep(12)\n    return x\n");
