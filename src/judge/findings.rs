@@ -39,7 +39,12 @@ pub struct Findings {
 impl Findings {
     pub fn new(tally: Tally, bound: Bound, stored: Scalar) -> Self {
         let excess = tally.worst.map_or(0.0, |worst| worst.share);
-        let least = tally.samples.iter().filter_map(allowed_share).reduce(f64::min).unwrap_or(0.0);
+        let shares = tally
+            .samples
+            .iter()
+            .filter(|sample| sample.expected.is_normal())
+            .map(|sample| sample.allowed / sample.expected.abs());
+        let least = shares.reduce(f64::min).map_or(0.0, |least| least.min(1.0));
         let resolution = if least > 0.0 && stored.is_float() { least + stored.format().unit() } else { least };
         Self { tally, bound, faults: Vec::new(), resolution, is_understated: false, excess }
     }

@@ -93,9 +93,10 @@ fn judge(subject: &Subject, all: &[Observation], changes: &[Vec<f64>]) -> Option
     let is_outward = upward.slope.abs() <= outward.slope.abs() + outward.standard_error;
     let Fit { slope, standard_error } = if is_outward { outward } else { upward };
     let along = |value: f64| if is_outward { value } else { value.abs() };
-    let squared_slopes = changes.iter().map(|changes| fit(all, along, |one| changes[one.at]).slope.powi(2));
-    let of_reruns =
-        (squared_slopes.filter(|square| square.is_finite()).sum::<f64>() / changes.len().max(1) as f64).sqrt();
+    // A rerun also leans by chance, and the kernel's own chance is counted apart.
+    let of_rerun = |changes: &Vec<f64>| fit(all, along, |one| changes[one.at]);
+    let squares = changes.iter().map(of_rerun).map(|own| own.slope.powi(2) - own.standard_error.powi(2));
+    let of_reruns = (squares.filter(|square| square.is_finite()).sum::<f64>() / changes.len() as f64).max(0.0).sqrt();
 
     let (unit, noise) = (model.unit * model.unseen.sqrt(), STANDARD_ERRORS * standard_error);
     let narrow_type =

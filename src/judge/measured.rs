@@ -33,6 +33,10 @@ const CANCELLED: f64 = 32.0;
 const CAP: f64 = 16.0;
 /// This is the [`Variance::reach`] of a formula. A few reruns are hardly ever that far short.
 const REACH: f64 = 32.0;
+/// This many reruns of a formula tell an element's own variance well, which gives it this reach and this limit.
+pub(super) const MANY_RERUNS: u8 = 8;
+const SURE_REACH: f64 = 4.0;
+const SURE_ELEMENT_LIMIT: f64 = 12.0;
 /// Of so many elements, one may be at a jump that the reruns have missed.
 const ELEMENTS_FOR_EACH_JUMP: usize = 100;
 /// With no reruns, an answer is taken to move as a product of two inputs does.
@@ -57,7 +61,10 @@ pub struct Variance {
     pub cap: f64,
     pub relative: f64,
     pub constant: f64,
-    /// The reruns of a formula show its steps too. Then the second and last terms are at most this many times the others.
+    /// This is the part of `relative` that does not come from other elements.
+    #[serde(skip)]
+    own_relative: f64,
+    /// The reruns of a formula show its steps too. Then other elements add at most this many times an element's own.
     #[serde(skip)]
     reach: Option<f64>,
     #[serde(skip)]
@@ -113,6 +120,7 @@ impl Variance {
             neighbours: if cancels { factor / 2.0 } else { 0.0 },
             cap,
             relative: factor * (mean_share / 2.0 + (model.unit / 2.0).powi(2)),
+            own_relative: factor * (model.unit / 2.0).powi(2),
             constant: factor * floor + underflow,
             reach: model.has_formula.then_some(REACH),
             underflow,
@@ -127,7 +135,8 @@ impl Variance {
             let mean = spreads.iter().map(|spread| spread.min(self.cap)).sum::<f64>() / spreads.len() as f64;
             let shared = self.neighbours * mean + self.constant;
             let deviation = |(&value, &spread): (&f64, &f64)| {
-                let own = self.own * spread + self.relative * value * value;
+                let own = self.own * spread + self.own_relative * value * value;
+                let shared = shared + (self.relative - self.own_relative) * value * value;
                 let shared = self.reach.map_or(shared, |reach| shared.min(reach * own + self.underflow));
                 if value.is_finite() { (own + shared).sqrt() } else { 0.0 }
             };
@@ -198,16 +207,20 @@ pub(super) fn examine(
     is_poison: IsPoison,
     derived: Derived,
 ) -> Findings {
-    let (variance, format) = (Variance::fit(subject, parts), subject.leaf.scalar.format());
+    let (mut variance, mut element_limit) = (Variance::fit(subject, parts), ELEMENT_LIMIT);
+    if subject.model.has_formula && changes.len() >= MANY_RERUNS.into() {
+        (variance.reach, element_limit) = (Some(SURE_REACH), SURE_ELEMENT_LIMIT);
+    }
+    let format = subject.leaf.scalar.format();
     let of_chunk = |part: Moved| {
         let Block { expected, actual, first, .. } = part.block;
         let deviations = variance.deviations(expected, &part.spreads(&subject.model));
         let mut tally = Tally::default();
-        subject.tally_floats(part.block, &simd::map(&deviations, |own| ELEMENT_LIMIT * own), is_poison, &mut tally);
+        subject.tally_floats(part.block, &simd::map(&deviations, |own| element_limit * own), is_poison, &mut tally);
         let errors = simd::zip(expected, actual, move |value, actual| past_nearest(format, value, actual));
         // An element that is wrong by itself is not counted again.
         let square = |error: f64, own: f64| {
-            if error > 0.0 && error <= ELEMENT_LIMIT * own { (error / own).powi(2) } else { 0.0 }
+            if error > 0.0 && error <= element_limit * own { (error / own).powi(2) } else { 0.0 }
         };
         let squares = simd::zip(&errors, &deviations, square);
         // A last run that is cut short counts as if the rest were right.
@@ -233,7 +246,7 @@ pub(super) fn examine(
         tally.samples.iter_mut().filter(is_past).for_each(|sample| sample.actual = format.round(sample.expected));
         (tally.wrong, tally.wrong_places, tally.first, tally.worst) = Default::default();
     }
-    tally.samples.iter_mut().for_each(|sample| sample.allowed /= ELEMENT_LIMIT);
+    tally.samples.iter_mut().for_each(|sample| sample.allowed /= element_limit);
     // An element that is exactly zero, as under a mask, says nothing of the others' errors.
     let telling = Vec::from_iter(tally.samples.iter().filter(|sample| is_telling(sample)).copied());
     let limit = ARRAY_LIMIT + SCATTER / (telling.len().max(1) as f64).sqrt();

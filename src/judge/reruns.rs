@@ -2,7 +2,7 @@
 
 use super::findings::{self, Findings};
 use super::floats::Block;
-use super::measured::{self, Derived, Moved};
+use super::measured::{self, Derived, MANY_RERUNS, Moved};
 use super::sample::{MOST_SAMPLES, RUN, Sample, sample_ranges};
 use super::scan::{Actual, Scan};
 use super::source::{Measurement, Source};
@@ -14,13 +14,12 @@ use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A formula is rerun this many times: if it is quick, usually, and if all of a costly one is needed.
-const MANY_RERUNS: u8 = 8;
+/// A formula that is not quick is rerun this many times: usually, and if all of a very costly one is needed.
 const RERUNS: u8 = 4;
 const FEW_RERUNS: u8 = 2;
 /// Up to this many steps, the reruns are worth making just to tell what a pass was worth.
 const MOST_TRIVIAL_WORK: usize = 1 << 13;
-const MOST_QUICK_WORK: usize = 1 << 18;
+const MOST_QUICK_WORK: usize = 1 << 20;
 const MOST_USUAL_WORK: usize = 1 << 26;
 
 /// Elements that follow each other.

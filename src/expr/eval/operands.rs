@@ -23,7 +23,7 @@ impl Evaluator<'_> {
         let Narrowing::Intermediates(storage) = precision.narrowing else { return Ok(lanes) };
         let narrowed = if precision.rerun.is_some() {
             let is_factor = matches!(node.op, Op::Multiply | Op::Divide) && node.provenance.narrowest.is_some();
-            is_factor.then(|| self.moved_factor(id, floats, storage)).flatten()
+            is_factor.then(|| self.moved_factor(id, floats, role, storage)).flatten()
         } else {
             let format = storage.format();
             let narrowed = move |x, dx| steps::narrowed(format, role, (x, dx));

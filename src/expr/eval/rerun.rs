@@ -3,6 +3,7 @@
 use super::Evaluator;
 use super::lanes::{Floats, Lanes};
 use super::random::{jitter, mix};
+use crate::expr::bound::steps::Role;
 use crate::expr::node::Op;
 use crate::expr::source::Source;
 use crate::expr::{Narrowing, NodeId};
@@ -47,20 +48,29 @@ impl Evaluator<'_> {
     }
 
     /// Moves the factor `id` as rounding it to `storage` might. A factor that is stored so has moved already.
-    pub(super) fn moved_factor(&self, id: NodeId, factor: &Floats, storage: Scalar) -> Option<Floats> {
+    pub(super) fn moved_factor(&self, id: NodeId, factor: &Floats, role: Role, storage: Scalar) -> Option<Floats> {
         let (rerun, format) = (self.rerun()?, storage.format());
         if let Op::Load(source) = self.graph[id].op
             && matches!(&self.graph.sources[source], Source::Stored { leaf, .. } if leaf.scalar.is_narrow())
         {
             return None;
         }
-        Some(Floats::exact(simd::map(&factor.values, move |value| match format.round(value) == value {
-            true => value,
-            // No move is tiny, or a few reruns could all miss what rounding a constant does.
-            false => {
-                let jitter = jitter(rerun, !value.to_bits());
-                value + format.ulp(value) * (0.15f64.copysign(jitter) + 0.3 * jitter)
-            }
-        })))
+        let error = move |value: f64| ((format.round(value) - value) / value).abs().min(format.unit());
+        Some(Floats::exact(match self.graph.is_constant(id) {
+            // What rounding does to a constant, or to a divisor's reciprocal, is known. A kernel may be off by twice as much
+            // as the reruns are.
+            true => simd::map(&factor.values, move |value| {
+                let error = if role == Role::Divisor { error(value).max(error(value.recip())) } else { error(value) };
+                value + value * (error / 2.0).copysign(jitter(rerun, value.to_bits()))
+            }),
+            false => simd::map(&factor.values, move |value| match format.round(value) == value {
+                true => value,
+                // No move is tiny, or a few reruns could all miss what rounding a shared value does.
+                false => {
+                    let jitter = jitter(rerun, !value.to_bits());
+                    value + format.ulp(value) * (0.15f64.copysign(jitter) + 0.3 * jitter)
+                }
+            }),
+        }))
     }
 }
