@@ -25,6 +25,8 @@ TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8
 TYPES["f8e4m3"] = torch.bfloat16
 OUTPUT = re.compile(r'^(\w+) = \{ type = "(\w+)".* expect = (".*") \}$', re.MULTILINE)
 ADVICE = re.compile(r"with `tolerance = (\{.*?\})`")
+# The bounds were developed on the seeds before this one.
+FIRST_SEED = 4
 Record = dict[str, Any]
 
 
@@ -137,8 +139,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     arguments, flags = parser.parse_known_args()
     results: list[tuple[Case, dict[str, bool]]] = []
-    # The bound was developed on seed 0, so that one is left out.
-    for seed in range(1, arguments.seeds + 1):
+    for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds):
         with tempfile.TemporaryDirectory() as folder:
             command = [str(arguments.devmatrix.resolve()), "run", "--seed", str(seed), *(flags or ["--api", "host"])]
             results += verdicts(command, Path(folder))
