@@ -28,6 +28,7 @@ mod library;
 mod mutate;
 mod piglit;
 mod portable;
+mod pytest;
 mod python;
 mod results;
 mod runners;

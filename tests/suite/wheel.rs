@@ -1,7 +1,8 @@
 //! devmatrix as pip installs it, and the parts of CUDA that it takes from other wheels.
 
 use crate::cuda::has_toolkit;
-use crate::support::{BINARY, Project, Ran, has_program, shipped, skip};
+use crate::pytest::with_suites;
+use crate::support::{BINARY, Project, Ran, has_program, python, shipped, skip};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -44,8 +45,22 @@ __global__ void store(int64_t *y) {
 /// Makes a virtual environment, and returns its folder of packages.
 fn new_environment(project: &Project) -> PathBuf {
     Ran::of(project.command("python3").args(["-m", "venv", "--without-pip", "env"])).exits(0);
+    packages_of(&project.path("env"))
+}
+
+fn packages_of(environment: &Path) -> PathBuf {
     let ask = ["-c", "import site; print(site.getsitepackages()[0], end='')"];
-    Ran::of(project.command(project.path("env/bin/python3")).args(ask)).exits(0).stdout.into()
+    Ran::of(Project::new().command(environment.join("bin/python3")).args(ask)).exits(0).stdout.into()
+}
+
+/// Checks an environment that the wheel is installed in. Its program is not on the PATH, and pytest is not told of it.
+pub fn has_the_package_and_its_plugin(environment: &Path) {
+    let packages = packages_of(environment);
+    assert!(packages.join("devmatrix/py.typed").is_file());
+    let Some(project) = with_suites() else { return };
+    let mut pytest = project.command(python());
+    pytest.env("PYTHONPATH", packages).args(["-m", "pytest", "--devmatrix", "test_sharpened.py", "test_check.py"]);
+    Ran::of(pytest.args(["-k", "gradient"])).exits(1).says("lean one way").says("2 failed, 2 passed");
 }
 
 /// Lays out the toolkit's NVRTC and headers as wheels do.

@@ -18,9 +18,11 @@ from typing import Any
 
 from .protocol import OWN_FOLDER
 
+PYTEST_PACKAGE = os.path.join(os.path.dirname(OWN_FOLDER), "devmatrix")
+OWN_FOLDERS = (OWN_FOLDER, PYTEST_PACKAGE)
 INSTALLED = tuple(
     os.path.join(folder, "")
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), OWN_FOLDER)
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), *OWN_FOLDERS)
 )
 
 

@@ -85,7 +85,7 @@ class Connection:
             # It ends when the socket closes, and Ctrl-C is not for it.
             words = [program(), "--devmatrix-serve"]
             self.process = subprocess.Popen(words, stdin=theirs.fileno(), start_new_session=True)
-            self.stream = ours.makefile("rwb")
+            self.stream: Any = ours.makefile("rwb", buffering=1 << 18)
         self.receive()
 
     def receive(self) -> tuple[str, Any]:

@@ -43,12 +43,14 @@ fn blocks(text: &str) -> Vec<Block<'_>> {
     blocks
 }
 
-/// Puts the binary under test on the PATH. A line with the comment `# fails` must exit with 101, and one with
-/// `# may fail` is allowed to.
+/// Puts the binary under test on the PATH. A line with the comment `# fails` must exit with 101, or with 1 from
+/// pytest. One with `# may fail` is allowed to.
 pub fn bash(project: &Project, script: &str) -> Command {
     let mut command = project.command("bash");
-    let script =
-        Regex::new(r"(?m)^(.*) # fails\b.*").unwrap().replace_all(script, "if $1; then false; else test $$? = 101; fi");
+    let script = Regex::new(r"(?m)^(pytest.*) # fails").unwrap().replace_all(script, "$1 && exit 1 || test $$? = 1");
+    let script = Regex::new(r"(?m)^(.*) # fails\b.*")
+        .unwrap()
+        .replace_all(&script, "if $1; then false; else test $$? = 101; fi");
     let script = script.replace("# may fail", "|| test $? = 101 #");
     let script = format!("PATH=$0:$PATH\n{script}");
     command.args(["-e", "-c", &script]).arg(Path::new(BINARY).parent().unwrap());
@@ -127,4 +129,5 @@ fn every_cargo_command_works_in_a_clone() {
         run(&["init"]);
         run(&["--api", "host"]).says("11 passed");
     }
+    crate::wheel::has_the_package_and_its_plugin(&project.path("env"));
 }

@@ -1,8 +1,10 @@
 //! What the manual's commands need beyond the host: a driver, a tool, or other machines.
 
+use super::excerpts::apply_diff;
 use super::following::{Block, bash};
 use crate::cuda::{finds_gpu, has_toolkit};
 use crate::fleet::cluster::Cluster;
+use crate::pytest::{as_if_installed, has_pytest};
 use crate::runners::{adb, ssh};
 use crate::support::*;
 use regex::{NoExpand, Regex};
@@ -42,6 +44,14 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
         "simulator" => passes_if(has_program("oclgrind"), Project::new()),
         "gpu" => passes_if(has_platform("rusticl"), Project::new().with_env(RUSTICL)),
         "torch" => passes_if(has_torch(), Project::new()),
+        "pytest" if has_pytest() => {
+            let project = Project::new();
+            furnished(&project, earlier);
+            let diffs = earlier.iter().filter(|block| block.body.starts_with("--- "));
+            diffs.for_each(|diff| apply_diff(&project, diff.body));
+            Ran::of(as_if_installed(&mut bash(&project, script))).exits(0);
+        }
+        "pytest" => {}
         "ispc" => passes_if(has_program("ispc"), Project::new()),
         "toolkit" => passes_if(has_toolkit(), Project::new()),
         "emulators" => passes_if(EMULATORS.into_iter().all(has_program), Project::new()),

@@ -246,9 +246,7 @@ class Comparisons:
         except RuntimeError:
             return comparison.leave_alone("its sides cannot be copied")
         self.origins.dtypes |= {side.dtype for side in pair}
-        # What a kernel has read may not be known.
-        has_own_draws = any(draws_in(own & ~other) and not other & KERNEL for own, other in (origins, origins[::-1]))
-        if has_own_draws and all(origins) and numbers[0].numel() * REDUCTION <= self.origins.largest_draw:
+        if self.origins.are_independent(*origins) and numbers[0].numel() * REDUCTION <= self.origins.largest_draw:
             comparison.leave_alone("a side is a statistic of random numbers")
 
     def replay(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

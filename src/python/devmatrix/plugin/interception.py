@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from torch.jit._builtins import _find_builtin, _register_builtin
+
 Function = Callable[..., Any]
 # It takes the function that was called, and the call's positional and keyword arguments.
 Handler = Callable[[Function, tuple[Any, ...], dict[str, Any]], Any]
@@ -33,6 +35,9 @@ class Interception:
             __tracebackhide__ = True
             return self.handler(function, args, kwargs) if self.handler else function(*args, **kwargs)
 
+        # TorchScript would look for its source.
+        if operator := _find_builtin(function):
+            _register_builtin(intercepted, operator)
         return intercepted
 
     @contextmanager

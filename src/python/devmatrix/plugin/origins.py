@@ -63,6 +63,8 @@ class Origins(GuardedAllocations):
         self.dtypes: set[torch.dtype] = set()
         self.uses_tf32 = self.uses_gpu = False
         self.draws: dict[Hashable, int] = {}
+        # These are the draws that kernels have made for themselves.
+        self.kernels_draws = 0
         self.largest_draw = self.longest_axis = self.most_rows = 1
         self.operator: Any = None
         self.guarded: Counter[Any] = Counter()
@@ -126,9 +128,21 @@ class Origins(GuardedAllocations):
         self.longest_axis = max([self.longest_axis, *drawn.shape])
         self.most_rows = max(self.most_rows, drawn.shape[:-1].numel())
 
+    def are_independent(self, first: int, second: int) -> bool:
+        """Tells whether one of two origins has random numbers that the other lacks."""
+        if not (draws_in(first) and draws_in(second)):
+            return False
+        differing = first ^ second
+        # Which of its arguments a kernel has read for one result is not known.
+        if (first | second) & KERNEL:
+            differing &= self.kernels_draws
+        return bool(draws_in(differing)) or not draws_in(first & second)
+
     def launch(self, arguments: Iterable[Any], is_random: bool) -> None:
         """A Triton kernel is taken to write to those of its float arguments that hold nothing random yet."""
-        tensors, origin = plain(arguments), KERNEL | (self.draw(object()) if is_random else 0)
+        tensors, own_draw = plain(arguments), self.draw(object()) if is_random else 0
+        self.kernels_draws |= own_draw
+        origin = KERNEL | own_draw
         for tensor in tensors:
             origin |= origin_of(tensor)
         for tensor in tensors:

@@ -47,7 +47,12 @@ def target_of(item: pytest.Item) -> Json:
     if torch and chosen != "cpu" and torch.cuda.is_available():
         name = torch.cuda.get_device_name(chosen or 0)
     slug = "-".join(name.lower().split())
-    return {"id": f"pytest:{slug}", "device": name, "platform": "PyTorch", "driver": torch.__version__ if torch else ""}
+    return {
+        "id": f"pytest:{slug}",
+        "device": name,
+        "platform": "PyTorch",
+        "driver": str(torch.__version__) if torch else "",
+    }
 
 
 class Results:
