@@ -76,7 +76,9 @@ impl FuzzRun<'_> {
             Budget::Time(time) => {
                 let device = devices.get_index_of(&target_of(at).device.physical()).unwrap_or_default();
                 let rounds = waiting[device].fetch_sub(1, Ordering::Relaxed).div_ceil(threads[device]);
-                Extent::Until(Instant::now() + time.saturating_sub(started.elapsed()) / rounds as u32)
+                // Builds and shrinking run over their time, and must not take all of it from those that come last.
+                let least = time / devices[device].len().div_ceil(threads[device]) as u32 / 2;
+                Extent::Until(Instant::now() + least.max(time.saturating_sub(started.elapsed()) / rounds as u32))
             }
         };
         let results = scheduler.run(queues, |executor, numbers| {

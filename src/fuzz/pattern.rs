@@ -1,7 +1,5 @@
 //! Looks for a precondition that tells the sizes that fail from those that pass.
 
-/// A rule for sizes is suggested only after this many have failed.
-const FEWEST_FAILURES: usize = 4;
 /// Of the cases that a rule drops, at least this share must fail.
 const LEAST_SHARE: f64 = 0.75;
 
@@ -45,7 +43,7 @@ pub fn precondition(names: &[String], failing: &[Vec<u64>], passing: &[Vec<u64>]
         for rule in rules.into_iter().filter(|rule| !failed().any(|size| rule.keeps(size))) {
             let dropped = passing.iter().filter(|sizes| !rule.keeps(sizes[at])).count();
             let share = failing.len() as f64 / (failing.len() + dropped) as f64;
-            if failing.len() >= FEWEST_FAILURES && share >= LEAST_SHARE && dropped < passing.len() {
+            if share >= LEAST_SHARE && dropped < passing.len() {
                 found.push((dropped, rule.text(name)));
             }
         }

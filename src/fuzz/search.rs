@@ -8,6 +8,7 @@ use super::tally::Tally;
 use super::tester::{Failure, Outcome, Skip, Tester};
 use super::trial::Trial;
 use crate::job::{Change, Family, Variation};
+use crate::outcome::Cause;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,9 @@ const SLOW: Duration = Duration::from_secs(1);
 const AFFORDABLE: u64 = 1 << 22;
 /// After so many trials in a row that could not be made, there are taken to be no more.
 const MOST_BLANKS: u32 = 1000;
+
+/// Fewer failures than this could fit any rule, unless they are past a limit.
+const FEWEST_FOR_A_PATTERN: usize = 4;
 
 /// When a search ends.
 #[derive(Clone, Copy)]
@@ -190,6 +194,9 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
     pub fn precondition(&self, finding: &Finding) -> Option<String> {
         let subject = self.tester.subject;
         let names = Vec::from_iter(subject.sizes.iter().map(|size| size.name(&subject.recipe().axes)));
-        precondition(&names, &finding.failing, &self.passing).filter(|_| finding.signature.is_of_sizes_alone())
+        let is_clear =
+            finding.failing.len() >= FEWEST_FOR_A_PATTERN || finding.failure.fault.cause() == Some(Cause::Launch);
+        precondition(&names, &finding.failing, &self.passing)
+            .filter(|_| is_clear && finding.signature.is_of_sizes_alone())
     }
 }

@@ -2,10 +2,12 @@
 
 use super::subject::Subject;
 use super::trial::{Size, Trial};
+use crate::job::Family;
 
 /// Below this, each smaller size is tried. Most failures do not hold for all sizes past some one, so halving alone
 /// would stop early.
 const EACH_BELOW: u64 = 4;
+const DRAWS: u64 = 6;
 
 /// `fails` runs a trial. It answers `None` once there is no time left.
 pub fn shrink(subject: &Subject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
@@ -18,8 +20,8 @@ struct Shrinker<'a, F> {
     subject: &'a Subject<'a>,
     best: Trial,
     fails: F,
-    /// These are the labels of the trials that have been run.
-    tried: Vec<String>,
+    /// These are the label and the seed of each trial that has been run.
+    tried: Vec<(String, u64)>,
 }
 
 impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
@@ -46,7 +48,7 @@ impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
         let edges = (2..u64::BITS - 1).flat_map(|bits| [1 << bits, (1 << bits) + 1]);
         let mut passing = 0;
         for value in (1..EACH_BELOW).chain(edges).take_while(|&value| value < start.max(2)) {
-            if self.adopt(|trial| size.set(&mut trial.case, value))? {
+            if self.adopt_with_any_data(size, value)? {
                 break;
             }
             passing = value;
@@ -63,6 +65,21 @@ impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
         }
     }
 
+    /// A few elements may pass by the luck of their values, so other data is tried too.
+    fn adopt_with_any_data(&mut self, size: Size, value: u64) -> Option<bool> {
+        let has_values = self.best.variations.iter().any(|variation| variation.change.family() == Family::Values);
+        for draw in 0..if has_values && value < EACH_BELOW { DRAWS } else { 1 } {
+            let edit = |trial: &mut Trial| {
+                size.set(&mut trial.case, value);
+                trial.seed += draw;
+            };
+            if self.adopt(edit)? {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+
     /// Keeps the edit if the trial then still fails, and returns whether it does.
     fn adopt(&mut self, edit: impl FnOnce(&mut Trial)) -> Option<bool> {
         let mut trial = self.best.clone();
@@ -71,10 +88,11 @@ impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
         if label == self.subject.label(&self.best) {
             return Some(true);
         }
-        if self.tried.contains(&label) || !self.subject.keeps(&trial.case) {
+        let key = (label, trial.seed);
+        if self.tried.contains(&key) || !self.subject.keeps(&trial.case) {
             return Some(false);
         }
-        self.tried.push(label);
+        self.tried.push(key);
         let fails = (self.fails)(&trial)?;
         if fails {
             self.best = trial;

@@ -118,6 +118,11 @@ impl<'t, 'e> Tester<'t, 'e> {
     fn attempt_within(&mut self, trial: &Trial, limits: [Duration; 2]) -> Outcome {
         let Some(recipe) = self.subject.recipe_of(trial) else { return Outcome::Skipped(Skip::Unsuited) };
         let Finished { verdict, output, corruption, .. } = self.run(trial, recipe, limits);
+        tracing::debug!(
+            "{}: {}",
+            self.subject.label(trial),
+            verdict.as_ref().map_or_else(Fault::to_string, |_| "ok".into())
+        );
         let fault = match (verdict, corruption) {
             (Ok(_), None) => return Outcome::Passed,
             (Ok(_), Some(corruption)) => Fault::new(Cause::Crash, corruption),
