@@ -167,6 +167,7 @@ fn menu(recipe: &Recipe, target: &Target) -> Vec<Variation> {
             Change::Scaled => !is_absolute,
             Change::Autotune | Change::Search | Change::Strict => false,
             Change::Stream | Change::Graph => has_streams,
+            Change::Upstream => recipe.has_gradients(),
             Change::Repeated => recipe.fuzz.is_deterministic,
             Change::Rebatched => recipe.fuzz.batch_axis.is_some(),
             _ => true,

@@ -1,6 +1,6 @@
 //! An operator: a function in Python with a reference for all that it returns, and for the gradients of its inputs.
 
-use super::{Recipe, Tolerance};
+use super::{Change, Recipe, Tolerance};
 use crate::expr::{Expr, Kind, Literal, Result, Scope, TorchExpr};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,7 @@ pub struct OperatorLaunch {
     /// These are the buffers of the inputs that require a gradient.
     pub leaves: Vec<usize>,
     pub runs_backward: bool,
+    pub has_strided_upstream: bool,
     /// The upstream gradients follow from this.
     pub seed: u64,
 }
@@ -48,6 +49,7 @@ impl Operator {
             results: self.results.iter().map(|name| (name.clone(), recipe.usages.contains_key(name))).collect(),
             leaves: self.gradients.iter().filter_map(|name| recipe.usages.get_index_of(name)).collect(),
             runs_backward: !self.gradients.is_empty() && !is_forward,
+            has_strided_upstream: recipe.fuzz.has(Change::Upstream),
             seed: scope.seed_of("upstream gradients"),
         })
     }

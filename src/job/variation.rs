@@ -53,6 +53,7 @@ pub enum Change {
     Sliced,
     Broadcast,
     Misaligned,
+    Upstream,
     Spread,
     Strict,
     Autotune,
@@ -79,6 +80,7 @@ impl Change {
             Self::Scaled | Self::Positive | Self::Negative | Self::Tied | Self::Constant => Family::Values,
             Self::Unread => Family::Unread,
             Self::Transposed | Self::Padded | Self::Sliced | Self::Broadcast | Self::Misaligned => Family::Layouts,
+            Self::Upstream => Family::Layouts,
             Self::Spread | Self::Strict => Family::Limits,
             Self::Autotune | Self::Search => Family::Configurations,
             Self::Twice | Self::Stream | Self::Graph => Family::Calls,
@@ -87,7 +89,8 @@ impl Change {
     }
 
     pub fn is_of_arrays(self) -> bool {
-        self == Self::Spread || matches!(self.family(), Family::Values | Family::Unread | Family::Layouts)
+        let families = [Family::Values, Family::Unread, Family::Layouts, Family::Limits];
+        families.contains(&self.family()) && !matches!(self, Self::Upstream | Self::Strict)
     }
 }
 

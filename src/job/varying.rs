@@ -57,6 +57,10 @@ impl Recipe {
         hosted.filter(|call| is_interpreted || call.passed().any(has_stream)).count() == self.steps.len()
     }
 
+    pub fn has_gradients(&self) -> bool {
+        self.operator.as_ref().is_some_and(|operator| !operator.gradients.is_empty())
+    }
+
     /// Tells whether each answer is an expression, so that what it reads can be seen.
     pub fn has_only_formulas(&self) -> bool {
         let mut answers = self.usages.values().filter_map(|usage| usage.expect.as_ref());

@@ -75,6 +75,7 @@ fn check_effect(Variation { change, array, settings }: &Variation, recipe: &Reci
         (Change::Stream | Change::Graph, _) if !recipe.takes_streams() => {
             format!("`{change}` needs each launch to be a Python function, or a host launcher that is passed `stream`")
         }
+        (Change::Upstream, _) if !recipe.has_gradients() => "`upstream` needs a launch with `gradients`".into(),
         (Change::Rebatched, _) if recipe.fuzz.batch_axis.is_none() => "`rebatched` needs `batch_invariant`".into(),
         _ => return Ok(()),
     })

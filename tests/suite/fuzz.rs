@@ -235,3 +235,20 @@ fn a_triton_function_is_varied_in_its_layouts_configurations_and_grid() {
     assert_eq!(["right", "grid"].map(|spec| ran.verdict(spec)), ["passed", "launch"], "{}", ran.text());
     project.run(&[HOST, &["--specs", "found"]].concat()).exits(101).says("0 passed; 3 failed");
 }
+
+#[test]
+fn an_operator_gets_strided_upstream_gradients() {
+    if !has_torch() {
+        return;
+    }
+    let spec = "[matrix]\ncareful = [false, true]\nn = [8]\n\
+                [arrays]\nx = { type = 'f32', shape = ['n', 4], init = { torch = 'torch.randn(n, 4)' } }\n\
+                [kernel]\nfile = 'kernels.py'\n\
+                [[launch]]\ncall = 'y = double(x, careful)'\nreference = { torch = '2 * x' }\ngradients = ['x']\n\
+                [fuzz]\nwhere = 'n < 100'";
+    let project = Project::new();
+    project.write("specs/kernels.py", include_str!("fuzz/kernels.py")).spec("double", spec);
+    let ran = fuzz(&project, &[HOST, &["--cases", "120"]].concat()).exits(101).says(", values ");
+    assert_eq!(findings(&ran, "double"), ["careful=false,n=1,upstream"], "{}", ran.text());
+    assert!(!ran.text().contains("refused") && !ran.text().contains("no finite answer"), "{}", ran.text());
+}

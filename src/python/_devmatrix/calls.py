@@ -90,6 +90,8 @@ class Call:
         for at, value in enumerate(self.values()):
             if value is not None and value.requires_grad:
                 self.upstreams[at] = upstream(value.shape, value.dtype, value.device, self.operator["seed"], at)
+                if self.operator["has_strided_upstream"]:
+                    self.upstreams[at] = strided(self.upstreams[at])
         if not self.upstreams:
             raise Failure("launch", f"no result of `{self.name}` requires a gradient, so it has no backward pass")
 
@@ -138,6 +140,11 @@ def running(what: str) -> Iterator[None]:
     telling: AbstractContextManager[None] = jit.telling_errors() if HAS_TRITON else nullcontext()
     with blame("launch", f"{what} raised an exception"), telling:
         yield
+
+
+def strided(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns its values as every other element of a larger tensor."""
+    return torch.stack([tensor, torch.full_like(tensor, torch.nan)], -1)[..., 0]
 
 
 def as_leaf(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Each function adds `x` to `y` in place."""
+"""Functions that add `x` to `y` in place, and an operator."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,3 +36,19 @@ def tuned(x: torch.Tensor, y: torch.Tensor) -> None:
 
 def right(x: torch.Tensor, y: torch.Tensor) -> None:
     restoring[x.shape](x, y, *x.stride())
+
+
+class Double(torch.autograd.Function):
+    """Its backward pass reads the gradient as if it were contiguous, unless it is careful."""
+
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, is_careful: bool) -> torch.Tensor:
+        context.is_careful = is_careful
+        return 2 * x
+
+    @staticmethod
+    def backward(context: Any, given: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return 2 * (given if context.is_careful else given.as_strided([given.numel()], [1]).view(given.shape)), None
+
+
+double = Double.apply
