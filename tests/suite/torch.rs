@@ -45,7 +45,7 @@ fn has_verdicts(x: &str, cases: &[[&str; 3]]) {
     }
 }
 
-/// `SHARE=1 MOST=8` runs all of PyTorch's operators.
+/// `SHARE=1 MOST=4` runs all of PyTorch's operators.
 #[test]
 fn pytorchs_own_samples_pass_as_their_own_kernels_and_fail_with_one_element_off() {
     let [share, most] =
