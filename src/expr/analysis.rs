@@ -3,7 +3,7 @@
 use super::bound::steps::is_exact_power_of_two;
 use super::bound::sums::Terms;
 use super::graph::Graph;
-use super::integer::{Comparison, IntOp};
+use super::integer::IntOp;
 use super::maths::{Binary, Unary};
 use super::node::{Fold, NodeId, Op, Provenance};
 use super::source::{Rule, Source, Table};
@@ -256,11 +256,6 @@ impl Graph {
         let mut found = None;
         loop {
             match self[id].op {
-                // PyTorch's `clamp` first tests for NaN.
-                Op::If if self.is_test_for_nan(self[id].args[0]) => {
-                    id = self[id].args[2];
-                    continue;
-                }
                 Op::Unary(Unary::Rint) => return found.and(Some(Quantiser::NearestEven)),
                 Op::ToInt(_) => found = Some(Quantiser::Other),
                 Op::Load(source) if matches!(&self.sources[source], Source::Table(table) if table.is_exact) => {
@@ -271,10 +266,6 @@ impl Graph {
             }
             id = self[id].args[0];
         }
-    }
-
-    fn is_test_for_nan(&self, id: NodeId) -> bool {
-        self[id].op == Op::Compare(Comparison::Unequal) && self[id].args[0] == self[id].args[1]
     }
 
     /// Tells whether a float is only ever copied or chosen from what is read, with no arithmetic.
