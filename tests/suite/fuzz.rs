@@ -225,7 +225,7 @@ fn a_triton_function_is_varied_in_its_layouts_configurations_and_grid() {
     };
     let small = "where = 'rows <= 4 && cols <= 4'";
     let project = Project::new();
-    project.write("specs/kernels.py", include_str!("fuzz/kernels.py"));
+    project.write("specs/kernels.py", include_str!("fuzz/varied.py"));
     project.spec("flat", spec("flat", &format!("{small}\nskip = ['configurations']")));
     project.spec("tuned", spec("tuned", small)).spec("right", spec("right", small));
     project.spec("grid", spec("right", "where = 'cols == 65537 || rows == 3 && cols == 4'"));
@@ -247,7 +247,7 @@ fn an_operator_gets_strided_upstream_gradients() {
                 [[launch]]\ncall = 'y = double(x, careful)'\nreference = { torch = '2 * x' }\ngradients = ['x']\n\
                 [fuzz]\nwhere = 'n < 100'";
     let project = Project::new();
-    project.write("specs/kernels.py", include_str!("fuzz/kernels.py")).spec("double", spec);
+    project.write("specs/kernels.py", include_str!("fuzz/varied.py")).spec("double", spec);
     let ran = fuzz(&project, &[HOST, &["--cases", "120"]].concat()).exits(101).says(", values ");
     assert_eq!(findings(&ran, "double"), ["careful=false,n=1,upstream"], "{}", ran.text());
     assert!(!ran.text().contains("refused") && !ran.text().contains("no finite answer"), "{}", ran.text());
