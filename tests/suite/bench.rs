@@ -187,6 +187,7 @@ fn no_timed_launch_has_the_data_of_the_one_before() {
             arrays.y = {{ type = 'f32', shape = [1], expect = 'x[0]' }}
             launch = [{{ call = 'run(x, y)' }}]
             tune.A = [0, 1]
+            bench.bytes = 8
             kernel = {{ language = 'c', defines = ['A'], source = '''
             #include <stdlib.h>
             static float last;
@@ -227,7 +228,7 @@ fn work_that_is_left_out_only_in_a_later_turn_is_caught() {
 
 #[test]
 fn each_sample_starts_from_poison_on_every_backend() {
-    let crashes_on_old_results = "if (i < n) { if (!isnan(y[i])) y[i + ((ulong)n << 33)] = 0; y[i] = x[i]; }";
+    let crashes_on_old_results = "if (i < n) { if (fabs(y[i]) < 1e30f) y[i + ((ulong)n << 33)] = 0; y[i] = x[i]; }";
     let project = Project::new();
     project.spec("poisoned", elementwise("x", crashes_on_old_results) + "[bench]");
     evaluators().into_iter().for_each(|backend| _ = bench(&project, backend).exits(0));
