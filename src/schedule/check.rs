@@ -1,6 +1,6 @@
 //! Finds all that is wrong with specs without a device: each case is resolved, and sources can be compiled.
 
-use crate::backend::{self, Compiler, ParsedSource, check_call};
+use crate::backend::{self, Compiler, check_call};
 use crate::cache::Cache;
 use crate::device::Api;
 use crate::execute::{files_beside, lower_answers};
@@ -52,8 +52,7 @@ fn check_computation(
     offline: &[(&OfflineBuild, Arc<dyn Compiler>)],
 ) -> Checked {
     let count = cases.len();
-    let is_built = offline.iter().any(|(offline, _)| computation.recipe.has_source_for(offline.api))
-        || computation.recipe.kernels().iter().any(|kernel| kernel.language.has(Feature::Interpreted));
+    let is_built = offline.iter().any(|(offline, _)| computation.recipe.has_source_for(offline.api));
     let cases = cases.par_iter().map(|&case| (case, check_case(computation, case, is_built)));
     let cases: Vec<_> = cases.filter(|(_, (errors, setup))| !errors.is_empty() || setup.is_some()).collect();
     // A mistake is told once, with the first case that shows it.
@@ -62,7 +61,6 @@ fn check_computation(
         errors.entry(fault.span).or_insert_with(|| describe(&fault, computation, case));
     };
     let (mut artifacts, mut unbuilt) = (IndexMap::new(), IndexSet::new());
-    let mut parsed = IndexMap::new();
     for (case, (found, setup)) in cases {
         for error in found {
             add(case, error.into());
@@ -71,10 +69,6 @@ fn check_computation(
         for launch in &setup.launches {
             let build = &setup.builds[launch.build];
             if build.language.has(Feature::Interpreted) {
-                let source = parsed.entry(build.clone()).or_insert_with(|| ParsedSource::new(build));
-                if let Err(fault) = source.as_ref().map_err(Fault::clone).and_then(|source| source.check_call(launch)) {
-                    add(case, fault);
-                }
                 continue;
             }
             let Some((offline, compiler)) = offline.iter().find(|(offline, _)| build.language.runs_on(offline.api))

@@ -1,12 +1,10 @@
 //! Kernels in Python. Each source runs in an interpreter of its own, on the buffers of a backend that can share them.
 
 mod ahead;
-mod check;
 mod imports;
 pub mod request;
 
 pub use ahead::ComingLaunches;
-pub use check::ParsedSource;
 pub use imports::{imported_files, python_files};
 
 use super::spans::busy_ns;

@@ -138,27 +138,24 @@ fn tensors_have_the_specs_strides_slices_and_narrow_types() {
 }
 
 #[test]
-fn check_holds_a_call_against_its_function_with_no_python() {
-    let function = "def run(x, /, y, gain: float = 2, *, mode): pass";
-    let kernel = "@triton.jit\ndef run(x, N: tl.constexpr): pass";
+fn a_call_that_does_not_suit_its_function_says_why() {
+    let source = "def run(x, y, gain: float = 2, *, mode): pass\n@triton.jit\ndef kernel(x, N: tl.constexpr): pass";
     let cases = [
-        ("run(x, y, mode = 1)", function, "ok: 1"),
-        ("run(x, x, x, x, any = 1)", "def run(x, *rest, **named): pass", "ok: 1"),
-        ("run()", "def run(x): pass\nrun = torch.compile(run)", "ok: 1"),
-        ("other(x)", "from operators import *", "ok: 1"),
-        ("runn(x)", function, "did you mean `run`?"),
-        ("run(x, y)", function, "gives no `mode`"),
-        ("run(x, y, 1, 2)", function, "takes 3 arguments by position, but the call has 4"),
-        ("run(x, y, gian = 1)", function, "no parameter `gian`"),
-        ("run(x, y, y = 1)", function, "by position and by name"),
-        ("run(x, N = 1, num_warps = 4)", kernel, "needs `groups`"),
-        ("run<2>(x)", function, "has no template"),
-        ("run(x)", "def run(x):\n    return x +* 2 2", "a.toml:13: this is not valid Python"),
+        ("run(x, y)", "keyword-only argument: 'mode'"),
+        ("run(x, y, 1, 2)", "positional arguments but 4 were given"),
+        ("run(x, y, gian = 1)", "unexpected keyword argument 'gian'"),
+        ("run(x, y, y = 1)", "multiple values for argument 'y'"),
+        ("kernel(x, y, N = 1)", "needs `groups`"),
     ];
-    for (call, source, words) in cases {
-        let project = Project::new().with_env([("DEVMATRIX_PYTHON", "false")]);
-        let ran = project.spec("a", doubling(call, source)).devmatrix(&["check"]).says(words);
-        ran.exits(if words.starts_with("ok") { 0 } else { 2 });
+    let project = Project::new();
+    for (number, (call, _)) in cases.iter().enumerate() {
+        project.spec(&format!("launch.{number}"), doubling(call, source));
+    }
+    for flags in targets() {
+        let text = run_to_verdicts(&project, &["run"], flags).text();
+        for (_, words) in cases {
+            assert!(text.contains(words), "{words}: {text}");
+        }
     }
 }
 
