@@ -1,4 +1,4 @@
-//! How fast devmatrix itself is: `cargo bench --bench speed -- [PART]…`. `docs/performance.md` has the figures.
+//! How fast devmatrix itself is: `cargo bench --bench speed -- [PART]…`. `docs/measurements.md` has the figures.
 //!
 //! `PEER_PYTHON` names a Python with pytest, pytest-xdist, NumPy, and PyOpenCL, CuPy or wgpu, to race against.
 

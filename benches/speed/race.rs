@@ -53,7 +53,7 @@ pub fn pytest(api: &str) {
     }
 }
 
-/// The specs in `target/piglit`, which `docs/piglit.md` makes, beside piglit's own runner.
+/// The specs in `target/piglit`, which `docs/library.md` makes, beside piglit's own runner.
 pub fn piglit() {
     let (own, other, pocl) = (Place::new(), Place::new(), "/etc/OpenCL/vendors/pocl.icd");
     for state in ["cold", "warm"] {

@@ -1,4 +1,4 @@
-"""Converts KernelBench's problems to specs, one for each. See `docs/kernelbench.md`."""
+"""Converts KernelBench's problems to specs, one for each. See `docs/library.md`."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 //! Converts piglit's OpenCL program tests to specs, one for each subtest.
-//! `cargo run --example piglit -- OUT DIR…`; see `docs/piglit.md`.
+//! `cargo run --example piglit -- OUT DIR…`; see `docs/library.md`.
 
 mod argument;
 mod config;
