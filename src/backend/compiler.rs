@@ -2,7 +2,8 @@
 
 use super::{Dependencies, Result, Signature, shader_interface};
 use crate::cache::{BuildInputs, Cache, Key, write_fault};
-use crate::job::Build;
+use crate::job::{Build, Feature};
+use crate::system::share_out;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -17,6 +18,8 @@ pub struct Artifact {
     pub kernels: Vec<Signature>,
     /// A shader has these in place of signatures.
     pub shaders: Vec<shader_interface::Interface>,
+    /// A source that is not compiled has this in place of signatures.
+    pub script: Option<Build>,
     /// The build's symbols have these names in the binary.
     pub symbols: Vec<String>,
     /// A driver needs these options again when it loads the binary.
@@ -56,6 +59,9 @@ pub trait Compiler: Send + Sync {
 
     /// Takes the artifact from the cache, or compiles it. One whose inputs cannot all be known is never kept.
     fn artifact(&self, build: &Build, cache: &Cache) -> Result<Artifact> {
+        if build.language.has(Feature::Interpreted) {
+            return Ok(super::python::artifact(build));
+        }
         let build = &*super::with_generated_source(build)?;
         let compile = || self.compile(build, cache.scratch().map_err(|error| write_fault(&error))?.path());
         let file = build.pieces.last().map_or(Path::new(""), |piece| &piece.path);
@@ -75,5 +81,11 @@ pub trait Compiler: Send + Sync {
             let inputs = dependencies.with(files_read).and_then(|paths| BuildInputs::record(paths, started));
             Ok((artifact, inputs))
         })
+    }
+
+    /// Compiles into the cache on so many threads. A job that needs one of the builds waits for it on the cache's
+    /// lock. One that fails is tried again by its job, which reports it.
+    fn fill_cache(&self, builds: &[Build], cache: &Cache, threads: usize) {
+        share_out(builds, threads, |build| drop(self.artifact(build, cache)));
     }
 }

@@ -2,7 +2,7 @@
 //! Its one kernel, `copy(x, y)`, has a source of two numbers: its time in nanoseconds, and the share by which that varies.
 //! Two more may follow: for so many milliseconds from its first sample, it takes so many times as long.
 
-use super::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, Samples};
+use super::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, TimeSample};
 use super::{Parameter, Passing, Signature};
 use crate::device::{Address, Api, Device, Limits, Platform};
 use crate::job::{Argument, Build, LaunchLimits};
@@ -46,8 +46,8 @@ pub fn device(name: &str, kind: &str) -> Device {
 
 /// `most_loaded` is raised to the number of programs that the backend has at once.
 pub fn open(most_loaded: Arc<AtomicUsize>) -> Opened {
-    let (programs, buffers, samples) = Default::default();
-    let backend = FakeBackend { programs, buffers, samples, most_loaded, random: fastrand::Rng::with_seed(1) };
+    let (programs, buffers) = Default::default();
+    let backend = FakeBackend { programs, buffers, most_loaded, random: fastrand::Rng::with_seed(1) };
     Opened { compiler: Arc::new(FakeCompiler), backend: Box::new(backend) }
 }
 
@@ -87,7 +87,6 @@ struct Speed {
 struct FakeBackend {
     programs: HashMap<usize, Speed>,
     buffers: Vec<(BufferLayout, Vec<u8>)>,
-    samples: Vec<f64>,
     most_loaded: Arc<AtomicUsize>,
     random: fastrand::Rng,
 }
@@ -157,7 +156,7 @@ impl Backend for FakeBackend {
         Ok(())
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         let mut time = 0.0;
         for dispatch in dispatches {
             self.launch(dispatch)?;
@@ -166,11 +165,6 @@ impl Backend for FakeBackend {
             let factor = if is_starting { speed.start_factor } else { 1.0 };
             time += factor * speed.nanoseconds * (1.0 + speed.spread * self.random.f64());
         }
-        self.samples.push(time);
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
-        Ok(Samples::new(std::mem::take(&mut self.samples), "fake"))
+        Ok(TimeSample::new(time, "fake"))
     }
 }

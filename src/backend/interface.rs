@@ -2,7 +2,7 @@
 
 use super::shared::SharedBuffer;
 use super::{Artifact, BufferLayout, Dispatch, Fill, Result};
-use crate::job::LaunchLimits;
+use crate::job::{Configuration, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,8 @@ const NO_PYTHON: &str = "kernels in Python run only on this machine's own proces
 ///
 /// 1. Calls take effect in the order in which they are made. Each sees all that earlier ones wrote, with no `finish`
 ///    in between.
-/// 2. `launch`, `copy`, `flush_cache` and `sample` may return before their work is done. Their failure is then reported
-///    no later than by the next `finish` or `take_samples`. Every other call is done with its arguments on return.
+/// 2. `launch`, `copy` and `flush_cache` may return before their work is done. Their failure is then reported no later
+///    than by the next `finish` or `sample`. Every other call is done with its arguments on return.
 /// 3. Buffers are numbered from 0 as they are made. After `release_from(n)`, the next one has the number `n`.
 /// 4. A buffer keeps its contents until it is released, whatever programs are loaded or unloaded. The exception is a
 ///    symbol's buffer, which must be released before its program goes.
@@ -100,11 +100,44 @@ pub trait Backend {
         Ok(())
     }
 
-    /// Launches the dispatches in order, and times them together as one sample.
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()>;
+    /// Loads what the clock needs, so that the first sample does not pay for it.
+    fn start_clock(&mut self) -> Result<()> {
+        Ok(())
+    }
 
-    /// Waits for the samples since the last call, and returns their times.
-    fn take_samples(&mut self) -> Result<Samples>;
+    /// Launches the dispatches in order, and times them together.
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample>;
+
+    /// Has each kernel that brings its own configurations run this one, or else its first that fits. With `searches`,
+    /// it runs its own search.
+    fn choose_configuration(&mut self, _configuration: Configuration, _searches: bool) {}
+
+    /// Lists the configurations that launched kernels have brought along since the last call.
+    fn take_offered_configurations(&mut self) -> Vec<Configuration> {
+        Vec::new()
+    }
+
+    /// Lists each name left of `=` in the last call of an operator, and then each gradient. A `None` stays one.
+    fn returned(&self) -> Result<Vec<Option<Returned>>> {
+        Ok(Vec::new())
+    }
+
+    /// Copies what the operator returned. Each pair is a position in [`Self::returned`] and a buffer.
+    fn copy_returned(&mut self, _copies: &[(usize, usize)]) -> Result<()> {
+        Ok(())
+    }
+
+    fn release_returned(&self) {}
+}
+
+/// One of an operator's results or gradients, as the kernel gave it.
+#[derive(Serialize, Deserialize)]
+pub struct Returned {
+    #[serde(rename = "type")]
+    pub element: String,
+    pub shape: Vec<usize>,
+    /// Whether the backward pass gave it an upstream gradient.
+    pub is_differentiable: bool,
 }
 
 /// How host code that starts kernels is called.
@@ -121,14 +154,14 @@ pub enum Submission {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Samples {
-    /// A sample that the clock lost is left out.
-    pub nanoseconds: Vec<f64>,
+pub struct TimeSample {
+    /// `None` where the clock lost the sample.
+    pub nanoseconds: Option<f64>,
     pub clock: String,
 }
 
-impl Samples {
-    pub fn new(nanoseconds: Vec<f64>, clock: &str) -> Self {
-        Self { nanoseconds, clock: clock.into() }
+impl TimeSample {
+    pub fn new(nanoseconds: impl Into<Option<f64>>, clock: &str) -> Self {
+        Self { nanoseconds: nanoseconds.into(), clock: clock.into() }
     }
 }

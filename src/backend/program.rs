@@ -26,7 +26,10 @@ pub struct Dispatch<'a> {
 
 /// Checks a launch's arguments, and returns the position of its kernel in the artifact.
 pub fn check_call(artifact: &Artifact, language: Language, launch: &Launch, array_of: ArrayOf) -> Result<usize> {
-    if language.has(Feature::Shader) {
+    if artifact.script.is_some() {
+        // Its calls are checked as they are made.
+        Ok(0)
+    } else if language.has(Feature::Shader) {
         check_shader_call(&artifact.shaders, launch, array_of)
     } else {
         check_signature(&artifact.kernels, language, launch, array_of)
@@ -39,11 +42,6 @@ impl Program {
         Ok(Self { number, artifact, language, limits })
     }
 
-    /// Makes the program of an interpreted source, which has no artifact. Its calls are checked as they are made.
-    pub fn interpreted(number: usize, language: Language) -> Self {
-        Self { number, artifact: Artifact::default(), language, limits: Vec::new() }
-    }
-
     /// Tells whether the code itself lets the device compute `f32` values in 16 bits.
     pub fn has_relaxed_precision(&self) -> bool {
         self.artifact.shaders.iter().any(|shader| shader.has_relaxed_precision)
@@ -51,10 +49,6 @@ impl Program {
 
     /// Checks a launch. One with no work items needs no dispatch.
     pub fn dispatch<'a>(&self, launch: &'a Launch, array_of: ArrayOf, seed: u64) -> Result<Option<Dispatch<'a>>> {
-        if self.language.has(Feature::Interpreted) {
-            let dispatch = Dispatch { program: self.number, kernel: 0, launch: Cow::Borrowed(launch), seed };
-            return Ok(Some(dispatch).filter(|_| !launch.grid.is_empty()));
-        }
         let kernel = check_call(&self.artifact, self.language, launch, array_of)?;
         if launch.grid.is_empty() {
             return Ok(None);

@@ -114,17 +114,17 @@ enum Command {
 /// Returns the exit status.
 pub fn main(invocation: Invocation, functions: Functions) -> i32 {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    let outcome = worker::with_deep_stack(|| {
+    let outcome = crate::system::with_deep_stack(|| {
         if arguments.get(1).is_some_and(|first| first == worker::WORKER_ARGUMENT) {
             return worker::serve(functions).map(|()| Exit::Success).map_err(|error| error.to_string());
         }
         if arguments.get(1).is_some_and(|first| first == serve::SERVE_ARGUMENT) {
             // It judges a few thousand numbers at a time, beside a program that has threads of its own.
-            worker::start_thread_pool(1);
+            crate::system::start_thread_pool(1);
             return serve::serve().map(|()| Exit::Success);
         }
         // A worker is told how many threads to start.
-        worker::start_thread_pool(usize::MAX);
+        crate::system::start_thread_pool(usize::MAX);
         if arguments.get(1).is_some_and(|first| first == worker::REMOTE_ARGUMENT) {
             return worker::serve_remotely()
                 .map(|status| std::process::exit(status))

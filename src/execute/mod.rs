@@ -99,13 +99,13 @@ impl Executor {
 
     /// Lists the configurations that kernels have brought along since the last call.
     pub fn take_offered_configurations(&mut self) -> Vec<Configuration> {
-        self.session.python.take_offered_configurations()
+        self.session.backend.take_offered_configurations()
     }
 
     pub fn run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         crate::python::start_test(&recipe.name);
         let job = &varied::job_of(recipe, job);
-        self.session.python.choose_configuration(job.configuration.clone(), recipe.fuzz.has(Change::Search));
+        self.session.backend.choose_configuration(job.configuration.clone(), recipe.fuzz.has(Change::Search));
         let verdict = self.run_seeded(recipe, job);
         let is_vacuous = |verdict: &Verdict| verdict.as_ref().is_err_and(|fault| fault.cause() == Some(Cause::Vacuous));
         if !is_vacuous(&verdict) || !self.may_have_few_elements(recipe, job) {

@@ -1,14 +1,13 @@
 //! An open backend, with the programs that it has loaded.
 
 use super::Result;
-use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, PythonKernels, Samples, Submission};
+use crate::backend::{Backend, Compiler, Dispatch, Opened, Program, Submission, TimeSample, WithPython};
 use crate::cache::{Cache, Key};
 use crate::expr::mix;
-use crate::job::{Build, Feature, Launch, Setup};
+use crate::job::{Build, Launch, Setup};
 use crate::judge::poison;
 use crate::outcome::Report;
 use indexmap::IndexSet;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -28,7 +27,6 @@ pub struct Session {
     pub backend: Box<dyn Backend>,
     /// This is false where a tool watches memory, since guard bands would hide overruns from it.
     pub has_guards: bool,
-    pub python: PythonKernels,
     /// These are the outputs that the device has passed while tuning, each with its report.
     pub passed_outputs: FxHashMap<Key, Report>,
     /// This says whether a reference can open its buffers, once that has been tried.
@@ -46,11 +44,9 @@ pub struct Session {
 impl Session {
     pub fn new(Opened { compiler, backend }: Opened, cache: Cache, has_guards: bool) -> Self {
         let (programs, called) = Default::default();
-        let python = PythonKernels::new(|scalar| poison::bits(scalar, 0));
         Self {
-            backend,
+            backend: Box::new(WithPython::new(backend, |scalar| poison::bits(scalar, 0))),
             has_guards,
-            python,
             passed_outputs: FxHashMap::default(),
             is_reached_by_pytorch: None,
             compiler,
@@ -79,7 +75,6 @@ impl Session {
         for (_, loaded) in self.programs.extract_if(|_, loaded| loaded.last_test <= median) {
             if let Ok(program) = loaded.program {
                 self.backend.unload(program.number);
-                self.python.unload(program.number);
             }
         }
         tracing::debug!("unloaded {} programs", last_uses.len() - self.programs.len());
@@ -111,10 +106,8 @@ impl Session {
 
     /// Builds several programs at once, and loads them.
     pub fn programs(&mut self, builds: &[Build]) -> Result<Vec<Rc<Program>>> {
-        let new: Vec<_> = builds.iter().filter(|build| !self.has_loaded(build)).collect();
-        let (compiler, cache) = (&self.compiler, &self.cache);
-        // This fills the cache. A build that fails is tried again below, which reports it.
-        new.par_iter().with_max_len(1).for_each(|build| drop(compiler.artifact(build, cache)));
+        let new = Vec::from_iter(builds.iter().filter(|build| !self.has_loaded(build)).cloned());
+        self.compiler.fill_cache(&new, &self.cache, rayon::current_num_threads());
         builds.iter().map(|build| self.program(build)).collect()
     }
 
@@ -122,9 +115,7 @@ impl Session {
         if let Some(loaded) = self.programs.get_mut(build) {
             let is_first_use = std::mem::replace(&mut loaded.last_test, self.test) != self.test;
             let program = loaded.program.clone()?;
-            if is_first_use && build.language.has(Feature::Interpreted) {
-                self.python.load(&*self.backend, program.number, build)?;
-            } else if is_first_use && (build.may_keep_state() || program.artifact.has_variables) {
+            if is_first_use && (build.may_keep_state() || program.artifact.has_variables) {
                 self.backend.load(program.number, &program.artifact)?;
             }
             return Ok((program, loaded.digest.clone()));
@@ -140,10 +131,6 @@ impl Session {
 
     /// Also returns the digest of what will run.
     fn build_and_load(&mut self, number: usize, build: &Build) -> (Result<Program>, String) {
-        if build.language.has(Feature::Interpreted) {
-            let loaded = self.python.load(&*self.backend, number, build);
-            return (loaded.map(|()| Program::interpreted(number, build.language)), PythonKernels::digest(build));
-        }
         let artifact = self.compiler.artifact(build, &self.cache);
         let digest = artifact.as_ref().map(|artifact| Key::of(&artifact.binary).name()).unwrap_or_default();
         (artifact.and_then(|artifact| Program::load(&mut *self.backend, number, artifact, build.language)), digest)
@@ -162,35 +149,14 @@ impl Session {
         finished.and(launched)
     }
 
-    /// Starts one of a case's launches, in whichever language.
     fn submit(&mut self, dispatch: &Dispatch, submission: Submission) -> Result<()> {
         self.has_launched = true;
-        let started = if self.python.has(dispatch) {
-            self.python.launch(&mut *self.backend, dispatch, submission)
-        } else {
-            self.backend.submit(dispatch, submission)
-        };
-        started.map_err(|fault| fault.at_launch(dispatch.launch().span))
+        self.backend.submit(dispatch, submission).map_err(|fault| fault.at_launch(dispatch.launch().span))
     }
 
-    /// Launches the dispatches in order, and returns their time together, unless the clock lost it.
-    pub fn sample(&mut self, dispatches: &[Dispatch]) -> Result<Samples> {
+    pub fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         self.has_launched = true;
-        if !dispatches.iter().any(|dispatch| self.python.has(dispatch)) {
-            self.backend.sample(dispatches)?;
-            return self.backend.take_samples();
-        }
-        let (mut total, mut clock) = (Some(0.0), String::new());
-        for dispatch in dispatches {
-            let part = if self.python.has(dispatch) {
-                self.python.sample(&mut *self.backend, dispatch)?
-            } else {
-                self.sample(std::slice::from_ref(dispatch))?
-            };
-            total = total.zip(part.nanoseconds.first()).map(|(total, time)| total + time);
-            clock = part.clock;
-        }
-        Ok(Samples::new(Vec::from_iter(total), &clock))
+        self.backend.sample(dispatches)
     }
 
     /// Checks each of a case's launches against its kernel, and returns those that have work items.

@@ -3,7 +3,7 @@
 use super::subject::Subject;
 use super::trial::Trial;
 use crate::backend;
-use crate::job::{Change, Feature, Job, Recipe};
+use crate::job::{Change, Job, Recipe};
 use crate::outcome::{Cause, Fault, Problem, Value, WrongElement};
 use crate::plan::{TestResult, apply_known_failures};
 use crate::schedule::{ExecutorThread, Task};
@@ -14,8 +14,6 @@ use std::time::Duration;
 /// A kernel gets this long, besides a multiple of what the spec's own case took.
 const PATIENCE: Duration = Duration::from_secs(2);
 const SLOWDOWN: u32 = 10;
-/// Triton compiles within a launch.
-const LATE_COMPILING_IN_PYTHON: Duration = Duration::from_secs(20);
 /// A hang must outlast this many times the usual limit.
 const PATIENCE_WITH_A_HANG: u32 = 4;
 /// Builds and references get this long, besides a multiple of what the first case took.
@@ -71,11 +69,10 @@ impl<'t, 'e> Tester<'t, 'e> {
         (job, time): (Job, Duration),
         today: &'t str,
     ) -> Self {
-        let compiles_at_launch = backend::driver(subject.target.device.api).compiles_at_launch();
-        let late = match (compiles_at_launch, subject.recipe().kernel.language.has(Feature::Interpreted)) {
-            (true, true) => LATE_COMPILING_IN_PYTHON,
-            (true, false) => PATIENCE,
-            (false, _) => Duration::ZERO,
+        let api = subject.target.device.api;
+        let late = match backend::driver(api).compiles_at_launch() {
+            true => backend::late_compiling(api, subject.recipe().kernel.language).max(PATIENCE),
+            false => Duration::ZERO,
         };
         // The executor still holds the case's memory.
         let again =

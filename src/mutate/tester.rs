@@ -1,7 +1,7 @@
 //! Runs a spec's cases on the kernel as it is, and then on its mutants.
 
 use crate::backend;
-use crate::job::{Feature, Job, Recipe};
+use crate::job::{Job, Recipe};
 use crate::outcome::{Cause, Fault, Verdict};
 use crate::schedule::{ExecutorThread, Queue, Scheduler, Task};
 use crate::worker::Finished;
@@ -13,10 +13,6 @@ use std::time::Duration;
 const SLOWDOWN: u32 = 10;
 /// These are added to that limit on a first try, and on the second, which decides.
 const GRACE: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(200)];
-/// A driver may put off some of its compiling until the launch.
-const LATE_COMPILING: Duration = Duration::from_millis(500);
-/// So does Triton, whose compiler takes far longer.
-const LATE_COMPILING_IN_PYTHON: Duration = Duration::from_secs(20);
 /// Some drivers keep a part of each program that has been unloaded.
 const RUNS_PER_WORKER: usize = 400;
 
@@ -125,13 +121,7 @@ impl<'e, 'a> Tester<'e, 'a> {
 
     /// A hang must show twice, the second time under a limit that follows the machine's present load.
     fn run_mutant(&mut self, case: &TestCase, original: &Arc<Recipe>, mutant: &Arc<Recipe>) -> Verdict {
-        let compiles_at_launch = backend::driver(case.task.target.device.api).compiles_at_launch();
-        let late = match (compiles_at_launch, original.kernel.language.has(Feature::Interpreted)) {
-            (true, true) => LATE_COMPILING_IN_PYTHON,
-            // Triton's interpreter rewrites a kernel at its first launch.
-            (true, false) | (false, true) => LATE_COMPILING,
-            (false, false) => Duration::ZERO,
-        };
+        let late = backend::late_compiling(case.task.target.device.api, original.kernel.language);
         let limit = case.time * SLOWDOWN + late;
         let verdict = self.run(case, mutant, limit + GRACE[0]).0.verdict;
         if cause(&verdict) != Some(Cause::Timeout) {

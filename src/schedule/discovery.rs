@@ -5,7 +5,8 @@ use crate::cache::write_fault;
 use crate::device::{self, Api, ApiNote, Choice, Device, DeviceSpec, Runner, Target};
 use crate::outcome::{Cause, Fault};
 use crate::report::devices::DeviceListing;
-use crate::worker::{DiscoveryOptions, Inventory, WorkerPool, in_parallel};
+use crate::system::in_parallel;
+use crate::worker::{DiscoveryOptions, Inventory, WorkerPool};
 use std::time::Duration;
 use strum::VariantArray;
 

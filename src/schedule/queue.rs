@@ -4,7 +4,7 @@ use super::executor::{ExecutorThread, Workers};
 use super::memory::MemoryBudget;
 use crate::device::Target;
 use crate::system::core_count;
-use crate::worker::{in_parallel, thread_share};
+use crate::system::{in_parallel, thread_share};
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 

@@ -1,9 +1,10 @@
 //! Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
 
-use super::{WorkerPool, in_parallel};
+use super::WorkerPool;
 use crate::backend::{self, Absence, Discovered, Installation};
 use crate::device::{Api, ApiNote, Device};
 use crate::outcome::Fault;
+use crate::system::in_parallel;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

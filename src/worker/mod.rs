@@ -15,7 +15,6 @@ mod remote;
 mod serve;
 mod slot;
 mod start;
-mod threads;
 
 pub use builder::Builder;
 pub use inventory::{DiscoveryOptions, Inventory};
@@ -26,4 +25,3 @@ pub use protocol::{BuildRequest, Built};
 pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use serve::{WORKER_ARGUMENT, serve};
 pub use slot::{Ahead, Finished, WorkerSlot};
-pub use threads::{in_parallel, start_thread_pool, thread_share, with_deep_stack};

@@ -3,14 +3,14 @@
 use super::builder::Compiling;
 use super::log::{VERBOSE_VARIABLE, start_log};
 use super::protocol::{Reply, Request, receive, send};
-use super::{DiscoveryOptions, Inventory, os, remote, with_deep_stack};
+use super::{DiscoveryOptions, Inventory, os, remote};
 use crate::backend::{self, Compiler, Opened};
 use crate::cache::Cache;
 use crate::device::{Parameters, Target};
 use crate::execute::{Executor, Functions, compile_python_ahead, lower_ahead};
-use crate::job::{Build, Case, Feature, Job, Recipe, Upcoming};
+use crate::job::{Build, Case, Job, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
-use crate::system::core_count;
+use crate::system::{core_count, in_background, share_out, start_thread_pool};
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
@@ -69,10 +69,8 @@ pub fn serve(functions: Functions) -> io::Result<()> {
             Request::Open(target, cache, Upcoming { mut builds, cases }) => {
                 let cases = Arc::new(cases);
                 start_python(&target, &cases, &cache);
-                let mut on_compiler = |compiler: &_| {
-                    compile_ahead(compiler, std::mem::take(&mut builds), &cache);
-                    prepare_checks_ahead(compiler, &target, &cases, &cache);
-                };
+                let mut on_compiler =
+                    |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cases, &target, &cache);
                 let opened = backend::driver(target.device.api).open(&target, &cache, &mut on_compiler);
                 executor = opened.map(|opened| executor_of(&target, opened, cache));
             }
@@ -85,7 +83,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
             Request::Build(request) => {
                 reply(&Reply::Built(compiling.as_ref().map(|compiling| compiling.build(request)).unwrap_or_default()));
             }
-            Request::Threads(most) => super::start_thread_pool(most),
+            Request::Threads(most) => start_thread_pool(most),
             Request::Recipe(next) => recipe = Some(next),
             Request::Run(job) => reply(&match (&mut executor, &recipe) {
                 (Ok(executor), Some(recipe)) => run(executor, recipe, &job),
@@ -122,21 +120,19 @@ fn start_python(target: &Target, cases: &Cases, cache: &Cache) {
     in_background(move || compile_python_ahead(&cases, &target, &cache));
 }
 
-/// Builds, on spare cores, the programs that check the large ones among `cases`.
-fn prepare_checks_ahead(compiler: &Arc<dyn Compiler>, target: &Target, cases: &Cases, cache: &Cache) {
-    let threads = core_count().div_ceil(CORES_PER_THREAD).min(cases.len());
-    for first in 0..threads {
-        let (compiler, cases, target, cache) = (compiler.clone(), cases.clone(), target.clone(), cache.clone());
-        in_background(move || {
-            for (recipe, cases) in cases.iter().skip(first).step_by(threads) {
-                compile_ahead(&compiler, lower_ahead(recipe, cases, &target), &cache);
-            }
-        });
+/// Fills the cache from spare cores, with `builds` and with the programs that check the large ones among `cases`.
+fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cases: &Cases, target: &Target, cache: &Cache) {
+    if builds.is_empty() {
+        return;
     }
-}
-
-fn in_background(work: impl FnOnce() + Send + 'static) {
-    std::thread::spawn(move || with_deep_stack(work));
+    let (compiler, cache) = (compiler.clone(), cache.clone());
+    let fill_cache = move |builds: Vec<Build>| compiler.fill_cache(&builds, &cache, core_count());
+    let (fill_with_checks, cases, target) = (fill_cache.clone(), cases.clone(), target.clone());
+    in_background(move || fill_cache(builds));
+    in_background(move || {
+        let threads = core_count().div_ceil(CORES_PER_THREAD);
+        share_out(&cases, threads, |(recipe, cases)| fill_with_checks(lower_ahead(recipe, cases, &target)));
+    });
 }
 
 fn run(executor: &mut Executor, recipe: &Recipe, job: &Job) -> Reply {
@@ -148,20 +144,4 @@ fn run(executor: &mut Executor, recipe: &Recipe, job: &Job) -> Reply {
         reply(&Reply::Leaked);
     }
     Reply::Done(verdict)
-}
-
-/// Fills the cache from spare cores. A job that needs one of the builds waits for it on the cache's lock.
-fn compile_ahead(compiler: &Arc<dyn Compiler>, mut builds: Vec<Build>, cache: &Cache) {
-    builds.retain(|build| !build.language.has(Feature::Interpreted));
-    let threads = core_count().min(builds.len());
-    let builds = Arc::new(Mutex::new(builds.into_iter()));
-    for _ in 0..threads {
-        let (compiler, builds, cache) = (compiler.clone(), builds.clone(), cache.clone());
-        std::thread::spawn(move || {
-            while let Some(build) = builds.lock().ok().and_then(|mut builds| builds.next()) {
-                // A build that fails is tried again by its job, which reports it.
-                let _ = compiler.artifact(&build, &cache);
-            }
-        });
-    }
 }

@@ -84,8 +84,8 @@ fn driver_folders() -> Vec<String> {
 
 #[test]
 fn a_vendor_is_named_only_in_its_places() {
-    let names = "nvidia|cuda|nvrtc|nvcc|cupti|compute-sanitizer|opencl|pocl|oclgrind|rusticl|llvmpipe|mesa|ispc|vulkan|\
-                 \\bamd|\\bintel\\b|qualcomm|adreno|\\bmali\\b";
+    let names = "nvidia|cuda|nvrtc|nvcc|cupti|compute-sanitizer|opencl|pocl|oclgrind|rusticl|llvmpipe|ispc|vulkan|\
+                 \\bmesa|\\bamd|\\bintel\\b|qualcomm|adreno|\\bmali\\b";
     let folders = driver_folders();
     let tables = [
         "backend/mod.rs",

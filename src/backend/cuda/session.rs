@@ -9,7 +9,7 @@ use super::streams::{Graph, delay_contents};
 use crate::backend::pages::Pages;
 use crate::backend::poison::LOCAL_POISON;
 use crate::backend::shared::SharedBuffer;
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Submission};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Submission, TimeSample};
 use crate::device::{Limits, Target};
 use crate::job::{Attributes, LaunchLimits, LimitExceeded};
 use crate::outcome::{Cause, Fault, Problem};
@@ -21,6 +21,7 @@ use cust::stream::{Stream, StreamFlags};
 use cust::sys;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 
 const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
 /// This is the group size for a launch that gives none.
@@ -30,8 +31,6 @@ const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 const LAUNCHERS_SHARED: u64 = 4 << 10;
 /// A worker is replaced once launchers have kept one part in this many of the device's memory.
 const LEAKED_SHARE: u64 = 16;
-/// So many samples in a row may be lost by CUPTI before the benchmark fails.
-const MOST_LOST: usize = 8;
 
 type Values = Vec<Vec<u128>>;
 
@@ -53,11 +52,6 @@ pub struct CudaBackend {
     spares: Pool<Memory>,
     staging: Pool<Pages>,
     filler: Option<Memory>,
-    /// Each sample's time from CUPTI, and how many it has lost since the last one.
-    times: Vec<f64>,
-    lost: usize,
-    /// These are each sample's events, where there is no CUPTI.
-    events: Vec<[Event; 2]>,
     /// These wait to be replayed, in the order of their launches.
     graphs: VecDeque<Graph>,
     /// This is a blocking stream, so that it keeps in step with the copies, which use the default one.
@@ -91,9 +85,6 @@ impl CudaBackend {
                 spares: Pool::new(),
                 staging: Pool::new(),
                 filler: None,
-                times: Vec::new(),
-                lost: 0,
-                events: Vec::new(),
                 graphs: VecDeque::new(),
                 stream: Stream::new(StreamFlags::DEFAULT, None)?,
                 limits: target.device.limits.clone(),
@@ -341,8 +332,6 @@ impl Backend for CudaBackend {
 
     fn release_from(&mut self, first: usize) {
         if first == 0 {
-            self.times.clear();
-            self.events.clear();
             self.graphs.clear();
             self.kept.clear();
         }
@@ -383,7 +372,13 @@ impl Backend for CudaBackend {
         check(unsafe { sys::cuMemsetD32Async(address, 0, words, self.stream.as_inner()) }, "flushing the cache")
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn start_clock(&mut self) -> Result<()> {
+        self.finish()?;
+        LazyLock::force(&CUPTI);
+        Ok(())
+    }
+
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         dispatches.iter().try_for_each(|dispatch| self.poison_shared_memory(dispatch))?;
         let stream = self.stream.as_inner();
         let mut values: Vec<_> =
@@ -394,34 +389,18 @@ impl Backend for CudaBackend {
         let Some(cupti) = CUPTI.as_ref() else {
             let start = self.event()?;
             enqueue_all(self)?;
-            self.events.push([start, self.event()?]);
-            self.is_poisoned = false;
-            return Ok(());
+            let end = self.event()?;
+            self.finish()?;
+            let milliseconds = end.elapsed_time_f32(&start).map_err(failed("reading an event"))?;
+            return Ok(TimeSample::new(f64::from(milliseconds) * 1e6, "events"));
         };
         // The device is idle at both ends, so the records in between are all of this sample's work, on any stream.
         self.finish()?;
         cupti.take();
         let kernels = enqueue_all(self)?;
         self.finish()?;
-        match cupti.take().busy_ns(kernels) {
-            Some(time) => {
-                self.times.push(time);
-                self.lost = 0;
-            }
-            None if self.lost < MOST_LOST => self.lost += 1,
-            None => return Err(Fault::new(Cause::Launch, "CUPTI does not collect the times of this kernel")),
-        }
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
+        let time = cupti.take().busy_ns(kernels);
         self.finish()?;
-        if CUPTI.is_some() {
-            return Ok(Samples::new(std::mem::take(&mut self.times), "cupti"));
-        }
-        let time = |[start, end]: [Event; 2]| {
-            end.elapsed_time_f32(&start).map(|ms| f64::from(ms) * 1e6).map_err(failed("reading an event"))
-        };
-        Ok(Samples::new(self.events.drain(..).map(time).collect::<Result<_>>()?, "events"))
+        Ok(TimeSample::new(time, "cupti"))
     }
 }

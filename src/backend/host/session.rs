@@ -4,7 +4,7 @@ use super::library::KernelLibrary;
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::shared::SharedBuffer;
 use crate::backend::values::{AddressSpace, value_of};
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, TimeSample, float_env};
 use crate::job::LaunchLimits;
 use crate::tensor::Pool;
 use rustc_hash::FxHashMap;
@@ -18,7 +18,6 @@ pub struct HostBackend {
     shared_spares: Pool<Pages>,
     /// These are the lists of pointers that kernels have been given, by their bytes.
     kept: FxHashMap<Vec<u8>, Vec<u128>>,
-    samples: Vec<f64>,
 }
 
 impl AddressSpace for HostBackend {
@@ -146,13 +145,8 @@ impl Backend for HostBackend {
         Ok(())
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         let time = dispatches.iter().map(|dispatch| self.run(dispatch)).sum::<Result<f64>>()?;
-        self.samples.push(time);
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
-        Ok(Samples::new(std::mem::take(&mut self.samples), "wall"))
+        Ok(TimeSample::new(time, "wall"))
     }
 }

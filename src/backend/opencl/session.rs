@@ -5,7 +5,7 @@ use super::memory::Allocation;
 use super::poison::Poisoner;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, Signature};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Signature, TimeSample};
 use crate::cache::Cache;
 use crate::job::{Argument, LaunchLimits, LimitExceeded};
 use crate::outcome::{Cause, Fault};
@@ -53,8 +53,6 @@ pub struct OpenClBackend {
     buffers: Vec<Allocation>,
     spares: Pool<Pages>,
     filler: Option<Buffer<u8>>,
-    /// These are each sample's events, and its time on the wall clock.
-    samples: Vec<(Vec<Event>, f64)>,
 }
 
 impl OpenClBackend {
@@ -74,7 +72,6 @@ impl OpenClBackend {
             buffers: Vec::new(),
             spares: Pool::new(),
             filler: None,
-            samples: Vec::new(),
         })
     }
 
@@ -383,32 +380,24 @@ impl Backend for OpenClBackend {
         }
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         let needs = dispatches.iter().map(|dispatch| self.bind(dispatch)).collect::<Result<Vec<_>>>()?;
         self.poison_local_memory(needs.into_iter().max().unwrap_or(0))?;
         self.finish()?;
         let started = Instant::now();
-        let events = dispatches
+        let events: Vec<_> = dispatches
             .iter()
             .map(|dispatch| self.set_arguments(dispatch).and_then(|()| self.enqueue(dispatch)))
             .collect::<Result<_>>()?;
         self.finish()?;
-        self.samples.push((events, started.elapsed().as_nanos() as f64));
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
-        let samples = std::mem::take(&mut self.samples);
+        let wall = started.elapsed().as_nanos() as f64;
         let length = |event: &Event| {
             Some(event.profiling_command_end().ok()?.checked_sub(event.profiling_command_start().ok()?)? as f64)
         };
-        let on_device = |(events, wall): &(Vec<Event>, f64)| {
-            let time: f64 = events.iter().map(length).sum::<Option<f64>>()?;
-            (time >= LEAST_REAL_NS * events.len() as f64 && time <= 2.0 * wall).then_some(time)
-        };
-        Ok(match samples.iter().map(on_device).collect() {
-            Some(times) => Samples::new(times, "events"),
-            None => Samples::new(samples.iter().map(|(_, wall)| *wall).collect(), "wall"),
+        let is_plausible = |&time: &f64| time >= LEAST_REAL_NS * events.len() as f64 && time <= 2.0 * wall;
+        Ok(match events.iter().map(length).sum::<Option<f64>>().filter(is_plausible) {
+            Some(time) => TimeSample::new(time, "events"),
+            None => TimeSample::new(wall, "wall"),
         })
     }
 }

@@ -5,10 +5,9 @@ use crate::backend::{BufferLayout, Result};
 use crate::cache::{Cache, Key};
 use crate::job::{Build, Configuration, Launch};
 use crate::python::Interpreter;
-use crate::system::core_count;
+use crate::system::{core_count, share_out};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Each source is rehearsed in an interpreter of its own, with a CUDA context.
 const SOURCES_AT_ONCE: usize = 4;
@@ -73,20 +72,11 @@ fn with_launches(build: &Build, launches: &[Value]) -> Value {
 
 /// Each of `sources` has a source and its launches. Returns the configurations that their autotuners offer.
 fn compile_all(gpu: usize, sources: &[Value]) -> Result<Vec<Map<String, Value>>> {
-    let next = AtomicUsize::new(0);
-    let compile_some = || {
-        let mut offered = Vec::new();
-        while let Some(source) = sources.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let mut request = source.clone();
-            request["gpu"] = gpu.into();
-            request["processes"] = core_count().into();
-            offered.extend(Interpreter::start()?.call::<Vec<_>>("ahead.compile_all", &request, &[])?.value);
-        }
-        Ok(offered)
-    };
-    let shares: Result<Vec<_>> = std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..SOURCES_AT_ONCE).map(|_| scope.spawn(compile_some)));
-        threads.into_iter().map(|thread| thread.join().expect("compiling does not panic")).collect()
+    let offered = share_out(sources, SOURCES_AT_ONCE, |source| {
+        let mut request = source.clone();
+        request["gpu"] = gpu.into();
+        request["processes"] = core_count().into();
+        Ok(Interpreter::start()?.call::<Vec<_>>("ahead.compile_all", &request, &[])?.value)
     });
-    Ok(shares?.concat())
+    Ok(offered.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }

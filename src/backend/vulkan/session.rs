@@ -7,7 +7,7 @@ use super::memory::{Allocation, Allocator};
 use super::pipeline::{Pipeline, Variant};
 use super::properties::Properties;
 use super::shader::{Call, Code, Interface, Place, Resource};
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples, float_env};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, TimeSample, float_env};
 use crate::device::{Device, Target};
 use crate::job::{Launch, LaunchLimits, LimitExceeded};
 use crate::outcome::{Cause, Fault};
@@ -34,8 +34,6 @@ pub struct VulkanBackend {
     buffers: Vec<Buffer>,
     programs: FxHashMap<usize, Loaded>,
     filler: Option<Allocation>,
-    /// These are each sample's times by the device's clock and by the wall clock.
-    samples: Vec<[f64; 2]>,
 }
 
 impl VulkanBackend {
@@ -52,7 +50,6 @@ impl VulkanBackend {
             buffers: Vec::new(),
             programs: FxHashMap::default(),
             filler: None,
-            samples: Vec::new(),
         })
     }
 
@@ -219,22 +216,17 @@ impl Backend for VulkanBackend {
             .record(|device, buffer| unsafe { device.cmd_fill_buffer(buffer, filler, 0, FLUSH_BYTES as u64, 0) })
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         for dispatch in dispatches {
             self.prepare(dispatch, true)?;
         }
         self.commands.take_time()?;
         let started = Instant::now();
         dispatches.iter().try_for_each(|dispatch| self.record(dispatch, true))?;
-        self.samples.push([self.commands.take_time()?, started.elapsed().as_nanos() as f64]);
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
-        let samples = std::mem::take(&mut self.samples);
-        let has_clock = self.commands.gpu.timestamp_bits > 0 && samples.iter().all(|&[on_device, _]| on_device > 0.0);
-        let (at, clock) = if has_clock { (0, "timestamps") } else { (1, "wall") };
-        Ok(Samples::new(samples.iter().map(|times| times[at]).collect(), clock))
+        let on_device = self.commands.take_time()?;
+        let wall = started.elapsed().as_nanos() as f64;
+        let has_clock = self.commands.gpu.timestamp_bits > 0 && on_device > 0.0;
+        Ok(if has_clock { TimeSample::new(on_device, "timestamps") } else { TimeSample::new(wall, "wall") })
     }
 }
 

@@ -3,6 +3,10 @@
 use crate::execute::arrays::{Array, total_bytes};
 use crate::execute::case::PreparedCase;
 use crate::execute::{Executor, Result};
+use crate::outcome::{Cause, Fault};
+
+/// A clock may lose so many samples in a row before the benchmark fails.
+const MOST_LOST: usize = 8;
 
 /// A case whose arrays are on the device.
 pub struct Sampler<'e> {
@@ -34,8 +38,7 @@ impl<'e> Sampler<'e> {
         let flushes_cache = !case.recipe.bench.as_ref().is_some_and(|bench| bench.warm_cache);
         let mut sampler = Self { executor, outputs: Snapshot::default(), flushes_cache, clock: String::new() };
         sampler.outputs = sampler.snapshot(case, |array| !array.is_input)?;
-        // The first use of a clock loads its library, which is no part of a measurement.
-        sampler.clock = sampler.executor.session.backend.take_samples()?.clock;
+        sampler.executor.session.backend.start_clock()?;
         Ok(sampler)
     }
 
@@ -82,18 +85,18 @@ impl<'e> Sampler<'e> {
     /// Returns the nanoseconds that the case's launches took. Their results stay in the buffers.
     pub fn sample(&mut self, case: &PreparedCase, how: Reset) -> Result<f64> {
         let dispatches = self.executor.session.dispatches(&case.setup, 0)?;
-        // A clock may lose a sample, and fails if it keeps doing so.
-        loop {
+        for _ in 0..=MOST_LOST {
             self.reset(case, how)?;
             let session = &mut self.executor.session;
             if self.flushes_cache {
                 session.backend.flush_cache()?;
             }
-            let samples = session.sample(&dispatches)?;
-            self.clock = samples.clock;
-            if let Some(&time) = samples.nanoseconds.first() {
+            let sample = session.sample(&dispatches)?;
+            self.clock = sample.clock;
+            if let Some(time) = sample.nanoseconds {
                 return Ok(time);
             }
         }
+        Err(Fault::new(Cause::Launch, format!("the clock `{}` does not collect the times of this kernel", self.clock)))
     }
 }

@@ -239,7 +239,7 @@ impl<'a> References<'a> {
             owner.post("references.end_test", &json!({}));
         }
         if recipe.operator.is_some() {
-            session.python.end_test();
+            session.backend.release_returned();
         }
     }
 }

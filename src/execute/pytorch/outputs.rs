@@ -68,14 +68,14 @@ pub fn gather<'a>(
         let (expr, position) = (&operator.reference, Some(position));
         outputs.push(Output { label, expr, position, layout, buffer, is_resident, stated, written: None });
     }
-    session.python.deliver(&mut *session.backend, &deliveries)?;
+    session.backend.copy_returned(&deliveries)?;
     Ok(outputs)
 }
 
 /// Counts the bytes that the timed pass of an operator has written outside the spec's arrays.
 pub fn returned_bytes(case: &PreparedCase, session: &Session) -> Result<f64> {
     let Some(operator) = &case.recipe.operator else { return Ok(0.0) };
-    let returned = session.python.returned()?;
+    let returned = session.backend.returned()?;
     let (results, gradients) = returned.split_at(operator.results.len().min(returned.len()));
     let without_array =
         results.iter().zip(&operator.results).filter(|(_, name)| !case.recipe.usages.contains_key(*name));

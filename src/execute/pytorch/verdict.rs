@@ -38,7 +38,7 @@ pub fn judge(session: &mut Session, case: &mut PreparedCase, job: &Job, observed
     if case.references.batches.is_empty() || !case.references.verifies {
         return Ok(Vec::new());
     }
-    let returned = if case.recipe.operator.is_some() { session.python.returned()? } else { Vec::new() };
+    let returned = if case.recipe.operator.is_some() { session.backend.returned()? } else { Vec::new() };
     let outputs = outputs::gather(case, &returned, session)?;
     let mut judge = Judge { session, case, job, observed };
     let verdicts = (0..judge.case.references.batches.len()).map(|batch| judge.batch(batch, &outputs, &returned));

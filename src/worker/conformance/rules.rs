@@ -174,14 +174,12 @@ fn each_sample_has_a_time(session: &mut Subject) {
     let (x, program, language) = (allocate_ramp(session, 0), program(session), session.language);
     let (launch, element) = (addition(language, x, 1), Element::Real(Scalar::U32));
     let dispatch = program.dispatch(&launch, &|_| ("x", &element), 0).unwrap().unwrap();
-    session.backend.take_samples().unwrap();
+    session.backend.start_clock().unwrap();
     for _ in 0..3 {
         session.backend.flush_cache().unwrap();
-        session.backend.sample(&[dispatch.clone(), dispatch.clone()]).unwrap();
+        let sample = session.backend.sample(&[dispatch.clone(), dispatch.clone()]).unwrap();
+        assert!(sample.nanoseconds.is_some_and(|time| time > 0.0), "{}", sample.clock);
     }
-    let samples = session.backend.take_samples().unwrap();
-    assert!(samples.nanoseconds.len() == 3 && samples.nanoseconds.iter().all(|&time| time > 0.0), "{}", samples.clock);
-    assert!(session.backend.take_samples().unwrap().nanoseconds.is_empty());
     assert_eq!(words(session, x), ramp(6));
 }
 

@@ -3,7 +3,7 @@
 use super::REMOTE_ARGUMENT;
 use super::bundle::SourceBundle;
 use super::wire::{BackendRequest, GREETING, Purpose, Queued, VERSION, receive_contents, send_contents};
-use crate::backend::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, Samples};
+use crate::backend::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, TimeSample};
 use crate::device::{Parameters, Runner, Target};
 use crate::job::{Build, LaunchLimits};
 use crate::outcome::{Cause, Fault};
@@ -192,11 +192,11 @@ impl Backend for RemoteBackend {
         self.remote.queue(Queued::FlushCache)
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
-        self.remote.queue(Queued::Sample(dispatches.into()))
+    fn start_clock(&mut self) -> Result<()> {
+        self.remote.ask(&BackendRequest::StartClock)
     }
 
-    fn take_samples(&mut self) -> Result<Samples> {
-        self.remote.ask(&BackendRequest::TakeSamples)
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
+        self.remote.ask(&BackendRequest::Sample(dispatches.into()))
     }
 }

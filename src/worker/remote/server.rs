@@ -111,8 +111,9 @@ pub fn serve_requests(
                 read.map_or(Ok(()), |()| send_contents(to, &contents))?;
             }
             BackendRequest::Finish => send(to, &backend.finish().and(std::mem::replace(&mut queued, Ok(()))))?,
-            BackendRequest::TakeSamples => {
-                send(to, &std::mem::replace(&mut queued, Ok(())).and(backend.take_samples()))?
+            BackendRequest::StartClock => send(to, &backend.start_clock())?,
+            BackendRequest::Sample(dispatches) => {
+                send(to, &std::mem::replace(&mut queued, Ok(())).and_then(|()| backend.sample(&dispatches)))?
             }
             BackendRequest::Unload(program) => backend.unload(program),
             BackendRequest::ReleaseFrom(first) => backend.release_from(first),
@@ -124,7 +125,6 @@ pub fn serve_requests(
 fn start(backend: &mut dyn Backend, work: &Queued) -> Result<()> {
     match work {
         Queued::Launch(dispatch) => backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span)),
-        Queued::Sample(dispatches) => backend.sample(dispatches),
         Queued::Copy(from, to) => backend.copy(*from, *to),
         Queued::FlushCache => backend.flush_cache(),
     }

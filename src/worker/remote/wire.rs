@@ -10,7 +10,7 @@ use std::io::{self, Read, Write};
 /// This is a line of text, so that any two versions can tell that they differ.
 pub const GREETING: &str = "this is devmatrix ";
 /// Both ends must have the same. The protocol's number changes with any type that crosses.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 5)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 6)");
 
 /// Answered with a `Result`: of an `Inventory`, or of nothing.
 #[derive(Serialize, Deserialize)]
@@ -44,18 +44,18 @@ pub enum BackendRequest<'a> {
         len: usize,
     },
     Finish,
-    TakeSamples,
+    StartClock,
+    Sample(Vec<Dispatch<'a>>),
     /// This and the next two get no answer.
     Unload(usize),
     ReleaseFrom(usize),
     Queue(Queued<'a>),
 }
 
-/// A long run of these costs one round trip. The next `Finish` or `TakeSamples` tells the first that failed.
+/// A long run of these costs one round trip. The next `Finish` or `Sample` tells the first that failed.
 #[derive(Serialize, Deserialize)]
 pub enum Queued<'a> {
     Launch(Box<Dispatch<'a>>),
-    Sample(Vec<Dispatch<'a>>),
     Copy(usize, usize),
     FlushCache,
 }

@@ -1,7 +1,7 @@
 //! Buffers in this process, which go to a kernel's program for its launches and come back afterwards.
 
 use super::super::library::{GROUP_LIMITS, groups_of, orders};
-use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Samples};
+use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, TimeSample};
 use crate::cache::Cache;
 use crate::cache::write_fault;
 use crate::device::{Parameters, Runner};
@@ -45,7 +45,6 @@ pub struct GuestBackend {
     programs: FxHashMap<usize, Vec<u8>>,
     buffers: Vec<Buffer>,
     running: Option<Running>,
-    samples: Vec<f64>,
 }
 
 fn words(link: &mut Link, words: &[usize]) -> io::Result<()> {
@@ -73,14 +72,7 @@ fn fetch_range(link: &mut Link, buffer: usize, offset: usize, bytes: &mut [u8]) 
 
 impl GuestBackend {
     pub fn new(parameters: Parameters, cache: Cache) -> Self {
-        Self {
-            parameters,
-            cache,
-            programs: FxHashMap::default(),
-            buffers: Vec::new(),
-            running: None,
-            samples: Vec::new(),
-        }
+        Self { parameters, cache, programs: FxHashMap::default(), buffers: Vec::new(), running: None }
     }
 
     fn start(&self, program: usize) -> Result<Link> {
@@ -281,13 +273,8 @@ impl Backend for GuestBackend {
         link.talk(|link| words(link, &[Request::Copy as usize, from, to]))
     }
 
-    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<()> {
+    fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {
         let time = dispatches.iter().map(|dispatch| self.run(dispatch)).sum::<Result<f64>>()?;
-        self.samples.push(time);
-        Ok(())
-    }
-
-    fn take_samples(&mut self) -> Result<Samples> {
-        Ok(Samples::new(std::mem::take(&mut self.samples), "wall"))
+        Ok(TimeSample::new(time, "wall"))
     }
 }

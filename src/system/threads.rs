@@ -1,6 +1,7 @@
 //! How many threads a process has, each with room for the deepest expression allowed.
 
-use crate::system::core_count;
+use super::cores::core_count;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Lowering and evaluating recurse as deeply as an expression is nested. Untouched stack costs no memory.
 const STACK_SIZE: usize = 256 << 20;
@@ -33,7 +34,20 @@ pub fn thread_share(part: u64, whole: u64) -> usize {
     (share.min(cores as u64) as usize).next_power_of_two().min(cores)
 }
 
-/// `work` on each of the items at once.
+/// Starts `work` on a thread that has such room, and does not wait for it.
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).expect("a thread can be started");
+}
+
+/// Runs `work` on each item, starting them in order, on at most so many threads. The results come in no fixed order.
+pub fn share_out<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take = || items.get(next.fetch_add(1, Ordering::Relaxed));
+    let shares = in_parallel(0..threads.min(items.len()), |_| Vec::from_iter(std::iter::from_fn(take).map(&work)));
+    shares.into_iter().flatten().collect()
+}
+
+/// Runs `work` on all of the items at once.
 pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     std::thread::scope(|scope| {
         let start = |item| std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || work(item));
