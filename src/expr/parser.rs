@@ -50,6 +50,9 @@ pub fn parse_call(text: &str, origin: Origin) -> Result<ParsedCall> {
         parser.expect(":")?;
         kernel = format!("{kernel}::{}", parser.word("the kernel's name")?);
     }
+    while parser.eat(".") {
+        kernel = format!("{kernel}.{}", parser.word("a method's name")?);
+    }
     let template = if parser.eat("<") { parser.separated(">", Parser::template_argument)? } else { vec![] };
     parser.expect("(")?;
     let (arguments, named) = parser.arguments(Vec::new())?;

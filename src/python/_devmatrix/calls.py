@@ -37,12 +37,15 @@ def value_of(argument: dict[str, Any], make_tensor: Any) -> Any:
 
 
 def find(module: ModuleType, name: str) -> Any:
-    if not hasattr(module, name):
-        close = difflib.get_close_matches(name, [own for own, value in vars(module).items() if callable(value)], 1)
-        raise Failure(
-            "launch", f"the source has no function `{name}`" + "".join(f"; did you mean `{c}`?" for c in close)
-        )
-    return getattr(module, name)
+    """The name may have dots, as `Norm.apply` does."""
+    found: Any = module
+    for part in name.split("."):
+        if not hasattr(found, part):
+            close = difflib.get_close_matches(part, dir(found), 1)
+            hint = "".join(f"; did you mean `{word}`?" for word in close)
+            raise Failure("launch", f"the source has no function `{name}`{hint}")
+        found = getattr(found, part)
+    return found
 
 
 class Call:

@@ -43,9 +43,17 @@ fn each_result_and_each_gradient_is_checked() {
     cases.iter().for_each(|(bug, ..)| _ = project.spec(bug, with_bug(bug)));
     project.spec("ignored", with_bug("shape").replace("y, peak", "y, _").replace(", (F.silu(a) * b).amax(-1)", ""));
     project.spec("declared", SPEC.replace("[kernel]", "y = { type = 'T', shape = [33, 500] }\n[kernel]"));
+    project.spec("method", SPEC.replace("= gate(", "= Gate.apply("));
+    project.spec("misspelt", SPEC.replace("= gate(", "= Gate.aply("));
+    let others = [
+        ("ignored", "passed", ""),
+        ("declared", "passed", ""),
+        ("method", "passed", ""),
+        ("misspelt", "launch", "no function `Gate.aply`; did you mean `apply`?"),
+    ];
     for flags in [HOST, RESIDENT] {
         let ran = project.run(flags);
-        for (name, verdict, words) in cases.into_iter().chain([("ignored", "passed", ""), ("declared", "passed", "")]) {
+        for (name, verdict, words) in cases.into_iter().chain(others) {
             assert_eq!(ran.verdict(name), verdict, "{}", ran.text());
             let mut own = ran.tests().filter(|test| test["spec"] == name);
             assert!(own.all(|test| test["message"].as_str().unwrap_or("").contains(words)), "{}", ran.text());
