@@ -26,12 +26,7 @@ impl<'a> Commands<'a> {
         Self { recipe, cache, done: Mutex::default() }
     }
 
-    /// Returns one tensor, or one for each field of a struct.
-    pub fn output(&self, request: Request) -> Result<Vec<Tensor>, String> {
-        self.output_of(request, None)
-    }
-
-    /// Does the same for a rerun, whose inputs have been moved.
+    /// Returns one tensor, or one for each field of a struct. A `rerun` has inputs that have been moved.
     pub fn output_of(&self, request: Request, rerun: Option<u8>) -> Result<Vec<Tensor>, String> {
         let Request { words, span, name, element, given } = request;
         let values: serde_json::Map<_, _> =

@@ -9,6 +9,7 @@ mod case;
 mod command;
 mod digest;
 mod dump;
+mod externals;
 mod function;
 mod guards;
 mod judge;
@@ -22,6 +23,7 @@ mod varied;
 
 pub use ahead::{compile_configurations, compile_python_ahead, lower_ahead};
 pub use answer::lower_answers;
+pub use externals::files_beside;
 pub use function::{Functions, Inputs, Values};
 pub use pytorch::Question;
 pub(crate) use session::Session;
@@ -30,20 +32,18 @@ use crate::activity;
 use crate::backend::Opened;
 use crate::cache::{Cache, Key};
 use crate::device::Target;
-use crate::expr::{Computed, Conditions, DeviceFacts, Request, Scope, Span};
+use crate::expr::{Computed, Conditions, DeviceFacts, Scope};
 use crate::job::{Change, Configuration, Job, Mode, Recipe};
 use crate::judge::{Answer, FEW_ELEMENTS, Rounding};
 use crate::outcome::{Cause, Fault, Pass, Problem, Report, Verdict};
-use crate::tensor::{Tensor, npy};
 use arrays::Array;
 use bench::{History, PeakRates};
 use case::PreparedCase;
-use command::Commands;
+use externals::Externals;
 use on_device::DevicePlan;
 use pytorch::References;
 use shared_answers::SharedAnswers;
 use std::collections::HashMap;
-use std::sync::Arc;
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -133,21 +133,19 @@ impl Executor {
 
     fn run_seeded(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
         std::iter::once(&mut self.session).chain(&mut self.reference).for_each(Session::start_test);
-        let verdict = with_case(
-            self,
-            |executor| executor,
-            recipe,
-            job,
-            |executor, case| {
-                let verdict = executor.run_case(case, job);
-                case.references.end_test(recipe, &executor.session);
-                executor.computed = case.scope.graph.take_computed();
-                verdict
-            },
-        );
+        let verdict = self.prepare_and_run(recipe, job);
         let verdict = self.apply_demands(recipe, job, verdict);
         activity::set(None);
         verdict.map_err(|fault| crate::backend::driver(self.target.device.api).explain(fault))
+    }
+
+    fn prepare_and_run(&mut self, recipe: &Recipe, job: &Job) -> Verdict {
+        let externals = self.externals(recipe);
+        let mut case = self.prepare_subject(&externals, job)?;
+        let verdict = self.run_case(&mut case, job);
+        case.references.end_test(recipe, &self.session);
+        self.computed = case.scope.graph.take_computed();
+        verdict
     }
 
     fn run_case(&mut self, case: &mut PreparedCase, job: &Job) -> Verdict {
@@ -188,14 +186,23 @@ impl Executor {
         Ok(pass)
     }
 
+    fn externals<'a>(&self, recipe: &'a Recipe) -> Externals<'a> {
+        let pytorch = pytorch::Runner { gpu: pytorch::gpu_of(&self.session), conditions: self.conditions };
+        Externals::new(recipe, self.facts.clone(), self.cache.clone(), pytorch)
+    }
+
+    fn prepare_subject<'a>(&mut self, externals: &'a Externals, job: &Job) -> Result<PreparedCase<'a>> {
+        self.prepare(Role::Subject, externals, externals.scope(&job.case, job.seed), job)
+    }
+
     fn prepare<'a>(
         &mut self,
         role: Role,
-        recipe: &'a Recipe,
+        externals: &'a Externals,
         mut scope: Scope<'a>,
-        commands: &Commands,
         job: &Job,
     ) -> Result<PreparedCase<'a>> {
+        let recipe = externals.recipe;
         activity::start("building");
         scope.graph.table_bytes = (self.target.device.host_memory / TABLES_IN_MEMORY) as usize;
         let poisons_unread = role == Role::Subject && recipe.fuzz.has(Change::Unread);
@@ -217,12 +224,8 @@ impl Executor {
                 continue;
             }
             let answer = Answer::of_array(recipe, name, layout, rounding, &mut scope, |scope, expectation| {
-                self.answer_from_outside(
-                    commands,
-                    reference::AnswerRequest { recipe, name, layout, job, rounding },
-                    expectation,
-                    scope,
-                )
+                let wanted = reference::AnswerRequest { recipe, name, layout, job, rounding };
+                self.answer_from_outside(&externals.commands, wanted, expectation, scope)
             })?;
             answers.push(answer);
         }
@@ -251,10 +254,6 @@ impl Executor {
         Ok(case)
     }
 
-    fn pytorch(&self) -> pytorch::Runner {
-        pytorch::Runner { gpu: pytorch::gpu_of(&self.session), conditions: self.conditions }
-    }
-
     fn session(&mut self, role: Role) -> Result<&mut Session> {
         Ok(match (role, &mut self.reference) {
             (Role::Subject, _) => &mut self.session,
@@ -274,69 +273,25 @@ impl Executor {
         job: &Job,
         keep: &[&str],
     ) -> Result<judge::Observed> {
-        judge::with_each_poison(case, |case| self.launch_and_judge(role, case, seed, job, keep))
-    }
-
-    fn launch_and_judge(
-        &mut self,
-        role: Role,
-        case: &mut PreparedCase,
-        seed: u64,
-        job: &Job,
-        keep: &[&str],
-    ) -> Result<judge::Observed> {
         let on_device = self.on_device;
         let session = self.session(role)?;
-        let mut attempt = || {
-            varied::launch(session, case, seed, on_device)?;
-            let mut observed = judge::all(session, case, keep, job)?;
-            if role == Role::Subject && job.mode.sampling().is_some() {
-                observed.results = judge::digest_results(session, case)?;
-            }
-            Ok(observed)
-        };
-        let observed = attempt();
-        session.backend.release_from(0);
-        observed
+        let is_timed = role == Role::Subject && job.mode.sampling().is_some();
+        judge::with_each_poison(case, |case| {
+            let mut attempt = || {
+                varied::launch(session, case, seed, on_device)?;
+                let mut observed = judge::all(session, case, keep, job)?;
+                if is_timed {
+                    observed.results = judge::digest_results(session, case)?;
+                }
+                Ok(observed)
+            };
+            let observed = attempt();
+            session.backend.release_from(0);
+            observed
+        })
     }
 }
 
 fn conditions_of(target: &Target) -> Conditions {
     Conditions { arithmetic: target.device.arithmetic, fast_math: false, is_gpu: target.device.has("gpu") }
-}
-
-/// Prepares the job's case for `work`, which gets the executor's `owner` back.
-fn with_case<O, T>(
-    owner: &mut O,
-    executor_of: impl FnOnce(&mut O) -> &mut Executor,
-    recipe: &Recipe,
-    job: &Job,
-    work: impl FnOnce(&mut O, &mut PreparedCase) -> Result<T>,
-) -> Result<T> {
-    with_inputs(owner, executor_of, (recipe, job), &[], work)
-}
-
-/// Does the same, with contents for some arrays in place of their `init`.
-fn with_inputs<O, T>(
-    owner: &mut O,
-    executor_of: impl FnOnce(&mut O) -> &mut Executor,
-    (recipe, job): (&Recipe, &Job),
-    given: &[(String, Arc<Tensor>)],
-    work: impl FnOnce(&mut O, &mut PreparedCase) -> Result<T>,
-) -> Result<T> {
-    let executor = executor_of(owner);
-    let (facts, files) = (executor.facts.clone(), files_beside(recipe));
-    let commands = Commands::new(recipe, executor.cache.clone());
-    let generate = |request: Request| commands.output(request);
-    let python = executor.pytorch();
-    let scope = recipe.scope(&job.case, Some(&facts)).with_files(&files).with_commands(&generate).with_pytorch(&python);
-    let mut scope = scope.with_data(job.seed, recipe.data_name());
-    given.iter().for_each(|(name, tensor)| scope.supply(name, tensor.clone()));
-    let mut case = executor.prepare(Role::Subject, recipe, scope, &commands, job)?;
-    work(owner, &mut case)
-}
-
-/// Reads the files that a recipe's `npy("…")` names.
-pub fn files_beside(recipe: &Recipe) -> impl Fn(&str, Span) -> std::result::Result<Tensor, String> + Sync {
-    |name, span| npy::read(&recipe.folder_of(span).join(name))
 }

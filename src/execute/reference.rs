@@ -3,7 +3,7 @@
 use super::answer::{self, Sourced};
 use super::command::Commands;
 use super::shared_answers::SharedAnswers;
-use super::{Executor, Functions, Inputs, Result, Role, files_beside, moved};
+use super::{Executor, Functions, Inputs, Result, Role, moved};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
 use crate::job::{Adjustment, Evaluator, Expectation, Job, Measure, Mode, Recipe};
 use crate::judge::{self, Answer, Model, Rounding, Source};
@@ -115,12 +115,8 @@ impl Executor {
         let own = |axis: &String| inputs.values.iter().find(|(own, _)| own == axis).map(|(_, value)| value);
         let case: Vec<_> =
             other.axes.iter().zip(fallback).map(|(axis, fallback)| own(axis).unwrap_or(fallback).clone()).collect();
-        let (facts, files) = (self.facts.clone(), files_beside(other));
-        let commands = Commands::new(other, self.cache.clone());
-        let generate = |request: Request| commands.output(request);
-        let theirs = other.scope(&case, Some(&facts)).with_files(&files).with_commands(&generate);
-        let python = self.pytorch();
-        let mut theirs = theirs.with_pytorch(&python).with_data(job.seed, &other.name);
+        let externals = self.externals(other);
+        let mut theirs = externals.scope(&case, job.seed);
         let agree = |array: &str, ours: &Layout, theirs: Layout| match *ours == theirs {
             true => Ok(()),
             false => Err(fail(format!(
@@ -143,7 +139,7 @@ impl Executor {
         agree(name, layout, theirs.layout(name)?)?;
         let blame = |fault| Fault::from(Problem::ReferenceFails { name: other.name.clone(), fault });
         let job = Job { mode: Mode::VERIFY_ONCE, evaluator: Evaluator::Host, dump: None, ..job.clone() };
-        let mut prepared = self.prepare(Role::Reference, other, theirs, &commands, &job).map_err(blame)?;
+        let mut prepared = self.prepare(Role::Reference, &externals, theirs, &job).map_err(blame)?;
         let observed = self.attempt(Role::Reference, &mut prepared, job.seed, &job, &[name]).map_err(blame)?;
         let is_loose = observed.reports.iter().any(|report| report.array == name && report.bound > Bound::Stated);
         let output = observed

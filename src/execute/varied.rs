@@ -2,7 +2,7 @@
 
 use super::case::PreparedCase;
 use super::session::Session;
-use super::{Executor, Result, Role, with_inputs};
+use super::{Executor, Result, Role};
 use crate::backend::Submission;
 use crate::expr::{Literal, Sweep};
 use crate::job::{Change, Job, LimitExceeded, Mode, Recipe};
@@ -175,14 +175,15 @@ impl Executor {
     ) -> Result<(Named, Named)> {
         let outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());
         let outputs = Vec::from_iter(outputs.map(|(name, _)| name.as_str()));
-        let work = |executor: &mut Self, case: &mut PreparedCase| {
-            let observed = executor.attempt(Role::Subject, case, job.seed, job, &outputs);
-            case.references.end_test(recipe, &executor.session);
-            let own = case.arrays.iter().take(recipe.usages.len());
-            let inputs = own.filter_map(|array| Some((array.name.to_owned(), array.initial.clone()?))).collect();
-            Ok((inputs, observed?.kept.into_iter().filter(|(name, _)| outputs.contains(&name.as_str())).collect()))
-        };
-        with_inputs(self, |executor| executor, (recipe, job), given, work)
+        let externals = self.externals(recipe);
+        let mut scope = externals.scope(&job.case, job.seed);
+        given.iter().for_each(|(name, tensor)| scope.supply(name, tensor.clone()));
+        let mut case = self.prepare(Role::Subject, &externals, scope, job)?;
+        let observed = self.attempt(Role::Subject, &mut case, job.seed, job, &outputs);
+        case.references.end_test(recipe, &self.session);
+        let own = case.arrays.iter().take(recipe.usages.len());
+        let inputs = own.filter_map(|array| Some((array.name.to_owned(), array.initial.clone()?))).collect();
+        Ok((inputs, observed?.kept.into_iter().filter(|(name, _)| outputs.contains(&name.as_str())).collect()))
     }
 }
 

@@ -23,14 +23,19 @@ impl Fault {
         Problem::Unsuited(reason.to_string()).into()
     }
 
-    /// A fault has no cause where the target does not suit the test, which is then ignored.
+    /// Tells whether the target does not suit the test, which is then ignored and has not failed.
+    pub fn is_skip(&self) -> bool {
+        self.cause().is_none()
+    }
+
+    /// A skip has none.
     pub fn cause(&self) -> Option<Cause> {
         self.problem.cause()
     }
 
     /// Points at a place in the spec, unless it has one.
     pub fn at(mut self, place: Span) -> Self {
-        if self.cause().is_some() {
+        if !self.is_skip() {
             self.span.get_or_insert(place);
         }
         self
@@ -43,7 +48,7 @@ impl Fault {
 
     /// Adds a note to a failure. The reason for ignoring a test takes none.
     pub fn with(mut self, note: Note) -> Self {
-        if self.cause().is_some() {
+        if !self.is_skip() {
             self.notes.push(note);
         }
         self

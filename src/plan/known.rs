@@ -9,8 +9,13 @@ pub enum TestResult {
     Passed(Pass),
     /// It comes with the recorded reason.
     Known(Fault, String),
-    /// Failed, or ignored.
-    Stopped(Fault),
+    Failed(Fault),
+    /// It comes with the reason.
+    Ignored(String),
+}
+
+fn stopped_by(fault: Fault) -> TestResult {
+    if fault.is_skip() { TestResult::Ignored(fault.to_string()) } else { TestResult::Failed(fault) }
 }
 
 /// `today` is `YYYY-MM-DD`.
@@ -28,7 +33,7 @@ pub fn apply_known_failures(
         {
             Ok(true) => applying.push(known),
             Ok(false) => {}
-            Err(error) => return TestResult::Stopped(error.into()),
+            Err(error) => return stopped_by(error.into()),
         }
     }
     let lapsed = |known: &Known| {
@@ -41,20 +46,20 @@ pub fn apply_known_failures(
     match verdict {
         Err(fault) => match (applying.iter().find(|known| Some(known.cause) == fault.cause()), applying.first()) {
             (Some(known), _) => match lapsed(known) {
-                Some(note) => TestResult::Stopped(fault.noting(&note)),
+                Some(note) => TestResult::Failed(fault.noting(&note)),
                 None => TestResult::Known(fault, known.reason.clone()),
             },
             (None, Some(known)) => {
-                TestResult::Stopped(fault.noting(&format!("Its [[known]] failure is another: {}.", known.cause)))
+                stopped_by(fault.noting(&format!("Its [[known]] failure is another: {}.", known.cause)))
             }
-            (None, None) => TestResult::Stopped(fault),
+            (None, None) => stopped_by(fault),
         },
         Ok(pass) => match applying.iter().find(|known| !known.flaky || lapsed(known).is_some()) {
             Some(known) => {
                 let message =
                     format!("it passed, but is recorded as failing ({}); remove or narrow its [[known]]", known.reason);
                 let fault = Fault::new(Cause::UnexpectedPass, message).at(known.span);
-                TestResult::Stopped(lapsed(known).iter().fold(fault, |fault, note| fault.noting(note)))
+                TestResult::Failed(lapsed(known).iter().fold(fault, |fault, note| fault.noting(note)))
             }
             None => TestResult::Passed(pass),
         },

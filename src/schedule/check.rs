@@ -84,7 +84,7 @@ fn check_computation(
                         add(case, fault);
                     }
                 }
-                Err(fault) if fault.cause().is_none() => _ = unbuilt.insert(fault.to_string()),
+                Err(fault) if fault.is_skip() => _ = unbuilt.insert(fault.to_string()),
                 Err(fault) => add(case, fault.clone()),
             }
         }

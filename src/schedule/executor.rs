@@ -94,6 +94,16 @@ impl<'a> ExecutorThread<'a> {
         })
     }
 
+    /// Runs a task again in another mode, as one turn of a test that ended as `finished`. That keeps any sign of
+    /// corruption.
+    pub fn take_turn(&mut self, task: &Task, mode: Mode, finished: &mut Finished) -> (Finished, Duration) {
+        let (mut turn, time) = self.run(&task.in_mode(mode));
+        if turn.corruption.is_some() {
+            finished.corruption = turn.corruption.take();
+        }
+        (turn, time)
+    }
+
     /// Keeps the task's memory and its target's locks for all of `work`, which may run more tasks on that target.
     pub fn holding<T>(&mut self, task: &Task, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.is_locked {

@@ -147,9 +147,7 @@ impl<'a> Recorder<'a> {
             verdict = verdict.map_err(|fault| backend::lack_of_resources(&fault).map_or(fault, Fault::unsuited));
         }
         let mut record = match apply_known_failures(verdict, computation, case, target, &self.today) {
-            TestResult::Stopped(unsuited) if unsuited.cause().is_none() => {
-                return self.ignored(entry, &unsuited.to_string());
-            }
+            TestResult::Ignored(reason) => return self.ignored(entry, &reason),
             TestResult::Passed(pass) => TestRecord {
                 error_share: Some(rounded(pass.reports.iter().map(|report| report.used).fold(0.0, f64::max))),
                 empty: pass.is_empty(),
@@ -164,7 +162,7 @@ impl<'a> Recorder<'a> {
             TestResult::Known(fault, reason) => {
                 TestRecord { cause: fault.cause(), message: Some(reason), ..self.blank(entry, Status::Known) }
             }
-            TestResult::Stopped(fault) => {
+            TestResult::Failed(fault) => {
                 let message = Some(self.report(&fault, entry, &finished.output));
                 let error_map = fault.problem.error_map().map(Box::new);
                 TestRecord { cause: fault.cause(), message, error_map, ..self.blank(entry, Status::Failed) }

@@ -31,10 +31,7 @@ pub fn take_rounds(
     has_enough: impl Fn(&[f64], Duration) -> bool,
 ) -> Result<Rounds, RoundFailure> {
     let mut time = |task: &Task, mode| {
-        let (mut turn, _) = executor.run(&task.in_mode(mode));
-        if turn.corruption.is_some() {
-            finished.corruption = turn.corruption.take();
-        }
+        let (turn, _) = executor.take_turn(task, mode, finished);
         match turn.verdict {
             Ok(pass) => Ok(median(&pass.measured.map(|measured| measured.samples_ns).unwrap_or_default()).value),
             Err(fault) if std::ptr::eq(task, own) => {
@@ -65,7 +62,7 @@ impl RoundFailure {
         match self {
             Self::Own => "this version fails".into(),
             Self::Other(fault) => {
-                let how = if fault.cause().is_some() { "fails" } else { "is ignored" };
+                let how = if fault.is_skip() { "is ignored" } else { "fails" };
                 format!("{other} {how}: {}", fault.to_string().lines().next().unwrap_or_default())
             }
         }

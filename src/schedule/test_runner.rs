@@ -103,7 +103,7 @@ impl<'a> TestRunner<'a> {
             let note = format!("That is in the configuration {configuration}.");
             task.job.configuration = configuration;
             let (own, _) = executor.run(&task);
-            if let Some(fault) = own.verdict.err().filter(|fault| fault.cause().is_some()) {
+            if let Some(fault) = own.verdict.err().filter(|fault| !fault.is_skip()) {
                 *finished = Finished::new(Err(fault.noting(&note)), own.output);
                 break;
             }

@@ -60,11 +60,8 @@ impl Turns {
 
     /// Adds a few samples.
     fn take(&mut self, first: &mut FirstRun, executor: &mut ExecutorThread) {
-        let (mut turn, time) = executor.run(&first.task.in_mode(Mode::Time(Sampling::Turn)));
+        let (turn, time) = executor.take_turn(&first.task, Mode::Time(Sampling::Turn), &mut first.finished);
         let is_remote = first.task.target.parameters.is_remote();
-        if turn.corruption.is_some() {
-            first.finished.corruption = turn.corruption.take();
-        }
         match (turn, first.measured()) {
             (Finished { verdict: Ok(pass), .. }, Some(measured)) => {
                 if let Some(turn) = pass.measured.filter(|turn| turn.clock == measured.clock) {

@@ -3,7 +3,7 @@
 use super::sampler::{Reset, Sampler, Snapshot};
 use crate::execute::arrays::Array;
 use crate::execute::case::PreparedCase;
-use crate::execute::{Result, judge, with_case};
+use crate::execute::{Result, judge};
 use crate::expr::{Layout, mix};
 use crate::job::{Job, Mode, Recipe, Sampling};
 use crate::outcome::{Cause, Fault, Problem};
@@ -183,7 +183,9 @@ impl CheckedSampler<'_> {
         job: &Job,
         work: impl FnOnce(&mut Self, &mut PreparedCase) -> Result<T>,
     ) -> Result<T> {
-        with_case(self, |this| &mut *this.sampler.executor, recipe, job, work)
+        let externals = self.sampler.executor.externals(recipe);
+        let mut case = self.sampler.executor.prepare_subject(&externals, job)?;
+        work(self, &mut case)
     }
 
     fn digest(&mut self, case: &PreparedCase) -> Result<Option<blake3::Hash>> {

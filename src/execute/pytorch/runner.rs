@@ -82,6 +82,6 @@ impl Runner {
 }
 
 fn error_at(expr: &TorchExpr, fault: &Fault) -> Error {
-    let make = if fault.cause().is_some() { Error::new } else { Error::unavailable };
+    let make = if fault.is_skip() { Error::unavailable } else { Error::new };
     make(expr.span, fault.to_string())
 }
