@@ -129,8 +129,8 @@ class Origins(GuardedAllocations):
         self.most_rows = max(self.most_rows, drawn.shape[:-1].numel())
 
     def are_independent(self, first: int, second: int) -> bool:
-        """Tells whether one of two origins has random numbers that the other lacks."""
-        if not (draws_in(first) and draws_in(second)):
+        """Tells whether one of two origins has random numbers that the other lacks. A gradient is no statistic."""
+        if not (draws_in(first) and draws_in(second)) or (first | second) & GRADIENT:
             return False
         differing = first ^ second
         # Which of its arguments a kernel has read for one result is not known.
