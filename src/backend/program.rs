@@ -1,7 +1,7 @@
 //! A loaded program, and the checked launches that are made from it.
 
 use super::signature_check::{ArrayOf, check_signature};
-use super::{Artifact, Backend, Result, check_shader_call};
+use super::{Artifact, Result, check_shader_call};
 use crate::job::{Feature, Language, Launch, LaunchLimits};
 use crate::outcome::Fault;
 use serde::{Deserialize, Serialize};
@@ -37,9 +37,9 @@ pub fn check_call(artifact: &Artifact, language: Language, launch: &Launch, arra
 }
 
 impl Program {
-    pub fn load(backend: &mut dyn Backend, number: usize, artifact: Artifact, language: Language) -> Result<Self> {
-        let limits = backend.load(number, &artifact)?;
-        Ok(Self { number, artifact, language, limits })
+    /// `limits` are what the backend returned when it loaded the artifact under this number.
+    pub fn new(number: usize, artifact: Artifact, language: Language, limits: Vec<LaunchLimits>) -> Self {
+        Self { number, artifact, language, limits }
     }
 
     /// Tells whether the code itself lets the device compute `f32` values in 16 bits.

@@ -152,13 +152,7 @@ impl Run {
         LastFailed::new(&pool.cache, &self.selection.folders.specs, self.libtest.bench)
     }
 
-    fn other_version(
-        &self,
-        version: &str,
-        suite: &Suite,
-        pool: &WorkerPool,
-        is_partial: bool,
-    ) -> Result<OtherVersion, String> {
+    fn other_version(&self, version: &str, pool: &WorkerPool) -> Result<OtherVersion, String> {
         if !self.libtest.bench {
             return Err("--against compares times, so it belongs to `bench`".into());
         }
@@ -166,7 +160,6 @@ impl Run {
         let mut other =
             OtherVersion::load(version, &folders.specs, &folders.device_specs()?.1, self.threshold, &pool.cache)?;
         other.shares_configurations = self.configurations.are_given();
-        other.check(suite, version, self.selection.allow_empty || is_partial)?;
         Ok(other)
     }
 
@@ -205,7 +198,11 @@ impl Run {
             suite.assess();
         }
         if let Some(version) = self.against.as_ref().filter(|_| !list) {
-            suite.other_version = Some(self.other_version(version, suite, pool, is_partial)?);
+            suite.compare_with(
+                self.other_version(version, pool)?,
+                version,
+                self.selection.allow_empty || is_partial,
+            )?;
         }
         if let Some(shard) = self.shard.filter(|_| !is_partial) {
             suite.keep_shard(shard);

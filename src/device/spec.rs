@@ -1,9 +1,8 @@
 //! Device specs: the kinds of device that a team cares about, present or not.
 
-use super::{Category, Selector, Vocabulary};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use super::{Category, Parameters, Selector, Vocabulary};
+use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// A kind of device, and how to run on it.
 #[derive(Clone, Debug, Serialize)]
@@ -17,62 +16,6 @@ pub struct DeviceSpec {
     /// It has the architecture and host environment in it.
     #[serde(skip)]
     pub(crate) selector: Selector,
-}
-
-/// How to run on a device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Parameters {
-    /// If false, it runs only when asked for by its id or by one of this spec's tags.
-    pub default: bool,
-    /// The only cores that its workers use.
-    pub pinned_cores: Vec<usize>,
-    /// Variables for its workers.
-    pub env: BTreeMap<String, String>,
-    /// A case with a larger array is ignored.
-    pub max_elements: Option<u64>,
-    /// The C compiler for the host, with its flags. With an emulator or `adb` as the runner, a cross compiler.
-    pub compiler: Vec<String>,
-    /// Whether the host runs C and C++ kernels under AddressSanitizer.
-    pub address_sanitizer: bool,
-    /// Whether shaders run under the Khronos validation layer.
-    pub validation: bool,
-    /// The command that its work runs under: a sanitizer, an emulator, `ssh` or `adb`.
-    pub runner: Vec<String>,
-    /// The devmatrix that `ssh` or `adb` starts on the other machine.
-    pub remote_program: Option<String>,
-    /// Where `devmatrix fleet` finds it.
-    pub slurm: Option<Slurm>,
-}
-
-/// Where a Slurm cluster has a device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Slurm {
-    /// For `sbatch --partition`.
-    pub partition: Option<String>,
-    /// For `sbatch --constraint`.
-    pub constraint: Option<String>,
-    /// For `sbatch --gres`.
-    pub gres: Option<String>,
-}
-
-impl Default for Parameters {
-    fn default() -> Self {
-        let (pinned_cores, env, compiler, runner) = Default::default();
-        Self {
-            default: true,
-            pinned_cores,
-            env,
-            max_elements: None,
-            compiler,
-            address_sanitizer: false,
-            validation: false,
-            runner,
-            remote_program: None,
-            slurm: None,
-        }
-    }
 }
 
 impl DeviceSpec {

@@ -133,7 +133,11 @@ impl Session {
     fn build_and_load(&mut self, number: usize, build: &Build) -> (Result<Program>, String) {
         let artifact = self.compiler.artifact(build, &self.cache);
         let digest = artifact.as_ref().map(|artifact| Key::of(&artifact.binary).name()).unwrap_or_default();
-        (artifact.and_then(|artifact| Program::load(&mut *self.backend, number, artifact, build.language)), digest)
+        let program = artifact.and_then(|artifact| {
+            let limits = self.backend.load(number, &artifact)?;
+            Ok(Program::new(number, artifact, build.language, limits))
+        });
+        (program, digest)
     }
 
     /// Runs a case's launches to their end. `on_device` is told when they start and stop.

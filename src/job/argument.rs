@@ -1,9 +1,9 @@
 //! A kernel's arguments.
 
-use super::by_value::typed;
+use super::by_value::{MAX_VALUES, store};
 use super::{Feature, Language, TensorMap, struct_argument};
 use crate::expr::{Error, Expr, Kind, Literal, Result, Scope, Slice};
-use crate::tensor::{Element, Scalar};
+use crate::tensor::{Element, NOT_STORED, Scalar};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,4 +158,24 @@ fn states_type(expr: &Expr, scope: &mut Scope) -> bool {
         Kind::Cast(_) | Kind::Struct(..) => true,
         _ => is_pointer(expr, scope),
     }
+}
+
+pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<Argument> {
+    let array = scope.array(expr)?;
+    let parts = match &element {
+        Element::Struct(_) => {
+            return Err(Error::new(expr.span, format!("write the struct out, as `{element} {{ … }}`")));
+        }
+        Element::Real(Scalar::Tf32) => return Err(Error::new(expr.span, NOT_STORED)),
+        packed if packed.is_packed() => {
+            return Err(Error::new(expr.span, format!("a value of {packed} is no argument; pass its byte, as `u8`")));
+        }
+        Element::Complex(_) => scope.split_complex(array).to_vec(),
+        Element::Real(_) => vec![array],
+    };
+    let parts: Vec<_> = parts.iter().map(|part| scope.entries(part, MAX_VALUES, expr.span)).collect::<Result<_>>()?;
+    let count = parts[0].len();
+    let mut bytes = vec![0; count * element.size()];
+    element.leaves().iter().zip(&parts).try_for_each(|(leaf, values)| store(leaf, values, &mut bytes, expr))?;
+    Ok(Argument::Value { element, count, bytes })
 }

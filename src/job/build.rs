@@ -1,10 +1,10 @@
 //! What reaches a compiler.
 
-use super::{Feature, Language, Launch};
+use super::{Feature, Language};
 use crate::expr::{Expr, Literal, Result, Scope};
 use crate::tensor::Element;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Source text, and where it was written.
@@ -129,11 +129,57 @@ impl Build {
     pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
         self.pieces.iter().map(Piece::text)
     }
+
+    /// Assembles the build's source in its language's way.
+    pub fn source(&self) -> String {
+        (self.language.traits().assemble)(self)
+    }
+
+    /// Opens the text that follows the source, out of reach of the build's macros.
+    pub fn after_source(&self) -> String {
+        let undefined: String = self.defines.iter().map(|(name, _)| format!("#undef {name}\n")).collect();
+        format!("{undefined}#line 1 \"the spec's call\"\n")
+    }
+
+    /// `#include` looks beside the pieces, in `include`, and wherever an `-I` among the options says.
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        folders(&self.pieces, &self.include, &self.options)
+    }
+
+    /// Lists its macros as `NAME=VALUE`.
+    pub fn assignments(&self) -> impl Iterator<Item = String> {
+        self.defines.iter().map(|(name, value)| format!("{name}={}", value.spelling(self.language)))
+    }
+
+    /// Lists the name of each kernel that is called.
+    pub fn kernel_names(&self) -> Vec<String> {
+        self.entries.iter().map(|entry| entry.spelling(self.language)).collect()
+    }
+
+    pub(super) fn include_launch(&mut self, entry: &EntryPoint, is_huge: bool) {
+        if !self.language.has(Feature::Reflection) && !self.entries.contains(entry) {
+            self.entries.push(entry.clone());
+        }
+        self.is_huge |= is_huge;
+    }
+
+    /// Tells whether the two differ in nothing but their launches.
+    pub(super) fn has_source_of(&self, other: &Self) -> bool {
+        let Self { language, pieces, defines, options, include, fast_math, symbols, entries: _, is_huge: _ } = self;
+        (language, defines, options, include) == (&other.language, &other.defines, &other.options, &other.include)
+            && (fast_math, symbols, pieces) == (&other.fast_math, &other.symbols, &other.pieces)
+    }
 }
 
 impl EntryPoint {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), template: Vec::new(), is_launcher: false }
+    }
+
+    /// Spells the kernel's name as the source does, with its template arguments.
+    pub fn spelling(&self, language: Language) -> String {
+        let arguments: Vec<_> = self.template.iter().map(|argument| argument.spelling(language)).collect();
+        if arguments.is_empty() { self.name.clone() } else { format!("{}<{}>", self.name, arguments.join(", ")) }
     }
 }
 
@@ -148,6 +194,14 @@ impl Define {
             Literal::Float(value) if value.is_infinite() => Self::Text(format!("({:?}f / 0.0f)", value.signum())),
             number => Self::Text(number.to_string()),
         })
+    }
+
+    pub(super) fn spelling(&self, language: Language) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Bool(value) => value.to_string(),
+            Self::Type(element) => (language.traits().type_name)(element),
+        }
     }
 }
 
@@ -180,20 +234,25 @@ impl Kernel {
             is_huge: false,
         })
     }
+
+    /// This leaves out the folders that the options name.
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        folders(&self.pieces, &self.include, &[])
+    }
 }
 
-impl Build {
-    pub(super) fn include_launch(&mut self, launch: &Launch) {
-        if !self.language.has(Feature::Reflection) && !self.entries.contains(&launch.entry) {
-            self.entries.push(launch.entry.clone());
+fn folders(pieces: &[Piece], include: &[PathBuf], options: &[String]) -> Vec<PathBuf> {
+    let beside = pieces.iter().filter_map(|piece| piece.path.parent()).map(|folder| Path::new(".").join(folder));
+    let mut options = options.iter();
+    let named = std::iter::from_fn(|| {
+        let folder = options.find_map(|option| option.strip_prefix("-I"))?;
+        if folder.is_empty() { options.next().map(PathBuf::from) } else { Some(folder.into()) }
+    });
+    let mut folders: Vec<PathBuf> = Vec::new();
+    for folder in beside.chain(include.iter().cloned()).chain(named).map(|folder| folder.components().collect()) {
+        if !folders.contains(&folder) {
+            folders.push(folder);
         }
-        self.is_huge |= launch.grid.is_huge();
     }
-
-    /// Tells whether the two differ in nothing but their launches.
-    pub(super) fn has_source_of(&self, other: &Self) -> bool {
-        let Self { language, pieces, defines, options, include, fast_math, symbols, entries: _, is_huge: _ } = self;
-        (language, defines, options, include) == (&other.language, &other.defines, &other.options, &other.include)
-            && (fast_math, symbols, pieces) == (&other.fast_math, &other.symbols, &other.pieces)
-    }
+    folders
 }

@@ -1,31 +1,10 @@
 //! The bytes of numbers that a kernel takes by value.
 
-use super::Argument;
-use crate::expr::{Error, Expr, Literal, Result, Scope};
-use crate::tensor::{Element, Leaf, NOT_STORED, Scalar};
+use crate::expr::{Error, Expr, Literal, Result};
+use crate::tensor::{Leaf, Scalar};
 
 /// This is the longest vector or array field that goes by value.
 pub(super) const MAX_VALUES: usize = 4096;
-
-pub(super) fn typed(expr: &Expr, element: Element, scope: &mut Scope) -> Result<Argument> {
-    let array = scope.array(expr)?;
-    let parts = match &element {
-        Element::Struct(_) => {
-            return Err(Error::new(expr.span, format!("write the struct out, as `{element} {{ … }}`")));
-        }
-        Element::Real(Scalar::Tf32) => return Err(Error::new(expr.span, NOT_STORED)),
-        packed if packed.is_packed() => {
-            return Err(Error::new(expr.span, format!("a value of {packed} is no argument; pass its byte, as `u8`")));
-        }
-        Element::Complex(_) => scope.split_complex(array).to_vec(),
-        Element::Real(_) => vec![array],
-    };
-    let parts: Vec<_> = parts.iter().map(|part| scope.entries(part, MAX_VALUES, expr.span)).collect::<Result<_>>()?;
-    let count = parts[0].len();
-    let mut bytes = vec![0; count * element.size()];
-    element.leaves().iter().zip(&parts).try_for_each(|(leaf, values)| store(leaf, values, &mut bytes, expr))?;
-    Ok(Argument::Value { element, count, bytes })
-}
 
 /// Unlike a cast within an expression, this refuses a value that the type cannot hold.
 pub(super) fn store(leaf: &Leaf, values: &[Literal], bytes: &mut [u8], expr: &Expr) -> Result<()> {

@@ -1,28 +1,9 @@
 //! Transformations: as the spec gives them, and tied to one case's buffers.
 
-use super::{Argument, Recipe, by_value};
+use super::{Argument, Connection, Direction, Recipe, argument};
 use crate::expr::{DeviceCode, Error, Expr, Kind, Layout, Operand, Result, Scope, Span};
 use crate::tensor::{Element, Scalar};
-use serde::{Deserialize, Serialize};
 use std::rc::Rc;
-
-/// A `[[connect]]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Connection {
-    /// This is the array that it takes the place of.
-    pub connector: String,
-    pub direction: Direction,
-    /// A load has the connector with its value. A store has each output with its own.
-    pub results: Vec<(String, Expr)>,
-    pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Direction {
-    Load,
-    Store,
-}
 
 /// What an array's name stands for on the device.
 #[derive(Clone)]
@@ -141,7 +122,7 @@ impl Fused {
             Operand::Array(_) => bound(name).map(Input::Array),
             Operand::Stored(_) => Ok(Input::Stored),
             Operand::Scalar(element) => {
-                by_value::typed(&Expr { kind: Kind::Name(name.clone()), span }, element.clone(), scope)
+                argument::typed(&Expr { kind: Kind::Name(name.clone()), span }, element.clone(), scope)
                     .map(Input::Scalar)
             }
         };

@@ -1,27 +1,11 @@
 //! Launches: as the spec gives them, and unrolled for one case.
 
-use super::{Argument, Define, EntryPoint, Feature, Language, Nested, OperatorLaunch, ShaderKeys, ShaderLaunch};
+use super::{Argument, Define, EntryPoint, Feature, Language, OperatorLaunch, ShaderKeys, ShaderLaunch};
 use crate::expr::{Error, Expr, Result, Scope, Span};
 use serde::{Deserialize, Serialize};
 
 const MAX_ITEMS: u128 = 1 << 62;
 const MAX_CLUSTER: u64 = 16;
-
-/// A `[[launch]]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
-    pub action: Action,
-    /// These are its loops, the outermost first: a name and its values.
-    pub repeat: Vec<(String, Expr)>,
-    pub guard: Option<Expr>,
-    pub span: Span,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Action {
-    Call(Box<Call>),
-    Nested(Nested),
-}
 
 /// Of a kernel in the spec's own source.
 #[derive(Clone, Debug, Serialize, Deserialize)]

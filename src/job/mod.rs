@@ -5,6 +5,7 @@ mod argument;
 mod build;
 mod by_value;
 mod connect;
+mod connection;
 mod fuse;
 mod language;
 mod launch;
@@ -12,7 +13,6 @@ mod limits;
 mod mode;
 mod nested;
 mod operator;
-mod parameters;
 mod recipe;
 mod setup;
 mod shader;
@@ -27,14 +27,13 @@ mod varying;
 pub use argument::Argument;
 pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use by_value::bits_of;
-pub use connect::{Connection, Direction};
+pub use connection::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
-pub use launch::*;
+pub use launch::{Attributes, Call, Grid, Launch, LaunchSize};
 pub use limits::{LaunchLimits, LimitExceeded};
 pub use mode::{Evaluator, Mode, Sampling, Screening};
-pub use nested::{Nested, Supply};
 pub use operator::{Operator, OperatorLaunch};
-pub use recipe::{Bench, Check, Expectation, Recipe, Usage};
+pub use recipe::{Action, Bench, Check, Expectation, Nested, Recipe, Step, Supply, Usage};
 pub use setup::{Setup, Temporary};
 pub use shader::{ShaderKeys, ShaderLaunch};
 pub use tensor_map::TensorMap;
@@ -43,7 +42,7 @@ pub use tuning::{Configuration, Tuning};
 pub use variation::{Change, Family, Fuzzing, Variation};
 pub use varying::arrangement;
 
-use crate::expr::{DeviceFacts, Layout, Literal, Result, Scope};
+use crate::expr::Literal;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -76,20 +75,6 @@ pub struct Upcoming {
 impl From<Vec<Build>> for Upcoming {
     fn from(builds: Vec<Build>) -> Self {
         Self { builds, cases: Vec::new() }
-    }
-}
-
-impl Recipe {
-    pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
-        let mut scope = Scope::new(&self.definitions, device);
-        let given = case.len().saturating_sub(self.axes.len());
-        let defaults = self.tuning.defaults.0.iter().skip(given).map(|(_, value)| value);
-        self.all_axes().zip(case.iter().chain(defaults)).for_each(|(axis, value)| scope.define(axis, value));
-        scope
-    }
-
-    pub fn layouts(&self, scope: &mut Scope) -> Result<Vec<Layout>> {
-        self.usages.keys().map(|name| scope.layout(name)).collect()
     }
 }
 

@@ -2,42 +2,11 @@
 
 use super::connect::Binding;
 use super::setup::{Frame, Temporary, Unroller};
-use super::{Argument, Recipe, Usage};
+use super::{Argument, Nested, Recipe, Supply, Usage};
 use crate::expr::{Error, Expr, Layout, Literal, Result, Scope, Span};
 use crate::tensor::Placement;
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
 const MAX_TEMPORARIES: usize = 4096;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Nested {
-    pub recipe: Arc<Recipe>,
-    /// This holds each of its axes, and the lets that are overridden, as expressions of the plan.
-    pub values: IndexMap<String, Expr>,
-    /// There is one for each of its usages.
-    pub arrays: Vec<Supply>,
-}
-
-/// Where an array of a launched computation comes from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Supply {
-    /// It is an array of the plan. With `is_reshaped`, only the numbers of elements must agree.
-    Bound { array: Expr, is_reshaped: bool },
-    /// It comes along, under this name.
-    Temporary(String),
-}
-
-impl Nested {
-    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let bound = self.arrays.iter().filter_map(|supply| match supply {
-            Supply::Bound { array, .. } => Some(array),
-            Supply::Temporary(_) => None,
-        });
-        self.values.values().chain(bound)
-    }
-}
 
 impl<'a> Unroller<'a> {
     pub(super) fn nested(

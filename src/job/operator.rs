@@ -1,7 +1,7 @@
 //! An operator: a function in Python with a reference for all that it returns, and for the gradients of its inputs.
 
-use super::{Change, Recipe, Tolerance};
-use crate::expr::{Expr, Kind, Literal, Result, Scope, TorchExpr};
+use super::Tolerance;
+use crate::expr::TorchExpr;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -40,17 +40,5 @@ impl Operator {
 
     pub fn gradient_name(input: &str) -> String {
         format!("{input}.grad")
-    }
-
-    pub(super) fn resolve(&self, recipe: &Recipe, scope: &mut Scope) -> Result<OperatorLaunch> {
-        let pass = Expr { kind: Kind::Name(Self::PASS.into()), span: self.reference.span };
-        let is_forward = self.is_timed_by_pass && scope.literal(&pass)? == Literal::Text(Self::PASSES[0].into());
-        Ok(OperatorLaunch {
-            results: self.results.iter().map(|name| (name.clone(), recipe.usages.contains_key(name))).collect(),
-            leaves: self.gradients.iter().filter_map(|name| recipe.usages.get_index_of(name)).collect(),
-            runs_backward: !self.gradients.is_empty() && !is_forward,
-            has_strided_upstream: recipe.fuzz.has(Change::Upstream),
-            seed: scope.seed_of("upstream gradients"),
-        })
     }
 }

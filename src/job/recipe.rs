@@ -1,8 +1,8 @@
 //! Everything about a computation that a worker needs, in any of its cases.
 
-use super::{Action, Call, Case, Connection, Fuzzing, Kernel, Operator, Step, Tolerance, Tuning};
+use super::{Call, Case, Configuration, Connection, Feature, Fuzzing, Kernel, Operator, Tolerance, Tuning};
 use crate::device::Api;
-use crate::expr::{Contents, Definitions, Expr, Span, TorchExpr};
+use crate::expr::{Contents, Definitions, DeviceFacts, Expr, Layout, Literal, Result, Scope, Span, TorchExpr};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -26,6 +26,50 @@ pub struct Recipe {
     pub connections: Vec<Connection>,
     pub bench: Option<Bench>,
     pub fuzz: Fuzzing,
+}
+
+/// A `[[launch]]` table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub action: Action,
+    /// These are its loops, the outermost first: a name and its values.
+    pub repeat: Vec<(String, Expr)>,
+    pub guard: Option<Expr>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    Call(Box<Call>),
+    Nested(Nested),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Nested {
+    pub recipe: Arc<Recipe>,
+    /// This holds each of its axes, and the lets that are overridden, as expressions of the plan.
+    pub values: IndexMap<String, Expr>,
+    /// There is one for each of its usages.
+    pub arrays: Vec<Supply>,
+}
+
+/// Where an array of a launched computation comes from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Supply {
+    /// It is an array of the plan. With `is_reshaped`, only the numbers of elements must agree.
+    Bound { array: Expr, is_reshaped: bool },
+    /// It comes along, under this name.
+    Temporary(String),
+}
+
+impl Nested {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let bound = self.arrays.iter().filter_map(|supply| match supply {
+            Supply::Bound { array, .. } => Some(array),
+            Supply::Temporary(_) => None,
+        });
+        self.values.values().chain(bound)
+    }
 }
 
 /// What is asked of an array after the launches. With an `init` and none of these, it must be unchanged.
@@ -82,6 +126,35 @@ pub struct Bench {
 }
 
 impl Recipe {
+    pub fn scope<'a>(&'a self, case: &[Literal], device: Option<&'a DeviceFacts>) -> Scope<'a> {
+        let mut scope = Scope::new(&self.definitions, device);
+        let given = case.len().saturating_sub(self.axes.len());
+        let defaults = self.tuning.defaults.0.iter().skip(given).map(|(_, value)| value);
+        self.all_axes().zip(case.iter().chain(defaults)).for_each(|(axis, value)| scope.define(axis, value));
+        scope
+    }
+
+    pub fn layouts(&self, scope: &mut Scope) -> Result<Vec<Layout>> {
+        self.usages.keys().map(|name| scope.layout(name)).collect()
+    }
+
+    /// Adds a value for each tuning axis to a case of the matrix.
+    pub fn configured(&self, mut case: Case, configuration: &Configuration) -> Case {
+        let defaults = self.tuning.defaults.0.iter();
+        case.extend(defaults.map(|(name, default)| configuration.get(name).unwrap_or(default).clone()));
+        case
+    }
+
+    /// Tells whether its kernel may bring configurations of its own, which show only when it runs.
+    pub fn may_offer_configurations(&self) -> bool {
+        self.kernel.language.has(Feature::Interpreted)
+    }
+
+    /// Lists the names of the matrix's axes, and then of the tuning axes.
+    pub fn all_axes(&self) -> impl Iterator<Item = &str> {
+        self.axes.iter().map(String::as_str).chain(self.tuning.defaults.names())
+    }
+
     /// Returns what a relative path that is written at `span` starts from.
     pub fn folder_of(&self, span: Span) -> &Path {
         self.folders.iter().rfind(|(start, _)| *start <= span.start).map_or(Path::new(""), |(_, folder)| folder)
@@ -151,5 +224,46 @@ impl Recipe {
             Action::Call(_) => Vec::new(),
         });
         std::iter::once(&self.kernel).chain(launched).collect()
+    }
+
+    /// Lists the arrays that launches name, directly or through lets, in the order declared.
+    pub fn passed(&self) -> Vec<&str> {
+        let given = self.steps.iter().flat_map(|step| match &step.action {
+            Action::Call(call) => call.passed().collect::<Vec<_>>(),
+            Action::Nested(nested) => nested.expressions().collect(),
+        });
+        let (mut pending, mut seen) = (given.collect::<Vec<_>>(), std::collections::HashSet::new());
+        while let Some(expr) = pending.pop() {
+            for name in expr.free_names().into_iter().filter_map(Expr::as_name) {
+                if seen.insert(name) {
+                    pending.extend(self.definitions.lets.get(name));
+                }
+            }
+        }
+        self.definitions.arrays.keys().map(String::as_str).filter(|name| seen.contains(name)).collect()
+    }
+
+    /// Lists its inputs and outputs, with the axes and lets that transformations take. A connector gives way to its
+    /// children, depth first, but a name that comes later in an outer level keeps that place.
+    pub fn parameters(&self) -> Vec<&str> {
+        let is_scratch = |name: &str| self.usages.get(name).is_some_and(|usage| usage.scratch);
+        let (roots, mut found) = (self.passed().into_iter().filter(|name| !is_scratch(name)), Vec::new());
+        self.visit(&roots.collect::<Vec<_>>(), &[], &mut found);
+        let is_value =
+            |name: &str| self.all_axes().any(|axis| axis == name) || self.definitions.lets.contains_key(name);
+        found.retain(|name| self.usages.contains_key(*name) || is_value(name));
+        found
+    }
+
+    fn visit<'a>(&'a self, level: &[&'a str], reserved: &[&'a str], found: &mut Vec<&'a str>) {
+        for (at, &name) in level.iter().enumerate() {
+            if !reserved.contains(&name) && !found.contains(&name) {
+                found.push(name);
+                let own = self.connections.iter().filter(|connection| connection.connector == name);
+                let children: Vec<_> = own.flat_map(Connection::children).collect();
+                let later = level[at + 1..].iter().filter(|_| !children.is_empty());
+                self.visit(&children, &reserved.iter().chain(later).copied().collect::<Vec<_>>(), found);
+            }
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! What a case comes to: its arrays, builds and launches, with those of every computation that it launches.
 
 use super::connect::{Binding, Fused};
-use super::{Action, Argument, Build, Call, Launch, Recipe, Step, fuse};
-use crate::expr::{Error, Layout, Literal, Result, Scope, Span};
+use super::{Action, Argument, Build, Call, Change, Launch, Operator, OperatorLaunch, Recipe, Step, fuse};
+use crate::expr::{Error, Expr, Kind, Layout, Literal, Result, Scope, Span};
 use crate::tensor::{Element, Placement, Scalar, Tensor, may_overlap};
 use std::sync::Arc;
 
@@ -154,7 +154,8 @@ impl<'a> Unroller<'a> {
 
     fn call(&mut self, call: &Call, span: Span, frame: &mut Frame<'a>, scope: &mut Scope) -> Result<()> {
         let mut launch = call.resolve(frame.recipe.kernel.language, span, scope)?;
-        launch.operator = frame.recipe.operator.as_ref().map(|own| own.resolve(frame.recipe, scope)).transpose()?;
+        launch.operator =
+            frame.recipe.operator.as_ref().map(|own| operator_launch(own, frame.recipe, scope)).transpose()?;
         let mut connected = Vec::new();
         let named = launch.named.iter_mut().map(|(_, argument)| argument).chain(&mut launch.shader.indirect);
         for (position, argument) in launch.arguments.iter_mut().chain(named).enumerate() {
@@ -178,7 +179,7 @@ impl<'a> Unroller<'a> {
         let (number, operands) = self.build(frame, specialised, span, scope)?;
         launch.arguments.extend(operands);
         launch.build = number;
-        self.setup.builds[number].include_launch(&launch);
+        self.setup.builds[number].include_launch(&launch.entry, launch.grid.is_huge());
         self.setup.launches.push(launch);
         Ok(())
     }
@@ -224,4 +225,16 @@ impl<'a> Unroller<'a> {
         frame.builds.push((specialised, number, operands.clone()));
         Ok((number, operands))
     }
+}
+
+fn operator_launch(operator: &Operator, recipe: &Recipe, scope: &mut Scope) -> Result<OperatorLaunch> {
+    let pass = Expr { kind: Kind::Name(Operator::PASS.into()), span: operator.reference.span };
+    let is_forward = operator.is_timed_by_pass && scope.literal(&pass)? == Literal::Text(Operator::PASSES[0].into());
+    Ok(OperatorLaunch {
+        results: operator.results.iter().map(|name| (name.clone(), recipe.usages.contains_key(name))).collect(),
+        leaves: operator.gradients.iter().filter_map(|name| recipe.usages.get_index_of(name)).collect(),
+        runs_backward: !operator.gradients.is_empty() && !is_forward,
+        has_strided_upstream: recipe.fuzz.has(Change::Upstream),
+        seed: scope.seed_of("upstream gradients"),
+    })
 }

@@ -1,6 +1,5 @@
 //! The axes that choose how a kernel works, and the values that one run gives them.
 
-use super::{Case, Feature, Recipe};
 use crate::expr::{Expr, Literal, Result, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -65,24 +64,5 @@ impl Tuning {
     /// Tells whether `where` keeps the scope's configuration.
     pub fn keeps(&self, scope: &mut Scope) -> Result<bool> {
         self.keeps.as_ref().map_or(Ok(true), |keeps| scope.boolean(keeps))
-    }
-}
-
-impl Recipe {
-    /// Adds a value for each tuning axis to a case of the matrix.
-    pub fn configured(&self, mut case: Case, configuration: &Configuration) -> Case {
-        let defaults = self.tuning.defaults.0.iter();
-        case.extend(defaults.map(|(name, default)| configuration.get(name).unwrap_or(default).clone()));
-        case
-    }
-
-    /// Tells whether its kernel may bring configurations of its own, which show only when it runs.
-    pub fn may_offer_configurations(&self) -> bool {
-        self.kernel.language.has(Feature::Interpreted)
-    }
-
-    /// Lists the names of the matrix's axes, and then of the tuning axes.
-    pub fn all_axes(&self) -> impl Iterator<Item = &str> {
-        self.axes.iter().map(String::as_str).chain(self.tuning.defaults.names())
     }
 }

@@ -19,11 +19,12 @@ pub use mutation::{Mutation, Score};
 pub use problem::{Advice, Bias, BiasCause, Count, Input, Note, Problem, Vacuity, Value, WrongElement};
 pub use reader::{Reader, cannot_read};
 pub use record::{
-    Against, End, FORMAT, Mutant, MutantStatus, Record, Run, Shard, Speedup, TargetRecord, TestRecord, Timing,
+    Against, End, FORMAT, Mutant, MutantStatus, Ranked, Record, Run, SearchCounts, Shard, Speedup, TargetRecord,
+    TestRecord, Timing, Tuned,
 };
 pub use region::Region;
 pub use report::{Bound, Evaluator, Report, percent, rounded};
-pub use tuning::{Ranked, SearchCounts, Tuned, TuningOutcome, config_label};
+pub use tuning::{TuningOutcome, config_label};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

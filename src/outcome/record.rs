@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, ErrorMap, Reference, Report, Status, Tuned};
+use super::{Cause, ErrorMap, Reference, Report, Status};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -307,5 +307,51 @@ impl FromStr for Shard {
 impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+/// A winner, as a line of a results file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tuned {
+    pub spec: String,
+    pub target: String,
+    pub case: Map<String, Value>,
+    pub config: Map<String, Value>,
+    /// This is the winner's benchmark.
+    pub time: Timing,
+    /// This is the name of the test.
+    #[serde(default)]
+    pub name: String,
+    /// This is the default configuration's time over the winner's, where the default is right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_default: Option<f64>,
+    #[serde(flatten)]
+    pub counts: SearchCounts,
+    /// These are the fastest few, and the winner is the first.
+    #[serde(default)]
+    pub ranking: Vec<Ranked>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ranked {
+    pub config: Map<String, Value>,
+    pub time_ns: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SearchCounts {
+    /// These configurations were right, and were timed.
+    pub timed: u64,
+    pub failed: u64,
+    /// These do not fit the device, or are known to fail.
+    pub skipped: u64,
+    /// This says whether the budget ran out with some left untried.
+    pub is_partial: bool,
+}
+
+impl SearchCounts {
+    pub fn tried(&self) -> u64 {
+        self.timed + self.failed + self.skipped
     }
 }

@@ -3,16 +3,15 @@
 use super::executor::{ExecutorThread, Task};
 use super::inputs::{Inputs, Role};
 use super::rounds::{Rounds, take_rounds};
-use super::{Suite, SuiteEntry};
 use crate::cache::Cache;
-use crate::device::Vocabulary;
+use crate::device::{Target, Vocabulary};
 use crate::job::Job;
 use crate::outcome::Against;
-use crate::plan::{Allowed, Filter};
+use crate::plan::{Allowed, Filter, Test};
 use crate::spec::{Computation, Library};
 use crate::stats::{has_enough_rounds, judge_rounds};
 use crate::worker::Finished;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -58,15 +57,19 @@ impl OtherVersion {
         Ok(Self { computations, threshold, shares_configurations: false, _export: export })
     }
 
-    /// Finds the spec and the case that the other version has under the entry's name, or why it has none to time.
-    fn counterpart(&self, suite: &Suite, entry: &SuiteEntry) -> Result<(&Computation, usize), String> {
-        let new = &suite.computations[entry.test.computation];
+    /// Finds the spec and the case that the other version has under the test's name, or why it has none to time.
+    pub(super) fn counterpart(
+        &self,
+        new: &Computation,
+        test: &Test,
+        target: &Target,
+    ) -> Result<(&Computation, usize), String> {
         let old = self.spec_like(new).ok_or("the other version has no such spec")?;
-        let label = entry.test.case.map(|case| new.matrix.label(case));
+        let label = test.case.map(|case| new.matrix.label(case));
         let case = (0..old.matrix.count())
             .find(|&case| Some(old.matrix.label(case)) == label)
             .ok_or("the other version has no such case")?;
-        match crate::plan::skip_reason(old, &suite.targets[entry.test.target]) {
+        match crate::plan::skip_reason(old, target) {
             Some(reason) => Err(format!("the other version is ignored: {reason}")),
             None => Ok((old, case)),
         }
@@ -76,34 +79,15 @@ impl OtherVersion {
         self.computations.iter().find(|old| old.recipe.name == new.recipe.name)
     }
 
-    /// Tells whether the other version has any of the benchmarks that the suite is to run.
-    pub fn has_any_of(&self, suite: &Suite) -> bool {
-        suite.runnable().any(|entry| self.counterpart(suite, entry).is_ok())
-    }
-
-    /// Checks that the two versions can be compared. Give it all of the run's benchmarks, whichever shard has them.
-    pub fn check(&self, suite: &Suite, version: &str, may_compare_nothing: bool) -> Result<(), String> {
-        self.check_apart(suite)?;
-        if suite.runnable().next().is_some() && !self.has_any_of(suite) && !may_compare_nothing {
-            return Err(format!("nothing can be compared: `{version}` has none of this run's benchmarks"));
-        }
-        Ok(())
-    }
-
     /// Refuses another version that reads a file of this one, since a change to that file would show in both.
-    fn check_apart(&self, suite: &Suite) -> Result<(), String> {
-        let numbers: BTreeSet<_> = suite.runnable().map(|entry| entry.test.computation).collect();
-        for new in numbers.into_iter().map(|number| &suite.computations[number]) {
-            if let Some(file) = self.spec_like(new).and_then(|old| shared_file(old, new)) {
-                return Err(format!(
-                    "both versions of `{}` read {}, so it would be timed against itself; give --against a git \
-                     revision, or a copy of the whole project",
-                    new.recipe.name,
-                    file.display()
-                ));
-            }
-        }
-        Ok(())
+    pub(super) fn check_apart(&self, new: &Computation) -> Result<(), String> {
+        let Some(file) = self.spec_like(new).and_then(|old| shared_file(old, new)) else { return Ok(()) };
+        Err(format!(
+            "both versions of `{}` read {}, so it would be timed against itself; give --against a git revision, or a \
+             copy of the whole project",
+            new.recipe.name,
+            file.display()
+        ))
     }
 
     /// Times a case that has passed against the case of the same name in the other version. An error says why the two
@@ -111,16 +95,16 @@ impl OtherVersion {
     pub(super) fn compare(
         &self,
         executor: &mut ExecutorThread,
-        suite: &Suite,
-        entry: &SuiteEntry,
+        new: &Computation,
+        test: &Test,
         task: &Task,
         finished: &mut Finished,
     ) -> Result<Against, String> {
-        let (old, old_case) = self.counterpart(suite, entry)?;
+        let (old, old_case) = self.counterpart(new, test, task.target)?;
         let (target, filter) = (task.target, Filter::default());
         let allowed = Allowed::new(old, old_case, target, &filter);
         // A change of the default is a change like any other. A configuration that was asked for holds for both.
-        let asked = allowed.number_of(&entry.test.configuration.to_json()).filter(|_| self.shares_configurations);
+        let asked = allowed.number_of(&test.configuration.to_json()).filter(|_| self.shares_configurations);
         let configuration = asked.map(|number| allowed.space.configuration(number)).or_else(|| allowed.first());
         let case = old.recipe.configured(old.matrix.case(old_case), &configuration.unwrap_or_default());
         let old_task = Task { recipe: &old.recipe, job: Job { case, dump: None, ..task.job.clone() }, ..*task };

@@ -98,6 +98,5 @@ fn has_compared_no_elements(selected: &Selected, summary: &Summary) -> bool {
 /// A shard whose benchmarks are all new has none to compare.
 fn has_compared_no_times(Selected { suite, .. }: &Selected, summary: &Summary) -> bool {
     let mut times = summary.timed.iter().filter_map(|test| test.time.as_ref());
-    suite.other_version.as_ref().is_some_and(|other| other.has_any_of(suite))
-        && times.all(|time| time.against.is_none())
+    suite.has_comparisons() && times.all(|time| time.against.is_none())
 }

@@ -1,5 +1,6 @@
 //! The tests of one run, each with what is to be done about it.
 
+use super::against::OtherVersion;
 use super::discovery::DISCOVERY_TEST;
 use crate::device::Target;
 use crate::job::Build;
@@ -19,7 +20,7 @@ pub struct Suite {
     /// Under `--shard`, what the whole run is to do.
     pub whole: Option<AllShards>,
     /// This is the version that benchmarks take turns with.
-    pub other_version: Option<super::OtherVersion>,
+    pub other_version: Option<OtherVersion>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
 }
@@ -157,6 +158,31 @@ impl Suite {
             .iter()
             .map(|(name, _)| name.as_str())
             .chain(self.entries.iter().map(|entry| entry.test.name.as_str()))
+    }
+
+    /// Has the benchmarks take turns with another version. Call it on all of the run's, whichever shard has them.
+    pub fn compare_with(
+        &mut self,
+        other: OtherVersion,
+        version: &str,
+        may_compare_nothing: bool,
+    ) -> Result<(), String> {
+        let numbers = BTreeSet::from_iter(self.runnable().map(|entry| entry.test.computation));
+        numbers.into_iter().try_for_each(|number| other.check_apart(&self.computations[number]))?;
+        self.other_version = Some(other);
+        if self.runnable().next().is_some() && !self.has_comparisons() && !may_compare_nothing {
+            return Err(format!("nothing can be compared: `{version}` has none of this run's benchmarks"));
+        }
+        Ok(())
+    }
+
+    /// Tells whether the other version has any of the benchmarks that are to run.
+    pub fn has_comparisons(&self) -> bool {
+        let Some(other) = &self.other_version else { return false };
+        let mut tests = self.runnable().map(|entry| &entry.test);
+        tests.any(|test| {
+            other.counterpart(&self.computations[test.computation], test, &self.targets[test.target]).is_ok()
+        })
     }
 }
 

@@ -127,10 +127,10 @@ impl<'a> TestRunner<'a> {
         FirstRun { entry, task, mut finished, time, .. }: FirstRun,
     ) -> TestRecord {
         let suite = self.suite;
+        let computation = &suite.computations[entry.test.computation];
         let other = suite.other_version.as_ref().filter(|_| finished.verdict.is_ok());
-        let comparison = other.map(|other| other.compare(executor, suite, entry, &task, &mut finished));
-        let baseline = suite.computations[entry.test.computation].baseline.as_deref();
-        let baseline = baseline.filter(|_| suite.is_timed && finished.verdict.is_ok());
+        let comparison = other.map(|other| other.compare(executor, computation, &entry.test, &task, &mut finished));
+        let baseline = computation.baseline.as_deref().filter(|_| suite.is_timed && finished.verdict.is_ok());
         let speedup = baseline.map(|baseline| {
             executor.holding(&task, |executor| baseline::speedup(executor, baseline, &task, &mut finished))
         });

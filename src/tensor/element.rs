@@ -1,6 +1,7 @@
 //! What one element of an array is: a real number, a complex number or a struct.
 
-use super::{Scalar, Struct, unravel};
+use super::Leaf;
+use super::{Scalar, Struct};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -14,19 +15,6 @@ pub enum Element {
     /// A real and an imaginary part of this type.
     Complex(Scalar),
     Struct(Arc<Struct>),
-}
-
-/// One run of like numbers within every element: all of a real, half of a complex, or a struct's field.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Leaf {
-    /// Empty for a real.
-    pub name: String,
-    pub scalar: Scalar,
-    /// The length of a field that is an array.
-    pub items: Option<usize>,
-    /// Counted in scalars, like `stride`.
-    pub offset: usize,
-    pub stride: usize,
 }
 
 impl Element {
@@ -85,39 +73,6 @@ impl fmt::Display for Element {
             Self::Real(scalar) => scalar.fmt(f),
             Self::Complex(part) => write!(f, "c{}", 16 * part.size()),
             Self::Struct(layout) => f.write_str(&layout.name),
-        }
-    }
-}
-
-impl Leaf {
-    /// Numbers in each element.
-    pub fn count(&self) -> usize {
-        self.items.unwrap_or(1)
-    }
-
-    /// The shape of this leaf's numbers across an array of `shape`.
-    pub fn shape_within(&self, shape: &[usize]) -> Vec<usize> {
-        shape.iter().copied().chain(self.items).collect()
-    }
-
-    /// The leaf's `flat`th number in the array `name`, such as `w[3].qs[1]`.
-    pub fn path(&self, name: &str, shape: &[usize], flat: usize) -> String {
-        let indices: String = unravel(flat / self.count(), shape).iter().map(|index| format!("[{index}]")).collect();
-        let item = self.items.map(|items| format!("[{}]", flat % items)).unwrap_or_default();
-        format!("{}{item}", self.within(&format!("{name}{indices}")))
-    }
-
-    /// The leaf as a field of `owner`, such as `w.qs`.
-    pub fn within(&self, owner: &str) -> String {
-        if self.name.is_empty() { owner.into() } else { format!("{owner}.{}", self.name) }
-    }
-
-    /// Where the leaf's `flat`th number lies, counted in scalars from the start of the array.
-    #[inline]
-    pub fn position(&self, flat: usize) -> usize {
-        match self.items {
-            None => flat * self.stride + self.offset,
-            Some(items) => flat / items * self.stride + self.offset + flat % items,
         }
     }
 }

@@ -3,6 +3,7 @@
 
 mod element;
 mod format;
+mod leaf;
 mod minifloat;
 pub mod npy;
 mod number;
@@ -14,9 +15,10 @@ pub mod simd;
 mod storage;
 mod structs;
 
-pub use element::{Element, Leaf, NOT_STORED};
+pub use element::{Element, NOT_STORED};
 pub use format::FloatFormat;
-pub use number::{Number, Positions};
+pub use leaf::{Leaf, Positions};
+pub use number::Number;
 pub use placement::{Arrangement, Placement, contiguous_strides, extent, may_overlap};
 pub use pool::{Capacity, Pool};
 pub use real::Real;
@@ -24,7 +26,7 @@ pub use scalar::Scalar;
 pub use storage::{Storage, map_pages};
 pub use structs::{Member, MemberKind, Struct};
 
-pub(crate) use number::with_number;
+pub(crate) use scalar::with_number;
 
 /// A row-major array.
 pub struct Tensor {

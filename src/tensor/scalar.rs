@@ -1,6 +1,6 @@
 //! The real number types.
 
-use super::{FloatFormat, Number, with_number};
+use super::{FloatFormat, Number};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
@@ -30,6 +30,21 @@ pub enum Scalar {
     /// The range of `f32` with the digits of `f16`. It is a precision and a cast, and never the type of an array.
     Tf32,
 }
+
+/// Evaluates `$body` with `$name` as the [`Number`] type of `$scalar`. That of a minifloat holds only its bits.
+macro_rules! with_number {
+    ($scalar:expr, $name:ident => $body:expr) => {
+        with_number!($scalar, $name, $body, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
+            F16 half::f16, Bf16 half::bf16, F32 f32, F64 f64, Tf32 f32, Bool u8, I4 i8, U4 u8,
+            F8e4m3 u8, F8e5m2 u8, F8e8m0 u8, F4e2m1 u8)
+    };
+    ($scalar:expr, $name:ident, $body:expr, $($variant:ident $kind:ty),*) => {
+        match $scalar {
+            $($crate::tensor::Scalar::$variant => { type $name = $kind; $body })*
+        }
+    };
+}
+pub(crate) use with_number;
 
 impl Scalar {
     /// Counts the bytes that the host keeps one number in. A device keeps two of 4 bits in one.

@@ -1,10 +1,8 @@
-//! Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
+//! The devices that one machine has, and the reasons for those that it lacks.
 
-use super::WorkerPool;
-use crate::backend::{self, Absence, Discovered, Installation};
+use crate::backend::{Absence, Discovered};
 use crate::device::{Api, ApiNote, Device};
 use crate::outcome::Fault;
-use crate::system::in_parallel;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -33,30 +31,8 @@ fn is_same(a: &Device, b: &Device) -> bool {
     (a.api, &a.platform, &a.name, &a.driver, &a.bus) == (b.api, &b.platform, &b.name, &b.driver, &b.bus)
 }
 
-impl WorkerPool {
-    pub fn inventory(&self, wanted: &DiscoveryOptions) -> Inventory {
-        let mut installations = Vec::new();
-        for &api in &wanted.apis {
-            let of_api = backend::driver(api).installations(wanted.with_simulator, &self.cache);
-            installations.extend(of_api.into_iter().map(|installation| (api, installation)));
-        }
-        let answers = in_parallel(installations, |(api, Installation { name, variables })| {
-            let discovered = match variables {
-                Ok(variables) => self.discover(api, variables, wanted.limit),
-                Err(absence) => Ok(absence.into()),
-            };
-            (api, name, discovered.unwrap_or_else(|fault| Absence::Broken(fault).into()))
-        });
-        let mut inventory = Inventory::default();
-        for (api, name, discovered) in answers {
-            inventory.add(api, name.as_deref(), discovered);
-        }
-        inventory
-    }
-}
-
 impl Inventory {
-    fn add(&mut self, api: Api, name: Option<&str>, Discovered { mut devices, absences }: Discovered) {
+    pub(super) fn add(&mut self, api: Api, name: Option<&str>, Discovered { mut devices, absences }: Discovered) {
         devices.retain(|device| !self.devices.iter().any(|known| is_same(known, device)));
         self.devices.extend(devices);
         let named = |text: String| name.map_or(text.clone(), |name| format!("{name}: {text}"));

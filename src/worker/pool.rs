@@ -4,11 +4,12 @@ use super::process::{NoReply, Process};
 use super::protocol::{Reply, Request};
 use super::start::StartOptions;
 use super::{DiscoveryOptions, Inventory};
-use crate::backend::{self, Discovered};
+use crate::backend::{self, Absence, Discovered, Installation};
 use crate::cache::Cache;
 use crate::device::{Api, DeviceSpec, Parameters, Runner, Target, TargetId};
 use crate::job::Upcoming;
 use crate::outcome::{Cause, Fault};
+use crate::system::in_parallel;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 use std::sync::{Mutex, PoisonError};
@@ -141,6 +142,27 @@ impl WorkerPool {
             Request::Open(own, cache, ahead)
         })?;
         Ok(process)
+    }
+
+    /// Finds this machine's devices, with a worker for each driver so that a broken one costs only its own platform.
+    pub fn inventory(&self, wanted: &DiscoveryOptions) -> Inventory {
+        let mut installations = Vec::new();
+        for &api in &wanted.apis {
+            let of_api = backend::driver(api).installations(wanted.with_simulator, &self.cache);
+            installations.extend(of_api.into_iter().map(|installation| (api, installation)));
+        }
+        let answers = in_parallel(installations, |(api, Installation { name, variables })| {
+            let discovered = match variables {
+                Ok(variables) => self.discover(api, variables, wanted.limit),
+                Err(absence) => Ok(absence.into()),
+            };
+            (api, name, discovered.unwrap_or_else(|fault| Absence::Broken(fault).into()))
+        });
+        let mut inventory = Inventory::default();
+        for (api, name, discovered) in answers {
+            inventory.add(api, name.as_deref(), discovered);
+        }
+        inventory
     }
 }
 

@@ -1,10 +1,10 @@
 //! One worker process, as its parent sees it.
 
 use super::log::VERBOSE_VARIABLE;
+use super::os;
 use super::output::Output;
 use super::protocol::{self, Reply, Request};
 use super::start::StartOptions;
-use super::{WORKER_ARGUMENT, os};
 use crate::outcome::{Cause, Fault};
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 
 /// This is set for a worker that runs under a wrapper.
 pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
+/// This argument makes any program that calls `devmatrix::main` a worker.
+pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 /// A process that is ending, or is halfway through a message, is waited for this long.
 const GRACE: Duration = Duration::from_secs(10);
 

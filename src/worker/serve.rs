@@ -16,9 +16,6 @@ use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// This argument makes any program that calls `devmatrix::main` a worker.
-pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
-
 /// Most cores are left for compiling.
 const CORES_PER_THREAD: usize = 4;
 

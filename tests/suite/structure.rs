@@ -91,7 +91,7 @@ fn a_vendor_is_named_only_in_its_places() {
         "backend/mod.rs",
         "backend/registry.rs",
         "device/api.rs",
-        "device/runner.rs",
+        "device/parameters.rs",
         "device/vendors.rs",
         "job/language.rs",
     ];
@@ -111,6 +111,16 @@ fn an_api_is_told_apart_only_by_its_driver_and_the_tables() {
 }
 
 #[test]
+fn only_these_files_single_out_the_host_or_shaders() {
+    let for_host =
+        ["device/choice.rs", "mutate/mod.rs", "report/comparison/seen.rs", "schedule/discovery.rs", "spec/library.rs"];
+    let for_shaders = ["cli/check.rs", "plan/mod.rs", "starter/"];
+    let for_both = ["device/target.rs", "spec/devices.rs"];
+    is_confined(r"\bApi::HOST\b", &[&for_host[..], &for_both].concat());
+    is_confined(r"\bApi::SHADERS\b", &[&for_shaders[..], &for_both].concat());
+}
+
+#[test]
 fn a_language_is_told_apart_only_by_its_table_and_the_compilers() {
     is_confined(
         r"\bLanguage::([A-Z]([a-z]|\b)|[*{])",
@@ -118,32 +128,79 @@ fn a_language_is_told_apart_only_by_its_table_and_the_compilers() {
     );
 }
 
-/// Maps each file to the files that it imports from by their paths. Both are named as modules, such as `job::launch`.
-/// What a `mod.rs` defines or exports belongs to all the files of its folder.
-fn file_imports() -> BTreeMap<String, BTreeSet<String>> {
-    let files = sources().into_iter().filter(|(_, path, _)| !path.ends_with("mod.rs"));
-    let files: BTreeMap<_, _> =
-        files.map(|(_, path, text)| (path.trim_end_matches(".rs").replace('/', "::"), code_of(&text))).collect();
-    let path = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{[^;]*\})").unwrap();
-    let imports_of = |(file, code): (&String, &String)| {
-        let mut imported = BTreeSet::new();
-        for (_, [root, middle, end]) in path.captures_iter(code).map(|found| found.extract()) {
-            let mut base: Vec<_> = file.split("::").collect();
-            base.truncate(if root == "crate::" { 0 } else { base.len().saturating_sub(root.matches("super").count()) });
-            for item in end.trim_start_matches('{').split(',') {
-                let rest = format!("{middle}{}", item.trim_matches([' ', '\n', '}']));
-                let whole: Vec<_> = base.iter().copied().chain(rest.split("::")).collect();
-                imported.extend((1..=whole.len()).map(|parts| whole[..parts].join("::")));
+type Imports = BTreeMap<String, BTreeSet<String>>;
+
+/// Names a file as a module, such as `job::launch`.
+fn module_of(path: &str) -> String {
+    path.trim_end_matches(".rs").trim_end_matches("/mod").replace('/', "::")
+}
+
+/// Splits `a::{b, c as d}` into the paths `a::b` and `a::c`, each with the name that it gets.
+fn paths_in(tree: &str) -> Vec<(String, &str)> {
+    let (stem, items) = tree.split_once('{').unwrap_or(("", tree));
+    let mut paths = Vec::new();
+    for item in items.split(',').map(|item| item.trim_matches([' ', '\n', '}'])) {
+        let path = item.split(' ').next().unwrap();
+        paths.push((format!("{stem}{path}"), item.rsplit([' ', ':']).next().unwrap()));
+    }
+    paths
+}
+
+/// Maps each re-export, such as `job::Launch`, to the path that it stands for.
+fn re_exports() -> BTreeMap<String, String> {
+    let export = Regex::new(r"(?m)^(?:pub\S* )?use ([^;]*);").unwrap();
+    let mut exports = BTreeMap::new();
+    for (_, file, text) in sources().into_iter().filter(|(_, file, _)| file.ends_with("mod.rs")) {
+        let module = module_of(&file);
+        for found in export.captures_iter(&text) {
+            assert!(!found[1].contains('*') || !found[0].starts_with("pub"), "{file} re-exports with `*`");
+            for (path, name) in paths_in(&found[1]) {
+                exports.insert(format!("{module}::{name}"), absolute(&path, &module));
             }
         }
-        imported.retain(|other| other != file && files.contains_key(other));
-        (file.clone(), imported)
+    }
+    exports
+}
+
+/// Returns the path from the crate's root, given the module in which it is written.
+fn absolute(path: &str, module: &str) -> String {
+    match (path.strip_prefix("crate::"), path.strip_prefix("super::")) {
+        (Some(rest), _) => rest.into(),
+        (_, Some(rest)) => absolute(rest, module.rsplit_once("::").map_or("", |(parent, _)| parent)),
+        _ => format!("{module}::{path}").trim_start_matches(':').into(),
+    }
+}
+
+/// Maps each file to the files that it imports from, directly or through re-exports. What a `mod.rs` itself defines
+/// belongs to all the files of its folder.
+fn file_imports() -> Imports {
+    let files = sources().into_iter().filter(|(_, path, _)| !path.ends_with("mod.rs"));
+    let files: BTreeMap<_, _> = files.map(|(_, path, text)| (module_of(&path), code_of(&text))).collect();
+    let exports = re_exports();
+    let defining_file = |mut path: String| loop {
+        let ends = path.match_indices("::").map(|(at, _)| at).chain([path.len()]);
+        let starts = Vec::from_iter(ends.map(|end| &path[..end]));
+        if let Some(file) = starts.iter().rfind(|start| files.contains_key(**start)) {
+            return Some(file.to_string());
+        }
+        let exported = starts.iter().find_map(|start| exports.get(*start))?;
+        if *exported == path {
+            return None;
+        }
+        path = exported.clone();
     };
-    files.iter().map(imports_of).collect()
+    let tree = Regex::new(r"\b(?:crate|super)::(?:\w+::)*(?:\w+|\{[^;]*\})").unwrap();
+    let mut imports = Imports::new();
+    for (file, code) in &files {
+        let paths = tree.find_iter(code).flat_map(|found| paths_in(found.as_str()));
+        let imported = paths.filter_map(|(path, _)| defining_file(absolute(&path, file)));
+        imports.insert(file.clone(), imported.filter(|other| other != file).collect());
+    }
+    imports
 }
 
 /// Returns the files that import themselves by way of others.
-fn in_circles(imports: &BTreeMap<String, BTreeSet<String>>) -> Vec<&str> {
+fn in_cycles(imports: &Imports) -> BTreeSet<&str> {
     let reaches_itself = |file: &&String| {
         let (mut pending, mut reached) = (Vec::from_iter(&imports[*file]), BTreeSet::new());
         while let Some(next) = pending.pop() {
@@ -156,11 +213,24 @@ fn in_circles(imports: &BTreeMap<String, BTreeSet<String>>) -> Vec<&str> {
     imports.keys().filter(reaches_itself).map(String::as_str).collect()
 }
 
+/// Each of these imports closes a cycle, because what the two files define is recursive.
+const RECURSIVE: [(&str, &str); 4] = [
+    // A struct's fields are arguments.
+    ("job::struct_argument", "job::argument"),
+    // A build has a language, whose row of the table has functions of a build.
+    ("job::build", "job::language"),
+    // A problem may hold another fault.
+    ("outcome::problem", "outcome::fault"),
+    // A struct's members are elements.
+    ("tensor::structs", "tensor::element"),
+];
+
 #[test]
-fn files_do_not_import_each_other_in_circles() {
+fn files_import_each_other_in_a_cycle_only_where_their_types_are_recursive() {
     let mut imports = file_imports();
-    assert_eq!(in_circles(&imports), [""; 0]);
-    // One import the wrong way must show.
-    imports.get_mut("stats::series").unwrap().insert("stats::shift".into());
-    assert_eq!(in_circles(&imports), ["stats::noise", "stats::series", "stats::shift"]);
+    for (file, imported) in RECURSIVE {
+        assert!(in_cycles(&imports).contains(file), "`{file}` needs no exception");
+        imports.get_mut(file).unwrap().remove(imported);
+    }
+    assert_eq!(in_cycles(&imports), BTreeSet::new());
 }

@@ -3,7 +3,8 @@
 
 use crate::expr::{Layout, value_type};
 use crate::job::Argument;
-use crate::job::connect::{Binding, Direction, Fused, Input};
+use crate::job::Direction;
+use crate::job::connect::{Binding, Fused, Input};
 use crate::tensor::Element;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;

@@ -4,7 +4,8 @@
 mod accessors;
 mod rewrite;
 
-use super::connect::{Direction, Fused};
+use super::Direction;
+use super::connect::Fused;
 use super::{Argument, Build, Feature, Piece};
 use crate::expr::{Error, Layout, Result, Span};
 use crate::tensor::Scalar;
