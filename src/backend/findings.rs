@@ -7,12 +7,12 @@ const MAX_LINES: usize = 14;
 /// Reads the reports of one api's tools. Each test has a new reader.
 pub trait ReportReader: Send {
     /// Reads a report that counts though no tool is watching. Returns whether the line was one.
-    fn read_own_line(&mut self, _line: &str, _findings: &mut Findings) -> bool {
+    fn read_own_line(&mut self, _line: &str, _findings: &mut ToolFindings) -> bool {
         false
     }
 
     /// Reads a line while some tool is watching. Returns whether it was from one of this api's tools.
-    fn read_tool_line(&mut self, line: &str, findings: &mut Findings) -> bool;
+    fn read_tool_line(&mut self, line: &str, findings: &mut ToolFindings) -> bool;
 
     /// A tool that the worker ran under has ended with `status`. Says why it did not vouch for the test, unless it did.
     fn unclean_end(&self, _status: &str) -> Option<String> {
@@ -27,12 +27,12 @@ pub trait ReportReader: Send {
 
 /// Only the first finding is kept. The rest are mostly the same one, in other work items.
 #[derive(Default)]
-pub struct Findings {
+pub struct ToolFindings {
     first: Option<(Cause, Vec<String>)>,
     takes_details: bool,
 }
 
-impl Findings {
+impl ToolFindings {
     pub fn is_empty(&self) -> bool {
         self.first.is_none()
     }

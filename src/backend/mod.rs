@@ -35,7 +35,7 @@ pub use buffer::{BufferLayout, Fill};
 pub use compiler::{Artifact, Built, Compiler};
 pub use dependencies::{Dependencies, compiler_environment};
 pub use driver::{Absence, Discovered, Driver, Installation, OnCompiler, Opened};
-pub use findings::{Findings, ReportReader};
+pub use findings::{ReportReader, ToolFindings};
 pub use generated::with_generated_source;
 pub use host::guest::discover as discover_guest;
 pub use host::open as open_host;

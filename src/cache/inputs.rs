@@ -28,14 +28,14 @@ impl Stamp {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Input {
+struct StampedFile {
     path: PathBuf,
     stamp: Stamp,
     digest: Digest,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct BuildInputs(Vec<Input>);
+pub struct BuildInputs(Vec<StampedFile>);
 
 impl BuildInputs {
     /// `None` if one cannot be read, or has changed since `started` and so may not be what the compiler saw.
@@ -44,7 +44,7 @@ impl BuildInputs {
             let stamp = Stamp::of(&path).filter(|stamp| SystemTime::UNIX_EPOCH + stamp.changed < started)?;
             // An entry can hold only paths that are UTF-8.
             path.to_str()?;
-            Some(Input { digest: digest(&path, stamp)?, stamp, path })
+            Some(StampedFile { digest: digest(&path, stamp)?, stamp, path })
         };
         paths.into_iter().map(record).collect::<Option<_>>().map(Self)
     }

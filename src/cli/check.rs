@@ -8,7 +8,7 @@ use crate::schedule::{self, Checked, OfflineBuild};
 use crate::spec::{Library, vocabulary_of};
 
 #[derive(clap::Args)]
-pub struct Check {
+pub struct CheckCommand {
     /// Check only the cases whose names, as SPEC::CASE, contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Check {
     folders: Folders,
 }
 
-impl Check {
+impl CheckCommand {
     pub(super) fn execute(self) -> Outcome {
         let (devices, mut errors) = self
             .folders

@@ -2,14 +2,14 @@
 
 use super::{Exit, Outcome};
 use crate::job::parse_percentage;
-use crate::report::comparison::{Rules, RunComparison};
+use crate::report::comparison::{ComparisonRules, RunComparison};
 use crate::report::files::{clear, write_whole};
 use crate::report::merge::Merge;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub struct Compare {
+pub struct CompareCommand {
     /// A results file, or a folder of past runs, which shows each benchmark's noise between runs
     base: PathBuf,
     /// A results file, or a folder that holds one run's files
@@ -28,7 +28,7 @@ pub struct Compare {
     markdown: Option<PathBuf>,
 }
 
-impl Compare {
+impl CompareCommand {
     pub(super) fn execute(self) -> Outcome {
         clear(&self.markdown, &[&self.base, &self.new])?;
         let new = Merge::of(std::slice::from_ref(&self.new))?;
@@ -36,7 +36,11 @@ impl Compare {
         if base.sources.is_empty() {
             return Err(format!("there is no past run (*.jsonl) in {}", self.base.display()));
         }
-        let rules = Rules { threshold: self.threshold, allow_missing: self.allow_missing, best_of: self.best_of.get() };
+        let rules = ComparisonRules {
+            threshold: self.threshold,
+            allow_missing: self.allow_missing,
+            best_of: self.best_of.get(),
+        };
         let comparison = RunComparison::of(&base, &new, rules)?;
         if let Some(path) = &self.markdown {
             base.check_output(path).and(new.check_output(path))?;

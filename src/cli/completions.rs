@@ -4,12 +4,12 @@ use super::{Cli, Exit, Outcome};
 use clap::CommandFactory;
 
 #[derive(clap::Args)]
-pub struct Completions {
+pub struct CompletionsCommand {
     /// The shell that will read them
     shell: clap_complete::Shell,
 }
 
-impl Completions {
+impl CompletionsCommand {
     pub(super) fn execute(self) -> Outcome {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "devmatrix", &mut script);

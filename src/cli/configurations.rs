@@ -1,6 +1,6 @@
 //! The flags that choose which configurations of `[tune]` are run.
 
-use crate::plan::{self, Configurations, Origin};
+use crate::plan::{self, Configurations, WinnerOrigin};
 use crate::report::winners;
 use crate::schedule::{Inputs, Selected};
 use std::collections::HashMap;
@@ -60,7 +60,7 @@ impl ConfigurationFlags {
             let Some(then) = winners.origin(computation, target, case) else { continue };
             let kernel =
                 kernel_digests.entry(test.computation).or_insert_with(|| Inputs::of(computation).kernel_digest());
-            let now = Origin::of(computation, target, case, kernel.clone());
+            let now = WinnerOrigin::of(computation, target, case, kernel.clone());
             if let Some(change) = then.change_of_size(&now) {
                 return refuse(&format!("was found when {change}"));
             }

@@ -6,7 +6,7 @@ use crate::schedule::discover;
 use crate::worker::WorkerPool;
 
 #[derive(clap::Args)]
-pub struct Devices {
+pub struct DevicesCommand {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -16,7 +16,7 @@ pub struct Devices {
     folders: Folders,
 }
 
-impl Devices {
+impl DevicesCommand {
     pub(super) fn execute(self) -> Outcome {
         let ((specs, vocabulary), (cache, _temporary)) = (self.folders.device_specs()?, self.folders.cache()?);
         let choice = self.devices.choice(&vocabulary)?;

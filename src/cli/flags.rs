@@ -1,7 +1,7 @@
 //! The flags that several commands share.
 
 use crate::cache::Cache;
-use crate::device::{Api, Choice, DeviceSpec, Mask, Pattern, Requirement, Selector, TargetName, Vocabulary};
+use crate::device::{Api, Choice, DeviceSpec, Pattern, Requirement, Selector, TargetMask, TargetName, Vocabulary};
 use crate::schedule;
 use crate::spec::{load_device_specs, vocabulary_of};
 use clap::Args;
@@ -83,7 +83,8 @@ fn api_parser() -> impl TypedValueParser<Value = Api> {
 
 impl DeviceFlags {
     pub fn choice(&self, vocabulary: &Vocabulary) -> Result<Choice, String> {
-        let masks = |given: &[String]| given.iter().map(|text| Mask::new(text, vocabulary)).collect::<Result<_, _>>();
+        let masks =
+            |given: &[String]| given.iter().map(|text| TargetMask::new(text, vocabulary)).collect::<Result<_, _>>();
         let selector = Selector {
             apis: self.api.clone(),
             include: masks(&self.device_include)?,

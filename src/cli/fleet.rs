@@ -1,7 +1,7 @@
 //! `devmatrix fleet`.
 
 use super::flags::Folders;
-use super::run::Run;
+use super::run::RunCommand;
 use super::{Exit, Invocation, Outcome, usage};
 use crate::device::{Query, Requirement};
 use crate::fleet::{self, Event, FleetPlan, ShardCounts};
@@ -20,7 +20,7 @@ use std::time::Duration;
 const RESERVED: [&str; 8] = ["shard", "results", "junit", "resume", "watch", "device", "list", "interactive"];
 
 #[derive(Args)]
-pub struct Fleet {
+pub struct FleetCommand {
     /// Run only the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Fleet {
     run_flags: Vec<OsString>,
 }
 
-impl Fleet {
+impl FleetCommand {
     pub(super) fn execute(self) -> Outcome {
         clear(self.outputs.paths(), &[])?;
         let (all, vocabulary) = self.folders.device_specs()?;
@@ -81,7 +81,7 @@ impl Fleet {
 
     /// A slip in the flags is told here, and not by each job after its wait in the queue.
     fn command(&self) -> Result<Vec<OsString>, String> {
-        let parser = Run::augment_args(clap::Command::new("devmatrix fleet --").no_binary_name(true));
+        let parser = RunCommand::augment_args(clap::Command::new("devmatrix fleet --").no_binary_name(true));
         let given = parser.try_get_matches_from(&self.run_flags).map_err(|error| error.to_string())?;
         let is_given = |id: &&str| given.value_source(id) == Some(clap::parser::ValueSource::CommandLine);
         if let Some(flag) = given.ids().map(clap::Id::as_str).filter(|id| RESERVED.contains(id)).find(is_given) {

@@ -2,7 +2,7 @@
 
 use super::selection::SelectionFlags;
 use super::{Exit, Outcome};
-use crate::fuzz::{Budget, FuzzRun, Tally};
+use crate::fuzz::{Budget, FuzzRun, TrialCounts};
 use crate::job::parse_duration;
 use crate::outcome::{Conclusion, Status, TestRecord};
 use crate::plan::Filter;
@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Fuzz {
+pub struct FuzzCommand {
     /// Start only from the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -47,7 +47,7 @@ pub struct Fuzz {
     selection: SelectionFlags,
 }
 
-impl Fuzz {
+impl FuzzCommand {
     pub(super) fn execute(self) -> Outcome {
         let mut outputs = Outputs::open(self.results.as_deref(), OpenMode::Truncate, self.junit.clone(), false)?;
         let started = Instant::now();
@@ -122,7 +122,7 @@ impl Fuzz {
 }
 
 /// Prints plain lines at intervals, which suit a log as well as a terminal.
-fn progress_printer() -> impl Fn(&str, &Tally) + Sync {
+fn progress_printer() -> impl Fn(&str, &TrialCounts) + Sync {
     let last_line = Mutex::new(Instant::now());
     move |name, tally| {
         let mut last_line = last_line.lock().unwrap_or_else(PoisonError::into_inner);

@@ -76,39 +76,39 @@ struct Cli {
     #[arg(short, long, global = true)]
     verbose: bool,
     #[command(flatten)]
-    run: run::Run,
+    run: run::RunCommand,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Runs the tests
-    Run(run::Run),
+    Run(run::RunCommand),
     /// Verifies the cases that [bench] names, and then times them
-    Bench(run::Run),
+    Bench(run::RunCommand),
     /// Finds the fastest configuration of [tune] that is right
-    Tune(tune::Tune),
+    Tune(tune::TuneCommand),
     /// Lists devices, targets and device specs, and says why each is selected or not
-    Devices(devices::Devices),
+    Devices(devices::DevicesCommand),
     /// Validates every spec, with no device
-    Check(check::Check),
+    Check(check::CheckCommand),
     /// Lists the device specs, present or not, that meet some conditions
     Query(query::Query),
     /// The regression gate over two results files
-    Compare(compare::Compare),
+    Compare(compare::CompareCommand),
     /// Merges results into HTML, Markdown, JUnit XML or CSV
-    Report(report::Report),
+    Report(report::ReportCommand),
     /// Runs the matrix across a Slurm cluster
-    Fleet(fleet::Fleet),
+    Fleet(fleet::FleetCommand),
     /// Plants bugs in each kernel, and lists those that its spec would miss
-    Mutate(mutate::Mutate),
+    Mutate(mutate::MutateCommand),
     /// Varies sizes, values, layouts and calls until a test fails, and shrinks it
-    Fuzz(fuzz::Fuzz),
+    Fuzz(fuzz::FuzzCommand),
     /// Writes a starter project, or drafts a spec for a kernel's file
     Init(init::Init),
     /// Prints the JSON Schema of a file format, for editors
-    Schema(schema::Schema),
+    Schema(schema::SchemaCommand),
     /// Prints completions for a shell
-    Completions(completions::Completions),
+    Completions(completions::CompletionsCommand),
 }
 
 /// Returns the exit status.

@@ -7,7 +7,7 @@ use crate::mutate::{self, MutationRun};
 use crate::outcome::{End, Record, Score, TestRecord};
 use crate::plan::Filter;
 use crate::report::files::OpenMode;
-use crate::report::json_lines::Writer;
+use crate::report::json_lines::RecordWriter;
 use crate::report::mutants;
 use crate::schedule::{self, Recorder, Settings};
 use crate::worker::WorkerPool;
@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Mutate {
+pub struct MutateCommand {
     /// Use only the tests whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -64,10 +64,10 @@ fn progress_printer() -> impl Fn(&str, usize, usize) + Sync {
     }
 }
 
-impl Mutate {
+impl MutateCommand {
     pub(super) fn execute(self) -> Outcome {
         // The file is emptied first, so that an earlier run's cannot outlast an error.
-        let results = self.results.as_deref().map(|path| Writer::open(path, OpenMode::Truncate)).transpose()?;
+        let results = self.results.as_deref().map(|path| RecordWriter::open(path, OpenMode::Truncate)).transpose()?;
         let (started, (cache, _temporary)) = (Instant::now(), self.selection.folders.cache()?);
         let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
         let mut selected = self.selection.select(&WorkerPool::new(cache.clone(), false), names, false)?;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[command(after_help = "With no file to write, it prints Markdown.")]
-pub struct Report {
+pub struct ReportCommand {
     /// Results files, or folders of them
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Report {
     allow_empty: bool,
 }
 
-impl Report {
+impl ReportCommand {
     pub(super) fn execute(self) -> Outcome {
         let inputs: Vec<_> = self.files.iter().chain(&self.history).map(PathBuf::as_path).collect();
         clear(self.outputs.paths(), &inputs)?;

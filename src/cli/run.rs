@@ -18,7 +18,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args, Clone)]
-pub struct Run {
+pub struct RunCommand {
     /// Run each test this many times, and report results that differ between runs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
@@ -66,7 +66,7 @@ pub struct Run {
     libtest: Libtest,
 }
 
-impl Run {
+impl RunCommand {
     pub(super) fn timed(mut self) -> Self {
         self.libtest.bench = true;
         self

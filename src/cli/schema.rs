@@ -5,7 +5,7 @@ use crate::spec::{ComputationFile, DeviceFile};
 use schemars::generate::SchemaSettings;
 
 #[derive(clap::Args)]
-pub struct Schema {
+pub struct SchemaCommand {
     /// The kind of file
     #[arg(value_enum, default_value = "computation")]
     kind: FileKind,
@@ -19,7 +19,7 @@ enum FileKind {
     Device,
 }
 
-impl Schema {
+impl SchemaCommand {
     pub(super) fn execute(self) -> Outcome {
         // Editors' TOML support knows the older drafts best.
         let generator = SchemaSettings::draft07().into_generator();

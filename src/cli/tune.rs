@@ -2,10 +2,10 @@
 
 use super::selection::SelectionFlags;
 use super::{Exit, Invocation, Outcome, rerun};
-use crate::harness::Progress as Bar;
+use crate::harness::RunProgress as Bar;
 use crate::job::{Configuration, parse_duration};
 use crate::outcome::{Conclusion, Record, Run, Status, TestRecord, TuningOutcome};
-use crate::plan::{Filter, Origin};
+use crate::plan::{Filter, WinnerOrigin};
 use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings::{self, duration};
@@ -13,7 +13,7 @@ use crate::report::tuning;
 use crate::report::winners::WinnersFile;
 use crate::schedule::{self, Demands, Inputs, Selected, Settings, Suite, SuiteEntry};
 use crate::system::core_count;
-use crate::tune::{self, Observer, Progress, Resumed, TuningRun};
+use crate::tune::{self, Observer, Resumed, TuningProgress, TuningRun};
 use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Tune {
+pub struct TuneCommand {
     /// Tune only the benchmarks whose names contain one of these
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
@@ -56,7 +56,7 @@ pub struct Tune {
     selection: SelectionFlags,
 }
 
-impl Tune {
+impl TuneCommand {
     pub(super) fn execute(self) -> Outcome {
         let (started, mode) = (Instant::now(), if self.resume { OpenMode::Keep } else { OpenMode::Truncate });
         let mut outputs = Outputs::open(self.results.as_deref(), mode, None, false)?;
@@ -72,7 +72,7 @@ impl Tune {
         let (suite, filter) = (&selected.suite, &selected.filter);
         let resumed = self.start_results(outputs, suite, &settings)?;
 
-        let state = State { outputs, saved, trouble: Ok(()), last_line: Instant::now() };
+        let state = TuningState { outputs, saved, trouble: Ok(()), last_line: Instant::now() };
         let kernel_digests = suite.computations.iter().map(|spec| Inputs::of(spec).kernel_digest()).collect();
         let printer = Printer { suite, kernel_digests, bar: Bar::new(0), state: Mutex::new(state) };
         let (budget, builders) = (self.budget, self.build_jobs.map_or_else(core_count, usize::from));
@@ -146,10 +146,10 @@ struct Printer<'a> {
     /// Each computation has one, from before the search.
     kernel_digests: Vec<String>,
     bar: Bar,
-    state: Mutex<State<'a>>,
+    state: Mutex<TuningState<'a>>,
 }
 
-struct State<'a> {
+struct TuningState<'a> {
     outputs: &'a mut Outputs,
     saved: Option<WinnersFile>,
     /// This holds the first failure to print or to save, which ends the run.
@@ -158,11 +158,11 @@ struct State<'a> {
 }
 
 impl<'a> Printer<'a> {
-    fn state(&self) -> MutexGuard<'_, State<'a>> {
+    fn state(&self) -> MutexGuard<'_, TuningState<'a>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn print(&self, state: &mut State, text: &str) {
+    fn print(&self, state: &mut TuningState, text: &str) {
         let printed = self.bar.suspend(|| out!("{text}"));
         state.trouble = state.trouble.clone().and(printed);
     }
@@ -178,7 +178,7 @@ impl Observer for Printer<'_> {
         state.outputs.add(record, false) && state.trouble.is_ok()
     }
 
-    fn progress(&self, Progress { name, tried, total, leader }: Progress) {
+    fn progress(&self, TuningProgress { name, tried, total, leader }: TuningProgress) {
         let leader =
             leader.map(|(configuration, time)| format!("; the fastest is {configuration}, at {}", duration(time)));
         let leader = leader.unwrap_or_default();
@@ -201,7 +201,7 @@ impl Observer for Printer<'_> {
             // A search that found nothing says nothing against an earlier winner that it did not try.
             let earlier = saved.winners.get(computation, target, case);
             if winner.is_some() || outcome.failures.iter().any(|failure| Some(&failure.config) == earlier) {
-                let origin = Origin::of(computation, target, case, self.kernel_digests[test.computation].clone());
+                let origin = WinnerOrigin::of(computation, target, case, self.kernel_digests[test.computation].clone());
                 saved.winners.set(computation, target, case, winner.map(|winner| (winner, origin)));
             }
             let saved = saved.save();

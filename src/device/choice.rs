@@ -1,6 +1,6 @@
 //! Which targets a run uses, and why it leaves the others out.
 
-use super::{Api, DeviceSpec, Mask, Runner, Selector, Target, TargetId, TargetName};
+use super::{Api, DeviceSpec, Runner, Selector, Target, TargetId, TargetMask, TargetName};
 use std::str::FromStr;
 use strum::VariantArray;
 
@@ -107,13 +107,13 @@ impl Choice {
         let is_emulator = spec.parameters.runner_kind() == Some(Runner::Emulator);
         let ids: Vec<_> = self.apis_for(spec).into_iter().map(|api| TargetId::new(api, &spec.id)).collect();
         let is_own = |tag: &String| spec.tags.contains(tag) || (is_emulator && tag == "emulator");
-        let asks = |mask: &Mask| match mask {
-            Mask::Tags(tags) => tags.iter().any(is_own),
-            Mask::Name(pattern) => ids.iter().any(|id| pattern.singles_out(id)),
+        let asks = |mask: &TargetMask| match mask {
+            TargetMask::Tags(tags) => tags.iter().any(is_own),
+            TargetMask::Name(pattern) => ids.iter().any(|id| pattern.singles_out(id)),
         };
-        let excludes = |mask: &Mask| match mask {
-            Mask::Tags(tags) => tags.iter().all(is_own),
-            Mask::Name(pattern) => ids.iter().all(|id| pattern.is_in(id)),
+        let excludes = |mask: &TargetMask| match mask {
+            TargetMask::Tags(tags) => tags.iter().all(is_own),
+            TargetMask::Name(pattern) => ids.iter().all(|id| pattern.is_in(id)),
         };
         let names = |id: &str| {
             let is_twin = |(family, number): (&str, &str)| family == spec.id && number.parse::<u8>().is_ok();

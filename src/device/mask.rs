@@ -34,12 +34,12 @@ impl fmt::Display for Pattern {
 }
 
 #[derive(Clone, Debug)]
-pub enum Mask {
+pub enum TargetMask {
     Tags(Vec<String>),
     Name(Pattern),
 }
 
-impl Mask {
+impl TargetMask {
     pub fn new(text: &str, vocabulary: &Vocabulary) -> Result<Self, String> {
         match text.split(',').map(|tag| vocabulary.tag(tag)).collect() {
             Ok(tags) => Ok(Self::Tags(tags)),
@@ -64,7 +64,7 @@ impl Mask {
     }
 }
 
-impl fmt::Display for Mask {
+impl fmt::Display for TargetMask {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Tags(tags) => f.write_str(&tags.join(",")),

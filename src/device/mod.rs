@@ -17,7 +17,7 @@ mod vendors;
 pub use api::{Api, ApiNote};
 pub use choice::{Choice, Requirement};
 pub use id::{NotAnId, TargetId, TargetName};
-pub use mask::{Mask, Pattern};
+pub use mask::{Pattern, TargetMask};
 pub use pairing::targets;
 pub use parameters::{Parameters, Runner, Slurm};
 pub use path::Category;

@@ -1,6 +1,6 @@
 //! The one kind of condition on targets, which `[requires]`, `[[known]]`, `match` and the flags all use.
 
-use super::{Api, Category, Mask, Pattern, Target};
+use super::{Api, Category, Pattern, Target, TargetMask};
 use std::fmt::Display;
 
 /// Conditions on a target, which must all hold. The default holds for every target.
@@ -10,8 +10,8 @@ pub struct Selector {
     pub(crate) architecture: Option<Category>,
     pub(crate) host_environment: Option<Category>,
     pub(crate) tags: Vec<String>,
-    pub(crate) include: Vec<Mask>,
-    pub(crate) exclude: Vec<Mask>,
+    pub(crate) include: Vec<TargetMask>,
+    pub(crate) exclude: Vec<TargetMask>,
     pub(crate) platform_include: Vec<Pattern>,
     pub(crate) platform_exclude: Vec<Pattern>,
 }

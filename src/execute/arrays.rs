@@ -241,19 +241,19 @@ impl<'a> Array<'a> {
     }
 
     /// Picks the array's elements out of all of its buffer's bytes.
-    pub fn contents<'b>(&self, buffer: &'b [u8]) -> Contents<'b> {
+    pub fn contents<'b>(&self, buffer: &'b [u8]) -> BufferContents<'b> {
         let memory = &buffer[self.buffer.array()];
         let gathered = (!self.buffer.is_dense()).then(|| {
             let mut tensor = Words::zeroed(self.layout.bytes());
             self.buffer.placement.gather(&self.layout.element, &self.layout.shape, memory, tensor.bytes_mut());
             tensor
         });
-        Contents { buffer, memory, gathered }
+        BufferContents { buffer, memory, gathered }
     }
 
     /// Fails where a guard band has changed, or a gap, or an input.
-    pub fn check_untouched(&self, contents: &Contents) -> Result<()> {
-        let Contents { buffer, memory, gathered } = contents;
+    pub fn check_untouched(&self, contents: &BufferContents) -> Result<()> {
+        let BufferContents { buffer, memory, gathered } = contents;
         let bands = [&buffer[..self.buffer.start()], &buffer[self.buffer.array().end..]];
         match gathered {
             None => self.check_bands(bands)?,
@@ -293,7 +293,7 @@ impl<'a> Array<'a> {
     }
 
     /// An array with no answer has no report.
-    pub fn judge(&self, contents: &Contents, scope: &mut Scope) -> Result<Option<Report>> {
+    pub fn judge(&self, contents: &BufferContents, scope: &mut Scope) -> Result<Option<Report>> {
         self.check_untouched(contents)?;
         let Some(answer) = &self.answer else { return Ok(None) };
         let bytes = contents.tensor();
@@ -304,7 +304,7 @@ impl<'a> Array<'a> {
 }
 
 /// A buffer as the launches have left it.
-pub struct Contents<'b> {
+pub struct BufferContents<'b> {
     buffer: &'b [u8],
     /// This is the part between the guard bands.
     memory: &'b [u8],
@@ -312,7 +312,7 @@ pub struct Contents<'b> {
     gathered: Option<Words>,
 }
 
-impl Contents<'_> {
+impl BufferContents<'_> {
     /// Returns the array in row-major order.
     pub fn tensor(&self) -> &[u8] {
         self.gathered.as_ref().map_or(self.memory, Words::bytes)

@@ -12,13 +12,13 @@ use std::sync::{Mutex, PoisonError};
 use tempfile::TempDir;
 
 /// A command's words, the folder that it runs in, the values that it is given, and which rerun it is for.
-type Invocation = (Vec<String>, PathBuf, String, Option<u8>);
+type CommandKey = (Vec<String>, PathBuf, String, Option<u8>);
 
 /// What each command of one test left, so that it runs once for all the arrays that name it.
 pub struct Commands<'a> {
     recipe: &'a Recipe,
     cache: Cache,
-    done: Mutex<HashMap<Invocation, TempDir>>,
+    done: Mutex<HashMap<CommandKey, TempDir>>,
 }
 
 impl<'a> Commands<'a> {

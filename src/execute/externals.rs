@@ -1,7 +1,7 @@
 //! What a case's expressions may use besides its spec: the device's facts, files, commands and PyTorch.
 
 use super::command::Commands;
-use super::pytorch::Runner;
+use super::pytorch::TorchRunner;
 use crate::cache::Cache;
 use crate::expr::{DeviceFacts, Literal, Request, Scope, Span};
 use crate::job::Recipe;
@@ -9,7 +9,7 @@ use crate::tensor::{Tensor, npy};
 use std::sync::Arc;
 
 type ReadFile<'a> = Box<dyn Fn(&str, Span) -> Result<Tensor, String> + Sync + 'a>;
-type RunCommand<'a> = Box<dyn Fn(Request) -> Result<Vec<Tensor>, String> + Sync + 'a>;
+type CommandOutput<'a> = Box<dyn Fn(Request) -> Result<Vec<Tensor>, String> + Sync + 'a>;
 
 /// A scope borrows these, so they must outlive the case that is prepared from it.
 pub struct Externals<'a> {
@@ -17,15 +17,15 @@ pub struct Externals<'a> {
     pub commands: Arc<Commands<'a>>,
     facts: DeviceFacts,
     read_file: ReadFile<'a>,
-    run_command: RunCommand<'a>,
-    pytorch: Runner,
+    run_command: CommandOutput<'a>,
+    pytorch: TorchRunner,
 }
 
 impl<'a> Externals<'a> {
-    pub fn new(recipe: &'a Recipe, facts: DeviceFacts, cache: Cache, pytorch: Runner) -> Self {
+    pub fn new(recipe: &'a Recipe, facts: DeviceFacts, cache: Cache, pytorch: TorchRunner) -> Self {
         let commands = Arc::new(Commands::new(recipe, cache));
         let shared = commands.clone();
-        let run_command: RunCommand = Box::new(move |request| shared.output_of(request, None));
+        let run_command: CommandOutput = Box::new(move |request| shared.output_of(request, None));
         Self { recipe, commands, facts, read_file: Box::new(files_beside(recipe)), run_command, pytorch }
     }
 

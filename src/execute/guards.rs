@@ -21,20 +21,20 @@ pub fn band_width(len: usize) -> usize {
 pub struct Bands(Arc<[u8]>);
 
 #[derive(Clone, Copy, PartialEq)]
-struct Kind {
+struct BandKey {
     scalar: Scalar,
     is_read_only: bool,
     position: usize,
 }
 
-static KNOWN: LazyLock<Mutex<Vec<(Kind, Bands)>>> = LazyLock::new(Mutex::default);
+static KNOWN: LazyLock<Mutex<Vec<(BandKey, Bands)>>> = LazyLock::new(Mutex::default);
 
 impl Bands {
     pub fn new(element: &Element, is_read_only: bool, position: usize) -> Self {
         let scalar = if let Element::Real(scalar) | Element::Complex(scalar) = element { *scalar } else { Scalar::U8 };
         // Packed numbers have no NaN, and get arbitrary bytes as integers do.
         let scalar = if element.is_packed() { Scalar::U8 } else { scalar };
-        let kind = Kind { scalar, is_read_only, position: position % 16 };
+        let kind = BandKey { scalar, is_read_only, position: position % 16 };
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, bands)) = known.iter().find(|(own, _)| *own == kind) {
             return bands.clone();
@@ -46,7 +46,7 @@ impl Bands {
 
     /// Makes one period of the pattern. Around read-only floats it is NaN, and the extremes that `fmax` and `fmin`
     /// cannot ignore. Around written ones it is ordinary numbers, since `y[i] += …` leaves NaN unchanged.
-    fn generate(Kind { scalar, is_read_only, position }: Kind) -> Self {
+    fn generate(BandKey { scalar, is_read_only, position }: BandKey) -> Self {
         let random = |at: usize| mix(position as u64, at as u64);
         let mut words: Vec<_> = (0..LEAST_BAND / 8).map(|at| random(at) | 0x0202_0202_0202_0202).collect();
         if scalar.is_float() {

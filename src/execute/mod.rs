@@ -37,7 +37,7 @@ use crate::job::{Change, Configuration, Job, Mode, Recipe};
 use crate::judge::{Answer, FEW_ELEMENTS, Rounding};
 use crate::outcome::{Cause, Fault, Pass, Problem, Report, Verdict};
 use arrays::Array;
-use bench::{History, PeakRates};
+use bench::{BenchmarkHistory, PeakRates};
 use case::PreparedCase;
 use externals::Externals;
 use on_device::DevicePlan;
@@ -65,7 +65,7 @@ pub struct Executor {
     shared_answers: SharedAnswers,
     peak_rates: PeakRates,
     /// Each benchmark that has been timed here has one.
-    histories: HashMap<Key, History>,
+    histories: HashMap<Key, BenchmarkHistory>,
     cache: Cache,
     functions: Functions,
     /// It is told when device work starts and stops, which is what the timeout covers.
@@ -176,7 +176,7 @@ impl Executor {
             activity::start("timing");
             let key = Key::of(&(case.recipe, &job.case, &job.configuration, job.seed));
             let known = self.histories.remove(&key).filter(|_| !job.mode.verifies());
-            let mut history = known.unwrap_or_else(|| History::after_verified_launch(results));
+            let mut history = known.unwrap_or_else(|| BenchmarkHistory::after_verified_launch(results));
             let measured = self.measure(case, job, sampling, &mut history);
             self.histories.insert(key, history);
             self.session.backend.release_from(0);
@@ -187,7 +187,7 @@ impl Executor {
     }
 
     fn externals<'a>(&self, recipe: &'a Recipe) -> Externals<'a> {
-        let pytorch = pytorch::Runner { gpu: pytorch::gpu_of(&self.session), conditions: self.conditions };
+        let pytorch = pytorch::TorchRunner { gpu: pytorch::gpu_of(&self.session), conditions: self.conditions };
         Externals::new(recipe, self.facts.clone(), self.cache.clone(), pytorch)
     }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// A test that starts with more programs loaded than this first unloads the half that was used longest ago.
 const MAX_PROGRAMS: usize = 256;
 
-struct Loaded {
+struct SessionProgram {
     /// A build that failed is not tried again for each of its cases.
     program: Result<Rc<Program>>,
     digest: String,
@@ -33,7 +33,7 @@ pub struct Session {
     pub is_reached_by_pytorch: Option<bool>,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
-    programs: FxHashMap<Build, Loaded>,
+    programs: FxHashMap<Build, SessionProgram>,
     next_program: usize,
     test: u64,
     has_launched: bool,
@@ -124,7 +124,7 @@ impl Session {
         self.next_program += 1;
         let (program, digest) = self.build_and_load(number, build);
         let program = program.map(Rc::new);
-        let loaded = Loaded { program: program.clone(), digest: digest.clone(), last_test: self.test };
+        let loaded = SessionProgram { program: program.clone(), digest: digest.clone(), last_test: self.test };
         self.programs.insert(build.clone(), loaded);
         Ok((program?, digest))
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// A kernel that promises equal bits is run this many times.
 const REPEATS: u32 = 4;
 
-type Named = Vec<(String, Arc<Tensor>)>;
+type NamedTensors = Vec<(String, Arc<Tensor>)>;
 
 fn copy_of(tensor: &Tensor) -> Result<Tensor> {
     let copy = Tensor::copy_of(tensor.element.clone(), tensor.shape.clone(), &tensor.bytes);
@@ -152,8 +152,8 @@ impl Executor {
         let mut scope = recipe.scope(&case, Some(&facts));
         let mut crop =
             |(name, tensor): &(String, Arc<Tensor>)| Ok((name.clone(), cropped(tensor, scope.layout(name)?.shape)?));
-        let inputs: Named = inputs.iter().map(&mut crop).collect::<Result<_>>()?;
-        let whole: Named = whole.iter().map(&mut crop).collect::<Result<_>>()?;
+        let inputs: NamedTensors = inputs.iter().map(&mut crop).collect::<Result<_>>()?;
+        let whole: NamedTensors = whole.iter().map(&mut crop).collect::<Result<_>>()?;
         let name = &recipe.axes[axis];
         let (_, part) = (self.inputs_and_results(recipe, &Job { case: case.clone(), ..job.clone() }, &inputs))
             .map_err(|fault| fault.noting(&format!("That is with {name}={fewer}.")))?;
@@ -172,7 +172,7 @@ impl Executor {
         recipe: &Recipe,
         job: &Job,
         given: &[(String, Arc<Tensor>)],
-    ) -> Result<(Named, Named)> {
+    ) -> Result<(NamedTensors, NamedTensors)> {
         let outputs = recipe.usages.iter().filter(|(_, usage)| usage.expect.is_some());
         let outputs = Vec::from_iter(outputs.map(|(name, _)| name.as_str()));
         let externals = self.externals(recipe);

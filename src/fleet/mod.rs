@@ -5,8 +5,8 @@ mod shard;
 mod slurm;
 
 use crate::device::DeviceSpec;
-use shard::{ShardJob, State};
-use slurm::{Cluster, Task};
+use shard::{ShardJob, ShardState};
+use slurm::{Cluster, SlurmTask};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -111,7 +111,7 @@ struct Fleet<'a> {
 impl Fleet<'_> {
     /// Submits one array for each spec's shards that are due. A spec that Slurm refuses costs only its own.
     fn submit(&mut self) {
-        let mut due: Vec<_> = self.shards.iter_mut().filter(|shard| shard.state == State::Due).collect();
+        let mut due: Vec<_> = self.shards.iter_mut().filter(|shard| shard.state == ShardState::Due).collect();
         for array in due.chunk_by_mut(|a, b| a.spec.id == b.spec.id && a.attempt == b.attempt) {
             let (spec, indices) = (array[0].spec, Vec::from_iter(array.iter().map(|shard| shard.index)));
             let place = spec.parameters.slurm.clone().unwrap_or_default();
@@ -128,7 +128,7 @@ impl Fleet<'_> {
     }
 
     /// `tasks` is what Slurm says, if it was asked.
-    fn follow(&mut self, tasks: Option<&[Task]>) {
+    fn follow(&mut self, tasks: Option<&[SlurmTask]>) {
         let mut progress = ShardCounts::default();
         for shard in &mut self.shards {
             if let Some(loss) = shard.follow(tasks) {
@@ -136,11 +136,13 @@ impl Fleet<'_> {
             }
             progress.tests += shard.tests;
             match &shard.state {
-                State::Due => progress.waiting += 1,
-                State::Waiting(reason) => (progress.waiting, progress.reason) = (progress.waiting + 1, reason.clone()),
-                State::Running | State::Over(_) => progress.running += 1,
-                State::Done(_) => progress.done += 1,
-                State::Lost(_) => progress.lost += 1,
+                ShardState::Due => progress.waiting += 1,
+                ShardState::Waiting(reason) => {
+                    (progress.waiting, progress.reason) = (progress.waiting + 1, reason.clone())
+                }
+                ShardState::Running | ShardState::Over(_) => progress.running += 1,
+                ShardState::Done(_) => progress.done += 1,
+                ShardState::Lost(_) => progress.lost += 1,
             }
         }
         (self.tell)(Event::Progress(progress));
@@ -148,7 +150,7 @@ impl Fleet<'_> {
 
     fn end(self) -> Result<Ended, String> {
         let mut faults: indexmap::IndexSet<_> = self.shards.iter().filter_map(ShardJob::fault).collect();
-        if self.shards.iter().any(|shard| matches!(shard.state, State::Lost(_))) {
+        if self.shards.iter().any(|shard| matches!(shard.state, ShardState::Lost(_))) {
             faults.extend(self.cluster.cancel());
         }
         let results = self.shards.iter().map(ShardJob::settled_results).collect::<Result<_, _>>()?;

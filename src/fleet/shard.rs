@@ -1,9 +1,9 @@
 //! One shard of one device spec's tests, followed through its files and through what Slurm says of it.
 
 use super::FleetPlan;
-use super::slurm::{JobId, OWN_ENDINGS, Phase, Task};
+use super::slurm::{JobId, OWN_ENDINGS, Phase, SlurmTask};
 use crate::device::DeviceSpec;
-use crate::outcome::{Reader, Record};
+use crate::outcome::{Record, RecordReader};
 use crate::report::files::write_whole;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -20,7 +20,7 @@ const SHORT_SETTLING: Duration = Duration::from_secs(3);
 const LOG_LINES: usize = 12;
 
 #[derive(PartialEq)]
-pub enum State {
+pub enum ShardState {
     /// It is yet to be submitted.
     Due,
     Waiting(Option<String>),
@@ -36,7 +36,7 @@ pub struct ShardJob<'a> {
     pub spec: &'a DeviceSpec,
     pub index: u32,
     pub attempt: u32,
-    pub state: State,
+    pub state: ShardState,
     /// This counts how many this attempt has finished.
     pub tests: u64,
     plan: &'a FleetPlan<'a>,
@@ -59,7 +59,7 @@ impl<'a> ShardJob<'a> {
             spec,
             index,
             attempt: 1,
-            state: State::Due,
+            state: ShardState::Due,
             tests: 0,
             plan,
             job: JobId::default(),
@@ -113,43 +113,47 @@ impl<'a> ShardJob<'a> {
     }
 
     pub fn is_open(&self) -> bool {
-        !matches!(self.state, State::Done(_) | State::Lost(_))
+        !matches!(self.state, ShardState::Done(_) | ShardState::Lost(_))
     }
 
     pub fn submitted(&mut self, job: JobId) {
         self.job = job;
-        self.state = State::Waiting(None);
+        self.state = ShardState::Waiting(None);
     }
 
     pub fn give_up(&mut self, why: &str) {
-        self.state = State::Lost(format!("{}: {why}", self.spec.id));
+        self.state = ShardState::Lost(format!("{}: {why}", self.spec.id));
     }
 
     /// Returns a note if it is to be tried again.
-    pub fn follow(&mut self, tasks: Option<&[Task]>) -> Option<String> {
-        if !self.is_open() || self.state == State::Due {
+    pub fn follow(&mut self, tasks: Option<&[SlurmTask]>) -> Option<String> {
+        if !self.is_open() || self.state == ShardState::Due {
             return None;
         }
         let status = std::fs::read_to_string(self.file(self.attempt, "status")).ok();
         let status = status.and_then(|text| text.strip_suffix('\n')?.parse::<u8>().ok());
         self.count_tests();
         if let Some((status, has_failures)) = status.and_then(|status| Some((status, self.complete_results()?))) {
-            self.state = State::Done(status != 0 && !has_failures);
+            self.state = ShardState::Done(status != 0 && !has_failures);
             return None;
         }
         let own = tasks.map(|tasks| tasks.iter().find(|task| task.job == self.job && task.index == self.index));
         match own.map(|task| task.map(|task| &task.phase)) {
             Some(Some(Phase::Ended(ending))) => self.ending = Some(ending.clone()),
-            _ if status.is_some() || matches!(self.state, State::Over(_)) => {}
+            _ if status.is_some() || matches!(self.state, ShardState::Over(_)) => {}
             Some(None) => {}
             Some(Some(phase)) => {
-                self.state = if let Phase::Pending(why) = phase { State::Waiting(why.clone()) } else { State::Running };
+                self.state = if let Phase::Pending(why) = phase {
+                    ShardState::Waiting(why.clone())
+                } else {
+                    ShardState::Running
+                };
                 return None;
             }
             None => return None,
         }
-        let since = if let State::Over(since) = self.state { since } else { Instant::now() };
-        self.state = State::Over(since);
+        let since = if let ShardState::Over(since) = self.state { since } else { Instant::now() };
+        self.state = ShardState::Over(since);
         let (how, wait) = self.loss(status);
         if since.elapsed() >= wait { self.lose(&how) } else { None }
     }
@@ -169,7 +173,7 @@ impl<'a> ShardJob<'a> {
     fn lose(&mut self, how: &str) -> Option<String> {
         let what = format!("{} was lost ({how})", self.name());
         if self.attempt == ATTEMPTS {
-            self.state = State::Lost(format!("{what} on its second try{}", self.log()));
+            self.state = ShardState::Lost(format!("{what} on its second try{}", self.log()));
             return None;
         }
         *self = Self { attempt: self.attempt + 1, ..Self::new(self.spec, self.index, self.plan) };
@@ -192,7 +196,7 @@ impl<'a> ShardJob<'a> {
 
     /// Tells whether a test failed, if the results are complete.
     fn complete_results(&self) -> Option<bool> {
-        let mut reader = Reader::open(&self.file(self.attempt, "jsonl")).ok()?;
+        let mut reader = RecordReader::open(&self.file(self.attempt, "jsonl")).ok()?;
         let last = reader.by_ref().try_fold(None, |_, record| record.map(Some)).ok()?;
         let Some(Record::End(counts)) = last.filter(|_| reader.shortfall().is_none()) else { return None };
         Some(counts.failed > 0)
@@ -210,15 +214,15 @@ impl<'a> ShardJob<'a> {
 
     pub fn fault(&self) -> Option<String> {
         match &self.state {
-            State::Lost(why) => Some(why.clone()),
-            State::Done(true) => Some(format!("{} failed{}", self.name(), self.log())),
+            ShardState::Lost(why) => Some(why.clone()),
+            ShardState::Done(true) => Some(format!("{} failed{}", self.name(), self.log())),
             _ => None,
         }
     }
 
     /// Returns a file that no longer changes. For a lost shard, that is a copy of whichever attempt got furthest.
     pub fn settled_results(&self) -> Result<PathBuf, String> {
-        if let State::Done(_) = self.state {
+        if let ShardState::Done(_) = self.state {
             return Ok(self.file(self.attempt, "jsonl"));
         }
         let attempts = (1..=self.attempt).filter_map(|attempt| std::fs::read(self.file(attempt, "jsonl")).ok());

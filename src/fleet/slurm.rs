@@ -51,7 +51,7 @@ impl fmt::Display for JobId {
 }
 
 /// One element of a job array.
-pub struct Task {
+pub struct SlurmTask {
     pub job: JobId,
     pub index: u32,
     pub phase: Phase,
@@ -102,12 +102,12 @@ impl Cluster {
     }
 
     /// Slurm forgets a job some minutes after its end.
-    pub fn tasks(&self) -> Result<Vec<Task>, String> {
+    pub fn tasks(&self) -> Result<Vec<SlurmTask>, String> {
         let lists = self.used.iter().map(|cluster| self.tasks_on(cluster)).collect::<Result<Vec<_>, _>>()?;
         Ok(lists.into_iter().flatten().collect())
     }
 
-    fn tasks_on(&self, cluster: &Option<String>) -> Result<Vec<Task>, String> {
+    fn tasks_on(&self, cluster: &Option<String>) -> Result<Vec<SlurmTask>, String> {
         let mut command = self.by_name("squeue", cluster);
         command.args(["--noheader", "--all", "--array", "--states=all", "--format=%F %K %T %r"]);
         Ok(output(&mut command)?.lines().filter_map(|line| task(line, cluster)).collect())
@@ -145,7 +145,7 @@ fn job_id(line: &str) -> Option<JobId> {
     Some(JobId { number: fields.next()?.parse().ok()?, cluster: fields.next().map(Into::into) })
 }
 
-fn task(line: &str, cluster: &Option<String>) -> Option<Task> {
+fn task(line: &str, cluster: &Option<String>) -> Option<SlurmTask> {
     let mut fields = line.trim().splitn(4, ' ');
     let (number, index) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let phase = match fields.next()? {
@@ -153,7 +153,7 @@ fn task(line: &str, cluster: &Option<String>) -> Option<Task> {
         state if ENDINGS.contains(&state) => Phase::Ended(state.into()),
         _ => Phase::Running,
     };
-    Some(Task { job: JobId { number, cluster: cluster.clone() }, index, phase })
+    Some(SlurmTask { job: JobId { number, cluster: cluster.clone() }, index, phase })
 }
 
 fn output(command: &mut Command) -> Result<String, String> {

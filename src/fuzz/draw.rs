@@ -1,6 +1,6 @@
 //! Makes up trials. Each follows from the seed and its own number alone, so a faster machine only gets further.
 
-use super::subject::Subject;
+use super::subject::FuzzSubject;
 use super::trial::{Size, Trial};
 use crate::expr::{Expr, Kind, Literal, mix};
 use crate::job::{Case, Change, Configuration, Family, Variation, arrangement};
@@ -19,7 +19,7 @@ const GROUP_SHARES: [u64; 6] = [1, 4, 16, 64, 128, 256];
 const FACTORS: [f64; 8] = [16.0, 64.0, 4.0, 16.0, 256.0, 0.0625, 0.0009765625, 0.0];
 
 pub struct Generator<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a FuzzSubject<'a>,
     seed: u64,
     /// This has the variations of each family that has any.
     families: Vec<Vec<Variation>>,
@@ -29,7 +29,7 @@ pub struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     /// `offered` are the configurations of the kernel's own autotuner.
-    pub fn new(subject: &'a Subject, seed: u64, offered: &[Configuration]) -> Self {
+    pub fn new(subject: &'a FuzzSubject, seed: u64, offered: &[Configuration]) -> Self {
         let mut menu = subject.menu.clone();
         let tuned =
             |settings: &Configuration| Variation { change: Change::Autotune, array: None, settings: settings.clone() };
@@ -52,7 +52,7 @@ impl<'a> Generator<'a> {
 
     /// Lists the trials in which one size may take a grid past its limit, and then those with 2^31 elements.
     pub fn limits(&self) -> Vec<Trial> {
-        let Subject { bases, sizes, .. } = self.subject;
+        let FuzzSubject { bases, sizes, .. } = self.subject;
         if !self.subject.recipe().fuzz.varies(Family::Limits) {
             return Vec::new();
         }
@@ -113,7 +113,7 @@ impl<'a> Generator<'a> {
 
     /// Picks one of the spec's cases, and makes all choices that need a build.
     fn start(&self, random: &mut Rng) -> (usize, Case) {
-        let Subject { bases, space, compiled_sizes, .. } = self.subject;
+        let FuzzSubject { bases, space, compiled_sizes, .. } = self.subject;
         let (base, recipe) = (random.usize(..bases.len()), self.subject.recipe());
         let mut case = bases[base].case.clone();
         if !space.is_empty() && recipe.fuzz.varies(Family::Configurations) {
@@ -190,7 +190,7 @@ impl<'a> Generator<'a> {
 }
 
 /// Lists the spec's small constants and the products of two, as the size of a tile most likely is one.
-fn tiles(subject: &Subject) -> Vec<u64> {
+fn tiles(subject: &FuzzSubject) -> Vec<u64> {
     let (recipe, mut scope) = (subject.recipe(), subject.scope(&subject.bases[0].case));
     let groups = recipe.calls().flat_map(|call| call.local.iter().flatten());
     let plain = recipe.definitions.lets.values().filter(|value| matches!(value.kind, Kind::Literal(_)));

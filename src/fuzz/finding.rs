@@ -1,6 +1,6 @@
 //! A shrunk failure, with all the others that seem to have its cause.
 
-use super::subject::Subject;
+use super::subject::FuzzSubject;
 use super::tester::Failure;
 use super::trial::Trial;
 use crate::expr::Literal;
@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub struct Finding {
     pub trial: Trial,
     pub failure: Failure,
-    pub signature: Signature,
+    pub signature: FailureSignature,
     /// These are the sizes of each trial that has failed in this way.
     pub failing: Vec<Vec<u64>>,
     /// This says whether it failed again when it was repeated.
@@ -20,15 +20,15 @@ pub struct Finding {
 
 /// What failures of one cause have in common.
 #[derive(PartialEq)]
-pub struct Signature {
+pub struct FailureSignature {
     /// A wrong address may show as a wrong result, a stray write or a crash, so those are one kind.
     kind: Cause,
     families: BTreeSet<Family>,
     has_empty_axis: bool,
 }
 
-impl Signature {
-    pub fn of(subject: &Subject, trial: &Trial, failure: &Failure) -> Self {
+impl FailureSignature {
+    pub fn of(subject: &FuzzSubject, trial: &Trial, failure: &Failure) -> Self {
         let mut families = BTreeSet::from_iter(trial.changes().map(|variation| variation.change.family()));
         // A kernel that ignores strides fails this too.
         if trial.has(Change::Spread) {
@@ -62,7 +62,7 @@ impl Signature {
 
 impl Finding {
     /// `notes` end the message.
-    pub fn record(&self, subject: &Subject, precondition: Option<&str>, notes: &[String]) -> TestRecord {
+    pub fn record(&self, subject: &FuzzSubject, precondition: Option<&str>, notes: &[String]) -> TestRecord {
         let (Failure { fault, output }, recipe) = (&self.failure, subject.recipe());
         let mut lines = vec![fault.to_string()];
         lines.extend(fault.span.map(|span| subject.computation.sources.excerpt(span)));
@@ -93,7 +93,7 @@ impl Finding {
     }
 
     /// Says what is left of the trial's differences from the spec's own case.
-    fn needs(&self, subject: &Subject) -> String {
+    fn needs(&self, subject: &FuzzSubject) -> String {
         let base = &subject.bases[self.trial.base].case;
         let values = subject.recipe().all_axes().zip(self.trial.case.iter().zip(base));
         // A size that went all the way down to 1 did not matter, unless nothing else does.

@@ -11,7 +11,7 @@ mod tally;
 mod tester;
 mod trial;
 
-pub use tally::Tally;
+pub use tally::TrialCounts;
 
 use crate::outcome::{Status, TestRecord, rounded};
 use crate::plan::Filter;
@@ -19,12 +19,12 @@ use crate::schedule::{ExecutorThread, Queue, Recorder, Scheduler, Settings, Suit
 use crate::worker::WorkerPool;
 use draw::Generator;
 use indexmap::IndexMap;
-use search::{Extent, Search};
+use search::{Extent, FailureSearch};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
-use subject::Subject;
-use tester::Tester;
+use subject::FuzzSubject;
+use tester::TrialTester;
 
 #[derive(Clone, Copy)]
 pub enum Budget {
@@ -45,7 +45,7 @@ pub struct FuzzRun<'a> {
     /// These are the words of the command that repeats the run, less its filters.
     pub repeat: Vec<String>,
     /// It is told after each trial the name of a spec on a target, and what has been tried on that.
-    pub on_progress: &'a (dyn Fn(&str, &Tally) + Sync),
+    pub on_progress: &'a (dyn Fn(&str, &TrialCounts) + Sync),
     pub on_record: &'a (dyn Fn(TestRecord) + Sync),
 }
 
@@ -83,7 +83,7 @@ impl FuzzRun<'_> {
         };
         let results = scheduler.run(queues, |executor, numbers| {
             let fuzz = |at: usize| {
-                self.fuzz(&Subject::new(suite, &subjects[at], self.filter), executor, &recorder, extent_of(at))
+                self.fuzz(&FuzzSubject::new(suite, &subjects[at], self.filter), executor, &recorder, extent_of(at))
             };
             numbers.map(fuzz).collect::<Vec<_>>()
         });
@@ -110,7 +110,7 @@ impl FuzzRun<'_> {
 
     fn fuzz(
         &self,
-        subject: &Subject,
+        subject: &FuzzSubject,
         executor: &mut ExecutorThread,
         recorder: &Recorder,
         extent: Extent,
@@ -133,17 +133,17 @@ impl FuzzRun<'_> {
         // The spec's other cases are run only once a trial is to start from them.
         let mut verdicts =
             Vec::from_iter((0..subject.bases.len()).map(|base| (base <= first).then_some(base == first)));
-        let passes = |tester: &mut Tester, base: usize| {
+        let passes = |tester: &mut TrialTester, base: usize| {
             *verdicts[base].get_or_insert_with(|| run_base(tester.executor, base).is_some())
         };
-        let mut tester = Tester::new(subject, executor, (job, time), recorder.today());
-        let (mut search, name) = (Search::new(&mut tester), subject.name());
+        let mut tester = TrialTester::new(subject, executor, (job, time), recorder.today());
+        let (mut search, name) = (FailureSearch::new(&mut tester), subject.name());
         let generator = Generator::new(subject, self.settings.seed, &offered);
         search.run(&generator, extent, passes, |tally| (self.on_progress)(&name, tally));
         self.report(&search, started.elapsed())
     }
 
-    fn report(&self, search: &Search, time: Duration) -> Result<(), String> {
+    fn report(&self, search: &FailureSearch, time: Duration) -> Result<(), String> {
         let (subject, tally, mut saving) = (search.tester.subject, &search.tally, Ok(()));
         let (name, seconds) = (subject.name(), rounded(time.as_secs_f64()));
         // The trials depend on which of the spec's cases were selected, so the filters stay as they were.

@@ -4,14 +4,14 @@
 const LEAST_SHARE: f64 = 0.75;
 
 #[derive(Clone, Copy)]
-enum Rule {
+enum SizeRule {
     AtLeast(u64),
     AtMost(u64),
     MultipleOf(u64),
     PowerOfTwo,
 }
 
-impl Rule {
+impl SizeRule {
     fn keeps(self, size: u64) -> bool {
         match self {
             Self::AtLeast(least) => size >= least,
@@ -37,9 +37,9 @@ pub fn precondition(names: &[String], failing: &[Vec<u64>], passing: &[Vec<u64>]
     for (at, name) in names.iter().enumerate() {
         let failed = || failing.iter().map(|sizes| sizes[at]);
         let (least, most) = (failed().min()?, failed().max()?);
-        let mut rules = vec![Rule::AtLeast(most + 1)];
-        rules.extend(least.checked_sub(1).map(Rule::AtMost));
-        rules.extend((1..=12).map(|bits| Rule::MultipleOf(1 << bits)).chain([Rule::PowerOfTwo]));
+        let mut rules = vec![SizeRule::AtLeast(most + 1)];
+        rules.extend(least.checked_sub(1).map(SizeRule::AtMost));
+        rules.extend((1..=12).map(|bits| SizeRule::MultipleOf(1 << bits)).chain([SizeRule::PowerOfTwo]));
         for rule in rules.into_iter().filter(|rule| !failed().any(|size| rule.keeps(size))) {
             let dropped = passing.iter().filter(|sizes| !rule.keeps(sizes[at])).count();
             let share = failing.len() as f64 / (failing.len() + dropped) as f64;

@@ -1,6 +1,6 @@
 //! Writes a finding as a spec that extends the one that was fuzzed.
 
-use super::subject::Subject;
+use super::subject::FuzzSubject;
 use super::trial::Trial;
 use crate::cache::Key;
 use crate::expr::Literal;
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Array, DocumentMut, Item, Value, table, value};
 
 /// Returns the file. Its name follows from the trial, so a finding that is saved again takes its own place.
-pub fn save(subject: &Subject, trial: &Trial, folder: &Path) -> Result<PathBuf, String> {
+pub fn save(subject: &FuzzSubject, trial: &Trial, folder: &Path) -> Result<PathBuf, String> {
     let (recipe, label) = (subject.recipe(), subject.label(trial));
     let path = folder.join(format!("{}-{}.toml", recipe.name.replace('/', "-"), &Key::of(&label).name()[..6]));
     let failed = |error: std::io::Error| cannot_write(&path, &error);

@@ -1,11 +1,11 @@
 //! The search on one subject: tries trials until its time is up, and shrinks and groups those that fail.
 
 use super::draw::Generator;
-use super::finding::{Finding, Signature};
+use super::finding::{FailureSignature, Finding};
 use super::pattern::precondition;
 use super::shrink::shrink;
-use super::tally::Tally;
-use super::tester::{Failure, Outcome, Skip, Tester};
+use super::tally::TrialCounts;
+use super::tester::{Failure, Skip, TrialOutcome, TrialTester};
 use super::trial::Trial;
 use crate::job::{Change, Family, Variation};
 use crate::outcome::Cause;
@@ -38,9 +38,9 @@ pub enum Extent {
     Cases(u64),
 }
 
-pub struct Search<'s, 't, 'e> {
-    pub tester: &'s mut Tester<'t, 'e>,
-    pub tally: Tally,
+pub struct FailureSearch<'s, 't, 'e> {
+    pub tester: &'s mut TrialTester<'t, 'e>,
+    pub tally: TrialCounts,
     pub findings: Vec<Finding>,
     /// These are the sizes of the trials that passed.
     passing: Vec<Vec<u64>>,
@@ -53,8 +53,8 @@ pub struct Search<'s, 't, 'e> {
     costliest: (u64, Duration),
 }
 
-impl<'s, 't, 'e> Search<'s, 't, 'e> {
-    pub fn new(tester: &'s mut Tester<'t, 'e>) -> Self {
+impl<'s, 't, 'e> FailureSearch<'s, 't, 'e> {
+    pub fn new(tester: &'s mut TrialTester<'t, 'e>) -> Self {
         let (tally, findings, passing, slow, too_slow, spent, costliest) = Default::default();
         Self { tester, tally, findings, passing, slow, too_slow, spent, costliest }
     }
@@ -64,8 +64,8 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
         &mut self,
         generator: &Generator,
         extent: Extent,
-        mut passes: impl FnMut(&mut Tester, usize) -> bool,
-        on_progress: impl Fn(&Tally),
+        mut passes: impl FnMut(&mut TrialTester, usize) -> bool,
+        on_progress: impl Fn(&TrialCounts),
     ) {
         let (mut limits, mut small, mut large) = (VecDeque::from(generator.limits()), 0, 0);
         let (mut time_small, mut time_large, mut blanks) = (Duration::ZERO, Duration::ZERO, 0);
@@ -117,24 +117,24 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
         subject.cost(&trial.case, AFFORDABLE.max(most as u64)).is_some()
     }
 
-    fn note_time(&mut self, trial: &Trial, outcome: &Outcome, is_large: bool, time: Duration) {
+    fn note_time(&mut self, trial: &Trial, outcome: &TrialOutcome, is_large: bool, time: Duration) {
         let subject = self.tester.subject;
         let (sizes, own) = (subject.sizes_of(&trial.case), subject.sizes_of(&subject.bases[trial.base].case));
         // A build or a variation may be what took the time, so only sizes well past the spec's own are blamed.
         let is_larger = sizes.iter().zip(&own).any(|(&size, &own)| size > own.max(16) * 4);
         match outcome {
-            Outcome::Skipped(Skip::TooSlow) if is_larger => self.too_slow.push(sizes),
-            Outcome::Passed if is_large => {
+            TrialOutcome::Skipped(Skip::TooSlow) if is_larger => self.too_slow.push(sizes),
+            TrialOutcome::Passed if is_large => {
                 self.costliest = self.costliest.max((subject.cost(&trial.case, u64::MAX).unwrap_or(0), time));
             }
-            Outcome::Passed if time > SLOW && is_larger && trial.variations.is_empty() => self.slow.push(sizes),
+            TrialOutcome::Passed if time > SLOW && is_larger && trial.variations.is_empty() => self.slow.push(sizes),
             _ => {}
         }
     }
 
-    fn count(&mut self, trial: Trial, outcome: Outcome) {
+    fn count(&mut self, trial: Trial, outcome: TrialOutcome) {
         let subject = self.tester.subject;
-        if let Outcome::Skipped(skip) = outcome {
+        if let TrialOutcome::Skipped(skip) = outcome {
             *self.tally.skipped.entry(skip).or_default() += 1;
             if skip == Skip::Refused && trial.has(Change::Graph) && self.refuses_graphs(trial.base) {
                 self.spent.push(Change::Graph);
@@ -148,7 +148,7 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
         families.sort_unstable();
         families.dedup();
         families.into_iter().for_each(|family| *self.tally.families.entry(family).or_default() += 1);
-        if let Outcome::Failed(failure) = outcome {
+        if let TrialOutcome::Failed(failure) = outcome {
             self.tally.failed += 1;
             return self.add_failure(trial, failure);
         }
@@ -158,12 +158,12 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
 
     fn refuses_graphs(&mut self, base: usize) -> bool {
         let (case, graph) = (self.tester.subject.bases[base].case.clone(), Variation::new(Change::Graph, None));
-        matches!(self.tester.attempt(&Trial { base, case, variations: vec![graph], seed: 0 }), Outcome::Skipped(_))
+        matches!(self.tester.attempt(&Trial { base, case, variations: vec![graph], seed: 0 }), TrialOutcome::Skipped(_))
     }
 
     fn add_failure(&mut self, trial: Trial, mut failure: Failure) {
         let subject = self.tester.subject;
-        let signature = Signature::of(subject, &trial, &failure);
+        let signature = FailureSignature::of(subject, &trial, &failure);
         let mut failing = vec![subject.sizes_of(&trial.case)];
         if let Some(known) = self.findings.iter_mut().find(|known| known.signature.explains(&signature)) {
             return known.failing.extend(failing);
@@ -171,21 +171,21 @@ impl<'s, 't, 'e> Search<'s, 't, 'e> {
         let (started, mut has_recurred) = (Instant::now(), false);
         let trial = shrink(subject, trial, |trial| {
             match (started.elapsed() < SHRINKING).then(|| self.tester.attempt(trial))? {
-                Outcome::Failed(own) if signature.is_of_kind(&Signature::of(subject, trial, &own)) => {
+                TrialOutcome::Failed(own) if signature.is_of_kind(&FailureSignature::of(subject, trial, &own)) => {
                     failing.push(subject.sizes_of(&trial.case));
                     (failure, has_recurred) = (own, true);
                     return Some(true);
                 }
-                Outcome::Passed => self.passing.push(subject.sizes_of(&trial.case)),
+                TrialOutcome::Passed => self.passing.push(subject.sizes_of(&trial.case)),
                 _ => {}
             }
             Some(false)
         });
-        let signature = Signature::of(subject, &trial, &failure);
+        let signature = FailureSignature::of(subject, &trial, &failure);
         if let Some(known) = self.findings.iter_mut().find(|known| known.signature == signature) {
             return known.failing.extend(failing);
         }
-        let is_steady = has_recurred || matches!(self.tester.attempt(&trial), Outcome::Failed(_));
+        let is_steady = has_recurred || matches!(self.tester.attempt(&trial), TrialOutcome::Failed(_));
         self.findings.retain(|known| !signature.explains(&known.signature));
         self.findings.push(Finding { trial, failure, signature, failing, is_steady });
     }

@@ -1,6 +1,6 @@
 //! Makes a failing trial as plain as it can be while it still fails.
 
-use super::subject::Subject;
+use super::subject::FuzzSubject;
 use super::trial::{Size, Trial};
 use crate::job::Family;
 
@@ -10,14 +10,14 @@ const EACH_BELOW: u64 = 4;
 const DRAWS: u64 = 6;
 
 /// `fails` runs a trial. It answers `None` once there is no time left.
-pub fn shrink(subject: &Subject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
+pub fn shrink(subject: &FuzzSubject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
     let mut shrinker = Shrinker { subject, best: trial, fails, tried: Vec::new() };
     while shrinker.round() == Some(true) {}
     shrinker.best
 }
 
 struct Shrinker<'a, F> {
-    subject: &'a Subject<'a>,
+    subject: &'a FuzzSubject<'a>,
     best: Trial,
     fails: F,
     /// These are the label and the seed of each trial that has been run.

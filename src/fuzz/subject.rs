@@ -17,7 +17,7 @@ const STEPS_FOR_AN_ELEMENT: u64 = 16;
 /// What an axis does is found from this many cases.
 const PROBED_BASES: usize = 16;
 
-pub struct Subject<'a> {
+pub struct FuzzSubject<'a> {
     pub computation: &'a Computation,
     pub target: &'a Target,
     /// These are the spec's own tests, the smallest first.
@@ -37,7 +37,7 @@ pub struct Base<'a> {
     pub case: Case,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> FuzzSubject<'a> {
     /// `entries` are runnable tests of one computation on one target.
     pub fn new(suite: &'a Suite, entries: &[&'a SuiteEntry], filter: &Filter) -> Self {
         let test = &entries[0].test;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct TrialCounts {
     pub passed: u64,
     pub failed: u64,
     pub skipped: BTreeMap<Skip, u64>,
@@ -14,13 +14,13 @@ pub struct Tally {
     pub families: BTreeMap<Family, u64>,
 }
 
-impl Tally {
+impl TrialCounts {
     pub fn cases(&self) -> u64 {
         self.passed + self.failed + self.skipped.values().sum::<u64>()
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for TrialCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} cases: {} passed, {} failed", self.cases(), self.passed, self.failed)?;
         self.skipped.iter().try_for_each(|(skip, count)| write!(f, ", {count} {skip}"))?;

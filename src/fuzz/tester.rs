@@ -1,6 +1,6 @@
 //! Runs trials, and tells a kernel's fault from a case that says nothing of it.
 
-use super::subject::Subject;
+use super::subject::FuzzSubject;
 use super::trial::Trial;
 use crate::backend;
 use crate::job::{Change, Job, Recipe};
@@ -21,7 +21,7 @@ const PATIENCE_OFF_DEVICE: Duration = Duration::from_secs(10);
 /// Past this, and past the spec's own sizes, a kernel that does not finish may only be slow.
 const LARGEST_SIZE_OF_A_HANG: u64 = 128;
 
-pub enum Outcome {
+pub enum TrialOutcome {
     Passed,
     Failed(Failure),
     Skipped(Skip),
@@ -51,8 +51,8 @@ pub enum Skip {
     Known,
 }
 
-pub struct Tester<'t, 'e> {
-    pub subject: &'t Subject<'t>,
+pub struct TrialTester<'t, 'e> {
+    pub subject: &'t FuzzSubject<'t>,
     pub executor: &'t mut ExecutorThread<'e>,
     /// This is the job of one of the spec's own cases.
     job: Job,
@@ -61,10 +61,10 @@ pub struct Tester<'t, 'e> {
     today: &'t str,
 }
 
-impl<'t, 'e> Tester<'t, 'e> {
+impl<'t, 'e> TrialTester<'t, 'e> {
     /// `job` has passed, and it took `time`, with its build.
     pub fn new(
-        subject: &'t Subject<'t>,
+        subject: &'t FuzzSubject<'t>,
         executor: &'t mut ExecutorThread<'e>,
         (job, time): (Job, Duration),
         today: &'t str,
@@ -88,15 +88,15 @@ impl<'t, 'e> Tester<'t, 'e> {
     }
 
     /// A timeout counts as a failure here, so that a hang can be shrunk.
-    pub fn attempt(&mut self, trial: &Trial) -> Outcome {
+    pub fn attempt(&mut self, trial: &Trial) -> TrialOutcome {
         self.attempt_within(trial, self.limits)
     }
 
     /// A timeout counts as a failure only where the case is small, and more time does not help. A trial that is
     /// likely to be slow has a `share` of the time, in place of the usual limits.
-    pub fn judge(&mut self, trial: &Trial, share: Option<Duration>) -> Outcome {
+    pub fn judge(&mut self, trial: &Trial, share: Option<Duration>) -> TrialOutcome {
         let outcome = self.attempt_within(trial, share.map_or(self.limits, |share| [share.max(PATIENCE); 2]));
-        if !matches!(&outcome, Outcome::Failed(failure) if failure.fault.cause() == Some(Cause::Timeout)) {
+        if !matches!(&outcome, TrialOutcome::Failed(failure) if failure.fault.cause() == Some(Cause::Timeout)) {
             return outcome;
         }
         let own = self.subject.sizes_of(&self.subject.bases[trial.base].case);
@@ -104,16 +104,16 @@ impl<'t, 'e> Tester<'t, 'e> {
         let is_small = sizes.clone().all(|(size, &own)| size <= own.max(LARGEST_SIZE_OF_A_HANG));
         let growth = sizes.map(|(size, &own)| size / own.max(1)).fold(1u64, |all, one| all.saturating_mul(one.max(1)));
         if !is_small || growth > LARGEST_SIZE_OF_A_HANG || trial.has(Change::Search) {
-            return Outcome::Skipped(Skip::TooSlow);
+            return TrialOutcome::Skipped(Skip::TooSlow);
         }
         if let Some(skip) = self.lacks_answer(trial) {
-            return Outcome::Skipped(skip);
+            return TrialOutcome::Skipped(skip);
         }
         self.attempt_within(trial, self.limits.map(|limit| limit * PATIENCE_WITH_A_HANG))
     }
 
-    fn attempt_within(&mut self, trial: &Trial, limits: [Duration; 2]) -> Outcome {
-        let Some(recipe) = self.subject.recipe_of(trial) else { return Outcome::Skipped(Skip::Unsuited) };
+    fn attempt_within(&mut self, trial: &Trial, limits: [Duration; 2]) -> TrialOutcome {
+        let Some(recipe) = self.subject.recipe_of(trial) else { return TrialOutcome::Skipped(Skip::Unsuited) };
         let Finished { verdict, output, corruption, .. } = self.run(trial, recipe, limits);
         tracing::debug!(
             "{}: {}",
@@ -121,7 +121,7 @@ impl<'t, 'e> Tester<'t, 'e> {
             verdict.as_ref().map_or_else(Fault::to_string, |_| "ok".into())
         );
         let fault = match (verdict, corruption) {
-            (Ok(_), None) => return Outcome::Passed,
+            (Ok(_), None) => return TrialOutcome::Passed,
             (Ok(_), Some(corruption)) => Fault::new(Cause::Crash, corruption),
             (Err(fault), _) => fault,
         };
@@ -129,18 +129,18 @@ impl<'t, 'e> Tester<'t, 'e> {
             if trial.has(Change::Graph) {
                 self.executor.end_worker("a capture that fails may leave its stream unusable");
             }
-            return Outcome::Skipped(skip);
+            return TrialOutcome::Skipped(skip);
         }
-        let Subject { computation, target, .. } = self.subject;
+        let FuzzSubject { computation, target, .. } = self.subject;
         if let TestResult::Known(..) =
             apply_known_failures(Err(fault.clone()), computation, &trial.case, target, self.today)
         {
-            return Outcome::Skipped(Skip::Known);
+            return TrialOutcome::Skipped(Skip::Known);
         }
         let precedes_the_answer = matches!(fault.cause(), Some(Cause::Crash | Cause::OutOfBounds));
         match precedes_the_answer.then(|| self.lacks_answer(trial)).flatten() {
-            Some(skip) => Outcome::Skipped(skip),
-            None => Outcome::Failed(Failure { fault, output }),
+            Some(skip) => TrialOutcome::Skipped(skip),
+            None => TrialOutcome::Failed(Failure { fault, output }),
         }
     }
 

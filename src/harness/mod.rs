@@ -9,7 +9,7 @@ use crate::schedule::{Suite, Work};
 use crate::worker::WorkerPool;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use printing::print;
-pub use progress::Progress;
+pub use progress::RunProgress;
 use std::sync::{Arc, OnceLock};
 
 /// No test can have this name, so it stands for those that were filtered out before they were planned.
@@ -54,7 +54,7 @@ pub fn run(
     let trials = suite.names().enumerate().map(trial).chain(unplanned).collect();
     let arguments =
         Arguments { test_threads: Some(1), skip: vec![FILTERED_OUT.into()], ignored: false, ..arguments.clone() };
-    let progress = Progress::new(endings.len());
+    let progress = RunProgress::new(endings.len());
     let bar = progress.clone();
     pool.watch_activity(move |text, time| bar.show_activity(text, time));
     let printed = std::thread::scope(|scope| {

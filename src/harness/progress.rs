@@ -12,9 +12,9 @@ const BETWEEN_LINES: Duration = Duration::from_secs(30);
 static LAST_LINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Clone)]
-pub struct Progress(ProgressBar);
+pub struct RunProgress(ProgressBar);
 
-impl Progress {
+impl RunProgress {
     pub fn new(tests: usize) -> Self {
         if !stdout().is_terminal() || !stderr().is_terminal() {
             return Self(ProgressBar::hidden());

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 /// What an array's name stands for on the device.
 #[derive(Clone)]
-pub(super) enum Binding {
+pub(super) enum ArrayBinding {
     Buffer(usize),
     Fused(Rc<Fused>),
 }
@@ -19,24 +19,24 @@ pub(super) struct Fused {
     pub direction: Direction,
     pub code: DeviceCode,
     /// There is one for each operand of the code.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<FusedInput>,
     /// A store has one for each result of the code.
-    pub outputs: Vec<Binding>,
+    pub outputs: Vec<ArrayBinding>,
     /// This is what serves the other direction, for an array that is updated in place.
-    pub other: Option<Binding>,
+    pub other: Option<ArrayBinding>,
     pub span: Span,
     /// These are the buffers that loads and stores reach, if they are possible at all.
     read: Option<Vec<usize>>,
     written: Option<Vec<usize>>,
 }
 
-pub(super) enum Input {
-    Array(Binding),
+pub(super) enum FusedInput {
+    Array(ArrayBinding),
     Scalar(Argument),
     Stored,
 }
 
-impl Binding {
+impl ArrayBinding {
     pub fn read(&self) -> Option<Vec<usize>> {
         match self {
             Self::Buffer(buffer) => Some(vec![*buffer]),
@@ -56,10 +56,10 @@ impl Fused {
     /// Makes a binding for each array that the recipe declares, given one for each of its usages.
     pub fn bind(
         recipe: &Recipe,
-        given: Vec<Binding>,
+        given: Vec<ArrayBinding>,
         scope: &mut Scope,
         floats: &mut Vec<Scalar>,
-    ) -> Result<Vec<Option<Binding>>> {
+    ) -> Result<Vec<Option<ArrayBinding>>> {
         let arrays = &recipe.definitions.arrays;
         let mut bindings = vec![None; arrays.len()];
         for (name, binding) in recipe.usages.keys().zip(given) {
@@ -74,15 +74,15 @@ impl Fused {
             };
             let fused = Self::new(connection, bindings[at].clone(), &bound, scope)?;
             floats.extend(fused.element.scalars().filter(|scalar| scalar.is_float()).chain([fused.code.float]));
-            bindings[at] = Some(Binding::Fused(fused.into()));
+            bindings[at] = Some(ArrayBinding::Fused(fused.into()));
         }
         Ok(bindings)
     }
 
     fn new(
         connection: &Connection,
-        other: Option<Binding>,
-        bound: &dyn Fn(&str) -> Result<Binding>,
+        other: Option<ArrayBinding>,
+        bound: &dyn Fn(&str) -> Result<ArrayBinding>,
         scope: &mut Scope,
     ) -> Result<Self> {
         let Connection { connector: name, direction, span, .. } = connection.clone();
@@ -119,22 +119,22 @@ impl Fused {
             }
         }
         let mut input = |(name, operand): &(String, Operand)| match operand {
-            Operand::Array(_) => bound(name).map(Input::Array),
-            Operand::Stored(_) => Ok(Input::Stored),
+            Operand::Array(_) => bound(name).map(FusedInput::Array),
+            Operand::Stored(_) => Ok(FusedInput::Stored),
             Operand::Scalar(element) => {
                 argument::typed(&Expr { kind: Kind::Name(name.clone()), span }, element.clone(), scope)
-                    .map(Input::Scalar)
+                    .map(FusedInput::Scalar)
             }
         };
         let inputs: Vec<_> = code.operands.iter().map(&mut input).collect::<Result<_>>()?;
         let outputs = connection.results.iter().filter(|_| is_store).map(|(output, _)| bound(output));
         let outputs: Vec<_> = outputs.collect::<Result<_>>()?;
         let sources =
-            inputs.iter().filter_map(|input| if let Input::Array(array) = input { array.read() } else { None });
+            inputs.iter().filter_map(|input| if let FusedInput::Array(array) = input { array.read() } else { None });
         let (read, written) = match direction {
-            Direction::Load => (Some(distinct(sources)), other.as_ref().map(Binding::written)),
+            Direction::Load => (Some(distinct(sources)), other.as_ref().map(ArrayBinding::written)),
             Direction::Store => {
-                (other.as_ref().and_then(Binding::read), Some(distinct(outputs.iter().map(Binding::written))))
+                (other.as_ref().and_then(ArrayBinding::read), Some(distinct(outputs.iter().map(ArrayBinding::written))))
             }
         };
         Ok(Self { name, element, direction, code, inputs, outputs, other, span, read, written })

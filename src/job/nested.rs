@@ -1,6 +1,6 @@
 //! A launch that is another computation.
 
-use super::connect::Binding;
+use super::connect::ArrayBinding;
 use super::setup::{Frame, Temporary, Unroller};
 use super::{Argument, Nested, Recipe, Supply, Usage};
 use crate::expr::{Error, Expr, Layout, Literal, Result, Scope, Span};
@@ -30,7 +30,7 @@ impl<'a> Unroller<'a> {
             bindings.push(match supply {
                 Supply::Bound { array, is_reshaped } => {
                     let placement = scope.placement(name)?;
-                    let parameter = Parameter { recipe, name, layout, placement, is_reshaped: *is_reshaped };
+                    let parameter = SuppliedArray { recipe, name, layout, placement, is_reshaped: *is_reshaped };
                     self.bound(&parameter, array, frame, outer)?
                 }
                 Supply::Temporary(_) if self.setup.temporaries.len() == MAX_TEMPORARIES => {
@@ -46,8 +46,8 @@ impl<'a> Unroller<'a> {
     }
 
     /// Returns the plan's array, once it is seen to suit.
-    fn bound(&self, parameter: &Parameter, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<Binding> {
-        let Parameter { recipe, name, layout: wanted, placement, is_reshaped } = parameter;
+    fn bound(&self, parameter: &SuppliedArray, array: &Expr, frame: &Frame, outer: &mut Scope) -> Result<ArrayBinding> {
+        let SuppliedArray { recipe, name, layout: wanted, placement, is_reshaped } = parameter;
         let fail = |message: String| Err(Error::new(array.span, message));
         let found = match Argument::of(array, frame.recipe.kernel.language, outer) {
             Ok(Argument::Array(declared)) => frame.bindings[declared].as_ref().zip(Some(declared)),
@@ -88,7 +88,7 @@ impl<'a> Unroller<'a> {
         layout: Layout,
         values: &[Literal],
         scope: &mut Scope,
-    ) -> Result<Binding> {
+    ) -> Result<ArrayBinding> {
         let has_init = scope.definitions().arrays[name].init.is_some();
         let placement = scope.placement(name)?;
         let made_for = if has_init { values } else { &[] };
@@ -102,7 +102,7 @@ impl<'a> Unroller<'a> {
         if let Some((buffer, _)) = (first..).zip(&setup.temporaries).find(is_same)
             && !(has_init && usage.scratch)
         {
-            return Ok(Binding::Buffer(buffer));
+            return Ok(ArrayBinding::Buffer(buffer));
         }
         if has_init {
             scope.lower_init(name)?;
@@ -113,12 +113,12 @@ impl<'a> Unroller<'a> {
         setup.layouts.push(layout);
         setup.placements.push(placement);
         self.has_contents.push(has_init);
-        Ok(Binding::Buffer(setup.layouts.len() - 1))
+        Ok(ArrayBinding::Buffer(setup.layouts.len() - 1))
     }
 }
 
 /// An array of the launched computation that the plan gives.
-struct Parameter<'p> {
+struct SuppliedArray<'p> {
     recipe: &'p Recipe,
     name: &'p str,
     layout: Layout,

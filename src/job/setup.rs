@@ -1,6 +1,6 @@
 //! What a case comes to: its arrays, builds and launches, with those of every computation that it launches.
 
-use super::connect::{Binding, Fused};
+use super::connect::{ArrayBinding, Fused};
 use super::{Action, Argument, Build, Call, Change, Launch, Operator, OperatorLaunch, Recipe, Step, fuse};
 use crate::expr::{Error, Expr, Kind, Layout, Literal, Result, Scope, Span};
 use crate::tensor::{Element, Placement, Scalar, Tensor, may_overlap};
@@ -54,7 +54,7 @@ pub struct Temporary<'a> {
 pub(super) struct Frame<'a> {
     pub recipe: &'a Recipe,
     /// There is one for each array that it declares.
-    pub bindings: Vec<Option<Binding>>,
+    pub bindings: Vec<Option<ArrayBinding>>,
     /// These are its builds so far, each with the kernel and the arguments that it was specialised for, if it was.
     builds: Vec<(Option<Specialised>, usize, Vec<Argument>)>,
 }
@@ -104,7 +104,7 @@ impl<'a> Unroller<'a> {
             });
             self.setup.placements.push(if self.is_lenient { placement.unwrap_or_default() } else { placement? });
         }
-        let buffers = (0..recipe.usages.len()).map(Binding::Buffer).collect();
+        let buffers = (0..recipe.usages.len()).map(ArrayBinding::Buffer).collect();
         match self.computation(recipe, buffers, scope) {
             Err(error) if !self.is_lenient => Err(error),
             _ => Ok(self.setup),
@@ -112,7 +112,12 @@ impl<'a> Unroller<'a> {
     }
 
     /// Adds the launches of a recipe, given a binding for each of its usages.
-    pub(super) fn computation(&mut self, recipe: &'a Recipe, given: Vec<Binding>, scope: &mut Scope) -> Result<()> {
+    pub(super) fn computation(
+        &mut self,
+        recipe: &'a Recipe,
+        given: Vec<ArrayBinding>,
+        scope: &mut Scope,
+    ) -> Result<()> {
         let bindings = Fused::bind(recipe, given, scope, &mut self.setup.fused_floats)?;
         let mut frame = Frame { recipe, bindings, builds: Vec::new() };
         for step in &recipe.steps {
@@ -188,7 +193,7 @@ impl<'a> Unroller<'a> {
     fn bind(&mut self, array: &mut usize, frame: &Frame) -> Option<usize> {
         let binding = frame.bindings[*array].as_ref()?;
         binding.written().into_iter().for_each(|buffer| self.has_contents[buffer] = true);
-        let Binding::Buffer(buffer) = binding else { return Some(*array) };
+        let ArrayBinding::Buffer(buffer) = binding else { return Some(*array) };
         *array = *buffer;
         None
     }
@@ -209,7 +214,7 @@ impl<'a> Unroller<'a> {
         let mut operands = Vec::new();
         if let Some((kernel, connected)) = &specialised {
             let fused = connected.iter().filter_map(|&(position, declared)| match &frame.bindings[declared] {
-                Some(Binding::Fused(fused)) => Some((position, &**fused)),
+                Some(ArrayBinding::Fused(fused)) => Some((position, &**fused)),
                 _ => None,
             });
             operands = fuse::fuse(&mut build, kernel, &fused.collect::<Vec<_>>(), &self.setup.layouts, span)?;

@@ -8,7 +8,7 @@ use crate::tensor::{Element, Member, MemberKind, Struct};
 /// No api passes more bytes than this by value.
 const MAX_BYTES: usize = 1 << 20;
 
-struct Writer<'s, 'a> {
+struct StructWriter<'s, 'a> {
     bytes: Vec<u8>,
     pointers: Vec<(usize, Argument)>,
     language: Language,
@@ -28,16 +28,16 @@ pub(super) fn of(
     if record.size > MAX_BYTES {
         return Err(Error::new(expr.span, format!("`{name}` is past the limit of 1 MiB for an argument")));
     }
-    let mut writer = Writer { bytes: vec![0; record.size], pointers: Vec::new(), language, scope };
+    let mut writer = StructWriter { bytes: vec![0; record.size], pointers: Vec::new(), language, scope };
     writer.fields(record, fields, expr)?;
-    let (Writer { bytes, pointers, .. }, element) = (writer, Element::Struct(record.clone()));
+    let (StructWriter { bytes, pointers, .. }, element) = (writer, Element::Struct(record.clone()));
     Ok(match pointers.is_empty() {
         true => Argument::Value { element, count: 1, bytes },
         false => Argument::WithPointers { element, bytes, pointers },
     })
 }
 
-impl Writer<'_, '_> {
+impl StructWriter<'_, '_> {
     fn fields(&mut self, record: &Struct, fields: &[(String, Expr)], expr: &Expr) -> Result<()> {
         let names = || record.members.iter().map(|member| &member.name);
         if let Some((field, value)) = fields.iter().find(|(field, _)| !names().any(|known| known == field)) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum BugKind {
     /// It changes a comparison or a condition.
     Bound,
     Barrier,
@@ -14,7 +14,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Bug {
-    pub kind: Kind,
+    pub kind: BugKind,
     pub range: Range<usize>,
     pub replacement: String,
     /// This describes the bug for people.
@@ -22,11 +22,11 @@ pub struct Bug {
 }
 
 impl Bug {
-    pub fn new(kind: Kind, node: Node, replacement: &str, change: &str) -> Self {
+    pub fn new(kind: BugKind, node: Node, replacement: &str, change: &str) -> Self {
         Self { kind, range: node.byte_range(), replacement: replacement.into(), change: change.into() }
     }
 
-    pub fn swap(kind: Kind, old: Node, new: &str, code: &str) -> Self {
+    pub fn swap(kind: BugKind, old: Node, new: &str, code: &str) -> Self {
         Self::new(kind, old, new, &format!("`{}` became `{new}`", &code[old.byte_range()]))
     }
 }
@@ -109,36 +109,36 @@ fn at(node: Node, code: &str) -> Option<Bug> {
         "binary_expression" | "update_expression" => {
             let operator = field("operator")?;
             match partner(BOUNDS, text(operator)) {
-                Some(new) => swap(Kind::Bound, operator, new),
-                None => swap(Kind::Other, operator, partner(OPERATORS, text(operator))?),
+                Some(new) => swap(BugKind::Bound, operator, new),
+                None => swap(BugKind::Other, operator, partner(OPERATORS, text(operator))?),
             }
         }
         "assignment_expression" => {
             let operator = field("operator")?;
-            swap(Kind::Other, operator, &format!("{}=", partner(OPERATORS, text(operator).strip_suffix('=')?)?))
+            swap(BugKind::Other, operator, &format!("{}=", partner(OPERATORS, text(operator).strip_suffix('=')?)?))
         }
         "unary_expression" => {
             let operator = field("operator").filter(|&operator| text(operator) != "+")?;
-            bug(Kind::Other, operator.byte_range(), "", &format!("`{}` was dropped", text(operator)))
+            bug(BugKind::Other, operator.byte_range(), "", &format!("`{}` was dropped", text(operator)))
         }
         "call_expression" => {
             let function = field("function")?;
             let back = || FUNCTIONS.iter().find(|pair| pair.1 == text(function)).map(|pair| pair.0);
-            swap(Kind::Other, function, partner(FUNCTIONS, text(function)).or_else(back)?)
+            swap(BugKind::Other, function, partner(FUNCTIONS, text(function)).or_else(back)?)
         }
-        "number_literal" => swap(Kind::Other, node, &another_number(text(node))?),
+        "number_literal" => swap(BugKind::Other, node, &another_number(text(node))?),
         "subscript_expression" if !is_assigned(node) => {
             let brackets = field("argument")?.end_byte()..node.end_byte();
             code[brackets.clone()].find(char::is_alphabetic)?;
-            bug(Kind::Other, brackets, "[0]", "an index became 0")
+            bug(BugKind::Other, brackets, "[0]", "an index became 0")
         }
         "if_statement" if field("alternative").is_none() => {
-            bug(Kind::Bound, field("condition")?.byte_range(), ALWAYS[0], "a guard was dropped")
+            bug(BugKind::Bound, field("condition")?.byte_range(), ALWAYS[0], "a guard was dropped")
         }
         "expression_statement" if BARRIERS.contains(&called(node, code)) => {
-            bug(Kind::Barrier, node.byte_range(), ";", "a barrier was dropped")
+            bug(BugKind::Barrier, node.byte_range(), ";", "a barrier was dropped")
         }
-        _ if can_be_dropped(node) => bug(Kind::Other, node.byte_range(), ";", "a statement was dropped"),
+        _ if can_be_dropped(node) => bug(BugKind::Other, node.byte_range(), ";", "a statement was dropped"),
         _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::bugs::Bug;
 use super::outline::Outline;
-use super::python::{self, Function};
+use super::python::{self, PythonFunction};
 use crate::backend::Dependencies;
 use crate::c_source::included_files;
 use crate::cache::Cache;
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::TempDir;
 
-pub struct Files {
+pub struct KernelFiles {
     pub original: Arc<Recipe>,
     /// These are the recipe's own pieces, and then the headers that they include.
     pieces: Vec<Piece>,
@@ -54,7 +54,7 @@ fn link_missing(folder: &Path, copy: &Path) -> io::Result<()> {
     Ok(())
 }
 
-impl Files {
+impl KernelFiles {
     /// Headers are those that `build` includes.
     pub fn new(recipe: &Recipe, build: Option<&Build>, is_for_host: bool) -> io::Result<Self> {
         let mut original = recipe.duplicate()?;
@@ -80,7 +80,7 @@ impl Files {
     }
 
     /// Each has the number of its file.
-    pub fn python_functions(&self) -> Vec<(usize, Function)> {
+    pub fn python_functions(&self) -> Vec<(usize, PythonFunction)> {
         let (kernel, mut functions) = (&self.original.kernel, Vec::new());
         // A package may import the kernel's own file, and an extension's sources are not Python.
         let is_own = |path: &Path| kernel.pieces.iter().any(|own| own.path.canonicalize().is_ok_and(|own| own == path));

@@ -1,6 +1,6 @@
 //! Looks over a spec's cases for the weaknesses that commonly let a bug through.
 
-use super::bugs::Kind;
+use super::bugs::BugKind;
 use super::tester::TestCase;
 use crate::c_source::syntax::words;
 use crate::expr::{self, Contents, Literal};
@@ -50,7 +50,7 @@ impl Facts {
 }
 
 /// Says why a bug of this kind, on this line of code, may have gone unseen.
-pub fn hint(computation: &Computation, cases: &[Facts], kind: Kind, line: &str) -> Option<String> {
+pub fn hint(computation: &Computation, cases: &[Facts], kind: BugKind, line: &str) -> Option<String> {
     let (recipe, names) = (&computation.recipe, Vec::from_iter(words(line).map(|(_, word)| word)));
     let whole_groups = || {
         let axes = names.iter().copied().filter(|name| recipe.axes.iter().any(|axis| axis == name));
@@ -83,8 +83,10 @@ pub fn hint(computation: &Computation, cases: &[Facts], kind: Kind, line: &str) 
     };
     let in_general = || neutral_value().or_else(constant_array).or_else(one_group);
     match kind {
-        Kind::Bound => whole_groups().or_else(in_general),
-        Kind::Barrier => in_general().or_else(|| Some("no case showed a race: the barrier may not be needed".into())),
-        Kind::Other => in_general().or_else(own_tolerance),
+        BugKind::Bound => whole_groups().or_else(in_general),
+        BugKind::Barrier => {
+            in_general().or_else(|| Some("no case showed a race: the barrier may not be needed".into()))
+        }
+        BugKind::Other => in_general().or_else(own_tolerance),
     }
 }

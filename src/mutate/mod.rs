@@ -22,7 +22,7 @@ use crate::schedule::{Recorder, Scheduler, Settings, Suite, SuiteEntry, Task, Wo
 use crate::spec::Computation;
 use crate::worker::WorkerPool;
 use bugs::Bug;
-use files::{Edit, Files};
+use files::{Edit, KernelFiles};
 use hints::Facts;
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
@@ -30,7 +30,7 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use tester::{MutantOutcome, TestCase, Tester};
+use tester::{MutantOutcome, MutantTester, TestCase};
 
 /// A case with no more memory than this takes less time than a build.
 const SMALL_BYTES: u64 = 1 << 20;
@@ -78,7 +78,7 @@ impl MutationRun<'_> {
         let used = || candidates.iter().map(|(_, case)| case.task.target);
         mutation.targets = used().map(|target| target.id.to_string()).collect();
         let is_for_host = used().all(|target| target.device.api == Api::HOST);
-        let files = Files::new(&computation.recipe, Facts::of(computation, first).build.as_ref(), is_for_host)?;
+        let files = KernelFiles::new(&computation.recipe, Facts::of(computation, first).build.as_ref(), is_for_host)?;
         let scheduler = Scheduler::new(&pool, &targets, self.settings.workers, false);
 
         let cases = self.passing(candidates, &files, &scheduler, &mut mutation);
@@ -141,7 +141,7 @@ impl MutationRun<'_> {
     fn passing<'a>(
         &self,
         candidates: Vec<(&SuiteEntry, TestCase<'a>)>,
-        files: &Files,
+        files: &KernelFiles,
         scheduler: &Scheduler,
         mutation: &mut Mutation,
     ) -> Vec<TestCase<'a>> {
@@ -175,7 +175,7 @@ fn with_caches_in(folder: &Path, target: &Target) -> Target {
 /// Finds the bugs in code that some case compiles and can reach. The compiler itself tells which `#if`s hold: a branch
 /// is compiled if an `#error` in it breaks a build.
 fn live_bugs(
-    files: &Files,
+    files: &KernelFiles,
     cases: &[TestCase],
     facts: &[Facts],
     scheduler: &Scheduler,
@@ -202,7 +202,7 @@ fn live_bugs(
         one_of_each.entry((case.batch, &case.binaries)).or_insert(case);
     }
     let mut executor = scheduler.executor();
-    let (mut tester, mut fault) = (Tester::new(&mut executor), None);
+    let (mut tester, mut fault) = (MutantTester::new(&mut executor), None);
     let bugs = outline::reachable_bugs(&files.outlines(), &kernels, &macros, |file, start| {
         let probe = files.edited(&[Edit { file, range: start..start, replacement: "\n#error probe\n" }], cache);
         let probe = probe.map_err(|error| fault = Some(error));

@@ -9,7 +9,7 @@ use tree_sitter::Node;
 
 /// A function, a table or a macro.
 #[derive(Default)]
-struct Item {
+struct TopLevelItem {
     /// `None` for what is used without being named, such as an operator.
     name: Option<String>,
     range: Range<usize>,
@@ -23,7 +23,7 @@ struct Item {
 
 /// One file's items, and its `#if`s.
 pub struct Outline {
-    items: Vec<Item>,
+    items: Vec<TopLevelItem>,
     /// This says where the innermost branch of an `#if` starts, from each offset on.
     branches: Vec<(usize, Option<usize>)>,
 }
@@ -36,7 +36,7 @@ impl Outline {
             // A body that stands alone is that of a function whose head did not parse.
             let is_item = matches!(node.kind(), "function_definition" | "init_declarator" | "compound_statement");
             if is_item {
-                items.push(Item::of_node(node, &parsed, text, dialect));
+                items.push(TopLevelItem::of_node(node, &parsed, text, dialect));
             }
             !is_item
         });
@@ -44,7 +44,7 @@ impl Outline {
         let mut branches = vec![(0, open.last().copied())];
         for directive in parsed.directives {
             match words(&text[directive.clone()]).next().map(|(_, word)| word) {
-                Some("define") => items.extend(Item::of_macro(text, directive.clone(), dialect)),
+                Some("define") => items.extend(TopLevelItem::of_macro(text, directive.clone(), dialect)),
                 Some("if" | "ifdef" | "ifndef") => open.push(directive.end),
                 Some("elif" | "else") => {
                     if let Some(start) = open.last_mut() {
@@ -69,7 +69,7 @@ impl Outline {
     }
 }
 
-impl Item {
+impl TopLevelItem {
     fn new(name: Option<&str>, range: Range<usize>, code: &str, bugs: Vec<Bug>) -> Self {
         let own = &code[range.clone()];
         let mentions = words(own).map(|(at, word)| (range.start + at, word.into())).collect();
@@ -134,7 +134,7 @@ pub fn reachable_bugs(
         let branch = outlines[file].branch_at(offset);
         branch.is_none_or(|start| *answers.entry((file, start)).or_insert_with(|| is_compiled(file, start)))
     };
-    let mut unreached = HashMap::<Option<&str>, Vec<(usize, &Item)>>::new();
+    let mut unreached = HashMap::<Option<&str>, Vec<(usize, &TopLevelItem)>>::new();
     for (file, outline) in outlines.iter().enumerate() {
         outline.items.iter().for_each(|item| unreached.entry(item.name.as_deref()).or_default().push((file, item)));
     }
@@ -143,7 +143,7 @@ pub fn reachable_bugs(
     let may_be_macro = |word: &String| {
         word.len() > 1 && !word.contains(char::is_lowercase) || word.starts_with("__") || names.contains(word.as_str())
     };
-    let is_for_host = |item: &Item| item.host_head.as_ref().is_some_and(|head| !head.iter().any(may_be_macro));
+    let is_for_host = |item: &TopLevelItem| item.host_head.as_ref().is_some_and(|head| !head.iter().any(may_be_macro));
     let mut launched = kernels.iter().filter_map(|&kernel| unreached.get(&Some(kernel)));
     if !launched.any(|items| items.iter().all(|(_, item)| is_for_host(item))) {
         unreached.values_mut().for_each(|items| items.retain(|(_, item)| !is_for_host(item)));

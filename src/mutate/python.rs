@@ -1,6 +1,6 @@
 //! The functions in a Python file, and the bugs that can be planted in them.
 
-use super::bugs::{BOUNDS, Bug, Kind, OPERATORS, another_number, partner};
+use super::bugs::{BOUNDS, Bug, BugKind, OPERATORS, another_number, partner};
 use crate::c_source::syntax::walk;
 use crate::python_source::{self, argument, arguments, callee, field, find_all, is_jit, items};
 use tree_sitter::Node;
@@ -20,7 +20,7 @@ const INERT_KEYWORDS: &[&str] = &["num_stages", "num_warps", "loop_unroll_factor
 /// No module defines this name, so Python and Triton's compiler both fail on meeting it.
 const PROBE: &str = "devmatrix_probe";
 
-pub struct Function {
+pub struct PythonFunction {
     pub is_jit: bool,
     /// This makes each call of it fail.
     pub probe: Bug,
@@ -29,12 +29,12 @@ pub struct Function {
 
 /// Lists the functions that can have bugs, methods and inner functions too. A global's value is as a rule a size to
 /// tune, so only bodies get bugs.
-pub fn functions(text: &str) -> Vec<Function> {
+pub fn functions(text: &str) -> Vec<PythonFunction> {
     let tree = python_source::parse(text);
     find_all(tree.root_node(), "function_definition").into_iter().filter_map(|node| function(node, text)).collect()
 }
 
-fn function(definition: Node, text: &str) -> Option<Function> {
+fn function(definition: Node, text: &str) -> Option<PythonFunction> {
     let (body, mut bugs) = (definition.child_by_field_name("body")?, Vec::new());
     walk(body, |node| {
         let is_own = !is_inert(node, text) && node.kind() != "function_definition";
@@ -46,8 +46,9 @@ fn function(definition: Node, text: &str) -> Option<Function> {
     let first = *items(body).first()?;
     let indent = text[..first.start_byte()].rsplit('\n').next()?;
     let statement = if indent.trim().is_empty() { format!("{PROBE}\n{indent}") } else { format!("{PROBE}; ") };
-    let probe = Bug { range: first.start_byte()..first.start_byte(), ..Bug::new(Kind::Other, first, &statement, "") };
-    (!bugs.is_empty()).then(|| Function { is_jit: is_jit(definition, text), probe, bugs })
+    let probe =
+        Bug { range: first.start_byte()..first.start_byte(), ..Bug::new(BugKind::Other, first, &statement, "") };
+    (!bugs.is_empty()).then(|| PythonFunction { is_jit: is_jit(definition, text), probe, bugs })
 }
 
 fn is_inert(node: Node, text: &str) -> bool {
@@ -64,27 +65,27 @@ fn at(node: Node, text: &str) -> Option<Bug> {
     let swap = |kind, node: Node, new: &str| Some(Bug::swap(kind, node, new, text));
     let operator_after = |old| partner(MORE_OPERATORS, old).or_else(|| partner(OPERATORS, old));
     match node.kind() {
-        "comparison_operator" => part("operators").and_then(|it| swap(Kind::Bound, it, partner(BOUNDS, old(it))?)),
-        "boolean_operator" => part("operator").and_then(|it| swap(Kind::Bound, it, partner(LOGIC, old(it))?)),
-        "binary_operator" => part("operator").and_then(|it| swap(Kind::Other, it, operator_after(old(it))?)),
+        "comparison_operator" => part("operators").and_then(|it| swap(BugKind::Bound, it, partner(BOUNDS, old(it))?)),
+        "boolean_operator" => part("operator").and_then(|it| swap(BugKind::Bound, it, partner(LOGIC, old(it))?)),
+        "binary_operator" => part("operator").and_then(|it| swap(BugKind::Other, it, operator_after(old(it))?)),
         "augmented_assignment" => {
             let operator = part("operator")?;
-            swap(Kind::Other, operator, &format!("{}=", operator_after(old(operator).strip_suffix('=')?)?))
+            swap(BugKind::Other, operator, &format!("{}=", operator_after(old(operator).strip_suffix('=')?)?))
         }
         "unary_operator" | "not_operator" => {
             let operator = node.child(0).filter(|&operator| old(operator) != "+")?;
-            Some(Bug::new(Kind::Other, operator, "", &format!("`{}` was dropped", old(operator))))
+            Some(Bug::new(BugKind::Other, operator, "", &format!("`{}` was dropped", old(operator))))
         }
-        "integer" | "float" => swap(Kind::Other, node, &another_number(old(node))?),
+        "integer" | "float" => swap(BugKind::Other, node, &another_number(old(node))?),
         "if_statement" if part("alternative").is_none() => {
-            Some(Bug::new(Kind::Bound, part("condition")?, "True", "a guard was dropped"))
+            Some(Bug::new(BugKind::Bound, part("condition")?, "True", "a guard was dropped"))
         }
         "call" => in_call(node, text),
         "expression_statement" => {
             let inner = node.named_child(0).filter(|inner| matches!(inner.kind(), "call" | "augmented_assignment"))?;
             Some(match callee(inner, text) {
-                "debug_barrier" => Bug::new(Kind::Barrier, node, "pass", "a barrier was dropped"),
-                _ => Bug::new(Kind::Other, node, "pass", "a statement was dropped"),
+                "debug_barrier" => Bug::new(BugKind::Barrier, node, "pass", "a barrier was dropped"),
+                _ => Bug::new(BugKind::Other, node, "pass", "a statement was dropped"),
             })
         }
         _ => None,
@@ -94,15 +95,15 @@ fn at(node: Node, text: &str) -> Option<Bug> {
 fn in_call(call: Node, text: &str) -> Option<Bug> {
     let (name, given) = (callee(call, text), arguments(call));
     if let Some(list) = without_mask(call, text) {
-        return Some(Bug::new(Kind::Bound, call.child_by_field_name("arguments")?, &list, "a mask was dropped"));
+        return Some(Bug::new(BugKind::Bound, call.child_by_field_name("arguments")?, &list, "a mask was dropped"));
     }
     if let ("where", [condition, _, _]) = (name, &given[..]) {
-        return Some(Bug::new(Kind::Bound, *condition, "True", "a guard was dropped"));
+        return Some(Bug::new(BugKind::Bound, *condition, "True", "a guard was dropped"));
     }
     let function = call.child_by_field_name("function")?;
     let back = || FUNCTIONS.iter().find(|pair| pair.1 == name).map(|pair| pair.0);
     let new = partner(FUNCTIONS, name).or_else(back)?;
-    Some(Bug::swap(Kind::Other, function.child_by_field_name("attribute").unwrap_or(function), new, text))
+    Some(Bug::swap(BugKind::Other, function.child_by_field_name("attribute").unwrap_or(function), new, text))
 }
 
 /// Returns the arguments of a load, a store or an atomic operation without its mask, if it has one.

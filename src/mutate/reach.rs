@@ -2,19 +2,19 @@
 //! its kernels, and reaches them through methods and tables. So a function counts if breaking it fails a test.
 
 use super::bugs::Bug;
-use super::files::{Edit, Files};
-use super::python::Function;
+use super::files::{Edit, KernelFiles};
+use super::python::PythonFunction;
 use super::tester::{self, TestCase};
 use crate::cache::Cache;
 use crate::schedule::Scheduler;
 use std::io;
 
 /// It has the number of its file.
-type Candidate<'f> = &'f (usize, Function);
+type FunctionInFile<'f> = &'f (usize, PythonFunction);
 
 /// Lists the bugs of the Triton functions that run, or else of the plain ones, each with its file's number.
 pub fn python_bugs(
-    files: &Files,
+    files: &KernelFiles,
     cases: &[TestCase],
     scheduler: &Scheduler,
     cache: &Cache,
@@ -35,13 +35,14 @@ pub fn python_bugs(
 
 /// Breaks a whole group at once, and halves it only if a test then fails, since few of a package's functions run.
 fn those_that_run<'f>(
-    candidates: Vec<Candidate<'f>>,
-    files: &Files,
+    candidates: Vec<FunctionInFile<'f>>,
+    files: &KernelFiles,
     cases: &[TestCase],
     scheduler: &Scheduler,
     cache: &Cache,
-) -> io::Result<Vec<Candidate<'f>>> {
-    let halves = |group: &[Candidate<'f>]| Vec::from_iter(group.chunks(group.len().div_ceil(2).max(1)).map(Vec::from));
+) -> io::Result<Vec<FunctionInFile<'f>>> {
+    let halves =
+        |group: &[FunctionInFile<'f>]| Vec::from_iter(group.chunks(group.len().div_ceil(2).max(1)).map(Vec::from));
     let (mut groups, mut running) = (halves(&candidates), Vec::new());
     while !groups.is_empty() {
         let failures = tester::map(scheduler, cases.iter(), &groups, |tester, group| {

@@ -42,13 +42,13 @@ pub fn map<'c, T: Sync, R: Send>(
     scheduler: &Scheduler,
     cases: impl Iterator<Item = &'c TestCase<'c>>,
     items: &[T],
-    work: impl Fn(&mut Tester, &T) -> R + Sync,
+    work: impl Fn(&mut MutantTester, &T) -> R + Sync,
 ) -> Vec<R> {
     let batches = (0..items.len()).map(|at| [at].into()).collect();
     // No item is taken to be most of the work, so no worker is replaced for more threads.
     let queue = Queue { batches, targets: cases.map(|case| case.task.target).collect(), bytes: u64::MAX };
     let shares = scheduler.run(vec![queue], |executor, numbers| {
-        let mut tester = Tester::new(executor);
+        let mut tester = MutantTester::new(executor);
         numbers.map(|at| (at, work(&mut tester, &items[at]))).collect::<Vec<_>>()
     });
     let mut results: Vec<_> = shares.into_iter().flatten().collect();
@@ -56,7 +56,7 @@ pub fn map<'c, T: Sync, R: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-pub struct Tester<'e, 'a> {
+pub struct MutantTester<'e, 'a> {
     executor: &'e mut ExecutorThread<'a>,
     runs: usize,
     built: HashSet<(usize, Option<usize>)>,
@@ -66,7 +66,7 @@ fn cause(verdict: &Verdict) -> Option<Cause> {
     verdict.as_ref().err().and_then(Fault::cause)
 }
 
-impl<'e, 'a> Tester<'e, 'a> {
+impl<'e, 'a> MutantTester<'e, 'a> {
     pub fn new(executor: &'e mut ExecutorThread<'a>) -> Self {
         Self { executor, runs: 0, built: HashSet::new() }
     }

@@ -17,7 +17,7 @@ pub use error_map::ErrorMap;
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
 pub use problem::{Advice, Bias, BiasCause, Count, Input, Note, Problem, Vacuity, Value, WrongElement};
-pub use reader::{Reader, cannot_read};
+pub use reader::{RecordReader, cannot_read};
 pub use record::{
     Against, End, FORMAT, Mutant, MutantStatus, Ranked, Record, Run, SearchCounts, Shard, Speedup, TargetRecord,
     TestRecord, Timing, Tuned,

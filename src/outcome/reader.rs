@@ -11,8 +11,8 @@ const LONGEST_LINE: u64 = 64 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// An iterator over a file's records. It passes over blank lines and unknown types of record, and a last line that was
-/// cut off ends it with no error: ask [`Reader::shortfall`] afterwards.
-pub struct Reader {
+/// cut off ends it with no error: ask [`RecordReader::shortfall`] afterwards.
+pub struct RecordReader {
     input: BufReader<File>,
     path: PathBuf,
     line: Vec<u8>,
@@ -41,7 +41,7 @@ struct Versioned {
     format: u64,
 }
 
-impl Reader {
+impl RecordReader {
     pub fn open(path: &Path) -> Result<Self, String> {
         File::open(path).map(|file| Self::new(file, path)).map_err(|error| cannot_read(path, &error))
     }
@@ -157,7 +157,7 @@ impl Reader {
     }
 }
 
-impl Iterator for Reader {
+impl Iterator for RecordReader {
     type Item = Result<Record, String>;
 
     fn next(&mut self) -> Option<Self::Item> {

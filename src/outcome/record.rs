@@ -220,7 +220,7 @@ pub struct Speedup {
 /// How a benchmark fared in turns with another version of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Against {
-    pub change: crate::stats::Change,
+    pub change: crate::stats::SpeedChange,
     /// This version's time over the other's, with its 99.9% interval.
     pub ratio: f64,
     pub low: f64,

@@ -13,7 +13,7 @@ pub use empty::is_always_empty;
 pub use filter::{AxisFilter, Configurations, Filter};
 pub use known::{TestResult, apply_known_failures};
 pub use needs::{Needs, assess, assess_as, skip_reason};
-pub use winners::{Origin, Winners};
+pub use winners::{WinnerOrigin, Winners};
 
 use crate::device::{Api, Target};
 use crate::job::{Case, Configuration};

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// This key stands beside the specs' names, none of which starts with `_`. Under it, each winner has its [`Origin`].
+/// This key stands beside the specs' names, none of which starts with `_`. Under it, each winner has its [`WinnerOrigin`].
 const TUNED_FOR: &str = "_tuned_for";
 
 /// It holds configurations by computation, target and case.
@@ -20,14 +20,14 @@ type ByName<T> = IndexMap<String, T>;
 
 /// What a winner was found for, besides the axes of its case.
 #[derive(Serialize, Deserialize)]
-pub struct Origin {
+pub struct WinnerOrigin {
     /// Each array's type and shape, and each let that is an integer, unless a tuning axis or the data decides it.
     sizes: ByName<String>,
     /// A digest of the code under test.
     pub kernel: String,
 }
 
-impl Origin {
+impl WinnerOrigin {
     pub fn of(computation: &Computation, target: &Target, case: usize, kernel: String) -> Self {
         let (recipe, facts) = (&computation.recipe, target.device.facts(&target.tags));
         let case = recipe.configured(computation.matrix.case(case), &Configuration::default());
@@ -64,9 +64,9 @@ impl Winners {
     }
 
     /// A winner that was written by hand, or by an earlier version, has none.
-    pub fn origin(&self, computation: &Computation, target: &Target, case: usize) -> Option<Origin> {
+    pub fn origin(&self, computation: &Computation, target: &Target, case: usize) -> Option<WinnerOrigin> {
         let by_case = self.0.get(TUNED_FOR)?.get(&computation.recipe.name)?.get(target.id.as_str())?;
-        Origin::deserialize(by_case.get(&computation.matrix.label(case))?).ok()
+        WinnerOrigin::deserialize(by_case.get(&computation.matrix.label(case))?).ok()
     }
 
     /// With no `winner`, any earlier one is forgotten.
@@ -75,7 +75,7 @@ impl Winners {
         computation: &Computation,
         target: &Target,
         case: usize,
-        winner: Option<(&Configuration, Origin)>,
+        winner: Option<(&Configuration, WinnerOrigin)>,
     ) {
         let (spec, target, label) = (&computation.recipe.name, target.id.to_string(), computation.matrix.label(case));
         let (configuration, origin) = winner.unzip();

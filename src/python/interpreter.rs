@@ -29,15 +29,15 @@ pub struct Reply<T> {
 
 /// A message is one line of JSON, and then blocks of bytes with the lengths in `sizes`.
 #[derive(Deserialize)]
-struct Header {
+struct MessageHeader {
     #[serde(default)]
     value: Value,
-    failure: Option<Failure>,
+    failure: Option<RaisedError>,
     sizes: Vec<u64>,
 }
 
 #[derive(Deserialize)]
-struct Failure {
+struct RaisedError {
     /// It has none where the test is to be ignored.
     cause: Option<Cause>,
     message: String,
@@ -95,8 +95,8 @@ impl Interpreter {
         let (header, data) =
             self.send(function, &arguments, data).and_then(|()| self.receive()).map_err(|_| self.ended())?;
         match header.failure {
-            Some(Failure { cause: Some(cause), message }) => Err(Fault::new(cause, message)),
-            Some(Failure { cause: None, message }) => Err(Fault::unsuited(message)),
+            Some(RaisedError { cause: Some(cause), message }) => Err(Fault::new(cause, message)),
+            Some(RaisedError { cause: None, message }) => Err(Fault::unsuited(message)),
             None => Ok(Reply { value: serde_json::from_value(header.value).map_err(garbled)?, data }),
         }
     }
@@ -110,14 +110,14 @@ impl Interpreter {
         data.iter().try_for_each(|block| self.socket.get_ref().write_all(block))
     }
 
-    fn receive(&mut self) -> io::Result<(Header, Vec<Vec<u8>>)> {
+    fn receive(&mut self) -> io::Result<(MessageHeader, Vec<Vec<u8>>)> {
         // An interpreter says that it has started with an empty line.
         let mut line = String::new();
         while self.socket.read_line(&mut line)? == 1 {
             self.has_started = true;
             line.clear();
         }
-        let header: Header = serde_json::from_str(&line)?;
+        let header: MessageHeader = serde_json::from_str(&line)?;
         let mut blocks = Vec::new();
         for &size in &header.sizes {
             let mut block = Vec::new();

@@ -11,7 +11,7 @@ use std::cell::RefCell;
 const MOST_KEPT: usize = 4;
 
 thread_local! {
-    static POOL: RefCell<Pool> = RefCell::default();
+    static POOL: RefCell<InterpreterPool> = RefCell::default();
 }
 
 /// Whose code an interpreter runs. It runs no one else's. It starts at the first call, and again after a crash.
@@ -57,32 +57,32 @@ impl Owner {
 }
 
 #[derive(Default)]
-struct Pool {
+struct InterpreterPool {
     /// The one that was used last comes last.
-    kept: Vec<Kept>,
+    kept: Vec<KeptInterpreter>,
     /// The next owner gets this. It has run none of the user's code.
     spare: Option<Interpreter>,
     spec: String,
 }
 
-struct Kept {
+struct KeptInterpreter {
     owner: Owner,
     spec: String,
     interpreter: Interpreter,
     is_in_this_test: bool,
 }
 
-impl Pool {
+impl InterpreterPool {
     fn interpreter_of(&mut self, owner: Owner) -> Result<&mut Interpreter> {
         self.kept.retain(|kept| kept.interpreter.is_alive());
         // A fork costs milliseconds and a CUDA context half a second, so only on a GPU do a file's specs share one.
-        let is_own = |kept: &Kept| kept.owner == owner && (owner.gpu.is_some() || kept.spec == self.spec);
+        let is_own = |kept: &KeptInterpreter| kept.owner == owner && (owner.gpu.is_some() || kept.spec == self.spec);
         let interpreter = match self.kept.iter().position(is_own) {
             Some(at) => self.kept.remove(at).interpreter,
             None => self.new_interpreter(owner.gpu)?,
         };
         let at = self.kept.len();
-        self.kept.push(Kept { owner, spec: self.spec.clone(), interpreter, is_in_this_test: true });
+        self.kept.push(KeptInterpreter { owner, spec: self.spec.clone(), interpreter, is_in_this_test: true });
         Ok(&mut self.kept[at].interpreter)
     }
 
@@ -109,7 +109,7 @@ pub fn start_test(spec: &str) {
                 tracing::debug!("a Python interpreter is ended: its last test crashed, or left a thread running");
                 continue;
             }
-            pool.kept.push(Kept { is_in_this_test: false, ..kept });
+            pool.kept.push(KeptInterpreter { is_in_this_test: false, ..kept });
         }
     });
 }

@@ -25,9 +25,9 @@ const START: &str =
     "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; from _devmatrix.server import main; main()";
 
 static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
-static SETTINGS: OnceLock<Settings> = OnceLock::new();
+static SETTINGS: OnceLock<ServerSettings> = OnceLock::new();
 
-struct Settings {
+struct ServerSettings {
     cache: Cache,
     is_for_gpu: bool,
 }
@@ -39,7 +39,7 @@ pub fn choose(program: &Path) {
 
 /// This must come before any call. Triton compiles its kernels for a GPU, and otherwise interprets them.
 pub fn configure(cache: &Cache, is_for_gpu: bool) {
-    SETTINGS.get_or_init(|| Settings { cache: cache.clone(), is_for_gpu });
+    SETTINGS.get_or_init(|| ServerSettings { cache: cache.clone(), is_for_gpu });
 }
 
 /// Returns the variables for a new worker. One that does not share this process's servers has its own, as a worker
@@ -97,7 +97,7 @@ fn check_owner(socket: &UnixStream) -> io::Result<()> {
     if is_own { Ok(()) } else { Err(io::Error::other("another user has the server's address")) }
 }
 
-fn spawn(listener: UnixListener, lifeline: File, settings: &Settings) -> Result<()> {
+fn spawn(listener: UnixListener, lifeline: File, settings: &ServerSettings) -> Result<()> {
     let folder = package::unpack(&settings.cache).map_err(|error| write_fault(&error))?;
     let mut command = Command::new(program());
     command.args(["-u", "-c", START].map(OsStr::new)).arg(folder);

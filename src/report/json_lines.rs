@@ -1,19 +1,19 @@
 //! Writes a results file, a line at a time, so that a run that is killed keeps what it finished.
 
 use super::files::{self, OpenMode, cannot_write};
-use crate::outcome::{Reader, Record};
+use crate::outcome::{Record, RecordReader};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub struct Writer {
+pub struct RecordWriter {
     file: File,
     path: PathBuf,
     /// This is the file that this one took the place of. Its lock stops a run that opened it just before.
     replaced: Option<File>,
 }
 
-impl Writer {
+impl RecordWriter {
     /// Several processes may share one file: each line is a single write.
     pub fn open(path: &Path, mode: OpenMode) -> Result<Self, String> {
         Ok(Self { file: files::open(path, mode)?, path: path.into(), replaced: None })
@@ -25,7 +25,7 @@ impl Writer {
             return Err(format!("cannot resume {}: it is not a regular file", path.display()));
         }
         let mut writer = Self::open(path, OpenMode::Keep)?;
-        let (mut reader, mut lines, mut last_end) = (Reader::open(path)?, Vec::new(), None);
+        let (mut reader, mut lines, mut last_end) = (RecordReader::open(path)?, Vec::new(), None);
         while let Some(record) = reader.next().transpose()? {
             last_end = matches!(record, Record::End(_)).then_some(lines.len());
             lines.extend(reader.line().iter().chain(b"\n"));

@@ -38,7 +38,7 @@ pub struct MergedTest<'a> {
 
 /// One record of a test.
 #[derive(Clone, Copy)]
-struct Candidate {
+struct RecordEntry {
     source: u32,
     position: u32,
     origin: u64,
@@ -47,7 +47,7 @@ struct Candidate {
     is_timed: bool,
 }
 
-impl Candidate {
+impl RecordEntry {
     /// Of two records of which neither is a retry of the other, a failure stands, then a time, and then any verdict.
     fn weight(&self) -> (bool, bool, bool, bool) {
         (self.status == Status::Failed, self.has_failed, self.is_timed, self.status != Status::Ignored)
@@ -58,7 +58,7 @@ impl Candidate {
 #[derive(Default)]
 struct Candidates {
     /// These are the records that no retry has replaced, oldest first.
-    candidates: SmallVec<[Candidate; 1]>,
+    candidates: SmallVec<[RecordEntry; 1]>,
     /// The latest source of each kind (`run`, `bench`) that has the test.
     latest: [Option<u32>; 2],
 }
@@ -87,7 +87,7 @@ impl Merge {
         let standing = tests.iter().map(|tests| vec![false; tests.len()]).collect();
         let mut merge = Self { repeated: vec![false; sources.len()], sources, counts, standing };
         for of_test in merge.by_test(tests, is_history).into_values() {
-            let Some(candidate) = of_test.candidates.into_iter().max_by_key(Candidate::weight) else { continue };
+            let Some(candidate) = of_test.candidates.into_iter().max_by_key(RecordEntry::weight) else { continue };
             merge.standing[candidate.source as usize][candidate.position as usize] = true;
             merge.counts.count(candidate.status);
         }
@@ -105,13 +105,13 @@ impl Merge {
                 if let Some(earlier) = earlier.filter(|&earlier| earlier != source) {
                     self.repeated[earlier as usize] = true;
                 }
-                let is_replaced = |held: &Candidate| {
+                let is_replaced = |held: &RecordEntry| {
                     let held_run = &self.sources[held.source as usize].run;
                     let is_retry = held_run.timed == run.timed && (is_history || status != Status::Ignored);
                     (is_history || held.origin == origin) && (is_retry || held_run.commit != run.commit)
                 };
                 candidates.retain(|held| !is_replaced(held));
-                candidates.push(Candidate { source, position, origin, has_failed, status, is_timed });
+                candidates.push(RecordEntry { source, position, origin, has_failed, status, is_timed });
             }
         }
         by_test

@@ -1,9 +1,9 @@
 //! Everything that a run writes as its tests end.
 
 use super::files::{self, OpenMode, cannot_write};
-use super::json_lines::Writer;
+use super::json_lines::RecordWriter;
 use super::junit::Junit;
-use super::summary::Summary;
+use super::summary::RunSummary;
 use crate::outcome::{Conclusion, End, FORMAT, Record, Run, TestRecord};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -11,9 +11,9 @@ use std::time::Duration;
 
 /// A run opens these before anything else can fail, so that an earlier run's files never stand for it.
 pub struct Outputs {
-    results: Option<Writer>,
+    results: Option<RecordWriter>,
     junit: Option<(Junit, File, PathBuf)>,
-    pub summary: Summary,
+    pub summary: RunSummary,
     /// This counts the tests that were never started, because the run stopped early.
     pub unrun: usize,
     /// This holds the first failure to write. After it, a run would lose its results, so it stops.
@@ -32,14 +32,15 @@ impl Outputs {
         shows_output: bool,
     ) -> Result<Self, String> {
         let is_resumed = mode == OpenMode::Keep;
-        let results = results.map(|path| if is_resumed { Writer::reopen(path) } else { Writer::open(path, mode) });
+        let results =
+            results.map(|path| if is_resumed { RecordWriter::reopen(path) } else { RecordWriter::open(path, mode) });
         // One that cannot be opened must not leave the other stale.
         let junit = junit.map(|path| files::create(&path).map(|file| (Junit::default(), file, path)));
         let (results, junit) = (results.transpose()?, junit.transpose()?);
         Ok(Self {
             results,
             junit,
-            summary: Summary::new(shows_output),
+            summary: RunSummary::new(shows_output),
             unrun: 0,
             written: Ok(()),
             has_started: false,

@@ -1,7 +1,7 @@
 //! One results file among those that are merged.
 
 use super::timings::regression;
-use crate::outcome::{Reader, Record, Run, Status, TargetRecord, TestRecord, Tuned, cannot_read};
+use crate::outcome::{Record, RecordReader, Run, Status, TargetRecord, TestRecord, Tuned, cannot_read};
 use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -94,9 +94,9 @@ impl Source {
         Ok((source, tests))
     }
 
-    pub fn reader(&self) -> Result<Reader, String> {
-        let Some(copy) = &self.copy else { return Reader::open(&self.path) };
-        copy.reopen().map(|file| Reader::new(file, &self.path)).map_err(|error| cannot_read(&self.path, &error))
+    pub fn reader(&self) -> Result<RecordReader, String> {
+        let Some(copy) = &self.copy else { return RecordReader::open(&self.path) };
+        copy.reopen().map(|file| RecordReader::new(file, &self.path)).map_err(|error| cannot_read(&self.path, &error))
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 const MOST_REASONS: usize = 3;
 
 #[derive(Default)]
-pub struct Summary {
+pub struct RunSummary {
     pub counts: End,
     /// This says whether any test has said anything of a kernel's results.
     pub has_checked: bool,
@@ -29,7 +29,7 @@ pub struct Summary {
     pub timed: Vec<TestRecord>,
 }
 
-impl Summary {
+impl RunSummary {
     pub fn new(shows_output: bool) -> Self {
         Self { shows_output, ..Self::default() }
     }

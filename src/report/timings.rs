@@ -2,7 +2,7 @@
 
 use super::table;
 use crate::outcome::{Against, Speedup, TestRecord, Timing, config_label};
-use crate::stats::Change;
+use crate::stats::SpeedChange;
 use indexmap::IndexMap;
 
 /// Writes a time with three or four significant digits.
@@ -21,10 +21,10 @@ pub fn figure(value: f64) -> String {
 /// Writes words such as `slower: +12.1% (+10.9% to +13.0%)`.
 pub fn change(against: &Against) -> String {
     let word = match against.change {
-        Change::Slower => "slower",
-        Change::Faster => "faster",
-        Change::Same => "same",
-        Change::TooNoisy => "too noisy to tell",
+        SpeedChange::Slower => "slower",
+        SpeedChange::Faster => "faster",
+        SpeedChange::Same => "same",
+        SpeedChange::TooNoisy => "too noisy to tell",
     };
     let [middle, low, high] = [against.ratio, against.low, against.high].map(|ratio| 100.0 * (ratio - 1.0));
     format!("{word}: {middle:+.1}% ({low:+.1}% to {high:+.1}%)")
@@ -32,7 +32,7 @@ pub fn change(against: &Against) -> String {
 
 /// Says how much slower `bench --against` found a test, if it did.
 pub fn regression(record: &TestRecord) -> Option<String> {
-    record.time.as_ref()?.against.as_ref().filter(|against| against.change == Change::Slower).map(change)
+    record.time.as_ref()?.against.as_ref().filter(|against| against.change == SpeedChange::Slower).map(change)
 }
 
 /// Writes words such as `1.25x (1.24 to 1.27) over gemm-cublas`.

@@ -1,7 +1,7 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
 use super::executor::{ExecutorThread, Task};
-use super::inputs::{Inputs, Role};
+use super::inputs::{FileRole, Inputs};
 use super::rounds::{Rounds, take_rounds};
 use crate::cache::Cache;
 use crate::device::{Target, Vocabulary};
@@ -128,7 +128,7 @@ impl OtherVersion {
 fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
     let files_of = |computation| -> BTreeMap<_, _> {
         let files = Inputs::of(computation).files.into_iter();
-        let versioned = files.filter(|file| matches!(file.role, Role::Spec | Role::Kernel));
+        let versioned = files.filter(|file| matches!(file.role, FileRole::Spec | FileRole::Kernel));
         versioned.filter_map(|file| Some((file.path.canonicalize().ok()?, file))).collect()
     };
     let (new_files, old_files) = (files_of(new), files_of(old));

@@ -2,7 +2,7 @@
 
 use super::locks::DeviceLocks;
 use crate::device::Target;
-use crate::worker::{BuildRequest, Builder, Built, WorkerPool};
+use crate::worker::{BuildReply, BuildRequest, Builder, WorkerPool};
 use std::cell::Cell;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 type Numbered<T> = (Vec<u64>, T);
 
 struct Done {
-    built: Numbered<Built>,
+    built: Numbered<BuildReply>,
     /// The build waited this long for a benchmark on the CPU to end.
     lock_wait: Duration,
 }
@@ -52,12 +52,12 @@ impl Builders {
         if self.are_used {
             let _ = self.requests.send((numbers, request));
         } else {
-            let _ = self.ready.send(Done { built: (numbers, Built::default()), lock_wait: Duration::ZERO });
+            let _ = self.ready.send(Done { built: (numbers, BuildReply::default()), lock_wait: Duration::ZERO });
         }
     }
 
     /// Waits for a request to be done. One must have been added.
-    pub fn take(&self) -> Numbered<Built> {
+    pub fn take(&self) -> Numbered<BuildReply> {
         let started = Instant::now();
         let Done { built, lock_wait } = self.built.recv().expect("it holds a sender itself");
         self.lock_wait.update(|total| total + lock_wait.min(started.elapsed()));

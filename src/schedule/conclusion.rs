@@ -3,7 +3,7 @@
 use super::selection::Selected;
 use crate::device::Requirement;
 use crate::outcome::{Conclusion, NO_ELEMENT};
-use crate::report::summary::Summary;
+use crate::report::summary::RunSummary;
 use std::path::Path;
 
 /// What a run must do to pass, and what may excuse it.
@@ -27,7 +27,7 @@ impl<'a> Demands<'a> {
         Self { deny_ignored, allow_empty, specs, is_of_ignored, is_test_target, is_under_nextest }
     }
 
-    pub fn conclude(&self, selected: &Selected, summary: &Summary) -> Conclusion {
+    pub fn conclude(&self, selected: &Selected, summary: &RunSummary) -> Conclusion {
         let counts = &summary.counts;
         if let Some(required) = self.unmet_requirement(selected, summary) {
             Conclusion::lacking(counts, format!("--require {required} is not met: no test ran on it"))
@@ -49,7 +49,7 @@ impl<'a> Demands<'a> {
     }
 
     /// A shard need have no test for a device itself, as long as some shard has.
-    fn unmet_requirement<'s>(&self, selected: &'s Selected, summary: &Summary) -> Option<&'s Requirement> {
+    fn unmet_requirement<'s>(&self, selected: &'s Selected, summary: &RunSummary) -> Option<&'s Requirement> {
         let Selected { suite, choice, .. } = selected;
         let is_used = |number: &usize| match &suite.whole {
             Some(whole) => whole.targets.contains(number) || self.allow_empty,
@@ -60,7 +60,7 @@ impl<'a> Demands<'a> {
     }
 
     /// Tells whether the tests are another process's to run.
-    fn may_run_nothing(&self, selected: &Selected, summary: &Summary) -> bool {
+    fn may_run_nothing(&self, selected: &Selected, summary: &RunSummary) -> bool {
         let has_ignored = summary.counts.ignored > 0;
         if self.is_under_nextest {
             // It asks only for a test that was listed, so one that is not there has been lost since.
@@ -71,7 +71,7 @@ impl<'a> Demands<'a> {
         (self.is_test_target && (is_filtered_out || self.is_of_ignored)) || other_shards_have_tests(selected)
     }
 
-    fn why_nothing_ran(&self, Selected { suite, filter, .. }: &Selected, summary: &Summary) -> String {
+    fn why_nothing_ran(&self, Selected { suite, filter, .. }: &Selected, summary: &RunSummary) -> String {
         let ignored = suite.whole.as_ref().map_or(0, |whole| whole.ignored).max(summary.counts.ignored as usize);
         if ignored > 0 {
             format!("all {ignored} were ignored")
@@ -90,13 +90,13 @@ fn other_shards_have_tests(Selected { suite, .. }: &Selected) -> bool {
 }
 
 /// An empty case may be asked for by its name, and may be all that a shard has.
-fn has_compared_no_elements(selected: &Selected, summary: &Summary) -> bool {
+fn has_compared_no_elements(selected: &Selected, summary: &RunSummary) -> bool {
     let is_partial = selected.filter.exact || other_shards_have_tests(selected);
     summary.counts.ran() > 0 && !summary.has_checked && !is_partial
 }
 
 /// A shard whose benchmarks are all new has none to compare.
-fn has_compared_no_times(Selected { suite, .. }: &Selected, summary: &Summary) -> bool {
+fn has_compared_no_times(Selected { suite, .. }: &Selected, summary: &RunSummary) -> bool {
     let mut times = summary.timed.iter().filter_map(|test| test.time.as_ref());
     suite.has_comparisons() && times.all(|time| time.against.is_none())
 }

@@ -14,23 +14,23 @@ use std::time::{Duration, Instant};
 /// Where jobs run. The unit tests put a fake backend in place of the pool of worker processes.
 pub trait Workers: Sync {
     /// Makes a slot whose workers have at most this many threads.
-    fn slot(&self, threads: usize) -> Box<dyn Slot + '_>;
+    fn slot(&self, threads: usize) -> Box<dyn JobSlot + '_>;
 }
 
 /// A place for one worker, which runs one job at a time.
-pub trait Slot {
+pub trait JobSlot {
     fn run(&mut self, task: &Task, ahead: Ahead) -> Finished;
 
     fn end_worker(&mut self, reason: &str);
 }
 
 impl Workers for WorkerPool {
-    fn slot(&self, threads: usize) -> Box<dyn Slot + '_> {
+    fn slot(&self, threads: usize) -> Box<dyn JobSlot + '_> {
         Box::new(WorkerSlot::new(self, threads))
     }
 }
 
-impl Slot for WorkerSlot<'_> {
+impl JobSlot for WorkerSlot<'_> {
     fn run(&mut self, task: &Task, ahead: Ahead) -> Finished {
         WorkerSlot::run(self, task.target, task.recipe, &task.job, ahead)
     }
@@ -59,7 +59,7 @@ impl Task<'_> {
 /// A thread that runs one task at a time, in a worker of its own.
 pub struct ExecutorThread<'a> {
     /// This comes first, so that the worker ends before its share of memory is given back.
-    slot: Box<dyn Slot + 'a>,
+    slot: Box<dyn JobSlot + 'a>,
     memory: MemoryShare<'a>,
     workers: &'a dyn Workers,
     threads: usize,

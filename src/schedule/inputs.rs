@@ -16,7 +16,7 @@ const MOST_BYTES_READ: u64 = 4 << 20;
 
 /// What a file is read for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum FileRole {
     Spec,
     /// It is part of the code under test.
     Kernel,
@@ -25,9 +25,9 @@ pub enum Role {
     Baseline,
 }
 
-pub struct Input {
+pub struct InputFile {
     pub path: PathBuf,
-    pub role: Role,
+    pub role: FileRole,
     /// Whether it belongs to the machine, as a toolkit's header does, and not to one version of the project.
     pub is_installed: bool,
     content: Content,
@@ -43,7 +43,7 @@ enum Content {
 }
 
 pub struct Inputs {
-    pub files: Vec<Input>,
+    pub files: Vec<InputFile>,
     /// Whether a verdict may depend on other files too. A command, a Rust function or Python may read anything.
     pub has_unknown: bool,
 }
@@ -52,18 +52,18 @@ impl Inputs {
     pub fn of(computation: &Computation) -> Self {
         let mut inputs = Self { files: Vec::new(), has_unknown: false };
         for file in computation.sources.files() {
-            inputs.add(&file.path, Role::Spec, Content::Loaded(file.text.as_bytes().into()));
+            inputs.add(&file.path, FileRole::Spec, Content::Loaded(file.text.as_bytes().into()));
         }
-        inputs.add_recipe(&computation.recipe, Role::Kernel, Role::Reference);
+        inputs.add_recipe(&computation.recipe, FileRole::Kernel, FileRole::Reference);
         if computation.sources.files().iter().any(|file| file.text.contains("npy")) {
             for path in named_paths(&computation.sources).into_iter().filter(|path| path.is_file()) {
-                inputs.add(&path, Role::Reference, Content::Data);
+                inputs.add(&path, FileRole::Reference, Content::Data);
             }
         }
         if let Some(baseline) = &computation.baseline {
             // No verdict depends on a baseline.
             let has_unknown = inputs.has_unknown;
-            inputs.add_recipe(&baseline.computation.recipe, Role::Baseline, Role::Baseline);
+            inputs.add_recipe(&baseline.computation.recipe, FileRole::Baseline, FileRole::Baseline);
             inputs.has_unknown = has_unknown;
         }
         inputs
@@ -74,16 +74,16 @@ impl Inputs {
         let mut inputs = Self { files: Vec::new(), has_unknown: true };
         let specs = sources.files().iter().map(|file| file.path.clone());
         for path in specs.chain(named_paths(sources).into_iter().flat_map(|path| [path.with_extension("toml"), path])) {
-            inputs.add(&path, Role::Spec, Content::Data);
+            inputs.add(&path, FileRole::Spec, Content::Data);
         }
         inputs
     }
 
-    fn add(&mut self, path: &Path, role: Role, content: Content) {
-        self.files.push(Input { path: path.into(), role, is_installed: false, content });
+    fn add(&mut self, path: &Path, role: FileRole, content: Content) {
+        self.files.push(InputFile { path: path.into(), role, is_installed: false, content });
     }
 
-    fn add_recipe(&mut self, recipe: &Recipe, of_kernels: Role, of_references: Role) {
+    fn add_recipe(&mut self, recipe: &Recipe, of_kernels: FileRole, of_references: FileRole) {
         self.add_kernel(&recipe.kernel, of_kernels);
         for step in &recipe.steps {
             if let Action::Nested(nested) = &step.action {
@@ -112,7 +112,7 @@ impl Inputs {
         }
     }
 
-    fn add_kernel(&mut self, kernel: &Kernel, role: Role) {
+    fn add_kernel(&mut self, kernel: &Kernel, role: FileRole) {
         for piece in &kernel.pieces {
             self.add(&piece.path, role, Content::Loaded(piece.bytes().into()));
             if let SourceContents::Command(words) = &piece.contents {
@@ -125,20 +125,20 @@ impl Inputs {
         let dependencies = Dependencies::of_kernel(kernel);
         self.has_unknown |= !dependencies.is_closed();
         for (path, bytes) in dependencies.includes.files {
-            self.files.push(Input { is_installed: path.is_absolute(), path, role, content: Content::Found(bytes) });
+            self.files.push(InputFile { is_installed: path.is_absolute(), path, role, content: Content::Found(bytes) });
         }
     }
 
-    fn add_imports(&mut self, pieces: &[Piece], include: &[PathBuf], role: Role) {
+    fn add_imports(&mut self, pieces: &[Piece], include: &[PathBuf], role: FileRole) {
         self.has_unknown = true;
         for (path, bytes) in python_files(pieces, include) {
             let is_installed = !is_in_project(&path);
-            self.files.push(Input { path, role, is_installed, content: Content::Found(bytes) });
+            self.files.push(InputFile { path, role, is_installed, content: Content::Found(bytes) });
         }
     }
 
     /// Adds the files that are named on a command's line, as its script is.
-    fn add_command(&mut self, words: &[String], folder: &Path, role: Role) {
+    fn add_command(&mut self, words: &[String], folder: &Path, role: FileRole) {
         self.has_unknown = true;
         let names = words.iter().map(String::as_str).chain(words.iter().flat_map(|word| word.split_whitespace()));
         for name in BTreeSet::from_iter(names) {
@@ -147,11 +147,11 @@ impl Inputs {
                 continue;
             }
             let content = crate::spec::read_bytes(&path).map_or(Content::Data, Content::Found);
-            self.files.push(Input { path, role, is_installed: Path::new(name).is_absolute(), content });
+            self.files.push(InputFile { path, role, is_installed: Path::new(name).is_absolute(), content });
         }
     }
 
-    fn loaded(&self, role: Role) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
+    fn loaded(&self, role: FileRole) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
         self.files.iter().filter_map(move |file| match &file.content {
             Content::Loaded(bytes) if file.role == role => Some(String::from_utf8_lossy(bytes)),
             _ => None,
@@ -161,18 +161,18 @@ impl Inputs {
     /// Covers the code under test, as far as it is known. Stored results are compared by it, so its form must stay.
     pub fn kernel_digest(&self) -> String {
         let found = self.files.iter().filter_map(|file| match &file.content {
-            Content::Found(bytes) if file.role == Role::Kernel => Some(bytes),
+            Content::Found(bytes) if file.role == FileRole::Kernel => Some(bytes),
             _ => None,
         });
-        short(Key::of(&(Vec::from_iter(self.loaded(Role::Kernel)), Vec::from_iter(found))))
+        short(Key::of(&(Vec::from_iter(self.loaded(FileRole::Kernel)), Vec::from_iter(found))))
     }
 
     /// Covers the specs, less the kernels that are written in them, and the sources of their references.
     pub fn spec_digest(&self) -> String {
         let without_kernels =
-            |spec: &str| self.loaded(Role::Kernel).fold(spec.to_owned(), |spec, kernel| spec.replace(&*kernel, ""));
-        let specs = self.loaded(Role::Spec).map(|spec| without_kernels(&spec));
-        short(Key::of(&Vec::from_iter(specs.chain(self.loaded(Role::Reference).map(Into::into)))))
+            |spec: &str| self.loaded(FileRole::Kernel).fold(spec.to_owned(), |spec, kernel| spec.replace(&*kernel, ""));
+        let specs = self.loaded(FileRole::Spec).map(|spec| without_kernels(&spec));
+        short(Key::of(&Vec::from_iter(specs.chain(self.loaded(FileRole::Reference).map(Into::into)))))
     }
 
     /// Covers every file, and the variables that steer compilers. There is none where some file is unknown.
@@ -180,13 +180,13 @@ impl Inputs {
         if self.has_unknown {
             return None;
         }
-        let files = self.files.iter().map(Input::digest).collect::<Option<Vec<_>>>()?;
+        let files = self.files.iter().map(InputFile::digest).collect::<Option<Vec<_>>>()?;
         let variables = backend::drivers().flat_map(|driver| driver.compiler_variables()).map(std::env::var_os);
         Some(Key::of(&(files, Vec::from_iter(variables), compiler_environment())))
     }
 }
 
-impl Input {
+impl InputFile {
     /// Tells whether a search led to it, and the spec does not name it as a source.
     pub fn is_found(&self) -> bool {
         matches!(self.content, Content::Found(_))

@@ -51,7 +51,7 @@ pub fn run_started(folder: &Path, ago: Duration) -> Run {
 }
 
 /// What a computation's records say of the files that it reads.
-pub struct Digests {
+pub struct InputDigests {
     kernel: String,
     spec: String,
     /// There is none where the files cannot all be known, or the run cannot be resumed.
@@ -63,7 +63,7 @@ pub struct Recorder<'a> {
     settings: &'a Settings,
     today: String,
     /// There is one for each computation.
-    digests: Vec<OnceLock<Digests>>,
+    digests: Vec<OnceLock<InputDigests>>,
     /// This says whether all of a computation's cases are empty, by its number and the target's.
     always_empty: Mutex<HashMap<(usize, usize), bool>>,
 }
@@ -85,12 +85,12 @@ impl<'a> Recorder<'a> {
     }
 
     /// Call it before the test runs, so that a file that is edited meanwhile is not taken for the one that was tested.
-    pub fn read_inputs(&self, entry: &SuiteEntry) -> &Digests {
+    pub fn read_inputs(&self, entry: &SuiteEntry) -> &InputDigests {
         let number = entry.test.computation;
         self.digests[number].get_or_init(|| {
             let inputs = Inputs::of(&self.suite.computations[number]);
             let whole = self.settings.is_resumable.then(|| inputs.whole_digest()).flatten();
-            Digests { kernel: inputs.kernel_digest(), spec: inputs.spec_digest(), whole }
+            InputDigests { kernel: inputs.kernel_digest(), spec: inputs.spec_digest(), whole }
         })
     }
 
@@ -168,7 +168,7 @@ impl<'a> Recorder<'a> {
                 TestRecord { cause: fault.cause(), message, error_map, ..self.blank(entry, Status::Failed) }
             }
         };
-        let Digests { kernel, spec, .. } = self.read_inputs(entry);
+        let InputDigests { kernel, spec, .. } = self.read_inputs(entry);
         record.kernel_hash = Some(kernel.clone());
         record.spec_hash = Some(spec.clone());
         record.inputs_hash = self.inputs_hash(entry);

@@ -1,19 +1,19 @@
 //! `--resume`: takes over the results of a run that was cut short.
 
 use super::{Recorder, Settings, Suite, Work};
-use crate::outcome::{Reader, Record, Run, TestRecord};
+use crate::outcome::{Record, RecordReader, Run, TestRecord};
 use std::collections::HashMap;
 use std::path::Path;
 
 /// The lines that a resumed file starts with.
-pub struct Kept {
+pub struct KeptResults {
     pub lines: Vec<u8>,
     /// These are the numbers of the tests that are among them.
     pub tests: Vec<bool>,
 }
 
 /// Marks as done the tests that the file has, and whose inputs are still the same. `None` where it has nothing to keep.
-pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) -> Result<Option<Kept>, String> {
+pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) -> Result<Option<KeptResults>, String> {
     let places: HashMap<_, _> = suite.entries.iter().enumerate().map(|(at, entry)| (&entry.test.name, at)).collect();
     let (recorder, mut done) = (Recorder::new(suite, settings), HashMap::new());
     let lines = lines_to_keep(path, run, |test| {
@@ -34,7 +34,7 @@ pub fn resume(suite: &mut Suite, settings: &Settings, path: &Path, run: &Run) ->
         tests[suite.failures.len() + at] = true;
         suite.entries[at].work = Work::Done(record);
     }
-    Ok(Some(Kept { lines, tests }))
+    Ok(Some(KeptResults { lines, tests }))
 }
 
 /// Returns the file's `run` line, and those of the tests that `keeps`. That gives `None` for a test which is not in this
@@ -45,7 +45,7 @@ pub fn lines_to_keep(
     mut keeps: impl FnMut(Box<TestRecord>) -> Option<bool>,
 ) -> Result<Vec<u8>, String> {
     let refuse = |why: &str| Err(format!("cannot resume {}: {why}", path.display()));
-    let (mut reader, mut old_run, mut lines) = (Reader::open(path)?, None, Vec::new());
+    let (mut reader, mut old_run, mut lines) = (RecordReader::open(path)?, None, Vec::new());
     while let Some(record) = reader.next().transpose()? {
         match record {
             Record::Run(_) if old_run.is_some() => return refuse("it holds several runs"),

@@ -1,6 +1,6 @@
 //! The scheduler and the stopping rules, on the fake backend and with no worker process.
 
-use super::executor::{Slot, Task, Workers};
+use super::executor::{JobSlot, Task, Workers};
 use super::{OtherVersion, Settings, Suite};
 use crate::backend::fake;
 use crate::cache::Cache;
@@ -9,7 +9,7 @@ use crate::job::Mode;
 use crate::outcome::{Status, TestRecord, Timing};
 use crate::plan::Filter;
 use crate::spec::{Library, vocabulary_of};
-use crate::stats::Change;
+use crate::stats::SpeedChange;
 use crate::worker::{Ahead, Finished};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -39,13 +39,13 @@ struct FakeSlot<'a> {
 }
 
 impl Workers for Machine {
-    fn slot(&self, _: usize) -> Box<dyn Slot + '_> {
+    fn slot(&self, _: usize) -> Box<dyn JobSlot + '_> {
         self.slots.fetch_add(1, Ordering::Relaxed);
         Box::new(FakeSlot { machine: self, executor: None })
     }
 }
 
-impl Slot for FakeSlot<'_> {
+impl JobSlot for FakeSlot<'_> {
     fn run(&mut self, Task { target, recipe, job, .. }: &Task, _: Ahead) -> Finished {
         let Machine { cache, most_loaded, ran, .. } = self.machine;
         let case: Vec<_> = job.case.iter().map(ToString::to_string).collect();
@@ -203,5 +203,5 @@ fn a_comparison_ends_after_the_fewest_rounds_where_the_answer_is_plain() {
         Some(OtherVersion::load(old.to_str().unwrap(), &specs, &vocabulary_of(&[]), 0.05, &machine.cache).unwrap());
     let against = machine.times(&suite).into_iter().map(|time| time.against.unwrap());
     let found: Vec<_> = against.map(|against| (against.change, against.rounds)).collect();
-    assert_eq!(found, [(Change::Faster, 12), (Change::Same, 12), (Change::Slower, 12)]);
+    assert_eq!(found, [(SpeedChange::Faster, 12), (SpeedChange::Same, 12), (SpeedChange::Slower, 12)]);
 }

@@ -1,16 +1,16 @@
 //! `[arrays]` and `[[check]]`.
 
 use super::format::{ArrayTable, CheckTable};
-use super::raw::{At, Raw, Value, by_keys};
-use super::reader::{Reader, check_name};
+use super::raw::{At, Raw, TomlValue, by_keys};
+use super::reader::{SpecReader, check_name};
 use super::sources::{as_text, read_bytes};
 use crate::expr::{Contents, Declaration, Literal, PythonFile, Result, Span, TorchExpr};
 use crate::job::{Check, Expectation, Tolerance, Usage};
 
 /// Loads the computation that `expect = { spec = … }` names.
-pub type ReferenceLoader<'a> = &'a dyn Fn(&mut Reader, &Value) -> Result<Expectation>;
+pub type ReferenceLoader<'a> = &'a dyn Fn(&mut SpecReader, &TomlValue) -> Result<Expectation>;
 
-pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -> Result<Declaration> {
+pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &SpecReader) -> Result<Declaration> {
     check_name(name, name.span)?;
     let init = table.init.as_ref().map(|init| initial(init, reader)).transpose()?;
     let missing = |key| table.error(format!("the key `{key}` is missing"));
@@ -26,7 +26,7 @@ pub fn declaration(name: &At<String>, table: &At<ArrayTable>, reader: &Reader) -
     })
 }
 
-fn initial(value: &Value, reader: &Reader) -> Result<Contents> {
+fn initial(value: &TomlValue, reader: &SpecReader) -> Result<Contents> {
     if let Raw::Table(table) = &value.value
         && let Ok([Some(words)]) = by_keys(table, ["command"])
     {
@@ -35,7 +35,7 @@ fn initial(value: &Value, reader: &Reader) -> Result<Contents> {
     contents(value, reader)
 }
 
-pub fn command(value: &Value) -> Result<Vec<String>> {
+pub fn command(value: &TomlValue) -> Result<Vec<String>> {
     let words: Vec<_> = match &value.value {
         Raw::List(items) => items.iter().map(|word| word.text().map(Into::into)).collect::<Result<_>>()?,
         _ => shlex::split(value.text()?).unwrap_or_default(),
@@ -48,13 +48,13 @@ pub fn command(value: &Value) -> Result<Vec<String>> {
 }
 
 /// Reads `{ torch = "…", file = "…" }`. It is `None` for any other value.
-pub fn torch_expression(value: &Value, reader: &Reader) -> Result<Option<TorchExpr>> {
+pub fn torch_expression(value: &TomlValue, reader: &SpecReader) -> Result<Option<TorchExpr>> {
     let Raw::Table(table) = &value.value else { return Ok(None) };
     if table.keys().all(|key| key.as_str() != "torch") {
         return Ok(None);
     }
     let [Some(text), file] = by_keys(table, ["torch", "file"])? else { return Ok(None) };
-    let read = |name: &Value| {
+    let read = |name: &TomlValue| {
         let path = reader.sources.resolve(name.span, name.text()?);
         let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
         Ok(PythonFile { path, text: as_text(&bytes) })
@@ -62,7 +62,7 @@ pub fn torch_expression(value: &Value, reader: &Reader) -> Result<Option<TorchEx
     Ok(Some(TorchExpr { text: text.text()?.into(), file: file.map(read).transpose()?, span: text.span }))
 }
 
-fn contents(value: &Value, reader: &Reader) -> Result<Contents> {
+fn contents(value: &TomlValue, reader: &SpecReader) -> Result<Contents> {
     if let Some(expr) = torch_expression(value, reader)? {
         return Ok(Contents::Torch(expr));
     }
@@ -84,7 +84,7 @@ pub fn usage(
     table: &At<ArrayTable>,
     has_structs: bool,
     load_reference: ReferenceLoader,
-    reader: &mut Reader,
+    reader: &mut SpecReader,
 ) -> Result<Usage> {
     let needs_expect = [("tolerance", &table.tolerance), ("written", &table.written)];
     if let Some((key, Some(value))) = needs_expect
@@ -96,7 +96,7 @@ pub fn usage(
     if let (Some(expect), true) = (&table.expect, table.scratch) {
         return Err(expect.error("a scratch array is compared with nothing, so it cannot have `expect`"));
     }
-    let expect = |value: &Value| -> Result<(Expectation, Span)> {
+    let expect = |value: &TomlValue| -> Result<(Expectation, Span)> {
         Ok((expectation(value, has_structs, load_reference, reader)?, value.span))
     };
     Ok(Usage {
@@ -109,10 +109,10 @@ pub fn usage(
 }
 
 fn expectation(
-    value: &Value,
+    value: &TomlValue,
     has_structs: bool,
     load_reference: ReferenceLoader,
-    reader: &mut Reader,
+    reader: &mut SpecReader,
 ) -> Result<Expectation> {
     let Raw::Table(table) = &value.value else { return contents(value, reader).map(Expectation::Contents) };
     if let Some(expr) = torch_expression(value, reader)? {
@@ -128,7 +128,7 @@ fn expectation(
     }
 }
 
-pub fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
+pub fn tolerance(value: &TomlValue, reader: &SpecReader) -> Result<Tolerance> {
     let forms =
         || value.error("a tolerance is \"exact\", { bound, scale, precision }, { ulp }, { abs, rel } or { norm }");
     let table = match &value.value {
@@ -153,7 +153,7 @@ pub fn tolerance(value: &Value, reader: &Reader) -> Result<Tolerance> {
     })
 }
 
-pub fn check(table: &At<CheckTable>, reader: &Reader) -> Result<Check> {
+pub fn check(table: &At<CheckTable>, reader: &SpecReader) -> Result<Check> {
     let (actual, expect) = (reader.parse(&table.actual)?, reader.expression(&table.expect)?);
     if actual.read_after().is_empty() && expect.read_after().is_empty() {
         return Err(table

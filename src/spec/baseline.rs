@@ -1,7 +1,7 @@
 //! `[bench] baseline`: another way to do the same job, which a benchmark is timed in turns with.
 
-use super::raw::{Raw, Value, by_keys};
-use super::reader::Reader;
+use super::raw::{Raw, TomlValue, by_keys};
+use super::reader::SpecReader;
 use super::{Baseline, Computation, Library, kernel};
 use crate::expr::{Expr, Kind, Literal, Result, Span};
 use crate::job::{Action, Bench, Call, Kernel, Language, LaunchSize, Piece, Recipe, Step, Tolerance};
@@ -17,10 +17,10 @@ impl Library<'_> {
     /// `written` is in the spec at `path`, which has loaded as `own`.
     pub(super) fn baseline(
         self,
-        written: &Value,
+        written: &TomlValue,
         path: &Path,
         own: &Computation,
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Result<Option<Baseline>> {
         let Raw::Table(table) = &written.value else { return Err(written.error(FORMS)) };
         match by_keys(table, ["spec", "torch", "file"])? {
@@ -33,10 +33,10 @@ impl Library<'_> {
     /// It is the spec once more, with the expression in place of its kernel and launches.
     fn baseline_from_torch(
         self,
-        expression: &Value,
-        file: Option<&Value>,
+        expression: &TomlValue,
+        file: Option<&TomlValue>,
         path: &Path,
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Result<Baseline> {
         let again = self.read(path, Some(expression.span), &[], reader);
         let mut computation = again.ok_or_else(|| expression.error("the spec changed while it was being read"))?;
@@ -65,10 +65,10 @@ impl Library<'_> {
 
     fn baseline_from_spec(
         self,
-        name: &Value,
+        name: &TomlValue,
         path: &Path,
         own: &Computation,
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Result<Option<Baseline>> {
         let label = name.text()?;
         // A baseline that extends the spec which names it inherits its own name.

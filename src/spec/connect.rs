@@ -2,15 +2,15 @@
 //! right answer follows from the same expressions as the device's code.
 
 use super::format::{ArrayTable, ComputationFile, ConnectTable};
-use super::raw::{At, Table, Text};
-use super::reader::Reader;
+use super::raw::{At, Text, TomlTable};
+use super::reader::SpecReader;
 use crate::expr::{Contents, Declaration, Definitions, Error, Expr, Kind, Result, suggestion};
 use crate::job::{Connection, Direction, Expectation, Recipe, Tolerance, Usage};
 
 const MAX_CONNECTIONS: usize = 64;
 
 /// Reads the tables. Their arrays get the connector's type and shape, unless they have their own.
-pub fn read(file: &mut ComputationFile, reader: &mut Reader) -> Vec<Connection> {
+pub fn read(file: &mut ComputationFile, reader: &mut SpecReader) -> Vec<Connection> {
     let (tables, arrays) = (file.connect.take().unwrap_or_default(), file.arrays.get_or_insert_default());
     if let Some(table) = tables.get(MAX_CONNECTIONS) {
         reader.errors.push(table.error(format!("a spec has a limit of {MAX_CONNECTIONS} connections")));
@@ -24,7 +24,7 @@ pub fn read(file: &mut ComputationFile, reader: &mut Reader) -> Vec<Connection> 
     connections
 }
 
-fn one(table: &At<ConnectTable>, arrays: &mut Table<At<ArrayTable>>, reader: &Reader) -> Result<Connection> {
+fn one(table: &At<ConnectTable>, arrays: &mut TomlTable<At<ArrayTable>>, reader: &SpecReader) -> Result<Connection> {
     let (connector, direction, given): (_, _, Vec<_>) = match (&table.load, &table.from, &table.store, &table.to) {
         (Some(connector), Some(from), None, None) => (connector, Direction::Load, vec![(connector, from)]),
         (None, None, Some(connector), Some(to)) => (connector, Direction::Store, to.iter().collect()),
@@ -61,7 +61,7 @@ fn name_of(expr: &Expr) -> &str {
     expr.as_name().unwrap_or_default()
 }
 
-fn absent(connector: &Text, arrays: &Table<At<ArrayTable>>) -> Error {
+fn absent(connector: &Text, arrays: &TomlTable<At<ArrayTable>>) -> Error {
     let (name, known) = (&connector.value, arrays.keys().map(|name| name.as_str()));
     connector.error(match name.rsplit_once('.') {
         Some((owner, array)) => {

@@ -1,6 +1,6 @@
 //! The files under `device_specs/`.
 
-use super::raw::{At, Text, Value};
+use super::raw::{At, Text, TomlValue};
 use super::selector::{SelectorTable, each, one};
 use super::{Sources, document, toml_files};
 use crate::backend::is_driver_tag;
@@ -32,7 +32,7 @@ struct DeviceTable {
     /// A device's host environment, or its leading part, such as "linux/x86_64".
     host_environment: Option<Text>,
     /// Labels that its targets gain.
-    tags: Option<Value>,
+    tags: Option<TomlValue>,
     /// Further conditions on a device.
     #[serde(rename = "match")]
     selector: Option<SelectorTable>,

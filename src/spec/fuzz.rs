@@ -2,12 +2,12 @@
 
 use super::format::FuzzTable;
 use super::raw::Text;
-use super::reader::Reader;
+use super::reader::SpecReader;
 use crate::expr::{Literal, Names, Result, suggestion};
 use crate::job::{Change, Fuzzing, Recipe, Variation};
 
 /// Gives the recipe its table, and the variations of `always`.
-pub fn read(table: &FuzzTable, recipe: &mut Recipe, reader: &Reader) -> Result<()> {
+pub fn read(table: &FuzzTable, recipe: &mut Recipe, reader: &SpecReader) -> Result<()> {
     let mut fuzzing = Fuzzing {
         keeps: reader.optional(table.keeps.as_ref())?,
         seed: table.seed,
@@ -49,7 +49,7 @@ fn batch_axis(axis: &Text, recipe: &Recipe) -> Result<String> {
     Ok(axis.value.clone())
 }
 
-fn variation(text: &Text, recipe: &Recipe, reader: &Reader) -> Result<Variation> {
+fn variation(text: &Text, recipe: &Recipe, reader: &SpecReader) -> Result<Variation> {
     let (variation, definitions) = (Variation::parse(&reader.parse(text)?)?, &recipe.definitions);
     let names = || definitions.arrays.keys().chain(definitions.lets.keys());
     match &variation.array {

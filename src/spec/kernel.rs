@@ -1,15 +1,15 @@
 //! `[kernel]`.
 
 use super::format::KernelTable;
-use super::raw::{At, Raw, Text, Value, by_keys};
-use super::reader::Reader;
+use super::raw::{At, Raw, Text, TomlValue, by_keys};
+use super::reader::SpecReader;
 use super::sources::{as_text, read_bytes};
 use crate::c_source;
 use crate::expr::{Expr, Literal, Result};
 use crate::job::{Feature, Kernel, Language, Piece, SourceContents};
 use std::path::Path;
 
-pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
+pub fn read(table: &At<KernelTable>, reader: &SpecReader) -> Result<Kernel> {
     let (mut pieces, inferred) = match (&table.source, &table.file) {
         (Some(source), None) => (vec![own_source(source, reader)?], Some(Language::INLINE)),
         (None, Some(files)) if !files.items().is_empty() => {
@@ -24,7 +24,7 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
         let expr = reader.parse(name).ok().filter(|expr| expr.as_name().is_some());
         expr.ok_or_else(|| name.error("`defines` lists the names of axes and lets; give the value in [let]"))
     };
-    let folder = |given: &Value| {
+    let folder = |given: &TomlValue| {
         let unset = |name: String| given.error(format!("the environment variable `{name}` is not set"));
         let expanded = shellexpand::env(given.text()?).map_err(|error| unset(error.var_name))?;
         let path = reader.sources.resolve(given.span, &expanded);
@@ -52,7 +52,7 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
         pieces,
         defines: table.defines.iter().flatten().map(define).collect::<Result<_>>()?,
         options: table.options.as_ref().map_or(Ok(Vec::new()), options)?,
-        include: table.include.iter().flat_map(Value::items).map(folder).collect::<Result<_>>()?,
+        include: table.include.iter().flat_map(TomlValue::items).map(folder).collect::<Result<_>>()?,
         fast_math: reader
             .optional(table.fast_math.as_ref())?
             .unwrap_or(Expr::literal(Literal::Bool(false), table.span)),
@@ -60,14 +60,14 @@ pub fn read(table: &At<KernelTable>, reader: &Reader) -> Result<Kernel> {
 }
 
 /// Reads a list of words, or one string of them.
-fn options(given: &Value) -> Result<Vec<String>> {
+fn options(given: &TomlValue) -> Result<Vec<String>> {
     match &given.value {
         Raw::List(words) => words.iter().map(|word| word.text().map(Into::into)).collect(),
         _ => shlex::split(given.text()?).ok_or_else(|| given.error("a quote in these options is never closed")),
     }
 }
 
-fn own_source(source: &Value, reader: &Reader) -> Result<Piece> {
+fn own_source(source: &TomlValue, reader: &SpecReader) -> Result<Piece> {
     if let Raw::Table(table) = &source.value {
         let [words] = by_keys(table, ["command"])?;
         let words = super::arrays::command(words.ok_or_else(|| source.error("the key `command` is missing"))?)?;
@@ -77,14 +77,14 @@ fn own_source(source: &Value, reader: &Reader) -> Result<Piece> {
     Ok(inline(&At { value: source.text()?.into(), span: source.span }, reader))
 }
 
-fn inline(source: &Text, reader: &Reader) -> Piece {
+fn inline(source: &Text, reader: &SpecReader) -> Piece {
     // TOML drops a line break that follows the opening quotes.
     let starts_below = ["'''\n", "\"\"\"\n"].iter().any(|quotes| reader.sources.text(source.span).starts_with(quotes));
     let first_line = reader.sources.line(source.span) + usize::from(starts_below);
     Piece { first_line, ..Piece::from_text(&reader.sources.file(source.span).path, source.as_str()) }
 }
 
-pub(super) fn from_file(name: &Value, reader: &Reader) -> Result<Piece> {
+pub(super) fn from_file(name: &TomlValue, reader: &SpecReader) -> Result<Piece> {
     let path = reader.sources.resolve(name.span, name.text()?);
     let bytes = read_bytes(&path).map_err(|message| name.error(message))?;
     if Language::is_binary_file(&path) {

@@ -1,7 +1,7 @@
 //! `[[known]]`.
 
 use super::format::KnownTable;
-use super::reader::Reader;
+use super::reader::SpecReader;
 use crate::device::Selector;
 use crate::expr::{Expr, Result, Span};
 use crate::outcome::Cause;
@@ -18,7 +18,7 @@ pub struct Known {
     pub span: Span,
 }
 
-pub fn read(table: &KnownTable, reader: &Reader) -> Result<Known> {
+pub fn read(table: &KnownTable, reader: &SpecReader) -> Result<Known> {
     if *table.cause == Cause::UnexpectedPass {
         return Err(table.cause.error("a known failure cannot be a pass; to allow either, add `flaky = true`"));
     }

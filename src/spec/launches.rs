@@ -1,13 +1,13 @@
 //! `[[launch]]`.
 
 use super::format::LaunchTable;
-use super::raw::{At, Text, Value};
-use super::reader::{Reader, check_name};
+use super::raw::{At, Text, TomlValue};
+use super::reader::{SpecReader, check_name};
 use crate::expr::{Error, Expr, Literal, Names, ParsedCall, Result, Span, TemplateArgument, parse_call, parse_loop};
 use crate::job::{Action, Call, Calling, Feature, Language, LaunchSize, ShaderKeys, Step};
 
 /// Reads the table's `for` and `if`, around what it does. `span` is where that is written.
-pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) -> Result<Step> {
+pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &SpecReader) -> Result<Step> {
     let repeat = |text: &At<String>| -> Result<(String, Expr)> {
         let (name, values) = parse_loop(text, reader.origin(text, text.span))?;
         check_name(&name, text.span).map(|()| (name, values))
@@ -16,7 +16,7 @@ pub fn step(table: &LaunchTable, action: Action, span: Span, reader: &Reader) ->
     Ok(Step { action, repeat, guard: reader.optional(table.guard.as_ref())?, span })
 }
 
-pub fn call(table: &LaunchTable, text: &Text, language: Language, names: &Names, reader: &Reader) -> Result<Call> {
+pub fn call(table: &LaunchTable, text: &Text, language: Language, names: &Names, reader: &SpecReader) -> Result<Call> {
     if table.with.is_some() {
         return Err(text.error("`with` belongs beside `spec`; a kernel gets its arguments in `call`"));
     }
@@ -38,7 +38,7 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, names: &Names,
     if let Some((result, reason)) = results.first().zip(language.lacks(Feature::ReturnValues)) {
         return Err(Error::new(result.span, reason));
     }
-    let sizes = |given: &Value| -> Result<Vec<Expr>> {
+    let sizes = |given: &TomlValue| -> Result<Vec<Expr>> {
         let sizes = reader.expressions(given)?;
         if (1..=3).contains(&sizes.len()) {
             Ok(sizes)
@@ -101,7 +101,7 @@ pub fn call(table: &LaunchTable, text: &Text, language: Language, names: &Names,
     Ok(Call { results, kernel, template, arguments, named, size, local, shared, cooperative, cluster, shader })
 }
 
-fn shader_keys(table: &LaunchTable, language: Language, reader: &Reader) -> Result<ShaderKeys> {
+fn shader_keys(table: &LaunchTable, language: Language, reader: &SpecReader) -> Result<ShaderKeys> {
     let (subgroup_size, indirect) = (table.subgroup_size.as_ref(), table.indirect.as_ref());
     if let Some((key, reason)) = subgroup_size.or(indirect).zip(language.lacks(Feature::Shader)) {
         return Err(key.error(reason));

@@ -1,8 +1,8 @@
 //! Loads a folder's computations, with the specs that they extend, launch or refer to.
 
 use super::format::{BenchTable, CacheState, ComputationFile, LaunchTable};
-use super::raw::{At, Value};
-use super::reader::{Reader, check_name};
+use super::raw::{At, TomlValue};
+use super::reader::{SpecReader, check_name};
 use super::selector::one;
 use super::{
     Broken, Computation, Matrix, Sources, arrays, connect, document, fuzz, kernel, known, launches, matrix, mistakes,
@@ -57,7 +57,7 @@ impl Library<'_> {
     }
 
     /// A spec that another one draws on needs no baseline, so only this reads it.
-    fn read_with_baseline(self, path: &Path, reader: &mut Reader) -> Option<Computation> {
+    fn read_with_baseline(self, path: &Path, reader: &mut SpecReader) -> Option<Computation> {
         let merged = self.merged(path, None, reader.sources);
         let (mut file, top) = reader.keep(merged)?;
         let reference = file.launch.iter().flatten().find_map(|launch| launch.reference.clone());
@@ -72,7 +72,7 @@ impl Library<'_> {
 
     fn load_file(self, path: &Path) -> std::result::Result<Computation, Broken> {
         let mut sources = Sources::default();
-        let mut reader = Reader { sources: &mut sources, vocabulary: self.vocabulary, errors: Vec::new() };
+        let mut reader = SpecReader { sources: &mut sources, vocabulary: self.vocabulary, errors: Vec::new() };
         let computation = self.read_with_baseline(path, &mut reader);
         let mut errors = reader.errors;
         errors.sort_by_key(|error| error.span.start);
@@ -137,7 +137,7 @@ impl Library<'_> {
         path: &Path,
         named_at: Option<Span>,
         within: &[PathBuf],
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Option<Computation> {
         let merged = self.merged(path, named_at, reader.sources);
         self.read_keys(reader.keep(merged)?, path, within, reader)
@@ -149,7 +149,7 @@ impl Library<'_> {
         (mut file, top): (ComputationFile, Span),
         path: &Path,
         within: &[PathBuf],
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Option<Computation> {
         let (within, errors_before) = ([within, &[path.to_owned()]].concat(), reader.errors.len());
         let operator = operator::read(&mut file, reader);
@@ -185,7 +185,7 @@ impl Library<'_> {
         let mut usages = indexmap::IndexMap::new();
         for (name, table) in file.arrays.iter().flatten() {
             let load_reference =
-                |reader: &mut Reader, other: &Value| self.reference(other, name, &names, &within, reader);
+                |reader: &mut SpecReader, other: &TomlValue| self.reference(other, name, &names, &within, reader);
             let usage = arrays::usage(table, file.structs.is_some(), &load_reference, reader);
             usages.extend(reader.keep(usage).map(|usage| (name.value.clone(), usage)));
         }
@@ -282,7 +282,7 @@ impl Library<'_> {
         names: &Names,
         within: &[PathBuf],
         requires: &mut Vec<(String, Selector)>,
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Option<Step> {
         let (action, span) = match (&table.call, &table.spec) {
             (Some(call), None) => (
@@ -303,18 +303,24 @@ impl Library<'_> {
     }
 
     /// Finds the computation that another names at `span`.
-    pub(super) fn named(self, name: &str, span: Span, within: &[PathBuf], reader: &mut Reader) -> Result<Computation> {
+    pub(super) fn named(
+        self,
+        name: &str,
+        span: Span,
+        within: &[PathBuf],
+        reader: &mut SpecReader,
+    ) -> Result<Computation> {
         let path = self.locate(name, span, within, reader.sources)?;
         self.read(&path, Some(span), within, reader).ok_or_else(|| Error::new(span, format!("`{name}` does not load")))
     }
 
     fn reference(
         self,
-        other: &Value,
+        other: &TomlValue,
         array: &str,
         names: &Names,
         within: &[PathBuf],
-        reader: &mut Reader,
+        reader: &mut SpecReader,
     ) -> Result<Expectation> {
         let name = other.text()?;
         let Computation { recipe, matrix, .. } = self.named(name, other.span, within, reader)?;
@@ -332,7 +338,7 @@ impl Library<'_> {
     }
 }
 
-fn definitions(file: &ComputationFile, axes: &[(&str, Span)], reader: &mut Reader) -> Definitions {
+fn definitions(file: &ComputationFile, axes: &[(&str, Span)], reader: &mut SpecReader) -> Definitions {
     let mut definitions = Definitions::default();
     for (name, fields) in file.structs.iter().flatten() {
         let earlier = |other: &str| definitions.structs.get(other).cloned();
@@ -362,7 +368,7 @@ fn definitions(file: &ComputationFile, axes: &[(&str, Span)], reader: &mut Reade
     definitions
 }
 
-fn bench(table: &BenchTable, reader: &Reader) -> Result<Bench> {
+fn bench(table: &BenchTable, reader: &SpecReader) -> Result<Bench> {
     Ok(Bench {
         keeps: reader.optional(table.keeps.as_ref())?,
         flops: reader.optional(table.flops.as_ref())?,

@@ -1,7 +1,7 @@
 //! `[matrix]`: the axes, and the cases that their product has.
 
-use super::raw::{At, Raw, Table, Value};
-use super::reader::{Reader, check_name};
+use super::raw::{At, Raw, TomlTable, TomlValue};
+use super::reader::{SpecReader, check_name};
 use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Result, Scope, Span};
 use crate::job::Case;
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ const MAX_CASES: usize = 1_000_000;
 
 /// Axes that move together.
 #[derive(Clone, Debug)]
-pub(super) struct Group {
+pub(super) struct AxisGroup {
     /// This names them, as it is written.
     pub key: String,
     pub rows: Vec<Vec<Literal>>,
@@ -22,7 +22,7 @@ pub(super) struct Group {
 
 #[derive(Debug, Default)]
 pub struct Matrix {
-    groups: Vec<Group>,
+    groups: Vec<AxisGroup>,
     /// These are the positions in the product that `where` keeps, if there is one.
     kept: Option<Vec<u32>>,
     pub keeps: Option<Expr>,
@@ -38,7 +38,7 @@ impl Matrix {
         self.groups.iter().map(|group| group.key.as_str()).collect()
     }
 
-    fn rows(&self, number: usize) -> impl Iterator<Item = (&Group, usize)> {
+    fn rows(&self, number: usize) -> impl Iterator<Item = (&AxisGroup, usize)> {
         let position = self.kept.as_ref().map_or(number, |kept| kept[number] as usize);
         rows_at(&self.groups, position as u64)
     }
@@ -60,7 +60,7 @@ impl Matrix {
 }
 
 /// Lists each group, with its row at a position in their product. The last axis varies fastest.
-pub(super) fn rows_at(groups: &[Group], position: u64) -> impl Iterator<Item = (&Group, usize)> {
+pub(super) fn rows_at(groups: &[AxisGroup], position: u64) -> impl Iterator<Item = (&AxisGroup, usize)> {
     let mut stride: u64 = groups.iter().map(|group| group.rows.len() as u64).product();
     groups.iter().map(move |group| {
         let count = group.rows.len() as u64;
@@ -70,17 +70,17 @@ pub(super) fn rows_at(groups: &[Group], position: u64) -> impl Iterator<Item = (
 }
 
 /// Lists the names of the axes, with where each is written.
-pub fn axes(table: Option<&At<Table<Value>>>) -> Vec<(&str, Span)> {
+pub fn axes(table: Option<&At<TomlTable<TomlValue>>>) -> Vec<(&str, Span)> {
     let keys = table.into_iter().flat_map(|table| table.keys()).filter(|key| key.value != "where");
     keys.flat_map(|key| key.split(',').map(|name| (name.trim(), key.span))).collect()
 }
 
 /// Returns the axes, and `where`.
 pub(super) fn read_groups(
-    table: &Table<Value>,
+    table: &TomlTable<TomlValue>,
     names: &Names,
-    reader: &mut Reader,
-) -> Option<(Vec<Group>, Option<Expr>)> {
+    reader: &mut SpecReader,
+) -> Option<(Vec<AxisGroup>, Option<Expr>)> {
     let (mut groups, mut keeps, errors) = (Vec::new(), None, reader.errors.len());
     for (key, value) in table {
         if key.value == "where" {
@@ -92,7 +92,7 @@ pub(super) fn read_groups(
     (reader.errors.len() == errors).then_some((groups, keeps))
 }
 
-pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<Matrix> {
+pub fn read(table: &At<TomlTable<TomlValue>>, names: &Names, reader: &mut SpecReader) -> Option<Matrix> {
     let (groups, keeps) = read_groups(table, names, reader)?;
     let count = groups.iter().fold(1u128, |count, group| count.saturating_mul(group.rows.len() as u128));
     if count > MAX_CASES as u128 {
@@ -106,7 +106,7 @@ pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Opt
     Some(matrix)
 }
 
-fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Result<Group> {
+fn group(key: &At<String>, value: &TomlValue, names: &Names, reader: &SpecReader) -> Result<AxisGroup> {
     let axes: Vec<_> = key.split(',').map(str::trim).collect();
     axes.iter().try_for_each(|axis| check_name(axis, key.span))?;
     let rows: Vec<Vec<_>> = match &value.value {
@@ -130,11 +130,11 @@ fn group(key: &At<String>, value: &Value, names: &Names, reader: &Reader) -> Res
         }
         Some(label) => Err(value.error(format!("`{label}` is listed twice"))),
         None if rows.is_empty() => Err(value.error(format!("the axis `{}` is empty, so there is no case", key.value))),
-        None => Ok(Group { key: key.value.clone(), rows, labels }),
+        None => Ok(AxisGroup { key: key.value.clone(), rows, labels }),
     }
 }
 
-fn written_row(row: &Value, width: usize) -> Result<Vec<Literal>> {
+fn written_row(row: &TomlValue, width: usize) -> Result<Vec<Literal>> {
     match row.items() {
         _ if width == 1 => Ok(vec![written_value(row)?]),
         items if items.len() == width => items.iter().map(written_value).collect(),
@@ -145,8 +145,8 @@ fn written_row(row: &Value, width: usize) -> Result<Vec<Literal>> {
     }
 }
 
-fn written_value(value: &Value) -> Result<Literal> {
-    let number = |item: &Value| match &item.value {
+fn written_value(value: &TomlValue) -> Result<Literal> {
+    let number = |item: &TomlValue| match &item.value {
         Raw::Literal(number @ (Literal::Bool(_) | Literal::Int(_) | Literal::Float(_))) => Ok(number.clone()),
         _ => Err(item
             .error("a list that is an axis's value holds numbers; axes that move together share a key, as in \"m,n\"")),

@@ -3,13 +3,19 @@
 use super::Computation;
 use super::format::LaunchTable;
 use super::raw::Text;
-use super::reader::Reader;
+use super::reader::SpecReader;
 use crate::expr::{Error, Expr, Kind, Names, Result, suggestion};
 use crate::job::{Nested, Recipe, Supply};
 use indexmap::IndexMap;
 
 /// `spec` is where the launch names `inner`, and `names` are the plan's.
-pub fn read(table: &LaunchTable, spec: &Text, inner: &Computation, names: &Names, reader: &Reader) -> Result<Nested> {
+pub fn read(
+    table: &LaunchTable,
+    spec: &Text,
+    inner: &Computation,
+    names: &Names,
+    reader: &SpecReader,
+) -> Result<Nested> {
     if let Some(given) = [&table.global, &table.groups, &table.local, &table.shared].into_iter().flatten().next() {
         return Err(given.error(format!("`{}` sizes its own launches; set its axes and lets in `with`", spec.value)));
     }

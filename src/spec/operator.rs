@@ -2,14 +2,14 @@
 
 use super::arrays::{tolerance, torch_expression};
 use super::format::{ArrayTable, ComputationFile, LaunchTable};
-use super::raw::{At, Raw, Table, Text};
-use super::reader::{Reader, check_name};
+use super::raw::{At, Raw, Text, TomlTable};
+use super::reader::{SpecReader, check_name};
 use crate::expr::{Error, Literal, Result, Span, parse_call, suggestion};
 use crate::job::{Action, Expectation, Operator, Recipe};
 use indexmap::IndexMap;
 
 /// Takes the tables of the outputs that have no array of their own out of `[arrays]`.
-pub fn read(file: &mut ComputationFile, reader: &Reader) -> Result<Option<Operator>> {
+pub fn read(file: &mut ComputationFile, reader: &SpecReader) -> Result<Option<Operator>> {
     let launches = file.launch.as_deref().unwrap_or_default();
     let Some(table) = launches.iter().find(|table| table.reference.is_some() || table.gradients.is_some()) else {
         return Ok(None);
@@ -50,7 +50,7 @@ pub fn read(file: &mut ComputationFile, reader: &Reader) -> Result<Option<Operat
     Ok(Some(Operator { reference, results, gradients, tolerances, is_timed_by_pass }))
 }
 
-fn result_names(table: &LaunchTable, reference: Span, reader: &Reader) -> Result<Vec<String>> {
+fn result_names(table: &LaunchTable, reference: Span, reader: &SpecReader) -> Result<Vec<String>> {
     let call = table.call.as_ref().map(|text| parse_call(text, reader.origin(text, text.span))).transpose()?;
     let mut names: Vec<String> = Vec::new();
     for result in call.iter().flat_map(|call| &call.results) {
@@ -68,7 +68,7 @@ fn result_names(table: &LaunchTable, reference: Span, reader: &Reader) -> Result
     Ok(names)
 }
 
-fn gradient_names(table: &LaunchTable, arrays: &Table<At<ArrayTable>>) -> Result<Vec<String>> {
+fn gradient_names(table: &LaunchTable, arrays: &TomlTable<At<ArrayTable>>) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for name in table.gradients.iter().flatten() {
         let inputs = arrays.iter().filter(|(_, array)| array.init.is_some()).map(|(input, _)| &input.value);
@@ -83,7 +83,7 @@ fn gradient_names(table: &LaunchTable, arrays: &Table<At<ArrayTable>>) -> Result
     Ok(names)
 }
 
-fn only_tolerance<'t>(name: &str, table: &'t At<ArrayTable>) -> Result<&'t super::raw::Value> {
+fn only_tolerance<'t>(name: &str, table: &'t At<ArrayTable>) -> Result<&'t super::raw::TomlValue> {
     let ArrayTable { element, shape, strides, offset, init, expect, written, .. } = &table.value;
     let others = [element, shape, strides, offset, init, expect, written];
     let has_others = others.iter().any(|value| value.is_some()) || table.scratch || table.symbol.is_some();
@@ -93,7 +93,7 @@ fn only_tolerance<'t>(name: &str, table: &'t At<ArrayTable>) -> Result<&'t super
 
 fn add_passes(file: &mut ComputationFile, span: Span) -> Result<()> {
     let passes = Operator::PASSES.map(|pass| At { value: Raw::Literal(Literal::Text(pass.into())), span });
-    let axes = &mut file.matrix.get_or_insert_with(|| At { value: Table::new(), span }).value;
+    let axes = &mut file.matrix.get_or_insert_with(|| At { value: TomlTable::new(), span }).value;
     let name = Text { value: Operator::PASS.into(), span };
     if let Some((own, _)) = axes.get_key_value(&name) {
         return Err(own.error("a benchmark with `gradients` gets the axis `pass`; choose another name"));

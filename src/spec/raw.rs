@@ -9,7 +9,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-pub type Value = At<Raw>;
+pub type TomlValue = At<Raw>;
 pub type Text = At<String>;
 
 /// A value, and where it is written.
@@ -19,13 +19,13 @@ pub struct At<T> {
     pub span: Span,
 }
 
-pub type Table<T> = IndexMap<At<String>, T>;
+pub type TomlTable<T> = IndexMap<At<String>, T>;
 
 #[derive(Clone, Debug)]
 pub enum Raw {
     Literal(Literal),
     List(Vec<At<Raw>>),
-    Table(Table<At<Raw>>),
+    Table(TomlTable<At<Raw>>),
 }
 
 impl<T> At<T> {
@@ -50,7 +50,7 @@ impl At<Raw> {
 }
 
 /// Returns the values of `keys`, in order. Any other key is an error.
-pub fn by_keys<'a, const N: usize>(table: &'a Table<At<Raw>>, keys: [&str; N]) -> Result<[Option<&'a At<Raw>>; N]> {
+pub fn by_keys<'a, const N: usize>(table: &'a TomlTable<At<Raw>>, keys: [&str; N]) -> Result<[Option<&'a At<Raw>>; N]> {
     match table.keys().find(|key| !keys.contains(&key.as_str())) {
         Some(key) => Err(key.error(format!("unknown key `{}`{}", key.value, suggestion(key, keys)))),
         None => Ok(keys.map(|wanted| table.iter().find(|(key, _)| key.value == wanted).map(|(_, value)| value))),
@@ -140,6 +140,6 @@ impl<'de> Visitor<'de> for RawVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> std::result::Result<Raw, A::Error> {
-        Table::deserialize(de::value::MapAccessDeserializer::new(entries)).map(Raw::Table)
+        TomlTable::deserialize(de::value::MapAccessDeserializer::new(entries)).map(Raw::Table)
     }
 }

@@ -1,17 +1,17 @@
 //! Turns a file's values into expressions, and gathers errors so that all can be told at once.
 
 use super::Sources;
-use super::raw::{Raw, Text, Value};
+use super::raw::{Raw, Text, TomlValue};
 use crate::device::Vocabulary;
 use crate::expr::{self, Error, Expr, Kind, Literal, Origin, Result, Span};
 
-pub struct Reader<'a> {
+pub struct SpecReader<'a> {
     pub sources: &'a mut Sources,
     pub vocabulary: &'a Vocabulary,
     pub errors: Vec<Error>,
 }
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     /// Notes an error, and carries on without the value.
     pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.errors.push(error)).ok()
@@ -30,7 +30,7 @@ impl Reader<'_> {
     }
 
     /// A string is an expression; numbers, booleans and lists stand for themselves.
-    pub fn expression(&self, value: &Value) -> Result<Expr> {
+    pub fn expression(&self, value: &TomlValue) -> Result<Expr> {
         match &value.value {
             Raw::Literal(Literal::Text(text)) => expr::parse(text, self.origin(text, value.span)),
             Raw::Literal(literal) => Ok(Expr::literal(literal.clone(), value.span)),
@@ -39,12 +39,12 @@ impl Reader<'_> {
         }
     }
 
-    pub fn optional(&self, value: Option<&Value>) -> Result<Option<Expr>> {
+    pub fn optional(&self, value: Option<&TomlValue>) -> Result<Option<Expr>> {
         value.map(|value| self.expression(value)).transpose()
     }
 
     /// Reads a list of expressions, or just one.
-    pub fn expressions(&self, value: &Value) -> Result<Vec<Expr>> {
+    pub fn expressions(&self, value: &TomlValue) -> Result<Vec<Expr>> {
         value.items().iter().map(|item| self.expression(item)).collect()
     }
 }

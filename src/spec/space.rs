@@ -1,8 +1,8 @@
 //! `[tune]`: the axes that choose how a kernel works, and the configurations that their product has.
 
-use super::matrix::{self, Group};
-use super::raw::{At, Table, Value};
-use super::reader::Reader;
+use super::matrix::{self, AxisGroup};
+use super::raw::{At, TomlTable, TomlValue};
+use super::reader::SpecReader;
 use crate::expr::{Definitions, Error, Expr, Kind, Literal, Names, Operator, Span};
 use crate::job::{Action, Configuration, Expectation, Recipe, Tuning};
 use indexmap::IndexSet;
@@ -16,7 +16,7 @@ const MAX_CONFIGURATIONS: u64 = 1 << 48;
 #[derive(Clone, Debug, Default)]
 pub struct Space {
     names: Vec<String>,
-    groups: Vec<Group>,
+    groups: Vec<AxisGroup>,
     /// A kernel that brings its own configurations has these, and one group with a row for each.
     listed: Vec<Configuration>,
     conditions: Vec<Condition>,
@@ -144,14 +144,16 @@ impl Space {
         let names: IndexSet<_> = configurations.iter().flat_map(Configuration::names).collect();
         let value = |one: &Configuration, name| one.get(name).cloned().unwrap_or(Literal::Bool(false));
         let rows = configurations.iter().map(|one| names.iter().map(|name| value(one, name)).collect()).collect();
-        let (names, groups) =
-            (names.into_iter().map(Into::into).collect(), vec![Group { key: String::new(), rows, labels: Vec::new() }]);
+        let (names, groups) = (
+            names.into_iter().map(Into::into).collect(),
+            vec![AxisGroup { key: String::new(), rows, labels: Vec::new() }],
+        );
         Self { names, groups, listed: configurations.into(), conditions: Vec::new() }
     }
 }
 
 /// `names` has every axis, of the matrix too.
-pub fn read(table: &At<Table<Value>>, names: &Names, reader: &mut Reader) -> Option<(Space, Tuning)> {
+pub fn read(table: &At<TomlTable<TomlValue>>, names: &Names, reader: &mut SpecReader) -> Option<(Space, Tuning)> {
     let (groups, keeps) = matrix::read_groups(table, names, reader)?;
     let count = groups.iter().fold(1u64, |count, group| count.saturating_mul(group.rows.len() as u64));
     if count > MAX_CONFIGURATIONS {
@@ -179,7 +181,7 @@ fn conjuncts(expr: &Expr) -> Vec<&Expr> {
     }
 }
 
-fn condition(expr: &Expr, axes: &[String], groups: &[Group], definitions: &Definitions) -> Condition {
+fn condition(expr: &Expr, axes: &[String], groups: &[AxisGroup], definitions: &Definitions) -> Condition {
     let read = definitions.names_read([expr]);
     // An array's shape may follow from any axis.
     let reads_array = read.keys().any(|name| definitions.arrays.contains_key(*name));
@@ -191,7 +193,7 @@ fn condition(expr: &Expr, axes: &[String], groups: &[Group], definitions: &Defin
 /// Finds the mistakes that show only beside the whole recipe. `is_own` tells a key of the spec's own file from one that
 /// it inherits. A spec that uses none of the axes that it inherits, as one with another kernel may, has no space.
 pub fn check(
-    table: &Table<Value>,
+    table: &TomlTable<TomlValue>,
     space: &mut Space,
     recipe: &mut Recipe,
     is_own: impl Fn(Span) -> bool,
@@ -214,7 +216,7 @@ pub fn check(
 }
 
 /// Lists the keys of `[tune]` that reach neither a build nor a launch, so that all of their values would run alike.
-fn unused_keys<'t>(table: &'t Table<Value>, recipe: &Recipe) -> Vec<&'t At<String>> {
+fn unused_keys<'t>(table: &'t TomlTable<TomlValue>, recipe: &Recipe) -> Vec<&'t At<String>> {
     let mut expressions: Vec<_> = recipe.kernel.defines.iter().chain([&recipe.kernel.fast_math]).collect();
     for step in &recipe.steps {
         expressions.extend(step.repeat.iter().map(|(_, values)| values).chain(&step.guard));

@@ -11,7 +11,7 @@ const MOST_ROUNDS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Change {
+pub enum SpeedChange {
     Slower,
     Faster,
     Same,
@@ -19,15 +19,15 @@ pub enum Change {
 }
 
 /// `ratios` are each round's new time over its old time.
-pub fn judge_rounds(ratios: &[f64], threshold: f64) -> (Change, Median) {
+pub fn judge_rounds(ratios: &[f64], threshold: f64) -> (SpeedChange, Median) {
     let ratio = median_within(ratios, DEVIATIONS);
     let (slow, fast) = (1.0 + threshold, 1.0 / (1.0 + threshold));
     let change = match ratio {
-        _ if ratios.len() < FEWEST_ROUNDS => Change::TooNoisy,
-        Median { value, low, .. } if value > slow && low > 1.0 => Change::Slower,
-        Median { value, high, .. } if value < fast && high < 1.0 => Change::Faster,
-        Median { low, high, .. } if low <= 1.0 && high > slow => Change::TooNoisy,
-        _ => Change::Same,
+        _ if ratios.len() < FEWEST_ROUNDS => SpeedChange::TooNoisy,
+        Median { value, low, .. } if value > slow && low > 1.0 => SpeedChange::Slower,
+        Median { value, high, .. } if value < fast && high < 1.0 => SpeedChange::Faster,
+        Median { low, high, .. } if low <= 1.0 && high > slow => SpeedChange::TooNoisy,
+        _ => SpeedChange::Same,
     };
     (change, ratio)
 }
@@ -60,7 +60,7 @@ mod tests {
             while !has_enough_rounds(&ratios, 0.05, false) {
                 ratios.push(slowdown * noise());
             }
-            judge_rounds(&ratios, 0.05).0 == Change::Slower
+            judge_rounds(&ratios, 0.05).0 == SpeedChange::Slower
         };
         (0..1000).filter(is_slower).count()
     }

@@ -12,11 +12,11 @@ mod shift;
 mod stopping;
 mod student;
 
-pub use ab::{Change, has_enough_rounds, is_ratio_known, judge_rounds};
+pub use ab::{SpeedChange, has_enough_rounds, is_ratio_known, judge_rounds};
 pub use floor::{Floor, floor, is_calm};
 pub use median::median;
 pub use quiet::{Contention, Quiet};
-pub use series::{Reading, Series};
+pub use series::{Reading, TimeSeries};
 pub use settling::{Drift, Settled, next_batch_to_settle, settle};
 pub use shift::shifts;
 pub use stopping::next_batch;

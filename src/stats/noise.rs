@@ -1,6 +1,6 @@
 //! How far an unchanged benchmark's time strays between runs, learnt from all the benchmarks of its device.
 
-use super::series::{Reading, Series, middle};
+use super::series::{Reading, TimeSeries, middle};
 use super::student::critical_value;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -51,7 +51,7 @@ fn mean(period: &[Reading]) -> f64 {
 }
 
 /// The sum of squares about each period's mean, and its degrees of freedom.
-fn scatter(series: &Series) -> (f64, usize) {
+fn scatter(series: &TimeSeries) -> (f64, usize) {
     let squares = |period: &Vec<Reading>| {
         let mean = mean(period);
         period.iter().map(|reading| (reading.log - mean).powi(2)).sum::<f64>()
@@ -68,7 +68,7 @@ fn nth_largest(values: impl Iterator<Item = f64>, rank: usize) -> f64 {
 
 /// Estimates a typical variance from past runs where there are any, and otherwise from how the unchanged benchmarks'
 /// changes differ.
-fn typical(device: &[Series], unchanged: &[f64]) -> (f64, usize) {
+fn typical(device: &[TimeSeries], unchanged: &[f64]) -> (f64, usize) {
     let known: Vec<_> = device.iter().map(scatter).filter(|(_, freedom)| *freedom > 0).collect();
     if !known.is_empty() {
         // The median of a variance's estimate is too low by this factor (Wilson and Hilferty, 1931).
@@ -87,8 +87,8 @@ fn typical(device: &[Series], unchanged: &[f64]) -> (f64, usize) {
 }
 
 impl Noise {
-    pub fn of(device: &[Series], comparisons: usize) -> Self {
-        let unchanged: Vec<_> = device.iter().filter(|series| series.is_unchanged).map(Series::change).collect();
+    pub fn of(device: &[TimeSeries], comparisons: usize) -> Self {
+        let unchanged: Vec<_> = device.iter().filter(|series| series.is_unchanged).map(TimeSeries::change).collect();
         let typical = typical(device, &unchanged);
         // Where many unchanged programs got faster, BASE had spikes, and so may NEW.
         let speedups = unchanged.iter().map(|change| -change).filter(|_| unchanged.len() >= FEWEST_PEERS);
@@ -113,7 +113,7 @@ impl Noise {
 
     /// Returns the slowdown that bad luck in every repeat explains. A time that a share p of repeats reach is reached
     /// by all N with the chance p^N, whatever their distribution.
-    fn bad_luck(&self, series: &Series) -> f64 {
+    fn bad_luck(&self, series: &TimeSeries) -> f64 {
         if series.best_of == 1 {
             return 0.0;
         }
@@ -129,7 +129,7 @@ impl Noise {
 
     /// Finds, for each past run, by its age: the largest slowdown in it that the other runs would not have explained,
     /// as it is and in standard errors.
-    fn past_spikes(&self, device: &[Series]) -> HashMap<usize, [f64; 2]> {
+    fn past_spikes(&self, device: &[TimeSeries]) -> HashMap<usize, [f64; 2]> {
         let mut spikes = HashMap::<_, [f64; 2]>::new();
         for series in device {
             let (squares, freedom) = scatter(series);
@@ -150,7 +150,7 @@ impl Noise {
         spikes
     }
 
-    pub fn margins(&self, series: &Series) -> Margins {
+    pub fn margins(&self, series: &TimeSeries) -> Margins {
         let (period, (squares, freedom)) = (series.period(), scatter(series));
         let (between, freedom) = self.blended(squares, freedom);
         let learnt = (between + between / period.len() as f64).sqrt();

@@ -10,7 +10,7 @@ pub struct Reading {
     pub(super) variance: f64,
 }
 
-pub struct Series {
+pub struct TimeSeries {
     /// These are the past readings, oldest first. A new period starts where the program changed, and none is empty.
     pub periods: Vec<Vec<Reading>>,
     pub new: Reading,
@@ -41,7 +41,7 @@ pub(super) fn middle(values: impl Iterator<Item = f64>) -> f64 {
     median(&Vec::from_iter(values)).value
 }
 
-impl Series {
+impl TimeSeries {
     pub(super) fn period(&self) -> &[Reading] {
         self.periods.last().map_or(&[], Vec::as_slice)
     }

@@ -1,27 +1,27 @@
 //! Whether a benchmark's new time differs from its past times by more than the noise between runs.
 
-use super::ab::Change;
+use super::ab::SpeedChange;
 use super::noise::Noise;
-use super::series::Series;
+use super::series::TimeSeries;
 
 pub struct Shift {
     /// This is the new time over the usual one.
     pub ratio: f64,
     /// This is the largest slowdown that noise explains, as a fraction.
     pub noise: f64,
-    pub verdict: Change,
+    pub verdict: SpeedChange,
 }
 
 /// Judges the benchmarks of one device, among `comparisons` on all devices.
-pub fn shifts(device: &[Series], comparisons: usize) -> Vec<Shift> {
+pub fn shifts(device: &[TimeSeries], comparisons: usize) -> Vec<Shift> {
     let noise = Noise::of(device, comparisons);
-    let shift = |series: &Series| {
+    let shift = |series: &TimeSeries| {
         let (change, limit, margins) = (series.change(), series.threshold.ln_1p(), noise.margins(series));
         let verdict = match () {
-            () if change > limit.max(margins.strict) => Change::Slower,
-            () if -change > limit.max(margins.strict) => Change::Faster,
-            () if change.abs() > limit || margins.plain + change.min(0.0) > limit => Change::TooNoisy,
-            () => Change::Same,
+            () if change > limit.max(margins.strict) => SpeedChange::Slower,
+            () if -change > limit.max(margins.strict) => SpeedChange::Faster,
+            () if change.abs() > limit || margins.plain + change.min(0.0) > limit => SpeedChange::TooNoisy,
+            () => SpeedChange::Same,
         };
         Shift { ratio: change.exp(), noise: margins.strict.exp_m1(), verdict }
     };

@@ -5,14 +5,14 @@
 
 /// What one row of a dimension adds.
 #[derive(Clone, Default)]
-struct Row {
+struct RowFeatures {
     log_sizes: Vec<f32>,
     others: Vec<f32>,
 }
 
-pub struct Features(Vec<Vec<Row>>);
+pub struct ModelFeatures(Vec<Vec<RowFeatures>>);
 
-impl Features {
+impl ModelFeatures {
     pub fn new(dimensions: &[Vec<Vec<f64>>]) -> Self {
         Self(dimensions.iter().map(|rows| describe(rows)).collect())
     }
@@ -31,8 +31,8 @@ impl Features {
     }
 }
 
-fn describe(rows: &[Vec<f64>]) -> Vec<Row> {
-    let mut described = vec![Row::default(); rows.len()];
+fn describe(rows: &[Vec<f64>]) -> Vec<RowFeatures> {
+    let mut described = vec![RowFeatures::default(); rows.len()];
     for column in 0..rows[0].len() {
         let values = || rows.iter().map(|row| row[column]);
         if values().all(|value| value == rows[0][column]) {

@@ -12,7 +12,7 @@ pub struct Example<'a> {
     pub score: f32,
 }
 
-enum Node {
+enum TreeNode {
     Leaf(f32),
     /// The subtree for a feature that is at most the threshold follows this node, and the other starts at `above`.
     Split {
@@ -23,7 +23,7 @@ enum Node {
 }
 
 pub struct Forest {
-    nodes: Vec<Node>,
+    nodes: Vec<TreeNode>,
     roots: Vec<usize>,
 }
 
@@ -41,7 +41,7 @@ impl Forest {
     fn grow(&mut self, examples: &mut [Example], random: &mut Rng) {
         let at = self.nodes.len();
         let total: f32 = examples.iter().map(|example| example.score).sum();
-        self.nodes.push(Node::Leaf(total / examples.len() as f32));
+        self.nodes.push(TreeNode::Leaf(total / examples.len() as f32));
         if examples.iter().all(|example| example.score == examples[0].score) {
             return;
         }
@@ -57,7 +57,7 @@ impl Forest {
         }
         let (below, above) = examples.split_at_mut(count);
         self.grow(below, random);
-        self.nodes[at] = Node::Split { feature, threshold, above: self.nodes.len() };
+        self.nodes[at] = TreeNode::Split { feature, threshold, above: self.nodes.len() };
         self.grow(above, random);
     }
 
@@ -73,8 +73,8 @@ impl Forest {
             let mut at = root;
             loop {
                 match self.nodes[at] {
-                    Node::Leaf(score) => return score,
-                    Node::Split { feature, threshold, above } => {
+                    TreeNode::Leaf(score) => return score,
+                    TreeNode::Split { feature, threshold, above } => {
                         at = if features[feature] <= threshold { at + 1 } else { above };
                     }
                 }

@@ -11,7 +11,7 @@ const TURN: Duration = Duration::from_millis(5);
 
 /// How far a few samples can be trusted, which depends on the kind of device.
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct RankingRules {
     /// A configuration that is this many times as slow as the fastest so far is dropped after two samples.
     cutoff: f64,
     /// It is dropped no sooner than this, which outlasts another process's time slice.
@@ -23,7 +23,7 @@ pub struct Rules {
     uses_fastest: bool,
 }
 
-impl Rules {
+impl RankingRules {
     pub fn of(shares_processor: bool) -> Self {
         if shares_processor {
             Self { cutoff: 2.0, patience: Duration::from_millis(20), margin: 2.0, most_rounds: 8, uses_fastest: true }

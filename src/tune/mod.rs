@@ -40,12 +40,12 @@ pub trait Observer: Sync {
     /// Takes the record of a configuration, or of a winner's benchmark. Returns whether to go on.
     fn record(&self, record: &TestRecord) -> bool;
 
-    fn progress(&self, progress: Progress);
+    fn progress(&self, progress: TuningProgress);
 
     fn outcome(&self, entry: &SuiteEntry, outcome: &TuningOutcome, winner: Option<&Configuration>);
 }
 
-pub struct Progress<'a> {
+pub struct TuningProgress<'a> {
     pub name: &'a str,
     pub tried: u64,
     /// This is not known under a budget.

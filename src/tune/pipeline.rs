@@ -34,25 +34,25 @@ impl Candidate {
     }
 }
 
-pub struct Pipeline<'a> {
+pub struct BuildPipeline<'a> {
     pub suite: &'a Suite,
     pub entry: &'a SuiteEntry,
     pub space: &'a Space,
     pub builders: &'a Builders,
     /// This says whether the kernels of all the configurations have been compiled already.
     pub is_compiled: bool,
-    pub queued: Queued,
+    pub queued: QueuedCandidates,
 }
 
 /// The candidates that have been proposed and not yet handed on, by their numbers.
 #[derive(Default)]
-pub struct Queued {
+pub struct QueuedCandidates {
     building: HashMap<u64, Candidate>,
     ready: BTreeMap<u64, Candidate>,
     has_started: bool,
 }
 
-impl Pipeline<'_> {
+impl BuildPipeline<'_> {
     pub fn is_empty(&self) -> bool {
         self.queued.building.is_empty() && self.queued.ready.is_empty()
     }

@@ -1,6 +1,6 @@
 //! The order in which a test's configurations are tried.
 
-use super::search::Search;
+use super::search::ConfigurationSearch;
 use crate::expr::Literal;
 use crate::plan::Allowed;
 use crate::spec::Space;
@@ -11,7 +11,7 @@ pub enum Proposals<'a> {
     /// These are still to be tried, in the order of their numbers.
     All(BTreeSet<u64>),
     Within {
-        search: Box<Search<'a>>,
+        search: Box<ConfigurationSearch<'a>>,
         deadline: Instant,
     },
 }
@@ -20,7 +20,7 @@ impl<'a> Proposals<'a> {
     pub fn new(allowed: &'a Allowed, budget: Option<Duration>, seed: u64) -> Self {
         let Some(budget) = budget else { return Self::All(allowed.numbers().collect()) };
         let keeps = |number| allowed.keeps(&allowed.space.configuration(number));
-        let mut search = Search::new(&as_numbers(&allowed.space), Box::new(keeps), seed);
+        let mut search = ConfigurationSearch::new(&as_numbers(&allowed.space), Box::new(keeps), seed);
         search.default = allowed.first_number().ok().flatten();
         Self::Within { search: search.into(), deadline: Instant::now() + budget }
     }

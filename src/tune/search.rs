@@ -3,7 +3,7 @@
 //! A model of the times so far scores some candidates: neighbours of the fastest, and others from all over the space.
 //! The one whose score could be highest goes next. Nothing here reads a clock.
 
-use super::features::Features;
+use super::features::ModelFeatures;
 use super::forest::{Example, Forest};
 use super::walk::Walk;
 use fastrand::Rng;
@@ -33,12 +33,12 @@ struct Tried {
 }
 
 /// Configurations are numbered as in a `Space`: the last dimension varies fastest.
-pub struct Search<'a> {
+pub struct ConfigurationSearch<'a> {
     /// This is proposed first. A walk may never come upon it where few configurations are kept.
     pub default: Option<u64>,
     /// This counts the rows of each dimension.
     sizes: Vec<usize>,
-    features: Features,
+    features: ModelFeatures,
     keeps: Box<dyn Fn(u64) -> bool + 'a>,
     /// This has what `keeps` has said of neighbours, which come up again and again.
     is_kept: FxHashMap<u64, bool>,
@@ -51,7 +51,7 @@ pub struct Search<'a> {
     tried: Vec<Tried>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ConfigurationSearch<'a> {
     /// `dimensions` holds the rows of each, and a row has a number for each of the axes that move together.
     pub fn new(dimensions: &[Vec<Vec<f64>>], keeps: Box<dyn Fn(u64) -> bool + 'a>, seed: u64) -> Self {
         let (sizes, mut random) = (Vec::from_iter(dimensions.iter().map(Vec::len)), Rng::with_seed(seed));
@@ -60,7 +60,7 @@ impl<'a> Search<'a> {
         Self {
             default,
             sizes,
-            features: Features::new(dimensions),
+            features: ModelFeatures::new(dimensions),
             keeps,
             is_kept,
             random,
@@ -173,7 +173,7 @@ mod tests {
     fn each_configuration_that_is_kept_is_proposed_once_and_the_default_is_first() {
         for (sizes, seed) in [(&[1][..], 0), (&[3, 1, 5], 1), (&[7, 9], 2), (&[4, 4, 4], 3)] {
             let (keeps, mut order) = (|number| number % 3 != 1, Vec::new());
-            let mut search = Search::new(&dimensions(sizes), Box::new(keeps), seed);
+            let mut search = ConfigurationSearch::new(&dimensions(sizes), Box::new(keeps), seed);
             while let Some(number) = search.propose() {
                 search.learn(number, Some((number % 11) as f64).filter(|_| number % 4 != 0));
                 order.push(number);
@@ -192,7 +192,7 @@ mod tests {
             1.0 + (a * b / 64.0).log2().abs() + (c - 11.0).abs() / 4.0 + f64::from(d != 4.0)
         };
         for seed in 0..3 {
-            let mut search = Search::new(&dimensions(&[16; 4]), Box::new(|_| true), seed);
+            let mut search = ConfigurationSearch::new(&dimensions(&[16; 4]), Box::new(|_| true), seed);
             let is_found = (0..300).any(|_| {
                 let number = search.propose().unwrap();
                 search.learn(number, Some(time(number)));

@@ -1,9 +1,9 @@
 //! Tunes one case on one target: looks at each configuration, has the leaders take turns, and benchmarks the winner.
 
-use super::leaders::Rules;
-use super::pipeline::{Candidate, Pipeline};
+use super::leaders::RankingRules;
+use super::pipeline::{BuildPipeline, Candidate};
 use super::proposals::Proposals;
-use super::{Progress, TuningRun};
+use super::{TuningProgress, TuningRun};
 use crate::job::{Configuration, Mode, Screening};
 use crate::outcome::{Cause, Ranked, SearchCounts, Status, TestRecord, Tuned, TuningOutcome};
 use crate::plan::{self, Allowed};
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 const MOST_RANKED: usize = 10;
 
 /// A configuration that is right.
-struct Timed {
+struct TimedConfiguration {
     configuration: Configuration,
     time_ns: f64,
     /// These are the samples of its turns as a leader.
@@ -30,9 +30,9 @@ struct Tuner<'a, 'e> {
     runner: &'a TestRunner<'a>,
     executor: &'a mut ExecutorThread<'e>,
     entry: &'a SuiteEntry,
-    rules: Rules,
+    rules: RankingRules,
     /// The fastest comes first.
-    timed: Vec<Timed>,
+    timed: Vec<TimedConfiguration>,
     outcome: TuningOutcome,
     /// This is the time spent waiting for the device that the budget has not yet got back.
     lock_wait: Duration,
@@ -45,7 +45,7 @@ pub fn tune(run: &TuningRun, runner: &TestRunner, executor: &mut ExecutorThread,
     let (computation, target) =
         (&run.suite.computations[entry.test.computation], &run.suite.targets[entry.test.target]);
     let outcome = TuningOutcome { name: entry.test.name.clone(), ..TuningOutcome::default() };
-    let rules = Rules::of(target.device.shares_processor());
+    let rules = RankingRules::of(target.device.shares_processor());
     let mut tuner = Tuner {
         run,
         runner,
@@ -69,7 +69,7 @@ pub fn tune(run: &TuningRun, runner: &TestRunner, executor: &mut ExecutorThread,
         let mut proposals = Proposals::new(&allowed, run.budget, run.settings.seed);
         tuner.recall(run.resumed.records.get(&at).map_or(&[], Vec::as_slice), &allowed, &mut proposals);
         let (suite, space, queued) = (run.suite, &allowed.space, Default::default());
-        tuner.search(&mut proposals, Pipeline { suite, entry, space, builders, is_compiled, queued });
+        tuner.search(&mut proposals, BuildPipeline { suite, entry, space, builders, is_compiled, queued });
         true
     });
     if has_space && tuner.goes_on {
@@ -118,7 +118,7 @@ impl Tuner<'_, '_> {
         }
     }
 
-    fn search(&mut self, proposals: &mut Proposals, mut pipeline: Pipeline) {
+    fn search(&mut self, proposals: &mut Proposals, mut pipeline: BuildPipeline) {
         let total = proposals.left().map(|left| left + self.outcome.counts.tried());
         // However short the budget, the default is tried.
         while self.goes_on && (self.outcome.counts.tried() == 0 || !proposals.is_late()) {
@@ -141,7 +141,7 @@ impl Tuner<'_, '_> {
     fn show_progress(&self, total: Option<u64>) {
         let leader = self.timed.first().map(|leader| (&leader.configuration, leader.time_ns));
         let (name, tried) = (&self.entry.test.name, self.outcome.counts.tried());
-        self.run.observer.progress(Progress { name, tried, total, leader });
+        self.run.observer.progress(TuningProgress { name, tried, total, leader });
     }
 
     /// Verifies and times a configuration. The record has a time only if it is right, and the samples come with it.
@@ -169,7 +169,8 @@ impl Tuner<'_, '_> {
     fn count(&mut self, configuration: Configuration, record: TestRecord) {
         let Some(time_ns) = record.screened_ns else { return self.count_untimed(record) };
         let place = self.timed.partition_point(|other| other.time_ns <= time_ns);
-        self.timed.insert(place, Timed { configuration, time_ns, samples_ns: Vec::new(), benchmark: None });
+        self.timed
+            .insert(place, TimedConfiguration { configuration, time_ns, samples_ns: Vec::new(), benchmark: None });
         self.outcome.counts.timed += 1;
     }
 
@@ -256,7 +257,8 @@ impl Tuner<'_, '_> {
         let TestRecord { name, spec, target, case, config, time, .. } = record;
         let default = self.timed.iter().find(|timed| Some(&timed.configuration) == default);
         let over_default = default.map(|default| default.time_ns.max(1.0) / self.timed[0].time_ns.max(1.0));
-        let ranked = |timed: &Timed| Ranked { config: timed.configuration.to_json(), time_ns: timed.time_ns };
+        let ranked =
+            |timed: &TimedConfiguration| Ranked { config: timed.configuration.to_json(), time_ns: timed.time_ns };
         let ranking = self.timed.iter().take(MOST_RANKED).map(ranked).collect();
         Some(Tuned { spec, target, case, config, time: *time?, name, over_default, counts, ranking })
     }

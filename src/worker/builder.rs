@@ -3,7 +3,7 @@
 
 use super::pool::WorkerPool;
 use super::process::Process;
-use super::protocol::{BuildRequest, Built, Reply, Request};
+use super::protocol::{BuildReply, BuildRequest, Reply, Request};
 use super::slot::OFF_DEVICE_LIMIT;
 use crate::backend::{self, Compiler};
 use crate::cache::Cache;
@@ -25,7 +25,7 @@ impl<'a> Builder<'a> {
 
     /// Returns `None` where the process has failed. That is left for the job that needs the build, which tries it again
     /// and reports it.
-    pub fn build(&mut self, request: BuildRequest) -> Option<Built> {
+    pub fn build(&mut self, request: BuildRequest) -> Option<BuildReply> {
         let mut process = self.process.take().or_else(|| self.pool.open_builder(self.target).ok())?;
         process.send(&Request::Build(request)).ok()?;
         loop {
@@ -52,15 +52,15 @@ impl Compiling {
         Self { compiler: backend::driver(target.device.api).compiler(&target, &cache).ok(), target, cache }
     }
 
-    pub fn build(&self, request: BuildRequest) -> Built {
+    pub fn build(&self, request: BuildRequest) -> BuildReply {
         match request {
             BuildRequest::Builds(builds) => {
                 let fault = builds.iter().find_map(|build| self.compiler.as_ref()?.artifact(build, &self.cache).err());
                 let refusal = fault.filter(|fault| matches!(*fault.problem, Problem::DoesNotCompile { .. }));
-                Built { refusal, ..Built::default() }
+                BuildReply { refusal, ..BuildReply::default() }
             }
             BuildRequest::Calls(recipe, calls) => {
-                Built { offered: compile_configurations(&recipe, &calls, &self.target), ..Built::default() }
+                BuildReply { offered: compile_configurations(&recipe, &calls, &self.target), ..BuildReply::default() }
             }
         }
     }

@@ -22,7 +22,7 @@ pub use log::{LogLine, start_log};
 pub use os::{end_quietly_on_closed_pipes, interruption};
 pub use pool::WorkerPool;
 pub use process::WORKER_ARGUMENT;
-pub use protocol::{BuildRequest, Built};
+pub use protocol::{BuildReply, BuildRequest};
 pub use remote::{REMOTE_ARGUMENT, serve_remotely};
 pub use serve::serve;
 pub use slot::{Ahead, Finished, WorkerSlot};

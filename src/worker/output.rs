@@ -1,6 +1,6 @@
 //! What a worker prints is kept for its test's report, and read for the findings of simulators and sanitizers.
 
-use crate::backend::{self, Findings, ReportReader};
+use crate::backend::{self, ReportReader, ToolFindings};
 use crate::outcome::{Cause, Fault};
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub struct Output {
     line: Vec<u8>,
     /// A runner may put one api's tool around another's worker, so every driver has a reader here.
     readers: Vec<Box<dyn ReportReader>>,
-    findings: Findings,
+    findings: ToolFindings,
 }
 
 impl Default for Output {
@@ -26,7 +26,7 @@ impl Default for Output {
             dropped: 0,
             line: Vec::new(),
             readers: backend::drivers().map(|driver| driver.report_reader()).collect(),
-            findings: Findings::default(),
+            findings: ToolFindings::default(),
         }
     }
 }

@@ -45,7 +45,7 @@ pub enum BuildRequest {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Built {
+pub struct BuildReply {
     /// This is what the compiler said, if it refused a build.
     pub refusal: Option<Fault>,
     /// These are the configurations that the kernels bring along.
@@ -67,7 +67,7 @@ pub enum Reply {
     /// This comes before a verdict where the worker holds memory that only its end can free.
     Leaked,
     Done(Verdict),
-    Built(Built),
+    Built(BuildReply),
     /// This may come at any time.
     Log(LogLine),
 }

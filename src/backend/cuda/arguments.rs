@@ -1,7 +1,7 @@
 //! The values that a launch passes: addresses, tensor maps and the stream.
 
 use super::entry_points::newer;
-use super::memory::{Allocation, Memory, upload};
+use super::memory::{CudaAllocation, CudaMemory, upload};
 use super::module::check;
 use crate::backend::pages::aligned;
 use crate::backend::values::{AddressSpace, value_of};
@@ -20,8 +20,8 @@ struct Descriptor([u8; 128]);
 const L2_PROMOTION: u32 = 2;
 
 pub struct DeviceMemory<'a> {
-    pub buffers: &'a [Allocation],
-    pub kept: &'a mut FxHashMap<Vec<u8>, Memory>,
+    pub buffers: &'a [CudaAllocation],
+    pub kept: &'a mut FxHashMap<Vec<u8>, CudaMemory>,
 }
 
 impl AddressSpace for DeviceMemory<'_> {
@@ -31,7 +31,7 @@ impl AddressSpace for DeviceMemory<'_> {
 
     fn keep(&mut self, bytes: &[u8]) -> Result<u64> {
         if !self.kept.contains_key(bytes) {
-            let memory = Memory::uninitialized(bytes.len())
+            let memory = CudaMemory::uninitialized(bytes.len())
                 .map_err(|error| Fault::new(Cause::Launch, format!("allocating an argument failed: {error}")))?;
             upload(memory.address(), bytes)?;
             self.kept.insert(bytes.into(), memory);

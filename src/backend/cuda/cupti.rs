@@ -17,7 +17,7 @@ const BUFFER_WORDS: usize = 1 << 13;
 
 type Switch = unsafe extern "C" fn(u32) -> c_int;
 type Next = unsafe extern "C" fn(*mut u8, usize, *mut *const u8) -> c_int;
-type Request = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
+type RequestBuffer = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type Complete = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
 
 pub static CUPTI: LazyLock<Option<Cupti>> = LazyLock::new(Cupti::start);
@@ -52,7 +52,7 @@ impl Cupti {
         // SAFETY: these are the types in cupti_activity.h, and the library stays loaded.
         unsafe {
             let register = *library
-                .get::<unsafe extern "C" fn(Request, Complete) -> c_int>("cuptiActivityRegisterCallbacks")
+                .get::<unsafe extern "C" fn(RequestBuffer, Complete) -> c_int>("cuptiActivityRegisterCallbacks")
                 .ok()?;
             let enable = *library.get::<Switch>("cuptiActivityEnable").ok()?;
             let (flush, next) =

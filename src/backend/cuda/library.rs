@@ -1,6 +1,6 @@
 //! A source with host launchers, loaded as a shared library. `launcher.h` defines what is called here.
 
-use super::module::Function;
+use super::module::CudaFunction;
 use crate::backend::loader::{does_not_load, load_from_memory};
 use crate::backend::{Result, float_env};
 use crate::outcome::{Cause, Fault};
@@ -33,11 +33,11 @@ impl HostLibrary {
     }
 
     /// `name` is for messages.
-    pub fn kernel(&self, symbol: &str, name: &str) -> Result<Function> {
+    pub fn kernel(&self, symbol: &str, name: &str) -> Result<CudaFunction> {
         let mut handle = ptr::null_mut();
         // SAFETY: `DM_KERNEL` gives it this type, and the runtime's handle for a kernel is the driver's.
         match unsafe { self.function::<unsafe extern "C" fn(*mut sys::CUfunction) -> c_int>(symbol)?(&mut handle) } {
-            0 => Ok(Function::new(handle)),
+            0 => Ok(CudaFunction::new(handle)),
             status => Err(not_found(&format!("`{name}`, which must be `__global__`"), status)),
         }
     }

@@ -10,11 +10,11 @@ use cust::sys;
 use serde_json::json;
 
 /// The memory of one buffer.
-pub struct Allocation {
+pub struct CudaAllocation {
     pub address: u64,
     pub layout: BufferLayout,
     /// `None` for a symbol.
-    pub memory: Option<Memory>,
+    pub memory: Option<CudaMemory>,
 }
 
 pub fn upload(address: u64, bytes: &[u8]) -> Result<()> {
@@ -29,13 +29,13 @@ pub fn free_bytes() -> u64 {
     free as u64
 }
 
-pub struct Memory {
+pub struct CudaMemory {
     /// This comes first, since the other process must close the memory before it is freed.
     export: Option<Export>,
     bytes: DeviceBuffer<u8>,
 }
 
-impl Memory {
+impl CudaMemory {
     pub fn uninitialized(size: usize) -> CudaResult<Self> {
         // SAFETY: any bytes are valid, and the host reads them only through copies.
         Ok(Self { export: None, bytes: unsafe { DeviceBuffer::uninitialized(size) }? })
@@ -58,7 +58,7 @@ impl Memory {
     }
 }
 
-impl Capacity for Memory {
+impl Capacity for CudaMemory {
     fn capacity(&self) -> usize {
         self.bytes.len()
     }

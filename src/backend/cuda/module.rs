@@ -38,16 +38,16 @@ fn c_name(name: &str) -> CString {
     CString::new(name).unwrap_or_default()
 }
 
-pub struct Module(sys::CUmodule);
+pub struct CudaModule(sys::CUmodule);
 
 /// It is valid while its module is loaded.
-pub struct Function {
+pub struct CudaFunction {
     handle: sys::CUfunction,
     pub max_group_size: u64,
     pub static_shared: u64,
 }
 
-impl Module {
+impl CudaModule {
     /// `image` is a cubin, or PTX with a NUL at its end.
     pub fn load(image: &[u8]) -> Result<Self> {
         let mut handle = ptr::null_mut();
@@ -60,11 +60,11 @@ impl Module {
     }
 
     /// `name` is for messages.
-    pub fn kernel(&self, symbol: &str, name: &str) -> Result<Function> {
+    pub fn kernel(&self, symbol: &str, name: &str) -> Result<CudaFunction> {
         let mut handle = ptr::null_mut();
         // SAFETY: the module is loaded.
         let status = unsafe { sys::cuModuleGetFunction(&mut handle, self.0, c_name(symbol).as_ptr()) };
-        check(status, &format!("finding the kernel `{name}`")).map(|()| Function::new(handle))
+        check(status, &format!("finding the kernel `{name}`")).map(|()| CudaFunction::new(handle))
     }
 
     /// Returns the address and size of a variable.
@@ -77,7 +77,7 @@ impl Module {
     }
 }
 
-impl Drop for Module {
+impl Drop for CudaModule {
     fn drop(&mut self) {
         // SAFETY: its test has ended. A spoilt context fails the next call too.
         unsafe { sys::cuModuleUnload(self.0) };
@@ -85,7 +85,7 @@ impl Drop for Module {
 }
 
 /// How one kernel is launched.
-pub struct Configuration {
+pub struct LaunchConfig {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared: u64,
@@ -120,7 +120,7 @@ impl RawAttribute {
     }
 }
 
-impl Function {
+impl CudaFunction {
     pub fn new(handle: sys::CUfunction) -> Self {
         let (mut most, mut shared) = (0, 0);
         // SAFETY: the driver checks the handle.
@@ -138,8 +138,8 @@ impl Function {
 
     /// # Safety
     /// `arguments` must point to a value for each of the kernel's parameters.
-    pub unsafe fn launch(&self, configuration: &Configuration, arguments: &mut [*mut c_void]) -> Result<()> {
-        let &Configuration { grid, block, shared, attributes, stream } = configuration;
+    pub unsafe fn launch(&self, configuration: &LaunchConfig, arguments: &mut [*mut c_void]) -> Result<()> {
+        let &LaunchConfig { grid, block, shared, attributes, stream } = configuration;
         if self.static_shared + shared > DEFAULT_SHARED {
             let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as c_int;
             self.set(attribute, shared as c_int, "asking for more shared memory")?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::ptr;
 use std::sync::LazyLock;
 
-type Program = *mut c_void;
+type NvrtcProgram = *mut c_void;
 type Strings = *const *const c_char;
 
 pub static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(Nvrtc::load);
@@ -89,15 +89,15 @@ impl Nvrtc {
         // SAFETY: these are the types in nvrtc.h, the strings outlive the calls, and the program is destroyed last.
         unsafe {
             type Create =
-                unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+                unsafe extern "C" fn(*mut NvrtcProgram, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
             let create = self.function::<Create>("nvrtcCreateProgram")?;
             let compile =
-                self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>("nvrtcCompileProgram")?;
+                self.function::<unsafe extern "C" fn(NvrtcProgram, c_int, Strings) -> c_int>("nvrtcCompileProgram")?;
             let ask =
-                self.function::<unsafe extern "C" fn(Program, *const c_char) -> c_int>("nvrtcAddNameExpression")?;
-            type Lower = unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int;
+                self.function::<unsafe extern "C" fn(NvrtcProgram, *const c_char) -> c_int>("nvrtcAddNameExpression")?;
+            type Lower = unsafe extern "C" fn(NvrtcProgram, *const c_char, *mut *const c_char) -> c_int;
             let lower = self.function::<Lower>("nvrtcGetLoweredName")?;
-            let destroy = self.function::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
+            let destroy = self.function::<unsafe extern "C" fn(*mut NvrtcProgram) -> c_int>("nvrtcDestroyProgram")?;
             if create(&mut program, text.as_ptr(), c"devmatrix".as_ptr(), 0, ptr::null(), ptr::null()) != 0 {
                 return Err("NVRTC cannot create a program".into());
             }
@@ -122,16 +122,16 @@ impl Nvrtc {
 
     /// # Safety
     /// `program` must be live.
-    unsafe fn part(&self, program: Program, part: &str) -> Result<Vec<u8>, String> {
+    unsafe fn part(&self, program: NvrtcProgram, part: &str) -> Result<Vec<u8>, String> {
         let mut size = 0;
         // SAFETY: each part has this pair of functions, and the buffer has the size that the first gives.
         unsafe {
-            self.function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!("nvrtcGet{part}Size"))?(
+            self.function::<unsafe extern "C" fn(NvrtcProgram, *mut usize) -> c_int>(&format!("nvrtcGet{part}Size"))?(
                 program, &mut size,
             );
             let mut bytes = vec![0u8; size];
             if size > 0 {
-                self.function::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(&format!("nvrtcGet{part}"))?(
+                self.function::<unsafe extern "C" fn(NvrtcProgram, *mut u8) -> c_int>(&format!("nvrtcGet{part}"))?(
                     program,
                     bytes.as_mut_ptr(),
                 );

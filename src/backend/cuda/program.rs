@@ -1,16 +1,16 @@
 //! A loaded artifact: a module of kernels, or a library that has host launchers too.
 
 use super::library::{HostLibrary, Launcher};
-use super::module::{Function, Module};
+use super::module::{CudaFunction, CudaModule};
 use crate::backend::{Artifact, Parameter, Result, Signature};
 
 pub enum Entry {
-    Kernel(Function),
+    Kernel(CudaFunction),
     Launcher(Launcher),
 }
 
-enum Code {
-    Module(Module),
+enum LoadedCode {
+    Module(CudaModule),
     Library(HostLibrary),
 }
 
@@ -20,22 +20,22 @@ pub struct LoadedProgram {
     /// This is the address of `dm_grid`, in a build for huge launches.
     pub grid: Option<u64>,
     pub syncs_grid: bool,
-    code: Code,
+    code: LoadedCode,
 }
 
 impl LoadedProgram {
     pub fn load(artifact: &Artifact) -> Result<Self> {
         let code = match artifact.is_library {
-            true => Code::Library(HostLibrary::load(&artifact.binary)?),
-            false => Code::Module(Module::load(&artifact.binary)?),
+            true => LoadedCode::Library(HostLibrary::load(&artifact.binary)?),
+            false => LoadedCode::Module(CudaModule::load(&artifact.binary)?),
         };
         let entry = |Signature { name, symbol, parameters }: &Signature| {
             let entry = match &code {
-                Code::Module(module) => Entry::Kernel(module.kernel(symbol, name)?),
-                Code::Library(library) if symbol.starts_with(super::compile::LAUNCHER) => {
+                LoadedCode::Module(module) => Entry::Kernel(module.kernel(symbol, name)?),
+                LoadedCode::Library(library) if symbol.starts_with(super::compile::LAUNCHER) => {
                     Entry::Launcher(library.launcher(symbol)?)
                 }
-                Code::Library(library) => Entry::Kernel(library.kernel(symbol, name)?),
+                LoadedCode::Library(library) => Entry::Kernel(library.kernel(symbol, name)?),
             };
             Ok((entry, parameters.clone()))
         };
@@ -43,7 +43,7 @@ impl LoadedProgram {
         // A cubin ends the name with a NUL, and PTX with the array's length.
         let is_huge = || artifact.binary.windows(8).any(|window| window == b"dm_grid\0" || window == b"dm_grid[");
         let grid = match &code {
-            Code::Module(module) if is_huge() => Some(module.variable("dm_grid")?.0),
+            LoadedCode::Module(module) if is_huge() => Some(module.variable("dm_grid")?.0),
             _ => None,
         };
         Ok(Self { entries, grid, syncs_grid: artifact.syncs_grid, code })
@@ -52,8 +52,8 @@ impl LoadedProgram {
     /// Returns the address and size of a variable.
     pub fn variable(&self, symbol: &str) -> Result<(u64, usize)> {
         match &self.code {
-            Code::Module(module) => module.variable(symbol),
-            Code::Library(library) => library.variable(symbol),
+            LoadedCode::Module(module) => module.variable(symbol),
+            LoadedCode::Library(library) => library.variable(symbol),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the reports of compute-sanitizer.
 
-use crate::backend::findings::{Findings, ReportReader, cause_among};
+use crate::backend::findings::{ReportReader, ToolFindings, cause_among};
 use crate::outcome::Cause;
 
 /// This opens each of compute-sanitizer's lines. A report's details are indented after it.
@@ -31,7 +31,7 @@ pub struct SanitizerReports {
 }
 
 impl ReportReader for SanitizerReports {
-    fn read_tool_line(&mut self, line: &str, findings: &mut Findings) -> bool {
+    fn read_tool_line(&mut self, line: &str, findings: &mut ToolFindings) -> bool {
         // A kernel may have left a line of its own unfinished before the mark.
         let marked = line.split_once(SANITIZER_MARK).filter(|(before, _)| !before.ends_with('='));
         let Some((_, text)) = marked else { return false };

@@ -2,10 +2,10 @@
 
 use super::arguments::{self, DeviceMemory};
 use super::cupti::CUPTI;
-use super::memory::{Allocation, Memory, free_bytes, upload};
-use super::module::{Configuration, Function, Module, check};
+use super::memory::{CudaAllocation, CudaMemory, free_bytes, upload};
+use super::module::{CudaFunction, CudaModule, LaunchConfig, check};
 use super::program::{Entry, LoadedProgram};
-use super::streams::{Graph, delay_contents};
+use super::streams::{CudaGraph, delay_contents};
 use crate::backend::pages::Pages;
 use crate::backend::poison::LOCAL_POISON;
 use crate::backend::shared::SharedBuffer;
@@ -32,28 +32,28 @@ const LAUNCHERS_SHARED: u64 = 4 << 10;
 /// A worker is replaced once launchers have kept one part in this many of the device's memory.
 const LEAKED_SHARE: u64 = 16;
 
-type Values = Vec<Vec<u128>>;
+type ArgumentValues = Vec<Vec<u128>>;
 
 pub struct CudaBackend {
     programs: FxHashMap<usize, LoadedProgram>,
     /// It is loaded once a launch has shared memory.
-    poisoner: Option<(Function, Module)>,
+    poisoner: Option<(CudaFunction, CudaModule)>,
     /// This says whether shared memory has been poisoned since the device was last waited for.
     is_poisoned: bool,
     is_sanitized: bool,
-    buffers: Vec<Allocation>,
+    buffers: Vec<CudaAllocation>,
     /// These are the lists of pointers and the tensor maps that kernels have been pointed to, by their bytes.
-    kept: FxHashMap<Vec<u8>, Memory>,
+    kept: FxHashMap<Vec<u8>, CudaMemory>,
     /// This counts the bytes that launchers have allocated and not freed.
     leaked: u64,
     /// The driver leaves a cooperative launch's barrier to later launches, so a kernel that syncs its grid would then
     /// pass in a plain one.
     has_grid_barrier: bool,
-    spares: Pool<Memory>,
+    spares: Pool<CudaMemory>,
     staging: Pool<Pages>,
-    filler: Option<Memory>,
+    filler: Option<CudaMemory>,
     /// These wait to be replayed, in the order of their launches.
-    graphs: VecDeque<Graph>,
+    graphs: VecDeque<CudaGraph>,
     /// This is a blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
@@ -97,8 +97,8 @@ impl CudaBackend {
         open().map_err(failed("opening the device"))
     }
 
-    fn reserve(&mut self, size: usize) -> Result<Memory> {
-        let fresh = || Memory::uninitialized(size);
+    fn reserve(&mut self, size: usize) -> Result<CudaMemory> {
+        let fresh = || CudaMemory::uninitialized(size);
         let memory = self.spares.take(size).map_or_else(fresh, Ok).or_else(|_| {
             self.spares = Pool::new();
             fresh()
@@ -106,7 +106,7 @@ impl CudaBackend {
         memory.map_err(|error| failed(&format!("allocating {size} bytes"))(error))
     }
 
-    fn add_buffer(&mut self, buffer: Allocation) -> usize {
+    fn add_buffer(&mut self, buffer: CudaAllocation) -> usize {
         self.buffers.push(buffer);
         self.buffers.len() - 1
     }
@@ -122,7 +122,7 @@ impl CudaBackend {
             return Ok(());
         }
         let load = || {
-            let module = Module::load(POISON_PTX.as_bytes())?;
+            let module = CudaModule::load(POISON_PTX.as_bytes())?;
             Result::Ok((module.kernel("dm_poison", "dm_poison")?, module))
         };
         let poisoner = self.poisoner.take().map_or_else(load, Ok)?;
@@ -132,7 +132,7 @@ impl CudaBackend {
         let (units, most) = (self.limits.compute_units as u32, self.limits.local_memory);
         for (per_unit, threads, shared) in [(2, 256, most), (32, 32, shared.next_multiple_of(4).min(most))] {
             let (grid, block, stream) = ([per_unit * units, 1, 1], [threads, 1, 1], self.stream.as_inner());
-            let configuration = Configuration { grid, block, shared, attributes: Attributes::default(), stream };
+            let configuration = LaunchConfig { grid, block, shared, attributes: Attributes::default(), stream };
             let mut words = LOCAL_POISON;
             // SAFETY: the kernel takes the three words.
             unsafe { kernel.launch(&configuration, &mut words.each_mut().map(|word| (&raw mut *word).cast())) }?;
@@ -141,7 +141,7 @@ impl CudaBackend {
     }
 
     /// Returns a value for each argument, and uploads what some of them point to.
-    fn values(&mut self, dispatch: &Dispatch, stream: sys::CUstream) -> Result<Values> {
+    fn values(&mut self, dispatch: &Dispatch, stream: sys::CUstream) -> Result<ArgumentValues> {
         let parameters = &self.programs[&dispatch.program()].entries[dispatch.kernel()].1;
         let mut memory = DeviceMemory { buffers: &self.buffers, kept: &mut self.kept };
         let pairs = dispatch.launch().arguments.iter().zip(parameters);
@@ -149,7 +149,7 @@ impl CudaBackend {
     }
 
     /// Returns the number of kernels that are known to be launched: several where the grid is past the device's limits.
-    fn enqueue(&mut self, dispatch: &Dispatch, values: &mut Values) -> Result<usize> {
+    fn enqueue(&mut self, dispatch: &Dispatch, values: &mut ArgumentValues) -> Result<usize> {
         let (program, launch) = (&self.programs[&dispatch.program()], dispatch.launch());
         self.has_grid_barrier |= launch.attributes.is_cooperative || program.syncs_grid;
         let mut pointers: Vec<_> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
@@ -175,7 +175,7 @@ impl CudaBackend {
         let mut parts = 0;
         for first in firsts(2).flat_map(|z| firsts(1).flat_map(move |y| firsts(0).map(move |x| [x, y, z]))) {
             program.grid.map_or(Ok(()), |address| upload(address, bytemuck::cast_slice(&[first, groups])))?;
-            let configuration = Configuration {
+            let configuration = LaunchConfig {
                 grid: std::array::from_fn(|axis| (groups[axis] - first[axis]).min(MAX_GRID[axis]) as u32),
                 block: block.map(|size| size as u32),
                 shared: launch.shared,
@@ -229,7 +229,7 @@ impl Backend for CudaBackend {
         }
         let memory = self.reserve(layout.total_bytes())?;
         let address = memory.address();
-        Ok(self.add_buffer(Allocation { address, layout: layout.clone(), memory: Some(memory) }))
+        Ok(self.add_buffer(CudaAllocation { address, layout: layout.clone(), memory: Some(memory) }))
     }
 
     fn layout(&self, buffer: usize) -> &BufferLayout {
@@ -245,12 +245,12 @@ impl Backend for CudaBackend {
     }
 
     fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
-        let Allocation { address, layout, .. } = &self.buffers[buffer];
+        let CudaAllocation { address, layout, .. } = &self.buffers[buffer];
         if layout.range(offset, bytes.len())?.is_empty() { Ok(()) } else { upload(address + offset as u64, bytes) }
     }
 
     fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let Allocation { address, layout, .. } = &self.buffers[buffer];
+        let CudaAllocation { address, layout, .. } = &self.buffers[buffer];
         if layout.range(offset, bytes.len())?.is_empty() {
             return Ok(());
         }
@@ -268,7 +268,7 @@ impl Backend for CudaBackend {
                 format!("the array has {len} bytes, but its symbol has only {size}"),
             ));
         }
-        let buffer = self.add_buffer(Allocation { address, layout: layout.clone(), memory: None });
+        let buffer = self.add_buffer(CudaAllocation { address, layout: layout.clone(), memory: None });
         self.refill(buffer, fill).map(|()| buffer)
     }
 
@@ -296,7 +296,7 @@ impl Backend for CudaBackend {
         // The stream does not wait for the uploads by itself.
         self.finish()?;
         let submitted = match submission {
-            Submission::Capture => Graph::capture(side.as_inner(), call).map(|graph| self.graphs.push_back(graph)),
+            Submission::Capture => CudaGraph::capture(side.as_inner(), call).map(|graph| self.graphs.push_back(graph)),
             Submission::Replay => self.graphs.front().map_or(Ok(()), |graph| graph.launch(side.as_inner())),
             Submission::Delayed | Submission::Plain => {
                 let mut places = Vec::new();

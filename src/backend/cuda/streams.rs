@@ -14,9 +14,9 @@ const DELAY: Duration = Duration::from_millis(30);
 const CAPTURE_GLOBALLY: u32 = 0;
 
 /// Work that has been captured, and is ready to launch.
-pub struct Graph(*mut c_void);
+pub struct CudaGraph(*mut c_void);
 
-impl Graph {
+impl CudaGraph {
     /// Captures what `work` gives to the stream.
     pub fn capture(stream: sys::CUstream, work: impl FnOnce() -> Result<()>) -> Result<Self> {
         let (mut graph, mut ready) = (ptr::null_mut(), ptr::null_mut());
@@ -37,7 +37,7 @@ impl Graph {
     }
 }
 
-impl Drop for Graph {
+impl Drop for CudaGraph {
     fn drop(&mut self) {
         // SAFETY: the handle is valid. The driver frees a graph that is still running once it has ended.
         unsafe { newer::cuGraphExecDestroy(self.0) };

@@ -40,12 +40,12 @@ const NO_UNDEFINED: &str = "-Wl,-z,defs";
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
 /// How the source declares one parameter.
-struct Declaration {
+struct ParameterDeclaration {
     name: Option<String>,
     text: String,
 }
 
-impl Declaration {
+impl ParameterDeclaration {
     fn of(declared: &Declared) -> Self {
         Self { name: declared.name().map(Into::into), text: declared.text() }
     }
@@ -184,7 +184,12 @@ impl Toolchain {
     }
 
     /// C cannot take a function's type apart, so its parameters are read from the preprocessed source.
-    fn entries_in_c(&self, build: &Build, head: &str, scratch: &Path) -> Result<(String, Vec<Vec<Declaration>>)> {
+    fn entries_in_c(
+        &self,
+        build: &Build,
+        head: &str,
+        scratch: &Path,
+    ) -> Result<(String, Vec<Vec<ParameterDeclaration>>)> {
         const START: &str = "dm_to_bfloat16";
         let preprocessed = tool::run(self.command(build, head, scratch)?.args(["-E", "-P"]), scratch)?;
         let tokens = Tokens::new(&preprocessed);
@@ -210,7 +215,7 @@ impl Toolchain {
             };
             let parameters = declarations::parameters(&tokens, opening);
             text += &entry_in_c(at, &entry.name, &parameters, runner);
-            declared.push(parameters.iter().map(Declaration::of).collect());
+            declared.push(parameters.iter().map(ParameterDeclaration::of).collect());
         }
         Ok((text, declared))
     }

@@ -28,7 +28,7 @@ const ENOUGH_TO_TELL: Duration = Duration::from_micros(15);
 
 const OMP_PAUSE_HARD: c_int = 2;
 
-type Run = unsafe extern "C" fn(*const RawLaunch, usize, usize);
+type RunGroups = unsafe extern "C" fn(*const RawLaunch, usize, usize);
 
 /// `dm_launch` in `entry.h`.
 #[repr(C)]
@@ -49,7 +49,7 @@ struct RawLaunch {
 unsafe impl Sync for RawLaunch {}
 
 pub struct KernelLibrary {
-    runs: Vec<Run>,
+    runs: Vec<RunGroups>,
     /// It is present where work items take turns.
     local_memory: Option<unsafe extern "C" fn() -> *mut c_void>,
     _library: Library,
@@ -68,7 +68,7 @@ impl KernelLibrary {
             if let Ok(pause) = library.get::<unsafe extern "C" fn(c_int) -> c_int>("omp_pause_resource_all") {
                 pause(OMP_PAUSE_HARD);
             }
-            let runs = artifact.kernels.iter().map(|kernel| library.get::<Run>(&kernel.symbol).map(|run| *run));
+            let runs = artifact.kernels.iter().map(|kernel| library.get::<RunGroups>(&kernel.symbol).map(|run| *run));
             let runs = runs.collect::<std::result::Result<_, _>>().map_err(|error| does_not_load(&error))?;
             Ok(Self {
                 runs,

@@ -1,6 +1,6 @@
 //! Reads the reports of the host's own checks, and of AddressSanitizer.
 
-use crate::backend::findings::{Findings, ReportReader, cause_among};
+use crate::backend::findings::{ReportReader, ToolFindings, cause_among};
 use crate::outcome::Cause;
 
 /// The host's own reports begin so. They count whether or not a tool is watching.
@@ -16,13 +16,13 @@ const ASAN_SIGNALS: [&str; 5] = ["SEGV", "BUS", "FPE", "ILL", "stack-overflow"];
 pub struct HostReports;
 
 impl ReportReader for HostReports {
-    fn read_own_line(&mut self, line: &str, findings: &mut Findings) -> bool {
+    fn read_own_line(&mut self, line: &str, findings: &mut ToolFindings) -> bool {
         let Some(cause) = cause_among(&HOST_REPORTS, line) else { return false };
         findings.add(cause, vec![line.into()]);
         true
     }
 
-    fn read_tool_line(&mut self, line: &str, findings: &mut Findings) -> bool {
+    fn read_tool_line(&mut self, line: &str, findings: &mut ToolFindings) -> bool {
         let Some((_, text)) = line.split_once(ASAN_MARK) else { return false };
         let is_signal = ASAN_SIGNALS.iter().any(|name| text.starts_with(name));
         let kind = text.split(" on ").next().unwrap_or(text);

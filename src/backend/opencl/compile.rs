@@ -1,7 +1,7 @@
 //! Builds programs with the driver's compiler, and asks it for their kernels' parameters.
 
 use super::failed;
-use super::pocl::{Header, WITHOUT_HEADER, is_in_word};
+use super::pocl::{PoclHeader, WITHOUT_HEADER, is_in_word};
 use crate::backend::compiler::PORTABLE_H;
 use crate::backend::dependencies::{Dependencies, folder_variables, options_in};
 use crate::backend::{Artifact, Built, Compiler, Parameter, Passing, Result, Signature, tool};
@@ -35,7 +35,7 @@ pub const OPTION_VARIABLES: [&str; 7] = [
 pub struct OpenClCompiler {
     pub context: Arc<Context>,
     pub device: Device,
-    pub pocl_header: LazyLock<Option<Header>>,
+    pub pocl_header: LazyLock<Option<PoclHeader>>,
 }
 
 impl Compiler for OpenClCompiler {

@@ -15,7 +15,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 /// Each field is dropped before those that it lies within.
-pub struct Allocation {
+pub struct OpenClAllocation {
     /// This is as much of `inner` as constant memory holds, where that is less than all.
     pub constant: Option<Buffer<u8>>,
     /// This is the array within `whole`, if that has guard bands.
@@ -28,7 +28,7 @@ pub struct Allocation {
     svm: Option<Svm>,
 }
 
-impl Allocation {
+impl OpenClAllocation {
     /// The buffer's memory is `pages` if it `is_shared`. Otherwise its contents are copied from them.
     pub fn new(context: &Context, layout: &BufferLayout, mut pages: Option<Pages>, is_shared: bool) -> Result<Self> {
         let (source, contents) = match &mut pages {

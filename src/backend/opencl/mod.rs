@@ -73,7 +73,7 @@ fn open(device: &Device, cache: &Cache) -> Result<Opened> {
     let found =
         found.ok_or_else(|| Fault::new(Cause::Launch, format!("the device `{}` is no longer there", device.name)))?;
     let context = Arc::new(Context::from_device(&found).map_err(failed("opening the device"))?);
-    let pocl_header = LazyLock::new(pocl::Header::of_loaded_driver as fn() -> _);
+    let pocl_header = LazyLock::new(pocl::PoclHeader::of_loaded_driver as fn() -> _);
     let compiler = Arc::new(compile::OpenClCompiler { context, device: device.clone(), pocl_header });
     let backend = Box::new(session::OpenClBackend::new(compiler.clone(), cache.clone())?);
     Ok(Opened { compiler, backend })

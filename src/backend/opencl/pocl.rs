@@ -38,13 +38,13 @@ pub fn with_fresh_variables(binary: &[u8], load: u32) -> Option<Vec<u8>> {
 /// Its header is switched off, and the source gets a copy with only the functions that the source names.
 ///
 /// It holds the lines of `opencl-c.h`, each with the function that it declares, if it is all of such a declaration.
-pub struct Header(Vec<(Option<String>, String)>);
+pub struct PoclHeader(Vec<(Option<String>, String)>);
 
 pub fn is_in_word(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 
-impl Header {
+impl PoclHeader {
     /// Reads the header of the PoCL that this process has loaded.
     pub fn of_loaded_driver() -> Option<Self> {
         let maps = std::fs::read_to_string("/proc/self/maps").ok()?;

@@ -1,6 +1,6 @@
 //! Reads the reports of Oclgrind.
 
-use crate::backend::findings::{Findings, ReportReader, cause_among};
+use crate::backend::findings::{ReportReader, ToolFindings, cause_among};
 use crate::outcome::Cause;
 
 /// Oclgrind's own lines are not marked, and its details are indented with a tab.
@@ -22,7 +22,7 @@ pub struct OclgrindReports {
 }
 
 impl ReportReader for OclgrindReports {
-    fn read_tool_line(&mut self, line: &str, findings: &mut Findings) -> bool {
+    fn read_tool_line(&mut self, line: &str, findings: &mut ToolFindings) -> bool {
         if let Some(cause) = cause_among(&OCLGRIND_REPORTS, line) {
             findings.start(cause, line);
         } else if findings.is_empty() && line.starts_with("\tKernel: ") {

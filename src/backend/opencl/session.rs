@@ -1,7 +1,7 @@
 //! Buffers and launches on one OpenCL device.
 
 use super::compile::OpenClCompiler;
-use super::memory::Allocation;
+use super::memory::OpenClAllocation;
 use super::poison::Poisoner;
 use super::{failed, pocl};
 use crate::backend::pages::{Pages, aligned};
@@ -29,7 +29,7 @@ const FLUSH_BYTES: usize = 256 << 20;
 /// This is what NVIDIA's driver reports for a kernel that has no local memory.
 const NO_LOCAL_BYTES: u64 = 1;
 
-struct Loaded {
+struct LoadedKernels {
     kernels: Vec<(Kernel, Signature)>,
     /// PoCL 5 reports no local memory for any kernel.
     may_hide_local_memory: bool,
@@ -43,14 +43,14 @@ pub struct OpenClBackend {
     cache: Cache,
     queue: CommandQueue,
     max_constant_bytes: usize,
-    programs: FxHashMap<usize, Loaded>,
+    programs: FxHashMap<usize, LoadedKernels>,
     /// This counts how often each binary has been loaded, by its hash.
     loads: FxHashMap<blake3::Hash, u32>,
     /// It is present once a kernel has local memory.
     poisoner: Option<Poisoner>,
     /// This counts the bytes of local memory that have been poisoned since the queue was last finished.
     poisoned: u64,
-    buffers: Vec<Allocation>,
+    buffers: Vec<OpenClAllocation>,
     spares: Pool<Pages>,
     filler: Option<Buffer<u8>>,
 }
@@ -85,7 +85,7 @@ impl OpenClBackend {
             (self.max_constant_bytes, &self.programs[&dispatch.program()].kernels[dispatch.kernel()]);
         for (parameter, argument) in signature.parameters.iter().zip(&dispatch.launch().arguments) {
             let (true, Some((buffer, _))) = (parameter.is_constant, argument.target()) else { continue };
-            let Allocation { constant, whole, layout, .. } = &mut self.buffers[buffer];
+            let OpenClAllocation { constant, whole, layout, .. } = &mut self.buffers[buffer];
             if layout.array_bytes() > limit {
                 return Err(Fault::unsuited(format!(
                     "`{}` gets {} bytes of constant memory, and the device has {limit}",
@@ -119,7 +119,7 @@ impl OpenClBackend {
     /// Makes a buffer. A processor's memory is `pages`, and any other device copies its contents from them.
     fn add_buffer(&mut self, layout: &BufferLayout, pages: Option<Pages>) -> Result<usize> {
         let is_shared = self.shares_memory();
-        let mut allocation = Allocation::new(&self.compiler.context, layout, pages, is_shared)?;
+        let mut allocation = OpenClAllocation::new(&self.compiler.context, layout, pages, is_shared)?;
         if let Some(staging) = allocation.pages.take_if(|_| !is_shared) {
             self.spares.give(staging);
         }
@@ -128,7 +128,7 @@ impl OpenClBackend {
     }
 
     fn add_addressed_buffer(&mut self, layout: &BufferLayout) -> Result<usize> {
-        self.buffers.push(Allocation::in_shared_virtual_memory(&self.compiler.context, layout)?);
+        self.buffers.push(OpenClAllocation::in_shared_virtual_memory(&self.compiler.context, layout)?);
         Ok(self.buffers.len() - 1)
     }
 
@@ -258,8 +258,10 @@ impl Backend for OpenClBackend {
         let limits =
             |(kernel, _): &(Kernel, _)| LaunchLimits { static_local_memory: self.local_bytes(kernel), ..of_device };
         let limits = kernels.iter().map(limits).collect();
-        self.programs
-            .insert(number, Loaded { kernels, may_hide_local_memory, given_addresses: FxHashSet::default(), program });
+        self.programs.insert(
+            number,
+            LoadedKernels { kernels, may_hide_local_memory, given_addresses: FxHashSet::default(), program },
+        );
         Ok(limits)
     }
 
@@ -301,7 +303,7 @@ impl Backend for OpenClBackend {
     }
 
     fn write(&mut self, buffer: usize, offset: usize, bytes: &[u8]) -> Result<()> {
-        let Allocation { whole, layout, .. } = &mut self.buffers[buffer];
+        let OpenClAllocation { whole, layout, .. } = &mut self.buffers[buffer];
         if layout.range(offset, bytes.len())?.is_empty() {
             return Ok(());
         }
@@ -310,7 +312,7 @@ impl Backend for OpenClBackend {
     }
 
     fn read(&mut self, buffer: usize, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let Allocation { whole, layout, .. } = &self.buffers[buffer];
+        let OpenClAllocation { whole, layout, .. } = &self.buffers[buffer];
         if layout.range(offset, bytes.len())?.is_empty() {
             return Ok(());
         }
@@ -330,7 +332,7 @@ impl Backend for OpenClBackend {
     }
 
     fn inspect(&mut self, buffer: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let Allocation { whole, layout, pages, .. } = &self.buffers[buffer];
+        let OpenClAllocation { whole, layout, pages, .. } = &self.buffers[buffer];
         if pages.is_none() {
             let mut staging = Pages::for_buffer(&mut self.spares, layout)?;
             self.read_used(buffer, staging.bytes())?;
@@ -353,7 +355,7 @@ impl Backend for OpenClBackend {
         // The driver must be done with the pages before they are used again. A failure here has been reported already.
         let _ = self.queue.finish();
         let released = self.buffers.drain(first.min(self.buffers.len())..);
-        released.filter_map(Allocation::into_pages).for_each(|pages| self.spares.give(pages));
+        released.filter_map(OpenClAllocation::into_pages).for_each(|pages| self.spares.give(pages));
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {

@@ -25,7 +25,7 @@ use strum::VariantArray;
 pub struct WithPython {
     device: Box<dyn Backend>,
     /// By the number of their program.
-    sources: FxHashMap<usize, Source>,
+    sources: FxHashMap<usize, LoadedSource>,
     /// The bits that a function's own allocations start as, by the name of their type.
     poison: Value,
     chosen: Configuration,
@@ -35,7 +35,7 @@ pub struct WithPython {
     last: Option<Owner>,
 }
 
-struct Source {
+struct LoadedSource {
     /// As a request holds it.
     described: Value,
     owner: Owner,
@@ -167,7 +167,7 @@ impl Backend for WithPython {
         let (described, gpu) = (request::source(&build.pieces, &build.include), self.gpu_for_python()?);
         let owner = Owner::kernel(&described, gpu);
         let request = json!({ "source": described, "gpu": gpu });
-        self.sources.insert(program, Source { described, owner });
+        self.sources.insert(program, LoadedSource { described, owner });
         owner.call::<()>("kernels.load", &request).map_err(|fault| self.advise(fault))?;
         Ok(vec![LaunchLimits::NONE])
     }

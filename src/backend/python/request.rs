@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 
 /// Describes the array in a buffer, or a slice of it.
-type ArrayOf<'a> = &'a mut dyn FnMut(usize, Option<&Slice>) -> Result<Value>;
+type DescribeArray<'a> = &'a mut dyn FnMut(usize, Option<&Slice>) -> Result<Value>;
 
 pub fn source(pieces: &[Piece], include: &[PathBuf]) -> Value {
     let piece = |piece: &Piece| {
@@ -20,8 +20,8 @@ pub fn source(pieces: &[Piece], include: &[PathBuf]) -> Value {
     json!({ "pieces": Vec::from_iter(pieces.iter().map(piece)), "include": include })
 }
 
-pub fn launch(launch: &Launch, describe: ArrayOf) -> Result<Value> {
-    let array_of: ArrayOf = &mut |buffer, slice| {
+pub fn launch(launch: &Launch, describe: DescribeArray) -> Result<Value> {
+    let array_of: DescribeArray = &mut |buffer, slice| {
         let mut array = describe(buffer, slice)?;
         array["buffer"] = buffer.into();
         Ok(array)
@@ -42,7 +42,7 @@ pub fn launch(launch: &Launch, describe: ArrayOf) -> Result<Value> {
     }))
 }
 
-fn argument(given: &Argument, array_of: ArrayOf) -> Result<Value> {
+fn argument(given: &Argument, array_of: DescribeArray) -> Result<Value> {
     Ok(match given {
         Argument::Array(buffer) => json!({ "array": array_of(*buffer, None)? }),
         Argument::Slice(slice) => json!({ "array": array_of(slice.array, Some(slice))? }),

@@ -1,10 +1,12 @@
 //! Binds a call's arguments, and records its launch.
 
-use super::commands::{ALARM_BYTES, Commands};
+use super::commands::{ALARM_BYTES, CommandRecorder};
 use super::image::{self, DeviceImage};
-use super::memory::{Allocation, Allocator};
+use super::memory::{Allocator, VulkanAllocation};
 use super::pipeline::{Pipeline, descriptor_type};
-use super::shader::{Bound, Call, Data, Image, Interface, Kind, Place, Resource, Sampler, Texels};
+use super::shader::{
+    BlockData, BoundResource, Image, Interface, Kind, Place, Resource, ShaderCall, Texels, TextureSampler,
+};
 use crate::backend::{BufferLayout, Result};
 use crate::outcome::{Cause, Fault};
 use ash::vk;
@@ -16,9 +18,9 @@ const WIDEST_PADDING: usize = 1024;
 const LOOPS_CUT: &str = "the shader's loops passed 65,535 iterations in all, where lavapipe ends them; \
     they may be endless, or need another device";
 
-pub struct Buffer {
+pub struct VulkanBuffer {
     pub layout: BufferLayout,
-    pub memory: Allocation,
+    pub memory: VulkanAllocation,
 }
 
 /// How many groups a launch has.
@@ -33,9 +35,9 @@ pub enum Groups {
 pub struct BoundLaunch<'a> {
     pub pipeline: &'a Rc<Pipeline>,
     pub interface: &'a Interface,
-    pub call: &'a Call,
+    pub call: &'a ShaderCall,
     pub groups: Groups,
-    pub buffers: &'a [Buffer],
+    pub buffers: &'a [VulkanBuffer],
 }
 
 /// Returns where an array ends if its last row has the same gap after it as the others. A shader that asks for a
@@ -47,7 +49,7 @@ fn end_with_last_gap(layout: &BufferLayout) -> usize {
     if !array.is_empty() && (array.end..=array.end + WIDEST_PADDING).contains(&end) { end } else { array.end }
 }
 
-impl Buffer {
+impl VulkanBuffer {
     pub fn new(layout: &BufferLayout, allocator: &mut Allocator) -> Result<Self> {
         let memory = allocator.take(layout.total_bytes().max(end_with_last_gap(layout)))?;
         Ok(Self { layout: layout.clone(), memory })
@@ -73,7 +75,7 @@ impl Buffer {
 }
 
 impl BoundLaunch<'_> {
-    pub fn record(&self, commands: &mut Commands, is_timed: bool) -> Result<()> {
+    pub fn record(&self, commands: &mut CommandRecorder, is_timed: bool) -> Result<()> {
         let used = (0..).zip(&self.interface.resources).filter(|(_, resource)| resource.is_used);
         let layouts: Vec<_> = self.pipeline.sets.iter().map(|set| set.handle).collect();
         let sets =
@@ -92,7 +94,7 @@ impl BoundLaunch<'_> {
                 commands.hold(sampler);
             }
             match (&resource.kind, &self.call.bound[at]) {
-                (Kind::Image(kind), &Bound::Array(place)) => {
+                (Kind::Image(kind), &BoundResource::Array(place)) => {
                     let made = self.image(commands, resource, kind, place, self.call.samplers[at])?;
                     image[0] = image[0].image_view(made.view.handle).image_layout(image::LAYOUT);
                     if kind.is_storage && resource.is_written {
@@ -151,7 +153,7 @@ impl BoundLaunch<'_> {
         }
     }
 
-    fn with_addresses(&self, data: &Data) -> Result<Vec<u8>> {
+    fn with_addresses(&self, data: &BlockData) -> Result<Vec<u8>> {
         let mut bytes = data.bytes.clone();
         for &(offset, place) in &data.addresses {
             let buffer = &self.buffers[place.buffer];
@@ -164,7 +166,12 @@ impl BoundLaunch<'_> {
         Ok(bytes)
     }
 
-    fn buffer(&self, commands: &mut Commands, resource: &Resource, bound: &Bound) -> Result<vk::DescriptorBufferInfo> {
+    fn buffer(
+        &self,
+        commands: &mut CommandRecorder,
+        resource: &Resource,
+        bound: &BoundResource,
+    ) -> Result<vk::DescriptorBufferInfo> {
         let limits = *commands.gpu.limits();
         let (alignment, most) = match resource.kind {
             Kind::Uniform(_) => (limits.min_uniform_buffer_offset_alignment, limits.max_uniform_buffer_range as usize),
@@ -173,17 +180,17 @@ impl BoundLaunch<'_> {
         let name = resource.name();
         let margin = self.pipeline.margins.get(&(resource.set, resource.binding)).map_or(0, |&bytes| bytes as usize);
         let (buffer, bytes, end) = match bound {
-            Bound::Array(place) => {
+            BoundResource::Array(place) => {
                 let buffer = &self.buffers[place.buffer];
                 (buffer.memory.handle(), buffer.bytes_of(*place), buffer.binding_end(*place, &resource.kind))
             }
-            Bound::Data(data) => {
+            BoundResource::Data(data) => {
                 let contents = self.with_addresses(data)?;
                 // A driver may read a uniform block in whole vectors.
                 let size = contents.len().next_multiple_of(16);
                 (commands.stage(size, |bytes| bytes[..contents.len()].copy_from_slice(&contents))?, 0..size, size)
             }
-            Bound::Null | Bound::Nothing => {
+            BoundResource::Null | BoundResource::Nothing => {
                 let message = format!("the shader wrote to `{name}`, which the call gives as `null`");
                 let buffer = commands.stage_alarm(Fault::new(Cause::OutOfBounds, message))?;
                 (buffer, 0..0, if resource.asks_length() { 0 } else { ALARM_BYTES })
@@ -212,11 +219,11 @@ impl BoundLaunch<'_> {
 
     fn image(
         &self,
-        commands: &mut Commands,
+        commands: &mut CommandRecorder,
         resource: &Resource,
         kind: &Image,
         place: Place,
-        sampler: Sampler,
+        sampler: TextureSampler,
     ) -> Result<Rc<DeviceImage>> {
         let buffer = &self.buffers[place.buffer];
         let BufferLayout { element, shape, placement, .. } = &buffer.layout;

@@ -1,7 +1,7 @@
 //! Records work for the queue, and holds what that work uses until it is done.
 
 use super::gpu::{Gpu, Owned};
-use super::memory::{Allocation, Allocator};
+use super::memory::{Allocator, VulkanAllocation};
 use super::{failed, validation};
 use crate::backend::Result;
 use crate::outcome::Fault;
@@ -30,7 +30,7 @@ const DESCRIPTOR_TYPES: [Descriptor; 6] = [
 ];
 
 /// Each command sees all that earlier ones wrote, and so does the host after `wait`.
-pub struct Commands {
+pub struct CommandRecorder {
     pub gpu: Rc<Gpu>,
     pub staging: Allocator,
     pool: Owned<vk::CommandPool>,
@@ -38,9 +38,9 @@ pub struct Commands {
     is_recording: bool,
     descriptors: Owned<vk::DescriptorPool>,
     launches: u32,
-    staged: Vec<Allocation>,
+    staged: Vec<VulkanAllocation>,
     /// Each alarm has the fault that a write to it means.
-    alarms: Vec<(Fault, Allocation)>,
+    alarms: Vec<(Fault, VulkanAllocation)>,
     held: Vec<Box<dyn Any>>,
     timestamps: Owned<vk::QueryPool>,
     /// This counts the pairs of timestamps that have been recorded.
@@ -49,7 +49,7 @@ pub struct Commands {
     nanoseconds: f64,
 }
 
-impl Commands {
+impl CommandRecorder {
     pub fn new(gpu: &Rc<Gpu>) -> Result<Self> {
         const DOING: &str = "making a queue";
         let pool = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.queue_family);

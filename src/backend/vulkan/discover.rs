@@ -1,7 +1,7 @@
 //! Describes the devices that the loader shows.
 
 use super::failed;
-use super::features::Features;
+use super::features::ComputeFeatures;
 use super::instance::{Instance, InstanceError, instance};
 use super::properties::{Properties, text};
 use crate::backend::processor::{self, Processor};
@@ -61,7 +61,7 @@ pub fn find(device: &Device, is_validated: bool) -> Result<Properties> {
 }
 
 fn describe(device: &Properties, number: usize) -> Device {
-    let (core, name, features) = (&device.core, device.name(), Features::of(device));
+    let (core, name, features) = (&device.core, device.name(), ComputeFeatures::of(device));
     let kind = match core.device_type {
         vk::PhysicalDeviceType::CPU => "cpu",
         vk::PhysicalDeviceType::OTHER => "accelerator",

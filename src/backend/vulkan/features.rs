@@ -3,7 +3,7 @@
 use super::properties::Properties;
 use super::shader::atomics::{
     Atomic,
-    Memory::{Buffer, Image, Shared},
+    AtomicMemory::{Buffer, Image, Shared},
     Operation::{Add, Basic, MinMax},
 };
 use crate::tensor::Scalar::{F16, F32, F64, U64};
@@ -161,14 +161,14 @@ struct Structure {
 }
 
 /// All the features for compute shaders that a device has. None of them makes an access to memory robust.
-pub struct Features {
+pub struct ComputeFeatures {
     pub extensions: Vec<&'static CStr>,
     core: vk::PhysicalDeviceFeatures,
     structures: Vec<Structure>,
     pub capabilities: FxHashSet<Capability>,
 }
 
-impl Features {
+impl ComputeFeatures {
     pub fn of(device: &Properties) -> Self {
         let (extensions, core, structures) = Default::default();
         let mut features = Self { extensions, core, structures, capabilities: ALWAYS.into_iter().collect() };
@@ -298,15 +298,15 @@ mod tests {
     use super::*;
 
     /// Has the atomics of a device whose driver fills in this structure.
-    fn with<T: Copy>(own: T) -> Features {
+    fn with<T: Copy>(own: T) -> ComputeFeatures {
         let mut structure = Structure { kind: S::default(), next: std::ptr::null_mut(), flags: [0; MAX_FEATURES] };
         // SAFETY: a structure of features is laid out as a part of ours.
         unsafe { (&raw mut structure).cast::<T>().write(own) };
         let (extensions, core, capabilities) = Default::default();
-        Features { extensions, core, structures: vec![structure], capabilities }
+        ComputeFeatures { extensions, core, structures: vec![structure], capabilities }
     }
 
-    fn atomics(features: &Features) -> Vec<Atomic> {
+    fn atomics(features: &ComputeFeatures) -> Vec<Atomic> {
         ATOMICS.iter().flat_map(|(_, all)| *all).copied().filter(|&own| features.has_atomic(own)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! An open device, and the objects that are made on it.
 
 use super::failed;
-use super::features::Features;
+use super::features::ComputeFeatures;
 use super::properties::Properties;
 use crate::backend::Result;
 use crate::outcome::{Cause, Fault};
@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub struct Gpu {
     pub device: ash::Device,
     pub properties: Properties,
-    pub features: Features,
+    pub features: ComputeFeatures,
     pub queue: vk::Queue,
     pub queue_family: u32,
     /// This is 0 where the queue has no timestamps.
@@ -30,7 +30,7 @@ pub struct Owned<H: Copy> {
 
 impl Gpu {
     pub fn open(properties: Properties) -> Result<Rc<Self>> {
-        let (instance, mut features) = (&properties.instance.raw, Features::of(&properties));
+        let (instance, mut features) = (&properties.instance.raw, ComputeFeatures::of(&properties));
         // SAFETY: the handle is one of the instance's.
         let families = unsafe { instance.get_physical_device_queue_family_properties(properties.handle) };
         let found = (0..).zip(families).find(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));

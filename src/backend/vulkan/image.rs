@@ -1,10 +1,10 @@
 //! Images and samplers. An image lasts for one launch: it is copied from its array before, and back to it afterwards.
 
-use super::commands::Commands;
+use super::commands::CommandRecorder;
 use super::failed;
 use super::gpu::{Gpu, Owned};
 use super::memory::allocate_memory;
-use super::shader::{Dimensions, Image, Sampler, Texels};
+use super::shader::{Dimensions, Image, Texels, TextureSampler};
 use crate::backend::Result;
 use crate::outcome::Fault;
 use ash::vk::{self, ImageUsageFlags as Usage, ImageViewType as View};
@@ -24,7 +24,7 @@ pub struct DeviceImage {
 impl DeviceImage {
     /// Makes an image of the array that starts at `offset` in a buffer, and records the copy.
     pub fn upload(
-        commands: &mut Commands,
+        commands: &mut CommandRecorder,
         kind: &Image,
         texels: Texels,
         array: vk::Buffer,
@@ -72,7 +72,7 @@ impl DeviceImage {
     }
 
     /// Records the copy back to the array.
-    pub fn download(&self, commands: &mut Commands) -> Result<()> {
+    pub fn download(&self, commands: &mut CommandRecorder) -> Result<()> {
         // SAFETY: the region is the one that was uploaded.
         commands.record(|device, buffer| unsafe {
             device.cmd_copy_image_to_buffer(buffer, self.image.handle, LAYOUT, self.array, &[self.region]);
@@ -155,7 +155,10 @@ pub fn check_linear_filter(gpu: &Gpu, format: vk::Format) -> Result<()> {
 }
 
 /// A border is transparent black.
-pub fn make_sampler(gpu: &Rc<Gpu>, Sampler { filter, address, .. }: Sampler) -> Result<Owned<vk::Sampler>> {
+pub fn make_sampler(
+    gpu: &Rc<Gpu>,
+    TextureSampler { filter, address, .. }: TextureSampler,
+) -> Result<Owned<vk::Sampler>> {
     let info = vk::SamplerCreateInfo::default().mag_filter(filter).min_filter(filter);
     let info = info.address_mode_u(address).address_mode_v(address).address_mode_w(address);
     // SAFETY: these modes need no feature.

@@ -18,7 +18,7 @@ const MAPPED: Flags = Flags::from_raw(Flags::HOST_VISIBLE.as_raw() | Flags::HOST
 /// The host reads memory that it does not cache very slowly.
 const CACHED: Flags = Flags::from_raw(MAPPED.as_raw() | Flags::HOST_CACHED.as_raw());
 
-pub struct Allocation {
+pub struct VulkanAllocation {
     buffer: Owned<vk::Buffer>,
     _memory: Owned<vk::DeviceMemory>,
     mapped: Option<NonNull<u8>>,
@@ -32,10 +32,10 @@ pub struct Allocator {
     gpu: Rc<Gpu>,
     /// It takes the first of these kinds that the device has.
     kinds: Vec<Flags>,
-    spares: Option<Pool<Allocation>>,
+    spares: Option<Pool<VulkanAllocation>>,
 }
 
-impl Allocation {
+impl VulkanAllocation {
     pub fn handle(&self) -> vk::Buffer {
         self.buffer.handle
     }
@@ -52,7 +52,7 @@ impl Allocation {
     }
 }
 
-impl Capacity for Allocation {
+impl Capacity for VulkanAllocation {
     fn capacity(&self) -> usize {
         self.capacity
     }
@@ -79,7 +79,7 @@ impl Allocator {
         Self { gpu: gpu.clone(), kinds: vec![Flags::DEVICE_LOCAL], spares: None }
     }
 
-    pub fn take(&mut self, size: usize) -> Result<Allocation> {
+    pub fn take(&mut self, size: usize) -> Result<VulkanAllocation> {
         let size = size.next_multiple_of(4);
         let Some(spares) = &mut self.spares else { return self.allocate(size) };
         let size = if size <= SMALL { size.next_power_of_two().max(LEAST_SIZE) } else { size };
@@ -87,13 +87,13 @@ impl Allocator {
     }
 
     /// The device must be done with it.
-    pub fn give(&mut self, spare: Allocation) {
+    pub fn give(&mut self, spare: VulkanAllocation) {
         if let Some(spares) = &mut self.spares {
             spares.give(spare);
         }
     }
 
-    fn allocate(&self, capacity: usize) -> Result<Allocation> {
+    fn allocate(&self, capacity: usize) -> Result<VulkanAllocation> {
         let (gpu, device) = (&self.gpu, &self.gpu.device);
         if capacity as u64 > gpu.properties.max_allocation {
             return Err(Fault::unsuited(format!(
@@ -126,7 +126,7 @@ impl Allocator {
                 address =
                     device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer.handle));
             }
-            let mut allocation = Allocation { buffer, _memory: memory, mapped, capacity, address };
+            let mut allocation = VulkanAllocation { buffer, _memory: memory, mapped, capacity, address };
             if let Some(bytes) = allocation.bytes().filter(|_| is_processor && capacity > SMALL) {
                 prefer_huge_pages(bytes);
             }

@@ -3,7 +3,9 @@
 use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
 use super::gpu::{Gpu, Owned};
 use super::shader::atomics::optional_atomics;
-use super::shader::{Abilities, Code, Interface, Kind, Margins, MatrixType, Module, Requirements, Resource};
+use super::shader::{
+    Abilities, BindingMargins, Interface, Kind, MatrixType, Requirements, Resource, ShaderCode, SpirvModule,
+};
 use super::shader::{with_loop_alarm, with_margins, with_plain_accesses, with_poison};
 use super::{failed, validation};
 use crate::backend::Result;
@@ -38,7 +40,7 @@ pub struct Pipeline {
     pub layout: Owned<vk::PipelineLayout>,
     pub sets: Vec<Owned<vk::DescriptorSetLayout>>,
     pub group: [u64; 3],
-    pub margins: Margins,
+    pub margins: BindingMargins,
     /// The shader writes to the buffer at this binding of set 0 if the driver cuts its loops short.
     pub loop_alarm: Option<u32>,
 }
@@ -58,13 +60,13 @@ impl Pipeline {
     pub fn new(
         gpu: &Rc<Gpu>,
         limits: LaunchLimits,
-        code: &Code,
+        code: &ShaderCode,
         interface: &Interface,
         variant: &Variant,
     ) -> Result<Self> {
         let wgsl = match code {
-            Code::Spirv(module) => return Self::of_spirv(gpu, limits, module, interface, variant, true),
-            Code::Wgsl(wgsl) => wgsl,
+            ShaderCode::Spirv(module) => return Self::of_spirv(gpu, limits, module, interface, variant, true),
+            ShaderCode::Wgsl(wgsl) => wgsl,
         };
         let (capabilities, zeroes_workgroup_memory) =
             (&gpu.features.capabilities, gpu.features.zeroes_workgroup_memory());
@@ -78,7 +80,7 @@ impl Pipeline {
     fn of_spirv(
         gpu: &Rc<Gpu>,
         limits: LaunchLimits,
-        module: &Module,
+        module: &SpirvModule,
         interface: &Interface,
         variant: &Variant,
         needs_poison: bool,
@@ -121,7 +123,7 @@ fn binding_for_loop_alarm(gpu: &Gpu, interface: &Interface) -> Option<u32> {
     (0..).find(is_free).filter(|_| has_room && gpu.properties.driver.driver_id == vk::DriverId::MESA_LLVMPIPE)
 }
 
-fn check_module(gpu: &Gpu, module: &Module) -> Result<()> {
+fn check_module(gpu: &Gpu, module: &SpirvModule) -> Result<()> {
     let (version, newest) = (module.version, (1, SPIRV_VERSIONS[gpu.properties.minor_version as usize]));
     if version > newest {
         let (version, newest) = (format!("{}.{}", version.0, version.1), newest.1);

@@ -1,12 +1,12 @@
 //! Buffers and launches on one Vulkan device.
 
-use super::bindings::{BoundLaunch, Buffer, Groups};
-use super::commands::Commands;
+use super::bindings::{BoundLaunch, Groups, VulkanBuffer};
+use super::commands::CommandRecorder;
 use super::gpu::Gpu;
-use super::memory::{Allocation, Allocator};
+use super::memory::{Allocator, VulkanAllocation};
 use super::pipeline::{Pipeline, Variant};
 use super::properties::Properties;
-use super::shader::{Call, Code, Interface, Place, Resource};
+use super::shader::{Interface, Place, Resource, ShaderCall, ShaderCode};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, TimeSample, float_env};
 use crate::device::{Device, Target};
 use crate::job::{Launch, LaunchLimits, LimitExceeded};
@@ -20,8 +20,8 @@ use std::time::Instant;
 /// This is twice the largest GPU cache there is.
 const FLUSH_BYTES: usize = 256 << 20;
 
-struct Loaded {
-    code: Code,
+struct LoadedShader {
+    code: ShaderCode,
     interfaces: Vec<Rc<Interface>>,
     /// A pipeline that failed is not tried again for each case.
     pipelines: FxHashMap<Variant, Result<Rc<Pipeline>>>,
@@ -29,11 +29,11 @@ struct Loaded {
 
 pub struct VulkanBackend {
     device: Device,
-    commands: Commands,
+    commands: CommandRecorder,
     arrays: Allocator,
-    buffers: Vec<Buffer>,
-    programs: FxHashMap<usize, Loaded>,
-    filler: Option<Allocation>,
+    buffers: Vec<VulkanBuffer>,
+    programs: FxHashMap<usize, LoadedShader>,
+    filler: Option<VulkanAllocation>,
 }
 
 impl VulkanBackend {
@@ -41,7 +41,7 @@ impl VulkanBackend {
         let gpu = Gpu::open(properties)?;
         Ok(Self {
             device: target.device.clone(),
-            commands: Commands::new(&gpu)?,
+            commands: CommandRecorder::new(&gpu)?,
             arrays: if target.parameters.validation {
                 Allocator::for_validation(&gpu)
             } else {
@@ -83,13 +83,14 @@ impl VulkanBackend {
     }
 
     /// Matches a launch's arguments, and makes its pipeline unless that exists.
-    fn prepare(&mut self, dispatch: &Dispatch, is_timed: bool) -> Result<(Rc<Interface>, Call, Rc<Pipeline>)> {
+    fn prepare(&mut self, dispatch: &Dispatch, is_timed: bool) -> Result<(Rc<Interface>, ShaderCall, Rc<Pipeline>)> {
         let (launch, gpu, limits) = (dispatch.launch(), &self.commands.gpu, LaunchLimits::of(&self.device));
-        let Loaded { code, interfaces, pipelines } = self.programs.get_mut(&dispatch.program()).expect("it is loaded");
+        let LoadedShader { code, interfaces, pipelines } =
+            self.programs.get_mut(&dispatch.program()).expect("it is loaded");
         let interface = &interfaces[dispatch.kernel()];
-        let call = Call::new(interface, launch, &|buffer| ("buffer", &self.buffers[buffer].layout.element))?;
+        let call = ShaderCall::new(interface, launch, &|buffer| ("buffer", &self.buffers[buffer].layout.element))?;
         let most = gpu.limits().max_storage_buffer_range as usize;
-        let has_room = |Buffer { layout, .. }: &Buffer| layout.guard > 0 && layout.total_bytes() <= most;
+        let has_room = |VulkanBuffer { layout, .. }: &VulkanBuffer| layout.guard > 0 && layout.total_bytes() <= most;
         let asks_length = interface.resources.iter().any(Resource::asks_length);
         let variant = Variant {
             entry_point: dispatch.kernel(),
@@ -147,8 +148,10 @@ impl VulkanBackend {
 impl Backend for VulkanBackend {
     fn load(&mut self, program: usize, artifact: &Artifact) -> Result<Vec<LaunchLimits>> {
         let interfaces = artifact.shaders.iter().cloned().map(Rc::new).collect();
-        self.programs
-            .insert(program, Loaded { code: Code::of(artifact)?, interfaces, pipelines: FxHashMap::default() });
+        self.programs.insert(
+            program,
+            LoadedShader { code: ShaderCode::of(artifact)?, interfaces, pipelines: FxHashMap::default() },
+        );
         Ok(vec![LaunchLimits::of(&self.device); artifact.shaders.len()])
     }
 
@@ -158,7 +161,7 @@ impl Backend for VulkanBackend {
     }
 
     fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
-        self.buffers.push(Buffer::new(layout, &mut self.arrays)?);
+        self.buffers.push(VulkanBuffer::new(layout, &mut self.arrays)?);
         Ok(self.buffers.len() - 1)
     }
 

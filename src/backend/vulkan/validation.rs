@@ -1,6 +1,6 @@
 //! Turns on the Khronos validation layer, and makes faults of its errors.
 
-use crate::backend::{Findings, ReportReader, Result};
+use crate::backend::{ReportReader, Result, ToolFindings};
 use crate::outcome::{Cause, Fault};
 use ash::prelude::VkResult;
 use ash::{ext, vk};
@@ -80,7 +80,7 @@ pub fn take_error() -> Result<()> {
 pub struct NoReports;
 
 impl ReportReader for NoReports {
-    fn read_tool_line(&mut self, _: &str, _: &mut Findings) -> bool {
+    fn read_tool_line(&mut self, _: &str, _: &mut ToolFindings) -> bool {
         false
     }
 }

@@ -21,7 +21,7 @@ const WITHOUT_ANSWERS: Mode = Mode::Time(Sampling::Turn);
 
 /// What a worker knows of one benchmark from its earlier turns.
 #[derive(Default)]
-pub struct History {
+pub struct BenchmarkHistory {
     /// This is a digest of results that are right for the job's own data.
     right_results: Option<blake3::Hash>,
     fastest_verified_ns: Option<f64>,
@@ -33,7 +33,7 @@ pub struct History {
     until_check: Duration,
 }
 
-impl History {
+impl BenchmarkHistory {
     pub fn after_verified_launch(right_results: Option<blake3::Hash>) -> Self {
         Self { right_results, ..Self::default() }
     }
@@ -62,14 +62,14 @@ impl History {
 
 pub struct CheckedSampler<'a> {
     pub sampler: Sampler<'a>,
-    pub history: &'a mut History,
+    pub history: &'a mut BenchmarkHistory,
     pub job: &'a Job,
     /// This is the time that has gone into verifying.
     pub checking: Duration,
 }
 
 /// Where samples get their data. No launch has that of the one before it, so no kernel gains by keeping results.
-pub enum Data<'d, 'c> {
+pub enum SampleData<'d, 'c> {
     /// A sample is the mean of two launches: on the data of another seed, and then on the case's own.
     Alternating { other: &'d mut PreparedCase<'c>, other_job: &'d Job, snapshots: [Snapshot; 2] },
     /// A sample is one launch, on data that is made for it.
@@ -96,7 +96,7 @@ impl CheckedSampler<'_> {
     pub fn with_changing_data<T>(
         &mut self,
         case: &mut PreparedCase,
-        mut work: impl FnMut(&mut Self, &mut PreparedCase, &mut Data) -> Result<T>,
+        mut work: impl FnMut(&mut Self, &mut PreparedCase, &mut SampleData) -> Result<T>,
     ) -> Result<T> {
         let (recipe, layouts) = (case.recipe, case.setup.layouts.clone());
         let alternated =
@@ -108,17 +108,17 @@ impl CheckedSampler<'_> {
                 let Some(snapshots) = this.sampler.keep_both(case, other)? else { return Ok(None) };
                 // The last launch was on the other data.
                 this.sampler.sample(case, Reset::Load(&snapshots[0]))?;
-                Ok(Some(work(this, case, &mut Data::Alternating { other, other_job, snapshots })))
+                Ok(Some(work(this, case, &mut SampleData::Alternating { other, other_job, snapshots })))
             })?;
         alternated.unwrap_or_else(|| {
-            let done = work(self, case, &mut Data::New)?;
+            let done = work(self, case, &mut SampleData::New)?;
             self.sampler.sample(case, Reset::Rewrite).map(|_| done)
         })
     }
 
     /// Takes a sample that counts.
-    pub fn sample(&mut self, case: &mut PreparedCase, data: &mut Data) -> Result<f64> {
-        let Data::Alternating { other, other_job, snapshots: [of_own, of_other] } = data else {
+    pub fn sample(&mut self, case: &mut PreparedCase, data: &mut SampleData) -> Result<f64> {
+        let SampleData::Alternating { other, other_job, snapshots: [of_own, of_other] } = data else {
             return self.launch_on_new_data(case.recipe, &case.setup.layouts, WITHOUT_ANSWERS, Self::verify_if_fast);
         };
         let on_other = self.sampler.sample(other, Reset::Load(of_other));

@@ -5,7 +5,7 @@ mod peak;
 mod sampler;
 mod screen;
 
-pub use checks::History;
+pub use checks::BenchmarkHistory;
 pub use peak::PeakRates;
 
 use super::arrays::Array;
@@ -17,7 +17,7 @@ use crate::job::{Job, Sampling, amount};
 use crate::outcome::Measured;
 use crate::stats::{Settled, next_batch, next_batch_to_settle, settle};
 use crate::system::contention;
-use checks::{CheckedSampler, Data};
+use checks::{CheckedSampler, SampleData};
 use sampler::Sampler;
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,7 @@ impl Executor {
         case: &mut PreparedCase,
         job: &Job,
         sampling: Sampling,
-        history: &mut History,
+        history: &mut BenchmarkHistory,
     ) -> Result<Measured> {
         let (peak_flops, is_on_tensor_cores) = self.peak_rates.for_types(case);
         let bench = case.recipe.bench.as_ref();
@@ -75,7 +75,7 @@ impl Executor {
 fn take_samples(
     checked: &mut CheckedSampler,
     case: &mut PreparedCase,
-    data: &mut Data,
+    data: &mut SampleData,
     sampling: Sampling,
 ) -> Result<(Vec<f64>, Duration)> {
     let (started, checking_before) = (Instant::now(), checked.checking);

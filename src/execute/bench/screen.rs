@@ -1,7 +1,7 @@
 //! A quick look at one configuration of many: its first launch is verified, and a few more are timed.
 //! That is enough to rank it. The time that is reported for a winner is a benchmark's, with all of its checks.
 
-use super::checks::{CheckedSampler, History};
+use super::checks::{BenchmarkHistory, CheckedSampler};
 use super::sampler::{Reset, Sampler};
 use super::take_samples;
 use crate::activity;
@@ -74,7 +74,8 @@ fn time_if_too_slow(
 }
 
 fn on_changing_data(sampler: Sampler, case: &mut PreparedCase, job: &Job, budget: Duration) -> Result<Vec<f64>> {
-    let mut checked = CheckedSampler { sampler, history: &mut History::for_screening(), job, checking: Duration::ZERO };
+    let mut checked =
+        CheckedSampler { sampler, history: &mut BenchmarkHistory::for_screening(), job, checking: Duration::ZERO };
     let taken = checked
         .with_changing_data(case, |checked, case, data| take_samples(checked, case, data, Sampling::Within(budget)));
     checked.sampler.set_on_device(false);

@@ -12,7 +12,7 @@ mod verdict;
 
 pub use outputs::returned_bytes;
 pub use question::Question;
-pub use runner::Runner;
+pub use runner::TorchRunner;
 pub use verdict::{check_inputs, judge};
 
 use super::Result;
@@ -38,7 +38,7 @@ const LEAST_FILLED: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct References<'a> {
-    batches: Vec<Batch<'a>>,
+    batches: Vec<FileReferences<'a>>,
     /// These are the inputs whose `init` runs where they lie, each with its buffer and seed.
     made: Vec<(usize, &'a TorchExpr, TorchValues, u64)>,
     /// Python holds a case's data under this.
@@ -52,7 +52,7 @@ pub struct References<'a> {
 }
 
 /// The expressions that have one `file`, and so one interpreter.
-struct Batch<'a> {
+struct FileReferences<'a> {
     file: Option<&'a PythonFile>,
     owner: Owner,
     values: TorchValues,
@@ -62,7 +62,7 @@ struct Batch<'a> {
 
 /// What Python has found of one answer.
 #[derive(Deserialize)]
-struct Summary {
+struct AnswerSummary {
     /// The expected values have this type, which is wider than the array's.
     #[serde(rename = "type")]
     element: String,
@@ -73,7 +73,7 @@ struct Summary {
     terms: usize,
 }
 
-impl Summary {
+impl AnswerSummary {
     fn coarsest(&self) -> Option<Scalar> {
         self.coarsest.as_deref().and_then(Element::builtin).and_then(|element| element.scalars().next())
     }
@@ -124,7 +124,7 @@ impl<'a> References<'a> {
             let file = expr.file.as_ref();
             if this.batches.iter().all(|batch| batch.file != file) {
                 let owner = Owner::reference(file, gpu);
-                this.batches.push(Batch { file, owner, values: TorchValues::new(), inputs: Vec::new() });
+                this.batches.push(FileReferences { file, owner, values: TorchValues::new(), inputs: Vec::new() });
             }
         }
         let Some(first) = this.batches.first() else { return Ok((this, residences)) };

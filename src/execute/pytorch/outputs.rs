@@ -10,7 +10,7 @@ use crate::expr::{Expr, Layout, TorchExpr};
 use crate::job::{Measure, Operator};
 use crate::tensor::Element;
 
-pub struct Output<'a> {
+pub struct TorchOutput<'a> {
     pub label: String,
     pub expr: &'a TorchExpr,
     /// This is its place among an operator's results and gradients.
@@ -33,7 +33,7 @@ pub fn gather<'a>(
     case: &mut PreparedCase<'a>,
     returned: &[Option<Returned>],
     session: &mut Session,
-) -> Result<Vec<Output<'a>>> {
+) -> Result<Vec<TorchOutput<'a>>> {
     let (recipe, mut outputs) = (case.recipe, Vec::new());
     for (buffer, array) in case.arrays.iter().enumerate().take(recipe.usages.len()) {
         let (expr, position) = match (array.usage.torch_expression(), &recipe.operator) {
@@ -43,7 +43,7 @@ pub fn gather<'a>(
             }
             _ => continue,
         };
-        outputs.push(Output {
+        outputs.push(TorchOutput {
             label: array.name.into(),
             expr,
             position,
@@ -66,7 +66,7 @@ pub fn gather<'a>(
         deliveries.push((position, buffer));
         let is_resident = case.references.allows_resident(&layout) && may_be_resident(&layout.element, stated);
         let (expr, position) = (&operator.reference, Some(position));
-        outputs.push(Output { label, expr, position, layout, buffer, is_resident, stated, written: None });
+        outputs.push(TorchOutput { label, expr, position, layout, buffer, is_resident, stated, written: None });
     }
     session.backend.copy_returned(&deliveries)?;
     Ok(outputs)

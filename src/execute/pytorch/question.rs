@@ -1,7 +1,7 @@
 //! What the Python package asks about the tensors of a program that has no spec. `devmatrix/judge.py` is the other side.
 
 use super::resident::{Ask, Resident};
-use super::{Summary, request};
+use super::{AnswerSummary, request};
 use crate::backend::StrayWrite;
 use crate::execute::Result;
 use crate::expr::Conditions;
@@ -25,7 +25,7 @@ pub enum Question {
     Runs {
         count: usize,
     },
-    Verdict(Measured),
+    Verdict(MeasuredResult),
     StrayWrite(StrayWrite),
     /// Two blocks have the input as it was, and as it is.
     ChangedInput {
@@ -37,12 +37,12 @@ pub enum Question {
 
 /// A result whose answer Python has measured.
 #[derive(Deserialize)]
-pub struct Measured {
+pub struct MeasuredResult {
     label: String,
     element: String,
     shape: Vec<usize>,
     is_gpu: bool,
-    summary: Summary,
+    summary: AnswerSummary,
     precision: Option<String>,
     scale: f64,
 }
@@ -67,7 +67,7 @@ impl Question {
     }
 }
 
-impl Measured {
+impl MeasuredResult {
     fn judge(self, ask: Ask) -> Result<Value> {
         let Self { label, summary, scale, .. } = &self;
         let layout = &request::layout(&self.element, &self.shape)?;

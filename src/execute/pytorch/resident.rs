@@ -1,7 +1,7 @@
 //! Judges an output that stays on its device. Python finds the runs with the worst errors, and only those and the
 //! sampled ones come here.
 
-use super::{Summary, request};
+use super::{AnswerSummary, request};
 use crate::execute::Result;
 use crate::expr::Layout;
 use crate::job::Measure;
@@ -30,11 +30,11 @@ pub struct Resident<'r> {
     pub label: &'r str,
     pub layout: &'r Layout,
     pub stated: Option<Measure>,
-    pub summary: &'r Summary,
+    pub summary: &'r AnswerSummary,
 }
 
 #[derive(Deserialize)]
-struct Tally {
+struct SuspectRuns {
     runs: Vec<usize>,
     /// This counts the elements that are past their own limit.
     suspects: usize,
@@ -153,7 +153,7 @@ impl Resident<'_> {
         Ok(Err(Problem::WrongElements { array, region, count, unwritten, first, worst: None }.into()))
     }
 
-    fn tally(&self, variance: Option<Variance>) -> Result<Tally> {
+    fn tally(&self, variance: Option<Variance>) -> Result<SuspectRuns> {
         let reply = (self.ask)("tally_errors", json!({ "variance": variance, "limit": ELEMENT_LIMIT }))?;
         serde_json::from_value(reply.value).map_err(|error| Fault::new(Cause::Launch, error))
     }

@@ -1,6 +1,6 @@
 //! Runs the PyTorch expressions whose values a scope needs: an `init`, or an answer that a transformation takes on.
 
-use super::Summary;
+use super::AnswerSummary;
 use super::request::{self, Arrays};
 use crate::execute::Result;
 use crate::expr::{self, Conditions, Error, Layout, PyTorch, TorchExpr, TorchValues};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 /// A derived bound is a worst case, so it starts from this many times the measured deviation.
 const DEVIATIONS: f64 = 8.0;
 
-pub struct Runner {
+pub struct TorchRunner {
     /// This is the ordinal of the test's GPU, which decides only what interpreter is asked.
     pub gpu: Option<usize>,
     pub conditions: Conditions,
@@ -43,7 +43,7 @@ pub fn run_init<T: DeserializeOwned>(
     owner.call_with_data("references.initial", &arguments, &blocks).map_err(|fault| fault.at(expr.span))
 }
 
-impl PyTorch for Runner {
+impl PyTorch for TorchRunner {
     fn initial(&self, expr: &TorchExpr, values: &TorchValues, seed: u64) -> expr::Result<Tensor> {
         let run = || {
             let Reply { value: Made { element, shape }, data } = run_init((expr, values), seed, self.gpu, None)?;
@@ -57,7 +57,7 @@ impl PyTorch for Runner {
     }
 }
 
-impl Runner {
+impl TorchRunner {
     fn measure(&self, expr: &TorchExpr, values: &TorchValues, layout: &Layout) -> Result<(Tensor, Vec<f64>)> {
         let (owner, Arrays { described, blocks }) =
             (Owner::reference(expr.file.as_ref(), self.gpu), Arrays::of(values));
@@ -72,7 +72,7 @@ impl Runner {
         let arguments = json!({ "seed": 0, "arrays": described, "request": wanted });
         owner.call_with_data::<()>("references.prepare", &arguments, &blocks)?;
         let which = json!({ "seed": 0, "label": "" });
-        let summary: Summary = owner.call("references.measure", &which)?;
+        let summary: AnswerSummary = owner.call("references.measure", &which)?;
         let data = owner.call_with_data::<()>("references.fetch", &which, &[])?.data;
         let spread = data.get(1).map(|bytes| request::floats(bytes)).unwrap_or_default();
         let mean = spread.iter().sum::<f64>() / spread.len() as f64;

@@ -1,9 +1,9 @@
 //! Has the references run, and holds each output to its answer.
 
-use super::outputs::{self, Output};
+use super::outputs::{self, TorchOutput};
 use super::request::{self, Arrays};
 use super::resident::Resident;
-use super::{Batch, Summary};
+use super::{AnswerSummary, FileReferences};
 use crate::activity;
 use crate::backend::Returned;
 use crate::execute::Result;
@@ -57,7 +57,7 @@ struct Judge<'j, 'a> {
 }
 
 impl Judge<'_, '_> {
-    fn batch(&mut self, number: usize, outputs: &[Output], returned: &[Option<Returned>]) -> Result<Verdicts> {
+    fn batch(&mut self, number: usize, outputs: &[TorchOutput], returned: &[Option<Returned>]) -> Result<Verdicts> {
         let batch = &self.case.references.batches[number];
         let outputs = Vec::from_iter(outputs.iter().filter(|output| output.expr.file.as_ref() == batch.file));
         let (owner, seed) = (batch.owner, self.case.references.seed);
@@ -94,10 +94,10 @@ impl Judge<'_, '_> {
     }
 
     /// Tells Python all that is wanted of the batch, so that it runs each call once.
-    fn prepare(&self, batch: &Batch, outputs: &[&Output], returned: &[Option<Returned>]) -> Result<()> {
+    fn prepare(&self, batch: &FileReferences, outputs: &[&TorchOutput], returned: &[Option<Returned>]) -> Result<()> {
         let (case, references) = (&*self.case, &self.case.references);
         let conditions = case.rounding.conditions;
-        let describe = |output: &&Output| {
+        let describe = |output: &&TorchOutput| {
             let precision = output.stated.and_then(Measure::adjustment).and_then(|stated| stated.precision);
             let precision = precision.or(case.rounding.is_relaxed.then_some(Scalar::F16));
             json!({
@@ -130,7 +130,7 @@ impl Judge<'_, '_> {
         batch.owner.call_with_data::<()>("references.prepare", &arguments, &blocks).map(drop)
     }
 
-    fn fetch_actual(&mut self, output: &Output) -> Result<Tensor> {
+    fn fetch_actual(&mut self, output: &TorchOutput) -> Result<Tensor> {
         let (array, mut actual) = (self.case.arrays.get(output.buffer), None);
         self.session.backend.inspect(output.buffer, &mut |bytes| {
             let contents = array.map(|array| array.contents(bytes));
@@ -145,10 +145,16 @@ impl Judge<'_, '_> {
     }
 
     /// The outer error is the reference's own. An output with no `actual` is judged where it lies, if that settles it.
-    fn output(&mut self, owner: Owner, output: &Output, actual: Option<&Tensor>) -> Result<Result<Option<Report>>> {
+    fn output(
+        &mut self,
+        owner: Owner,
+        output: &TorchOutput,
+        actual: Option<&Tensor>,
+    ) -> Result<Result<Option<Report>>> {
         activity::start(format!("running the reference for `{}`", output.label));
         let which = json!({ "seed": self.case.references.seed, "label": output.label });
-        let summary: Summary = owner.call("references.measure", &which).map_err(|fault| fault.at(output.expr.span))?;
+        let summary: AnswerSummary =
+            owner.call("references.measure", &which).map_err(|fault| fault.at(output.expr.span))?;
         activity::start(format!("checking `{}`", output.label));
         if actual.is_none() {
             let array = request::shared(output.buffer, self.session)?;
@@ -157,7 +163,7 @@ impl Judge<'_, '_> {
                 arguments["array"] = array.clone();
                 owner.call_with_data(&format!("references.{function}"), &arguments, &[])
             };
-            let Output { label, layout, stated, .. } = output;
+            let TorchOutput { label, layout, stated, .. } = output;
             let resident = Resident { ask: &ask, label, layout, stated: *stated, summary: &summary };
             if let Some(verdict) = resident.judge(self.case.rounding)? {
                 return Ok(verdict.map(Some));
@@ -183,8 +189,8 @@ impl Judge<'_, '_> {
     }
 
     /// `data` has the expected values. For a measured answer, their spread and each rerun's changes follow.
-    fn answer(&mut self, output: &Output, summary: &Summary, data: &[Vec<u8>]) -> Result<Answer> {
-        let (Output { label, layout, .. }, scope) = (output, &mut self.case.scope);
+    fn answer(&mut self, output: &TorchOutput, summary: &AnswerSummary, data: &[Vec<u8>]) -> Result<Answer> {
+        let (TorchOutput { label, layout, .. }, scope) = (output, &mut self.case.scope);
         let expected = request::tensor(request::layout(&summary.element, &layout.shape)?, &data[0])?;
         let nodes = scope.read_back(vec![expected], layout, output.expr.span)?;
         let written = output.written.map(|written| scope.condition(label, written, layout)).transpose()?;

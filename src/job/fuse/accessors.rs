@@ -4,7 +4,7 @@
 use crate::expr::{Layout, value_type};
 use crate::job::Argument;
 use crate::job::Direction;
-use crate::job::connect::{Binding, Fused, Input};
+use crate::job::connect::{ArrayBinding, Fused, FusedInput};
 use crate::tensor::Element;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
@@ -42,9 +42,11 @@ impl<'a> Accessors<'a> {
         let mut reads = Vec::new();
         for input in &fused.inputs {
             reads.push(match input {
-                Input::Array(array) => format!("{}(dm_at DM_OPERANDS)", self.of_binding(array, Direction::Load)?),
-                Input::Scalar(value @ Argument::Value { element, .. }) => self.add(value_type(element), value.clone()),
-                Input::Scalar(_) | Input::Stored => "dm_value".into(),
+                FusedInput::Array(array) => format!("{}(dm_at DM_OPERANDS)", self.of_binding(array, Direction::Load)?),
+                FusedInput::Scalar(value @ Argument::Value { element, .. }) => {
+                    self.add(value_type(element), value.clone())
+                }
+                FusedInput::Scalar(_) | FusedInput::Stored => "dm_value".into(),
             });
         }
         for (number, read) in reads.iter().enumerate() {
@@ -55,10 +57,10 @@ impl<'a> Accessors<'a> {
         Some(name)
     }
 
-    fn of_binding(&mut self, binding: &Binding, direction: Direction) -> Option<String> {
+    fn of_binding(&mut self, binding: &ArrayBinding, direction: Direction) -> Option<String> {
         let buffer = match binding {
-            Binding::Fused(fused) => return self.of_fused(fused, direction),
-            Binding::Buffer(buffer) => *buffer,
+            ArrayBinding::Fused(fused) => return self.of_fused(fused, direction),
+            ArrayBinding::Buffer(buffer) => *buffer,
         };
         let (element, argument) = (&self.layouts[buffer].element, Argument::Array(buffer));
         let (kind, narrow) = match element {

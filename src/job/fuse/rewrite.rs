@@ -25,7 +25,7 @@ pub struct Refusal {
 }
 
 /// Bytes of the text, and what takes their place.
-type Edit = (Range<usize>, String);
+type Replacement = (Range<usize>, String);
 
 /// `None` if the text does not define the kernel. It may do so more than once, in the branches of an `#if`.
 pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<String>, Refusal> {
@@ -33,7 +33,8 @@ pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<
     for name in (1..tokens.places.len()).filter(|&at| tokens.get(at) == kernel && tokens.get(at - 1) == "void") {
         let Some(close) = tokens.closer(name + 1, "(") else { continue };
         let Some(end) = tokens.closer(close + 1, "{") else { continue };
-        let mut function = Function { tokens: &tokens, parameters: name + 2..close, body: close + 2..end, edits };
+        let mut function =
+            KernelDefinition { tokens: &tokens, parameters: name + 2..close, body: close + 2..end, edits };
         for (number, pointer) in pointers.iter().enumerate() {
             let refusal =
                 |(at, reason): (usize, _)| Refusal { pointer: number, offset: tokens.places[at].start, reason };
@@ -54,17 +55,17 @@ pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<
 }
 
 /// One definition of the kernel. Its ranges are of tokens.
-struct Function<'t> {
+struct KernelDefinition<'t> {
     tokens: &'t Tokens<'t>,
     parameters: Range<usize>,
     body: Range<usize>,
-    edits: Vec<Edit>,
+    edits: Vec<Replacement>,
 }
 
 /// The token at fault, and why.
 type Rewritten<T> = Result<T, (usize, String)>;
 
-impl Function<'_> {
+impl KernelDefinition<'_> {
     fn connect(&mut self, pointer: &Pointer) -> Rewritten<()> {
         let (tokens, declaration) = (self.tokens, self.declaration(pointer.position)?);
         let (name, offset) = (tokens.get(declaration.end - 1), format!("dm_offset_{}", pointer.position));

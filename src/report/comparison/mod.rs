@@ -16,7 +16,7 @@ const LEAST_ERROR_SHARE: f64 = 0.01;
 
 /// A kind of finding, in the order in which they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum FindingKind {
     Incomplete,
     VanishedDevice,
     VanishedTest,
@@ -33,7 +33,7 @@ enum Kind {
     AlsoChanged,
 }
 
-pub struct Rules {
+pub struct ComparisonRules {
     /// This is the slowdown that passes, as a fraction, where a spec states none.
     pub threshold: f64,
     pub allow_missing: bool,
@@ -42,8 +42,8 @@ pub struct Rules {
 }
 
 pub struct RunComparison {
-    rules: Rules,
-    findings: BTreeMap<Kind, BTreeSet<String>>,
+    rules: ComparisonRules,
+    findings: BTreeMap<FindingKind, BTreeSet<String>>,
     /// This counts how many tests both sides have.
     shared: usize,
     added: usize,
@@ -53,10 +53,12 @@ pub struct RunComparison {
 }
 
 impl RunComparison {
-    pub fn of(base: &Merge, new: &Merge, rules: Rules) -> Result<Self, String> {
+    pub fn of(base: &Merge, new: &Merge, rules: ComparisonRules) -> Result<Self, String> {
         let mut comparison = Self { rules, findings: BTreeMap::new(), shared: 0, added: 0, timed: 0, past_runs: 0 };
-        base.latest_gaps().into_iter().for_each(|gap| comparison.note(Kind::Incomplete, format!("in BASE, {gap}")));
-        new.gaps().into_iter().for_each(|gap| comparison.note(Kind::Incomplete, format!("in NEW, {gap}")));
+        base.latest_gaps()
+            .into_iter()
+            .for_each(|gap| comparison.note(FindingKind::Incomplete, format!("in BASE, {gap}")));
+        new.gaps().into_iter().for_each(|gap| comparison.note(FindingKind::Incomplete, format!("in NEW, {gap}")));
         let (before, after) = (seen::tests(base)?, seen::tests(new)?);
         comparison.find_vanished(&before, &after);
         for (name, TestHistory { standing: new, .. }) in &after {
@@ -76,15 +78,21 @@ impl RunComparison {
         !self.findings.keys().any(|&kind| self.fails_on(kind))
     }
 
-    fn fails_on(&self, kind: Kind) -> bool {
+    fn fails_on(&self, kind: FindingKind) -> bool {
         match kind {
-            Kind::VanishedDevice | Kind::VanishedTest | Kind::NotCompared => !self.rules.allow_missing,
-            Kind::Incomplete | Kind::NewFailure | Kind::StillFailing | Kind::Corruption | Kind::Slower => true,
+            FindingKind::VanishedDevice | FindingKind::VanishedTest | FindingKind::NotCompared => {
+                !self.rules.allow_missing
+            }
+            FindingKind::Incomplete
+            | FindingKind::NewFailure
+            | FindingKind::StillFailing
+            | FindingKind::Corruption
+            | FindingKind::Slower => true,
             _ => false,
         }
     }
 
-    fn note(&mut self, kind: Kind, line: String) {
+    fn note(&mut self, kind: FindingKind, line: String) {
         self.findings.entry(kind).or_default().insert(line);
     }
 
@@ -98,33 +106,35 @@ impl RunComparison {
                 continue;
             }
             match after.get(name).map(|past| &past.standing) {
-                None if id.is_empty() && old.status == Status::Failed => self.note(Kind::Fixed, name.clone()),
+                None if id.is_empty() && old.status == Status::Failed => self.note(FindingKind::Fixed, name.clone()),
                 None if !present.contains(id) => *lost.entry((id, device)).or_default() += 1,
-                None => self.note(Kind::VanishedTest, format!("{name}: absent")),
-                Some(new) if !new.has_run() => self.note(Kind::VanishedTest, format!("{name}: ignored: {}", new.why)),
+                None => self.note(FindingKind::VanishedTest, format!("{name}: absent")),
+                Some(new) if !new.has_run() => {
+                    self.note(FindingKind::VanishedTest, format!("{name}: ignored: {}", new.why))
+                }
                 Some(new) if new.status == Status::Passed && old.time.is_some() && new.time.is_none() => {
-                    self.note(Kind::VanishedTest, format!("{name}: no longer timed"));
+                    self.note(FindingKind::VanishedTest, format!("{name}: no longer timed"));
                 }
                 Some(_) => {}
             }
         }
         for ((id, device), count) in lost {
-            self.note(Kind::VanishedDevice, format!("{id} ({device}): it ran {count} tests in BASE"));
+            self.note(FindingKind::VanishedDevice, format!("{id} ({device}): it ran {count} tests in BASE"));
         }
     }
 
     fn judge_verdict(&mut self, name: &str, old: Option<&TestState>, new: &TestState) {
         if let Some(crash) = &new.corruption {
-            self.note(Kind::Corruption, format!("{name}: {crash}"));
+            self.note(FindingKind::Corruption, format!("{name}: {crash}"));
         }
         let kind = match (old.map(|old| old.status), new.status) {
-            (Some(Status::Failed), Status::Failed) => Kind::StillFailing,
-            (_, Status::Failed) => Kind::NewFailure,
-            (Some(Status::Failed | Status::Known), Status::Passed) => Kind::Fixed,
-            (Some(Status::Passed | Status::Failed), Status::Known) => Kind::NewlyKnown,
+            (Some(Status::Failed), Status::Failed) => FindingKind::StillFailing,
+            (_, Status::Failed) => FindingKind::NewFailure,
+            (Some(Status::Failed | Status::Known), Status::Passed) => FindingKind::Fixed,
+            (Some(Status::Passed | Status::Failed), Status::Known) => FindingKind::NewlyKnown,
             _ => return,
         };
-        let why = if kind == Kind::Fixed { String::new() } else { format!(": {}", new.why) };
+        let why = if kind == FindingKind::Fixed { String::new() } else { format!(": {}", new.why) };
         self.note(kind, format!("{name}{why}{}", old.map(|old| old.remark(new)).unwrap_or_default()));
     }
 
@@ -133,13 +143,13 @@ impl RunComparison {
         let Some((was, is)) = old.error_share.zip(new.error_share) else { return };
         if old.context.seed == new.context.seed && is >= LEAST_ERROR_SHARE && is >= 2.0 * was {
             let shares = format!("{:.1}% to {:.1}%", 100.0 * was, 100.0 * is);
-            self.note(Kind::LessAccurate, format!("{name}: from {shares} of its tolerance{}", old.remark(new)));
+            self.note(FindingKind::LessAccurate, format!("{name}: from {shares} of its tolerance{}", old.remark(new)));
         }
     }
 
     fn find_other_changes(&mut self, old: &TestState, new: &TestState) {
         for change in old.context.changes(&new.context) {
-            self.note(Kind::AlsoChanged, change.sentence);
+            self.note(FindingKind::AlsoChanged, change.sentence);
         }
     }
 }

@@ -11,12 +11,12 @@ use std::rc::Rc;
 const LONGEST_REASON: usize = 200;
 
 pub type Tests = IndexMap<String, TestHistory>;
-pub type Timed = (Rc<Context>, Rc<Timing>);
+pub type TimeInContext = (Rc<TestContext>, Rc<Timing>);
 
 pub struct TestHistory {
     pub standing: TestState,
     /// This holds every time that was recorded, oldest first.
-    pub times: Vec<Timed>,
+    pub times: Vec<TimeInContext>,
 }
 
 pub struct TestState {
@@ -26,13 +26,13 @@ pub struct TestState {
     pub corruption: Option<String>,
     pub error_share: Option<f64>,
     pub time: Option<Rc<Timing>>,
-    pub context: Rc<Context>,
+    pub context: Rc<TestContext>,
     pub is_latest: bool,
 }
 
 /// What a test ran with. The cases of one computation on one target share it.
 #[derive(PartialEq)]
-pub struct Context {
+pub struct TestContext {
     pub target: TargetRecord,
     pub seed: u64,
     spec: String,
@@ -47,7 +47,7 @@ pub struct ContextChange {
     pub sentence: String,
 }
 
-impl Context {
+impl TestContext {
     pub fn changes(&self, new: &Self) -> Vec<ContextChange> {
         let (was, is) = (&self.target, &new.target);
         let driver = if is.id.parse().is_ok_and(|id: TargetId| id.api() == Api::HOST) { "compiler" } else { "driver" };
@@ -91,12 +91,12 @@ impl TestState {
 
 pub fn tests(merge: &Merge) -> Result<Tests, String> {
     let (mut standing, mut times) = (Vec::new(), HashMap::<String, Vec<_>>::new());
-    let mut last: Option<Rc<Context>> = None;
+    let mut last: Option<Rc<TestContext>> = None;
     merge.each(|MergedTest { test, source, target, stands, is_latest }| {
         if !stands && test.time.is_none() {
             return Ok(());
         }
-        let context = Context {
+        let context = TestContext {
             target: target.cloned().unwrap_or_else(|| TargetRecord { id: test.target, ..TargetRecord::default() }),
             seed: merge.sources[source].run.seed,
             spec: test.spec,

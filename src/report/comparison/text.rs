@@ -1,9 +1,9 @@
 //! A comparison's findings, for a terminal and as Markdown.
 
-use super::{Kind, RunComparison};
+use super::{FindingKind, RunComparison};
 use crate::report::markup::{list, one_line};
 
-impl Kind {
+impl FindingKind {
     fn title(self) -> &'static str {
         match self {
             Self::Incomplete => "incomplete results",

@@ -16,12 +16,12 @@ const GUARD: usize = 4096;
 const BAND: u8 = 0xee;
 
 /// A session, and the language in which it gets its kernels.
-struct Subject {
+struct SessionUnderTest {
     session: Session,
     language: Language,
 }
 
-impl Deref for Subject {
+impl Deref for SessionUnderTest {
     type Target = Session;
 
     fn deref(&self) -> &Session {
@@ -29,14 +29,14 @@ impl Deref for Subject {
     }
 }
 
-impl DerefMut for Subject {
+impl DerefMut for SessionUnderTest {
     fn deref_mut(&mut self) -> &mut Session {
         &mut self.session
     }
 }
 
 pub fn check_all(session: Session, language: Language) {
-    let session = &mut Subject { session, language };
+    let session = &mut SessionUnderTest { session, language };
     let checks = [
         calls_take_effect_in_order,
         an_unfilled_buffer_takes_writes_and_launches,
@@ -53,12 +53,12 @@ pub fn check_all(session: Session, language: Language) {
     }
 }
 
-fn program(session: &mut Subject) -> Rc<Program> {
+fn program(session: &mut SessionUnderTest) -> Rc<Program> {
     program_with(session, "+=")
 }
 
 /// `addition` takes the place of the kernel's `+=`.
-fn program_with(session: &mut Subject, addition: &str) -> Rc<Program> {
+fn program_with(session: &mut SessionUnderTest, addition: &str) -> Rc<Program> {
     let source = if session.language.has(Feature::Shader) { SHADER_SOURCE } else { PORTABLE_SOURCE };
     let build = Build::from_text(session.language, "kernels", &source.replace("+=", addition), &["add", "reverse"]);
     session.program(&build).unwrap()
@@ -72,7 +72,7 @@ fn ramp(first: u32) -> Vec<u32> {
     (first..).take(WORDS).collect()
 }
 
-fn allocate_ramp(session: &mut Subject, first: u32) -> usize {
+fn allocate_ramp(session: &mut SessionUnderTest, first: u32) -> usize {
     let mut fill = |bytes: &mut [u8]| {
         bytes.fill(BAND);
         bytes[layout(GUARD).array()].copy_from_slice(bytemuck::cast_slice(&ramp(first)));
@@ -80,7 +80,7 @@ fn allocate_ramp(session: &mut Subject, first: u32) -> usize {
     session.backend.allocate(&layout(GUARD), &mut fill).unwrap()
 }
 
-fn words(session: &mut Subject, buffer: usize) -> Vec<u32> {
+fn words(session: &mut SessionUnderTest, buffer: usize) -> Vec<u32> {
     let (mut words, guard) = (vec![0; WORDS], session.backend.layout(buffer).guard);
     session.backend.read(buffer, guard, bytemuck::cast_slice_mut(&mut words)).unwrap();
     words
@@ -96,12 +96,12 @@ fn addition(language: Language, buffer: usize, amount: u32) -> Launch {
     }
 }
 
-fn add(session: &mut Subject, buffer: usize, amount: u32) {
+fn add(session: &mut SessionUnderTest, buffer: usize, amount: u32) {
     let (program, language) = (program(session), session.language);
     session.launch(&program, &addition(language, buffer, amount)).unwrap();
 }
 
-fn calls_take_effect_in_order(session: &mut Subject) {
+fn calls_take_effect_in_order(session: &mut SessionUnderTest) {
     let [x, y] = [0, 500].map(|first| allocate_ramp(session, first));
     add(session, x, 1);
     session.backend.copy(x, y).unwrap();
@@ -125,7 +125,7 @@ fn calls_take_effect_in_order(session: &mut Subject) {
     assert_eq!(words(session, x), [3; WORDS]);
 }
 
-fn an_unfilled_buffer_takes_writes_and_launches(session: &mut Subject) {
+fn an_unfilled_buffer_takes_writes_and_launches(session: &mut SessionUnderTest) {
     let [x, y] = [0, GUARD].map(|guard| session.backend.allocate_uninit(&layout(guard)).unwrap());
     assert_eq!([session.backend.layout(x), session.backend.layout(y)], [&layout(0), &layout(GUARD)]);
     session.backend.write(x, 0, bytemuck::cast_slice(&ramp(0))).unwrap();
@@ -137,7 +137,7 @@ fn an_unfilled_buffer_takes_writes_and_launches(session: &mut Subject) {
     assert_eq!(across_the_edge, [1, 2, 63, 0, 0, 0, 62]);
 }
 
-fn a_range_outside_a_buffer_is_refused(session: &mut Subject) {
+fn a_range_outside_a_buffer_is_refused(session: &mut SessionUnderTest) {
     let (x, end) = (allocate_ramp(session, 0), layout(GUARD).total_bytes());
     for (offset, len, is_within) in [(end - 4, 4, true), (end, 0, true), (end - 3, 4, false), (usize::MAX, 2, false)] {
         assert_eq!(session.backend.write(x, offset, &vec![0; len]).is_ok(), is_within, "{len} at {offset}");
@@ -146,7 +146,7 @@ fn a_range_outside_a_buffer_is_refused(session: &mut Subject) {
     assert_eq!(words(session, x), ramp(0));
 }
 
-fn only_the_later_buffers_are_released(session: &mut Subject) {
+fn only_the_later_buffers_are_released(session: &mut SessionUnderTest) {
     assert_eq!([0, 100, 200].map(|first| allocate_ramp(session, first)), [0, 1, 2]);
     add(session, 0, 1);
     add(session, 1, 1);
@@ -157,7 +157,7 @@ fn only_the_later_buffers_are_released(session: &mut Subject) {
     assert_eq!((words(session, 0), words(session, 1)), (ramp(1), ramp(305)));
 }
 
-fn buffers_outlast_programs(session: &mut Subject) {
+fn buffers_outlast_programs(session: &mut SessionUnderTest) {
     let (x, language) = (allocate_ramp(session, 0), session.language);
     add(session, x, 1);
     let other = program_with(session, "+= 2 *");
@@ -170,7 +170,7 @@ fn buffers_outlast_programs(session: &mut Subject) {
     assert_eq!(words(session, x), ramp(112));
 }
 
-fn each_sample_has_a_time(session: &mut Subject) {
+fn each_sample_has_a_time(session: &mut SessionUnderTest) {
     let (x, program, language) = (allocate_ramp(session, 0), program(session), session.language);
     let (launch, element) = (addition(language, x, 1), Element::Real(Scalar::U32));
     let dispatch = program.dispatch(&launch, &|_| ("x", &element), 0).unwrap().unwrap();
@@ -183,7 +183,7 @@ fn each_sample_has_a_time(session: &mut Subject) {
     assert_eq!(words(session, x), ramp(6));
 }
 
-fn only_a_launch_that_suits_its_kernel_is_made(session: &mut Subject) {
+fn only_a_launch_that_suits_its_kernel_is_made(session: &mut SessionUnderTest) {
     let (x, program, language) = (allocate_ramp(session, 0), program(session), session.language);
     let floats = session.backend.allocate_uninit(&BufferLayout::unguarded(Element::Real(Scalar::F32), &[WORDS]));
     let wrong_type = session.launch(&program, &addition(language, floats.unwrap(), 1)).unwrap_err();

@@ -2,7 +2,7 @@
 
 use super::REMOTE_ARGUMENT;
 use super::bundle::SourceBundle;
-use super::wire::{BackendRequest, GREETING, Purpose, Queued, VERSION, receive_contents, send_contents};
+use super::wire::{BackendRequest, GREETING, Purpose, QueuedWork, VERSION, receive_contents, send_contents};
 use crate::backend::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch, Fill, Opened, Result, TimeSample};
 use crate::device::{Parameters, Runner, Target};
 use crate::job::{Build, LaunchLimits};
@@ -76,7 +76,7 @@ impl Remote {
         self.talk(|link| send(&mut *link, request).and_then(|()| receive(link)))?
     }
 
-    fn queue(&self, work: Queued) -> Result<()> {
+    fn queue(&self, work: QueuedWork) -> Result<()> {
         self.talk(|link| send(link, &BackendRequest::Queue(work)))
     }
 
@@ -172,7 +172,7 @@ impl Backend for RemoteBackend {
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
-        self.remote.queue(Queued::Copy(from, to))
+        self.remote.queue(QueuedWork::Copy(from, to))
     }
 
     fn release_from(&mut self, first: usize) {
@@ -181,7 +181,7 @@ impl Backend for RemoteBackend {
     }
 
     fn launch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        self.remote.queue(Queued::Launch(dispatch.clone().into()))
+        self.remote.queue(QueuedWork::Launch(dispatch.clone().into()))
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -189,7 +189,7 @@ impl Backend for RemoteBackend {
     }
 
     fn flush_cache(&mut self) -> Result<()> {
-        self.remote.queue(Queued::FlushCache)
+        self.remote.queue(QueuedWork::FlushCache)
     }
 
     fn start_clock(&mut self) -> Result<()> {

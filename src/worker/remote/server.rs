@@ -1,6 +1,6 @@
 //! The other machine's end. It lasts only as long as its standard input stays open.
 
-use super::wire::{BackendRequest, GREETING, Purpose, Queued, VERSION, receive_contents, send_contents};
+use super::wire::{BackendRequest, GREETING, Purpose, QueuedWork, VERSION, receive_contents, send_contents};
 use crate::backend::{self, Backend, Opened, Result};
 use crate::cache::Cache;
 use crate::outcome::{Cause, Fault};
@@ -122,10 +122,12 @@ pub fn serve_requests(
     }
 }
 
-fn start(backend: &mut dyn Backend, work: &Queued) -> Result<()> {
+fn start(backend: &mut dyn Backend, work: &QueuedWork) -> Result<()> {
     match work {
-        Queued::Launch(dispatch) => backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span)),
-        Queued::Copy(from, to) => backend.copy(*from, *to),
-        Queued::FlushCache => backend.flush_cache(),
+        QueuedWork::Launch(dispatch) => {
+            backend.launch(dispatch).map_err(|fault| fault.at_launch(dispatch.launch().span))
+        }
+        QueuedWork::Copy(from, to) => backend.copy(*from, *to),
+        QueuedWork::FlushCache => backend.flush_cache(),
     }
 }

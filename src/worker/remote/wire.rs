@@ -49,12 +49,12 @@ pub enum BackendRequest<'a> {
     /// This and the next two get no answer.
     Unload(usize),
     ReleaseFrom(usize),
-    Queue(Queued<'a>),
+    Queue(QueuedWork<'a>),
 }
 
 /// A long run of these costs one round trip. The next `Finish` or `Sample` tells the first that failed.
 #[derive(Serialize, Deserialize)]
-pub enum Queued<'a> {
+pub enum QueuedWork<'a> {
     Launch(Box<Dispatch<'a>>),
     Copy(usize, usize),
     FlushCache,

@@ -16,7 +16,7 @@ use std::process::Command;
 
 /// As in `driver.c`.
 #[derive(Clone, Copy)]
-enum Request {
+enum GuestRequest {
     Buffer,
     Launch,
     Fetch,
@@ -26,7 +26,7 @@ enum Request {
     Reserve,
 }
 
-struct Buffer {
+struct GuestBuffer {
     bytes: Vec<u8>,
     layout: BufferLayout,
     /// This says whether the running program may have changed its copy.
@@ -34,7 +34,7 @@ struct Buffer {
 }
 
 /// The one program that is running has every buffer.
-struct Running {
+struct RunningProgram {
     program: usize,
     link: Link,
 }
@@ -43,8 +43,8 @@ pub struct GuestBackend {
     parameters: Parameters,
     cache: Cache,
     programs: FxHashMap<usize, Vec<u8>>,
-    buffers: Vec<Buffer>,
-    running: Option<Running>,
+    buffers: Vec<GuestBuffer>,
+    running: Option<RunningProgram>,
 }
 
 fn words(link: &mut Link, words: &[usize]) -> io::Result<()> {
@@ -56,17 +56,17 @@ fn sized(link: &mut Link, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn send_buffer(link: &mut Link, bytes: &[u8]) -> io::Result<()> {
-    words(link, &[Request::Buffer as usize])?;
+    words(link, &[GuestRequest::Buffer as usize])?;
     sized(link, bytes)
 }
 
 fn store_range(link: &mut Link, buffer: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
-    words(link, &[Request::Store as usize, buffer, offset])?;
+    words(link, &[GuestRequest::Store as usize, buffer, offset])?;
     sized(link, bytes)
 }
 
 fn fetch_range(link: &mut Link, buffer: usize, offset: usize, bytes: &mut [u8]) -> io::Result<()> {
-    words(link, &[Request::Fetch as usize, buffer, offset, bytes.len()])?;
+    words(link, &[GuestRequest::Fetch as usize, buffer, offset, bytes.len()])?;
     link.read_exact(bytes)
 }
 
@@ -113,7 +113,7 @@ impl GuestBackend {
             None => {
                 let mut link = self.start(program)?;
                 link.talk(|link| self.buffers.iter().try_for_each(|buffer| send_buffer(link, &buffer.bytes)))?;
-                Running { program, link }
+                RunningProgram { program, link }
             }
         };
         Ok(&mut self.running.insert(running).link)
@@ -145,7 +145,7 @@ impl GuestBackend {
     }
 
     fn add_buffer(&mut self, layout: &BufferLayout, bytes: Vec<u8>) -> usize {
-        self.buffers.push(Buffer { bytes, layout: layout.clone(), is_stale: false });
+        self.buffers.push(GuestBuffer { bytes, layout: layout.clone(), is_stale: false });
         self.buffers.len() - 1
     }
 
@@ -159,7 +159,7 @@ impl GuestBackend {
         let layouts: Vec<_> = self.buffers.iter().map(|buffer| buffer.layout.clone()).collect();
         let (size, count) = groups_of(dispatch.launch().grid);
         let time = self.enter(dispatch.program())?.talk(|link| {
-            words(link, &[Request::Launch as usize, dispatch.kernel()])?;
+            words(link, &[GuestRequest::Launch as usize, dispatch.kernel()])?;
             (0..3).try_for_each(|axis| words(link, &[size[axis], count[axis]]))?;
             words(link, &[dispatch.seed() as usize % 4])?;
             sized(link, bytemuck::cast_slice(&orders(size.iter().product(), dispatch.seed())))?;
@@ -211,7 +211,7 @@ impl Backend for GuestBackend {
 
     /// The copy in this process is zeroed pages, which take no memory until they are used.
     fn allocate_uninit(&mut self, layout: &BufferLayout) -> Result<usize> {
-        self.tell(|link| words(link, &[Request::Reserve as usize, layout.total_bytes()]))?;
+        self.tell(|link| words(link, &[GuestRequest::Reserve as usize, layout.total_bytes()]))?;
         Ok(self.add_buffer(layout, vec![0; layout.total_bytes()]))
     }
 
@@ -223,7 +223,7 @@ impl Backend for GuestBackend {
         let buffer = &mut self.buffers[number];
         fill(&mut buffer.bytes);
         buffer.is_stale = false;
-        let Some(Running { link, .. }) = &mut self.running else { return Ok(()) };
+        let Some(RunningProgram { link, .. }) = &mut self.running else { return Ok(()) };
         link.talk(|link| store_range(link, number, 0, &buffer.bytes))
     }
 
@@ -257,20 +257,20 @@ impl Backend for GuestBackend {
 
     fn release_from(&mut self, first: usize) {
         self.buffers.truncate(first);
-        if let Some(Running { link, .. }) = &mut self.running
-            && words(link, &[Request::Release as usize, first]).and_then(|()| link.flush()).is_err()
+        if let Some(RunningProgram { link, .. }) = &mut self.running
+            && words(link, &[GuestRequest::Release as usize, first]).and_then(|()| link.flush()).is_err()
         {
             self.running = None;
         }
     }
 
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
-        let Some(Running { link, .. }) = &mut self.running else {
+        let Some(RunningProgram { link, .. }) = &mut self.running else {
             self.buffers[to].bytes = self.buffers[from].bytes.clone();
             return Ok(());
         };
         self.buffers[to].is_stale = true;
-        link.talk(|link| words(link, &[Request::Copy as usize, from, to]))
+        link.talk(|link| words(link, &[GuestRequest::Copy as usize, from, to]))
     }
 
     fn sample(&mut self, dispatches: &[Dispatch]) -> Result<TimeSample> {

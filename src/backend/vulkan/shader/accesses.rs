@@ -3,12 +3,12 @@
 //! Older versions check only a load or a store whose pointer comes from a variable in one step. naga takes two steps.
 
 use super::editor::Editor;
-use super::spirv::{Module, Operands, encode};
+use super::spirv::{Operands, SpirvModule, encode};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Op, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
-pub fn with_plain_accesses(module: &Module) -> Option<Module> {
+pub fn with_plain_accesses(module: &SpirvModule) -> Option<SpirvModule> {
     let mut editor = Editor::new(module);
     // This maps each pointer into a buffer to its variable and its indices.
     let mut chains = FxHashMap::<Word, Vec<Word>>::default();

@@ -1,6 +1,6 @@
 //! Finds a shader's atomic operations that only some devices have.
 
-use super::spirv::{Module, Operands};
+use super::spirv::{Operands, SpirvModule};
 use super::types::scalar_of;
 use crate::tensor::Scalar;
 use rspirv::dr::{Instruction, Operand};
@@ -8,7 +8,7 @@ use rspirv::spirv::{Op, StorageClass};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Memory {
+pub enum AtomicMemory {
     Buffer,
     Shared,
     Image,
@@ -24,19 +24,19 @@ pub enum Operation {
 
 /// A device has a feature for each of these.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Atomic(pub Memory, pub Scalar, pub Operation);
+pub struct Atomic(pub AtomicMemory, pub Scalar, pub Operation);
 
-pub fn optional_atomics(module: &Module) -> impl Iterator<Item = Atomic> {
+pub fn optional_atomics(module: &SpirvModule) -> impl Iterator<Item = Atomic> {
     let atomics = module.instructions.iter().filter(|instruction| instruction.is_atomic());
     atomics.filter_map(|instruction| optional(module, instruction))
 }
 
-fn optional(module: &Module, instruction: &Instruction) -> Option<Atomic> {
+fn optional(module: &SpirvModule, instruction: &Instruction) -> Option<Atomic> {
     let pointer = module.pointer_type_of(instruction.id(0)?)?;
     let memory = match pointer.operands.first()? {
-        Operand::StorageClass(StorageClass::Workgroup) => Memory::Shared,
-        Operand::StorageClass(StorageClass::Image) => Memory::Image,
-        _ => Memory::Buffer,
+        Operand::StorageClass(StorageClass::Workgroup) => AtomicMemory::Shared,
+        Operand::StorageClass(StorageClass::Image) => AtomicMemory::Image,
+        _ => AtomicMemory::Buffer,
     };
     let scalar = match scalar_of(module.definition(pointer.id(1)?)?)? {
         Scalar::I64 | Scalar::U64 => Scalar::U64,
@@ -61,9 +61,9 @@ impl fmt::Display for Atomic {
             Operation::MinMax => write!(f, "atomic minima or maxima of {scalar}"),
         }?;
         f.write_str(match memory {
-            Memory::Buffer => " in a buffer",
-            Memory::Shared => " in shared memory",
-            Memory::Image => " in an image",
+            AtomicMemory::Buffer => " in a buffer",
+            AtomicMemory::Shared => " in shared memory",
+            AtomicMemory::Image => " in an image",
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Matches a launch's arguments to an entry point's interface.
 
-use super::formats::Sampler;
-use super::interface::{Block, Elements, GroupSize, Interface, Kind, Resource, Storage};
-use super::values::{self, Data, Place};
+use super::formats::TextureSampler;
+use super::interface::{Elements, GroupSize, Interface, Kind, Resource, Storage, UniformBlock};
+use super::values::{self, BlockData, Place};
 use crate::backend::Result;
 use crate::backend::signature_check::ArrayOf;
 use crate::expr::{Literal, suggestion};
@@ -15,27 +15,27 @@ use std::collections::BTreeMap;
 const SAMPLER_SUFFIX: &str = "_sampler";
 
 /// All that a launch gives its shader.
-pub struct Call {
+pub struct ShaderCall {
     /// There is one for each of the interface's resources.
-    pub bound: Vec<Bound>,
+    pub bound: Vec<BoundResource>,
     /// There is one for each resource too, though only images and samplers use theirs.
-    pub samplers: Vec<Sampler>,
-    pub push_constants: Data,
+    pub samplers: Vec<TextureSampler>,
+    pub push_constants: BlockData,
     /// This maps the id of each constant that is set to its bits.
     pub constants: BTreeMap<u32, u64>,
 }
 
-pub enum Bound {
+pub enum BoundResource {
     /// The resource is a sampler, or the call leaves it out.
     Nothing,
     Null,
     Array(Place),
-    Data(Data),
+    Data(BlockData),
 }
 
 /// What a name in a call may stand for.
 #[derive(Clone, Copy, PartialEq)]
-enum Parameter {
+enum CallSlot {
     Resource(usize),
     SamplerOf(usize),
     /// A block is a resource, or else the push constants.
@@ -51,19 +51,19 @@ pub fn check_call(interfaces: &[Interface], launch: &Launch, array_of: ArrayOf) 
         let message = format!("the shader has no compute entry point `{name}`{}", suggestion(name, names()));
         return Err(Fault::new(Cause::Launch, message).at(launch.span));
     };
-    Call::new(&interfaces[number], launch, array_of).map(|_| number)
+    ShaderCall::new(&interfaces[number], launch, array_of).map(|_| number)
 }
 
-impl Call {
+impl ShaderCall {
     pub fn new(interface: &Interface, launch: &Launch, array_of: ArrayOf) -> Result<Self> {
         let start = |resource: &Resource| match &resource.kind {
-            Kind::Uniform(block) => Bound::Data(Data::zeroed(block)),
-            _ => Bound::Nothing,
+            Kind::Uniform(block) => BoundResource::Data(BlockData::zeroed(block)),
+            _ => BoundResource::Nothing,
         };
         let call = Self {
             bound: interface.resources.iter().map(start).collect(),
-            samplers: vec![Sampler::default(); interface.resources.len()],
-            push_constants: interface.push_constants.as_ref().map(Data::zeroed).unwrap_or_default(),
+            samplers: vec![TextureSampler::default(); interface.resources.len()],
+            push_constants: interface.push_constants.as_ref().map(BlockData::zeroed).unwrap_or_default(),
             constants: BTreeMap::new(),
         };
         let mut matcher = Matcher { interface, array_of, call, given: Vec::new() };
@@ -75,8 +75,8 @@ impl Call {
 struct Matcher<'a, 'f, 'n> {
     interface: &'a Interface,
     array_of: ArrayOf<'f, 'n>,
-    call: Call,
-    given: Vec<Parameter>,
+    call: ShaderCall,
+    given: Vec<CallSlot>,
 }
 
 type Matched<T = ()> = std::result::Result<T, String>;
@@ -101,7 +101,7 @@ impl<'a> Matcher<'a, '_, '_> {
         }
         for (at, argument) in self.positional(launch)? {
             let name = self.interface.resources[at].name();
-            let set = self.set(Parameter::Resource(at), argument);
+            let set = self.set(CallSlot::Resource(at), argument);
             set.map_err(|reason| format!("the shader's `{name}` cannot take its argument: {reason}"))?;
         }
         launch.grid.local.map_or(Ok(()), |local| self.set_group(local))?;
@@ -112,29 +112,29 @@ impl<'a> Matcher<'a, '_, '_> {
     }
 
     /// Lists each parameter under each of its names, with its depth. A member of a block itself is at depth 0.
-    fn parameters(&self) -> Vec<(String, Parameter, usize)> {
+    fn parameters(&self) -> Vec<(String, CallSlot, usize)> {
         let mut all = Vec::new();
         for (at, resource) in self.interface.resources.iter().enumerate() {
             for name in &resource.names {
                 match &resource.kind {
-                    Kind::Sampler => all.push((name.clone(), Parameter::SamplerOf(at), 0)),
-                    Kind::Uniform(_) => all.push((name.clone(), Parameter::Block(Some(at)), 0)),
-                    _ => all.push((name.clone(), Parameter::Resource(at), 0)),
+                    Kind::Sampler => all.push((name.clone(), CallSlot::SamplerOf(at), 0)),
+                    Kind::Uniform(_) => all.push((name.clone(), CallSlot::Block(Some(at)), 0)),
+                    _ => all.push((name.clone(), CallSlot::Resource(at), 0)),
                 }
                 if matches!(resource.kind, Kind::Image(image) if !image.is_storage) {
-                    all.push((format!("{name}{SAMPLER_SUFFIX}"), Parameter::SamplerOf(at), 1));
+                    all.push((format!("{name}{SAMPLER_SUFFIX}"), CallSlot::SamplerOf(at), 1));
                 }
             }
         }
-        all.extend(self.interface.push_constants.iter().map(|block| (block.name.clone(), Parameter::Block(None), 0)));
+        all.extend(self.interface.push_constants.iter().map(|block| (block.name.clone(), CallSlot::Block(None), 0)));
         for (place, block) in self.interface.blocks() {
             for (at, member) in block.members.iter().enumerate() {
                 let depth = member.path.len().saturating_sub(2);
-                all.extend(member.names().map(|name| (name, Parameter::Member(place, at), depth)));
+                all.extend(member.names().map(|name| (name, CallSlot::Member(place, at), depth)));
             }
         }
         for (at, constant) in self.interface.constants.iter().enumerate() {
-            all.extend(constant.names.iter().map(|name| (name.clone(), Parameter::Constant(at), 0)));
+            all.extend(constant.names.iter().map(|name| (name.clone(), CallSlot::Constant(at), 0)));
         }
         all
     }
@@ -144,17 +144,17 @@ impl<'a> Matcher<'a, '_, '_> {
     fn takes_null(&self, name: &str) -> bool {
         self.parameters().iter().any(|(own, parameter, _)| match *parameter {
             _ if own != name => false,
-            Parameter::Resource(_) => true,
-            Parameter::Member(place, at) => self.block(place).members[at].is_used,
+            CallSlot::Resource(_) => true,
+            CallSlot::Member(place, at) => self.block(place).members[at].is_used,
             _ => false,
         })
     }
 
     /// Of several parameters with one name, it takes one that suits the kind of argument, and then the least deep.
-    fn find(&self, name: &str, argument: &Argument) -> Matched<Parameter> {
+    fn find(&self, name: &str, argument: &Argument) -> Matched<CallSlot> {
         let is_whole = !matches!(argument, Argument::Untyped(_) | Argument::Value { element: Element::Real(_), .. });
         let rank = |parameter, depth| {
-            let takes_whole = matches!(parameter, Parameter::Resource(_) | Parameter::Block(_));
+            let takes_whole = matches!(parameter, CallSlot::Resource(_) | CallSlot::Block(_));
             (takes_whole != is_whole, depth)
         };
         let all = self.parameters();
@@ -169,7 +169,7 @@ impl<'a> Matcher<'a, '_, '_> {
             }
             [(rank, _), (next, _), ..] if rank == next => {
                 let is_unique = |own: &&String| all.iter().filter(|(other, ..)| other == *own).count() == 1;
-                let other_name = |&(_, parameter): &(_, Parameter)| {
+                let other_name = |&(_, parameter): &(_, CallSlot)| {
                     all.iter().filter(|one| one.1 == parameter).map(|(own, ..)| own).find(is_unique).cloned()
                 };
                 let names: Vec<_> = found.iter().filter_map(other_name).collect();
@@ -190,7 +190,7 @@ impl<'a> Matcher<'a, '_, '_> {
     /// it has too many, each `null` stands for a binding that a macro has removed.
     fn positional<'l>(&self, launch: &'l Launch) -> Matched<Vec<(usize, &'l Argument)>> {
         let resources = &self.interface.resources;
-        let is_open = |at: &usize| resources[*at].is_positional() && !self.given.contains(&Parameter::Resource(*at));
+        let is_open = |at: &usize| resources[*at].is_positional() && !self.given.contains(&CallSlot::Resource(*at));
         let declared: Vec<_> = (0..resources.len()).filter(is_open).collect();
         let used: Vec<_> = declared.iter().copied().filter(|&at| resources[at].is_used).collect();
         let given = launch.arguments.len();
@@ -214,34 +214,34 @@ impl<'a> Matcher<'a, '_, '_> {
         ))
     }
 
-    fn block(&self, place: Option<usize>) -> &'a Block {
+    fn block(&self, place: Option<usize>) -> &'a UniformBlock {
         self.interface.blocks().find(|(own, _)| *own == place).expect("a parameter's block exists").1
     }
 
-    fn data(&mut self, place: Option<usize>) -> Matched<&mut Data> {
-        let is_whole = self.given.contains(&Parameter::Block(place));
+    fn data(&mut self, place: Option<usize>) -> Matched<&mut BlockData> {
+        let is_whole = self.given.contains(&CallSlot::Block(place));
         match place.map(|at| &mut self.call.bound[at]) {
             None if !is_whole => Ok(&mut self.call.push_constants),
-            Some(Bound::Data(data)) if !is_whole => Ok(data),
+            Some(BoundResource::Data(data)) if !is_whole => Ok(data),
             _ => Err("its whole block is given too".into()),
         }
     }
 
-    fn set(&mut self, parameter: Parameter, argument: &Argument) -> Matched {
+    fn set(&mut self, parameter: CallSlot, argument: &Argument) -> Matched {
         match parameter {
-            Parameter::Resource(at) => self.call.bound[at] = self.array(&self.interface.resources[at], argument)?,
-            Parameter::SamplerOf(at) => {
+            CallSlot::Resource(at) => self.call.bound[at] = self.array(&self.interface.resources[at], argument)?,
+            CallSlot::SamplerOf(at) => {
                 let Argument::Untyped(Literal::Text(words)) = argument else {
                     return Err("a sampler takes a text, such as 'linear repeat'".into());
                 };
                 self.call.samplers[at] = words.parse()?;
             }
-            Parameter::Block(place) => self.set_block(place, argument)?,
-            Parameter::Member(place, at) => {
+            CallSlot::Block(place) => self.set_block(place, argument)?,
+            CallSlot::Member(place, at) => {
                 let member = &self.block(place).members[at];
                 self.data(place)?.set(member, argument)?;
             }
-            Parameter::Constant(at) => {
+            CallSlot::Constant(at) => {
                 let constant = &self.interface.constants[at];
                 self.call.constants.insert(constant.id, values::constant(argument, constant.scalar)?);
             }
@@ -251,12 +251,12 @@ impl<'a> Matcher<'a, '_, '_> {
     }
 
     fn set_block(&mut self, place: Option<usize>, argument: &Argument) -> Matched {
-        if self.given.iter().any(|given| matches!(given, Parameter::Member(own, _) if *own == place)) {
+        if self.given.iter().any(|given| matches!(given, CallSlot::Member(own, _) if *own == place)) {
             return Err("one of its members is given too".into());
         }
         let size = self.block(place).size as usize;
         match (place.zip(Place::of(argument)), argument) {
-            (Some((at, array)), _) => self.call.bound[at] = Bound::Array(array),
+            (Some((at, array)), _) => self.call.bound[at] = BoundResource::Array(array),
             (_, Argument::Value { element: Element::Struct(_), bytes, .. }) if bytes.len() >= size => {
                 self.data(place)?.bytes[..size].copy_from_slice(&bytes[..size]);
             }
@@ -265,19 +265,19 @@ impl<'a> Matcher<'a, '_, '_> {
         Ok(())
     }
 
-    fn array(&self, resource: &Resource, argument: &Argument) -> Matched<Bound> {
+    fn array(&self, resource: &Resource, argument: &Argument) -> Matched<BoundResource> {
         match (Place::of(argument), &resource.kind) {
             (Some(place), Kind::Storage(storage)) => {
                 let (name, element) = (self.array_of)(place.buffer);
                 if storage.elements.is_empty() || storage.elements.iter().any(|own| suits(element, *own, storage)) {
-                    return Ok(Bound::Array(place));
+                    return Ok(BoundResource::Array(place));
                 }
                 let kinds: indexmap::IndexSet<_> = storage.elements.iter().map(describe).collect();
                 Err(format!("it holds {}, but `{name}` is an array of {element}", Vec::from_iter(kinds).join(" or ")))
             }
-            (Some(place), _) => Ok(Bound::Array(place)),
-            (None, Kind::Storage(_)) if *argument == Argument::Null => Ok(Bound::Null),
-            (None, _) if *argument == Argument::Null && !resource.is_used => Ok(Bound::Nothing),
+            (Some(place), _) => Ok(BoundResource::Array(place)),
+            (None, Kind::Storage(_)) if *argument == Argument::Null => Ok(BoundResource::Null),
+            (None, _) if *argument == Argument::Null && !resource.is_used => Ok(BoundResource::Nothing),
             (None, _) => Err("it takes an array".into()),
         }
     }
@@ -301,14 +301,14 @@ impl<'a> Matcher<'a, '_, '_> {
     fn missing(&self) -> Vec<String> {
         let mut names = Vec::new();
         for (place, block) in self.interface.blocks() {
-            if self.given.contains(&Parameter::Block(place)) {
+            if self.given.contains(&CallSlot::Block(place)) {
                 continue;
             }
             if block.members.is_empty() && place.is_some_and(|at| self.interface.resources[at].is_used) {
                 names.push(block.name.clone());
             }
             for (at, member) in block.members.iter().enumerate() {
-                if member.is_used && !self.given.contains(&Parameter::Member(place, at)) {
+                if member.is_used && !self.given.contains(&CallSlot::Member(place, at)) {
                     names.push(member.name());
                 }
             }

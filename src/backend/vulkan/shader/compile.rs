@@ -4,7 +4,7 @@ use super::glsl::GlslCompiler;
 use super::interface::Interface;
 use super::preprocess::preprocess;
 use super::reflect;
-use super::spirv::Module;
+use super::spirv::SpirvModule;
 use super::wgsl::Wgsl;
 use crate::backend::tool::does_not_compile;
 use crate::backend::{Artifact, Built, Compiler, Result};
@@ -22,19 +22,19 @@ pub struct ShaderCompiler {
 }
 
 /// An artifact's binary. WGSL stays as text, since SPIR-V can only be made of it once its overrides are set.
-pub enum Code {
-    Spirv(Module),
+pub enum ShaderCode {
+    Spirv(SpirvModule),
     Wgsl(Box<Wgsl>),
 }
 
-impl Code {
+impl ShaderCode {
     pub fn of(artifact: &Artifact) -> Result<Self> {
         // Each module of SPIR-V has a zero in its header, and no text has one.
         let code = match std::str::from_utf8(&artifact.binary) {
             Ok(text) if !text.contains('\0') => {
                 Wgsl::parse(text).map(|wgsl| Self::Wgsl(wgsl.into())).map_err(|error| error.message)
             }
-            _ => Module::from_bytes(&artifact.binary).map(Self::Spirv).map_err(|error| error.to_string()),
+            _ => SpirvModule::from_bytes(&artifact.binary).map(Self::Spirv).map_err(|error| error.to_string()),
         };
         code.map_err(|message| Fault::new(Cause::Build, message))
     }
@@ -61,7 +61,7 @@ impl Compiler for ShaderCompiler {
             return Err(fail(&format!("a `{}` source has no compiler to give `options` to", build.language)));
         }
         let read = |binary: &[u8]| {
-            let module = Module::from_bytes(binary).map_err(|error| fail(&error))?;
+            let module = SpirvModule::from_bytes(binary).map_err(|error| fail(&error))?;
             interfaces(&module).ok_or_else(|| fail(&"an entry point does not state the size of its groups"))
         };
         let (shaders, binary, files_read) = match (build.language, &build.pieces[..]) {
@@ -94,6 +94,6 @@ impl Compiler for ShaderCompiler {
     }
 }
 
-fn interfaces(module: &Module) -> Option<Vec<Interface>> {
+fn interfaces(module: &SpirvModule) -> Option<Vec<Interface>> {
     module.entry_points().map(|(name, function)| reflect::interface(module, name, function)).collect()
 }

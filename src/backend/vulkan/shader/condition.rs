@@ -21,7 +21,7 @@ const OPERATORS: [&[&str]; 10] = [
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9A-Za-z_]+|\|\||&&|[=!<>]=|<<|>>|[^ \t]").unwrap());
 
-type Tokens<'a> = Peekable<std::vec::IntoIter<&'a str>>;
+type ConditionTokens<'a> = Peekable<std::vec::IntoIter<&'a str>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum ConditionError {
@@ -34,14 +34,14 @@ pub enum ConditionError {
 }
 
 #[derive(Clone, Copy)]
-struct Value {
+struct ConditionValue {
     bits: i64,
     is_unsigned: bool,
     /// It is a name that is no macro, which counts as 0.
     is_name: bool,
 }
 
-impl Value {
+impl ConditionValue {
     fn signed(bits: impl Into<i64>) -> Self {
         Self { bits: bits.into(), is_unsigned: false, is_name: false }
     }
@@ -60,7 +60,7 @@ pub fn evaluate(text: &str) -> Result<i64, ConditionError> {
 
 /// Reads operands that are joined by the operators of the row `least` and later ones. A part that does not count, such
 /// as the right side of `0 &&`, need have no value.
-fn binary(tokens: &mut Tokens, least: usize, counts: bool) -> Result<Value, ConditionError> {
+fn binary(tokens: &mut ConditionTokens, least: usize, counts: bool) -> Result<ConditionValue, ConditionError> {
     let mut left = operand(tokens, counts)?;
     let row_of = |token: &&'_ str| OPERATORS.iter().position(|row| row.contains(token));
     while let Some(row) = tokens.peek().and_then(row_of).filter(|&row| row >= least) {
@@ -68,19 +68,19 @@ fn binary(tokens: &mut Tokens, least: usize, counts: bool) -> Result<Value, Cond
         let is_decided = matches!((operator, left.bits != 0), ("&&", false) | ("||", true));
         let right = binary(tokens, row + 1, counts && !is_decided)?;
         left = match apply(operator, left, right) {
-            Err(_) if !counts => Value::signed(0),
+            Err(_) if !counts => ConditionValue::signed(0),
             result => result?,
         };
     }
     Ok(left)
 }
 
-fn apply(operator: &str, left: Value, right: Value) -> Result<Value, ConditionError> {
+fn apply(operator: &str, left: ConditionValue, right: ConditionValue) -> Result<ConditionValue, ConditionError> {
     let is_shift = matches!(operator, "<<" | ">>");
     let is_unsigned = left.is_unsigned || (right.is_unsigned && !is_shift);
     let [a, b] = [left, right].map(|value| if is_unsigned { i128::from(value.bits as u64) } else { value.bits.into() });
-    let truth = |holds: bool| Ok(Value::signed(holds));
-    let number = |result: i128| Ok(Value { bits: result as i64, is_unsigned, is_name: false });
+    let truth = |holds: bool| Ok(ConditionValue::signed(holds));
+    let number = |result: i128| Ok(ConditionValue { bits: result as i64, is_unsigned, is_name: false });
     match operator {
         "==" | "!=" if left.is_name && right.is_name => Err(ConditionError::ComparesNames),
         "/" | "%" if b == 0 => Err(ConditionError::Undefined),
@@ -106,28 +106,32 @@ fn apply(operator: &str, left: Value, right: Value) -> Result<Value, ConditionEr
     }
 }
 
-fn operand(tokens: &mut Tokens, counts: bool) -> Result<Value, ConditionError> {
-    let changed = |value: Value, change: fn(i64) -> i64| Value { bits: change(value.bits), is_name: false, ..value };
+fn operand(tokens: &mut ConditionTokens, counts: bool) -> Result<ConditionValue, ConditionError> {
+    let changed = |value: ConditionValue, change: fn(i64) -> i64| ConditionValue {
+        bits: change(value.bits),
+        is_name: false,
+        ..value
+    };
     Ok(match tokens.next().ok_or(ConditionError::Syntax)? {
         "(" => {
             let value = binary(tokens, 0, counts)?;
             tokens.next_if_eq(&")").ok_or(ConditionError::Syntax)?;
             value
         }
-        "!" => Value::signed(operand(tokens, counts)?.bits == 0),
+        "!" => ConditionValue::signed(operand(tokens, counts)?.bits == 0),
         "~" => changed(operand(tokens, counts)?, |bits| !bits),
         "-" => changed(operand(tokens, counts)?, i64::wrapping_neg),
         "+" => operand(tokens, counts)?,
-        "true" => Value::signed(1),
-        "false" => Value::signed(0),
+        "true" => ConditionValue::signed(1),
+        "false" => ConditionValue::signed(0),
         name if name.starts_with(|letter: char| letter.is_alphabetic() || letter == '_') => {
-            Value { is_name: true, ..Value::signed(0) }
+            ConditionValue { is_name: true, ..ConditionValue::signed(0) }
         }
         number => literal(&number.to_ascii_lowercase()).ok_or(ConditionError::Syntax)?,
     })
 }
 
-fn literal(text: &str) -> Option<Value> {
+fn literal(text: &str) -> Option<ConditionValue> {
     let number = text.trim_end_matches(['u', 'i', 'l']);
     let (digits, radix) = match number.split_at_checked(2) {
         Some(("0x", digits)) => (digits, 16),
@@ -135,7 +139,7 @@ fn literal(text: &str) -> Option<Value> {
         _ => (number, if number.starts_with('0') { 8 } else { 10 }),
     };
     let bits = u64::from_str_radix(digits, radix).ok()? as i64;
-    Some(Value { bits, is_unsigned: text.contains('u') || bits < 0, is_name: false })
+    Some(ConditionValue { bits, is_unsigned: text.contains('u') || bits < 0, is_name: false })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Adds code to a SPIR-V module.
 
-use super::spirv::{Module, Operands, encode};
+use super::spirv::{Operands, SpirvModule, encode};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass, Word};
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ pub const LISTS_ALL_VARIABLES: (u8, u8) = (1, 4);
 
 /// Holds the words that are added to each section of a module.
 pub struct Editor<'a> {
-    pub module: &'a Module,
+    pub module: &'a SpirvModule,
     /// These are the types of an unsigned 32-bit integer and of a truth value.
     pub integer: Word,
     pub truth: Word,
@@ -27,7 +27,7 @@ pub struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(module: &'a Module) -> Self {
+    pub fn new(module: &'a SpirvModule) -> Self {
         let (integer, truth, decorations, globals, code, replacements, listed, wrapped) = Default::default();
         let next_id = module.bound();
         let mut editor =
@@ -163,7 +163,7 @@ impl<'a> Editor<'a> {
         function: Word,
         before: impl FnOnce(&mut Self) -> Option<()>,
         after: impl FnOnce(&mut Self) -> Option<()>,
-    ) -> Option<Module> {
+    ) -> Option<SpirvModule> {
         let definition = self.module.definition(function)?;
         let void = definition.result_type?;
         let (wrapper, start) = (self.value(Op::Function, void, &[0, definition.id(1)?]), self.id());
@@ -178,7 +178,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Joins the module's words and the new ones.
-    pub fn finish(mut self) -> Option<Module> {
+    pub fn finish(mut self) -> Option<SpirvModule> {
         let mut words = self.module.header(self.next_id);
         for (position, (instruction, own)) in self.module.encoded().enumerate() {
             match (instruction.class.opcode, self.wrapped) {
@@ -202,6 +202,6 @@ impl<'a> Editor<'a> {
             }
             words.extend(self.replacements.get(&position).map_or(own, Vec::as_slice));
         }
-        Module::from_words([words, self.code].concat()).ok()
+        SpirvModule::from_words([words, self.code].concat()).ok()
     }
 }

@@ -11,7 +11,7 @@ use std::str::FromStr;
 const CHANNELS: [usize; 3] = [1, 2, 4];
 
 /// The formats that hold one type and show the shader another, with one, two and four channels.
-struct Family {
+struct FormatFamily {
     stored: Scalar,
     seen: Scalar,
     formats: [F; 3],
@@ -20,7 +20,7 @@ struct Family {
 
 macro_rules! family {
     ($stored:ident as $seen:ident, [$($format:ident),*], [$($declared:ident),*]) => {
-        Family {
+        FormatFamily {
             stored: Scalar::$stored,
             seen: Scalar::$seen,
             formats: [$(F::$format),*],
@@ -29,7 +29,7 @@ macro_rules! family {
     };
 }
 
-const FAMILIES: [Family; 12] = [
+const FAMILIES: [FormatFamily; 12] = [
     family!(F32 as F32, [R32_SFLOAT, R32G32_SFLOAT, R32G32B32A32_SFLOAT], [R32f, Rg32f, Rgba32f]),
     family!(F16 as F32, [R16_SFLOAT, R16G16_SFLOAT, R16G16B16A16_SFLOAT], [R16f, Rg16f, Rgba16f]),
     family!(U8 as F32, [R8_UNORM, R8G8_UNORM, R8G8B8A8_UNORM], [R8, Rg8, Rgba8]),
@@ -74,7 +74,7 @@ impl Image {
 
     /// Returns the type and the channels of the format that the shader declares, with that format.
     pub fn declared(&self) -> Option<(Scalar, usize, F)> {
-        let in_family = |family: &Family| {
+        let in_family = |family: &FormatFamily| {
             let at = family.declared.iter().position(|own| *own as u32 == self.format)?;
             Some((family.stored, CHANNELS[at], family.formats[at]))
         };
@@ -128,20 +128,20 @@ impl Texels {
 
 /// The default takes the nearest texel, and clamps to the edge.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Sampler {
+pub struct TextureSampler {
     pub filter: vk::Filter,
     pub address: vk::SamplerAddressMode,
     /// The image's colours are decoded from sRGB as they are read.
     pub is_srgb: bool,
 }
 
-impl Default for Sampler {
+impl Default for TextureSampler {
     fn default() -> Self {
         Self { filter: vk::Filter::NEAREST, address: vk::SamplerAddressMode::CLAMP_TO_EDGE, is_srgb: false }
     }
 }
 
-impl FromStr for Sampler {
+impl FromStr for TextureSampler {
     type Err = String;
 
     fn from_str(words: &str) -> Result<Self, String> {

@@ -8,8 +8,8 @@ pub struct Interface {
     pub entry_point: String,
     /// They are in the order of set and binding. All the aliases of a binding make one resource.
     pub resources: Vec<Resource>,
-    pub push_constants: Option<Block>,
-    pub constants: Vec<Constant>,
+    pub push_constants: Option<UniformBlock>,
+    pub constants: Vec<SpecializationConstant>,
     pub group: [GroupSize; 3],
     /// Some of its floats are `RelaxedPrecision`, which is GLSL's `mediump`, so a driver may compute them in 16 bits.
     pub has_relaxed_precision: bool,
@@ -31,7 +31,7 @@ pub struct Resource {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Kind {
     Storage(Storage),
-    Uniform(Block),
+    Uniform(UniformBlock),
     Image(Image),
     Sampler,
     /// It holds the plural name of what the binding is.
@@ -60,7 +60,7 @@ pub struct Elements {
 
 /// A uniform block, or the push constants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Block {
+pub struct UniformBlock {
     pub name: String,
     pub size: u32,
     pub members: Vec<Member>,
@@ -79,7 +79,7 @@ pub struct Member {
 
 /// A specialisation constant, or a WGSL override.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Constant {
+pub struct SpecializationConstant {
     pub names: Vec<String>,
     /// This is its id in SPIR-V, or its position among a WGSL module's overrides.
     pub id: u32,
@@ -168,7 +168,7 @@ impl Member {
 
 impl Interface {
     /// Lists the uniform blocks, each with its position among the resources, and then the push constants.
-    pub fn blocks(&self) -> impl Iterator<Item = (Option<usize>, &Block)> {
+    pub fn blocks(&self) -> impl Iterator<Item = (Option<usize>, &UniformBlock)> {
         let uniforms = self.resources.iter().enumerate().filter_map(|(at, resource)| match &resource.kind {
             Kind::Uniform(block) => Some((Some(at), block)),
             _ => None,

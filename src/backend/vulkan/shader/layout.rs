@@ -1,9 +1,9 @@
 //! What an entry point needs of a device, once its constants are set.
 
 use super::interface::GroupSize;
-use super::spirv::{Module, Operands, Values};
+use super::spirv::{ConstantValues, Operands, SpirvModule};
 use super::types::Types;
-use super::usage::Usage;
+use super::usage::VariableUsage;
 use crate::tensor::Scalar;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass, Word};
@@ -28,10 +28,10 @@ pub struct MatrixType {
 impl Requirements {
     /// `constants` has the id and the bits of each constant that is set. Returns `None` where the size of a group
     /// cannot be worked out.
-    pub fn of(module: &Module, entry_point: &str, constants: &[(u32, u64)]) -> Option<Self> {
+    pub fn of(module: &SpirvModule, entry_point: &str, constants: &[(u32, u64)]) -> Option<Self> {
         let function = module.entry_point(entry_point)?;
         let values = module.values(constants);
-        let (types, usage) = (Types::of(module, &values), Usage::of(module, function));
+        let (types, usage) = (Types::of(module, &values), VariableUsage::of(module, function));
         let size = |operand: &Operand| match operand {
             Operand::LiteralBit32(size) => Some(u64::from(*size)),
             _ => values.get(&operand.id_ref_any()?)?.first().map(|&size| size as u64),
@@ -51,14 +51,14 @@ impl Requirements {
     }
 }
 
-fn matrix_type(instruction: &Instruction, types: &Types, values: &Values) -> Option<MatrixType> {
+fn matrix_type(instruction: &Instruction, types: &Types, values: &ConstantValues) -> Option<MatrixType> {
     let number = |at| values.get(&instruction.id(at)?)?.first().map(|&number| number as u32);
     let scalar = types.get(instruction.id(0)?)?.scalar?;
     Some(MatrixType { scalar, rows: number(2)?, columns: number(3)?, role: number(4)? })
 }
 
 /// Says where each dimension of a group comes from.
-pub fn group_sizes(module: &Module, function: Word) -> Option<[GroupSize; 3]> {
+pub fn group_sizes(module: &SpirvModule, function: Word) -> Option<[GroupSize; 3]> {
     let size = |operand: &Operand| {
         let definition = operand.id_ref_any().and_then(|id| module.definition(id));
         let fixed = definition.filter(|one| one.class.opcode == Op::Constant).and_then(|one| one.number(0));
@@ -73,7 +73,7 @@ pub fn group_sizes(module: &Module, function: Word) -> Option<[GroupSize; 3]> {
 }
 
 /// Finds three numbers or ids. A constant that is marked as the group's size overrides the execution mode.
-fn group_operands(module: &Module, function: Word) -> Option<&[Operand; 3]> {
+fn group_operands(module: &SpirvModule, function: Word) -> Option<&[Operand; 3]> {
     let is_marked = |id| module.decoration(id, None, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
     let composites = module.all(Op::ConstantComposite).chain(module.all(Op::SpecConstantComposite));
     let marked = composites.filter(|composite| composite.result_id.is_some_and(is_marked));

@@ -2,7 +2,7 @@
 //! Drivers drop a write past the end of a binding, so one that ended with its array would hide every overrun.
 
 use super::editor::Editor;
-use super::spirv::{Module, Operands};
+use super::spirv::{Operands, SpirvModule};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;
@@ -11,15 +11,15 @@ use rustc_hash::FxHashMap;
 const WIDEST_MARGIN: u32 = 2048;
 
 /// Maps a set and a binding to the bytes that must be bound past the end of its array.
-pub type Margins = FxHashMap<(u32, u32), u32>;
+pub type BindingMargins = FxHashMap<(u32, u32), u32>;
 
 /// Returns a module that takes a margin off each length that it asks for, or `None` where it asks for none.
-pub fn with_margins(module: &Module) -> Option<(Module, Margins)> {
+pub fn with_margins(module: &SpirvModule) -> Option<(SpirvModule, BindingMargins)> {
     let arrays: Vec<_> = module.all(Op::ArrayLength).map(|query| array_of(module, query)).collect::<Option<_>>()?;
     if arrays.is_empty() {
         return None;
     }
-    let mut margins = Margins::default();
+    let mut margins = BindingMargins::default();
     for &(binding, _) in &arrays {
         let strides = arrays.iter().filter(|(own, _)| *own == binding).map(|&(_, stride)| stride);
         let is_whole_items = |bytes: &u32| strides.clone().all(|stride| bytes.is_multiple_of(stride));
@@ -39,7 +39,7 @@ pub fn with_margins(module: &Module) -> Option<(Module, Margins)> {
 }
 
 /// Returns the set and the binding of the array whose length is asked for, and the bytes of each of its items.
-fn array_of(module: &Module, query: &Instruction) -> Option<((u32, u32), u32)> {
+fn array_of(module: &SpirvModule, query: &Instruction) -> Option<((u32, u32), u32)> {
     let variable = query.id(0)?;
     let pointer = module.pointer_type_of(variable)?;
     let array = module.definition(pointer.id(1)?)?.id(query.number(1)? as usize)?;

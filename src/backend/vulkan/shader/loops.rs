@@ -4,12 +4,12 @@
 //! iteration, with no error. So a short loop after the shader's own code shows whether that has happened.
 
 use super::editor::{Editor, LISTS_ALL_VARIABLES};
-use super::spirv::Module;
+use super::spirv::SpirvModule;
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
 /// Returns `None` for a module with no loops. The result takes one more storage buffer, at `binding` of set 0, which
 /// must hold all ones. It writes to that buffer if its loops were cut.
-pub fn with_loop_alarm(module: &Module, entry_point: &str, binding: u32) -> Option<Module> {
+pub fn with_loop_alarm(module: &SpirvModule, entry_point: &str, binding: u32) -> Option<SpirvModule> {
     module.all(Op::LoopMerge).next()?;
     let mut editor = Editor::new(module);
     let (integer, [zero, one, three]) = (editor.integer, [0, 1, 3].map(|value| editor.constant(value)));

@@ -2,36 +2,41 @@
 //! A launch before the shader's own cannot do that reliably, since nothing says where a group's memory will lie.
 
 use super::editor::Editor;
-use super::spirv::{Module, Operands, Values};
+use super::spirv::{ConstantValues, Operands, SpirvModule};
 use super::types::Types;
-use super::usage::Usage;
+use super::usage::VariableUsage;
 use crate::backend::poison::LOCAL_POISON;
 use rspirv::spirv::{BuiltIn, MemorySemantics, Op, Scope, StorageClass, Word};
 
 /// A step from a value to a part of it.
 #[derive(Clone, Copy)]
-enum Step {
+enum AccessStep {
     Member(u32),
     /// It stands for each of so many items.
     Each(u32),
 }
 
 /// Numbers of one type within a variable, which one loop writes.
-struct Run {
+struct NumberRun {
     variable: Word,
-    steps: Vec<Step>,
+    steps: Vec<AccessStep>,
     number_type: Word,
 }
 
 /// Returns the module with the poison added, or `None` where the entry point has no memory that needs it.
 /// `constants` has the id and the bits of each constant that is set, and a group has `items` work items.
-pub fn with_poison(module: &Module, entry_point: &str, constants: &[(u32, u64)], items: u32) -> Option<Module> {
+pub fn with_poison(
+    module: &SpirvModule,
+    entry_point: &str,
+    constants: &[(u32, u64)],
+    items: u32,
+) -> Option<SpirvModule> {
     let function = module.entry_point(entry_point)?;
-    let (values, usage, mut runs) = (module.values(constants), Usage::of(module, function), Vec::new());
+    let (values, usage, mut runs) = (module.values(constants), VariableUsage::of(module, function), Vec::new());
     for variable in Types::of(module, &values).variables(module) {
         let has_initialiser = module.definition(variable.id)?.id(1).is_some();
         if variable.class == StorageClass::Workgroup && usage.mentions(variable.id) && !has_initialiser {
-            let whole = Run { variable: variable.id, steps: Vec::new(), number_type: variable.contents.id };
+            let whole = NumberRun { variable: variable.id, steps: Vec::new(), number_type: variable.contents.id };
             add_runs(module, &values, whole, &mut runs);
         }
     }
@@ -42,21 +47,21 @@ pub fn with_poison(module: &Module, entry_point: &str, constants: &[(u32, u64)],
 }
 
 /// Splits a run of any type into runs of numbers.
-fn add_runs(module: &Module, values: &Values, run: Run, runs: &mut Vec<Run>) -> Option<()> {
+fn add_runs(module: &SpirvModule, values: &ConstantValues, run: NumberRun, runs: &mut Vec<NumberRun>) -> Option<()> {
     let kind = module.definition(run.number_type)?;
-    let within = |step, number_type| Run { steps: [&run.steps[..], &[step]].concat(), number_type, ..run };
+    let within = |step, number_type| NumberRun { steps: [&run.steps[..], &[step]].concat(), number_type, ..run };
     match kind.class.opcode {
         Op::TypeInt | Op::TypeFloat | Op::TypeBool => runs.push(run),
         Op::TypeVector | Op::TypeMatrix => {
-            add_runs(module, values, within(Step::Each(kind.number(1)?), kind.id(0)?), runs)?
+            add_runs(module, values, within(AccessStep::Each(kind.number(1)?), kind.id(0)?), runs)?
         }
         Op::TypeArray => {
             let length = *values.get(&kind.id(1)?)?.first()? as u32;
-            add_runs(module, values, within(Step::Each(length), kind.id(0)?), runs)?;
+            add_runs(module, values, within(AccessStep::Each(length), kind.id(0)?), runs)?;
         }
         Op::TypeStruct => {
             for at in 0..kind.operands.len() {
-                add_runs(module, values, within(Step::Member(at as u32), kind.id(at)?), runs);
+                add_runs(module, values, within(AccessStep::Member(at as u32), kind.id(at)?), runs);
             }
         }
         _ => {}
@@ -64,12 +69,12 @@ fn add_runs(module: &Module, values: &Values, run: Run, runs: &mut Vec<Run>) -> 
     Some(())
 }
 
-fn poison_all(editor: &mut Editor, runs: &[Run], items: u32) -> Option<()> {
+fn poison_all(editor: &mut Editor, runs: &[NumberRun], items: u32) -> Option<()> {
     let (first, stride) = (editor.built_in(BuiltIn::LocalInvocationIndex, 1)?, editor.constant(items));
     // Each group starts at another place, so that even one unwritten number takes each of the pattern's values.
     let shift = editor.built_in(BuiltIn::WorkgroupId, 3)?;
     for run in runs {
-        let lengths = run.steps.iter().map(|step| if let Step::Each(length) = step { *length } else { 1 });
+        let lengths = run.steps.iter().map(|step| if let AccessStep::Each(length) = step { *length } else { 1 });
         let count = editor.constant(lengths.fold(1, u32::saturating_mul));
         editor.count([first, count, stride], |editor, index| {
             let place = editor.value(Op::IAdd, editor.integer, &[index, shift]);
@@ -85,12 +90,12 @@ fn poison_all(editor: &mut Editor, runs: &[Run], items: u32) -> Option<()> {
 }
 
 /// Finds the number of the run whose place in row-major order is `index`.
-fn pointer_to(editor: &mut Editor, run: &Run, mut index: Word) -> Word {
+fn pointer_to(editor: &mut Editor, run: &NumberRun, mut index: Word) -> Word {
     let mut chain = Vec::new();
     for step in run.steps.iter().rev() {
         match *step {
-            Step::Member(member) => chain.push(editor.constant(member)),
-            Step::Each(length) => {
+            AccessStep::Member(member) => chain.push(editor.constant(member)),
+            AccessStep::Each(length) => {
                 let length = editor.constant(length);
                 chain.push(editor.value(Op::UMod, editor.integer, &[index, length]));
                 index = editor.value(Op::UDiv, editor.integer, &[index, length]);

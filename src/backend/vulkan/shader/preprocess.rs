@@ -17,12 +17,12 @@ static DEFINED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))").unwrap());
 
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct LineOrigin {
     pub file: PathBuf,
     pub line: usize,
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for LineOrigin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.file.display(), self.line)
     }
@@ -31,7 +31,7 @@ impl fmt::Display for Origin {
 #[derive(Debug, thiserror::Error)]
 #[error("{origin}: error: {message}")]
 pub struct PreprocessError {
-    origin: Origin,
+    origin: LineOrigin,
     message: String,
 }
 
@@ -41,12 +41,12 @@ pub struct Preprocessed {
     /// These are the files that were included.
     pub files: Vec<PathBuf>,
     /// There is one for each line of the text.
-    origins: Vec<Origin>,
+    origins: Vec<LineOrigin>,
 }
 
 impl Preprocessed {
     /// Returns where a byte's line came from, the part of the line before the byte, and the whole line.
-    pub fn locate(&self, offset: usize) -> Option<(&Origin, &str, &str)> {
+    pub fn locate(&self, offset: usize) -> Option<(&LineOrigin, &str, &str)> {
         let before = self.text.get(..offset.min(self.text.len().saturating_sub(1)))?;
         let start = before.rfind('\n').map_or(0, |at| at + 1);
         Some((self.origins.get(before.matches('\n').count())?, &before[start..], self.text[start..].lines().next()?))
@@ -69,7 +69,7 @@ struct Preprocessor<'a> {
 
 /// An `#if` that has not ended yet.
 struct Conditional {
-    origin: Origin,
+    origin: LineOrigin,
     is_active: bool,
     /// This says whether a later branch may still be taken.
     is_open: bool,
@@ -79,7 +79,7 @@ struct Conditional {
 impl Preprocessor<'_> {
     fn read(&mut self, text: &str, file: &Path, depth: usize) -> Result<(), PreprocessError> {
         let (text, mut conditionals) = (without_comments(text), Vec::<Conditional>::new());
-        let (mut lines, mut next) = (text.lines(), Origin { file: file.into(), line: 1 });
+        let (mut lines, mut next) = (text.lines(), LineOrigin { file: file.into(), line: 1 });
         while let Some(line) = lines.next() {
             let origin = next.clone();
             let fail = |message: String| PreprocessError { origin: origin.clone(), message };
@@ -229,10 +229,10 @@ fn split_directive(text: &str) -> (&str, &str) {
     }
 }
 
-fn line_directive(operands: &str, current: &Origin) -> Option<Origin> {
+fn line_directive(operands: &str, current: &LineOrigin) -> Option<LineOrigin> {
     let (number, rest) = split_name(operands);
     let file = shlex::split(rest)?.pop().map_or_else(|| current.file.clone(), PathBuf::from);
-    Some(Origin { file, line: number.parse::<u32>().ok()? as usize })
+    Some(LineOrigin { file, line: number.parse::<u32>().ok()? as usize })
 }
 
 /// Blanks the comments, which may nest, and keeps the line breaks.

@@ -1,10 +1,12 @@
 //! Reads an entry point's interface from SPIR-V.
 
-use super::interface::{Block, Constant, Dimensions, Elements, Image, Interface, Kind, Member, Resource, Storage};
+use super::interface::{
+    Dimensions, Elements, Image, Interface, Kind, Member, Resource, SpecializationConstant, Storage, UniformBlock,
+};
 use super::layout::group_sizes;
-use super::spirv::{Module, Operands};
-use super::types::{Form, Type, Types, Variable};
-use super::usage::Usage;
+use super::spirv::{Operands, SpirvModule};
+use super::types::{Form, SpirvVariable, Type, Types};
+use super::usage::VariableUsage;
 use crate::tensor::Scalar;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, Dim, Op, StorageClass, Word};
@@ -15,12 +17,12 @@ use std::collections::BTreeMap;
 const MAX_NUMBERS: u64 = 1 << 14;
 
 /// Returns `None` where the entry point does not state the size of its groups.
-pub fn interface(module: &Module, entry_point: &str, function: Word) -> Option<Interface> {
+pub fn interface(module: &SpirvModule, entry_point: &str, function: Word) -> Option<Interface> {
     let types = Types::of(module, &module.values(&[]));
-    let reader = Reader { module, types: &types, usage: Usage::of(module, function) };
+    let reader = InterfaceReader { module, types: &types, usage: VariableUsage::of(module, function) };
     let variables = types.variables(module);
     let mut push_constants = variables.iter().filter(|variable| variable.class == StorageClass::PushConstant);
-    let is_used = |variable: &&Variable| reader.usage.mentions(variable.id);
+    let is_used = |variable: &&SpirvVariable| reader.usage.mentions(variable.id);
     let push_constants = push_constants.clone().find(is_used).or(push_constants.next());
     Some(Interface {
         entry_point: entry_point.into(),
@@ -32,10 +34,10 @@ pub fn interface(module: &Module, entry_point: &str, function: Word) -> Option<I
     })
 }
 
-struct Reader<'a> {
-    module: &'a Module,
+struct InterfaceReader<'a> {
+    module: &'a SpirvModule,
     types: &'a Types,
-    usage: Usage,
+    usage: VariableUsage,
 }
 
 /// Where a value lies within a block.
@@ -49,7 +51,7 @@ struct Position {
     is_row_major: bool,
 }
 
-impl Reader<'_> {
+impl InterfaceReader<'_> {
     fn has_relaxed_precision(&self) -> bool {
         let is_relaxed = |id| self.module.decoration(id, None, Decoration::RelaxedPrecision).is_some();
         let is_float = |id| self.types.get(id).is_some_and(|kind| kind.scalar == Some(Scalar::F32));
@@ -59,7 +61,7 @@ impl Reader<'_> {
         })
     }
 
-    fn resources(&self, variables: &[Variable]) -> Vec<Resource> {
+    fn resources(&self, variables: &[SpirvVariable]) -> Vec<Resource> {
         let mut aliases = BTreeMap::<_, Vec<_>>::new();
         for variable in variables {
             let number = |decoration| self.module.decoration(variable.id, None, decoration);
@@ -70,7 +72,7 @@ impl Reader<'_> {
         aliases.into_iter().map(|((set, binding), aliases)| self.resource(set, binding, aliases)).collect()
     }
 
-    fn resource(&self, set: u32, binding: u32, mut aliases: Vec<&Variable>) -> Resource {
+    fn resource(&self, set: u32, binding: u32, mut aliases: Vec<&SpirvVariable>) -> Resource {
         aliases.sort_by_key(|alias| !self.usage.mentions(alias.id));
         let (first, numbered) = (aliases[0], format!("binding_{set}_{binding}"));
         let any_in = |variables: &FxHashSet<Word>| aliases.iter().any(|alias| variables.contains(&alias.id));
@@ -97,7 +99,7 @@ impl Reader<'_> {
     }
 
     /// Lists the names of the variable, of the only member of a storage buffer, and of the block.
-    fn names(&self, variable: &Variable) -> impl Iterator<Item = &str> {
+    fn names(&self, variable: &SpirvVariable) -> impl Iterator<Item = &str> {
         let block = variable.contents.id;
         let has_one_member = matches!(&variable.contents.form, Form::Struct(members) if members.len() == 1);
         let member = self.module.name(block, Some(0));
@@ -149,9 +151,9 @@ impl Reader<'_> {
     }
 
     /// A block whose names were stripped is called `otherwise`.
-    fn block(&self, variable: &Variable, otherwise: String) -> Block {
+    fn block(&self, variable: &SpirvVariable, otherwise: String) -> UniformBlock {
         let name = self.names(variable).next().map_or(otherwise, String::from);
-        let mut block = Block { name: name.clone(), size: 0, members: Vec::new() };
+        let mut block = UniformBlock { name: name.clone(), size: 0, members: Vec::new() };
         if variable.contents.packed_size <= 4 * MAX_NUMBERS {
             let start = Position { path: vec![name], ..Position::default() };
             self.add_members(variable.id, &variable.contents, start, &mut block.members);
@@ -234,14 +236,15 @@ impl Reader<'_> {
     }
 
     /// Several constants may share an id, as a group's size often does with a named one.
-    fn constants(&self) -> Vec<Constant> {
-        let mut constants = BTreeMap::<u32, Constant>::new();
+    fn constants(&self) -> Vec<SpecializationConstant> {
+        let mut constants = BTreeMap::<u32, SpecializationConstant>::new();
         for instruction in &self.module.instructions {
             let Some((own, type_id)) = instruction.result_id.zip(instruction.result_type) else { continue };
             let Some(id) = self.module.decoration(own, None, Decoration::SpecId) else { continue };
             let is_number = instruction.class.opcode == Op::SpecConstant;
             let scalar = self.types.get(type_id).and_then(|kind| kind.scalar).filter(|_| is_number);
-            let numbered = Constant { names: vec![format!("constant_{id}")], id, scalar, is_required: false };
+            let numbered =
+                SpecializationConstant { names: vec![format!("constant_{id}")], id, scalar, is_required: false };
             let names = &mut constants.entry(id).or_insert(numbered).names;
             if let Some(name) = self.module.name(own, None) {
                 names.insert(0, name.into());

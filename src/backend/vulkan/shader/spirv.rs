@@ -20,20 +20,20 @@ pub enum SpirvError {
 }
 
 /// An id, or a member of the struct that has that id.
-type Subject = (Word, Option<u32>);
+type DecorationTarget = (Word, Option<u32>);
 /// Maps the id of each integer or boolean constant to its value. A vector has several.
-pub type Values = FxHashMap<Word, Vec<i64>>;
+pub type ConstantValues = FxHashMap<Word, Vec<i64>>;
 
 #[derive(Default)]
-pub struct Module {
+pub struct SpirvModule {
     pub words: Vec<u32>,
     /// These are the major and the minor version.
     pub version: (u8, u8),
     pub instructions: Vec<Instruction>,
     positions: FxHashMap<Word, usize>,
-    names: FxHashMap<Subject, String>,
+    names: FxHashMap<DecorationTarget, String>,
     /// Each decoration has its first operand, or 0.
-    decorations: FxHashMap<(Subject, Decoration), u32>,
+    decorations: FxHashMap<(DecorationTarget, Decoration), u32>,
 }
 
 /// Reads an instruction's operands by position, without trusting it to have them.
@@ -68,7 +68,7 @@ impl Operands for Instruction {
 }
 
 /// rspirv's own loader refuses instructions that shaders have, such as `OpExecutionModeId`.
-impl Consumer for Module {
+impl Consumer for SpirvModule {
     fn initialize(&mut self) -> ParseAction {
         ParseAction::Continue
     }
@@ -92,7 +92,7 @@ impl Consumer for Module {
     }
 }
 
-impl Module {
+impl SpirvModule {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, SpirvError> {
         if !bytes.len().is_multiple_of(4) {
             return Err(SpirvError::NotSpirv);
@@ -229,8 +229,8 @@ impl Module {
     }
 
     /// Works out the constants. `given` has the id and the bits of each specialisation constant that is set.
-    pub fn values(&self, given: &[(u32, u64)]) -> Values {
-        let mut values = Values::default();
+    pub fn values(&self, given: &[(u32, u64)]) -> ConstantValues {
+        let mut values = ConstantValues::default();
         for instruction in self.instructions.iter().take_while(|instruction| instruction.class.opcode != Op::Function) {
             let Some(id) = instruction.result_id else { continue };
             let own_id = self.decoration(id, None, Decoration::SpecId);
@@ -280,7 +280,7 @@ pub fn encode(words: &mut Vec<u32>, opcode: Op, operands: &[u32]) {
     words.extend(operands);
 }
 
-fn evaluate(instruction: &Instruction, values: &Values) -> Option<Vec<i64>> {
+fn evaluate(instruction: &Instruction, values: &ConstantValues) -> Option<Vec<i64>> {
     let scalar = |at: usize| values.get(&instruction.id(at)?)?.first().copied();
     Some(match (instruction.class.opcode, instruction.operands.first()) {
         (Op::ConstantTrue | Op::SpecConstantTrue, _) => vec![1],

@@ -1,6 +1,6 @@
 //! A SPIR-V module's types, and its global variables.
 
-use super::spirv::{Module, Operands, Values};
+use super::spirv::{ConstantValues, Operands, SpirvModule};
 use crate::tensor::Scalar;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, FPEncoding, Op, StorageClass, Word};
@@ -34,7 +34,7 @@ pub enum Form {
     Opaque,
 }
 
-pub struct Variable {
+pub struct SpirvVariable {
     pub id: Word,
     pub class: StorageClass,
     pub contents: Rc<Type>,
@@ -44,7 +44,7 @@ pub struct Types(FxHashMap<Word, Rc<Type>>);
 
 impl Types {
     /// The lengths of arrays come from `values`.
-    pub fn of(module: &Module, values: &Values) -> Self {
+    pub fn of(module: &SpirvModule, values: &ConstantValues) -> Self {
         let mut types = Self(FxHashMap::default());
         for instruction in module.instructions.iter().filter(|instruction| instruction.class.opcode.is_type()) {
             // A forward pointer defines no id, and names the one that a struct may use before it is defined.
@@ -59,7 +59,7 @@ impl Types {
         self.0.get(&id)
     }
 
-    fn read(&self, id: Word, instruction: &Instruction, values: &Values) -> Option<Type> {
+    fn read(&self, id: Word, instruction: &Instruction, values: &ConstantValues) -> Option<Type> {
         let first = || self.get(instruction.id(0)?);
         let repeated = |form: Form, item: &Type, count: u64| {
             Some(Type { id, form, scalar: item.scalar, packed_size: item.packed_size.saturating_mul(count) })
@@ -92,7 +92,7 @@ impl Types {
     }
 
     /// Lists the variables that are outside all functions.
-    pub fn variables(&self, module: &Module) -> Vec<Variable> {
+    pub fn variables(&self, module: &SpirvModule) -> Vec<SpirvVariable> {
         let variable = |instruction: &Instruction| {
             let &Operand::StorageClass(class) = instruction.operands.first()? else { return None };
             let contents = self.get(module.definition(instruction.result_type?)?.id(1)?)?.clone();
@@ -100,7 +100,7 @@ impl Types {
             let block = if let Form::Array { item, .. } = &contents.form { item } else { &contents };
             let is_marked = module.decoration(block.id, None, Decoration::BufferBlock).is_some();
             let class = if is_marked { StorageClass::StorageBuffer } else { class };
-            Some(Variable { id: instruction.result_id?, class, contents })
+            Some(SpirvVariable { id: instruction.result_id?, class, contents })
         };
         module.all(Op::Variable).filter_map(variable).filter(|found| found.class != StorageClass::Function).collect()
     }

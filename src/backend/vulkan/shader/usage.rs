@@ -1,20 +1,20 @@
 //! Finds the parts of a module's global variables that one entry point touches.
 
-use super::spirv::{Module, Operands};
+use super::spirv::{Operands, SpirvModule};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Op, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A variable, and the indices that lead to a part of it. An index that only the run decides is `None`.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Part {
+struct VariablePart {
     variable: Word,
     path: Vec<Option<u32>>,
 }
 
 #[derive(Default)]
-pub struct Usage {
-    touched: FxHashSet<Part>,
+pub struct VariableUsage {
+    touched: FxHashSet<VariablePart>,
     mentioned: FxHashSet<Word>,
     /// These are the entry point and all that it calls.
     pub functions: FxHashSet<Word>,
@@ -24,9 +24,9 @@ pub struct Usage {
     pub with_compare_exchange: FxHashSet<Word>,
 }
 
-impl Usage {
-    pub fn of(module: &Module, entry_point: Word) -> Self {
-        let whole = |variable| (variable, Part { variable, path: Vec::new() });
+impl VariableUsage {
+    pub fn of(module: &SpirvModule, entry_point: Word) -> Self {
+        let whole = |variable| (variable, VariablePart { variable, path: Vec::new() });
         let variables = module.all(Op::Variable).filter_map(|variable| variable.result_id);
         let mut parts: FxHashMap<_, _> = variables.map(whole).collect();
         let (mut usage, mut pending) = (Self::default(), vec![entry_point]);
@@ -50,7 +50,7 @@ impl Usage {
         usage
     }
 
-    fn note(&mut self, instruction: &Instruction, parts: &FxHashMap<Word, Part>) {
+    fn note(&mut self, instruction: &Instruction, parts: &FxHashMap<Word, VariablePart>) {
         for id in instruction.operands.iter().filter_map(|operand| operand.id_ref_any()) {
             let Some(mut part) = parts.get(&id).cloned() else { continue };
             match instruction.class.opcode {
@@ -78,7 +78,8 @@ impl Usage {
 
     /// Tells whether the entry point may touch any of the part that the indices lead to.
     pub fn touches(&self, variable: Word, indices: &[u32]) -> bool {
-        let overlaps = |part: &Part| part.path.iter().zip(indices).all(|(own, at)| own.is_none_or(|own| own == *at));
+        let overlaps =
+            |part: &VariablePart| part.path.iter().zip(indices).all(|(own, at)| own.is_none_or(|own| own == *at));
         self.touched.iter().any(|part| part.variable == variable && overlaps(part))
     }
 }
@@ -97,7 +98,11 @@ fn access(instruction: &Instruction, operand: Word) -> [bool; 2] {
 }
 
 /// Follows an instruction that only selects from a variable, or from a struct or an image that was loaded from one.
-fn part_given_by(instruction: &Instruction, parts: &FxHashMap<Word, Part>, module: &Module) -> Option<Part> {
+fn part_given_by(
+    instruction: &Instruction,
+    parts: &FxHashMap<Word, VariablePart>,
+    module: &SpirvModule,
+) -> Option<VariablePart> {
     let mut part = parts.get(&instruction.id(0)?)?.clone();
     let indices = 1..instruction.operands.len();
     let constant =

@@ -1,6 +1,6 @@
 //! Turns arguments into the bytes that a shader reads.
 
-use super::interface::{Block, Member};
+use super::interface::{Member, UniformBlock};
 use crate::expr::Literal;
 use crate::job::{Argument, bits_of};
 use crate::tensor::{Element, Scalar, extent};
@@ -28,15 +28,15 @@ impl Place {
 
 /// The contents of a block.
 #[derive(Default)]
-pub struct Data {
+pub struct BlockData {
     pub bytes: Vec<u8>,
     /// The device address of each of these places belongs at its offset.
     pub addresses: Vec<(usize, Place)>,
 }
 
-impl Data {
+impl BlockData {
     /// Blocks are read in whole words.
-    pub fn zeroed(block: &Block) -> Self {
+    pub fn zeroed(block: &UniformBlock) -> Self {
         Self { bytes: vec![0; (block.size as usize).next_multiple_of(4).max(4)], addresses: Vec::new() }
     }
 

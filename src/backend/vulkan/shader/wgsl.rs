@@ -1,9 +1,9 @@
 //! Compiles WGSL with naga.
 
-use super::interface::{Block, Constant, GroupSize, Interface, Kind, Member, Resource, Storage};
+use super::interface::{GroupSize, Interface, Kind, Member, Resource, SpecializationConstant, Storage, UniformBlock};
 use super::preprocess::Preprocessed;
 use super::reflect;
-use super::spirv::{Module, Operands};
+use super::spirv::{Operands, SpirvModule};
 use crate::tensor::Scalar;
 use naga::back::pipeline_constants::process_overrides;
 use naga::back::spv::{self, ZeroInitializeWorkgroupMemoryMode as Zeroing};
@@ -83,7 +83,7 @@ impl Wgsl {
         entry_point: &str,
         constants: &[(u32, u64)],
         device: &Abilities,
-    ) -> Result<Module, WgslError> {
+    ) -> Result<SpirvModule, WgslError> {
         let declared = self.constants();
         let value = |&(at, bits): &(u32, u64)| match declared[at as usize].scalar {
             Some(scalar) if scalar.is_float() => (at, scalar.value_of(bits)),
@@ -91,7 +91,7 @@ impl Wgsl {
             None => (at, bits as f64),
         };
         let module = self.to_spirv(entry_point, &Vec::from_iter(constants.iter().map(value)), Some(device))?;
-        Module::from_words(without_needless_layouts(&module)).map_err(|error| WgslError::of(&error))
+        SpirvModule::from_words(without_needless_layouts(&module)).map_err(|error| WgslError::of(&error))
     }
 
     fn to_spirv(
@@ -99,7 +99,7 @@ impl Wgsl {
         entry_point: &str,
         values: &[(u32, f64)],
         device: Option<&Abilities>,
-    ) -> Result<Module, WgslError> {
+    ) -> Result<SpirvModule, WgslError> {
         let keyed = |&(at, value): &(u32, f64)| {
             let (_, own) = self.module.overrides.iter().nth(at as usize)?;
             Some((own.id.map(|id| id.to_string()).or(own.name.clone())?, value))
@@ -127,7 +127,7 @@ impl Wgsl {
         // A module that the device cannot run is written all the same, since it declares what the device lacks.
         let words = write(&options).or_else(|_| write(&spv::Options { capabilities: None, ..options }));
         let words = words.map_err(|error| WgslError::of(&error))?;
-        Module::from_words(words).map_err(|error| WgslError::of(&error))
+        SpirvModule::from_words(words).map_err(|error| WgslError::of(&error))
     }
 
     pub fn interfaces(&self) -> Result<Vec<Interface>, WgslError> {
@@ -137,7 +137,7 @@ impl Wgsl {
 
     fn interface(&self, entry: &naga::EntryPoint) -> Result<Interface, WgslError> {
         let mut constants = self.constants();
-        let with = |stand_in: f64, left_out: Option<u32>, constants: &[Constant]| {
+        let with = |stand_in: f64, left_out: Option<u32>, constants: &[SpecializationConstant]| {
             let given = constants.iter().filter(|constant| constant.is_required && Some(constant.id) != left_out);
             let values: Vec<_> = given.map(|constant| (constant.id, stand_in)).collect();
             self.to_spirv(&entry.name, &values, None)
@@ -164,8 +164,8 @@ impl Wgsl {
         Ok(interface)
     }
 
-    fn constants(&self) -> Vec<Constant> {
-        let constant = |(handle, own): (naga::Handle<naga::Override>, &naga::Override)| Constant {
+    fn constants(&self) -> Vec<SpecializationConstant> {
+        let constant = |(handle, own): (naga::Handle<naga::Override>, &naga::Override)| SpecializationConstant {
             names: own.name.iter().cloned().chain(own.id.map(|id| format!("constant_{id}"))).collect(),
             id: handle.index() as u32,
             scalar: self.scalar(own.ty),
@@ -257,19 +257,19 @@ impl Wgsl {
     }
 
     /// Its members lie nowhere, so any value suits them.
-    fn unused_block(&self, name: &str, kind: naga::Handle<naga::Type>) -> Block {
+    fn unused_block(&self, name: &str, kind: naga::Handle<naga::Type>) -> UniformBlock {
         let mut paths = vec![vec![name.to_owned()]];
         if let TypeInner::Struct { members, .. } = &self.module.types[kind].inner {
             paths =
                 members.iter().map(|member| [name.into()].into_iter().chain(member.name.clone()).collect()).collect();
         }
         let member = |path| Member { path, scalar: Scalar::U32, offsets: Vec::new(), is_used: false };
-        Block { name: name.into(), size: 0, members: paths.into_iter().map(member).collect() }
+        UniformBlock { name: name.into(), size: 0, members: paths.into_iter().map(member).collect() }
     }
 }
 
 /// naga gives every type a layout, and Vulkan forbids one in shared memory. This keeps only those of types in buffers.
-fn without_needless_layouts(module: &Module) -> Vec<u32> {
+fn without_needless_layouts(module: &SpirvModule) -> Vec<u32> {
     use Decoration::{ArrayStride, ColMajor, MatrixStride, Offset};
     use StorageClass::{PushConstant, StorageBuffer, Uniform};
     let mut in_buffers = FxHashSet::default();
