@@ -61,7 +61,8 @@ fn follow(text: &str) {
     let (blocks, project) = (blocks(text), Project::new().with_env([("DEVMATRIX_API", "host")]).with_env(GIT_IDENTITY));
     let mut printed = String::new();
     project.copy_shipped("device_specs");
-    if !blocks.iter().filter_map(|block| block.saved_as).any(|path| path.starts_with("specs/")) {
+    let has_own_specs = blocks.iter().filter_map(|block| block.saved_as).any(|path| path.starts_with("specs/"));
+    if !has_own_specs {
         project.copy_shipped("specs");
     }
     for (at, &Block { language, stage, body, saved_as }) in blocks.iter().enumerate() {
@@ -79,7 +80,7 @@ fn follow(text: &str) {
             _ => panic!("nothing runs this block:\n{body}"),
         }
     }
-    if project.path("specs").exists() {
+    if has_own_specs {
         project.devmatrix(&["check"]).exits(0);
     }
 }

@@ -39,10 +39,8 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
     let passes = |project: &Project| _ = Ran::of(&mut bash(project, script)).exits(0);
     let passes_if = |is_there: bool, project: Project| _ = is_there.then(|| passes(furnished(&project, earlier)));
     match stage {
-        "opencl" => passes_if(has_platform("Portable"), Project::new()),
         "vulkan" => passes_if(has_platform("llvmpipe") && has_program("glslc"), Project::new()),
         "simulator" => passes_if(has_program("oclgrind"), Project::new()),
-        "gpu" => passes_if(has_platform("rusticl"), Project::new().with_env(RUSTICL)),
         "torch" => passes_if(has_torch(), Project::new()),
         "pytest" if has_pytest() => {
             let project = Project::new();
@@ -52,7 +50,6 @@ pub fn perform(stage: &str, earlier: &[Block], script: &str) {
             Ran::of(as_if_installed(&mut bash(&project, script))).exits(0);
         }
         "pytest" => {}
-        "ispc" => passes_if(has_program("ispc"), Project::new()),
         "toolkit" => passes_if(has_toolkit(), Project::new()),
         "emulators" => passes_if(EMULATORS.into_iter().all(has_program), Project::new()),
         "phone" => passes_if(adb::can_run_aarch64(), adb::with_phone("Pixel 6 Pro")),
