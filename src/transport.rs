@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 type Result<T> = std::result::Result<T, Fault>;
 
-/// This is the one folder of a phone in which `adb shell` may both write and run programs.
+/// In no other folder of a phone may `adb shell` both write and run programs.
 pub const PHONE_FOLDER: &str = "/data/local/tmp";
 /// Nobody is there to type a password, and a silent connection must end. ssh keeps the first value that it gets for an
 /// option, so the spec's own win.
@@ -22,7 +22,7 @@ const SSH_OPTIONS: [&str; 6] = [
     "-oServerAliveCountMax=4",
     "-oLogLevel=ERROR",
 ];
-/// This is the most that a login script may print before the greeting.
+/// A login script may print so many bytes before the greeting.
 const MAX_NOISE: u64 = 1 << 20;
 /// A program whose output has closed gets this long to end.
 const GRACE: Duration = Duration::from_secs(5);

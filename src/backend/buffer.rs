@@ -21,7 +21,7 @@ pub struct BufferLayout {
     /// The first band has this many bytes, which is a multiple of 4,096, and then the array's offset. The second is at
     /// least as long.
     pub guard: usize,
-    /// This says whether some launch is given an address within it that may not be aligned.
+    /// Some launch is given an address within it, which may not be aligned.
     pub is_addressed: bool,
 }
 

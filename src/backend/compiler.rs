@@ -24,20 +24,20 @@ pub struct Artifact {
     pub symbols: Vec<String>,
     /// A driver needs these options again when it loads the binary.
     pub load_options: String,
-    /// This is true where an OpenCL source has a word for local memory. Not every driver says how much a kernel has.
+    /// The OpenCL source has a word for local memory. Not every driver says how much a kernel has.
     pub mentions_local_memory: bool,
-    /// This is true where the driver says that it has variables. PoCL allows them from version 4 with no `-cl-std`.
+    /// The driver says that it has variables. PoCL allows them from version 4 with no `-cl-std`.
     pub has_variables: bool,
-    /// This is true where a GPU's binary is a shared library of the host, since it has launchers.
+    /// A GPU's binary that has launchers is a shared library of the host.
     pub is_library: bool,
-    /// This is true where a kernel of such a library syncs its whole grid, so a launcher may launch it cooperatively.
+    /// A kernel of such a library syncs its whole grid, so a launcher may launch it cooperatively.
     pub syncs_grid: bool,
 }
 
 /// What a compiler gives.
 pub struct Built {
     pub artifact: Artifact,
-    /// This lists every file that the compiler read, if the compiler tells.
+    /// Not every compiler tells which files it read.
     pub files_read: Option<Vec<PathBuf>>,
 }
 

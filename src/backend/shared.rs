@@ -27,7 +27,7 @@ pub struct SharedBuffer {
     pub start: usize,
 }
 
-/// This is kept with an allocation, and must be dropped before that is freed. The interpreter then lets go of it.
+/// It must be dropped before its allocation is freed, so that the interpreter lets go of that.
 pub struct Export(SharedMemory);
 
 impl Export {

@@ -25,14 +25,14 @@ pub struct Parameter {
     pub name: Option<String>,
     /// The driver knows the parameter by this number.
     pub slot: u32,
-    /// This is its whole declaration in the source, where that is known.
+    /// The source declares it with this text, where that is known.
     pub declared: Option<String>,
     pub passing: Passing,
-    /// This is the type of the value, of what is pointed to, or of a vector's items. A struct and `void` have none.
+    /// The value has this type, or else what is pointed to or a vector's items do. A struct and `void` have none.
     pub scalar: Option<Scalar>,
-    /// This counts the bytes of the value or of what is pointed to. A vector counts whole.
+    /// The value, or what is pointed to, has so many bytes. A vector counts whole.
     pub size: Option<usize>,
-    /// This is true for a pointer into OpenCL's constant memory.
+    /// It points into OpenCL's constant memory.
     pub is_constant: bool,
 }
 
@@ -47,15 +47,13 @@ impl Parameter {
 pub enum Passing {
     Value,
     Pointer,
-    /// This is a pointer to pointers. The scalar and the size are those of what they point to.
+    /// It points to pointers. The scalar and the size are those of what they point to.
     PointerList,
-    /// This is a `CUtensorMap`.
     TensorMap,
     TensorMapPointer,
-    /// This is a `CUstream`.
     Stream,
     Local,
-    /// This is for PTX, where a pointer and an integer look alike.
+    /// In PTX, a pointer and an integer look alike.
     Bits,
 }
 

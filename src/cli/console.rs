@@ -6,7 +6,7 @@ use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
-/// This is like `print!`, but it returns an error.
+/// Prints as `print!` does, but returns an error.
 macro_rules! out {
     ($($parts:tt)*) => { $crate::cli::console::write_out(format_args!($($parts)*)) };
 }

@@ -152,7 +152,7 @@ struct Printer<'a> {
 struct TuningState<'a> {
     outputs: &'a mut Outputs,
     saved: Option<WinnersFile>,
-    /// This holds the first failure to print or to save, which ends the run.
+    /// The first failure to print or to save ends the run.
     trouble: Result<(), String>,
     last_line: Instant,
 }

@@ -39,6 +39,6 @@ impl Api {
 pub struct ApiNote {
     pub api: Api,
     pub text: String,
-    /// This is true where nothing suggests that the api is wanted on this machine.
+    /// Nothing suggests that the api is wanted on this machine.
     pub is_expected: bool,
 }

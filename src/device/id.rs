@@ -89,7 +89,6 @@ pub enum TargetName {
     Id(TargetId),
     /// An index is written as `opencl,0,1`.
     Index(Api, String),
-    /// This is an id without its api.
     Bare(String),
 }
 

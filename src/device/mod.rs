@@ -56,13 +56,13 @@ pub struct Limits {
     pub max_group_shape: [u64; 3],
     /// Local (shared) memory for one group.
     pub local_memory: u64,
-    /// This is all of the device's memory.
+    /// The device has so many bytes in all.
     pub memory: u64,
-    /// This is the largest single array.
+    /// No single array may have more bytes.
     pub max_allocation: u64,
     /// So many work items run in step.
     pub warp_size: u64,
-    /// This counts its cores or multiprocessors.
+    /// It has so many cores or multiprocessors.
     pub compute_units: u64,
 }
 
@@ -72,9 +72,9 @@ pub struct Peaks {
     pub bytes: Option<f64>,
     pub f32_flops: Option<f64>,
     pub f64_flops: Option<f64>,
-    /// This is for tensor cores on 16-bit factors. They are twice as fast for each halving of the bits.
+    /// Tensor cores reach this on 16-bit factors. They are twice as fast for each halving of the bits.
     pub tensor_flops: Option<f64>,
-    /// This counts the bytes that its last cache holds, which are not bound by `bytes`.
+    /// Its last cache holds so many bytes, which are not bound by `bytes`.
     pub cache_size: u64,
 }
 
@@ -82,33 +82,32 @@ pub struct Peaks {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Device {
-    /// This says how it is reached.
+    /// It is reached through this api.
     pub api: Api,
-    /// This is its driver.
+    /// It belongs to this driver.
     pub platform: Platform,
     /// The name is as its driver gives it.
     pub name: String,
-    /// This is the driver's version; for the host, the C compiler's.
+    /// The driver has this version. For the host, it is the C compiler's.
     pub driver: String,
     /// It is such as `gpu/nvidia/hopper`.
     pub architecture: String,
     /// It is such as `linux/x86_64`.
     pub host_environment: String,
-    /// These are its api, kind, vendor and abilities.
+    /// The tags name its api, kind, vendor and abilities.
     pub tags: BTreeSet<String>,
-    /// This says what it can hold and launch.
+    /// It can hold and launch no more than these.
     pub limits: Limits,
-    /// This is its PCI address, where it has one.
+    /// A device on PCI has this address.
     pub bus: Option<String>,
     /// These tags are too many to list, so a listing only counts them.
     pub(crate) extensions: BTreeSet<String>,
-    /// This is true for a device that claims another kind, and runs on the processor.
+    /// It claims another kind, and runs on the processor.
     pub(crate) is_emulated_on_cpu: bool,
-    /// This is the largest group of a kernel that has `reqd_work_group_size`, where that is past the limit for others.
+    /// A kernel that has `reqd_work_group_size` may have groups so large, where that is past the limit for others.
     pub(crate) max_required_group_size: Option<u64>,
     pub(crate) peaks: Peaks,
     pub(crate) arithmetic: Arithmetic,
-    /// This is the memory of the machine that it is in.
     pub(crate) host_memory: u64,
     pub(crate) address: Address,
 }
@@ -118,12 +117,12 @@ pub struct Device {
 pub struct Address {
     /// These variables make a worker load this device's driver and no other.
     pub env: BTreeMap<String, String>,
-    /// This is its place among the platforms that such a worker sees.
+    /// Such a worker sees its platform at this position.
     pub platform: usize,
     pub device: usize,
-    /// This is the device spec whose runner reaches it, unless it is in this machine.
+    /// A device of another machine is reached by the runner of this device spec.
     pub via: Option<String>,
-    /// This is the runner that leads to its machine, unless that is this one. Several device specs may share it.
+    /// This runner leads to its machine, unless that is this one. Several device specs may share it.
     pub machine: Option<String>,
 }
 

@@ -12,13 +12,13 @@ pub struct Target {
     pub id: TargetId,
     /// It is such as `opencl,0,1`: the api, the platform's number and the device's.
     pub index: String,
-    /// This is the device itself.
+    /// Its tests run on this device.
     pub device: Device,
-    /// This is the id of its device spec, if it meets one.
+    /// It meets the device spec with this id, if any.
     pub spec: Option<String>,
-    /// These are the device's tags and the device spec's.
+    /// It has the device's tags and the device spec's.
     pub tags: BTreeSet<String>,
-    /// This says whether an earlier device of its platform has the same name.
+    /// An earlier device of its platform has the same name.
     pub is_duplicate: bool,
     pub(crate) parameters: Parameters,
 }

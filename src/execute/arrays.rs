@@ -21,18 +21,17 @@ pub struct Array<'a> {
     pub usage: &'a Usage,
     pub layout: Layout,
     pub buffer: BufferLayout,
-    /// This is the slot of its first contents in the graph, if the spec gives it any.
+    /// Any first contents that the spec gives it have this slot in the graph.
     pub slot: Option<usize>,
-    /// These are its first contents, once the host has made them.
+    /// It is set once the host has made the first contents.
     pub initial: Option<Arc<Tensor>>,
     /// A job that is only timed has none.
     pub answer: Option<Answer>,
-    /// This says whether the launches must leave it as it is.
     pub is_input: bool,
     pub residence: Residence,
-    /// These are an output's right integers, which its poison is made from.
+    /// An output of integers has its right ones here, since its poison is made from them.
     integers: Option<Tensor>,
-    /// This says whether its answer is a minimum or a maximum, if it is either. Its poison depends on that.
+    /// It is set where the answer is a minimum or a maximum, since the poison depends on that.
     pub is_minimum: Option<bool>,
     bands: Bands,
     poison: Poison,
@@ -51,9 +50,9 @@ pub enum Residence {
 /// The poison of an array that has no answer.
 #[derive(Default)]
 struct Poison {
-    /// This says which of [`POISON_BYTES`] its integers start as.
+    /// Its integers start as this one of [`POISON_BYTES`].
     number: usize,
-    /// These are the numbers that were still poison after each launch so far, where a check reads the array.
+    /// Where a check reads the array, these numbers were still poison after each launch so far.
     left: Option<Unwritten>,
 }
 
@@ -306,7 +305,6 @@ impl<'a> Array<'a> {
 /// A buffer as the launches have left it.
 pub struct BufferContents<'b> {
     buffer: &'b [u8],
-    /// This is the part between the guard bands.
     memory: &'b [u8],
     /// An array that has gaps, or is packed, is copied into a tensor's form.
     gathered: Option<Words>,

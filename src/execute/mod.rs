@@ -55,7 +55,7 @@ const TABLES_IN_MEMORY: u64 = 8;
 /// Runs jobs on one target.
 pub struct Executor {
     session: Session,
-    /// This is the host, once some spec's answer has needed it.
+    /// The host is opened once some spec's answer needs it.
     reference: Option<Session>,
     facts: DeviceFacts,
     conditions: Conditions,

@@ -19,17 +19,16 @@ struct SessionProgram {
     /// A build that failed is not tried again for each of its cases.
     program: Result<Rc<Program>>,
     digest: String,
-    /// This is the number of the last test that used it.
     last_test: u64,
 }
 
 pub struct Session {
     pub backend: Box<dyn Backend>,
-    /// This is false where a tool watches memory, since guard bands would hide overruns from it.
+    /// There are none where a tool watches memory, since guard bands would hide overruns from it.
     pub has_guards: bool,
-    /// These are the outputs that the device has passed while tuning, each with its report.
+    /// The device has passed these outputs while tuning.
     pub passed_outputs: FxHashMap<Key, Report>,
-    /// This says whether a reference can open its buffers, once that has been tried.
+    /// It is set once a reference has tried to open its buffers.
     pub is_reached_by_pytorch: Option<bool>,
     compiler: Arc<dyn Compiler>,
     cache: Cache,
@@ -37,7 +36,6 @@ pub struct Session {
     next_program: usize,
     test: u64,
     has_launched: bool,
-    /// These are the digests of the binaries that this test's own launches have called.
     called: IndexSet<String>,
 }
 

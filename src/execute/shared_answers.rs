@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct SharedAnswers {
-    /// This covers all that the references were given.
+    /// It covers all that the references were given.
     key: Option<Key>,
     /// They are kept by array and by rerun.
     by_array: HashMap<(String, Option<u8>), Vec<Tensor>>,

@@ -22,7 +22,6 @@ const MOST_SILENCE: Duration = Duration::from_secs(600);
 pub struct FleetPlan<'a> {
     pub specs: Vec<&'a DeviceSpec>,
     pub shards: u32,
-    /// This holds the program and the arguments that all shards share.
     pub command: Vec<OsString>,
     pub sbatch_options: Vec<String>,
     /// It is empty, and seen by every node under this path.

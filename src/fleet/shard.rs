@@ -37,13 +37,11 @@ pub struct ShardJob<'a> {
     pub index: u32,
     pub attempt: u32,
     pub state: ShardState,
-    /// This counts how many this attempt has finished.
     pub tests: u64,
     plan: &'a FleetPlan<'a>,
     job: JobId,
-    /// This is what Slurm last said of how it ended.
     ending: Option<String>,
-    /// This says how much of its results has been counted.
+    /// So much of its results has been counted.
     counted: u64,
 }
 

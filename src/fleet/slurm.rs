@@ -29,7 +29,7 @@ pub const OWN_ENDINGS: [&str; 3] = ["COMPLETED", "COMPLETING", "FAILED"];
 pub struct Cluster {
     name: String,
     script: PathBuf,
-    /// These are the clusters that were given jobs. `None` is the one that Slurm's commands speak to by themselves.
+    /// These clusters were given jobs. `None` is the one that Slurm's commands speak to by themselves.
     used: BTreeSet<Option<String>>,
 }
 

@@ -6,7 +6,7 @@ use crate::expr::{Expr, Kind, Literal, mix};
 use crate::job::{Case, Change, Configuration, Family, Variation, arrangement};
 use fastrand::Rng;
 
-/// These are the costs, in elements, that most trials stay within.
+/// Most trials stay within these costs, in elements.
 const SMALL: [u64; 4] = [1 << 10, 1 << 12, 1 << 14, 1 << 16];
 const LARGE: [u64; 3] = [1 << 18, 1 << 20, 1 << 22];
 /// Sizes are drawn so often before a trial does without them.
@@ -21,7 +21,7 @@ const FACTORS: [f64; 8] = [16.0, 64.0, 4.0, 16.0, 256.0, 0.0625, 0.0009765625, 0
 pub struct Generator<'a> {
     subject: &'a FuzzSubject<'a>,
     seed: u64,
-    /// This has the variations of each family that has any.
+    /// A family with no variations is left out.
     families: Vec<Vec<Variation>>,
     /// Sizes are drawn near multiples of these, which the spec itself has.
     tiles: Vec<u64>,

@@ -12,9 +12,8 @@ pub struct Finding {
     pub trial: Trial,
     pub failure: Failure,
     pub signature: FailureSignature,
-    /// These are the sizes of each trial that has failed in this way.
     pub failing: Vec<Vec<u64>>,
-    /// This says whether it failed again when it was repeated.
+    /// It failed again when it was repeated.
     pub is_steady: bool,
 }
 

@@ -42,7 +42,7 @@ pub struct FuzzRun<'a> {
     pub budget: Budget,
     /// Each finding is written to this folder as a spec.
     pub save: Option<&'a Path>,
-    /// These are the words of the command that repeats the run, less its filters.
+    /// These words, with the filters, repeat the run.
     pub repeat: Vec<String>,
     /// It is told after each trial the name of a spec on a target, and what has been tried on that.
     pub on_progress: &'a (dyn Fn(&str, &TrialCounts) + Sync),

@@ -42,14 +42,13 @@ pub struct FailureSearch<'s, 't, 'e> {
     pub tester: &'s mut TrialTester<'t, 'e>,
     pub tally: TrialCounts,
     pub findings: Vec<Finding>,
-    /// These are the sizes of the trials that passed.
     passing: Vec<Vec<u64>>,
-    /// These are the sizes of the small trials that were slow, and of all that ran out of time.
+    /// Small trials of these sizes were slow, and others ran out of time.
     slow: Vec<Vec<u64>>,
     too_slow: Vec<Vec<u64>>,
     /// The kernel has refused these changes, which are costly to try and do not depend on the case.
     spent: Vec<Change>,
-    /// This is the cost of the costliest trial so far, and its time.
+    /// The costliest trial so far had this cost, and took this time.
     costliest: (u64, Duration),
 }
 

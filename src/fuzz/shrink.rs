@@ -20,7 +20,6 @@ struct Shrinker<'a, F> {
     subject: &'a FuzzSubject<'a>,
     best: Trial,
     fails: F,
-    /// These are the label and the seed of each trial that has been run.
     tried: Vec<(String, u64)>,
 }
 

@@ -20,14 +20,13 @@ const PROBED_BASES: usize = 16;
 pub struct FuzzSubject<'a> {
     pub computation: &'a Computation,
     pub target: &'a Target,
-    /// These are the spec's own tests, the smallest first.
     pub bases: Vec<Base<'a>>,
     pub sizes: Vec<Size>,
     /// Each new value of one of these costs a build.
     pub compiled_sizes: Vec<Size>,
-    /// These are the configurations of `[tune]` that `--axis` keeps.
+    /// It has only the configurations that `--axis` keeps.
     pub space: Space,
-    /// These are the variations that apply, still without their settings.
+    /// These variations apply, and have no settings yet.
     pub menu: Vec<Variation>,
     facts: DeviceFacts,
 }

@@ -10,7 +10,6 @@ pub struct TrialCounts {
     pub passed: u64,
     pub failed: u64,
     pub skipped: BTreeMap<Skip, u64>,
-    /// This counts the trials of each family that had a verdict.
     pub families: BTreeMap<Family, u64>,
 }
 

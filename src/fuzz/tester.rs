@@ -30,7 +30,6 @@ pub enum TrialOutcome {
 #[derive(Clone)]
 pub struct Failure {
     pub fault: Fault,
-    /// This is what the kernel printed.
     pub output: String,
 }
 
@@ -54,9 +53,9 @@ pub enum Skip {
 pub struct TrialTester<'t, 'e> {
     pub subject: &'t FuzzSubject<'t>,
     pub executor: &'t mut ExecutorThread<'e>,
-    /// This is the job of one of the spec's own cases.
+    /// It is the job of one of the spec's own cases.
     job: Job,
-    /// These are for the device's work, and for builds and references.
+    /// The first is for the device's work, and the second for builds and references.
     limits: [Duration; 2],
     today: &'t str,
 }

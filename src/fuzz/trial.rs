@@ -5,7 +5,7 @@ use crate::job::{Case, Change, Variation};
 
 #[derive(Clone)]
 pub struct Trial {
-    /// This is the position of the spec's own case that it started from.
+    /// It started from the spec's own case at this position.
     pub base: usize,
     /// It has values for the tuning axes too.
     pub case: Case,

@@ -15,7 +15,7 @@ pub enum Argument {
     Null,
     /// A kernel gets the address of a list of these addresses.
     Pointers(Vec<Argument>),
-    /// This counts bytes of OpenCL local memory.
+    /// It takes so many bytes of OpenCL local memory.
     Local(u64),
     /// `count` is above 1 for a vector, such as a `float4`.
     Value {

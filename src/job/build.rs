@@ -75,7 +75,6 @@ pub enum Define {
 pub struct EntryPoint {
     pub name: String,
     pub template: Vec<Define>,
-    /// This says whether it is a host function that starts a GPU's kernels.
     pub is_launcher: bool,
 }
 
@@ -87,11 +86,11 @@ pub struct Build {
     pub options: Vec<String>,
     pub include: Vec<PathBuf>,
     pub fast_math: bool,
-    /// These are the kernels that are called. An OpenCL program lists its own.
+    /// Only these kernels are called. An OpenCL program lists its own.
     pub entries: Vec<EntryPoint>,
-    /// These are the device variables that hold arrays.
+    /// These variables of the device hold arrays.
     pub symbols: Vec<String>,
-    /// This says whether some launch may be past an `int` counter or CUDA's grid, and so needs slower indices.
+    /// Some launch may be past an `int` counter or CUDA's grid, and so needs slower indices.
     pub is_huge: bool,
 }
 
@@ -235,7 +234,7 @@ impl Kernel {
         })
     }
 
-    /// This leaves out the folders that the options name.
+    /// Leaves out the folders that the options name.
     pub fn include_folders(&self) -> Vec<PathBuf> {
         folders(&self.pieces, &self.include, &[])
     }

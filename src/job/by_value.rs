@@ -3,7 +3,6 @@
 use crate::expr::{Error, Expr, Literal, Result};
 use crate::tensor::{Leaf, Scalar};
 
-/// This is the longest vector or array field that goes by value.
 pub(super) const MAX_VALUES: usize = 4096;
 
 /// Unlike a cast within an expression, this refuses a value that the type cannot hold.

@@ -22,10 +22,10 @@ pub(super) struct Fused {
     pub inputs: Vec<FusedInput>,
     /// A store has one for each result of the code.
     pub outputs: Vec<ArrayBinding>,
-    /// This is what serves the other direction, for an array that is updated in place.
+    /// For an array that is updated in place, this binding serves the other direction.
     pub other: Option<ArrayBinding>,
     pub span: Span,
-    /// These are the buffers that loads and stores reach, if they are possible at all.
+    /// Loads and stores reach these buffers, if they are possible at all.
     read: Option<Vec<usize>>,
     written: Option<Vec<usize>>,
 }

@@ -13,7 +13,6 @@ pub enum Direction {
 /// A `[[connect]]` table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Connection {
-    /// This is the array that it takes the place of.
     pub connector: String,
     pub direction: Direction,
     /// A load has the connector with its value. A store has each output with its own.

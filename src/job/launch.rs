@@ -10,7 +10,7 @@ const MAX_CLUSTER: u64 = 16;
 /// Of a kernel in the spec's own source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
-    /// These name the arrays that it returns, as in `y = f(x)`.
+    /// It returns these arrays, as in `y = f(x)`.
     pub results: Vec<Expr>,
     pub kernel: String,
     pub template: Vec<Expr>,
@@ -36,14 +36,13 @@ pub struct Launch {
     /// The build goes by its position among the setup's builds.
     pub build: usize,
     pub entry: EntryPoint,
-    /// These go by position.
     pub arguments: Vec<Argument>,
     pub named: Vec<(String, Argument)>,
-    /// These are the arrays that it returns, numbered as those of its arguments are.
+    /// The arrays that it returns are numbered as those of its arguments are.
     pub results: Vec<usize>,
     pub operator: Option<OperatorLaunch>,
     pub grid: Grid,
-    /// This counts bytes of CUDA's dynamic shared memory.
+    /// It takes so many bytes of CUDA's dynamic shared memory.
     pub shared: u64,
     pub shader: ShaderLaunch,
     pub attributes: Attributes,
@@ -53,16 +52,15 @@ pub struct Launch {
 /// How a GPU is to schedule a launch's groups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attributes {
-    /// This says whether all groups must run at once.
     pub is_cooperative: bool,
-    /// This counts the groups of a cluster along each axis.
+    /// A cluster has so many groups along each axis.
     pub cluster: Option<[u64; 3]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     pub dimensions: usize,
-    /// This counts work items, in whole groups if `local` is given.
+    /// It counts work items, in whole groups if `local` is given.
     pub global: [u64; 3],
     pub local: Option<[u64; 3]>,
 }

@@ -26,7 +26,7 @@ pub enum LimitExceeded {
     LocalMemory { needed: u64, most: u64 },
     #[error("the launch has {groups:?} groups, and the device runs at most {most:?}")]
     Grid { groups: [u64; 3], most: [u64; 3] },
-    /// This is the kernel's doing, where the others only show that the device does not suit.
+    /// The kernel is to blame here, where the others only show that the device does not suit.
     #[error("a group has {items} work items, but this kernel's registers or launch bounds allow {most}")]
     CompiledGroupSize { items: u64, most: u64 },
 }

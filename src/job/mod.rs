@@ -58,9 +58,8 @@ pub struct Job {
     pub mode: Mode,
     pub evaluator: Evaluator,
     pub timeout: Duration,
-    /// This limits its builds and references, in place of the usual long limit.
+    /// Its builds and references get this long, in place of the usual long limit.
     pub deadline: Option<Duration>,
-    /// This says where to save the arrays and the source if it fails.
     pub dump: Option<std::path::PathBuf>,
 }
 
@@ -68,7 +67,7 @@ pub struct Job {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Upcoming {
     pub builds: Vec<Build>,
-    /// These are the cases that call interpreted sources, whose kernels are compiled for their arguments.
+    /// These cases call interpreted sources, whose kernels are compiled for their arguments.
     pub cases: Vec<(std::sync::Arc<Recipe>, Vec<Case>)>,
 }
 

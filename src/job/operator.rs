@@ -8,13 +8,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Operator {
     pub reference: TorchExpr,
-    /// These are the names left of `=`. Those that are not among the arrays have no buffer until the call returns.
+    /// These names stand left of `=`. Those that are not among the arrays have no buffer until the call returns.
     pub results: Vec<String>,
-    /// These name the inputs whose gradients are checked.
     pub gradients: Vec<String>,
     /// Each output that is not among the arrays may have one.
     pub tolerances: IndexMap<String, Tolerance>,
-    /// This says whether its spec has the axis [`Operator::PASS`].
     pub is_timed_by_pass: bool,
 }
 
@@ -23,7 +21,6 @@ pub struct Operator {
 pub struct OperatorLaunch {
     /// Each name left of `=` says whether it is one of the launch's own `results`.
     pub results: Vec<(String, bool)>,
-    /// These are the buffers of the inputs that require a gradient.
     pub leaves: Vec<usize>,
     pub runs_backward: bool,
     pub has_strided_upstream: bool,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recipe {
     pub name: String,
-    /// This holds the folder of each file that the spec was read from, with the offset at which its spans start.
+    /// Each file that the spec was read from has the offset at which its spans start, and its folder.
     pub folders: Vec<(u32, PathBuf)>,
     pub axes: Vec<String>,
     pub tuning: Tuning,
@@ -32,7 +32,7 @@ pub struct Recipe {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub action: Action,
-    /// These are its loops, the outermost first: a name and its values.
+    /// Each loop has a name and its values. The outermost comes first.
     pub repeat: Vec<(String, Expr)>,
     pub guard: Option<Expr>,
     pub span: Span,
@@ -47,7 +47,7 @@ pub enum Action {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nested {
     pub recipe: Arc<Recipe>,
-    /// This holds each of its axes, and the lets that are overridden, as expressions of the plan.
+    /// Its axes, and the lets that are overridden, are expressions of the plan.
     pub values: IndexMap<String, Expr>,
     /// There is one for each of its usages.
     pub arrays: Vec<Supply>,
@@ -79,7 +79,7 @@ pub struct Usage {
     pub tolerance: Option<Tolerance>,
     pub written: Option<Expr>,
     pub scratch: bool,
-    /// This is the `__constant__` or `__device__` variable that holds it.
+    /// A `__constant__` or `__device__` variable of this name holds it.
     pub symbol: Option<String>,
 }
 
@@ -121,7 +121,7 @@ pub struct Bench {
     pub flops: Option<Expr>,
     pub bytes: Option<Expr>,
     pub warm_cache: bool,
-    /// This is the slowdown, as a fraction, that `compare` lets pass.
+    /// `compare` lets this slowdown pass. It is a fraction.
     pub threshold: Option<f64>,
 }
 

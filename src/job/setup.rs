@@ -6,7 +6,7 @@ use crate::expr::{Error, Expr, Kind, Layout, Literal, Result, Scope, Span};
 use crate::tensor::{Element, Placement, Scalar, Tensor, may_overlap};
 use std::sync::Arc;
 
-/// This counts kernels and computations together.
+/// Kernels and computations count together.
 const MAX_LAUNCHES: usize = 100_000;
 /// Loops within loops multiply, even where `if` lets nothing through.
 const MAX_TURNS: usize = 1_000_000;
@@ -14,7 +14,7 @@ const MAX_BUILDS: usize = 1024;
 
 #[derive(Default)]
 pub struct Setup<'a> {
-    /// These are the layouts of the recipe's arrays, in order, and then of the temporaries.
+    /// The recipe's arrays come first, in order, and then the temporaries.
     pub layouts: Vec<Layout>,
     /// There is one of each of these for each layout.
     pub placements: Vec<Placement>,
@@ -22,9 +22,9 @@ pub struct Setup<'a> {
     pub temporaries: Vec<Temporary<'a>>,
     pub builds: Vec<Build>,
     pub launches: Vec<Launch>,
-    /// These are the names of the computations that are launched, at any depth.
+    /// These computations are launched, at any depth.
     pub nested: Vec<&'a str>,
-    /// These are the floats that transformations work in or pass on.
+    /// Transformations work in these types, or pass them on.
     pub fused_floats: Vec<Scalar>,
 }
 
@@ -46,7 +46,7 @@ pub struct Temporary<'a> {
     pub usage: &'a super::Usage,
     /// `None` too where arrays are not to be made.
     pub initial: Option<Arc<Tensor>>,
-    /// These are the axes and lets that its computation was given, if its contents may follow from them.
+    /// Its computation was given these axes and lets, and its contents may follow from them.
     pub(super) made_for: Vec<Literal>,
 }
 
@@ -55,7 +55,7 @@ pub(super) struct Frame<'a> {
     pub recipe: &'a Recipe,
     /// There is one for each array that it declares.
     pub bindings: Vec<Option<ArrayBinding>>,
-    /// These are its builds so far, each with the kernel and the arguments that it was specialised for, if it was.
+    /// A build that was specialised has the kernel and the arguments that it was made for.
     builds: Vec<(Option<Specialised>, usize, Vec<Argument>)>,
 }
 
@@ -65,11 +65,10 @@ type Specialised = (String, Vec<(usize, usize)>);
 #[derive(Default)]
 pub(super) struct Unroller<'a> {
     pub setup: Setup<'a>,
-    /// This says of each buffer whether it has an `init` or some launch so far has been given it.
+    /// A buffer has contents if it has an `init`, or some launch so far has been given it.
     pub has_contents: Vec<bool>,
     count: usize,
     turns: usize,
-    /// This says whether to carry on past a step that cannot be resolved.
     is_lenient: bool,
 }
 

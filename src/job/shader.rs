@@ -13,7 +13,7 @@ pub struct ShaderKeys {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ShaderLaunch {
-    /// This is true where the grid's `global` counts groups, whose size only the shader knows.
+    /// The grid's `global` counts groups, whose size only the shader knows.
     pub counts_groups: bool,
     pub subgroup_size: Option<u32>,
     /// The device reads the counts of groups from this array, and the grid does not matter.

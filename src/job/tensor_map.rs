@@ -18,7 +18,7 @@ pub struct TensorMap {
     pub tensor: Slice,
     pub scalar: Scalar,
     pub box_shape: Vec<usize>,
-    /// This counts bytes, and is zero for none.
+    /// It counts bytes, and is zero for none.
     pub swizzle: usize,
 }
 

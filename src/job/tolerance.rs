@@ -28,7 +28,7 @@ pub enum Measure {
         abs: f64,
         rel: f64,
     },
-    /// This limits the error's Euclidean norm, relative to the answer's.
+    /// It limits the error's Euclidean norm, relative to the answer's.
     Norm(f64),
 }
 
@@ -36,7 +36,7 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adjustment {
     pub scale: f64,
-    /// This is the type that the kernel works in throughout.
+    /// The kernel works in this type throughout.
     pub precision: Option<Scalar>,
 }
 

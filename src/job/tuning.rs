@@ -8,10 +8,9 @@ use std::fmt;
 /// What a worker needs of a `[tune]` table.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Tuning {
-    /// This names every axis, with its first value.
     pub defaults: Configuration,
     pub keeps: Option<Expr>,
-    /// These are the axes, and the lets that follow from them. No outside reference is told of these.
+    /// No outside reference is told of the axes, or of the lets that follow from them.
     pub varying: Vec<String>,
 }
 

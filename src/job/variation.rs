@@ -8,7 +8,7 @@ use strum::{Display, EnumString, VariantArray};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Fuzzing {
-    /// These are the kernel's preconditions.
+    /// It states the kernel's preconditions.
     pub keeps: Option<Expr>,
     pub skipped_families: Vec<Family>,
     pub skipped: Vec<Variation>,
@@ -69,7 +69,7 @@ pub enum Change {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variation {
     pub change: Change,
-    /// This names an array, or a let that draws random numbers. With none, a change of arrays is for all that it suits.
+    /// It names an array, or a let that draws random numbers. With none, a change of arrays is for all that it suits.
     pub array: Option<String>,
     pub settings: Configuration,
 }
@@ -95,7 +95,7 @@ impl Change {
 }
 
 impl Variation {
-    /// This names the factor of `scaled`.
+    /// `scaled` takes its factor under this name.
     pub const FACTOR: &str = "by";
 
     pub fn new(change: Change, array: Option<&str>) -> Self {

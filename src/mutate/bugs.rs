@@ -17,7 +17,6 @@ pub struct Bug {
     pub kind: BugKind,
     pub range: Range<usize>,
     pub replacement: String,
-    /// This describes the bug for people.
     pub change: String,
 }
 

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 
 pub struct KernelFiles {
     pub original: Arc<Recipe>,
-    /// These are the recipe's own pieces, and then the headers that they include.
+    /// The recipe's own pieces come first, and then the headers that they include.
     pieces: Vec<Piece>,
     folders: Vec<PathBuf>,
 }

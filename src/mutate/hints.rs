@@ -10,7 +10,7 @@ use crate::spec::Computation;
 /// What is known of one case without running it.
 pub struct Facts {
     values: Vec<(String, Literal)>,
-    /// This holds each length that is given as `global`, as it is written.
+    /// Each length that is given as `global` is here as it is written.
     extents: Vec<(String, Literal)>,
     /// They are empty where they depend on data.
     pub launches: Vec<Launch>,

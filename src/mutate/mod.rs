@@ -41,7 +41,6 @@ pub struct MutationRun<'a> {
     pub settings: &'a Settings,
     /// Lends a scratch folder for each spec.
     pub cache: &'a Cache,
-    /// This says whether every target that can run a spec is tried, and not only the first.
     pub uses_every_target: bool,
     pub mutates_headers: bool,
     /// It is told a spec's name, how many of its mutants have been tried, and how many it has.

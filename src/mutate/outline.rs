@@ -14,7 +14,7 @@ struct TopLevelItem {
     name: Option<String>,
     range: Range<usize>,
     mentions: Vec<(usize, String)>,
-    /// This says whether it builds names with `##`.
+    /// It builds names with `##`.
     pastes: bool,
     /// A function that no device can run has the words of its head here, since one may be a macro for a qualifier.
     host_head: Option<Vec<String>>,
@@ -24,7 +24,7 @@ struct TopLevelItem {
 /// One file's items, and its `#if`s.
 pub struct Outline {
     items: Vec<TopLevelItem>,
-    /// This says where the innermost branch of an `#if` starts, from each offset on.
+    /// From each offset on, the innermost branch of an `#if` starts here.
     branches: Vec<(usize, Option<usize>)>,
 }
 

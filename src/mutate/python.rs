@@ -22,7 +22,7 @@ const PROBE: &str = "devmatrix_probe";
 
 pub struct PythonFunction {
     pub is_jit: bool,
-    /// This makes each call of it fail.
+    /// This bug makes each call of the function fail.
     pub probe: Bug,
     pub bugs: Vec<Bug>,
 }

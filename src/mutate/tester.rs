@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// A mutant that takes this many times as long as the whole clean test is taken to hang.
 const SLOWDOWN: u32 = 10;
-/// These are added to that limit on a first try, and on the second, which decides.
+/// The first is added to that limit on a first try. The second try decides.
 const GRACE: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(200)];
 /// Some drivers keep a part of each program that has been unloaded.
 const RUNS_PER_WORKER: usize = 400;
@@ -21,7 +21,7 @@ pub struct TestCase<'a> {
     pub name: &'a str,
     /// It has the kernel as it is.
     pub task: Task<'a>,
-    /// This is equal for the cases that share a compiled program.
+    /// Cases that share a compiled program have the same.
     pub batch: (usize, Option<usize>),
     /// The clean run took this long, with its program already built.
     pub time: Duration,

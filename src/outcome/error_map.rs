@@ -8,9 +8,8 @@ const SIDE: usize = 64;
 /// Counts elements by their place along an array's last two axes. Any earlier axes are laid over each other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Histogram {
-    /// These are the matrix's rows and columns.
     size: [usize; 2],
-    /// This counts the matrices that are laid over each other.
+    /// So many matrices are laid over each other.
     layers: usize,
     whole: Cells,
     /// Where a cell of `whole` holds several elements, this has the first rows and columns, an element to a cell.
@@ -31,7 +30,7 @@ pub struct ErrorMap {
     pub array: String,
     pub size: [usize; 2],
     pub layers: usize,
-    /// This is true where only some of the wrong elements were listed.
+    /// Only some of the wrong elements were listed.
     pub partial: bool,
     pub pictures: Vec<Picture>,
 }

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fault {
     pub problem: Box<Problem>,
-    /// This is the place in the spec that it points at.
     pub span: Option<Span>,
     pub notes: Vec<Note>,
 }

@@ -76,7 +76,7 @@ pub enum Cause {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reference {
     pub array: String,
-    /// This is why the expression was run as an outside reference. There is none where the bound was derived.
+    /// The expression ran as an outside reference for this reason. There is none where the bound was derived.
     pub outside: Option<String>,
 }
 
@@ -85,12 +85,10 @@ pub struct Reference {
 pub struct Pass {
     /// There is one for each array and check that was judged.
     pub reports: Vec<Report>,
-    /// These are the arrays whose bits were not the same on every repeat.
+    /// The bits of these arrays were not the same on every repeat.
     pub varied: Vec<String>,
     pub measured: Option<Measured>,
-    /// These are the samples of a configuration that was screened.
     pub screened_ns: Vec<f64>,
-    /// These are digests of the compiled programs that ran.
     pub binaries: Vec<String>,
 }
 
@@ -114,7 +112,7 @@ pub struct Measured {
     pub seconds: f64,
     pub flops: Option<f64>,
     pub bytes: f64,
-    /// This is the device's peak for the case's types, where it is known.
+    /// The peak is that for the case's types, where it is known.
     pub peak_flops: Option<f64>,
     pub is_on_tensor_cores: bool,
 }

@@ -7,14 +7,12 @@ use std::collections::BTreeSet;
 pub struct Mutation {
     pub spec: String,
     pub targets: BTreeSet<String>,
-    /// This says why no bug was planted.
     pub skipped: Option<String>,
-    /// These are the tests that fail with no bug planted.
     pub failures: Vec<TestRecord>,
-    /// These are those that count.
+    /// Equivalent ones, and those that do not build, are left out.
     pub mutants: Vec<Mutant>,
     pub unbuilt: usize,
-    /// This counts those that compile to the same programs as the original.
+    /// So many compile to the same programs as the original.
     pub equivalent: usize,
 }
 

@@ -172,11 +172,10 @@ impl Count {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Advice {
     pub tolerance: Adjustment,
-    /// This says whether it changes the precision, and not the scale.
+    /// It changes the precision, and not the scale.
     pub is_precision: bool,
     pub allowed: f64,
     pub resolution: f64,
-    /// This says that only some elements of a large array were tried.
     pub is_sampled: bool,
 }
 
@@ -209,7 +208,7 @@ pub struct WrongElement {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bias {
     pub array: String,
-    /// This is measured upward for an offset, and otherwise away from zero.
+    /// It is measured upward for an offset, and otherwise away from zero.
     pub share: f64,
     pub allowed: f64,
     pub cause: BiasCause,

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-/// This is the longest line, which bounds the memory that a file of another kind can take.
+/// It bounds the memory that a file of another kind can take.
 const LONGEST_LINE: u64 = 64 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -25,7 +25,7 @@ pub struct RecordReader {
     seen: End,
     /// The sums of its `end` lines' counts, in the order of [`End::by_status`].
     stated: [u64; 4],
-    /// This is the first error that an `end` line names.
+    /// An `end` line may name an error, and the first is kept.
     error: Option<String>,
 }
 

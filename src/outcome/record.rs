@@ -31,10 +31,10 @@ pub struct Run {
     pub seed: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
-    /// This says whether it is a run of `bench`, whose shards are not those of `run`.
+    /// It is a run of `bench`, whose shards are not those of `run`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub timed: bool,
-    /// This says whether it is a run of `tune`, which is timed too.
+    /// It is a run of `tune`, which is timed too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tuning: bool,
     pub targets: Vec<TargetRecord>,
@@ -77,7 +77,6 @@ pub struct TestRecord {
     pub target: String,
     #[serde(default)]
     pub case: Map<String, Value>,
-    /// These are the values of its tuning axes.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub config: Map<String, Value>,
     pub status: Status,
@@ -87,19 +86,19 @@ pub struct TestRecord {
     pub message: Option<String>,
     #[serde(default)]
     pub seconds: f64,
-    /// This is the largest error, as a share of what was allowed.
+    /// The largest error was this share of what was allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_share: Option<f64>,
-    /// These say what a pass was worth, for each array and check.
+    /// They say what a pass was worth, for each array and check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reports: Vec<Report>,
-    /// This shows where in a matrix the wrong elements lie.
+    /// It shows where in a matrix the wrong elements lie.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_map: Option<Box<ErrorMap>>,
-    /// This says whether it passed with no element to compare.
+    /// It passed with no element to compare.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub empty: bool,
-    /// These are the arrays whose bits differed between repeats.
+    /// The bits of these arrays differed between repeats.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub varied: Vec<String>,
     /// It passed in one of the configurations that its kernel's autotuner lists, which are this many.
@@ -108,24 +107,22 @@ pub struct TestRecord {
     /// Only versions that traced PyTorch expressions wrote these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<Reference>,
-    /// This is what the kernel printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// Describes a crash that this test met only after other kernels had run in its worker. It fails the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corruption: Option<String>,
-    /// These are digests, which tell `compare` what else changed.
+    /// These digests tell `compare` what else changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec_hash: Option<String>,
-    /// This is a digest of all that the verdict depends on, where that is known. `--resume` keeps the test while it
-    /// holds.
+    /// It covers all that the verdict depends on, where that is known. `--resume` keeps the test while it holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_hash: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Box<Timing>>,
-    /// This is the time that `tune` found for a configuration from a few samples.
+    /// `tune` found this time for a configuration, from a few samples.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screened_ns: Option<f64>,
 }
@@ -170,32 +167,31 @@ impl TestRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timing {
     pub median_ns: f64,
-    /// This is the median's 95% confidence interval, unless it is a floor.
+    /// The interval is the median's, at 95% confidence, unless the time is a floor.
     #[serde(default)]
     pub low_ns: f64,
     #[serde(default)]
     pub high_ns: f64,
     #[serde(default)]
     pub samples_ns: Vec<f64>,
-    /// This says whether the samples are only the fastest of many.
+    /// The samples are only the fastest of many.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub floor: bool,
     /// `cupti`, `events` or `wall`.
     #[serde(default)]
     pub clock: String,
-    /// This is the wall time that measuring took.
     #[serde(default)]
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gflops: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gbytes_per_s: Option<f64>,
-    /// This is a share of the device's peak arithmetic or bandwidth, whichever is nearer.
+    /// It reaches this share of the device's peak arithmetic or bandwidth, whichever is nearer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_share: Option<f64>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub peak_is_tensor_cores: bool,
-    /// This is the spec's own threshold for a regression, as a fraction.
+    /// The spec may have its own threshold for a regression, as a fraction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -208,12 +204,11 @@ pub struct Timing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Speedup {
     pub name: String,
-    /// This is the baseline's time over the benchmark's, with its 95% interval.
+    /// It is the baseline's time over the benchmark's, and has a 95% interval.
     pub speedup: f64,
     pub low: f64,
     pub high: f64,
     pub rounds: usize,
-    /// This is the baseline's own time.
     pub median_ns: f64,
 }
 
@@ -238,7 +233,7 @@ pub struct Mutant {
     pub change: String,
     pub before: String,
     pub after: String,
-    /// This is the test that caught it.
+    /// The test of this name caught it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -260,7 +255,7 @@ pub struct End {
     pub ignored: u64,
     pub known: u64,
     pub seconds: f64,
-    /// This is the error that the run stopped with.
+    /// The run stopped with this error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -317,17 +312,15 @@ pub struct Tuned {
     pub target: String,
     pub case: Map<String, Value>,
     pub config: Map<String, Value>,
-    /// This is the winner's benchmark.
     pub time: Timing,
-    /// This is the name of the test.
     #[serde(default)]
     pub name: String,
-    /// This is the default configuration's time over the winner's, where the default is right.
+    /// It is the default configuration's time over the winner's, where the default is right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub over_default: Option<f64>,
     #[serde(flatten)]
     pub counts: SearchCounts,
-    /// These are the fastest few, and the winner is the first.
+    /// Only the fastest few are listed, and the winner is the first.
     #[serde(default)]
     pub ranking: Vec<Ranked>,
 }
@@ -341,12 +334,10 @@ pub struct Ranked {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SearchCounts {
-    /// These configurations were right, and were timed.
     pub timed: u64,
     pub failed: u64,
-    /// These do not fit the device, or are known to fail.
+    /// So many do not fit the device, or are known to fail.
     pub skipped: u64,
-    /// This says whether the budget ran out with some left untried.
     pub is_partial: bool,
 }
 

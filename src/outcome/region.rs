@@ -11,9 +11,8 @@ pub struct Region {
     pub first: usize,
     last: usize,
     shape: Vec<usize>,
-    /// This is the greatest common divisor of the gaps.
+    /// It is the greatest common divisor of the gaps.
     stride: usize,
-    /// These are the least and greatest index along each axis.
     spans: Vec<(usize, usize)>,
     histogram: Option<Box<Histogram>>,
 }

@@ -6,20 +6,19 @@ use strum::Display;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub array: String,
-    /// This counts the elements that were compared with an answer.
     pub checked: u64,
-    /// This counts those whose bound was too wide to tell anything. It is estimated from samples in a large array.
+    /// So many had a bound that was too wide to tell anything. In a large array, it is estimated from samples.
     pub too_wide: u64,
-    /// This is a typical element's allowed error, as a share of its answer.
+    /// A typical element may be off by this share of its answer.
     pub allowed: f64,
-    /// This is the largest error, as a share of what was allowed.
+    /// The largest error was this share of what was allowed.
     pub used: f64,
     /// A result that is too high throughout by more than this share of its answer would have failed.
     pub resolution: f64,
-    /// This says that the answer's conditioning makes that coarser than usual for its type.
+    /// The answer's conditioning makes that coarser than usual for its type.
     #[serde(rename = "blunt")]
     pub is_blunt: bool,
-    /// This says that under a hundredth of a 16-bit allowance was used, so `precision = "f32"` would be sharper.
+    /// Under a hundredth of a 16-bit allowance was used, so `precision = "f32"` would be sharper.
     pub suits_f32: bool,
     pub bound: Bound,
     pub evaluator: Evaluator,

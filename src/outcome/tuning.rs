@@ -10,7 +10,6 @@ pub struct TuningOutcome {
     pub winner: Option<Tuned>,
     pub default_wins: bool,
     pub failures: Vec<TestRecord>,
-    /// This is why the first that was skipped was.
     pub skip_reason: Option<String>,
     pub seconds: f64,
 }

@@ -13,7 +13,7 @@ pub const NO_CONFIGURATION: &str = "no configuration of [tune] is kept for this 
 
 /// The configurations that one case may have on one target.
 pub struct Allowed<'a> {
-    /// This is the part of the spec's space that `--axis` keeps.
+    /// It has only the configurations that `--axis` keeps.
     pub space: Space,
     recipe: &'a Recipe,
     case: Case,

@@ -29,7 +29,7 @@ pub struct Test {
     /// `None` for the one test that stands for a computation on a target that cannot run it.
     pub case: Option<usize>,
     pub configuration: Configuration,
-    /// This says whether each of the case's configurations is a test, and so has its values in its name.
+    /// Each of the case's configurations is a test, and so has its values in its name.
     pub is_one_of_many: bool,
 }
 

@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 
 #[derive(Default)]
 pub struct Needs {
-    /// These leave out any that depends on data, or where the spec is at fault. The worker finds those.
+    /// Those that depend on data, or where the spec is at fault, are left for the worker to find.
     pub builds: Vec<Build>,
     pub host_bytes: u64,
 }

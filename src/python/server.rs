@@ -16,9 +16,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
-/// This names the interpreter. It is also the variable of `--python`.
 const PROGRAM: &str = "DEVMATRIX_PYTHON";
-/// This is the path of a pipe that stays open for as long as the servers are wanted.
+/// It names a pipe that stays open for as long as the servers are wanted.
 const LIFELINE: &str = "DEVMATRIX_PYTHON_LIFELINE";
 /// As for a script, the working folder is not searched for modules.
 const START: &str =
@@ -37,7 +36,7 @@ pub fn choose(program: &Path) {
     CHOSEN.get_or_init(|| program.into());
 }
 
-/// This must come before any call. Triton compiles its kernels for a GPU, and otherwise interprets them.
+/// Call this before any other. Triton compiles its kernels for a GPU, and otherwise interprets them.
 pub fn configure(cache: &Cache, is_for_gpu: bool) {
     SETTINGS.get_or_init(|| ServerSettings { cache: cache.clone(), is_for_gpu });
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub struct RecordWriter {
     file: File,
     path: PathBuf,
-    /// This is the file that this one took the place of. Its lock stops a run that opened it just before.
+    /// The lock on the file that this one replaced stops a run that opened it just before.
     replaced: Option<File>,
 }
 

@@ -16,23 +16,22 @@ use std::path::{Path, PathBuf};
 pub struct Merge {
     /// Oldest first, and otherwise in the order given.
     pub sources: Vec<Source>,
-    /// These are the counts of the records that stand.
+    /// Only the records that stand are counted.
     pub counts: End,
-    /// This says which of each source's tests stand.
+    /// Each source has a flag for each of its tests.
     standing: Vec<Vec<bool>>,
-    /// This says of each source whether a later one ran some of its tests again.
+    /// A source is repeated where a later one ran some of its tests again.
     repeated: Vec<bool>,
 }
 
 /// A test's record, and where it came from.
 pub struct MergedTest<'a> {
     pub test: TestRecord,
-    /// This is an index into `sources`.
     pub source: usize,
     pub target: Option<&'a TargetRecord>,
     /// False where another record of the same test has taken its place.
     pub stands: bool,
-    /// This says whether its file belongs to the latest of several runs: no later file ran any of its tests again.
+    /// Its file belongs to the latest of several runs: no later file ran any of its tests again.
     pub is_latest: bool,
 }
 
@@ -57,7 +56,7 @@ impl RecordEntry {
 /// What has been seen of one test.
 #[derive(Default)]
 struct Candidates {
-    /// These are the records that no retry has replaced, oldest first.
+    /// No retry has replaced these records. The oldest comes first.
     candidates: SmallVec<[RecordEntry; 1]>,
     /// The latest source of each kind (`run`, `bench`) that has the test.
     latest: [Option<u32>; 2],

@@ -14,11 +14,9 @@ pub struct Outputs {
     results: Option<RecordWriter>,
     junit: Option<(Junit, File, PathBuf)>,
     pub summary: RunSummary,
-    /// This counts the tests that were never started, because the run stopped early.
     pub unrun: usize,
-    /// This holds the first failure to write. After it, a run would lose its results, so it stops.
+    /// After the first failure to write, a run would lose its results, so it stops.
     written: Result<(), String>,
-    /// This says whether the results file has this run's `run` line.
     has_started: bool,
     is_resumed: bool,
 }

@@ -6,24 +6,21 @@ use crate::device::{Requirement, TargetId};
 use crate::outcome::{End, Run, Status, Tuned};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-/// This is the column of the failures that belong to no target.
+/// Failures that belong to no target go in this column.
 pub const NO_TARGET: &str = "setup";
 
 pub struct Overview {
     pub run: Run,
     pub counts: End,
-    /// These say why the results are incomplete.
     pub gaps: Vec<String>,
     /// It is keyed by computation, and then by target.
     pub grid: BTreeMap<String, BTreeMap<String, End>>,
-    /// These are the tests whose failure a later record has replaced.
+    /// A later record has replaced the failure of each of these tests.
     pub recovered: Vec<String>,
-    /// These are the benchmarks that `bench --against` found slower.
     pub regressions: Vec<String>,
-    /// These are the tests that crashed only after other kernels had run in their workers.
+    /// These tests crashed only after other kernels had run in their workers.
     pub corruptions: Vec<String>,
     pub winners: Vec<Tuned>,
-    /// This says whether any test has said anything of a kernel's results.
     has_checked: bool,
     once_failed: HashSet<String>,
 }

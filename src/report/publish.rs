@@ -33,7 +33,6 @@ pub struct ReportFiles {
 pub struct Published {
     pub overview: Overview,
     pub markdown: String,
-    /// This says whether a required device ran no test. The overview's gaps say which.
     pub lacks_a_device: bool,
 }
 

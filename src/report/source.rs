@@ -10,13 +10,13 @@ use tempfile::NamedTempFile;
 
 pub struct Source {
     pub path: PathBuf,
-    /// This is its path with links followed, to tell whether another path is the same file.
+    /// Links are followed, to tell whether another path is the same file.
     pub real_path: Option<PathBuf>,
-    /// This holds a pipe's contents, since a source is read more than once.
+    /// A pipe's contents are copied, since a source is read more than once.
     copy: Option<NamedTempFile>,
     /// Its first `run` line, with the targets of all the others too.
     pub run: Run,
-    /// This says why it is incomplete, unless it is.
+    /// An incomplete file has the reason here.
     pub shortfall: Option<String>,
     pub seconds: f64,
     pub winners: Vec<Tuned>,
@@ -25,9 +25,9 @@ pub struct Source {
 /// As much of a test's record as it takes to choose between two of one name.
 pub struct RecordSummary {
     pub name: Box<str>,
-    /// This is a digest of the machine, the device and the seed. Only a record that has the same is a retry.
+    /// It is a digest of the machine, the device and the seed. Only a record that has the same is a retry.
     pub origin: u64,
-    /// This says whether it fails a run, whatever its status.
+    /// It fails a run, whatever its status.
     pub has_failed: bool,
     pub status: Status,
     pub is_timed: bool,
@@ -38,7 +38,6 @@ pub struct RecordSummary {
 struct Origins {
     machine: String,
     seed: u64,
-    /// This holds the name of each target's device, by its id.
     devices: HashMap<String, String>,
 }
 

@@ -9,13 +9,11 @@ const MOST_REASONS: usize = 3;
 #[derive(Default)]
 pub struct RunSummary {
     pub counts: End,
-    /// This says whether any test has said anything of a kernel's results.
     pub has_checked: bool,
-    /// These are the ids of the targets that ran a test.
     pub used_targets: HashSet<String>,
     /// Each computation that did not run has the first few reasons why it was ignored.
     unrun: IndexMap<String, Option<IndexSet<String>>>,
-    /// This counts how many tests each reason excuses.
+    /// Each reason excuses so many tests.
     known: IndexMap<(String, String), usize>,
     varied: Vec<String>,
     /// Each spec with untested configurations has the most that one of its tests met.

@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> Result<Winners, String> {
 pub struct WinnersFile {
     pub winners: Winners,
     path: PathBuf,
-    /// This holds the lock that keeps another run from saving here meanwhile.
+    /// Its lock keeps another run from saving here meanwhile.
     file: File,
 }
 

@@ -23,9 +23,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub struct OtherVersion {
     computations: Vec<Computation>,
     threshold: f64,
-    /// This says whether the run chooses its configurations, with `--tuned` or `--every-config`.
+    /// The run chooses its configurations, with `--tuned` or `--every-config`.
     pub shares_configurations: bool,
-    /// This is where a revision is unpacked.
     _export: Option<TempDir>,
 }
 

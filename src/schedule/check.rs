@@ -16,9 +16,8 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Checked {
     pub cases: usize,
-    /// This has the api of each build that was made.
+    /// Each build that was made is listed by its api.
     pub builds: Vec<Api>,
-    /// These say why other builds could not be made here.
     pub unbuilt: IndexSet<String>,
     pub errors: Vec<String>,
 }

@@ -10,7 +10,6 @@ use std::path::Path;
 pub struct Demands<'a> {
     pub deny_ignored: bool,
     pub allow_empty: bool,
-    /// This is the folder that the specs were looked for in.
     pub specs: &'a Path,
     /// The run is of the ignored tests alone.
     pub is_of_ignored: bool,

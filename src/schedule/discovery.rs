@@ -17,11 +17,10 @@ pub(super) const DISCOVERY_TEST: &str = "discovery::";
 
 #[derive(Default)]
 pub struct Discovery {
-    /// These are all targets, chosen or not.
+    /// All are here, chosen or not.
     pub targets: Vec<Target>,
-    /// These say why an api or a driver offers nothing.
     pub notes: Vec<ApiNote>,
-    /// These are drivers that crashed or hung and runners that failed, each under the name of a test.
+    /// Each driver that crashed or hung, and each runner that failed, has the name of a test.
     pub failures: Vec<(String, Fault)>,
 }
 

@@ -58,7 +58,7 @@ impl Task<'_> {
 
 /// A thread that runs one task at a time, in a worker of its own.
 pub struct ExecutorThread<'a> {
-    /// This comes first, so that the worker ends before its share of memory is given back.
+    /// It is dropped first, so that the worker ends before its share of memory is given back.
     slot: Box<dyn JobSlot + 'a>,
     memory: MemoryShare<'a>,
     workers: &'a dyn Workers,

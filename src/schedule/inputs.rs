@@ -38,7 +38,7 @@ enum Content {
     Loaded(Vec<u8>),
     /// A header, module or script that one of those leads to.
     Found(Vec<u8>),
-    /// This is read only where a digest must cover it.
+    /// It is read only where a digest must cover it.
     Data,
 }
 

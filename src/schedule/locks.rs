@@ -21,7 +21,6 @@ const RETRY: Duration = Duration::from_millis(5);
 
 /// Tests share a lock, and timing has it alone.
 struct DeviceLock {
-    /// This says why the lock is held, to one who waits for it.
     purpose: String,
     /// Of the benchmarks that wait, only the one that holds this works the gate.
     queue: FileLock,
@@ -133,7 +132,7 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
     use std::thread;
 
-    /// This is there only to end a test that has failed.
+    /// It is there only to end a test that has failed.
     const LIMIT: Duration = Duration::from_secs(120);
 
     fn locks_in(folder: &Path) -> DeviceLocks {

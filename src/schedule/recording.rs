@@ -64,7 +64,7 @@ pub struct Recorder<'a> {
     today: String,
     /// There is one for each computation.
     digests: Vec<OnceLock<InputDigests>>,
-    /// This says whether all of a computation's cases are empty, by its number and the target's.
+    /// The key has the computation's number and the target's.
     always_empty: Mutex<HashMap<(usize, usize), bool>>,
 }
 

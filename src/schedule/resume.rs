@@ -8,7 +8,7 @@ use std::path::Path;
 /// The lines that a resumed file starts with.
 pub struct KeptResults {
     pub lines: Vec<u8>,
-    /// These are the numbers of the tests that are among them.
+    /// Each test, by its number, says whether it is among them.
     pub tests: Vec<bool>,
 }
 

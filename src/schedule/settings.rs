@@ -13,7 +13,7 @@ const BENCH_BUDGET: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub seed: u64,
-    /// This takes the place of every spec's own.
+    /// It takes the place of every spec's own.
     pub timeout: Option<Duration>,
     pub repeat: u32,
     pub evaluator: Evaluator,
@@ -22,11 +22,10 @@ pub struct Settings {
     /// A processor's benchmarks take turns for this long where nothing disturbs them.
     pub patience: Duration,
     pub dump: Option<PathBuf>,
-    /// These are the words of the command that repeats a test, less `--exact NAME`.
+    /// These words, with `--exact NAME`, repeat a test.
     pub rerun: Vec<String>,
     /// Records get the digest that `--resume` needs only if this is true.
     pub is_resumable: bool,
-    /// This says whether a kernel that brings its own configurations is tested in each of them.
     pub tests_every_configuration: bool,
 }
 

@@ -13,13 +13,12 @@ use std::collections::BTreeSet;
 pub struct Suite {
     pub computations: Vec<Computation>,
     pub targets: Vec<Target>,
-    /// These are specs that do not load and drivers that crashed. Each is one failed test, and they come first.
+    /// Each spec that does not load, and each driver that crashed, is one failed test. They come first.
     pub failures: Vec<(String, Fault)>,
     pub entries: Vec<SuiteEntry>,
     pub filtered_out: usize,
     /// Under `--shard`, what the whole run is to do.
     pub whole: Option<AllShards>,
-    /// This is the version that benchmarks take turns with.
     pub other_version: Option<OtherVersion>,
     pub is_timed: bool,
     pub(super) builds: IndexSet<Build, rustc_hash::FxBuildHasher>,
@@ -27,7 +26,7 @@ pub struct Suite {
 
 /// What all the shards of a run have among them.
 pub struct AllShards {
-    /// These are the numbers of the targets that have a test to run.
+    /// Only those that have a test to run are here.
     pub targets: BTreeSet<usize>,
     pub runnable: usize,
     pub failures: usize,

@@ -18,14 +18,14 @@ const ROUNDS: u32 = 3;
 const QUIET_TURNS: usize = 8;
 /// A group waits for those no longer than so many times the patience, and once more for each benchmark.
 const LEAST_WAIT: u32 = 12;
-/// This is how often the quiet turns are counted, in the time of the patience.
+/// The quiet turns are counted so many times within the patience.
 const COUNTS: u32 = 12;
 /// A benchmark with enough samples is scheduled this many times less often.
 const EASING: u32 = 4;
 
 /// A test that has run once.
 pub struct FirstRun<'a> {
-    /// This is its place among the suite's entries.
+    /// It has this place among the suite's entries.
     pub at: usize,
     pub entry: &'a SuiteEntry,
     pub task: Task<'a>,

@@ -17,10 +17,10 @@ pub struct Computation {
     pub labels: Vec<String>,
     pub timeout: Option<Duration>,
     pub requires: Selector,
-    /// This holds what each computation that it can launch requires, by that one's name.
+    /// Each computation that it can launch has its own requirements, by its name.
     pub nested_requires: Vec<(String, Selector)>,
     pub known: Vec<Known>,
-    /// This is `always` of `[fuzz]` as it is written. The recipe has those variations already.
+    /// It keeps `always` of `[fuzz]` as it is written. The recipe has those variations already.
     pub always: Vec<String>,
     pub sources: Sources,
 }
@@ -31,7 +31,7 @@ pub struct Baseline {
     /// Reports call it by this name.
     pub name: String,
     pub computation: Computation,
-    /// This gives each of its axes a value, in the names of the benchmark's own spec.
+    /// Each of its axes gets a value, in the names of the benchmark's own spec.
     pub case: Vec<Expr>,
 }
 
@@ -39,7 +39,6 @@ pub struct Baseline {
 #[derive(Debug)]
 pub struct Broken {
     pub name: String,
-    /// This holds each of its errors, under its source text.
     pub errors: Vec<String>,
     pub sources: Sources,
 }

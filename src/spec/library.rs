@@ -15,7 +15,6 @@ use crate::tensor::Struct;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 
-/// This is how many files one spec may draw on, through `extends`, `{ spec }` and launches.
 const MAX_FILES: usize = 256;
 
 /// A folder of computations.

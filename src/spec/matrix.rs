@@ -7,23 +7,22 @@ use crate::job::Case;
 use rayon::prelude::*;
 use std::collections::HashSet;
 
-/// This counts the cases before `where` drops any.
+/// The cases are counted before `where` drops any.
 const MAX_CASES: usize = 1_000_000;
 
 /// Axes that move together.
 #[derive(Clone, Debug)]
 pub(super) struct AxisGroup {
-    /// This names them, as it is written.
     pub key: String,
     pub rows: Vec<Vec<Literal>>,
-    /// This holds each row as it appears in a test's name.
+    /// Each row appears so in a test's name.
     pub labels: Vec<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Matrix {
     groups: Vec<AxisGroup>,
-    /// These are the positions in the product that `where` keeps, if there is one.
+    /// `where`, if there is one, keeps these positions in the product.
     kept: Option<Vec<u32>>,
     pub keeps: Option<Expr>,
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// This limits a spec, and a kernel's file.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Characters of a long line that are shown on each side of an error.
 const CONTEXT: usize = 80;

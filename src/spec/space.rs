@@ -8,7 +8,7 @@ use crate::job::{Action, Configuration, Expectation, Recipe, Tuning};
 use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
-/// This counts the configurations before `where` drops any.
+/// The configurations are counted before `where` drops any.
 const MAX_CONFIGURATIONS: u64 = 1 << 48;
 
 /// The product of the tuning axes. Its configurations are numbered from 0, which has each axis's first value, and the

@@ -11,7 +11,7 @@ const FALSE_ALARMS: f64 = 0.01;
 /// A benchmark's own variance is blended with its device's typical one, which counts for this many degrees of freedom
 /// (the moderated t of Smyth, 2004).
 const BORROWED_FREEDOM: usize = 4;
-/// These are the degrees of freedom for a variance that comes from the samples within runs alone.
+/// A variance that comes from the samples within runs alone has so many degrees of freedom.
 const AMPLE_FREEDOM: usize = 20;
 /// Fewer benchmarks than this say too little about their device.
 const FEWEST_PEERS: usize = 8;
@@ -20,19 +20,19 @@ const FEWEST_PEERS: usize = 8;
 const LOUDER: f64 = 1.5;
 /// The next spike may well be somewhat higher than those seen so far.
 const HEADROOM: f64 = 1.5;
-/// This is a normal distribution's standard deviation, in median absolute deviations.
+/// A normal distribution's standard deviation is so many median absolute deviations.
 const DEVIATIONS: f64 = 1.4826;
 
 pub struct Noise {
     comparisons: usize,
     /// The variance between runs of a typical benchmark, and its degrees of freedom.
     typical: (f64, usize),
-    /// This is the size of the spikes that this device is seen to have, which normal noise does not explain.
+    /// This device is seen to have spikes of this size, which normal noise does not explain.
     spikes: f64,
-    /// This is the same, in standard errors of the benchmark that had each. A loud one's spikes need not deafen the
-    /// gate to all.
+    /// The same spikes are measured in standard errors of the benchmark that had each, so that a noisy one does not
+    /// hide the slowdowns of all.
     spike_errors: f64,
-    /// This is the speedup that many unchanged benchmarks show.
+    /// Many unchanged benchmarks show this speedup.
     mirrored: f64,
     /// They are keyed by degrees of freedom.
     critical_values: RefCell<HashMap<usize, f64>>,
@@ -40,9 +40,9 @@ pub struct Noise {
 
 /// The largest changes that noise explains.
 pub struct Margins {
-    /// This is the margin of this benchmark alone, at about 95%.
+    /// It is the margin of this benchmark alone, at about 95%.
     pub plain: f64,
-    /// This one allows for the number of comparisons, and for spikes.
+    /// It allows for the number of comparisons, and for spikes.
     pub strict: f64,
 }
 

@@ -6,21 +6,21 @@ use super::median::median;
 #[derive(Clone, Copy)]
 pub struct Reading {
     pub(super) log: f64,
-    /// This is the variance that the run's own samples account for.
+    /// The run's own samples account for this variance.
     pub(super) variance: f64,
 }
 
 pub struct TimeSeries {
-    /// These are the past readings, oldest first. A new period starts where the program changed, and none is empty.
+    /// The past readings come oldest first. A new period starts where the program changed, and none is empty.
     pub periods: Vec<Vec<Reading>>,
     pub new: Reading,
-    /// This counts how many repeats each reading is the fastest of.
+    /// Each reading is the fastest of so many repeats.
     pub best_of: usize,
-    /// These are all the repeats of the last period, the slower ones too.
+    /// The last period's slower repeats are here too.
     pub repeats: Vec<Reading>,
-    /// This says whether the new reading is known to be of the last period's program.
+    /// The new reading is known to be of the last period's program.
     pub is_unchanged: bool,
-    /// This is the slowdown that passes, as a fraction.
+    /// This slowdown, a fraction, passes.
     pub threshold: f64,
 }
 

@@ -25,7 +25,6 @@ pub enum Drift {
 }
 
 pub struct Settled {
-    /// These are the samples that count.
     pub samples: Vec<f64>,
     pub drift: Option<Drift>,
 }

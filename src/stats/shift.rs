@@ -5,9 +5,9 @@ use super::noise::Noise;
 use super::series::TimeSeries;
 
 pub struct Shift {
-    /// This is the new time over the usual one.
+    /// It is the new time over the usual one.
     pub ratio: f64,
-    /// This is the largest slowdown that noise explains, as a fraction.
+    /// Noise explains a slowdown up to this fraction.
     pub noise: f64,
     pub verdict: SpeedChange,
 }

@@ -7,7 +7,7 @@ use crate::stats::Contention;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-/// These are enough for a few microseconds.
+/// So many take a few microseconds.
 const LAPS: usize = 1000;
 
 /// Reads this core and one other, before `work` and after it. The other is a different one each time.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 /// How a type's bits stand for its values.
 struct Encoding {
     scalar: Scalar,
-    /// This is zero for a type with no sign.
+    /// It is zero for a type with no sign.
     sign: u8,
     /// Magnitudes past this one are infinity or NaN.
     largest: u8,

@@ -14,9 +14,8 @@ const POINTER_BYTES: usize = 8;
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Struct {
     pub name: String,
-    /// These are its fields as they are declared.
     pub members: Vec<Member>,
-    /// These are its numbers. One within a nested struct has a name such as `inner.scale`.
+    /// Each of its numbers is one. One within a nested struct has a name such as `inner.scale`.
     pub fields: Vec<Leaf>,
     pub size: usize,
     alignment: usize,
@@ -26,9 +25,8 @@ pub struct Struct {
 pub struct Member {
     pub name: String,
     pub kind: MemberKind,
-    /// This is the length of a field that is an array.
+    /// A field that is an array has so many items.
     pub items: Option<usize>,
-    /// This counts bytes.
     pub offset: usize,
 }
 

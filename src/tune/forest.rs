@@ -86,7 +86,7 @@ impl Forest {
 struct Split {
     feature: usize,
     threshold: f32,
-    /// This is the fall in the sum of squared errors, plus a constant.
+    /// The sum of squared errors falls by this, plus a constant.
     gain: f32,
 }
 

@@ -48,9 +48,9 @@ pub trait Observer: Sync {
 pub struct TuningProgress<'a> {
     pub name: &'a str,
     pub tried: u64,
-    /// This is not known under a budget.
+    /// It is not known under a budget.
     pub total: Option<u64>,
-    /// This is the fastest so far, with its nanoseconds.
+    /// The fastest so far comes with its nanoseconds.
     pub leader: Option<(&'a Configuration, f64)>,
 }
 

@@ -16,7 +16,7 @@ const BUILDS_AHEAD: usize = 16;
 pub struct Candidate {
     pub entry: SuiteEntry,
     pub builds: Vec<Build>,
-    /// This is what the compiler said, if it has refused a build.
+    /// The compiler may have refused a build.
     pub refusal: Option<Fault>,
 }
 
@@ -39,7 +39,6 @@ pub struct BuildPipeline<'a> {
     pub entry: &'a SuiteEntry,
     pub space: &'a Space,
     pub builders: &'a Builders,
-    /// This says whether the kernels of all the configurations have been compiled already.
     pub is_compiled: bool,
     pub queued: QueuedCandidates,
 }

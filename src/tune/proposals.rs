@@ -8,12 +8,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 pub enum Proposals<'a> {
-    /// These are still to be tried, in the order of their numbers.
     All(BTreeSet<u64>),
-    Within {
-        search: Box<ConfigurationSearch<'a>>,
-        deadline: Instant,
-    },
+    Within { search: Box<ConfigurationSearch<'a>>, deadline: Instant },
 }
 
 impl<'a> Proposals<'a> {

@@ -9,7 +9,7 @@ use std::path::Path;
 pub struct Resumed {
     /// The resumed file starts with these.
     pub lines: Vec<u8>,
-    /// This holds the records of each test's configurations, oldest first, by the test's place in the suite.
+    /// Each test, by its place in the suite, has the records of its configurations, oldest first.
     pub records: HashMap<usize, Vec<TestRecord>>,
 }
 

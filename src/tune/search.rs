@@ -34,17 +34,16 @@ struct Tried {
 
 /// Configurations are numbered as in a `Space`: the last dimension varies fastest.
 pub struct ConfigurationSearch<'a> {
-    /// This is proposed first. A walk may never come upon it where few configurations are kept.
+    /// It is proposed first. A walk may never come upon it where few configurations are kept.
     pub default: Option<u64>,
-    /// This counts the rows of each dimension.
     sizes: Vec<usize>,
     features: ModelFeatures,
     keeps: Box<dyn Fn(u64) -> bool + 'a>,
-    /// This has what `keeps` has said of neighbours, which come up again and again.
+    /// `keeps` is asked only once about a neighbour, since they come up again and again.
     is_kept: FxHashMap<u64, bool>,
     random: Rng,
     walk: Walk,
-    /// These have come from the walk, and are kept.
+    /// They have come from the walk, and are kept.
     pool: Vec<u64>,
     proposed: FxHashSet<u64>,
     /// The fastest comes first.

@@ -20,7 +20,6 @@ const MOST_RANKED: usize = 10;
 struct TimedConfiguration {
     configuration: Configuration,
     time_ns: f64,
-    /// These are the samples of its turns as a leader.
     samples_ns: Vec<f64>,
     benchmark: Option<TestRecord>,
 }
@@ -34,7 +33,7 @@ struct Tuner<'a, 'e> {
     /// The fastest comes first.
     timed: Vec<TimedConfiguration>,
     outcome: TuningOutcome,
-    /// This is the time spent waiting for the device that the budget has not yet got back.
+    /// The budget has not yet got back this time of waiting for the device.
     lock_wait: Duration,
     goes_on: bool,
 }

@@ -19,7 +19,6 @@ pub struct DiscoveryOptions {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub devices: Vec<Device>,
-    /// These say why an api or a driver offers nothing.
     pub notes: Vec<ApiNote>,
     /// These drivers crashed, hung or are broken. Each is named `api:name`.
     pub failures: Vec<(String, Fault)>,

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
-/// This is set for a worker whose parent shows the whole log.
 pub const VERBOSE_VARIABLE: &str = "DEVMATRIX_WORKER_IS_VERBOSE";
 
 #[derive(Serialize, Deserialize)]

@@ -39,16 +39,15 @@ pub enum Request {
 #[derive(Serialize, Deserialize)]
 pub enum BuildRequest {
     Builds(Vec<Build>),
-    /// These are the kernels that a recipe's Python functions launch, in each of some cases and configurations. An
-    /// empty configuration stands for all that the kernels bring along.
+    /// A recipe's Python functions launch kernels in each of these cases and configurations. An empty configuration
+    /// stands for all that the kernels bring along.
     Calls(Arc<Recipe>, Vec<(Case, Configuration)>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct BuildReply {
-    /// This is what the compiler said, if it refused a build.
+    /// The compiler may have refused a build.
     pub refusal: Option<Fault>,
-    /// These are the configurations that the kernels bring along.
     pub offered: Vec<Configuration>,
 }
 
@@ -56,19 +55,19 @@ pub struct BuildReply {
 pub enum Reply {
     Discovered(Discovered),
     Reached(Result<Inventory, Fault>),
-    /// This comes in place of a verdict where no connection could be made.
+    /// It comes in place of a verdict where no connection could be made.
     Unreachable(Fault),
     /// Device work starts or stops.
     OnDevice(bool),
     /// A long job says what it is doing and for how long it has, about once a second.
     Activity(String, std::time::Duration),
-    /// This comes before the verdict of a kernel that brings its own configurations.
+    /// It comes before the verdict of a kernel that brings its own configurations.
     Offered(Vec<Configuration>),
-    /// This comes before a verdict where the worker holds memory that only its end can free.
+    /// It comes before a verdict where the worker holds memory that only its end can free.
     Leaked,
     Done(Verdict),
     Built(BuildReply),
-    /// This may come at any time.
+    /// It may come at any time.
     Log(LogLine),
 }
 

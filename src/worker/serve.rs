@@ -19,10 +19,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 /// Most cores are left for compiling.
 const CORES_PER_THREAD: usize = 4;
 
-/// These are the coming cases of each recipe that calls Python.
+/// Each recipe that calls Python comes with its coming cases.
 type Cases = Arc<Vec<(Arc<Recipe>, Vec<Case>)>>;
 
-/// This is a socket, which the worker gets as its standard input. Its standard output is for kernels to print to.
+/// The worker gets this socket as its standard input. Its standard output is for kernels to print to.
 static PARENT: OnceLock<File> = OnceLock::new();
 
 fn reply(message: &Reply) {

@@ -4,7 +4,7 @@
 pub struct Architecture {
     /// It is such as `sm_90a`.
     pub name: String,
-    /// This says whether it is older than the GPU, so that the driver must be given PTX to finish.
+    /// For an architecture that is older than the GPU, the driver must be given PTX to finish.
     pub needs_ptx: bool,
 }
 

@@ -30,7 +30,6 @@ const NO_TOOLKIT: &str =
     "neither NVRTC nor nvcc is installed; install PyTorch for CUDA or the CUDA toolkit, or set CUDA_HOME";
 
 pub struct CudaCompiler {
-    /// This is the GPU's, such as `sm_90`.
     architecture: String,
     identity: String,
     nvcc_architectures: OnceLock<Vec<u32>>,

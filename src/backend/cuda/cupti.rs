@@ -10,7 +10,7 @@ const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;
 const CONCURRENT_KERNEL: u32 = 10;
 const KINDS: [u32; 3] = [MEMCPY, MEMSET, CONCURRENT_KERNEL];
-/// This is where `start` and `end` lie in a record of each of those kinds, from CUDA 11 on.
+/// From CUDA 11 on, `start` and `end` lie at this byte in a record of each of those kinds.
 const TIMES_OFFSET: usize = 16;
 const FLUSH_FORCED: u32 = 1;
 const BUFFER_WORDS: usize = 1 << 13;
@@ -27,7 +27,7 @@ static RECORDED: Mutex<Activity> = Mutex::new(Activity { kernels: 0, spans: Vec:
 #[derive(Default)]
 pub struct Activity {
     kernels: usize,
-    /// These are each record's start and end, in nanoseconds.
+    /// Each record has a start and an end, in nanoseconds.
     spans: Vec<[u64; 2]>,
 }
 

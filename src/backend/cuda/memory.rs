@@ -30,7 +30,7 @@ pub fn free_bytes() -> u64 {
 }
 
 pub struct CudaMemory {
-    /// This comes first, since the other process must close the memory before it is freed.
+    /// It is dropped first, since the other process must close the memory before it is freed.
     export: Option<Export>,
     bytes: DeviceBuffer<u8>,
 }

@@ -18,12 +18,11 @@ pub struct Nvrtc {
 }
 
 pub struct Compiled {
-    /// This holds the mangled name of each kernel or variable that was asked for.
+    /// Each kernel or variable that was asked for has its mangled name here.
     pub names: Vec<Option<String>>,
     pub cubin: Vec<u8>,
     /// It is present where the GPU cannot run the cubin. It has a NUL at its end.
     pub ptx: Option<Vec<u8>>,
-    /// These are known only where the compiler tells them.
     pub files_read: Option<Vec<PathBuf>>,
 }
 

@@ -17,7 +17,7 @@ enum LoadedCode {
 pub struct LoadedProgram {
     /// There is one for each of the artifact's kernels, with its parameters.
     pub entries: Vec<(Entry, Vec<Parameter>)>,
-    /// This is the address of `dm_grid`, in a build for huge launches.
+    /// A build for huge launches has `dm_grid` at this address.
     pub grid: Option<u64>,
     pub syncs_grid: bool,
     code: LoadedCode,

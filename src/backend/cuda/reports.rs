@@ -3,7 +3,7 @@
 use crate::backend::findings::{ReportReader, ToolFindings, cause_among};
 use crate::outcome::Cause;
 
-/// This opens each of compute-sanitizer's lines. A report's details are indented after it.
+/// Each of compute-sanitizer's lines opens with this. A report's details are indented after it.
 const SANITIZER_MARK: &str = "========= ";
 /// Any report that is not listed here has the cause `launch`.
 const SANITIZER_REPORTS: [(&str, Cause); 10] = [

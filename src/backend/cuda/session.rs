@@ -24,7 +24,6 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 const MAX_GRID: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
-/// This is the group size for a launch that gives none.
 const USUAL_GROUP: u64 = 256;
 const POISON_PTX: &str = concat!(include_str!("poison.ptx"), "\0");
 /// Nothing tells how much shared memory a launcher's kernels have, so it is poisoned as for this many bytes.
@@ -38,13 +37,13 @@ pub struct CudaBackend {
     programs: FxHashMap<usize, LoadedProgram>,
     /// It is loaded once a launch has shared memory.
     poisoner: Option<(CudaFunction, CudaModule)>,
-    /// This says whether shared memory has been poisoned since the device was last waited for.
+    /// Waiting for the device clears it.
     is_poisoned: bool,
     is_sanitized: bool,
     buffers: Vec<CudaAllocation>,
-    /// These are the lists of pointers and the tensor maps that kernels have been pointed to, by their bytes.
+    /// Kernels have been pointed to these lists of pointers and tensor maps, which are found by their bytes.
     kept: FxHashMap<Vec<u8>, CudaMemory>,
-    /// This counts the bytes that launchers have allocated and not freed.
+    /// Launchers have allocated so many bytes and not freed them.
     leaked: u64,
     /// The driver leaves a cooperative launch's barrier to later launches, so a kernel that syncs its grid would then
     /// pass in a plain one.
@@ -52,9 +51,9 @@ pub struct CudaBackend {
     spares: Pool<CudaMemory>,
     staging: Pool<Pages>,
     filler: Option<CudaMemory>,
-    /// These wait to be replayed, in the order of their launches.
+    /// They wait to be replayed, in the order of their launches.
     graphs: VecDeque<CudaGraph>,
-    /// This is a blocking stream, so that it keeps in step with the copies, which use the default one.
+    /// It is a blocking stream, so that it keeps in step with the copies, which use the default one.
     stream: Stream,
     limits: Limits,
     launch_limits: LaunchLimits,

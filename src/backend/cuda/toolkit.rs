@@ -5,7 +5,7 @@ use libloading::Library;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// These are folders of Python's packages. CUDA 13's wheels share one folder, and CUDA 12's have one each.
+/// Among Python's packages, CUDA 13's wheels share one folder, and CUDA 12's have one each.
 const WHEEL_LIBRARIES: [&str; 3] = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cuda_cupti/lib"];
 const WHEEL_HEADERS: [&[&str]; 2] = [
     &["nvidia/cu13/include", "nvidia/cu13/include/cccl"],

@@ -36,7 +36,7 @@ const EXPORTS: &str = "{ global: dm_*; local: *; };";
 const DROP_UNUSED: &[&str] = &["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"];
 /// The linker names every missing symbol, where the loader would name only the first.
 const NO_UNDEFINED: &str = "-Wl,-z,defs";
-/// These stand for `-ffast-math`, since linking with that flushes subnormals in the whole process.
+/// These flags stand for `-ffast-math`, since linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
 /// How the source declares one parameter.

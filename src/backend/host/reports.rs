@@ -9,7 +9,7 @@ const HOST_REPORTS: [(&str, Cause); 2] = [
     ("A group diverges at a barrier", Cause::Race),
 ];
 
-/// This follows the number of the process in the first line of AddressSanitizer's report.
+/// AddressSanitizer's report starts with the number of the process, and then this.
 const ASAN_MARK: &str = "==ERROR: AddressSanitizer: ";
 const ASAN_SIGNALS: [&str; 5] = ["SEGV", "BUS", "FPE", "ILL", "stack-overflow"];
 

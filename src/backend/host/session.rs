@@ -16,7 +16,7 @@ pub struct HostBackend {
     buffers: Vec<(Pages, BufferLayout)>,
     spares: Pool<Pages>,
     shared_spares: Pool<Pages>,
-    /// These are the lists of pointers that kernels have been given, by their bytes.
+    /// Kernels have been given these lists of pointers, which are found by their bytes.
     kept: FxHashMap<Vec<u8>, Vec<u128>>,
 }
 

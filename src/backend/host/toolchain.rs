@@ -13,12 +13,11 @@ const ADDRESS_SANITIZER: &str = "-fsanitize=address";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Toolchain {
-    /// This holds the program and its flags.
     command: Vec<String>,
-    /// This says whether its artifacts run in another process, as programs of their own.
+    /// A cross compiler's artifacts run in another process, as programs of their own.
     pub(super) is_cross: bool,
     macros: BTreeMap<String, String>,
-    /// This is a digest of the compiler's file and of the processor that `native` means.
+    /// It covers the compiler's file, and the processor that `native` means.
     fingerprint: String,
 }
 

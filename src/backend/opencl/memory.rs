@@ -16,15 +16,15 @@ use std::ptr;
 
 /// Each field is dropped before those that it lies within.
 pub struct OpenClAllocation {
-    /// This is as much of `inner` as constant memory holds, where that is less than all.
+    /// Where constant memory cannot hold all of `inner`, this is as much as it holds.
     pub constant: Option<Buffer<u8>>,
-    /// This is the array within `whole`, if that has guard bands.
+    /// Where `whole` has guard bands, this is the array between them.
     inner: Option<Buffer<u8>>,
     pub whole: Buffer<u8>,
     pub layout: BufferLayout,
-    /// This is the buffer's own memory, on a processor.
+    /// On a processor, the buffer lies in these pages.
     pub pages: Option<Pages>,
-    /// This is its memory where a kernel is given an address within it.
+    /// A buffer lies in shared virtual memory where a kernel is given an address within it.
     svm: Option<Svm>,
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 /// Defines the header's include guard.
 pub const WITHOUT_HEADER: &str = "-D_OPENCL_H_";
 
-/// This is where a binary has the version of its format, and the hash that names its build.
+/// A binary has the version of its format, and the hash that names its build, at these bytes.
 const FORMAT_VERSION: Range<usize> = 16..20;
 const BUILD_HASH: Range<usize> = 36..76;
 

@@ -17,7 +17,7 @@ const SOURCE: &str = include_str!("poison.cl");
 const PADDING: u64 = 4096;
 /// NVIDIA's driver takes a few bytes of local memory for itself.
 const RESERVED: u64 = 16;
-/// These are enough groups to fill a GPU's compute unit, which can have several times the memory that one group may.
+/// So many groups fill a GPU's compute unit, which can have several times the memory that one group may.
 const GROUPS_PER_UNIT: usize = 32;
 const GPU_GROUP_SIZE: u64 = 32;
 

@@ -26,7 +26,7 @@ use std::time::Instant;
 const LEAST_REAL_NS: f64 = 10.0;
 /// Twice the largest GPU cache there is.
 const FLUSH_BYTES: usize = 256 << 20;
-/// This is what NVIDIA's driver reports for a kernel that has no local memory.
+/// NVIDIA's driver reports this for a kernel that has no local memory.
 const NO_LOCAL_BYTES: u64 = 1;
 
 struct LoadedKernels {
@@ -44,11 +44,11 @@ pub struct OpenClBackend {
     queue: CommandQueue,
     max_constant_bytes: usize,
     programs: FxHashMap<usize, LoadedKernels>,
-    /// This counts how often each binary has been loaded, by its hash.
+    /// Each binary, by its hash, has been loaded so many times.
     loads: FxHashMap<blake3::Hash, u32>,
     /// It is present once a kernel has local memory.
     poisoner: Option<Poisoner>,
-    /// This counts the bytes of local memory that have been poisoned since the queue was last finished.
+    /// So many bytes of local memory have been poisoned since the queue was last finished.
     poisoned: u64,
     buffers: Vec<OpenClAllocation>,
     spares: Pool<Pages>,

@@ -43,9 +43,8 @@ pub struct CommandRecorder {
     alarms: Vec<(Fault, VulkanAllocation)>,
     held: Vec<Box<dyn Any>>,
     timestamps: Owned<vk::QueryPool>,
-    /// This counts the pairs of timestamps that have been recorded.
+    /// So many pairs of timestamps have been recorded.
     timed: u32,
-    /// This is the sum of the times between the pairs that are done.
     nanoseconds: f64,
 }
 

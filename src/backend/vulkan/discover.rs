@@ -14,7 +14,7 @@ use ash::vk;
 use rspirv::spirv::Capability;
 use std::collections::BTreeSet;
 
-/// These are the vendors' ids in PCI and in the Khronos registry, with their tags.
+/// The ids are those of PCI and of the Khronos registry.
 const VENDORS: [(u32, &str); 8] = [
     (0x10de, "nvidia"),
     (0x1002, "amd"),

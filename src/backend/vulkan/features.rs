@@ -21,9 +21,9 @@ struct Extension {
     name: &'static CStr,
     /// It is part of Vulkan 1 from this minor version on.
     core: u32,
-    /// This is the type of the structure that holds its features, if it has any.
+    /// Its features, if it has any, are in a structure of this type.
     structure: Option<S>,
-    /// These are the capabilities that each of its first features allows. Any later feature stays off.
+    /// Each of its first features allows these capabilities. Any later feature stays off.
     features: &'static [&'static [Capability]],
 }
 
@@ -35,7 +35,7 @@ const fn plain(name: &'static CStr, core: u32, capabilities: &'static [&'static 
     Extension { name, core, structure: None, features: capabilities }
 }
 
-/// This follows the table of capabilities in the Vulkan specification. ash does not know the numbered structures.
+/// It follows the table of capabilities in the Vulkan specification. ash does not know the numbered structures.
 #[rustfmt::skip]
 const EXTENSIONS: &[Extension] = &[
     with(c"VK_KHR_16bit_storage", 1, S::PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES,
@@ -110,7 +110,7 @@ const INTEGER_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES;
 const FLOAT_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT;
 const MORE_FLOAT_ATOMICS: S = S::PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_2_FEATURES_EXT;
 
-/// These are the features of each structure, in its order. One capability stands for several of them.
+/// Each structure's features are in its own order. One capability stands for several of them.
 #[rustfmt::skip]
 const ATOMICS: [(S, &[Atomic]); 3] = [
     (INTEGER_ATOMICS, &[Atomic(Buffer, U64, Basic), Atomic(Shared, U64, Basic)]),

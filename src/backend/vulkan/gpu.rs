@@ -15,7 +15,7 @@ pub struct Gpu {
     pub features: ComputeFeatures,
     pub queue: vk::Queue,
     pub queue_family: u32,
-    /// This is 0 where the queue has no timestamps.
+    /// It is 0 where the queue has no timestamps.
     pub timestamp_bits: u32,
 }
 

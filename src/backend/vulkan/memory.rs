@@ -23,7 +23,7 @@ pub struct VulkanAllocation {
     _memory: Owned<vk::DeviceMemory>,
     mapped: Option<NonNull<u8>>,
     capacity: usize,
-    /// This is 0 where the device has no addresses.
+    /// It is 0 where the device has no addresses.
     pub address: u64,
 }
 

@@ -17,7 +17,7 @@ use ash::vk::{self, ComponentTypeKHR as Component, DescriptorType as Descriptor}
 use std::ffi::CString;
 use std::rc::Rc;
 
-/// These are the newest minor versions of SPIR-V 1 that Vulkan 1.0 to 1.3 take.
+/// Vulkan 1.0 to 1.3 take SPIR-V 1 up to these minor versions.
 const SPIRV_VERSIONS: [u8; 4] = [0, 3, 5, 6];
 /// A driver may take memory for each number up to a set's last binding.
 const MAX_SLOTS: u32 = 1 << 20;
@@ -31,7 +31,7 @@ pub struct Variant {
     pub subgroup_size: Option<u32>,
     /// The shader of a launch that is timed must be left as it is.
     pub is_timed: bool,
-    /// This says that the buffers whose lengths the shader asks for are to be bound with a part of their guard bands.
+    /// The buffers whose lengths the shader asks for are bound with a part of their guard bands.
     pub has_margins: bool,
 }
 

@@ -10,7 +10,7 @@ use std::ffi::{CStr, CString};
 pub struct Properties {
     pub instance: &'static Instance,
     pub handle: vk::PhysicalDevice,
-    /// This minor version of Vulkan 1 is the newest that both it and the instance have.
+    /// Both the device and the instance have Vulkan 1 up to this minor version.
     pub minor_version: u32,
     pub extensions: BTreeSet<CString>,
     pub core: vk::PhysicalDeviceProperties,

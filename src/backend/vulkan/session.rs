@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
-/// This is twice the largest GPU cache there is.
+/// It is twice the largest GPU cache there is.
 const FLUSH_BYTES: usize = 256 << 20;
 
 struct LoadedShader {

@@ -12,7 +12,7 @@ const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 pub const VARIABLES: [(&str, &str); 2] =
     [("VK_LAYER_DUPLICATE_MESSAGE_LIMIT", "0"), ("VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT", "false")];
 
-/// These are the rules whose breach does no harm. Their numbers stay, where the layer's wording changes.
+/// A breach of these rules does no harm. Their numbers stay, where the layer's wording changes.
 const HARMLESS: [&str; 4] = [
     // A layer that is older than the driver does not know all of its structures.
     "VUID-VkDeviceCreateInfo-pNext-pNext",
@@ -22,7 +22,7 @@ const HARMLESS: [&str; 4] = [
     "VUID-StandaloneSpirv-None-10684",
 ];
 
-/// This is the first error since the last look.
+/// Looking at it clears it.
 static FIRST_ERROR: Mutex<Option<String>> = Mutex::new(None);
 
 /// The layer also checks synchronisation, and each access that a shader makes to a buffer.

@@ -22,14 +22,13 @@ const WITHOUT_ANSWERS: Mode = Mode::Time(Sampling::Turn);
 /// What a worker knows of one benchmark from its earlier turns.
 #[derive(Default)]
 pub struct BenchmarkHistory {
-    /// This is a digest of results that are right for the job's own data.
+    /// Results with this digest are right for the job's own data.
     right_results: Option<blake3::Hash>,
     fastest_verified_ns: Option<f64>,
-    /// This counts how many sets of new data it has had.
     draws: u64,
     /// The least time that a launch on new data has taken, and the least that went into providing the data.
     on_new_data: Option<(Duration, Duration)>,
-    /// This is how much more sampling may go by before the next check on new data.
+    /// So much more sampling may go by before the next check on new data.
     until_check: Duration,
 }
 
@@ -64,7 +63,6 @@ pub struct CheckedSampler<'a> {
     pub sampler: Sampler<'a>,
     pub history: &'a mut BenchmarkHistory,
     pub job: &'a Job,
-    /// This is the time that has gone into verifying.
     pub checking: Duration,
 }
 

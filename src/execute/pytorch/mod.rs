@@ -39,11 +39,10 @@ const LEAST_FILLED: usize = 1 << 20;
 #[derive(Default)]
 pub struct References<'a> {
     batches: Vec<FileReferences<'a>>,
-    /// These are the inputs whose `init` runs where they lie, each with its buffer and seed.
+    /// The `init` of these inputs runs where they lie. Each has its buffer and its seed.
     made: Vec<(usize, &'a TorchExpr, TorchValues, u64)>,
     /// Python holds a case's data under this.
     seed: u64,
-    /// This is the ordinal of the test's GPU, if it is one that PyTorch may be able to use.
     gpu: Option<usize>,
     /// An array may be resident if it has this many elements. There is no number where none may.
     least_resident: Option<usize>,
@@ -56,7 +55,7 @@ struct FileReferences<'a> {
     file: Option<&'a PythonFile>,
     owner: Owner,
     values: TorchValues,
-    /// These are the buffers of the resident inputs that it reads, which are not among `values`.
+    /// It reads the resident inputs in these buffers, which are not among `values`.
     inputs: Vec<usize>,
 }
 
@@ -68,7 +67,7 @@ struct AnswerSummary {
     element: String,
     /// An answer is not if it is exact, or holds integers.
     is_measured: bool,
-    /// This is the coarsest float type that it read or was rounded to.
+    /// It read, or was rounded to, no coarser float type.
     coarsest: Option<String>,
     terms: usize,
 }

@@ -13,7 +13,7 @@ use crate::tensor::Element;
 pub struct TorchOutput<'a> {
     pub label: String,
     pub expr: &'a TorchExpr,
-    /// This is its place among an operator's results and gradients.
+    /// It has this place among an operator's results and gradients.
     pub position: Option<usize>,
     pub layout: Layout,
     /// An output that is not among the arrays has a buffer after all others.

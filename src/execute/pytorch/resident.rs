@@ -36,14 +36,14 @@ pub struct Resident<'r> {
 #[derive(Deserialize)]
 struct SuspectRuns {
     runs: Vec<usize>,
-    /// This counts the elements that are past their own limit.
+    /// So many elements are past their own limit.
     suspects: usize,
 }
 
 /// Some runs of an output, end to end.
 struct Excerpt {
     runs: Vec<Range<usize>>,
-    /// These are `f64` or `i64`.
+    /// They are the bits of `f64` or `i64`.
     expected: Vec<u64>,
     /// These two have the array's own type. Only one that is updated in place has the second.
     actual: Vec<u64>,

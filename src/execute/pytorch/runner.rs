@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 const DEVIATIONS: f64 = 8.0;
 
 pub struct TorchRunner {
-    /// This is the ordinal of the test's GPU, which decides only what interpreter is asked.
+    /// The test's GPU decides only which interpreter is asked.
     pub gpu: Option<usize>,
     pub conditions: Conditions,
 }

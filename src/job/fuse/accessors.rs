@@ -11,7 +11,7 @@ use std::fmt::Write;
 
 pub struct Accessors<'a> {
     layouts: &'a [Layout],
-    /// These are the added parameters, named `dm_operand_0` and so on: each one's type, and its argument.
+    /// Each added parameter has a type and an argument. They are named `dm_operand_0` and so on.
     operands: Vec<(String, Argument)>,
     functions: String,
     made: FxHashMap<*const Fused, String>,

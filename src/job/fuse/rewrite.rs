@@ -10,9 +10,9 @@ const UPDATES: [&str; 12] = ["+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<
 /// A parameter whose argument is connected.
 pub struct Pointer {
     pub position: usize,
-    /// This is the size of an element, in bytes.
+    /// An element has so many bytes.
     pub size: usize,
-    /// These are the functions that stand in for its accesses, where it has that direction.
+    /// These functions stand in for its accesses, where it has that direction.
     pub load: Option<String>,
     pub store: Option<String>,
 }

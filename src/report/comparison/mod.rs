@@ -34,17 +34,16 @@ enum FindingKind {
 }
 
 pub struct ComparisonRules {
-    /// This is the slowdown that passes, as a fraction, where a spec states none.
+    /// This slowdown, a fraction, passes where a spec states none.
     pub threshold: f64,
     pub allow_missing: bool,
-    /// This counts how many times each run was repeated, at least 1.
+    /// Each run was repeated so many times, and at least once.
     pub best_of: usize,
 }
 
 pub struct RunComparison {
     rules: ComparisonRules,
     findings: BTreeMap<FindingKind, BTreeSet<String>>,
-    /// This counts how many tests both sides have.
     shared: usize,
     added: usize,
     timed: usize,

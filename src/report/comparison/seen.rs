@@ -15,13 +15,13 @@ pub type TimeInContext = (Rc<TestContext>, Rc<Timing>);
 
 pub struct TestHistory {
     pub standing: TestState,
-    /// This holds every time that was recorded, oldest first.
+    /// The oldest comes first.
     pub times: Vec<TimeInContext>,
 }
 
 pub struct TestState {
     pub status: Status,
-    /// This holds the cause, and the first line of the message.
+    /// It has the cause, and the first line of the message.
     pub why: String,
     pub corruption: Option<String>,
     pub error_share: Option<f64>,

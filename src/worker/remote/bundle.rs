@@ -18,7 +18,7 @@ const DEEPEST_HEADER: usize = 4;
 pub struct SourceBundle {
     build: Build,
     files: BTreeMap<PathBuf, Vec<u8>>,
-    /// This is that folder as the sender's messages should name it.
+    /// The sender's messages should name that folder so.
     origin: PathBuf,
 }
 

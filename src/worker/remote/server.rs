@@ -16,7 +16,6 @@ use std::process::Command;
 
 /// This argument makes devmatrix serve another machine's run.
 pub const REMOTE_ARGUMENT: &str = "--devmatrix-remote";
-/// This is set for the second process, which does the work.
 const IS_STARTED: &str = "DEVMATRIX_REMOTE_IS_STARTED";
 
 /// Returns the exit status.

@@ -7,7 +7,7 @@ use crate::worker::DiscoveryOptions;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
 
-/// This is a line of text, so that any two versions can tell that they differ.
+/// It is a line of text, so that any two versions can tell that they differ.
 pub const GREETING: &str = "this is devmatrix ";
 /// Both ends must have the same. The protocol's number changes with any type that crosses.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 6)");

@@ -10,9 +10,9 @@ use crate::outcome::{Cause, Fault};
 use crate::system;
 use crate::transport;
 
-/// This is what arrays may take of a 32-bit address space, beside the work items' stacks.
+/// Arrays may take so much of a 32-bit address space, beside the work items' stacks.
 const NARROW_MEMORY: u64 = 1 << 30;
-/// This parts the answers to several questions that go in one command.
+/// Several questions go in one command, and this line separates their answers.
 const DIVIDER: &str = "devmatrix-next";
 
 pub fn discover(parameters: &Parameters, cache: &Cache) -> Result<Device> {

@@ -20,7 +20,6 @@ use std::sync::Arc;
 
 const EXPORTS_H: &str = include_str!("exports.h");
 const DRIVER_C: &str = concat!(include_str!("../entry.h"), include_str!("system.h"), include_str!("driver.c"));
-/// This is all the text that goes into a program besides its kernel.
 pub const SOURCES: [&str; 3] = [EXPORTS_H, DRIVER_C, narrow::NARROW_H];
 
 pub fn open(parameters: &Parameters, cache: &Cache) -> Result<Opened> {

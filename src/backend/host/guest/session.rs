@@ -29,7 +29,6 @@ enum GuestRequest {
 struct GuestBuffer {
     bytes: Vec<u8>,
     layout: BufferLayout,
-    /// This says whether the running program may have changed its copy.
     is_stale: bool,
 }
 

@@ -16,7 +16,7 @@ pub enum AtomicMemory {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
-    /// This is a load, a store or an exchange of a float, or any operation on an integer.
+    /// It covers a load, a store or an exchange of a float, and any operation on an integer.
     Basic,
     Add,
     MinMax,

@@ -21,7 +21,7 @@ pub struct ShaderCall {
     /// There is one for each resource too, though only images and samplers use theirs.
     pub samplers: Vec<TextureSampler>,
     pub push_constants: BlockData,
-    /// This maps the id of each constant that is set to its bits.
+    /// Each constant that is set has its bits here, by its id.
     pub constants: BTreeMap<u32, u64>,
 }
 

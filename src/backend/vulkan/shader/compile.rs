@@ -12,7 +12,7 @@ use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
 use std::path::Path;
 
-/// This rises when a source would get another artifact than the one that the cache has.
+/// Raise it when a source would get another artifact than the one that the cache has.
 const REVISION: u32 = 2;
 
 pub struct ShaderCompiler {

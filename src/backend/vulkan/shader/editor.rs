@@ -11,18 +11,18 @@ pub const LISTS_ALL_VARIABLES: (u8, u8) = (1, 4);
 /// Holds the words that are added to each section of a module.
 pub struct Editor<'a> {
     pub module: &'a SpirvModule,
-    /// These are the types of an unsigned 32-bit integer and of a truth value.
+    /// The module has an unsigned 32-bit integer and a truth value under these ids.
     pub integer: Word,
     pub truth: Word,
     next_id: Word,
     decorations: Vec<u32>,
     globals: Vec<u32>,
     code: Vec<u32>,
-    /// This maps an instruction's position to the code that takes its place.
+    /// The instruction at each of these positions gives way to new code.
     replacements: FxHashMap<usize, Vec<u32>>,
     /// The entry point must list these variables.
     listed: Vec<Word>,
-    /// These are an entry point's function, and the new one that takes its role.
+    /// A new function, the second, takes the role of the entry point's, the first.
     wrapped: Option<(Word, Word)>,
 }
 

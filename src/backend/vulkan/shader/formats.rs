@@ -7,7 +7,6 @@ use ash::vk::{self, Format as F};
 use rspirv::spirv::ImageFormat as Declared;
 use std::str::FromStr;
 
-/// These are the numbers of channels that a format may have.
 const CHANNELS: [usize; 3] = [1, 2, 4];
 
 /// The formats that hold one type and show the shader another, with one, two and four channels.
@@ -44,7 +43,7 @@ const FAMILIES: [FormatFamily; 12] = [
     family!(I32 as I32, [R32_SINT, R32G32_SINT, R32G32B32A32_SINT], [R32i, Rg32i, Rgba32i]),
 ];
 
-/// These pack a whole texel into one `u32`.
+/// These formats pack a whole texel into one `u32`.
 const PACKED: [(Declared, F); 3] = [
     (Declared::R11fG11fB10f, F::B10G11R11_UFLOAT_PACK32),
     (Declared::Rgb10A2, F::A2B10G10R10_UNORM_PACK32),

@@ -22,7 +22,6 @@ pub struct Resource {
     /// A call may use any of these, and messages use the first.
     pub names: Vec<String>,
     pub kind: Kind,
-    /// This is false where the shader declares it and the entry point never touches it.
     pub is_used: bool,
     pub is_read: bool,
     pub is_written: bool,
@@ -51,9 +50,9 @@ pub struct Storage {
 /// What a storage buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Elements {
-    /// This is the type of all its numbers, if they have only one.
+    /// There is none where its numbers are of several types.
     pub scalar: Option<Scalar>,
-    /// This counts the bytes of each item, where the buffer is an array.
+    /// A buffer that is an array has items of so many bytes.
     pub item_size: Option<u32>,
     pub holds_structs: bool,
 }
@@ -69,7 +68,7 @@ pub struct UniformBlock {
 /// A number, or a vector, matrix or array of numbers, at any depth within a block.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
-    /// These are the names from the block's own down to the member's.
+    /// The names lead from the block's own down to the member's.
     pub path: Vec<String>,
     pub scalar: Scalar,
     /// Each of its numbers starts at one of these bytes. The list is empty where the compiler dropped its block.
@@ -81,7 +80,7 @@ pub struct Member {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SpecializationConstant {
     pub names: Vec<String>,
-    /// This is its id in SPIR-V, or its position among a WGSL module's overrides.
+    /// A WGSL override has its position in the module as its id.
     pub id: u32,
     /// A truth value has no type here.
     pub scalar: Option<Scalar>,
@@ -104,10 +103,9 @@ pub struct Image {
     pub is_layered: bool,
     /// The shader sees its texels as this type.
     pub scalar: Scalar,
-    /// This is SPIR-V's number for the format that the shader declares, which is 0 where it declares none.
+    /// SPIR-V numbers the formats, and has 0 where the shader declares none.
     pub format: u32,
     pub is_storage: bool,
-    /// This is true for a combined image sampler.
     pub has_sampler: bool,
 }
 

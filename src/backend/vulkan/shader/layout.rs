@@ -10,7 +10,7 @@ use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass, Word};
 
 pub struct Requirements {
     pub group: [u64; 3],
-    /// This leaves out padding, which each driver chooses for itself.
+    /// Padding is left out, since each driver chooses its own.
     pub shared_bytes: u64,
     pub matrices: Vec<MatrixType>,
 }
@@ -21,7 +21,7 @@ pub struct MatrixType {
     pub scalar: Scalar,
     pub rows: u32,
     pub columns: u32,
-    /// This is 0 for the left factor of a product, 1 for the right one, and 2 for the total.
+    /// It is 0 for the left factor of a product, 1 for the right one, and 2 for the total.
     pub role: u32,
 }
 

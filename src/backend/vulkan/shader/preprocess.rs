@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 const MAX_DEPTH: usize = 64;
-/// This limits the bytes that are read or made by macros, in all.
+/// It covers all that is read, and all that macros make.
 const MAX_BYTES: usize = 32 << 20;
 
 /// A number counts as one word, so that its suffix is not taken for a name.
@@ -38,7 +38,6 @@ pub struct PreprocessError {
 #[derive(Default)]
 pub struct Preprocessed {
     pub text: String,
-    /// These are the files that were included.
     pub files: Vec<PathBuf>,
     /// There is one for each line of the text.
     origins: Vec<LineOrigin>,
@@ -71,7 +70,7 @@ struct Preprocessor<'a> {
 struct Conditional {
     origin: LineOrigin,
     is_active: bool,
-    /// This says whether a later branch may still be taken.
+    /// A later branch may still be taken.
     is_open: bool,
     has_else: bool,
 }

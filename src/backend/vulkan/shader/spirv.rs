@@ -27,7 +27,6 @@ pub type ConstantValues = FxHashMap<Word, Vec<i64>>;
 #[derive(Default)]
 pub struct SpirvModule {
     pub words: Vec<u32>,
-    /// These are the major and the minor version.
     pub version: (u8, u8),
     pub instructions: Vec<Instruction>,
     positions: FxHashMap<Word, usize>,

@@ -10,9 +10,9 @@ use std::rc::Rc;
 pub struct Type {
     pub id: Word,
     pub form: Form,
-    /// This is the type of all its numbers, if they have only one.
+    /// There is none where its numbers are of several types.
     pub scalar: Option<Scalar>,
-    /// This counts the bytes of its numbers, without any padding.
+    /// Padding is left out.
     pub packed_size: u64,
 }
 

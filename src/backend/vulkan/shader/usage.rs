@@ -16,7 +16,6 @@ struct VariablePart {
 pub struct VariableUsage {
     touched: FxHashSet<VariablePart>,
     mentioned: FxHashSet<Word>,
-    /// These are the entry point and all that it calls.
     pub functions: FxHashSet<Word>,
     pub read: FxHashSet<Word>,
     pub written: FxHashSet<Word>,

@@ -11,7 +11,7 @@ pub struct Place {
     pub buffer: usize,
     /// It starts so many elements past the array's first.
     pub first: usize,
-    /// This counts the elements from a slice's first to its last, with any gaps. A whole array has none.
+    /// A slice reaches over so many elements, with its gaps. A whole array has none.
     pub span: Option<usize>,
 }
 

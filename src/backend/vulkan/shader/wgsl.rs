@@ -37,7 +37,7 @@ pub struct Wgsl {
 #[derive(Debug)]
 pub struct WgslError {
     pub message: String,
-    /// These are the places in the text that it points at, each with its remark.
+    /// It points at these places in the text, each with its remark.
     labels: Vec<(Span, String)>,
 }
 
