@@ -1,4 +1,7 @@
 //! Has a processor's benchmarks take turns, so that each is timed at many moments and not just at one.
+//!
+//! A fixed time was too long on most nights, and too short when neighbours left no quiet moment, so quiet turns are
+//! counted. `stats/floor.rs` says how the constants are tried.
 
 use super::executor::{ExecutorThread, Task};
 use super::suite::SuiteEntry;

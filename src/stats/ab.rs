@@ -4,8 +4,10 @@ use super::median::{Median, median, median_within};
 use serde::{Deserialize, Serialize};
 
 /// The interval is asked for after every round, and of every benchmark, so it is a wide one: 99.9%.
+/// `cargo bench --bench speed -- gate` counts its false alarms.
 const DEVIATIONS: f64 = 3.3;
-/// Such an interval exists only from this many rounds on.
+/// Such an interval exists only from this many rounds on. All of them fall on one side of the median once in 2,048
+/// times.
 const FEWEST_ROUNDS: usize = 12;
 const MOST_ROUNDS: usize = 200;
 

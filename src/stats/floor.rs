@@ -1,5 +1,9 @@
 //! A benchmark's time on a processor. Whatever shares the core only ever adds time, and comes and goes within
 //! milliseconds. So the fastest samples give a time that the next run can repeat, and the others do not.
+//!
+//! On a shared Zen 5 machine, a median taken at one moment varied by up to 70%. The constants below have no measurement
+//! of their own. `cargo bench --bench speed -- nightly-short nightly-mixed` tries them together with those of
+//! `quiet.rs`, `noise.rs` and `schedule/turns.rs`.
 
 use super::median;
 

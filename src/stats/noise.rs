@@ -1,4 +1,7 @@
 //! How far an unchanged benchmark's time strays between runs, learnt from all the benchmarks of its device.
+//!
+//! `LOUDER` and `HEADROOM` are not derived. `cargo bench --bench speed -- nightly-short nightly-mixed` and the test
+//! `results::noise` count the false alarms and missed slowdowns that they give.
 
 use super::series::{Reading, TimeSeries, middle};
 use super::student::critical_value;

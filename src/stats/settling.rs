@@ -12,6 +12,7 @@ const MOST_TIME: Duration = Duration::from_secs(1);
 /// The quarters agree if their medians are within this share of each other, or if their intervals overlap.
 const AGREEMENT: f64 = 0.02;
 /// A start that is further than this share from the settled time is worth telling.
+/// On an H100, that of a 4096³ product is 10% to 20% faster.
 const NOTABLE: f64 = 0.05;
 /// The start is so many samples, or an eighth of them if that is less.
 const START: usize = 16;

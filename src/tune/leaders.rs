@@ -24,6 +24,7 @@ pub struct RankingRules {
 }
 
 impl RankingRules {
+    /// No measurement of these values is recorded. A processor's allow for other work on a core, which can add 70%.
     pub fn of(shares_processor: bool) -> Self {
         if shares_processor {
             Self { cutoff: 2.0, patience: Duration::from_millis(20), margin: 2.0, most_rounds: 8, uses_fastest: true }

@@ -2,6 +2,9 @@
 //!
 //! A model of the times so far scores some candidates: neighbours of the fastest, and others from all over the space.
 //! The one whose score could be highest goes next. Nothing here reads a clock.
+//!
+//! The constants here and in `forest.rs` have no measurement of their own. `benches/tune/replay.py` scores them
+//! together, on the recorded times of 20 spaces.
 
 use super::features::ModelFeatures;
 use super::forest::{Example, Forest};

@@ -1,5 +1,8 @@
 //! Defines the driver's functions that cust and this backend call, and forwards each to a library that is loaded at run
 //! time. The linker then needs no `libcuda.so`, so the program starts on a machine that has none.
+//!
+//! Add each new function here, or it will not link. `patches/find_cuda_helper` stops cust's build script from looking
+//! for a toolkit.
 
 use crate::backend::Absence;
 use crate::backend::loader::{LoadError, load_library};

@@ -1,4 +1,7 @@
 //! A source with host launchers, loaded as a shared library. `launcher.h` defines what is called here.
+//!
+//! nvcc builds the library, which uses the worker's primary context. It is loaded again whenever buffers are
+//! reallocated, because launchers often cache addresses.
 
 use super::module::CudaFunction;
 use crate::backend::loader::{does_not_load, load_from_memory};

@@ -1,6 +1,9 @@
 //! Follows each page as a reader would. A block whose first line is a comment with only a path is saved there, and each
 //! `sh` block is run. A word after `sh` names the stage that the block needs. A `diff` block edits a saved file, and a
 //! `text output` block must be what the last `sh` block printed.
+//!
+//! A command marked `# fails` must exit with 101. With no GPU, a `cuda` block must get as far as looking for one.
+//! `clone` blocks run cargo and pip on this repository, so their test is `#[ignore]`d, and `.ci/run` runs it last.
 
 use super::{excerpts, pages, stages};
 use crate::support::*;

@@ -1,4 +1,10 @@
 //! Compiles shaders, reads their interfaces and matches calls to them. Nothing here needs a device.
+//!
+//! Each entry point's `Interface` is reflected from the SPIR-V. WGSL stays as text until its overrides are known,
+//! because naga needs them. So the first launch with each set of constants creates a pipeline, and checks it against
+//! the device's limits and features. The device is opened with every feature in `features.rs` that it supports. Only a
+//! launch that is not timed gets the code that `editor.rs` adds: poison, margins for lengths, a probe for lavapipe's
+//! limit on loops, and plain accesses for the validation layer.
 
 mod accesses;
 pub mod atomics;
