@@ -33,7 +33,7 @@ mod vulkan;
 
 pub use buffer::{BufferLayout, Fill};
 pub use compiler::{Artifact, Built, Compiler};
-pub use dependencies::{Dependencies, compiler_environment};
+pub use dependencies::{Dependencies, compiler_environment, prerequisites};
 pub use driver::{Absence, Discovered, Driver, Installation, OnCompiler, Opened};
 pub use findings::{ReportReader, ToolFindings};
 pub use generated::with_generated_source;

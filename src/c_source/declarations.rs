@@ -1,20 +1,62 @@
-//! Finds the functions, parameters and typedefs that C declares.
+//! Finds the functions, parameters and typedefs that C and C++ declare, from their tokens.
 
-use super::tokens::Tokens;
+use super::tokens::{Tokens, is_word};
+use crate::tensor::Scalar;
 use regex::Regex;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::LazyLock;
+use strum::VariantArray;
+
+/// A function outside any class. Its places count tokens.
+pub struct Function<'a> {
+    pub name: &'a str,
+    pub namespaces: Vec<&'a str>,
+    /// All of its declaration that comes before its name.
+    pub head: Range<usize>,
+    pub body: Option<Range<usize>>,
+}
 
 /// One parameter, as its tokens.
 pub struct Declared<'a>(Vec<&'a str>);
 
-impl Declared<'_> {
-    pub fn text(&self) -> String {
-        self.0.join(" ").replace("* ", "*").replace(" [ ", "[").replace(" ]", "]")
+/// A name that has several meanings maps to `None`.
+pub type Typedefs = HashMap<String, Option<String>>;
+
+impl Function<'_> {
+    pub fn parameters<'a>(&self, tokens: &Tokens<'a>) -> Vec<Declared<'a>> {
+        let all = tokens.items(self.head.end + 1).into_iter().map(|item| Declared::new(tokens.within(item)));
+        all.filter(|parameter| !matches!(parameter.0[..], [] | ["void"])).collect()
+    }
+}
+
+impl<'a> Declared<'a> {
+    /// Leaves out any default value.
+    pub fn new(tokens: impl Iterator<Item = &'a str>) -> Self {
+        Self(tokens.take_while(|&token| token != "=").collect())
     }
 
-    pub fn name(&self) -> Option<&str> {
+    pub fn text(&self) -> String {
+        self.0.join(" ").replace("* ", "*").replace(" [ ", "[").replace(" ]", "]").replace(" : : ", "::")
+    }
+
+    pub fn name(&self) -> Option<&'a str> {
         self.name_position().map(|at| self.0[at])
+    }
+
+    pub fn has(&self, token: &str) -> bool {
+        self.0.contains(&token)
+    }
+
+    /// Counts the levels of pointers. An array is passed as one.
+    pub fn pointers(&self) -> usize {
+        self.0[..self.bounds_position()].iter().filter(|&&token| token == "*").count() + usize::from(self.has("["))
+    }
+
+    /// Returns the type of the value, or of what is pointed to, with its qualifiers.
+    pub fn subject(&self) -> &[&'a str] {
+        let end = self.0.iter().position(|&token| token == "*").or(self.name_position().filter(|&at| at > 0));
+        &self.0[..end.unwrap_or(self.0.len())]
     }
 
     fn bounds_position(&self) -> usize {
@@ -36,35 +78,43 @@ impl Declared<'_> {
     }
 }
 
-fn is_word(token: &str) -> bool {
-    token.starts_with(|letter: char| letter.is_alphanumeric() || letter == '_')
-}
-
-/// Lists each function declared at file scope, with the place of its opening bracket.
-pub fn functions<'a>(tokens: &Tokens<'a>) -> Vec<(&'a str, usize)> {
-    let (mut found, mut at) = (Vec::new(), 0);
+/// Lists definitions and prototypes alike. An attribute that has arguments looks like one of them.
+pub fn functions<'a>(tokens: &Tokens<'a>) -> Vec<Function<'a>> {
+    let (mut found, mut start, mut at) = (Vec::new(), 0, 0);
+    // Each name comes with the place of its namespace's end.
+    let mut namespaces = Vec::<(&str, usize)>::new();
     while at < tokens.places.len() {
-        if is_word(tokens.get(at)) && tokens.closer(at + 1, "(").is_some() {
-            found.push((tokens.get(at), at + 1));
+        namespaces.retain(|&(_, end)| at < end);
+        if let Some(close) = tokens.closer(at + 1, "(").filter(|_| is_word(tokens.get(at))) {
+            let namespaces = namespaces.iter().map(|&(name, _)| name).collect();
+            found.push(Function { name: tokens.get(at), namespaces, head: start..at, body: body_after(close, tokens) });
         }
-        at = tokens.closer(at, "(").or(tokens.closer(at, "{")).unwrap_or(at) + 1;
+        let is_linkage = at == start + 2 && tokens.get(start) == "extern" && tokens.get(start + 1).starts_with('"');
+        match tokens.closer(at, "{") {
+            Some(_) if is_linkage => {}
+            Some(end) if tokens.get(start) == "namespace" => {
+                namespaces.extend(tokens.within(start + 1..at).filter(|token| is_word(token)).map(|name| (name, end)));
+            }
+            end => at = end.or(tokens.closer(at, "(")).unwrap_or(at),
+        }
+        if matches!(tokens.get(at), ";" | "{" | "}") {
+            start = at + 1;
+        }
+        at += 1;
     }
     found
 }
 
-pub fn parameters<'a>(tokens: &Tokens<'a>, opening: usize) -> Vec<Declared<'a>> {
-    let (mut parameters, mut end) = (Vec::new(), opening);
-    while end == opening || tokens.get(end) == "," {
-        let start = end + 1;
-        end = tokens.end_of_item(start);
-        parameters.push(Declared((start..end).map(|at| tokens.get(at)).collect()));
+fn body_after(parameters_end: usize, tokens: &Tokens) -> Option<Range<usize>> {
+    let mut at = parameters_end + 1;
+    while matches!(tokens.get(at), "noexcept" | "__attribute__") {
+        at = tokens.closer(at + 1, "(").unwrap_or(at) + 1;
     }
-    parameters.retain(|parameter| !matches!(parameter.0[..], [] | ["void"]));
-    parameters
+    Some(at + 1..tokens.closer(at, "{")?)
 }
 
-/// Finds the plain typedefs in a source. A name that has several meanings maps to `None`.
-pub fn typedefs(text: &str) -> HashMap<String, Option<String>> {
+/// Finds the plain typedefs in a source.
+pub fn typedefs(text: &str) -> Typedefs {
     static TYPEDEF: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)typedef\s+((?:unsigned\s+)?\w+)\s+(\w+)\s*;").expect("it is valid"));
     let mut meanings = HashMap::new();
@@ -80,4 +130,14 @@ pub fn typedefs(text: &str) -> HashMap<String, Option<String>> {
         }
     }
     meanings
+}
+
+/// Reads a type's name, such as `unsigned int` or `float4`, as a scalar and a count of them.
+pub fn numbers_named(name: &str, typedefs: &Typedefs) -> Option<(Scalar, usize)> {
+    // Typedefs may go in a circle.
+    let meanings = std::iter::successors(Some(name), |name| typedefs.get(*name)?.as_deref()).take(8);
+    let name = meanings.last()?.replace("unsigned ", "u");
+    let base = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let scalar = Scalar::VARIANTS.iter().copied().find(|scalar| scalar.c_name() == base)?;
+    Some((scalar, name[base.len()..].parse().unwrap_or(1)))
 }

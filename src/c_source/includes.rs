@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub struct Includes {
-    /// They are keyed by the path that a compiler would open.
+    /// Keyed by the path that a compiler would open.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// This says whether some `#include` names a macro, so that the list may be short.
+    /// Some `#include` names a macro, so that the list may be short.
     pub is_partial: bool,
-    /// This says whether the assembler is told to read a file, which no compiler lists.
+    /// The assembler is told to read a file, which no compiler lists.
     pub has_assembler_input: bool,
 }
 

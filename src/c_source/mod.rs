@@ -11,4 +11,4 @@ mod tokens;
 pub use includes::{Includes, included_files};
 pub use raw_string::unwrapped;
 pub use syntax::Dialect;
-pub use tokens::{QUOTED, Tokens};
+pub use tokens::{QUOTED, Tokens, is_word, without_directives};

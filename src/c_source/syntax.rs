@@ -1,12 +1,12 @@
 //! Parses kernels with tree-sitter's C and C++ grammars, once all that those do not know is blanked out.
 
-use super::tokens::{COMMENT, QUOTED};
+use super::tokens::{COMMENT, QUOTED, directive_pattern};
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 use tree_sitter::{Node, Parser, Tree};
 
-/// These are the portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
+/// The portable language's macros, and the qualifiers that OpenCL C and CUDA reserve.
 const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_DECL CONSTANT_MEM CONSTANT_MEM_DECL \
     __kernel __global __local __constant __private __read_only __write_only \
     __global__ __device__ __host__ __shared__ __constant__ \
@@ -15,21 +15,21 @@ const QUALIFIERS: &str = "KERNEL FUNCTION INLINE GLOBAL_MEM LOCAL_MEM LOCAL_MEM_
 const ATTRIBUTES: &str = "__attribute__ __launch_bounds__ __align__ __cluster_dims__ _Pragma";
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let directive = format!(r"(?m)^[ \t]*#(?:\\\r?\n|{COMMENT}|{QUOTED}|[^\n])*");
+    let directive = directive_pattern();
     let ignored = format!(r"{COMMENT}|<<<[^;]*?>>>|\\\r?\n");
     Regex::new(&format!("(?<directive>{directive})|(?<ignored>{ignored})|{QUOTED}|[0-9A-Za-z_]+"))
         .expect("the pattern is valid")
 });
 
 pub struct Parsed {
-    /// This is the text without its comments, directives and qualifiers, and with everything else at its own offset.
+    /// The text without its comments, directives and qualifiers, and with everything else at its own offset.
     pub code: String,
     pub tree: Tree,
     pub directives: Vec<Range<usize>>,
     pub qualifiers: Vec<Range<usize>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Grammar {
     C,
     Cpp,
@@ -47,13 +47,11 @@ pub struct Dialect {
     pub device_marks: &'static [&'static str],
     /// The language's compilers define these macros, each as `NAME` or `NAME=VALUE`.
     pub predefined: &'static [&'static str],
-    /// This is true where `int8` is an integer of 8 bits, and not a vector.
-    pub has_sized_integers: bool,
-    /// This is true where a vector of 3 takes the room of 4.
+    /// A vector of 3 takes the room of 4.
     pub pads_vectors: bool,
-    /// This is true where only a truth value can be a condition.
+    /// Only a truth value can be a condition.
     pub has_strict_conditions: bool,
-    /// This rewrites what the grammar would not parse, and keeps all else at its offset.
+    /// Rewrites what the grammar would not parse, and keeps all else at its offset.
     pub as_c: fn(&str) -> String,
 }
 
@@ -64,12 +62,21 @@ impl Dialect {
         kernel_marks: &[],
         device_marks: &[],
         predefined: &[],
-        has_sized_integers: false,
         pads_vectors: false,
         has_strict_conditions: false,
         as_c: str::to_owned,
     };
     pub const CPP: Self = Self { grammar: Grammar::Cpp, ..Self::C };
+
+    /// Tells whether a word of a declaration leaves its type's size and kind as they are.
+    pub fn is_qualifier(&self, word: &str) -> bool {
+        is_among("const volatile restrict register", word) || self.is_own_qualifier(word)
+    }
+
+    /// Tells whether a word is a qualifier that the grammars do not know.
+    fn is_own_qualifier(&self, word: &str) -> bool {
+        is_among(QUALIFIERS, word) || self.qualifiers.contains(&word)
+    }
 
     /// Tells whether no device can run a function that has this head. One that is `constexpr` may run anywhere.
     pub fn is_for_host(&self, head: &str) -> bool {
@@ -91,7 +98,6 @@ impl Parsed {
 
 pub fn parse(text: &str, dialect: Dialect) -> Parsed {
     let text = &(dialect.as_c)(text);
-    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let (mut code, mut directives, mut qualifiers) = (text.as_bytes().to_vec(), Vec::new(), Vec::new());
     for token in TOKEN.captures_iter(text) {
         let (word, range) = (&token[0], token.get_match().range());
@@ -101,7 +107,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Parsed {
                 range
             }
             () if token.name("ignored").is_some() => range,
-            () if is_among(QUALIFIERS, word) || dialect.qualifiers.contains(&word) => {
+            () if dialect.is_own_qualifier(word) => {
                 qualifiers.push(range.clone());
                 range
             }
@@ -124,6 +130,10 @@ pub fn parse(text: &str, dialect: Dialect) -> Parsed {
     parser.set_language(&grammar.into()).expect("the grammar suits this version of tree-sitter");
     let tree = parser.parse(&code, None).expect("a parser that has a grammar gives a tree");
     Parsed { code: String::from_utf8_lossy(&code).into_owned(), tree, directives, qualifiers }
+}
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
 }
 
 fn blank_out(code: &mut [u8]) {

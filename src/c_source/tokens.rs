@@ -4,7 +4,7 @@ use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// These are patterns for a comment, and for a string or a character. A backslash carries either on to the next line.
+/// Patterns for a comment, and for a string or a character. A backslash carries either on to the next line.
 pub const COMMENT: &str = r"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)\*/";
 pub const QUOTED: &str = r#""(?:\\\r\n|\\(?s:.)|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"#;
 
@@ -14,6 +14,23 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let rest = r"[0-9][0-9A-Za-z_.]*|[0-9A-Za-z_]+|->|\+\+|--|&&|\|\||<<=|>>=|[-+*/%&|^=!<>]=|[^ \t\r\n\\]";
     Regex::new(&format!("{COMMENT}|{QUOTED}|{rest}")).expect("the pattern is valid")
 });
+
+/// A directive runs to the end of its line, and a comment within it may run further.
+pub fn directive_pattern() -> String {
+    format!(r"(?m)^[ \t]*#(?:\\\r?\n|{COMMENT}|{QUOTED}|[^\n])*")
+}
+
+/// Both sides of each `#if` stay.
+pub fn without_directives(text: &str) -> String {
+    static PART: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("(?<kept>{COMMENT}|{QUOTED})|{}", directive_pattern())).expect("the pattern is valid")
+    });
+    PART.replace_all(text, "$kept").into_owned()
+}
+
+pub fn is_word(token: &str) -> bool {
+    token.starts_with(|letter: char| letter.is_alphanumeric() || letter == '_')
+}
 
 pub struct Tokens<'a> {
     text: &'a str,
@@ -44,6 +61,32 @@ impl<'a> Tokens<'a> {
     /// A token is empty past the end.
     pub fn get(&self, at: usize) -> &'a str {
         self.places.get(at).map_or("", |place| &self.text[place.clone()])
+    }
+
+    pub fn within(&self, places: Range<usize>) -> impl Iterator<Item = &'a str> + Clone + use<'a, '_> {
+        places.map(|at| self.get(at))
+    }
+
+    /// Splits the list of parameters that opens at a `(` or a `<`. A template's arguments within it stay whole.
+    pub fn items(&self, opening: usize) -> Vec<Range<usize>> {
+        let (mut items, mut start, mut at, mut angles) = (Vec::new(), opening + 1, opening + 1, 0);
+        loop {
+            match self.get(at) {
+                "<" => angles += 1,
+                ">" if angles > 0 => angles -= 1,
+                "," if angles == 0 => {
+                    items.push(start..at);
+                    start = at + 1;
+                }
+                ">" | ";" | ")" | "]" | "}" | "" => break,
+                _ => at = self.closers[at].unwrap_or(at),
+            }
+            at += 1;
+        }
+        if at > opening + 1 {
+            items.push(start..at);
+        }
+        items
     }
 
     /// Finds what closes the token at `at`, if that is `opener`.

@@ -4,7 +4,7 @@ use super::flags::Folders;
 use super::{Exit, Outcome};
 use crate::device::Choice;
 use crate::schedule::discover;
-use crate::starter::{self, DraftRequest, FileChange};
+use crate::starter::{self, Constant, DraftRequest, FileChange};
 use crate::worker::WorkerPool;
 use std::path::PathBuf;
 
@@ -27,7 +27,8 @@ impl Init {
     pub(super) fn execute(self) -> Outcome {
         let (cache, _temporary) = self.folders.cache()?;
         if let Some(file) = &self.kernel_file {
-            let request = DraftRequest { file, macros: &self.define, include: &self.include, cache: &cache };
+            let macros = Vec::from_iter(self.define.iter().map(|definition| Constant::defined_as(definition)));
+            let request = DraftRequest { file, macros: &macros, include: &self.include, cache: &cache };
             let drafts = starter::write_drafts(&request, &self.folders.specs)?;
             drafts.changes.iter().try_for_each(show)?;
             drafts.remarks.iter().for_each(|remark| noteln!("note: {remark}"));

@@ -188,7 +188,6 @@ const ISPC: Traits = Traits {
     dialect: Some(Dialect {
         qualifiers: &["export", "task", "uniform", "varying"],
         kernel_marks: &["export"],
-        has_sized_integers: true,
         ..Dialect::C
     }),
     type_name: |element| type_name(element, ispc_scalar, "{}2"),

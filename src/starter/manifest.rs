@@ -10,6 +10,8 @@ const MANIFEST: &str = "Cargo.toml";
 const TARGET: &str = "matrix";
 const TARGET_FILE: &str = "tests/matrix.rs";
 const TARGET_SOURCE: &str = "fn main() {\n    devmatrix::main()\n}\n";
+const NO_SOURCE: &str =
+    "for `cargo test`, add devmatrix to its [dev-dependencies] with `path` or `git`, and run `init` again";
 
 /// Sets up the crate in the working folder, if there is one.
 pub fn set_up_crate() -> Result<Vec<FileChange>, String> {
@@ -29,7 +31,8 @@ pub fn set_up_crate() -> Result<Vec<FileChange>, String> {
     let mut root = workspace_root().map(Manifest::read).transpose()?;
     if !own.depends_on_devmatrix() {
         let is_shared = root.as_ref().unwrap_or(&own).get(&["workspace", "dependencies", NAME]).is_some();
-        let source = if is_shared { InlineTable::from_iter([("workspace", true)]).into() } else { own_source() };
+        let source = if is_shared { Some(InlineTable::from_iter([("workspace", true)]).into()) } else { own_source() };
+        let Some(source) = source else { return Ok(vec![FileChange::Kept(own.path, NO_SOURCE)]) };
         own.add(&["dev-dependencies"], NAME, source)?;
     }
     own.add_target()?;
@@ -52,7 +55,7 @@ struct Manifest {
     path: PathBuf,
     document: DocumentMut,
     has_windows_lines: bool,
-    /// These are the tables that have gained something.
+    /// The tables that have gained something.
     extended: Vec<String>,
 }
 

@@ -6,13 +6,14 @@ mod dependency;
 mod devices;
 mod drafts;
 mod manifest;
+mod python;
 mod shader;
 mod tables;
-mod triton;
 
 pub use devices::write_device_specs;
 pub use drafts::write_drafts;
 pub use manifest::set_up_crate;
+pub use tables::Constant;
 
 use crate::cache::Cache;
 use crate::spec::toml_files;
@@ -28,8 +29,7 @@ const EXAMPLES: [(&str, &str); 3] = [
 /// A file to draft specs for, and what its build needs.
 pub struct DraftRequest<'a> {
     pub file: &'a Path,
-    /// Each is `NAME` or `NAME=VALUE`.
-    pub macros: &'a [String],
+    pub macros: &'a [Constant],
     pub include: &'a [PathBuf],
     pub cache: &'a Cache,
 }
@@ -66,6 +66,10 @@ fn create(path: &Path, text: &str) -> Result<FileChange, String> {
         }
         Err(error) => Err(cannot(error)),
     }
+}
+
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("the pattern is valid")
 }
 
 /// Writes a text as a TOML string.

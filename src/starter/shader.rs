@@ -1,99 +1,64 @@
 //! Drafts specs for a shader, by compiling it and looking at its interface.
 
-use super::tables::{Array, Drafted, Role, Tables, UNKNOWN, comment, is_named_like_a_length, list, list_of_texts};
-use super::{DraftRequest, quoted};
+use super::tables::{Array, Drafted, GROUP_SIDES, Role, Tables, UNKNOWN, data_for, is_named_like_a_length, list};
+use super::{DraftRequest, pattern, quoted};
 use crate::backend;
 use crate::backend::shader_interface::{GroupSize, Image, Interface, Kind, Member, Resource, Storage};
 use crate::device::Api;
-use crate::job::{Build, Define, Language, Piece, SourceContents};
-use crate::spec::as_text;
+use crate::job::Build;
 use crate::tensor::Scalar;
-use regex::Regex;
 
-/// A group has this many work items along each dimension, in a grid of one, two and three dimensions.
-const GROUP_SIDES: [u32; 3] = [64, 8, 4];
+const ADVICE: &str = "If it needs macros or folders of headers, give them with -D NAME=VALUE and -I DIR.";
 
-pub fn read(request: &DraftRequest, bytes: &[u8], language: Language) -> Result<Drafted, String> {
-    let macros: Vec<_> = request.macros.iter().map(|given| given.split_once('=').unwrap_or((given, "1"))).collect();
-    let mut piece = Piece::from_text(request.file, &as_text(bytes));
-    let mut advice = "\nIf it needs macros or folders of headers, give them with -D NAME=VALUE and -I DIR.";
-    if Language::is_binary_file(request.file) {
-        (piece.contents, advice) = (SourceContents::Binary(bytes.into()), "");
-    }
-    let build = Build {
-        pieces: vec![piece.clone()],
-        defines: macros.iter().map(|&(name, value)| (name.into(), Define::Text(value.into()))).collect(),
-        include: request.include.into(),
-        ..Build::from_text(language, "", "", &[])
-    };
+pub fn read(request: &DraftRequest, build: &Build) -> Result<Drafted, String> {
     let compiler = backend::driver(Api::SHADERS).offline_compiler("").expect("shaders compile with no device");
-    let artifact = compiler.artifact(&build, request.cache).map_err(|fault| match fault.cause() {
-        Some(_) => format!("{}{advice}", fault.to_string().trim_end()),
-        None => fault.to_string(),
+    let artifact = compiler.artifact(build, request.cache).map_err(|fault| match fault.cause() {
+        Some(_) if !build.is_binary() => format!("{}\n{ADVICE}", fault.to_string().trim_end()),
+        _ => fault.to_string(),
     })?;
     let mut drafted = Drafted { include: request.include.into(), ..Drafted::default() };
     for interface in &artifact.shaders {
-        drafted.specs.push((interface.entry_point.clone(), draft(interface, piece.text(), &macros)));
+        let tables = draft(Tables::with_macros(request.macros), interface, build.pieces[0].text());
+        drafted.specs.push((interface.entry_point.clone(), tables));
         drafted.remarks.extend(remarks(interface));
     }
     Ok(drafted)
 }
 
-fn draft(interface: &Interface, text: &str, macros: &[(&str, &str)]) -> Tables {
-    let mut tables = Tables::default();
-    add_macros(&mut tables, macros);
+fn draft(mut tables: Tables, interface: &Interface, text: &str) -> Tables {
     let members: Vec<_> = interface.blocks().flat_map(|(_, block)| &block.members).filter(|one| one.is_used).collect();
-    let is_length = |member: &&Member| member.offsets.len() == 1 && is_named_like_a_length(&member.name());
-    let length_member = members.iter().position(is_length);
-    let length = tables.new_name(&length_member.map_or("n".into(), |at| members[at].name()));
-    // A shader that is not told its length may only be able to run in whole groups.
-    tables.axes.push(format!("{length} = [{}]", if length_member.is_some() { "1, 63, 1000" } else { "256, 1024" }));
+    let told = members.iter().position(|member| member.offsets.len() == 1 && is_named_like_a_length(&member.name()));
+    let length = tables.add_length(told.map(|at| members[at].name()).as_deref());
 
     let used = interface.resources.iter().filter(|resource| resource.is_used);
     let mut arguments: Vec<_> = used.filter_map(|resource| add_array(&mut tables, resource, &length)).collect();
     for (at, member) in members.iter().enumerate() {
         let name = name_in_call(member, interface);
-        let value = match length_member {
+        let value = match told {
             Some(own) if own == at => length.clone(),
-            _ => add_let(&mut tables, &name, Some(member.scalar), member.offsets.len()),
+            _ => tables.add_numbers(&name, Some(member.scalar), member.offsets.len(), &member.scalar.to_string()),
         };
         arguments.push(format!("{name} = {value}"));
     }
     for constant in interface.constants.iter().filter(|one| one.is_required && !is_group_size(one.id, interface)) {
-        let name = &constant.names[0];
-        arguments.push(format!("{name} = {}", add_let(&mut tables, name, constant.scalar, 1)));
+        let (name, scalar) = (&constant.names[0], constant.scalar.unwrap_or(Scalar::Bool));
+        arguments.push(format!("{name} = {}", tables.add_numbers(name, Some(scalar), 1, &scalar.to_string())));
     }
-    tables.launch.push(format!("call = {}", quoted(&format!("{}({})", interface.entry_point, arguments.join(", ")))));
+    tables.add_call(&interface.entry_point, &arguments);
 
-    let group = &interface.group[..dimensions(interface, text)];
-    let further = std::iter::repeat_n(quoted(UNKNOWN), group.len() - 1);
-    tables.launch.push(format!("global = {}", list([quoted(&length)].into_iter().chain(further))));
-    if group.iter().any(|size| matches!(size, GroupSize::Constant(_))) {
-        let side =
-            |size: &GroupSize| if let GroupSize::Fixed(own) = size { *own } else { GROUP_SIDES[group.len() - 1] };
-        tables.launch.push(format!("local = {}", list(group.iter().map(|size| side(size).to_string()))));
+    let sides = interface.group.map(|size| match size {
+        GroupSize::Fixed(side) => Some(side),
+        GroupSize::Constant(id) => interface.constants.iter().find(|constant| constant.id == id)?.default,
+        GroupSize::Derived => None,
+    });
+    let dimensions = dimensions(sides, text);
+    tables.add_global(&length, dimensions);
+    let has_constant = interface.group.iter().any(|size| matches!(size, GroupSize::Constant(_)));
+    if has_constant && !interface.group.contains(&GroupSize::Derived) {
+        let sides = sides[..dimensions].iter().map(|side| side.unwrap_or(GROUP_SIDES[dimensions - 1]).to_string());
+        tables.launch.push(format!("local = {}", list(sides)));
     }
     tables
-}
-
-/// A macro whose name a spec cannot have goes into the preamble.
-fn add_macros(tables: &mut Tables, macros: &[(&str, &str)]) {
-    let (mut defines, mut preamble) = (Vec::new(), Vec::new());
-    for &(name, value) in macros {
-        if tables.new_name(name) != name {
-            preamble.push(format!("#define {name} {value}"));
-            continue;
-        }
-        match value.parse::<i64>() {
-            Ok(number) => tables.lets.push(format!("{name} = {number}")),
-            Err(_) => tables.axes.push(format!("{name} = [{}]", quoted(value))),
-        }
-        defines.push(name.to_owned());
-    }
-    tables.kernel.extend(list_of_texts("defines", &defines));
-    if !preamble.is_empty() {
-        tables.kernel.push(format!("preamble = {}", quoted(&preamble.join("\n"))));
-    }
 }
 
 fn is_group_size(constant: u32, interface: &Interface) -> bool {
@@ -107,20 +72,6 @@ fn name_in_call(member: &Member, interface: &Interface) -> String {
     if names.filter(|name| *name == member.name()).count() > 1 { member.path.join("_") } else { member.name() }
 }
 
-/// Returns the let's name. A value with no `scalar` is a truth value.
-fn add_let(tables: &mut Tables, wanted: &str, scalar: Option<Scalar>, count: usize) -> String {
-    let one = match scalar {
-        None => "true".into(),
-        Some(scalar) if scalar.is_float() => "1.5".into(),
-        Some(_) if wanted.to_lowercase().contains("offset") => "0".into(),
-        Some(_) => quoted(UNKNOWN),
-    };
-    let value = if count == 1 { one } else { quoted(&format!("map(0..{count}, |_| {})", one.trim_matches('"'))) };
-    let name = tables.new_name(wanted);
-    tables.lets.push(format!("{name} = {value}  {}", comment(&scalar.unwrap_or(Scalar::Bool).to_string())));
-    name
-}
-
 /// Returns the array's name, if the resource takes one.
 fn add_array(tables: &mut Tables, resource: &Resource, length: &str) -> Option<String> {
     let ((scalar, inner), about) = match &resource.kind {
@@ -128,17 +79,18 @@ fn add_array(tables: &mut Tables, resource: &Resource, length: &str) -> Option<S
         Kind::Image(image) => (image_rows(image), format!("an image of [{}, channels]", image.axes().join(", "))),
         _ => return None,
     };
-    let name = tables.new_name(resource.name());
     let array = Array {
         element: &scalar.to_string(),
         shape: [quoted(length)].into_iter().chain(inner).collect(),
-        role: Role::of(resource.is_read, resource.is_written),
-        data: quoted(if scalar.is_float() { "uniform(-1, 1)" } else { "integers(0, 100)" }),
-        symbol: None,
+        role: match (resource.is_read, resource.is_written) {
+            (_, false) => Role::Input,
+            (false, true) => Role::Output,
+            (true, true) => Role::Either,
+        },
+        data: data_for(Some(scalar)),
         about: &format!("{about} at binding {} of set {}", resource.binding, resource.set),
     };
-    tables.add_array(&name, array);
-    Some(name)
+    Some(tables.add_array(resource.name(), array))
 }
 
 /// Returns the type and the shape of one item. A struct whose fields differ in type is drafted as bytes.
@@ -156,11 +108,10 @@ fn image_rows(image: &Image) -> (Scalar, Vec<String>) {
 }
 
 /// Counts the dimensions that its groups have, or that its source reads a place along.
-fn dimensions(interface: &Interface, text: &str) -> usize {
+fn dimensions(sides: [Option<u32>; 3], text: &str) -> usize {
     let has = |axis: &usize| {
         let place = format!(r"(?i)(global_?invocation_?id|work_?group_?id|\bg?id)\.[xyz]*{}", ['x', 'y', 'z'][*axis]);
-        matches!(interface.group[*axis], GroupSize::Fixed(2..))
-            || Regex::new(&place).expect("the pattern is valid").is_match(text)
+        sides[*axis] > Some(1) || pattern(&place).is_match(text)
     };
     (1..3).rfind(has).map_or(1, |axis| axis + 1)
 }

@@ -194,7 +194,7 @@ impl Toolchain {
         let preprocessed = tool::run(self.command(build, head, scratch)?.args(["-E", "-P"]), scratch)?;
         let tokens = Tokens::new(&preprocessed);
         let functions = declarations::functions(&tokens);
-        let own = &functions[functions.iter().position(|(name, _)| *name == START).map_or(0, |last| last + 1)..];
+        let own = &functions[functions.iter().position(|function| function.name == START).map_or(0, |last| last + 1)..];
         let mut users = (0..tokens.places.len()).map(|at| tokens.get(at)).skip_while(|&token| token != START);
         let takes_turns = users.any(|token| token == "dm_barrier" || token == "__thread");
         let (mut text, runner) = match build.language {
@@ -204,16 +204,16 @@ impl Toolchain {
         };
         let mut declared = Vec::new();
         for (at, entry) in build.entries.iter().enumerate() {
-            let Some(&(_, opening)) = own.iter().rfind(|(name, _)| *name == entry.name) else {
+            let Some(function) = own.iter().rfind(|function| function.name == entry.name) else {
                 // A slip that hides the function from this search is better told by the compiler.
                 tool::run(self.command(build, head, scratch)?.arg("-fsyntax-only"), scratch)?;
-                let names = own.iter().map(|(name, _)| *name).filter(|name| !name.starts_with("__"));
+                let names = own.iter().map(|function| function.name).filter(|name| !name.starts_with("__"));
                 return Err(Fault::new(
                     Cause::Launch,
                     format!("the source has no kernel `{}`{}", entry.name, suggestion(&entry.name, names)),
                 ));
             };
-            let parameters = declarations::parameters(&tokens, opening);
+            let parameters = function.parameters(&tokens);
             text += &entry_in_c(at, &entry.name, &parameters, runner);
             declared.push(parameters.iter().map(ParameterDeclaration::of).collect());
         }

@@ -5,19 +5,16 @@ use super::pocl::{PoclHeader, WITHOUT_HEADER, is_in_word};
 use crate::backend::compiler::PORTABLE_H;
 use crate::backend::dependencies::{Dependencies, folder_variables, options_in};
 use crate::backend::{Artifact, Built, Compiler, Parameter, Passing, Result, Signature, tool};
-use crate::c_source::declarations::typedefs;
+use crate::c_source::declarations::{Typedefs, numbers_named, typedefs};
 use crate::cache::write_fault;
 use crate::device::Device;
 use crate::job::{Build, Language};
 use crate::outcome::{Cause, Fault};
-use crate::tensor::Scalar;
 use opencl3::context::Context;
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, Kernel, create_program_kernels};
 use opencl3::program::Program;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
-use strum::VariantArray;
 
 const PRELUDE_H: &str = include_str!("prelude.h");
 const SIZES_H: &str = include_str!("sizes.h");
@@ -212,7 +209,7 @@ fn struct_name(parameter: &Parameter) -> Option<String> {
     (parameter.size.is_none() && parameter.passing != Passing::Local && !is_opaque).then(|| name.into())
 }
 
-fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> opencl3::Result<Signature> {
+fn signature(kernel: &Kernel, typedefs: &Typedefs) -> opencl3::Result<Signature> {
     let parameter = |at| {
         let (kind, name) = (kernel.get_arg_type_name(at)?, kernel.get_arg_name(at)?);
         let space = kernel.get_arg_address_qualifier(at)?;
@@ -221,22 +218,14 @@ fn signature(kernel: &Kernel, typedefs: &HashMap<String, Option<String>>) -> ope
             () if kind.ends_with('*') => Passing::Pointer,
             () => Passing::Value,
         };
-        let subject = kind.trim_end_matches(['*', ' ']);
-        let subject = std::iter::successors(Some(subject), |name| typedefs.get(*name)?.as_deref())
-            .take(8)
-            .last()
-            .unwrap_or(subject);
-        let subject = subject.replace("unsigned ", "u");
-        let base = subject.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let scalar = Scalar::VARIANTS.iter().copied().find(|scalar| scalar.c_name() == base);
-        let lanes = subject[base.len()..].parse::<usize>().unwrap_or(1).next_power_of_two();
+        let numbers = numbers_named(kind.trim_end_matches(['*', ' ']), typedefs);
         Ok(Parameter {
             declared: Some(format!("{kind} {name}")),
             name: Some(name),
             slot: at,
             passing,
-            scalar,
-            size: scalar.map(|scalar| scalar.size() * lanes),
+            scalar: numbers.map(|(scalar, _)| scalar),
+            size: numbers.map(|(scalar, lanes)| scalar.size() * lanes.next_power_of_two()),
             is_constant: space == CL_KERNEL_ARG_ADDRESS_CONSTANT,
         })
     };

@@ -2,7 +2,7 @@
 //! Such a parameter loses its name, so a use that is hidden in a macro fails to build, and cannot go round the
 //! transformation.
 
-use crate::c_source::Tokens;
+use crate::c_source::{Tokens, is_word};
 use std::ops::Range;
 
 const UPDATES: [&str; 12] = ["+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];
@@ -81,12 +81,11 @@ impl KernelDefinition<'_> {
 
     fn declaration(&self, position: usize) -> Rewritten<Range<usize>> {
         let tokens = self.tokens;
-        let start = (0..position).fold(self.parameters.start, |start, _| tokens.end_of_item(start) + 1);
-        let declaration = start..tokens.end_of_item(start);
-        let has = |range: &Range<usize>, token| range.clone().any(|at| tokens.get(at) == token);
-        let is_named =
-            || tokens.get(declaration.end - 1).starts_with(|first: char| first.is_alphabetic() || first == '_');
-        if declaration.end <= self.parameters.end && has(&declaration, "*") && is_named() && !has(&self.parameters, "#")
+        let has = |range: &Range<usize>, wanted| tokens.within(range.clone()).any(|token| token == wanted);
+        if let Some(declaration) = tokens.items(self.parameters.start - 1).into_iter().nth(position)
+            && has(&declaration, "*")
+            && is_word(tokens.get(declaration.end - 1))
+            && !has(&self.parameters, "#")
         {
             return Ok(declaration);
         }

@@ -1,111 +1,67 @@
-//! Asks the language's own compiler what reading the source left open, where that compiler needs no device.
+//! Asks a language's compiler for the kernels' signatures, and for the macros that the file needs.
 
-use super::model::{Constant, ConstantValue, Element, Kernel, SourceFile, Type};
-use crate::backend::{self, Parameter, Passing};
-use crate::c_source::syntax::words;
+use super::kernels::Kernel;
+use crate::backend::{self, Parameter};
+use crate::c_source::{Tokens, is_word};
 use crate::cache::Cache;
-use crate::job::{Build, Define, EntryPoint, Language, Piece};
-use crate::tensor;
-use std::collections::HashSet;
+use crate::job::{Build, EntryPoint};
+use crate::starter::pattern;
+use crate::starter::tables::{Constant, ConstantValue};
+use indexmap::IndexSet;
+use std::collections::HashMap;
 
-/// A compiler's log has one of these where it stopped at a header that it did not find.
-const MISSING_HEADER: [&str; 3] = ["No such file", "cannot open source file", "file not found"];
+/// A compiler may name further undefined words once the first have a meaning.
+const ATTEMPTS: usize = 4;
+/// GCC, Clang and the compilers of GPUs each say it in one of these ways.
+const UNDEFINED: &str = r#"(?i)error:.*?(?:['‘"](\w+)['’"] (?:undeclared|is undefined|(?:was not|has not been) declared|does not name)|(?:unknown type name|undeclared \w+) ['‘"](\w+))"#;
 
-/// Keeps only the macros that the compiler misses, and fills in the parameters' types that are still unknown.
-pub fn consult(source: &mut SourceFile, language: Language, piece: Piece, cache: &Cache) {
-    if !has_unknown_type(source) && source.macros.iter().all(is_given) {
-        return;
-    }
-    let mut drivers = language.traits().apis.iter().map(|&api| backend::driver(api));
-    let Some(compiler) = drivers.find_map(|driver| driver.compiler_for_signatures(cache)) else { return };
-    let compile = |source: &SourceFile, macros: &[Constant]| {
-        let define = |it: &Constant| (it.name.clone(), first_value(it).unwrap_or(Define::Text("1".into())));
-        let build = Build {
-            pieces: vec![piece.clone()],
-            include: source.include.clone(),
-            defines: macros.iter().map(define).collect(),
-            entries: source.kernels.iter().filter_map(entry_point).collect(),
-            ..Build::from_text(language, "", "", &[])
+/// Gives each kernel's parameters by its name, and none where the compiler needs a device. Adds to `macros` those that the
+/// compiler misses. The error is its first complaint.
+pub fn signatures(
+    mut build: Build,
+    kernels: &[Kernel],
+    tokens: &Tokens,
+    macros: &mut Vec<Constant>,
+    cache: &Cache,
+) -> Result<HashMap<String, Vec<Parameter>>, String> {
+    let mut drivers = build.language.traits().apis.iter().map(|&api| backend::driver(api));
+    let Some(compiler) = drivers.find_map(|driver| driver.compiler_for_signatures(cache)) else {
+        return Ok(HashMap::new());
+    };
+    let entry = |kernel: &Kernel| EntryPoint {
+        template: kernel.template.iter().map(Constant::trial_value).collect(),
+        ..EntryPoint::named(&kernel.name)
+    };
+    build.entries = kernels.iter().map(entry).collect();
+    let (undefined, mut log) = (pattern(UNDEFINED), String::new());
+    for _ in 0..ATTEMPTS {
+        log = match compiler.artifact(&build, cache) {
+            Ok(artifact) => {
+                let parameters = artifact.kernels.into_iter().map(|signature| signature.parameters);
+                return Ok(kernels.iter().map(|kernel| kernel.name.clone()).zip(parameters).collect());
+            }
+            Err(fault) => fault.to_string(),
         };
-        compiler.artifact(&build, cache)
-    };
-    let given: Vec<_> = source.macros.iter().filter(|constant| is_given(constant)).cloned().collect();
-    let artifact = match compile(source, &given) {
-        Ok(artifact) => {
-            source.macros = given;
-            Some(artifact)
+        let mut names: IndexSet<_> = undefined.captures_iter(&log).map(|found| found.extract::<1>().1[0]).collect();
+        names.retain(|name| macros.iter().all(|known| known.name != *name));
+        let missed: Vec<_> = names.into_iter().filter_map(|name| as_macro(name, kernels, tokens)).collect();
+        if missed.is_empty() {
+            break;
         }
-        Err(fault) => {
-            keep_missed_macros(source, &fault.to_string());
-            let may_compile_now = has_unknown_type(source) && source.macros.len() > given.len();
-            may_compile_now.then(|| compile(source, &source.macros).ok()).flatten()
-        }
-    };
-    for signature in artifact.iter().flat_map(|artifact| &artifact.kernels) {
-        let is_own =
-            |kernel: &&mut Kernel| entry_point(kernel).is_some_and(|it| it.spelling(language) == signature.name);
-        if let Some(kernel) = source.kernels.iter_mut().find(is_own) {
-            fill_in(kernel, &signature.parameters, &source.macros);
-        }
+        build.defines.extend(missed.iter().map(|constant| (constant.name.clone(), constant.trial_value())));
+        macros.extend(missed);
     }
+    // Other names that are missed are more likely those of a header that is not here.
+    macros.retain(|it| matches!(it.value, ConstantValue::Given(_)) || !it.name.contains(char::is_lowercase));
+    Err(log.lines().find(|line| line.contains("error")).unwrap_or(&log).trim().into())
 }
 
-fn keep_missed_macros(source: &mut SourceFile, log: &str) {
-    let errors: Vec<_> = log.lines().filter(|line| line.to_lowercase().contains("error:")).collect();
-    if let Some(error) = errors.iter().find(|error| MISSING_HEADER.iter().any(|words| error.contains(words))) {
-        source.remarks.push(format!("the file does not compile here: {error}"));
-    } else if !errors.is_empty() {
-        let named: HashSet<_> = errors.iter().flat_map(|line| words(line)).map(|(_, word)| word).collect();
-        source.macros.retain(|constant| is_given(constant) || named.contains(constant.name.as_str()));
-    }
-}
-
-fn is_given(constant: &Constant) -> bool {
-    matches!(constant.value, ConstantValue::Given(_))
-}
-
-/// Returns the value that the draft starts with.
-fn first_value(constant: &Constant) -> Option<Define> {
-    match &constant.value {
-        ConstantValue::AnyType => Some(Define::Type(tensor::Element::Real(tensor::Scalar::F32))),
-        ConstantValue::AnyBool => Some(Define::Bool(false)),
-        ConstantValue::Given(text) => Some(Define::Text(text.clone())),
-        ConstantValue::Unknown => None,
-    }
-}
-
-fn entry_point(kernel: &Kernel) -> Option<EntryPoint> {
-    Some(EntryPoint {
-        is_launcher: false,
-        name: kernel.name.clone(),
-        template: kernel.template.iter().map(first_value).collect::<Option<_>>()?,
-    })
-}
-
-fn is_known(element: &Element, template: &[Constant], macros: &[Constant]) -> bool {
-    match element {
-        Element::Open(name) => template.iter().chain(macros).any(|constant| constant.name == *name),
-        element => *element != Element::Unknown,
-    }
-}
-
-fn has_unknown_type(source: &SourceFile) -> bool {
-    source.kernels.iter().any(|Kernel { parameters, template, .. }| {
-        parameters.iter().any(|parameter| !is_known(&parameter.kind.element, template, &source.macros))
-    })
-}
-
-fn fill_in(kernel: &mut Kernel, parameters: &[Parameter], macros: &[Constant]) {
-    for (variable, parameter) in kernel.parameters.iter_mut().zip(parameters) {
-        if !is_known(&variable.kind.element, &kernel.template, macros) {
-            variable.kind = type_of(parameter);
-        }
-    }
-}
-
-fn type_of(parameter: &Parameter) -> Type {
-    let pointers = usize::from(parameter.passing == Passing::Pointer);
-    let Some(scalar) = parameter.scalar else { return Type { pointers, ..Type::default() } };
-    let lanes = parameter.size.map(|size| (size / scalar.size()) as u64).filter(|&lanes| lanes > 1);
-    Type { pointers, lanes, ..Type::of(Element::Number(scalar.to_string())) }
+/// Tells a type from a value by how it is used. A function is neither.
+fn as_macro(name: &str, kernels: &[Kernel], tokens: &Tokens) -> Option<Constant> {
+    let uses = (0..tokens.places.len()).filter(|&at| tokens.get(at) == name);
+    let followers = Vec::from_iter(uses.map(|at| tokens.get(at + 1)));
+    let mut parameters = kernels.iter().flat_map(|kernel| &kernel.parameters);
+    let is_type = parameters.any(|it| it.subject().contains(&name)) || followers.iter().any(|next| is_word(next));
+    let value = if is_type { ConstantValue::AnyType } else { ConstantValue::Unknown };
+    (is_type || !followers.contains(&"(")).then(|| Constant { name: name.into(), value })
 }

@@ -24,7 +24,7 @@ pub fn roles(project: &Project, spec: &str) -> String {
 
 #[test]
 fn a_draft_fails_until_its_answer_is_given() {
-    let portable = "KERNEL void scale(uint n, T a, GLOBAL_MEM T *in, GLOBAL_MEM T *out) {
+    let portable = "KERNEL void scale(uint n, T a, GLOBAL_MEM const T *in, GLOBAL_MEM T *out) {
         uint i = get_global_id(0);
         if (i < n) out[i] = a * in[i];
     }";
@@ -52,7 +52,7 @@ fn a_draft_fails_until_its_answer_is_given() {
 #[test]
 fn each_kernel_of_a_cuda_or_opencl_file_gets_a_draft() {
     let cuda = "__device__ float helper(float x) { return x; }
-        extern \"C\" __global__ void __launch_bounds__(256) add(int n, float4 *x, float *y) { y[0] += x[0].x; }
+        extern \"C\" __global__ void __launch_bounds__(256) add(int n, const float4 *x, float *y) { y[0] += x[0].x; }
         template <typename T, int block> static __global__ void fill(T *y) { *y = block; }
         int main() { fill<float, 2><<<1, 2>>>(0); }";
     let opencl = "kernel void sum(constant uchar *x, global long *y, local int *room) { y[0] = x[0]; }";
@@ -71,7 +71,8 @@ fn each_kernel_of_a_cuda_or_opencl_file_gets_a_draft() {
     );
     let keys = |array: &toml::Value| ["init", "expect"].map(|key| array.get(key).is_some());
     let arrays = [&add["arrays"]["x"], &add["arrays"]["y"], &fill["arrays"]["y"]];
-    assert_eq!(arrays.map(keys), [[true, false], [true, true], [false, true]]);
+    assert_eq!(arrays.map(keys), [[true, false], [true, true], [true, true]]);
+    assert_eq!(add["arrays"]["x"]["shape"].to_string(), "[\"n\", 4]");
     project.devmatrix(&["init", "none.cl"]).exits(2).says("no opencl kernel");
     project.devmatrix(&["init", "k.txt"]).exits(2).says(".kernel");
     project.devmatrix(&["init", "absent.cu"]).exits(2).says("cannot read absent.cu");
@@ -102,61 +103,74 @@ fn macros_headers_and_conditions_are_read_as_the_compiler_reads_them() {
 }
 
 #[test]
-fn structs_are_drafted_with_the_layout_that_the_device_gives_them() {
-    let source = "#define ITEMS 8
-        struct block { float scale; char items[ITEMS / 2]; };
-        typedef struct { float gain; float4 shifts; uchar bias; } Settings;
+fn with_no_compiler_types_are_told_from_their_names() {
+    let source = "typedef unsigned short bits;
+        struct block { float scale; char items[4]; };
         __attribute__((reqd_work_group_size(16, 1, 1)))
-        kernel void unpack(int n, Settings settings, global void *blocks, global float *y) {
-            global struct block *own = (global struct block *)blocks + get_global_id(0);
-            if (get_global_id(0) < n)
-                y[get_global_id(0)] = own->scale * own->items[3] + settings.shifts.w * settings.bias + SHIFT;
-        }";
+        kernel void unpack(ulong offset, int n, float3 shifts, global const bits *x, global float *y) {
+            if (get_global_id(0) < n) y[get_global_id(0)] = x[get_global_id(0) + offset] + shifts.z;
+        }
+        kernel void blocks(global const struct block *x, global void *y) {}";
     let project = Project::new();
-    project.write("unpack.cl", source).devmatrix(&["init", "unpack.cl"]).exits(0);
-    fill(&project, "unpack", &["2", "7", "|i| blocks[i].scale * blocks[i].items[3] + 1.5 * 7 + 2"]);
+    project.write("k.cl", source).devmatrix(&["init", "k.cl"]).exits(0);
+    assert_eq!(project.read("specs/k/blocks.toml").matches("type = \"TODO\"").count(), 2);
+    assert!(project.read("specs/k/unpack.toml").contains("local = [16]"));
+    fill(&project, "k/unpack", &["x + 1.5"]);
     if has_platform("Portable") {
-        project.run(POCL).exits(0).says("3 passed");
+        project.run(&[POCL, &["unpack"]].concat()).exits(0).says("3 passed");
     }
 }
 
 #[test]
-fn a_struct_of_pointers_gets_an_array_for_each() {
+fn the_compiler_tells_what_a_typedef_hides() {
     let source = "#include <stdbool.h>
-        struct Range { int count; bool negates; };
-        typedef struct { const float *x; float *y; struct Range range; } Job;
-        void run(Job job, const bool *keeps, float **extra) {
-            for (int i = 0; i < job.range.count; i++)
-                job.y[i] = keeps[i] * job.x[i] * (job.range.negates ? -1 : 1) + extra[0][i];
-        }";
+        typedef float *Row;
+        struct Range { int first, count; };
+        void run(Row y, const bool keeps[], const float **extra) { for (int i = 0; i < 256; i++) y[i] = keeps[i] * extra[0][i]; }
+        void other(struct Range range, float *y) {}";
     let project = Project::new();
-    project.write("run.c", source).devmatrix(&["init", "run.c"]).exits(0);
-    assert_eq!(roles(&project, "run"), "x< y> keeps< extra<");
-    fill(&project, "run", &["n", "|i| extra[i] - (keeps[i] as f32) * x[i]"]);
-    project.run(HOST).exits(0).says("2 passed");
+    project.write("k.c", source).devmatrix(&["init", "k.c"]).exits(0);
+    assert_eq!(roles(&project, "k/run"), "y<> keeps< extra<");
+    assert!(
+        project.read("specs/k/other.toml").contains("range = \"TODO\"  # struct Range range, whose type has 8 bytes")
+    );
+    fill(&project, "k/run", &["(keeps as f32) * extra"]);
+    project.run(&[HOST, &["n=256"]].concat()).says("1 passed");
 }
 
 #[test]
-fn a_pure_output_gets_no_init_however_it_is_reached() {
-    let source = "__device__ void put(float *to, float value) { *to = value; }
-        __global__ void k(float *moved, float *handed, float *stored, float *reread, float *blended, float *counted,
-                          float *loaded, int n, float beta) {
-            float *row = moved + n;
-            reinterpret_cast<float2 *>(row)[0].x = __ldg(&loaded[n]);
-            if (handed != nullptr) put(handed + n, 1);
-            __stcs(stored + n, 2);
-            reread[n] = 1;
-            reread[n] /= 2;
-            if (beta == 0) blended[n] = 1; else blended[n] = beta * blended[n];
-            atomicAdd(&counted[n], 1);
-        }";
+fn files_with_one_stem_get_a_draft_each() {
     let project = Project::new();
-    project.write("k.cu", source).devmatrix(&["init", "k.cu"]).exits(0);
-    assert_eq!(roles(&project, "k"), "moved> handed> stored> reread> blended<> counted<> loaded<");
+    for file in ["x.c", "x.cl", "other/x.cl"] {
+        project.write(file, format!("{} void run(float y[]) {{}}", if file == "x.c" { "" } else { "kernel" }));
+    }
+    project.devmatrix(&["init", "x.c"]).exits(0).says("created  specs/x.toml");
+    project.devmatrix(&["init", "x.cl"]).exits(0).says("created  specs/x-cl.toml");
+    project.devmatrix(&["init", "x.cl"]).exits(0).says("kept     specs/x-cl.toml");
+    project.devmatrix(&["init", "other/x.cl"]).exits(2).says("are for other files");
 }
 
 #[test]
-fn a_cuda_draft_has_its_variables_shared_memory_and_the_compilers_types() {
+fn a_shaders_local_is_its_constants_default() {
+    let glsl = "#version 450
+        layout(constant_id = 0) const uint GROUP = 128;
+        layout(local_size_x_id = 0) in;
+        layout(binding = 0) writeonly buffer Y { uint y[]; };
+        void main() { y[gl_GlobalInvocationID.x] = GROUP; }";
+    let wgsl = "override side: u32 = 32;
+        @group(0) @binding(0) var<storage, read_write> y: array<u32>;
+        @compute @workgroup_size(side) fn main(@builtin(global_invocation_id) id: vec3u) { y[id.x] = side; }";
+    let project = Project::new();
+    project.write("x.wgsl", wgsl).devmatrix(&["init", "x.wgsl"]).exits(0);
+    assert!(project.read("specs/x.toml").contains("local = [32]"));
+    if has_program("glslangValidator") {
+        project.write("x.comp", glsl).devmatrix(&["init", "x.comp"]).exits(0);
+        assert!(project.read("specs/x-comp.toml").contains("local = [128]"));
+    }
+}
+
+#[test]
+fn a_cuda_draft_has_its_macros_shared_memory_and_the_compilers_types() {
     if !has_toolkit() {
         return;
     }
@@ -165,19 +179,20 @@ fn a_cuda_draft_has_its_variables_shared_memory_and_the_compilers_types() {
         constexpr int TAPS = 2 * 4;
         __constant__ float taps[TAPS + 1], unused[3];
         __constant__ float fixed[1] = {2};
-        __device__ float tap(int i) { return taps[i] * fixed[0]; }
         template <class T, bool FLIPS, int STEP = 2> __global__ void blur(typename Wide<T>::Type *y) {
             extern __shared__ float row[];
-            y[threadIdx.x].x = row[0] + tap(WIDTH);
+            y[threadIdx.x].x = row[0] + taps[WIDTH] * fixed[0] + SHIFT;
         } }";
     let project = Project::new();
-    project.write("blur.cu", source).devmatrix(&["init", "blur.cu", "-DWIDTH=3"]).exits(0);
+    project
+        .write("blur.cu", source)
+        .devmatrix(&["init", "blur.cu", "-DWIDTH=3"])
+        .exits(0)
+        .says("an array with `symbol`");
     let draft = manifest(&project, "specs/blur.toml");
-    assert_eq!(roles(&project, "blur"), "y> taps<");
+    assert_eq!(roles(&project, "blur"), "y<>");
     assert_eq!(draft["arrays"]["y"]["shape"].to_string(), "[\"n\", 4]");
-    assert_eq!(draft["arrays"]["taps"]["shape"].to_string(), "[9]");
-    assert_eq!(draft["arrays"]["taps"]["symbol"].as_str(), Some("demo::taps"));
-    fill(&project, "blur", &["1", "256"]);
+    fill(&project, "blur", &["2", "1", "256"]);
     project.devmatrix(&["check", "--cuda-arch", "sm_90"]).exits(0).says("2 builds");
 }
 
@@ -202,8 +217,8 @@ fn what_is_left_out_is_named_and_odd_names_make_valid_specs() {
     let ran = project.write("it's \"odd\".cu", format!("\u{feff}{}", source.replace('\n', "\r\n")));
     let ran = ran.devmatrix(&["init", "it's \"odd\".cu"]).exits(0).says("absent.h").says("TILE must be defined");
     ran.says("`hidden` has no draft: an #if").says("`twin` has no draft: it is overloaded").says("`many` has no draft");
-    assert_eq!(roles(&project, "it's \"odd\"/circular"), "tree<");
-    fill(&project, "it's \"odd\"/odd", &["1", "1"]);
+    assert_eq!(roles(&project, "it's \"odd\"/circular"), "tree<>");
+    fill(&project, "it's \"odd\"/odd", &["1", "1", "1", "1"]);
     project.devmatrix(&["check", "/odd"]).exits(0);
 }
 
@@ -217,6 +232,6 @@ fn a_raw_string_is_drafted_without_the_qualifiers_that_a_missing_header_defines(
         )""#;
     let project = Project::new();
     project.write("first.cl", source).devmatrix(&["init", "first.cl"]).exits(0).says("absent.h");
-    assert_eq!(roles(&project, "first"), "x< y>");
+    assert_eq!(roles(&project, "first"), "x< y<>");
     assert!(!project.read("specs/first.toml").contains("LIB_"));
 }

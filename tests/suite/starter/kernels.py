@@ -37,9 +37,3 @@ def row_sums(x: torch.Tensor, warps: int = 4) -> torch.Tensor:
     sums = torch.empty((rows,), dtype=torch.float32, device=x.device)
     sum_row[(rows,)](x, sums, cols, BLOCK=triton.next_power_of_2(cols), num_warps=warps)
     return sums
-
-
-def describe(x: torch.Tensor) -> tuple[torch.Tensor, str]:
-    total = x.new_empty(1)
-    sum_row[(1,)](x, total, len(x), BLOCK=64)
-    return total, "a sum"

@@ -6,28 +6,63 @@ use crate::support::{HOST, Project, has_torch};
 
 const KERNELS: &str = include_str!("kernels.py");
 
-fn drafted() -> Project {
-    let project = Project::new();
-    let ran = project.write("ops.py", KERNELS).devmatrix(&["init", "ops.py"]).exits(0);
-    ran.says("`describe` has no draft");
-    project
+const OPERATORS: &str = r#"import torch
+
+class Gate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight, eps, flips=False):
+        ctx.save_for_backward(x, weight)
+        y = product(x, weight)
+        return y
+
+    @staticmethod
+    def backward(ctx, dy):
+        x, weight = ctx.saved_tensors
+        return dy * weight, (dy * x).sum(0), None, None
+
+def product(x, weight):
+    return x * weight
+
+def gather(table: torch.Tensor, indices: torch.Tensor, *, gain: float):
+    """It is no Gate.
+    table: rows of shape `[V, 3]`."""
+    return table[indices] * gain, None
+"#;
+
+fn call(project: &Project, spec: &str) -> toml::Value {
+    manifest(project, &format!("specs/{spec}.toml"))["launch"][0]["call"].clone()
 }
 
 #[test]
-fn a_wrapper_gets_its_shapes_and_a_bare_kernel_its_grid() {
-    let project = drafted();
-    let calls = ["row_sums", "scale", "shift"].map(|name| {
-        manifest(&project, &format!("specs/ops/{name}.toml"))["launch"][0]["call"].as_str().unwrap().to_owned()
-    });
-    assert_eq!(calls, ["sums = row_sums(x)", "scale(x, y, n, gain, BLOCK = BLOCK)", "shift(values, n)"]);
-    assert_eq!(std::fs::read_dir(project.path("specs/ops")).unwrap().count(), 3);
-    assert_eq!(["ops/scale", "ops/shift"].map(|name| roles(&project, name)), ["x< y>", "values<>"]);
-    fill(&project, "ops/row_sums", &["|i| sum(x[i])"]);
-    fill(&project, "ops/scale", &["3 * x"]);
-    project.spec("ops/scale", project.read("specs/ops/scale.toml").replace("gain = 1.5", "gain = 3"));
-    fill(&project, "ops/shift", &["values + 1", "div_ceil(n, 32)"]);
+fn what_nothing_else_calls_is_drafted_as_an_operator() {
+    let project = Project::new();
+    project.write("ops.py", OPERATORS).devmatrix(&["init", "ops.py"]).exits(0);
+    assert_eq!(std::fs::read_dir(project.path("specs/ops")).unwrap().count(), 2);
+    assert_eq!(call(&project, "ops/gather"), "result, result_ = gather(table, indices, gain = gain)".into());
+    let arrays = &manifest(&project, "specs/ops/gather.toml")["arrays"];
+    assert_eq!(
+        [&arrays["table"]["shape"], &arrays["indices"]["type"]].map(ToString::to_string),
+        ["[\"V\", 3]", "\"i64\""]
+    );
+    project.devmatrix(&["check", "Gate"]).exits(2).says("TODO");
+    let draft = project.read("specs/ops/Gate.toml");
+    assert!(draft.contains("y = Gate.apply(x, weight, eps)") && draft.contains(r#"gradients = ["x", "weight"]"#));
+    project.spec("ops/Gate", draft.replace("\"TODO\"", "{ torch = 'x * weight' }"));
     if has_torch() {
-        project.run(&[HOST, &["--test-threads", "1"]].concat()).exits(0).says("8 passed");
+        project.run(&[HOST, &["Gate"]].concat()).exits(0).says("2 passed");
+    }
+}
+
+#[test]
+fn a_kernel_that_nothing_launches_gets_a_grid() {
+    let project = Project::new();
+    project.write("ops.py", KERNELS).devmatrix(&["init", "ops.py"]).exits(0);
+    let calls = ["sums = row_sums(x)", "scale(x, y, n, gain, BLOCK)", "shift(values, n)"];
+    assert_eq!(["ops/row_sums", "ops/scale", "ops/shift"].map(|spec| call(&project, spec)), calls.map(Into::into));
+    assert_eq!(roles(&project, "ops/shift"), "values<>");
+    fill(&project, "ops/shift", &["rows * cols", "values + 1", "div_ceil(n, 32)"]);
+    if has_torch() {
+        project.run(&[HOST, &["shift"]].concat()).exits(0).says("2 passed");
     }
 }
 

@@ -85,6 +85,8 @@ pub struct SpecializationConstant {
     /// A truth value has no type here.
     pub scalar: Option<Scalar>,
     pub is_required: bool,
+    /// The bits of its default, where that is a plain number of one word.
+    pub default: Option<u32>,
 }
 
 /// The size of a group along one dimension.

@@ -243,11 +243,17 @@ impl InterfaceReader<'_> {
             let Some(id) = self.module.decoration(own, None, Decoration::SpecId) else { continue };
             let is_number = instruction.class.opcode == Op::SpecConstant;
             let scalar = self.types.get(type_id).and_then(|kind| kind.scalar).filter(|_| is_number);
-            let numbered =
-                SpecializationConstant { names: vec![format!("constant_{id}")], id, scalar, is_required: false };
-            let names = &mut constants.entry(id).or_insert(numbered).names;
+            let (names, default) = (vec![format!("constant_{id}")], instruction.number(0));
+            let constant = constants.entry(id).or_insert(SpecializationConstant {
+                names,
+                id,
+                scalar,
+                is_required: false,
+                default,
+            });
             if let Some(name) = self.module.name(own, None) {
-                names.insert(0, name.into());
+                constant.names.insert(0, name.into());
+                constant.default = default;
             }
         }
         constants.into_values().collect()

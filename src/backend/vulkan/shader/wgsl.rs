@@ -164,12 +164,23 @@ impl Wgsl {
         Ok(interface)
     }
 
+    fn word(&self, expression: naga::Handle<Expression>) -> Option<u32> {
+        match self.module.global_expressions[expression] {
+            Expression::Literal(naga::Literal::U32(number)) => Some(number),
+            Expression::Literal(naga::Literal::I32(number)) => Some(number.cast_unsigned()),
+            Expression::Literal(naga::Literal::F32(number)) => Some(number.to_bits()),
+            Expression::Constant(constant) => self.word(self.module.constants[constant].init),
+            _ => None,
+        }
+    }
+
     fn constants(&self) -> Vec<SpecializationConstant> {
         let constant = |(handle, own): (naga::Handle<naga::Override>, &naga::Override)| SpecializationConstant {
             names: own.name.iter().cloned().chain(own.id.map(|id| format!("constant_{id}"))).collect(),
             id: handle.index() as u32,
             scalar: self.scalar(own.ty),
             is_required: own.init.is_none(),
+            default: own.init.and_then(|init| self.word(init)),
         };
         self.module.overrides.iter().map(constant).collect()
     }
