@@ -28,6 +28,9 @@ pub struct Run {
     pub started: String,
     pub machine: String,
     pub commit: Option<String>,
+    /// The working folder: from the top of its git checkout, or else absolute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     pub seed: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,

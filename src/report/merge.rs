@@ -191,6 +191,9 @@ impl Merge {
             targets: Vec::new(),
             ..self.sources.last().map(|source| source.run.clone()).unwrap_or_default()
         };
+        if self.sources.iter().any(|source| source.run.folder != run.folder) {
+            run.folder = None;
+        }
         self.sources.iter().for_each(|source| add_targets(&mut run.targets, &source.run.targets));
         run
     }

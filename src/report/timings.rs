@@ -40,23 +40,44 @@ pub fn speedup(Speedup { name, speedup, low, high, .. }: &Speedup) -> String {
     format!("{}x ({} to {}) over {name}", figure(*speedup), figure(*low), figure(*high))
 }
 
-/// Returns a benchmark's name without its target. Benchmarks that have the same one differ only in their targets.
-pub fn job_of(record: &TestRecord) -> String {
-    record.name.replacen(&format!("::{}", record.target), "", 1)
+/// What a benchmark is ranked by, among those that differ from it only in their targets.
+pub struct Ranking {
+    name_without_target: String,
+    median_ns: f64,
+    low_ns: f64,
+    high_ns: f64,
+    clock: String,
 }
 
-/// Puts the benchmarks that differ only in their targets together, the fastest first. Each comes with whether it is the
-/// fastest of several.
-pub fn side_by_side<T>(benchmarks: impl IntoIterator<Item = (String, f64, T)>) -> Vec<(T, bool)> {
+impl Ranking {
+    pub fn of(record: &TestRecord, time: &Timing) -> Self {
+        Self {
+            name_without_target: record.name.replacen(&format!("::{}", record.target), "", 1),
+            median_ns: time.median_ns,
+            low_ns: time.low_ns,
+            high_ns: time.high_ns.max(time.median_ns),
+            clock: time.clock.clone(),
+        }
+    }
+
+    /// Clocks count different parts of a launch, so their times are not compared.
+    fn is_surely_faster(&self, other: &Self) -> bool {
+        self.clock == other.clock && self.high_ns < other.low_ns
+    }
+}
+
+/// Puts the benchmarks that differ only in their targets together, by their medians. Each comes with whether it is surely
+/// the fastest of several.
+pub fn side_by_side<T>(benchmarks: impl IntoIterator<Item = (Ranking, T)>) -> Vec<(T, bool)> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
-    for (job, time, benchmark) in benchmarks {
-        groups.entry(job).or_default().push((time, benchmark));
+    for (ranking, benchmark) in benchmarks {
+        groups.entry(ranking.name_without_target.clone()).or_default().push((ranking, benchmark));
     }
     let mut ordered = Vec::new();
     for mut group in groups.into_values() {
-        group.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let has_several = group.len() > 1;
-        ordered.extend(group.into_iter().enumerate().map(|(at, (_, benchmark))| (benchmark, has_several && at == 0)));
+        group.sort_by(|a, b| a.0.median_ns.total_cmp(&b.0.median_ns));
+        let has_fastest = group.len() > 1 && group[1..].iter().all(|(other, _)| group[0].0.is_surely_faster(other));
+        ordered.extend(group.into_iter().enumerate().map(|(at, (_, benchmark))| (benchmark, has_fastest && at == 0)));
     }
     ordered
 }
@@ -85,7 +106,7 @@ fn row(record: &TestRecord, time: &Timing, is_fastest: bool) -> Vec<String> {
 
 pub fn text(records: &[TestRecord]) -> String {
     let timed = records.iter().filter_map(|record| Some((record, record.time.as_deref()?)));
-    let ordered = side_by_side(timed.map(|(record, time)| (job_of(record), time.median_ns, (record, time))));
+    let ordered = side_by_side(timed.map(|(record, time)| (Ranking::of(record, time), (record, time))));
     let mut rows: Vec<_> =
         ordered.into_iter().map(|((record, time), is_fastest)| row(record, time, is_fastest)).collect();
     if rows.is_empty() {

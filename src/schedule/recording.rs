@@ -46,8 +46,16 @@ pub fn run_started(folder: &Path, ago: Duration) -> Run {
             .ok()
             .filter(|git| git.status.success())
             .map(|git| String::from_utf8_lossy(&git.stdout).trim().into()),
+        folder: working_folder(),
         ..Run::default()
     }
+}
+
+fn working_folder() -> Option<String> {
+    let folder = std::env::current_dir().ok()?;
+    let checkout = folder.ancestors().find(|above| above.join(".git").exists());
+    let shown = checkout.and_then(|top| folder.strip_prefix(top).ok()).unwrap_or(&folder).to_str()?;
+    Some(if shown.is_empty() { "." } else { shown }.into())
 }
 
 /// What a computation's records say of the files that it reads.

@@ -1,11 +1,18 @@
 // Keeps what is being looked at in the page's address, so that a link opens on it and Back returns to it.
 
-/** The filter, the grid's cell that is listed, and the test that is open. */
-const view = { filter: "", spec: "", target: "", test: "" };
+/** The filter, the grid's cell that is listed, and the tests that are open, the latest last. */
+const view = { filter: "", spec: "", target: "", tests: [] };
 
 function readAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  for (const key of Object.keys(view)) view[key] = given.get(key) ?? "";
+  for (const key of ["filter", "spec", "target"]) view[key] = given.get(key) ?? "";
+  view.tests = given.getAll("test");
+}
+
+/** @param {Partial<typeof view>} shown @returns {string} */
+function addressOf({ tests = [], ...others }) {
+  const pairs = [...Object.entries(others).filter(([, value]) => value), ...tests.map((name) => ["test", name])];
+  return new URL(`#${new URLSearchParams(pairs)}`, location.href).href;
 }
 
 /**
@@ -15,7 +22,6 @@ function readAddress() {
  */
 function writeAddress(changes, kind = null) {
   Object.assign(view, changes);
-  const given = new URLSearchParams(Object.entries(view).filter(([, value]) => value));
   const method = kind !== null && history.state === kind ? "replaceState" : "pushState";
-  history[method](kind, "", `#${given}`);
+  history[method](kind, "", addressOf(view));
 }

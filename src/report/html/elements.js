@@ -53,17 +53,21 @@ function focusOn(node) {
   target.focus();
 }
 
-/** Shows a command with a button that copies it. @param {string} text */
-function command(text) {
-  const code = element("code", {}, text);
+const COPIED_MILLISECONDS = 2000;
+
+/** @param {string} label @param {string} text */
+function copyButton(label, text) {
+  let timer;
   const copy = async () => {
-    // A page that is served over plain HTTP may not write to the clipboard, so the text is selected too.
-    getSelection().selectAllChildren(code);
     const isCopied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
-    button.textContent = isCopied ? "Copied" : "Press Ctrl+C";
+    // A page that is served over plain HTTP may not write to the clipboard.
+    if (!isCopied) return prompt("Copy this:", text);
+    button.textContent = "Copied";
+    clearTimeout(timer);
+    timer = setTimeout(() => (button.textContent = label), COPIED_MILLISECONDS);
   };
-  const button = element("button", { click: copy, "aria-live": "polite" }, "Copy");
-  return element("div", { class: "command" }, code, button);
+  const button = element("button", { click: copy, "aria-live": "polite" }, label);
+  return button;
 }
 
 /** @param {number} count @param {string} noun */

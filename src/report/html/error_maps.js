@@ -17,9 +17,11 @@ function errorPicture({ array, size, layers, partial }, { cell, rows }) {
     const d = own.map(({ x, y }) => `M${x} ${y}h1v1h-1z`).join("");
     return shape("path", { d, "fill-opacity": 0.35 + (0.65 * ninths) / 9 });
   };
-  const [lastRow, lastColumn] = [down, across].map((count, axis) => Math.min(size[axis], count * cell[axis]) - 1);
-  const title = `Wrong elements of ${array}, rows 0 to ${lastRow} and columns 0 to ${lastColumn}`;
+  const shown = [down, across].map((count, axis) => Math.min(size[axis], count * cell[axis]));
+  const isWhole = shown.every((length, axis) => length === size[axis]);
+  const title = `Where ${array} is wrong${isWhole ? "" : ", close up"}`;
   const notes = [
+    `Wrong elements are red, among ${isWhole ? "all" : `the first ${shown.join(" × ")} of`} ${size.join(" × ")}.`,
     cell[0] * cell[1] > 1 ? `A square is ${cell[0]} × ${cell[1]} elements, and is faint where few are wrong.` : "A square is one element.",
     layers > 1 && `The array's ${layers} matrices are laid over each other.`,
     partial && "Only some of the wrong elements were listed.",

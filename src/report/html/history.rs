@@ -30,15 +30,15 @@ struct PastFile<'a> {
 pub struct PastRun {
     started: String,
     commit: Option<String>,
-    /// These say why it is incomplete.
+    /// Why it is incomplete.
     gaps: Vec<String>,
-    /// This has a letter for each of the page's names: the first of its status, or a space where the run lacks it.
+    /// A letter for each of the page's names: the first of its status, or a space where the run lacks it.
     statuses: String,
 }
 
 pub struct Past {
     pub runs: Vec<PastRun>,
-    /// These are the names of the tests that only past runs have. They follow the page's own.
+    /// The tests that only past runs have. They follow the page's own.
     pub other_names: Vec<String>,
     names: IndexSet<String>,
     times: HashMap<(usize, usize), IndexMap<usize, f64>>,

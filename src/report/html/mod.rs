@@ -5,9 +5,9 @@ mod history;
 
 use super::markup::shortened;
 use super::merge::{Merge, MergedTest};
-use super::overview::Overview;
+use super::overview::{NO_TARGET, Overview};
 use super::source::Source;
-use super::timings::{change, configuration, job_of, side_by_side, speedup};
+use super::timings::{Ranking, change, configuration, side_by_side, speedup};
 use super::tuning::{counts as search_counts, over_default};
 use crate::outcome::{Cause, ErrorMap, Report, Status, TestRecord, Tuned, config_label};
 use history::{History, PastRun, is_same_run};
@@ -35,20 +35,19 @@ const SCRIPT: &str = concat!(
 
 #[derive(Default)]
 pub struct Page<'a> {
-    /// These are the computations, targets, device names and messages, each once. Tests refer to them by number.
+    /// The computations, targets, device names and messages, each once. Tests refer to them by number.
     strings: IndexSet<String>,
     message_bytes: usize,
     tests: Vec<Test>,
-    /// Each comes after what it is grouped by, and its time.
-    benchmarks: Vec<(String, f64, Benchmark)>,
-    /// These are what only some tests have, by their numbers.
+    benchmarks: Vec<(Ranking, Benchmark)>,
+    /// What only some tests have, by their numbers.
     extras: BTreeMap<usize, Extras>,
     history: History<'a>,
 }
 
 #[derive(Serialize)]
 struct Extras {
-    /// This is the command that runs the test again.
+    /// The command that runs the test again.
     repeat: Option<String>,
     map: Option<Box<ErrorMap>>,
 }
@@ -68,6 +67,9 @@ struct Benchmark {
     device: usize,
     case: Map<String, Value>,
     median_ns: f64,
+    low_ns: f64,
+    high_ns: f64,
+    clock: String,
     gflops: Option<f64>,
     gbytes_per_s: Option<f64>,
     peak_share: Option<f64>,
@@ -88,6 +90,18 @@ fn winner(winner: &Tuned) -> Value {
         "counts": search_counts(&winner.counts),
         "ranking": Vec::from_iter(ranking),
     })
+}
+
+/// The page is read on other machines, which have devmatrix in other places.
+fn without_programs_path(command: &str) -> String {
+    let name = env!("CARGO_PKG_NAME");
+    let Some(words) = shlex::split(command) else { return command.into() };
+    match words.split_first() {
+        Some((program, rest)) if program.ends_with(&format!("/{name}")) => {
+            shlex::try_join(std::iter::once(name).chain(rest.iter().map(String::as_str))).unwrap_or(command.into())
+        }
+        _ => command.into(),
+    }
 }
 
 impl<'a> Page<'a> {
@@ -130,6 +144,9 @@ impl<'a> Page<'a> {
                 device,
                 case: test.case.clone(),
                 median_ns: time.median_ns,
+                low_ns: time.low_ns,
+                high_ns: time.high_ns,
+                clock: time.clock.clone(),
                 gflops: time.gflops,
                 gbytes_per_s: time.gbytes_per_s,
                 peak_share: time.peak_share,
@@ -139,7 +156,7 @@ impl<'a> Page<'a> {
                 is_fastest: false,
                 past: Vec::new(),
             };
-            self.benchmarks.push((job_of(test), time.median_ns, benchmark));
+            self.benchmarks.push((Ranking::of(test, time), benchmark));
         }
         let (spec, target) = test.place();
         let (spec, target) = (self.number(spec), self.number(target));
@@ -164,7 +181,10 @@ impl<'a> Page<'a> {
         let rows = map.iter().flat_map(|map| &map.pictures).flat_map(|picture| &picture.rows);
         self.message_bytes += rows.map(String::len).sum::<usize>();
         if parts.is_some() || map.is_some() {
-            self.extras.insert(self.tests.len(), Extras { repeat: parts.map(|(_, command)| command.into()), map });
+            self.extras.insert(
+                self.tests.len(),
+                Extras { repeat: parts.map(|(_, command)| without_programs_path(command)), map },
+            );
         }
         Some(self.message(parts.map_or(text, |(message, _)| message)))
     }
@@ -204,6 +224,7 @@ impl<'a> Page<'a> {
             "winners": Vec::from_iter(overview.winners.iter().map(winner)),
             "specs": Vec::from_iter(overview.rows().into_iter().map(|(spec, _)| spec)),
             "targets": overview.targets(),
+            "no_target": NO_TARGET,
         });
         let Self { strings, tests, benchmarks, extras, history, .. } = self;
         let past = history.finish(&tests.iter().map(|test| test.0.as_str()).collect());

@@ -2,7 +2,7 @@
 
 /** @typedef {{name: string, spec: string, target: string, status: string, cause: ?string}} Verdict */
 /** @typedef {Verdict & {message: ?string, reports: Report[], repeat: ?string, map: ?ErrorMap}} Test */
-/** @typedef {Test & {case: Object<string, any>, median_ns: number, past: [number, number][]}} Benchmark */
+/** @typedef {Test & {case: Object<string, any>, median_ns: number, low_ns: number, high_ns: number, past: [number, number][]}} Benchmark */
 /** @typedef {{started: string, commit: ?string, gaps: string[], statuses: string}} Run */
 
 /** These sections get a button at the top of the page. */
@@ -19,6 +19,7 @@ const allTests = data.tests.map(([name, spec, target, status, cause, message, re
 }));
 /** @type {Benchmark[]} */
 const allBenchmarks = data.benchmarks.map((benchmark) => Object.assign(benchmark, allTests[benchmark.test]));
+const testsByName = new Map(allTests.map((test) => [test.name, test]));
 const allNames = [...allTests.map((test) => test.name), ...data.past_names];
 /** @type {Run[]} */
 const runs = [...data.past_runs, { ...about.run, gaps: about.gaps, statuses: allTests.map((test) => test.status[0]).join("") }];
@@ -50,10 +51,14 @@ function drawHeadline(tests, isFiltered) {
   whole.className = verdict;
 }
 
-/** Draws the tests whose names hold every word of the filter, in any letter case. */
+/** Draws the tests that match every word of the filter, in any letter case: by name, or by how a status or a cause starts. */
 function draw() {
   const words = view.filter.toLowerCase().split(/\s+/).filter(Boolean);
-  const isKept = (name) => words.every((word) => name.toLowerCase().includes(word));
+  const matches = (name, word) => {
+    const { status, cause } = testsByName.get(name) ?? {};
+    return name.toLowerCase().includes(word) || status?.startsWith(word) || cause?.startsWith(word);
+  };
+  const isKept = (name) => words.every((word) => matches(name, word));
   const [tests, benchmarks, winners] = [allTests, allBenchmarks, about.winners].map((all) => all.filter(({ name }) => isKept(name)));
   // Each of these lines starts with a test's name.
   const keptLines = (lines) => lines.filter((line) => isKept(line.split(": ")[0]));
@@ -74,6 +79,7 @@ function draw() {
   ].filter(Boolean);
   const shortcut = (own) => element("button", { click: () => goTo(own.firstChild) }, SHORTCUTS[own.id]);
   drawHeadline(tests, words.length > 0);
+  document.getElementById("slower").replaceChildren(...slowdownNotice(benchmarks));
   document.querySelector("nav").replaceChildren(...sections.filter(({ id }) => id in SHORTCUTS).map(shortcut));
   document.querySelector("main").replaceChildren(...sections);
 }
@@ -88,8 +94,9 @@ function goTo(node) {
 function follow() {
   readAddress();
   filterBox.value = view.filter;
+  currentFailure = view.tests.at(-1) ?? null;
   draw();
-  const linked = [...document.querySelectorAll("details.test")].findLast((entry) => entry.dataset.name === view.test);
+  const linked = [...document.querySelectorAll("details.test")].findLast((entry) => entry.dataset.name === view.tests.at(-1));
   const place = linked ?? document.querySelector("#chosen h2");
   if (place) goTo(place);
 }
@@ -109,7 +116,7 @@ const { started, machine, commit, seed, version } = about.run;
 const facts = [started, machine, commit && `commit ${commit.slice(0, 12)}`, `seed ${seed}`, `devmatrix ${version}`];
 document.getElementById("facts").textContent = facts.filter(Boolean).join(" · ");
 filterBox.addEventListener("input", () => {
-  writeAddress({ filter: filterBox.value, spec: "", target: "", test: "" }, "filter");
+  writeAddress({ filter: filterBox.value, spec: "", target: "", tests: [] }, "filter");
   draw();
 });
 addEventListener("keydown", onKey);

@@ -1,6 +1,7 @@
 // Line plots in SVG: how benchmarks scale, and how they have moved from run to run.
 
-/** @typedef {{label: string, points: [number, number][]}} Line */
+/** @typedef {[number, number, string]} Point It ends with the words for its place across. */
+/** @typedef {{label: string, points: Point[]}} Line */
 /** @typedef {{isLog: boolean, format: (value: number) => string, leastRatio?: number}} Axis */
 
 const COLOURS = ["#2a7fd4", "#e07b00", "#1b9e77", "#c9479b", "#8462d8", "#a6761d", "#d94040", "#7d8791"];
@@ -30,6 +31,35 @@ function scale(values, axis, from, to) {
   return { at: (value) => from + share(value) * (to - from), ticks: [...ticks] };
 }
 
+/**
+ * Makes a line of text that tells of one dot: that nearest the pointer, or the one that the arrow keys reach.
+ * @param {SVGElement} drawing @param {{circle: SVGElement, words: string}[]} dots
+ */
+function readout(drawing, dots) {
+  const text = element("div", { class: "readout", "aria-live": "polite" });
+  let chosen = dots.length - 1;
+  const choose = (number) => {
+    dots[chosen].circle.classList.remove("chosen");
+    chosen = Math.min(Math.max(number, 0), dots.length - 1);
+    dots[chosen].circle.classList.add("chosen");
+    text.textContent = dots[chosen].words;
+  };
+  const point = ({ clientX, clientY }) => {
+    const boxes = dots.map(({ circle }) => circle.getBoundingClientRect());
+    const distances = boxes.map(({ x, y, width }) => Math.hypot(x + width / 2 - clientX, y + width / 2 - clientY));
+    choose(distances.indexOf(Math.min(...distances)));
+  };
+  const keydown = (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step || event.altKey) return;
+    event.preventDefault();
+    choose(chosen + step);
+  };
+  fill(drawing, { tabindex: 0, pointerdown: point, pointermove: point, keydown }, []);
+  choose(chosen);
+  return text;
+}
+
 /** @param {string} title @param {Line[]} all @param {Axis} across @param {Axis} up */
 function plot(title, all, across, up) {
   const { left, right, top, bottom, width, height } = FRAME;
@@ -43,14 +73,15 @@ function plot(title, all, across, up) {
     shape("text", { x: left - 6, y: y.at(tick) + 3, "text-anchor": "end" }, up.format(tick)),
   ];
   const mark = (tick) => shape("text", { x: x.at(tick), y: bottom + 15, "text-anchor": "middle" }, across.format(tick));
-  const dot = (label, [a, b]) => {
-    const hint = shape("title", {}, `${label}\n${across.format(a)}: ${up.format(b)}`);
-    return shape("circle", { cx: x.at(a), cy: y.at(b), r: 2.5 }, hint);
-  };
-  const stroke = ({ label, points }, number) => {
+  const dot = (label, [a, b, place]) => ({
+    circle: shape("circle", { cx: x.at(a), cy: y.at(b), r: 2.5 }),
+    words: `${lines.length > 1 ? `${label}, ` : ""}${place}: ${up.format(b)}`,
+  });
+  const dots = lines.map(({ label, points }) => points.map((point) => dot(label, point)));
+  const stroke = ({ points }, number) => {
     const path = points.map(([a, b]) => `${x.at(a)},${y.at(b)}`).join(" ");
     const line = shape("polyline", { points: path, stroke: colour(number) });
-    return shape("g", { fill: colour(number) }, line, points.map((point) => dot(label, point)));
+    return shape("g", { fill: colour(number) }, line, dots[number].map(({ circle }) => circle));
   };
   const key = (line, number) =>
     element("span", {}, element("b", { style: `color:${colour(number)}` }, "● "), line.label);
@@ -58,7 +89,7 @@ function plot(title, all, across, up) {
   const frame = { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title };
   const drawing = shape("svg", frame, y.ticks.flatMap(rule), x.ticks.map(mark), lines.map(stroke));
   const legend = element("div", { class: "legend" }, lines.map(key), rest);
-  return element("figure", {}, element("figcaption", {}, title), drawing, legend);
+  return element("figure", {}, element("figcaption", {}, title), drawing, readout(drawing, dots.flat()), legend);
 }
 
 /** The numeric axis with the most values, if any varies. @param {Benchmark[]} benchmarks @returns {?string} */
@@ -80,7 +111,7 @@ function scalingPlot(benchmarks, measure) {
   const label = (one) => [one.target, ...others.map((other) => `${other}=${one.case[other]}`)].join(" ");
   const lines = [...groups(benchmarks, label)].map(([label, members]) => ({
     label,
-    points: members.map((one) => [one.case[axis], one[measure]]).sort((a, b) => a[0] - b[0]),
+    points: members.map((one) => [one.case[axis], one[measure], `${axis}=${one.case[axis]}`]).sort((a, b) => a[0] - b[0]),
   }));
   const { title, format } = MEASURES[measure];
   const across = { isLog: true, format: String };
@@ -96,7 +127,13 @@ function drift({ past, median_ns }) {
 function historyPlot(benchmark, runs) {
   const percent = 100 * (drift(benchmark) - 1);
   const label = `${percent < 0 ? "" : "+"}${percent.toFixed(1)}% since the first run`;
-  const line = { label, points: [...benchmark.past, [runs.length - 1, benchmark.median_ns]] };
-  const across = { isLog: false, format: (run) => runs[run].started.slice(5, 16).replace("T", " ") };
+  // Runs that do not all say when they started are spaced evenly.
+  const starts = runs.map(({ started }) => Date.parse(started));
+  const places = starts.some(Number.isNaN) ? runs.map((_, run) => run) : starts;
+  const date = (run) => runs[run].started.slice(0, 16).replace("T", " ");
+  const words = (run) => [date(run), runs[run].commit && `commit ${runs[run].commit.slice(0, 12)}`].filter(Boolean).join(", ");
+  const points = [...benchmark.past, [runs.length - 1, benchmark.median_ns]].map(([run, time]) => [places[run], time, words(run)]);
+  const line = { label, points: points.sort((a, b) => a[0] - b[0]) };
+  const across = { isLog: false, format: (place) => date(places.indexOf(place)).slice(5) };
   return plot(benchmark.name, [line], across, { isLog: true, format: duration, leastRatio: LEAST_RATIO });
 }

@@ -6,6 +6,7 @@
  * @property {string} [note] It stands under the title.
  * @property {(item: T) => any} value It is null or "" where the item has none.
  * @property {(value: any, item: T) => Child | Child[]} [show] Draws a value that is not plain text.
+ * @property {(item: T) => string} [explain] Says why the item has no value.
  * @property {(value: any) => number} [rank] Gives the number that a text is sorted by.
  */
 
@@ -34,7 +35,8 @@ function table(allColumns, items) {
   const cell = (column, item) => {
     const value = column.value(item);
     const attributes = { "data-title": column.title, class: typeof value === "number" ? "number" : "" };
-    return element("td", attributes, !isEmpty(value) && (column.show ?? String)(value, item));
+    if (isEmpty(value)) return element("td", attributes, column.explain && element("small", {}, column.explain(item)));
+    return element("td", attributes, (column.show ?? String)(value, item));
   };
   const row = (item) => element("tr", {}, columns.map((column) => cell(column, item)));
   const [body, footer] = [element("tbody", {}), element("div", {})];

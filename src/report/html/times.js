@@ -1,6 +1,8 @@
 // The sections about time: benchmarks, winners of tuning, scaling, and past runs.
 
 const PLOTS_AT_ONCE = 6;
+/** A benchmark is named at the top of the page once its whole interval is this many times an earlier median. */
+const NOTABLE_SLOWDOWN = 1.1;
 
 /** @template T @param {T[]} items @param {(item: T) => Element} draw */
 function plots(items, draw) {
@@ -22,13 +24,34 @@ function scalingSection(benchmarks) {
 }
 
 /**
- * The benchmarks that have moved most come first. `kept` says which of the page's names the filter keeps.
+ * Compares a benchmark with the first and the latest run that timed it, which show a slow drift and a sudden step.
+ * @param {Benchmark} benchmark @returns {?{ratio: number, since: Run}}
+ */
+function slowdown({ past, median_ns, low_ns }) {
+  const [run, before] = [past[0], past.at(-1)].sort((a, b) => a[1] - b[1])[0] ?? [];
+  const isSlower = before > 0 && (low_ns || median_ns) > NOTABLE_SLOWDOWN * before;
+  return isSlower ? { ratio: median_ns / before, since: runs[run] } : null;
+}
+
+/** @param {Benchmark[]} benchmarks @returns {Child[]} */
+function slowdownNotice(benchmarks) {
+  const slower = benchmarks.filter(slowdown).sort((a, b) => slowdown(b).ratio - slowdown(a).ratio);
+  if (slower.length === 0) return [];
+  const { ratio, since } = slowdown(slower[0]);
+  const worst = `${slower[0].name} is ${Math.round(100 * (ratio - 1))}% slower than on ${since.started.slice(0, 10)}`;
+  const others = slower.length > 1 ? `, and ${counted(slower.length - 1, "more benchmark")} slowed by over 10%` : "";
+  return [`${worst}${others}. `, element("button", { click: () => goTo(document.querySelector("#history h2")) }, "See the history")];
+}
+
+/**
+ * The benchmarks that have slowed come first, and then those that have moved most. `kept` says which of the page's names the filter keeps.
  * @param {Benchmark[]} benchmarks @param {boolean[]} kept
  */
 function historySection(benchmarks, kept) {
   if (runs.length < 2) return null;
   const followed = benchmarks.filter(({ past, median_ns }) => past.length > 0 && past[0][1] > 0 && median_ns > 0);
-  followed.sort((a, b) => Math.abs(Math.log(drift(b))) - Math.abs(Math.log(drift(a))));
+  const [slowed, moved] = [(one) => slowdown(one)?.ratio ?? 1, (one) => Math.abs(Math.log(drift(one)))];
+  followed.sort((a, b) => slowed(b) - slowed(a) || moved(b) - moved(a));
   const row = ({ started, commit, gaps, statuses }) => {
     const letters = groups([...statuses].filter((_, name) => kept[name]), (letter) => letter);
     const counts = STATUSES.map((status) => [status, letters.get(status[0])?.length ?? 0]);
@@ -46,6 +69,8 @@ function benchmarkSection(benchmarks) {
   const columns = [
     fieldColumn("name", "benchmark"),
     fieldColumn("median_ns", "median", time),
+    { title: "interval", value: ({ low_ns }) => low_ns || null, show: (low, { high_ns }) => `${duration(low)} to ${duration(high_ns)}` },
+    fieldColumn("clock"),
     fieldColumn("gflops", "GFLOP/s", figure),
     fieldColumn("gbytes_per_s", "GB/s", figure),
     fieldColumn("peak_share", "of peak", (share) => `${Math.round(100 * share)}%`),

@@ -92,10 +92,22 @@ impl Browser {
         self.each(&format!("#{section} tr"), "[...node.cells].map((cell) => cell.firstChild?.textContent ?? '')")
     }
 
-    pub fn click(&self, selector: &str) {
+    pub fn allow_clipboard(&self) {
+        self.call(
+            "Browser.grantPermissions",
+            json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}),
+        );
+    }
+
+    /// Scrolls to an element, and returns its box.
+    fn place_of(&self, selector: &str) -> Value {
         let find = format!("document.querySelector({selector:?})");
-        self.evaluate(&format!("{find}.scrollIntoView()"));
-        let place = self.evaluate(&format!("{find}.getBoundingClientRect().toJSON()"));
+        self.evaluate(&format!("{find}.scrollIntoView({{block: 'center'}})"));
+        self.evaluate(&format!("{find}.getBoundingClientRect().toJSON()"))
+    }
+
+    pub fn click(&self, selector: &str) {
+        let place = self.place_of(selector);
         let [x, y] = ["left", "top"].map(|edge| place[edge].as_f64().unwrap() + 4.0);
         for kind in ["mousePressed", "mouseReleased"] {
             self.call(
@@ -105,12 +117,22 @@ impl Browser {
         }
     }
 
-    /// A tab stands for the Tab key, and a carriage return for Enter.
+    /// Touches the middle of an element, or so many pixels to its right.
+    pub fn tap(&self, selector: &str, offset: f64) {
+        let place = self.place_of(selector);
+        let middle = |edge: &str, size: &str| place[edge].as_f64().unwrap() + place[size].as_f64().unwrap() / 2.0;
+        let point = json!({"x": middle("left", "width") + offset, "y": middle("top", "height")});
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchStart", "touchPoints": [point]}));
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+    }
+
+    /// A tab stands for the Tab key, a carriage return for Enter, and `←` for that arrow.
     pub fn press(&self, keys: &str) {
         for letter in keys.chars() {
             let (key, code) = match letter {
                 '\t' => ("Tab".into(), 9),
                 '\r' => ("Enter".into(), 13),
+                '←' => ("ArrowLeft".into(), 37),
                 _ => (letter.to_string(), 0),
             };
             for kind in ["keyDown", "keyUp"] {

@@ -2,7 +2,7 @@
 
 use super::browser::Browser;
 use super::*;
-use crate::support::{HOST, has_program};
+use crate::support::{BINARY, HOST, Ran, has_program};
 
 const OPEN_TESTS: &str = "details.test[open]";
 
@@ -65,14 +65,21 @@ fn the_page_shows_the_grid_failures_and_plots_and_users_text_as_text() {
     let tests = sized("host:a", 3.0).into_iter().chain(quicker).chain([failure(&name), winner]);
     save(&project, "r.jsonl", with(run(&["cuda:b", "host:a"]), json!({"machine": markup})), tests);
     let Some(page) = open(&project, &["r.jsonl"]) else { return };
-    let grid = json!([["computation", "cuda:b", "host:a"], [markup, "", "1 failed"], ["k", "3 passed", "3 passed"]]);
+    let grid = json!([
+        ["computation", "cuda:b", "host:a"],
+        [markup, "not for cuda, or not selected", "1 failed"],
+        ["k", "3 passed", "3 passed"]
+    ]);
     assert_eq!(page.table("grid"), grid);
     assert_eq!(page.texts("#failures code"), json!([format!("devmatrix {name}")]));
     assert_eq!(page.each("#scaling polyline", "node.points.length"), json!([3, 3]));
     assert_eq!(page.texts("#winners td")[1], format!("T={markup}T=1: 5 ns"));
     let benchmarks = page.texts("#benchmarks tbody tr");
-    assert_eq!(benchmarks[0], format!("k::cuda:b::n=1010 ns fastest2.00x (1.50 to 3.00) over {markup}"));
-    assert_eq!(benchmarks[1], "k::host:a::n=1030 ns");
+    assert_eq!(
+        benchmarks[0],
+        format!("k::cuda:b::n=1010 ns fastest9.95 ns to 10.1 nswall2.00x (1.50 to 3.00) over {markup}")
+    );
+    assert_eq!(benchmarks[1], "k::host:a::n=1030 ns29.9 ns to 30.1 nswall");
     page.click("#grid td button");
     assert_eq!(page.texts("#chosen summary"), json!([format!("mismatch{name}")]));
     assert_eq!(page.evaluate("document.activeElement.textContent"), format!("{markup} on host:a"));
@@ -114,8 +121,95 @@ fn the_address_opens_on_what_was_shown_and_back_returns_to_it() {
 
     page.open(link.as_str().unwrap());
     assert_eq!(page.each("#filter", "node.value"), json!(["gemm cuda"]));
-    assert_eq!(page.each(OPEN_TESTS, "node.dataset.name"), json!(["gemm::cuda:b::n=57"]));
+    assert_eq!(page.each(OPEN_TESTS, "node.dataset.name"), json!(["gemm::cuda:b::n=0", "gemm::cuda:b::n=57"]));
     assert_eq!(page.evaluate("document.activeElement.textContent"), "mismatchgemm::cuda:b::n=57");
+}
+
+#[test]
+fn each_open_failure_stays_in_the_address_and_has_a_link_of_its_own() {
+    let project = busy_night();
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    let entry = |n: u32, part: &str| format!("[data-name='gemm::cuda:b::n={n}'] {part}");
+    let open_tests = || page.each(OPEN_TESTS, "Number(node.dataset.name.split('=')[1])");
+    [0, 3, 5, 5].into_iter().for_each(|n| page.click(&entry(n, "summary")));
+    page.open(page.evaluate("location.href").as_str().unwrap());
+    assert_eq!(open_tests(), json!([3]));
+
+    page.click(&entry(7, "summary"));
+    page.waits_for("document.querySelectorAll('.command').length === 2");
+    page.allow_clipboard();
+    let button = entry(3, ".command button:nth-of-type(2)");
+    page.click(&button);
+    for label in ["Copied", "Copy link"] {
+        page.waits_for(&format!("document.querySelector({button:?}).textContent === {label:?}"));
+    }
+    let link = page.evaluate("navigator.clipboard.readText()");
+
+    page.click(&entry(7, "pre"));
+    page.press("j");
+    assert_eq!(open_tests(), json!([8]));
+    page.open(link.as_str().unwrap());
+    assert_eq!(open_tests(), json!([3]));
+}
+
+#[test]
+fn fastest_needs_one_clock_and_intervals_that_are_apart() {
+    let project = Project::new();
+    let mut tests = [("apart", 110.0), ("overlap", 100.5), ("clocks", 110.0)]
+        .map(|(spec, other)| [timed(&format!("{spec}::host:a"), 100.0), timed(&format!("{spec}::cuda:b"), other)]);
+    tests[2][1]["time"]["clock"] = "cupti".into();
+    save(&project, "r.jsonl", run(&["cuda:b", "host:a"]), tests.concat());
+    assert_eq!(project.devmatrix(&["report", "r.jsonl"]).stdout.matches("fastest").count(), 1);
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    assert_eq!(page.texts("#benchmarks tr:has(b) td:first-child"), json!(["apart::host:a"]));
+    assert_eq!(page.table("benchmarks")[6], json!(["clocks::cuda:b", "110 ns", "109 ns to 111 ns", "cupti"]));
+}
+
+#[test]
+fn a_slowdown_is_told_at_the_top_and_its_points_are_read_with_no_mouse() {
+    let project = Project::new();
+    for (file, day, time) in [("past/1", "01", 100.0), ("past/2", "02", 101.0), ("r", "09", 142.0)] {
+        let night = with(at(run(&["host:a"]), &format!("{day}T02")), json!({"commit": format!("abc{day}")}));
+        save(&project, &format!("{file}.jsonl"), night, [timed("steady::host:a", 50.0), timed("k::host:a", time)]);
+    }
+    let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
+    assert_eq!(page.texts("#slower"), json!(["k::host:a is 42% slower than on 2027-01-01. See the history"]));
+    let steps = "Math.round((node.points[2].x - node.points[1].x) / (node.points[1].x - node.points[0].x))";
+    assert_eq!(page.each("#history polyline", steps), json!([7, 7]));
+
+    let readout = || page.texts("#history .readout")[0].clone();
+    assert_eq!(readout(), "2027-01-09 02:00, commit abc09: 142 ns");
+    page.press("\t\r\t←");
+    assert_eq!(readout(), "2027-01-02 02:00, commit abc02: 101 ns");
+    page.resize(390, 844);
+    page.tap("#history circle", -10.0);
+    assert_eq!(readout(), "2027-01-01 02:00, commit abc01: 100 ns");
+    page.press("/steady");
+    assert_eq!(page.texts("#slower"), json!([""]));
+}
+
+#[test]
+fn an_empty_cell_says_why_and_the_filter_finds_a_cause() {
+    let project = Project::new();
+    let broken = json!({"type": "test", "name": "broken", "spec": "broken", "status": "failed", "cause": "spec"});
+    let tests = [failure("a::cuda:b"), test("a::host:a", "passed"), failure("b::host:a"), broken];
+    save(&project, "r.jsonl", run(&["cuda:b", "host:a"]), tests);
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    assert_eq!(page.table("grid")[2], json!(["b", "not for cuda, or not selected", "1 failed", "no error"]));
+    assert_eq!(page.table("grid")[3], json!(["broken", "failed in setup", "failed in setup", "1 failed"]));
+    page.press("/mismatch");
+    assert_eq!(page.each("#failures .test", "node.dataset.name"), json!(["a::cuda:b", "b::host:a"]));
+    assert_eq!(page.table("grid")[1], json!(["a", "1 failed", "hidden by the filter"]));
+}
+
+#[test]
+fn a_file_of_the_first_format_opens_and_names_no_folder() {
+    let project = Project::new();
+    project.write("r.jsonl", fixture());
+    let Some(page) = open(&project, &["r.jsonl"]) else { return };
+    page.press("/mismatch");
+    assert!(page.texts("#failures code")[0].as_str().unwrap().starts_with("devmatrix bench "));
+    assert_eq!(page.texts(".command small"), json!([]));
 }
 
 #[test]
@@ -140,7 +234,7 @@ fn reasons_are_summed_up_tables_sort_and_a_steady_history_is_flat() {
     let project = busy_night();
     let Some(page) = open(&project, &["r.jsonl", "--history", "past"]) else { return };
     assert_eq!(page.table("ignored")[2], json!(["host:a", "2", "it needs 12 GB (the numbers vary)", "gemm"]));
-    assert_eq!(page.table("benchmarks")[0], json!(["benchmark", "median"]));
+    assert_eq!(page.table("benchmarks")[0], json!(["benchmark", "median", "interval", "clock"]));
     for medians in [["903 ns", "20.1 µs"], ["20.1 µs", "903 ns"]] {
         page.click("#benchmarks th:nth-child(2) button");
         assert_eq!(page.texts("#benchmarks td:nth-child(2)"), json!(medians));
@@ -197,7 +291,8 @@ fn a_real_failure_has_a_picture_and_a_broken_spec_a_command_to_copy() {
             y[row * 256 + column] = row % 32 != 31 || column % 32 != 30;
         }""""#;
     let project = Project::new();
-    let ran = project.spec("tiles", tiles).spec("my broken", "nonsense = 1").run(HOST).exits(101);
+    let ran =
+        project.write(".git/HEAD", "").spec("tiles", tiles).spec("my broken", "nonsense = 1").run(HOST).exits(101);
     let map = &ran.tests().find(|test| test["spec"] == "tiles").unwrap()["error_map"];
     assert_eq!(
         [&map["pictures"][0]["cell"], &map["pictures"][0]["rows"][15]],
@@ -205,15 +300,21 @@ fn a_real_failure_has_a_picture_and_a_broken_spec_a_command_to_copy() {
     );
 
     let Some(page) = open(&project, &["results.jsonl"]) else { return };
-    page.call("Browser.grantPermissions", json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}));
+    page.allow_clipboard();
     page.click(".command button");
     page.waits_for("document.querySelector('.command button').textContent === 'Copied'");
     let copied = page.evaluate("navigator.clipboard.readText()");
-    let again = crate::support::Ran::of(project.command("sh").args(["-c", copied.as_str().unwrap()]));
+    assert!(copied.as_str().unwrap().starts_with("devmatrix run "), "{copied}");
+    let script = format!("devmatrix() {{ '{BINARY}' \"$@\"; }}; {}", copied.as_str().unwrap());
+    let again = Ran::of(project.command("sh").args(["-c", &script]));
     again.exits(101).says("unknown key").says("0 passed; 1 failed");
+
+    assert_eq!(page.texts(".command small"), json!(["Run it at the top of the checkout."]));
 
     page.press("j");
     page.waits_for("document.querySelectorAll('.error-map').length === 2");
+    assert_eq!(page.texts(".error-map figcaption"), json!(["Where y is wrong", "Where y is wrong, close up"]));
+    assert!(page.texts(".error-map .legend")[1].to_string().contains("among the first 64 × 64 of 100 × 256"));
     let corner = "M30 31h1v1h-1zM62 31h1v1h-1zM30 63h1v1h-1zM62 63h1v1h-1z";
     assert_eq!(page.each(".error-map:last-child path", "node.getAttribute('d')"), json!([corner]));
 }
