@@ -34,7 +34,6 @@ pub struct Artifact {
     pub syncs_grid: bool,
 }
 
-/// What a compiler gives.
 pub struct Built {
     pub artifact: Artifact,
     /// Not every compiler tells which files it read.

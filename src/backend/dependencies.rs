@@ -114,7 +114,6 @@ fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
     bare.map(PathBuf::from).filter(|path| path.exists())
 }
 
-/// Returns the folders that a variable such as `CPATH` lists.
 pub fn folders_in(variable: &str) -> Vec<PathBuf> {
     std::env::var_os(variable)
         .filter(|list| !list.is_empty())

@@ -46,7 +46,6 @@ pub trait Driver: Sync {
         false
     }
 
-    /// Returns the variables that each worker starts with.
     fn worker_variables(&self, _is_for_timing: bool) -> Vec<(&'static str, &'static str)> {
         Vec::new()
     }

@@ -6,6 +6,8 @@ use crate::job::{Configuration, LaunchLimits};
 use crate::outcome::{Cause, Fault};
 use serde::{Deserialize, Serialize};
 
+/// Where a GPU's cache has no known size, so many bytes flush it. They are twice the largest cache there is.
+pub const FLUSH_BYTES: usize = 256 << 20;
 const NO_PYTHON: &str = "kernels in Python run only on this machine's own processor and GPUs";
 
 /// One open device. The conformance suite holds each backend to these rules.

@@ -30,7 +30,6 @@ impl Pages {
         Self::take_or_map(pool, len, |size| Ok((map_pages(size)?, None)))
     }
 
-    /// Takes pages for all of a buffer.
     pub fn for_buffer(pool: &mut Pool<Self>, layout: &BufferLayout) -> Result<Self> {
         Self::take(pool, layout.total_bytes()).map(|pages| pages.holding(layout))
     }

@@ -20,7 +20,6 @@ pub struct Handle {
     pub fields: serde_json::Value,
 }
 
-/// A buffer's place in shared memory.
 pub struct SharedBuffer {
     pub memory: SharedMemory,
     /// The buffer's first guard band starts at this byte.

@@ -1,11 +1,12 @@
 //! The files that an entry was made from. The entry holds only while they are as they were.
 
+use crate::system::locked;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 type Digest = [u8; blake3::OUT_LEN];
@@ -61,7 +62,7 @@ impl BuildInputs {
 /// Hashes a file's contents, or the names in a folder. Most builds share the system's files, so each is read once.
 fn digest(path: &Path, stamp: Stamp) -> Option<Digest> {
     static KNOWN: Mutex<BTreeMap<Stamp, Digest>> = Mutex::new(BTreeMap::new());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = locked(&KNOWN);
     if let Some(digest) = known.get(&stamp) {
         return Some(*digest);
     }

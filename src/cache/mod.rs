@@ -47,7 +47,6 @@ pub struct Cache {
     folder: PathBuf,
 }
 
-/// Describes a failed write to the cache.
 pub fn write_fault(error: &io::Error) -> Fault {
     Fault::new(Cause::Build, format!("cannot write to the build cache: {error}; free some space, or use --cache-dir"))
 }

@@ -1,10 +1,12 @@
 //! Printing that does not panic, as the standard macros do on a full disk.
 
+use crate::system::locked;
 use crate::worker::LogLine;
 use std::collections::BTreeSet;
 use std::fmt::Arguments;
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 /// Prints as `print!` does, but returns an error.
 macro_rules! out {
@@ -42,7 +44,29 @@ pub fn show_log(LogLine { is_warning, text }: LogLine) {
     static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if !is_warning {
         noteln!("log: {text}");
-    } else if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+    } else if locked(&SHOWN).insert(text.clone()) {
         noteln!("note: {text}");
+    }
+}
+
+/// Prints progress as plain lines at intervals, which suit a log as well as a terminal.
+pub struct ProgressLines {
+    last_line: Mutex<Instant>,
+}
+
+impl ProgressLines {
+    const INTERVAL: Duration = Duration::from_secs(5);
+
+    pub fn new() -> Self {
+        Self { last_line: Mutex::new(Instant::now()) }
+    }
+
+    /// Drops a line that comes too soon after the last, unless it `is_urgent`.
+    pub fn show(&self, is_urgent: bool, line: Arguments) {
+        let mut last_line = locked(&self.last_line);
+        if is_urgent || last_line.elapsed() >= Self::INTERVAL {
+            *last_line = Instant::now();
+            noteln!("{line}");
+        }
     }
 }

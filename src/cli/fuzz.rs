@@ -1,21 +1,21 @@
 //! `devmatrix fuzz`.
 
+use super::console::ProgressLines;
 use super::selection::SelectionFlags;
 use super::{Exit, Outcome};
-use crate::fuzz::{Budget, FuzzRun, TrialCounts};
+use crate::fuzz::{Budget, FuzzRun};
 use crate::job::parse_duration;
 use crate::outcome::{Conclusion, Status, TestRecord};
 use crate::plan::Filter;
 use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::schedule::{self, Demands, Settings};
+use crate::system::locked;
 use crate::worker::WorkerPool;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
-
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct FuzzCommand {
@@ -57,7 +57,9 @@ impl FuzzCommand {
 
     fn fuzz(&self, outputs: &mut Outputs, started: Instant) -> Result<Conclusion, String> {
         let ((cache, _temporary), specs) = (self.selection.folders.cache()?, &self.selection.folders.specs);
-        let (pool, settings) = (WorkerPool::new(cache, false), self.settings());
+        let pool = WorkerPool::new(cache, false);
+        let workers = self.test_threads.map(usize::from);
+        let settings = Settings { workers, ..self.selection.settings(self.selection.command("run")) };
         let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
         let mut selected = self.selection.select(&pool, names, false)?;
         selected.discovery.absences().iter().for_each(|absence| noteln!("note: {absence}"));
@@ -65,6 +67,7 @@ impl FuzzCommand {
         outputs.start(schedule::run_record(&selected.suite, specs, settings.seed, None))?;
 
         let (shared, print_error) = (Mutex::new(&mut *outputs), OnceLock::new());
+        let progress = ProgressLines::new();
         let run = FuzzRun {
             suite: &selected.suite,
             settings: &settings,
@@ -72,9 +75,9 @@ impl FuzzCommand {
             budget: self.cases.map_or(Budget::Time(self.budget), |count| Budget::Cases(count.get())),
             save: self.save.as_deref(),
             repeat: self.repeat(&selected.filter),
-            on_progress: &progress_printer(),
+            on_progress: &|name, counts| progress.show(false, format_args!("{name}: so far {counts}")),
             on_record: &|record| {
-                let mut outputs = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut outputs = locked(&shared);
                 outputs.add(&record, false);
                 if let Err(error) = out!("{}", text(&record)) {
                     print_error.get_or_init(|| error);
@@ -94,11 +97,6 @@ impl FuzzCommand {
         Ok(Demands::usual(specs, self.selection.allow_empty).conclude(&selected, &outputs.summary))
     }
 
-    fn command(&self, name: &str) -> Vec<String> {
-        let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
-        [program, name.into()].into_iter().chain(self.selection.conditions()).collect()
-    }
-
     fn repeat(&self, filter: &Filter) -> Vec<String> {
         let extent = match self.cases {
             Some(count) => ("--cases", count.to_string()),
@@ -106,30 +104,7 @@ impl FuzzCommand {
         };
         let axes = filter.axes.iter().map(|axis| ("--axis", axis.to_string()));
         let flags = axes.chain(self.skip.iter().map(|skip| ("--skip", skip.clone()))).chain([extent]);
-        self.command("fuzz").into_iter().chain(flags.flat_map(|(flag, value)| [flag.into(), value])).collect()
-    }
-
-    fn settings(&self) -> Settings {
-        Settings {
-            seed: self.selection.seed,
-            timeout: self.selection.timeout,
-            evaluator: self.selection.reference,
-            workers: self.test_threads.map(usize::from),
-            rerun: self.command("run"),
-            ..Settings::default()
-        }
-    }
-}
-
-/// Prints plain lines at intervals, which suit a log as well as a terminal.
-fn progress_printer() -> impl Fn(&str, &TrialCounts) + Sync {
-    let last_line = Mutex::new(Instant::now());
-    move |name, tally| {
-        let mut last_line = last_line.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_line.elapsed() >= PROGRESS_INTERVAL {
-            *last_line = Instant::now();
-            noteln!("{name}: so far {tally}");
-        }
+        self.selection.command("fuzz").into_iter().chain(flags.flat_map(|(flag, value)| [flag.into(), value])).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! `devmatrix mutate`.
 
+use super::console::ProgressLines;
 use super::selection::SelectionFlags;
 use super::{Exit, Outcome};
 use crate::job::parse_percentage;
@@ -13,10 +14,8 @@ use crate::schedule::{self, Recorder, Settings};
 use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
-
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+use std::sync::OnceLock;
+use std::time::Instant;
 
 #[derive(clap::Args)]
 pub struct MutateCommand {
@@ -52,18 +51,6 @@ fn parse_share(text: &str) -> Result<f64, String> {
     share.ok_or_else(|| "a score is from 0% to 100%".into())
 }
 
-/// Prints plain lines, which suit a log as well as a terminal: one as each spec starts, and then one at intervals.
-fn progress_printer() -> impl Fn(&str, usize, usize) + Sync {
-    let last_line = Mutex::new(Instant::now());
-    move |spec, tried, all| {
-        let mut last_line = last_line.lock().unwrap_or_else(PoisonError::into_inner);
-        if tried == 0 || last_line.elapsed() >= PROGRESS_INTERVAL {
-            *last_line = Instant::now();
-            noteln!("{spec}: tried {tried} of {all} mutants");
-        }
-    }
-}
-
 impl MutateCommand {
     pub(super) fn execute(self) -> Outcome {
         // The file is emptied first, so that an earlier run's cannot outlast an error.
@@ -72,7 +59,9 @@ impl MutateCommand {
         let names = Filter { names: self.filters.clone(), skip: self.skip.clone(), ..Filter::default() };
         let mut selected = self.selection.select(&WorkerPool::new(cache.clone(), false), names, false)?;
         selected.suite.assess();
-        let (suite, settings) = (&selected.suite, &self.settings());
+        let suite = &selected.suite;
+        let workers = self.test_threads.map(usize::from);
+        let settings = &Settings { workers, ..self.selection.settings(self.selection.command("run")) };
         let write = |record: Record| results.as_ref().map_or(Ok(()), |results| results.write(&record));
         write(Record::Run(schedule::run_record(suite, &self.selection.folders.specs, settings.seed, None)))?;
 
@@ -87,13 +76,16 @@ impl MutateCommand {
             fail(test)?;
         }
         let write_error = OnceLock::new();
+        let progress = ProgressLines::new();
         let run = MutationRun {
             suite,
             settings,
             cache: &cache,
             uses_every_target: self.every_target,
             mutates_headers: !self.no_headers,
-            on_progress: &progress_printer(),
+            on_progress: &|spec, tried, all| {
+                progress.show(tried == 0, format_args!("{spec}: tried {tried} of {all} mutants"))
+            },
             on_mutant: &|mutant| {
                 if let Err(error) = write(Record::Mutant(mutant.clone())) {
                     write_error.get_or_init(|| error);
@@ -112,18 +104,5 @@ impl MutateCommand {
         outln!("score: {}, in {:.1}s", mutants::score(score), end.seconds)?;
 
         Exit::of(mutate::conclude(&selected, &end, score, self.min_score, self.selection.allow_empty))
-    }
-
-    fn settings(&self) -> Settings {
-        let mut rerun = vec![std::env::args_os().next().unwrap_or_default().to_string_lossy().into(), "run".into()];
-        rerun.extend(self.selection.conditions());
-        Settings {
-            seed: self.selection.seed,
-            timeout: self.selection.timeout,
-            evaluator: self.selection.reference,
-            workers: self.test_threads.map(usize::from),
-            rerun,
-            ..Settings::default()
-        }
     }
 }

@@ -12,9 +12,10 @@ use crate::report::files::OpenMode;
 use crate::report::outputs::Outputs;
 use crate::report::timings;
 use crate::schedule::{self, Demands, LastFailed, OtherVersion, Selected, Settings, Suite, Watch};
+use crate::system::locked;
 use crate::worker::WorkerPool;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args, Clone)]
@@ -121,7 +122,7 @@ impl RunCommand {
         harness::run(&selected.suite, &pool, &arguments, |show| {
             schedule::run(&selected.suite, &pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
-                let mut outputs = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut outputs = locked(&shared);
                 let is_written = outputs.add(&record, is_stored);
                 last_failed.add(&record);
                 show(number, &record);
@@ -214,22 +215,17 @@ impl RunCommand {
     }
 
     fn settings(&self, invocation: Invocation) -> Settings {
+        let mut rerun = rerun::words(invocation, &self.selection, self.repeat, self.libtest.bench);
+        rerun.extend(self.configurations.words());
         Settings {
-            seed: self.selection.seed,
-            timeout: self.selection.timeout,
-            evaluator: self.selection.reference,
             repeat: self.repeat,
             workers: self.libtest.test_threads.map(usize::from),
             patience: self.patience,
             dump: self.dump.clone(),
-            rerun: [
-                rerun::words(invocation, &self.selection, self.repeat, self.libtest.bench),
-                self.configurations.words(),
-            ]
-            .concat(),
             // A comparison also depends on the other version.
             is_resumable: self.results.is_some() && self.against.is_none(),
             tests_every_configuration: self.configurations.every_config,
+            ..self.selection.settings(rerun)
         }
     }
 }

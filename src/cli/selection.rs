@@ -4,7 +4,7 @@ use super::flags::{DEVICE_SPECS, DeviceFlags, Folders, SPECS};
 use super::menu;
 use crate::job::{Evaluator, parse_duration};
 use crate::plan::{AxisFilter, Filter};
-use crate::schedule::{PickTarget, Selected, Selection};
+use crate::schedule::{PickTarget, Selected, Selection, Settings};
 use crate::spec::Library;
 use crate::worker::WorkerPool;
 use std::path::{Path, PathBuf};
@@ -56,6 +56,17 @@ impl SelectionFlags {
             ("--python", self.python.as_ref().map(|program| program.to_string_lossy().into_owned())),
         ];
         flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
+    }
+
+    /// Returns the words that start this program's command of that name, under the same conditions.
+    pub fn command(&self, name: &str) -> Vec<String> {
+        let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
+        [program, name.into()].into_iter().chain(self.conditions()).collect()
+    }
+
+    /// `rerun` is the command that repeats a test.
+    pub fn settings(&self, rerun: Vec<String>) -> Settings {
+        Settings { seed: self.seed, timeout: self.timeout, evaluator: self.reference, rerun, ..Settings::default() }
     }
 
     /// Finds the tests whose names `names` keeps. One process `is_partial` when others run the rest of the tests.

@@ -1,5 +1,6 @@
 //! `devmatrix tune`.
 
+use super::console::ProgressLines;
 use super::selection::SelectionFlags;
 use super::{Exit, Invocation, Outcome, rerun};
 use crate::harness::RunProgress as Bar;
@@ -12,16 +13,13 @@ use crate::report::timings::{self, duration};
 use crate::report::tuning;
 use crate::report::winners::WinnersFile;
 use crate::schedule::{self, Demands, Inputs, Selected, Settings, Suite, SuiteEntry};
-use crate::system::core_count;
+use crate::system::{core_count, locked};
 use crate::tune::{self, Observer, Resumed, TuningProgress, TuningRun};
 use crate::worker::WorkerPool;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-
-/// Where there is no terminal for a bar, a line of progress is printed this often.
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct TuneCommand {
@@ -72,9 +70,10 @@ impl TuneCommand {
         let (suite, filter) = (&selected.suite, &selected.filter);
         let resumed = self.start_results(outputs, suite, &settings)?;
 
-        let state = TuningState { outputs, saved, trouble: Ok(()), last_line: Instant::now() };
+        let state = TuningState { outputs, saved, trouble: Ok(()) };
         let kernel_digests = suite.computations.iter().map(|spec| Inputs::of(spec).kernel_digest()).collect();
-        let printer = Printer { suite, kernel_digests, bar: Bar::new(0), state: Mutex::new(state) };
+        let printer =
+            Printer { suite, kernel_digests, bar: Bar::new(0), lines: ProgressLines::new(), state: Mutex::new(state) };
         let (budget, builders) = (self.budget, self.build_jobs.map_or_else(core_count, usize::from));
         TuningRun {
             suite,
@@ -129,15 +128,7 @@ impl TuneCommand {
     fn settings(&self) -> Settings {
         let mut rerun = rerun::words(Invocation::Binary, &self.selection, 1, true);
         rerun.push("--every-config".into());
-        Settings {
-            seed: self.selection.seed,
-            timeout: self.selection.timeout,
-            evaluator: self.selection.reference,
-            patience: self.patience,
-            rerun,
-            is_resumable: self.results.is_some(),
-            ..Settings::default()
-        }
+        Settings { patience: self.patience, is_resumable: self.results.is_some(), ..self.selection.settings(rerun) }
     }
 }
 
@@ -146,6 +137,8 @@ struct Printer<'a> {
     /// Each computation has one, from before the search.
     kernel_digests: Vec<String>,
     bar: Bar,
+    /// They stand in for the bar where there is no terminal.
+    lines: ProgressLines,
     state: Mutex<TuningState<'a>>,
 }
 
@@ -154,12 +147,11 @@ struct TuningState<'a> {
     saved: Option<WinnersFile>,
     /// The first failure to print or to save ends the run.
     trouble: Result<(), String>,
-    last_line: Instant,
 }
 
 impl<'a> Printer<'a> {
     fn state(&self) -> MutexGuard<'_, TuningState<'a>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn print(&self, state: &mut TuningState, text: &str) {
@@ -184,10 +176,9 @@ impl Observer for Printer<'_> {
         let leader = leader.unwrap_or_default();
         self.bar.set_count(tried, total);
         self.bar.show(format!("{name}{leader}"));
-        let mut state = self.state();
-        if !self.bar.is_shown() && state.last_line.elapsed() >= PROGRESS_INTERVAL {
-            state.last_line = Instant::now();
-            noteln!("{name}: tried {tried}{}{leader}", total.map(|total| format!(" of {total}")).unwrap_or_default());
+        if !self.bar.is_shown() {
+            let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+            self.lines.show(false, format_args!("{name}: tried {tried}{total}{leader}"));
         }
     }
 

@@ -182,7 +182,6 @@ impl<'a> Array<'a> {
         places.map(|place| (place.start, self.bands.contents(place.len())))
     }
 
-    /// Writes the bands alone.
     pub fn write_bands(&self, backend: &mut dyn Backend, buffer: usize) -> Result<()> {
         self.bands().iter().try_for_each(|(offset, bytes)| backend.write(buffer, *offset, bytes))
     }

@@ -3,12 +3,13 @@
 use crate::cache::Cache;
 use crate::expr::{Given, Request};
 use crate::job::Recipe;
+use crate::system::locked;
 use crate::tensor::{Element, Tensor, npy};
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use tempfile::TempDir;
 
 /// A command's words, the folder that it runs in, the values that it is given, and which rerun it is for.
@@ -33,7 +34,7 @@ impl<'a> Commands<'a> {
             given.values.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
         let (beside, case) = (self.recipe.folder_of(span), serde_json::Value::from(values).to_string());
         let invocation = (words.to_vec(), beside.to_owned(), case.clone(), rerun);
-        let mut done = self.done.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut done = locked(&self.done);
         if !done.contains_key(&invocation) {
             let write_fault = |error| crate::cache::write_fault(&error).to_string();
             let folder = self.cache.scratch().map_err(write_fault)?;

@@ -29,7 +29,6 @@ impl<'a> Externals<'a> {
         Self { recipe, commands, facts, read_file: Box::new(files_beside(recipe)), run_command, pytorch }
     }
 
-    /// Makes the scope of a case, with the data of this seed.
     pub fn scope(&self, case: &[Literal], seed: u64) -> Scope<'_> {
         let scope = self.recipe.scope(case, Some(&self.facts));
         let scope = scope.with_files(&self.read_file).with_commands(&self.run_command).with_pytorch(&self.pytorch);

@@ -2,9 +2,10 @@
 
 use crate::expr::{Unwritten, mix};
 use crate::judge::poison::{self, FLIPPED};
+use crate::system::locked;
 use crate::tensor::{Element, Leaf, Scalar, Tensor, simd};
 use rayon::prelude::*;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 const LEAST_BAND: usize = 4 << 10;
 const WIDEST_BAND: usize = 64 << 10;
@@ -35,7 +36,7 @@ impl Bands {
         // Packed numbers have no NaN, and get arbitrary bytes as integers do.
         let scalar = if element.is_packed() { Scalar::U8 } else { scalar };
         let kind = BandKey { scalar, is_read_only, position: position % 16 };
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = locked(&KNOWN);
         if let Some((_, bands)) = known.iter().find(|(own, _)| *own == kind) {
             return bands.clone();
         }

@@ -1,13 +1,14 @@
 //! libtest prints failures' details only after the last test. An interrupted run prints them as it ends.
 
+use crate::system::locked;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
 
 fn unprinted() -> MutexGuard<'static, String> {
     static DETAILS: Mutex<String> = Mutex::new(String::new());
-    DETAILS.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&DETAILS)
 }
 
 /// Keeps a failure's details until [`forget`].

@@ -1,8 +1,9 @@
 //! A progress bar, shown only on a terminal. A log gets a line now and then while a task is slow.
 
+use crate::system::locked;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{IsTerminal, stderr, stdout};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// A task is logged once it has taken the first of these, and no two lines are closer than the second.
@@ -54,7 +55,7 @@ impl RunProgress {
     /// Shows what a worker has been busy with for so much `time`.
     pub fn show_activity(&self, text: String, time: Duration) {
         let line = format!("{text} ({} s so far)", time.as_secs());
-        let mut last = LAST_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = locked(&LAST_LINE);
         if self.is_shown() {
             self.show(if time < SLOW { text } else { line });
         } else if time >= SLOW && last.is_none_or(|last| last.elapsed() >= BETWEEN_LINES) {

@@ -61,7 +61,6 @@ pub(super) struct Frame<'a> {
 
 type Specialised = (String, Vec<(usize, usize)>);
 
-/// A setup in the making.
 #[derive(Default)]
 pub(super) struct Unroller<'a> {
     pub setup: Setup<'a>,

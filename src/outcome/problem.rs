@@ -186,7 +186,6 @@ pub enum Value {
     Float(Scalar, f64),
 }
 
-/// One number of an input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     /// The place is written as an expression would index it, such as `x[3, 1]`.

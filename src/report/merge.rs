@@ -35,7 +35,6 @@ pub struct MergedTest<'a> {
     pub is_latest: bool,
 }
 
-/// One record of a test.
 #[derive(Clone, Copy)]
 struct RecordEntry {
     source: u32,

@@ -2,10 +2,11 @@
 
 use super::locks::DeviceLocks;
 use crate::device::Target;
+use crate::system::locked;
 use crate::worker::{BuildReply, BuildRequest, Builder, WorkerPool};
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The caller's own numbers go with a request, and come back with what came of it.
@@ -73,7 +74,7 @@ impl Builders {
 /// A build waits while any run on the machine is timing a kernel on the processor.
 fn serve(mut builder: Builder, queue: &Mutex<Receiver<Numbered<BuildRequest>>>, ready: &Sender<Done>) {
     let locks = DeviceLocks::of_processor();
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
+    let next = || locked(queue).recv();
     while let Ok((numbers, request)) = next() {
         let asked = Instant::now();
         let done = locks.holding(false, || {

@@ -1,5 +1,6 @@
 //! Keeps tests that run side by side within the machine's memory.
 
+use crate::system::locked;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 pub struct MemoryBudget {
@@ -31,7 +32,7 @@ impl MemoryShare<'_> {
         if bytes <= self.held {
             return;
         }
-        let mut free = budget.free.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut free = locked(&budget.free);
         *free += std::mem::take(&mut self.held);
         if *free < bytes {
             end_worker();
@@ -45,7 +46,7 @@ impl MemoryShare<'_> {
 
 impl Drop for MemoryShare<'_> {
     fn drop(&mut self) {
-        *self.budget.free.lock().unwrap_or_else(PoisonError::into_inner) += self.held;
+        *locked(&self.budget.free) += self.held;
         self.budget.freed.notify_all();
     }
 }

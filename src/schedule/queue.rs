@@ -3,10 +3,9 @@
 use super::executor::{ExecutorThread, Workers};
 use super::memory::MemoryBudget;
 use crate::device::Target;
-use crate::system::core_count;
-use crate::system::{in_parallel, thread_share};
+use crate::system::{core_count, in_parallel, locked, thread_share};
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 /// By default, sshd starts to refuse connections past ten that are logging in at once.
 const MOST_CONNECTIONS: u64 = 6;
@@ -59,7 +58,7 @@ impl<'a> Scheduler<'a> {
         in_parallel(threads, |((threads, bytes, remaining), number)| {
             let share = thread_share(1, *threads as u64);
             let mut executor = ExecutorThread::new(self.workers, &self.budget, share, *bytes, self.is_timing);
-            let next = || remaining.lock().unwrap_or_else(PoisonError::into_inner).next(number);
+            let next = || locked(remaining).next(number);
             work(&mut executor, &mut std::iter::from_fn(next))
         })
     }

@@ -14,11 +14,12 @@ use crate::plan::{TestResult, apply_known_failures, is_always_empty};
 use crate::report::timings::duration;
 use crate::spec::Computation;
 use crate::stats::{Drift, median};
+use crate::system::locked;
 use crate::worker::Finished;
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 /// More samples than this are thinned before they are stored.
@@ -190,7 +191,7 @@ impl<'a> Recorder<'a> {
         let (computation, target) = (entry.test.computation, entry.test.target);
         let is_always_empty = || {
             let find = || is_always_empty(&self.suite.computations[computation], &self.suite.targets[target]);
-            let mut known = self.always_empty.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = locked(&self.always_empty);
             *known.entry((computation, target)).or_insert_with(find)
         };
         match verdict {

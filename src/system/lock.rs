@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// The user is told of a wait that is longer than this.
@@ -83,4 +84,9 @@ fn is_in_this_run(process: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let its_parent = status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok());
     process == own || (its_parent == Some(parent) && program_of(parent) == program_of(own))
+}
+
+/// Locks a mutex, even if a thread has panicked while it held it.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

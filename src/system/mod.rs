@@ -10,7 +10,7 @@ mod threads;
 
 pub use cores::{Cores, core_count};
 pub use files::{find_program, fingerprint, is_in_project, plain_path};
-pub use lock::{Access, FileLock};
+pub use lock::{Access, FileLock, locked};
 pub use memory::{machine_memory, total_memory};
 pub use python::{python, python_package_folders};
 pub use threads::{in_background, in_parallel, share_out, start_thread_pool, thread_share, with_deep_stack};

@@ -84,7 +84,6 @@ impl Leaf {
         with_number!(self.scalar, N => self.read(bytes, at, N::to_int))
     }
 
-    /// The bits of one number.
     pub fn read_bits(&self, bytes: &[u8], flat: usize) -> u64 {
         let size = self.scalar.size();
         let mut bits = [0; 8];

@@ -131,7 +131,7 @@ impl Scalar {
         with_number!(self, N => bytemuck::pod_read_unaligned::<N>(&bits.to_le_bytes()[..self.size()]).to_float())
     }
 
-    /// Of a float type.
+    /// The type must be a float.
     #[inline]
     pub fn format(self) -> FloatFormat {
         let epsilon = 1.0 / (1u64 << (self.digits() - 1)) as f64;

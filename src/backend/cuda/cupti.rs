@@ -2,9 +2,10 @@
 //! A pair of events adds about 3 µs to them.
 
 use super::toolkit;
+use crate::system::locked;
 use libloading::Library;
 use std::ffi::{c_int, c_void};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;
@@ -67,7 +68,7 @@ impl Cupti {
     pub fn take(&self) -> Activity {
         // SAFETY: it takes only a flag. With this one, it also hands over records that are incomplete.
         unsafe { (self.flush)(FLUSH_FORCED) };
-        std::mem::take(&mut *RECORDED.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut *locked(&RECORDED))
     }
 }
 
@@ -86,7 +87,7 @@ unsafe extern "C" fn complete(_: *mut c_void, _: u32, buffer: *mut u8, _: usize,
         while CUPTI.as_ref().is_some_and(|cupti| (cupti.next)(buffer, used, &mut record) == 0) {
             let kind = record.cast::<u32>().read();
             if KINDS.contains(&kind) {
-                let mut recorded = RECORDED.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut recorded = locked(&RECORDED);
                 recorded.kernels += usize::from(kind == CONCURRENT_KERNEL);
                 recorded.spans.push(record.add(TIMES_OFFSET).cast::<[u64; 2]>().read());
             }

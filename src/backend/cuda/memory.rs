@@ -9,7 +9,6 @@ use cust::memory::DeviceBuffer;
 use cust::sys;
 use serde_json::json;
 
-/// The memory of one buffer.
 pub struct CudaAllocation {
     pub address: u64,
     pub layout: BufferLayout,

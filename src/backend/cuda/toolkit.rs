@@ -74,7 +74,6 @@ fn file_names(name: &str) -> impl Iterator<Item = PathBuf> {
     versions(name).iter().map(move |version| format!("lib{name}.so.{version}").into())
 }
 
-/// Lists the folders that hold the toolkit's libraries.
 pub fn library_folders() -> impl Iterator<Item = PathBuf> {
     within_roots(&["lib64", "lib"]).filter(|folder| folder.join("libcudart.so").exists())
 }

@@ -39,7 +39,6 @@ const NO_UNDEFINED: &str = "-Wl,-z,defs";
 /// These flags stand for `-ffast-math`, since linking with that flushes subnormals in the whole process.
 const FAST_MATH: &[&str] = &["-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"];
 
-/// How the source declares one parameter.
 struct ParameterDeclaration {
     name: Option<String>,
     text: String,

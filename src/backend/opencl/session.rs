@@ -4,6 +4,7 @@ use super::compile::OpenClCompiler;
 use super::memory::OpenClAllocation;
 use super::poison::Poisoner;
 use super::{failed, pocl};
+use crate::backend::interface::FLUSH_BYTES;
 use crate::backend::pages::{Pages, aligned};
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, Signature, TimeSample};
 use crate::cache::Cache;
@@ -24,8 +25,6 @@ use std::time::Instant;
 
 /// No kernel is this quick. Rusticl gives every one 1 ns.
 const LEAST_REAL_NS: f64 = 10.0;
-/// Twice the largest GPU cache there is.
-const FLUSH_BYTES: usize = 256 << 20;
 /// NVIDIA's driver reports this for a kernel that has no local memory.
 const NO_LOCAL_BYTES: u64 = 1;
 

@@ -12,7 +12,6 @@ use serde_json::{Map, Value, json};
 /// Each source is rehearsed in an interpreter of its own, with a CUDA context.
 const SOURCES_AT_ONCE: usize = 4;
 
-/// The coming launches of each source.
 #[derive(Default)]
 pub struct ComingLaunches(IndexMap<Build, Vec<Value>>);
 

@@ -7,6 +7,7 @@ use super::memory::{Allocator, VulkanAllocation};
 use super::pipeline::{Pipeline, Variant};
 use super::properties::Properties;
 use super::shader::{Interface, Place, Resource, ShaderCall, ShaderCode};
+use crate::backend::interface::FLUSH_BYTES;
 use crate::backend::{Artifact, Backend, BufferLayout, Dispatch, Fill, Result, TimeSample, float_env};
 use crate::device::{Device, Target};
 use crate::job::{Launch, LaunchLimits, LimitExceeded};
@@ -16,9 +17,6 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
-
-/// It is twice the largest GPU cache there is.
-const FLUSH_BYTES: usize = 256 << 20;
 
 struct LoadedShader {
     code: ShaderCode,

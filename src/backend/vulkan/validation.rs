@@ -2,10 +2,11 @@
 
 use crate::backend::{ReportReader, Result, ToolFindings};
 use crate::outcome::{Cause, Fault};
+use crate::system::locked;
 use ash::prelude::VkResult;
 use ash::{ext, vk};
 use std::ffi::{CStr, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 /// Otherwise the layer stops telling an error after ten times, and later tests would pass.
@@ -59,14 +60,14 @@ unsafe extern "system" fn note_error(
     let [id, message] = texts.map(|text| text.unwrap_or_default().to_string_lossy());
     // Some versions give all of spirv-val's errors one id, and name the rule in the message.
     if !HARMLESS.iter().any(|rule| id == *rule || message.contains(rule)) {
-        FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| message.into());
+        locked(&FIRST_ERROR).get_or_insert_with(|| message.into());
     }
     vk::FALSE
 }
 
 /// Fails if the layer has found an error since the last call.
 pub fn take_error() -> Result<()> {
-    let Some(message) = FIRST_ERROR.lock().unwrap_or_else(PoisonError::into_inner).take() else { return Ok(()) };
+    let Some(message) = locked(&FIRST_ERROR).take() else { return Ok(()) };
     let cause = if message.to_lowercase().contains("out of bounds") { Cause::OutOfBounds } else { Cause::Launch };
     // Older layers open with a list of handles, which ends in a bar.
     let text = message.split_once("| MessageID").and_then(|(_, rest)| rest.split_once("| "));

@@ -9,16 +9,17 @@ use crate::cache::Cache;
 use crate::device::{self, Api, Device, Parameters, Target};
 use crate::execute::Session;
 use crate::job::Language;
+use crate::system::locked;
 use crate::transport::Link;
 use std::fs::File;
 use std::io::BufReader;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 fn target_of(api: Api, cache: &Cache, is_wanted: fn(&Device) -> bool) -> Target {
     // Some loaders are not ready for a second thread until the first has listed its devices.
     static DISCOVERY: Mutex<()> = Mutex::new(());
-    let _alone = DISCOVERY.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = locked(&DISCOVERY);
     let discovered = backend::driver(api).discover(cache);
     let targets = device::targets(discovered.devices, &[]);
     let target = targets.into_iter().find(|target| is_wanted(&target.device));

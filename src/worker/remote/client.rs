@@ -7,6 +7,7 @@ use crate::backend::{Artifact, Backend, BufferLayout, Built, Compiler, Dispatch,
 use crate::device::{Parameters, Runner, Target};
 use crate::job::{Build, LaunchLimits};
 use crate::outcome::{Cause, Fault};
+use crate::system::locked;
 use crate::transport::{self, Link, NoGreeting, PHONE_FOLDER, quoted};
 use crate::worker::protocol::{receive, send};
 use crate::worker::start::StartOptions;
@@ -14,7 +15,7 @@ use crate::worker::{DiscoveryOptions, Inventory};
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub fn inventory(parameters: &Parameters, wanted: DiscoveryOptions) -> Result<Inventory> {
     let start =
@@ -69,7 +70,7 @@ struct RemoteBackend {
 
 impl Remote {
     fn talk<T>(&self, exchange: impl FnOnce(&mut Link) -> io::Result<T>) -> Result<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).talk(exchange)
+        locked(&self.0).talk(exchange)
     }
 
     fn ask<T: DeserializeOwned>(&self, request: &BackendRequest) -> Result<T> {

@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 /// The sampler of an image `x` goes by the name `x_sampler`.
 const SAMPLER_SUFFIX: &str = "_sampler";
 
-/// All that a launch gives its shader.
 pub struct ShaderCall {
     /// There is one for each of the interface's resources.
     pub bound: Vec<BoundResource>,

@@ -57,7 +57,7 @@ pub struct Elements {
     pub holds_structs: bool,
 }
 
-/// A uniform block, or the push constants.
+/// The push constants are one too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UniformBlock {
     pub name: String,

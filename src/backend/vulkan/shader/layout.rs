@@ -15,7 +15,6 @@ pub struct Requirements {
     pub matrices: Vec<MatrixType>,
 }
 
-/// A cooperative matrix.
 #[derive(Clone, Copy, PartialEq)]
 pub struct MatrixType {
     pub scalar: Scalar,

@@ -176,7 +176,6 @@ impl SpirvModule {
         header
     }
 
-    /// Lists each instruction with its words.
     pub fn encoded(&self) -> impl Iterator<Item = (&Instruction, &[u32])> {
         let mut rest = &self.words[HEADER_WORDS..];
         self.instructions.iter().zip(std::iter::from_fn(move || rest.split_off(..(rest.first()? >> 16) as usize)))
@@ -194,7 +193,6 @@ impl SpirvModule {
         self.definition(self.definition(pointer)?.result_type?)
     }
 
-    /// Lists the instructions of a function.
     pub fn body(&self, function: Word) -> impl Iterator<Item = &Instruction> {
         let start = self.positions.get(&function).copied().unwrap_or(self.instructions.len());
         self.instructions[start..].iter().take_while(|instruction| instruction.class.opcode != Op::FunctionEnd)

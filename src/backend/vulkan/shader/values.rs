@@ -26,7 +26,6 @@ impl Place {
     }
 }
 
-/// The contents of a block.
 #[derive(Default)]
 pub struct BlockData {
     pub bytes: Vec<u8>,
