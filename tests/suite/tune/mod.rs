@@ -195,7 +195,8 @@ fn configurations_share_an_answer_that_a_command_gives() {
     let spec = two_axes("").replace("expect = \"x\"", command);
     project.spec("copy", spec + "[let]\narea = 'A * B'");
     recorded(&project, &["run", "--every-config", "--test-threads", "1"], HOST).exits(0);
-    assert_eq!(project.read("runs"), "run\n");
+    // The six configurations share one answer and its three reruns.
+    assert_eq!(project.read("runs"), "run\n".repeat(4));
 }
 
 #[test]
