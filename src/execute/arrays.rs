@@ -7,7 +7,7 @@ use crate::backend::{Backend, BufferLayout};
 use crate::expr::{Layout, Scope, Unwritten};
 use crate::job::{Setup, Temporary, Usage};
 use crate::judge::{Actual, Answer, Stored, explain, judge};
-use crate::outcome::{Problem, Report};
+use crate::outcome::{Fault, Problem, Report};
 use crate::tensor::Tensor;
 use rayon::prelude::*;
 use std::ops::Range;
@@ -191,6 +191,19 @@ impl<'a> Array<'a> {
         let mut bands = self.bands();
         bands.iter_mut().try_for_each(|(offset, bytes)| backend.read(buffer, *offset, bytes))?;
         self.check_bands(bands.each_ref().map(|(_, bytes)| &bytes[..]))
+    }
+
+    /// Copies the array to the host, as the launches have left it.
+    pub fn download(&self, backend: &mut dyn Backend, buffer: usize) -> Result<Tensor> {
+        let mut tensor =
+            Tensor::unfilled(self.layout.element.clone(), self.layout.shape.clone()).map_err(Fault::unsuited)?;
+        match self.buffer.is_dense() {
+            true => backend.read(buffer, self.buffer.start(), &mut tensor.bytes)?,
+            false => {
+                backend.inspect(buffer, &mut |bytes| tensor.bytes.copy_from_slice(self.contents(bytes).tensor()))?
+            }
+        }
+        Ok(tensor)
     }
 
     pub fn reset_poison(&mut self) {

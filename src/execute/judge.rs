@@ -2,6 +2,7 @@
 
 use super::arrays::{Array, Residence};
 use super::case::PreparedCase;
+use super::on_device::DevicePlan;
 use super::session::Session;
 use super::{Result, dump, pytorch};
 use crate::expr::Scope;
@@ -88,12 +89,21 @@ pub fn digest_results(session: &mut Session, case: &PreparedCase) -> Result<Opti
 }
 
 /// Returns `None` if the host is to judge. It then has the arrays' first contents.
-fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Observed>> {
+fn on_device(session: &mut Session, case: &mut PreparedCase, job: &Job) -> Result<Option<(Observed, Verdicts)>> {
     let Some(plan) = case.device_plan.take() else { return Ok(None) };
     if let Some(reports) = plan.judge(session, &case.arrays, &mut case.scope)? {
         tracing::debug!("the device judged the arrays");
-        case.device_plan = Some(plan);
-        return Ok(Some(Observed { reports, ..Observed::default() }));
+        let mut observed = Observed { reports, ..Observed::default() };
+        let verdicts = match job.mode.verifies() && !case.recipe.checks.is_empty() {
+            true => checks_beside_device(session, case, &plan, &mut observed)?,
+            false => Vec::new(),
+        };
+        // Only the host has other poisons to try.
+        match verdicts.iter().any(|verdict| verdict.as_ref().is_err_and(|own| own.cause() == Some(Cause::Unwritten))) {
+            true => case.make_contents()?,
+            false => case.device_plan = Some(plan),
+        }
+        return Ok(Some((observed, verdicts)));
     }
     tracing::debug!("the device left the verdict to the host");
     let refusal = |why| Fault::new(Cause::Launch, format!("the device could not pass the test by itself; {why}"));
@@ -105,10 +115,28 @@ fn on_device(session: &mut Session, case: &mut PreparedCase) -> Result<Option<Ob
     Ok(None)
 }
 
+/// The host needs the arrays that checks read, to lower the checks and to audit the device.
+fn checks_beside_device(
+    session: &mut Session,
+    case: &mut PreparedCase,
+    plan: &DevicePlan,
+    observed: &mut Observed,
+) -> Result<Verdicts> {
+    plan.host_memory.clone().map_err(Fault::unsuited)?;
+    let read_after = case.recipe.read_after();
+    for (buffer, array) in case.arrays.iter().enumerate().filter(|(_, array)| read_after.contains(&array.name)) {
+        observed.kept.push((array.name.into(), array.download(&mut *session.backend, buffer)?.into()));
+    }
+    Ok(judge_checks(case, observed, |answer, scope| match plan.judge_check(session, answer, scope)? {
+        Some(report) => Ok(Some(report)),
+        None => judge(answer, Actual::Computed, scope),
+    }))
+}
+
 /// Judges every array, and then the checks. The fault returned is the likeliest root of any others.
 pub fn all(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &Job) -> Result<Observed> {
-    let (mut observed, mut verdicts) = match on_device(session, case)? {
-        Some(observed) => (observed, Vec::new()),
+    let (mut observed, mut verdicts) = match on_device(session, case, job)? {
+        Some(judged) => judged,
         None => on_host(session, case, keep, job)?,
     };
     verdicts.push(pytorch::check_inputs(session, case).map(|()| None));
@@ -141,11 +169,7 @@ fn on_host(session: &mut Session, case: &mut PreparedCase, keep: &[&str], job: &
             }
         })?;
     }
-    for (name, tensor) in observed.kept.iter().filter(|(name, _)| read_after.contains(&name.as_str())) {
-        let array = arrays.iter_mut().find(|array| array.name == name).expect("each that is kept is an array");
-        scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
-    }
-    verdicts.extend(recipe.checks.iter().map(|check| judge_check(check, case.rounding, scope)));
+    verdicts.extend(judge_checks(case, &observed, |answer, scope| judge(answer, Actual::Computed, scope)));
     Ok((observed, verdicts))
 }
 
@@ -171,13 +195,33 @@ fn conclude(mut observed: Observed, verdicts: Verdicts, case: &mut PreparedCase,
     })
 }
 
-fn judge_check(check: &Check, rounding: Rounding, scope: &mut Scope) -> Result<Option<Report>> {
+/// The arrays that the checks read must have been kept.
+fn judge_checks(
+    case: &mut PreparedCase,
+    observed: &Observed,
+    mut judge: impl FnMut(&Answer, &mut Scope) -> Result<Option<Report>>,
+) -> Verdicts {
+    let PreparedCase { recipe, scope, arrays, rounding, .. } = case;
+    let read_after = recipe.read_after();
+    for (name, tensor) in observed.kept.iter().filter(|(name, _)| read_after.contains(&name.as_str())) {
+        let array = arrays.iter_mut().find(|array| array.name == name).expect("each that is kept is an array");
+        scope.supply_result(name, tensor.clone(), array.unwritten(tensor));
+    }
+    recipe.checks.iter().map(|check| judge_check(check, *rounding, scope, &mut judge)).collect()
+}
+
+fn judge_check(
+    check: &Check,
+    rounding: Rounding,
+    scope: &mut Scope,
+    judge: impl FnOnce(&Answer, &mut Scope) -> Result<Option<Report>>,
+) -> Result<Option<Report>> {
     let uses_before = scope.graph.results_used;
     let answer = Answer::of_check(check, rounding, scope);
     // Once a length has come from the kernel, a slice that does not fit is its fault.
     let has_length_from_kernel = scope.graph.results_used > uses_before;
     let answer = answer.map_err(|error| error.after(has_length_from_kernel))?;
-    match judge(&answer, Actual::Computed, scope) {
+    match judge(&answer, scope) {
         Err(fault) if has_length_from_kernel && fault.cause() == Some(Cause::Spec) && fault.span.is_some() => {
             Err(Fault { problem: Problem::UnusableResult(fault.problem.to_string()).into(), ..fault })
         }

@@ -3,7 +3,7 @@
 use super::bound::steps::is_exact_power_of_two;
 use super::bound::sums::Terms;
 use super::graph::Graph;
-use super::integer::IntOp;
+use super::integer::{Comparison, IntOp};
 use super::maths::{Binary, Unary};
 use super::node::{Fold, NodeId, Op, Provenance};
 use super::source::{Rule, Source, Table};
@@ -143,23 +143,38 @@ impl Graph {
         terms
     }
 
-    /// Returns the most terms that one element of `root`, or of a table beneath it, takes in turn. Those of a large sum
-    /// of products do not count. A length that varies is taken to follow an axis.
-    pub fn longest_loop(&self, root: NodeId, shape: &[usize]) -> usize {
+    /// Returns the positions of the arguments that come from the kernel, if the node orders them or casts them. A check
+    /// may not do that to a NaN, since any test of how far off it is would pass it.
+    pub(super) fn results_ordered_by(&self, id: NodeId) -> impl Iterator<Item = usize> {
+        let node = &self[id];
+        let orders = match node.op {
+            Op::Compare(comparison) => !matches!(comparison, Comparison::Equal | Comparison::Unequal),
+            op => matches!(op, Op::Min | Op::Max | Op::ToInt(_)),
+        };
+        (0..node.args.len()).filter(move |&position| orders && self[node.args[position]].provenance.reads_result)
+    }
+
+    /// Returns the most terms that one element of a node over `shape` takes in turn. A length that varies is taken to
+    /// follow an axis.
+    pub(super) fn terms_in_turn(&self, root: NodeId, shape: &[usize]) -> usize {
         fn terms(graph: &Graph, id: NodeId, usual: usize, known: &mut FxHashMap<NodeId, usize>) -> usize {
             let node = &graph[id];
-            if !node.has_fold || known.contains_key(&id) {
+            if !node.has_fold || graph.reduced.contains_key(&id) || known.contains_key(&id) {
                 return known.get(&id).copied().unwrap_or(1);
             }
             let inner = node.args.iter().map(|&arg| terms(graph, arg, usual, known)).max().unwrap_or(1);
             let own = if let Op::Fold(..) = node.op { graph.known_size(node.args[0]).unwrap_or(usual) } else { 1 };
             *known.entry(id).or_insert(inner.saturating_mul(own))
         }
-        let usual = shape.iter().copied().max().unwrap_or(1);
-        let mut known = FxHashMap::default();
-        let mut longest = terms(self, root, usual, &mut known);
+        terms(self, root, shape.iter().copied().max().unwrap_or(1), &mut FxHashMap::default())
+    }
+
+    /// Returns the most terms that one element of `root`, or of a table beneath it, takes in turn. Those of a large sum
+    /// of products do not count.
+    pub fn longest_loop(&self, root: NodeId, shape: &[usize]) -> usize {
+        let mut longest = self.terms_in_turn(root, shape);
         for table in self.tables_beneath(&[root]).into_iter().filter(|table| table.contraction.is_none()) {
-            let each = table.inputs.iter().map(|&input| terms(self, input, usual, &mut known)).max().unwrap_or(1);
+            let each = table.inputs.iter().map(|&input| self.terms_in_turn(input, shape)).max().unwrap_or(1);
             longest = longest.max(each.saturating_mul(table.running_length().unwrap_or(1)));
         }
         longest

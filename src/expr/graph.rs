@@ -2,7 +2,7 @@
 
 use super::ast::Span;
 use super::error::{Error, Result};
-use super::eval::Lanes;
+use super::eval::{Lanes, Reduced};
 use super::integer::{ADD, IntOp, MULTIPLY, Ring, SUBTRACT, Wide};
 use super::maths::Unary;
 use super::node::{Fold, MAX_RANK, Node, NodeId, Op, Var, Vars};
@@ -13,7 +13,6 @@ use smallvec::SmallVec;
 use std::sync::Mutex;
 
 const MAX_NODES: usize = 4_000_000;
-const MAX_DEPTH: u32 = 2048;
 
 #[derive(Default)]
 pub struct Graph {
@@ -33,6 +32,8 @@ pub struct Graph {
     vars: u32,
     /// While reads are noted, this says of each element of a slot whether an evaluation has needed it.
     pub(super) reads: Option<Mutex<FxHashMap<usize, Vec<bool>>>>,
+    /// The long folds whose terms a device has gone through. They have only the least of their bounds.
+    pub(super) reduced: FxHashMap<NodeId, Reduced>,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -44,6 +45,8 @@ impl std::ops::Index<NodeId> for Graph {
 }
 
 impl Graph {
+    pub(super) const MAX_DEPTH: u32 = 2048;
+
     pub fn note_reads(&mut self) {
         self.reads = Some(Mutex::default());
     }
@@ -51,6 +54,24 @@ impl Graph {
     /// Stops noting reads, and returns them by their slots. They may include elements that no result depends on.
     pub fn take_reads(&mut self) -> FxHashMap<usize, Vec<bool>> {
         self.reads.take().and_then(|reads| reads.into_inner().ok()).unwrap_or_default()
+    }
+
+    pub fn has_reductions(&self) -> bool {
+        !self.reduced.is_empty()
+    }
+
+    /// Drops what a device has found of long folds, and any table that may have been computed from that.
+    pub fn forget_reductions(&mut self) {
+        if std::mem::take(&mut self.reduced).is_empty() {
+            return;
+        }
+        for source in &mut self.sources {
+            if let Source::Table(table) = source
+                && table.rule != Rule::Given
+            {
+                table.computed.clear();
+            }
+        }
     }
 
     pub(super) fn nodes(&self) -> &[Node] {
@@ -216,8 +237,9 @@ impl Graph {
 
     /// Refuses a graph that lets have multiplied beyond reason.
     pub(super) fn check_size(&self, span: Span) -> Result<()> {
-        if self.nodes.len() > MAX_NODES || self.nodes.last().is_some_and(|node| node.depth > MAX_DEPTH) {
-            let message = format!("with its lets, this is past the limit of {MAX_NODES} steps, {MAX_DEPTH} deep");
+        if self.nodes.len() > MAX_NODES || self.nodes.last().is_some_and(|node| node.depth > Self::MAX_DEPTH) {
+            let message =
+                format!("with its lets, this is past the limit of {MAX_NODES} steps, {} deep", Self::MAX_DEPTH);
             return Err(Error::new(span, message));
         }
         Ok(())

@@ -45,11 +45,6 @@ impl Scope<'_> {
 }
 
 impl Graph {
-    /// Returns a magnitude that an integer cannot exceed, if `f64` is sure to hold the integer.
-    pub(super) fn largest_small_integer(&self, id: NodeId) -> Option<u64> {
-        self.largest(id, DEEPEST_TERM).filter(|&largest| largest < EXACT_BELOW).map(|largest| largest as u64)
-    }
-
     /// Returns a magnitude that an integer cannot exceed, where its types and its arithmetic show one.
     fn largest(&self, id: NodeId, depth: u32) -> Option<f64> {
         let of_type = |scalar: Scalar| scalar.range().1.max(-scalar.range().0) as f64;

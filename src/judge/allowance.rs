@@ -22,6 +22,12 @@ impl Model {
         settle(magnitude, allowed + flushed)
     }
 
+    /// Returns how wide the allowance is for an integer that rounding may move by `leeway`. One jump is a single
+    /// decision, and no width.
+    pub fn width_of_integer<R: Real>(&self, value: R, leeway: R) -> R {
+        self.stated_allowance(value) + (leeway - 1.0).max(0.0)
+    }
+
     pub fn narrow_result(&self, is_check: bool) -> NarrowResult {
         let scalar = self.stored;
         let rounded_to = match self.narrow_type() {

@@ -44,6 +44,10 @@ pub struct Subject<'a> {
 }
 
 impl Answer {
+    pub fn is_of_integers(&self) -> bool {
+        self.layout.element.scalars().all(|scalar| !scalar.is_float())
+    }
+
     /// Returns the answer in the array's own type.
     pub fn materialize(&self, scope: &mut Scope, span: Span) -> expr::Result<Tensor> {
         let nodes: Vec<_> = self.parts.iter().map(|part| part.expected).collect();

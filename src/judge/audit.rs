@@ -77,6 +77,13 @@ impl Scan<'_> {
         let chosen = chosen(&quick.samples);
         let exact = self.tally_of(&chosen.iter().map(|sample| sample.flat).collect::<Vec<_>>(), scope)?;
         let pairs: Vec<_> = chosen.iter().zip(&exact.samples).collect();
+        // A jump can turn the last bit of an `f64` into another integer. The host may also allow an integer more than a
+        // device knows of, which could make the test vacuous.
+        let is_open = |(own, hosts): &(&Sample, &Sample)| own.expected != hosts.expected || own.allowed < hosts.allowed;
+        let has_jump = self.roots().iter().any(|&root| scope.graph[root].provenance.has_jump);
+        if !self.subject.leaf.scalar.is_float() && has_jump && pairs.iter().any(is_open) {
+            return Ok(false);
+        }
         if let Some((own, hosts)) = pairs.iter().find(|(own, hosts)| !agree(own, hosts, quick.largest)) {
             let [quick, exact] = [own, hosts].map(|sample| Number::Float(sample.expected).to_value(Scalar::F64));
             return Err(Problem::EvaluatorsDisagree { flat: own.flat, quick, exact }.into());

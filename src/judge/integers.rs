@@ -44,9 +44,8 @@ impl Subject<'_> {
         for flat in sampled_within(self.count(), first..first + expected.count()).flatten() {
             let lane = flat - first;
             let [low, high] = [Wide::MIN, Wide::MAX].map(|toward| upstream_allowance(expected, lane, toward));
-            // One jump is a single decision, and no width.
-            let allowed = allowed(lane) + (low.max(high) - 1.0).max(0.0);
             let [expected, actual] = [expected, actual].map(|side| side.get(lane).as_f64());
+            let allowed = self.model.width_of_integer(expected, low.max(high));
             tally.samples.push(Sample { flat, expected, actual, allowed, before: None });
         }
         if !expected.is_wide() && !actual.is_wide() && expected.low_bits() == actual.low_bits() {

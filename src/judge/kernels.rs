@@ -1,12 +1,13 @@
-//! The kernels with which a device summarises an array.
+//! The kernels with which a device summarises an array or a check.
 
 use super::allowance::stored_share;
-use super::answer::{Answer, Subject};
-use super::sample::{FEW_ELEMENTS, sample_ranges};
+use super::answer::Answer;
+use super::poison;
+use super::sample::sample_ranges;
 use super::scan::{Actual, Scan};
 use super::source::Source;
 use crate::expr::Graph;
-use crate::expr::on_device::{Judgement, Output, ProgramWriter, Verdict};
+use crate::expr::on_device::{ActualSide, Judgement, Output, ProgramWriter, Tolerance, Verdict};
 use crate::job::Measure;
 use crate::tensor::{Element, Real};
 
@@ -15,44 +16,52 @@ impl Answer {
         sample_ranges(self.layout.count()).flatten().collect()
     }
 
-    /// Writes the kernels that summarise the array in `buffer`. A device can do that for an answer that is one float in
-    /// each element, all under a tolerance of their own.
+    /// Writes the kernels that summarise the array in `buffer`, or with none a check. A device can do that for an answer
+    /// that is one number in each element, all under a tolerance of their own.
     pub fn write_kernels(
         &self,
         graph: &Graph,
         writer: &mut ProgramWriter,
-        buffer: usize,
+        buffer: Option<usize>,
         budget: usize,
     ) -> Option<Judgement> {
         let scan = Scan::all(self, Actual::Computed, None, graph).pop()?;
-        let (model, part) = (&scan.subject.model, scan.part);
-        let is_real = matches!(self.layout.element, Element::Real(scalar) if scalar.is_float());
-        let is_local = matches!(model.measure, Measure::Derived(_) | Measure::Ulp(_) | Measure::Near { .. });
-        let is_formula = matches!(part.source, Source::Formula);
-        if !is_real || !is_local || !is_formula || part.written.is_some() || self.layout.count() < FEW_ELEMENTS {
+        let (Element::Real(scalar), part) = (&self.layout.element, scan.part) else { return None };
+        let is_local = match scan.subject.model.measure {
+            Measure::Derived(_) | Measure::Ulp(_) | Measure::Near { .. } => true,
+            Measure::Exact => !scalar.is_float(),
+            _ => false,
+        };
+        if !is_local || !matches!(part.source, Source::Formula) || part.written.is_some() || self.layout.count() == 0 {
             return None;
         }
-        let output = Output {
-            buffer,
-            scalar: model.stored,
-            shape: &self.layout.shape,
-            answer: part.expected,
-            precision: scan.precisions(true)[0],
-            samples: &self.sample_places(),
+        let actual = match buffer {
+            Some(buffer) => ActualSide::Stored { buffer, scalar: *scalar, flipped: poison::bits(*scalar, 0) },
+            None => ActualSide::Computed(part.actual?),
         };
-        writer.judgement(&output, budget, |value, bound, actual| verdict(&scan.subject, value, bound, actual))
+        let (shape, precision) = (&self.layout.shape, scan.precisions(true)[0]);
+        let output = Output { actual, shape, answer: part.expected, precision, samples: &self.sample_places() };
+        writer.judgement(&output, budget, &scan)
     }
 }
 
-/// Judges one element by the host's rules, as a device works them out.
-fn verdict<R: Real>(Subject { model, .. }: &Subject, value: R, bound: R, actual: R) -> Verdict<R> {
-    let format = model.stored.format();
-    let (expected, allowed) = match model.measure.adjustment() {
-        Some(own) if model.stored.is_narrow() => {
-            (value, model.narrow_result(false).bound(value, bound, actual) * own.scale)
-        }
-        Some(own) => (value, bound * own.scale),
-        None => (format.round(value), model.stated_allowance(format.round(value))),
-    };
-    Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
+impl Tolerance for Scan<'_> {
+    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R> {
+        let (model, is_check) = (&self.subject.model, self.part.actual.is_some());
+        let format = model.stored.format();
+        let (expected, allowed) = match model.measure.adjustment() {
+            Some(own) if model.stored.is_narrow() => {
+                (value, model.narrow_result(is_check).bound(value, bound, actual) * own.scale)
+            }
+            Some(own) => (value, bound * own.scale),
+            None => (format.round(value), model.stated_allowance(format.round(value))),
+        };
+        Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
+    }
+
+    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> Verdict<R> {
+        let model = &self.subject.model;
+        let share = R::select(excess.at_most(model.stated_allowance(value)), 0.0, excess + 1.0);
+        Verdict { expected: value, allowed: model.width_of_integer(value, leeway), share }
+    }
 }

@@ -85,6 +85,7 @@ impl Scan<'_> {
         let longest_loop = scope.graph.longest_loop(self.part.expected, &self.subject.shape);
         // A sum over the whole array would be worked out again for each run.
         let are_runs_quick = !self.is_deep && longest_loop * RUN < work;
+        let is_on_device = matches!(self.actual, Actual::OnDevice(_));
         let mut measured = if self.excerpt.is_some() || (has_enough_samples && self.is_costly && are_runs_quick) {
             let stretches = runs(&self.few_runs());
             let mut sampled = self.examine_stretches(&stretches, &self.rerun(&stretches, true, scope)?, passed);
@@ -93,9 +94,9 @@ impl Scan<'_> {
                 sampled.tally.count = sampled.tally.count_from_samples();
             }
             sampled
-        } else if count <= MOST_SAMPLES && !matches!(self.actual, Actual::OnDevice(_)) {
+        } else if (count <= MOST_SAMPLES && !is_on_device) || self.is_small_on_device(&scope.graph) {
             let stretches = [Stretch::of_samples(samples)];
-            self.examine_stretches(&stretches, &self.rerun(&stretches, false, scope)?, passed)
+            self.examine_stretches(&stretches, &self.rerun(&stretches, is_on_device, scope)?, passed)
         } else {
             let Some(whole) = self.measure_all(passed, scope)? else { return Ok(None) };
             whole

@@ -5,12 +5,12 @@ use super::findings::Findings;
 use super::floats::Block;
 use super::integers::IntBlock;
 use super::model::Model;
-use super::sample::{FEW_ELEMENTS, RUN, sample_ranges, sampled_within};
+use super::sample::{FEW_ELEMENTS, MOST_SAMPLES, RUN, sample_ranges, sampled_within};
 use super::source::Source;
 use super::summary::Summary;
 use super::tally::Tally;
 use super::{Result, poison};
-use crate::expr::{self, Evaluator, Floats, Graph, Lanes, NodeId, Precision, Scope, Sweep, settle};
+use crate::expr::{self, Evaluator, Graph, Lanes, NodeId, Precision, Scope, Sweep, settle};
 use crate::job::{Adjustment, Measure};
 use crate::outcome::{Problem, Region};
 use crate::tensor::{Leaf, Positions, simd};
@@ -119,12 +119,21 @@ impl<'a> Scan<'a> {
         self.part.magnitude.filter(|_| matches!(self.part.measure, Measure::Ulp(_) | Measure::Near { .. }))
     }
 
+    /// Tells whether a device's samples are the whole leaf, and the host can cheaply go through them all.
+    pub fn is_small_on_device(&self, graph: &Graph) -> bool {
+        let most = if graph.has_reductions() { MOST_SAMPLES } else { FEW_ELEMENTS - 1 };
+        matches!(self.actual, Actual::OnDevice(_)) && self.subject.count() <= most
+    }
+
     pub fn tally(&self, scope: &mut Scope) -> Result<Option<Tally>> {
         if let Some(excerpt) = &self.excerpt {
             return self.tally_ranges(excerpt, scope).map(Some);
         }
         let quick = match self.actual {
-            Actual::OnDevice(summary) => return self.audited(summary.tally(&self.subject), scope),
+            Actual::OnDevice(_) if self.is_small_on_device(&scope.graph) => {
+                return self.tally_ranges(&Vec::from_iter(sample_ranges(self.subject.count())), scope).map(Some);
+            }
+            Actual::OnDevice(summary) => return self.audited(summary.tally(), scope),
             // All that is left to learn of integers that are right is whether zeros would have passed too.
             Actual::Stored(Stored { is_exactly_right: true, .. })
                 if self.part.written.is_none() && !self.subject.leaf.scalar.is_float() =>
@@ -256,8 +265,11 @@ impl<'a> Scan<'a> {
         let expected = block.evaluate(self.part.expected)?;
         let actual = match self.actual {
             Actual::Stored(stored) => self.read(stored.bytes, first, &expected, block)?,
-            Actual::OnDevice(summary) => floats(summary.fetched(first, expected.count()).map(|own| own.actual)),
-            Actual::Computed => block.evaluate(self.part.actual.unwrap_or(self.part.expected))?,
+            Actual::OnDevice(summary) if self.part.actual.is_none() => {
+                let places = first..first + expected.count();
+                summary.lanes(self.subject.leaf.scalar, places, |own| (own.actual, own.actual_bits)).into()
+            }
+            Actual::OnDevice(_) | Actual::Computed => block.evaluate(self.part.actual.unwrap_or(self.part.expected))?,
         };
         Ok([expected, actual])
     }
@@ -267,7 +279,8 @@ impl<'a> Scan<'a> {
         Ok(match self.actual {
             Actual::Stored(Stored { initial: Some(initial), .. }) => Some(self.read(initial, first, expected, block)?),
             Actual::OnDevice(summary) if summary.is_updated_in_place => {
-                Some(floats(summary.fetched(first, expected.count()).map(|own| own.before)))
+                let places = first..first + expected.count();
+                Some(summary.lanes(self.subject.leaf.scalar, places, |own| (own.before, own.before_bits)).into())
             }
             _ => None,
         })
@@ -332,14 +345,12 @@ impl<'a> Scan<'a> {
             Actual::Stored(Stored { bytes, initial: None, .. }) => {
                 poison::is_poison(leaf.scalar, answer, leaf.read_bits(bytes, flat))
             }
-            Actual::OnDevice(summary) => summary.unwritten.contains(&flat),
+            Actual::OnDevice(summary) if !summary.is_updated_in_place && self.part.actual.is_none() => {
+                poison::is_poison(leaf.scalar, answer, summary.record(flat).actual_bits)
+            }
             _ => false,
         }
     }
-}
-
-fn floats(values: impl Iterator<Item = f64>) -> Rc<Lanes> {
-    Lanes::Floats(Floats::exact(values.collect())).into()
 }
 
 /// Only a check has a bound on its actual side.

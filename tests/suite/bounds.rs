@@ -1,6 +1,7 @@
 //! The bounds: a right kernel passes in any usual order of evaluation, and one with a small error fails.
 //! `SEEDS=20` runs more expressions and data.
 
+mod evaluators;
 mod formula;
 mod indices;
 mod invariance;

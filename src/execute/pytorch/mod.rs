@@ -129,7 +129,8 @@ impl<'a> References<'a> {
         let Some(first) = this.batches.first() else { return Ok((this, residences)) };
         let has_reach = (gpu.is_some() || job.evaluator == Evaluator::Device) && reaches(first.owner, session);
         let is_repeated = job.mode.repeats().is_some_and(|repeats| repeats > 1);
-        let needs_host = is_repeated || job.dump.is_some() || job.evaluator == Evaluator::Host;
+        let needs_host =
+            is_repeated || job.dump.is_some() || job.evaluator == Evaluator::Host || !recipe.checks.is_empty();
         if has_reach && !needs_host && super::on_device::is_plain(recipe, setup) {
             this.least_resident = Some(if job.evaluator == Evaluator::Device { 0 } else { LEAST_RESIDENT });
         }

@@ -50,6 +50,20 @@ pub struct Moments<R> {
     pub squares: Squares<R>,
 }
 
+impl Moments<f64> {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            total: self.total + other.total,
+            magnitude: self.magnitude + other.magnitude,
+            inherited: self.inherited + other.inherited,
+            squares: Squares {
+                terms: self.squares.terms + other.squares.terms,
+                bounds: self.squares.bounds + other.squares.bounds,
+            },
+        }
+    }
+}
+
 /// Needed only where [`SumRule::needs_squares`].
 #[derive(Clone, Copy, Default)]
 pub struct Squares<R = f64> {
@@ -72,6 +86,14 @@ pub struct Serial<R> {
     pub partials: R,
     /// This is the furthest that a total in the kernel's own type strayed.
     pub drift: R,
+}
+
+impl<R: Real> Serial<R> {
+    /// Returns the order of `count` terms that gives the narrowest bound.
+    #[inline(always)]
+    pub fn least(total: R, count: R) -> Self {
+        Self { partials: count * total.abs() * 0.5, drift: 0.0.into() }
+    }
 }
 
 /// The number of terms, with the functions of it that the bound needs.
@@ -222,8 +244,7 @@ impl SumRule {
     #[inline(always)]
     fn serial<R: Real>(&self, moments: &Moments<R>, serial: Option<Serial<R>>, count: &Count<R>) -> R {
         let both_ways = count.terms * moments.total.abs();
-        let Serial { partials: forwards, drift } =
-            serial.unwrap_or(Serial { partials: both_ways * 0.5, drift: 0.0.into() });
+        let Serial { partials: forwards, drift } = serial.unwrap_or(Serial::least(moments.total, count.terms));
         let backwards = (both_ways - forwards).max(0.0);
         let worst = forwards.max(backwards) * self.unit;
         let (deviations, drifts) = if self.narrow_total.is_some() { NARROW_MARGINS } else { (MARGIN, MARGIN) };

@@ -44,6 +44,9 @@ impl Evaluator<'_> {
     pub(super) fn fold(&mut self, id: NodeId, fold: Fold, var: Var) -> Result<Lanes> {
         let node = &self.graph[id];
         let plan = Loop { id, fold, var, body: node.args[1], is_float: node.is_float };
+        if let Some(reduced) = self.reduced(plan) {
+            return Ok(reduced);
+        }
         let length = self.evaluate(node.args[0])?;
         let counts = self.counts(plan, length.ints())?;
         let (most, all) = (counts.iter().copied().max().unwrap_or(0), counts.iter().sum::<i64>());
@@ -62,6 +65,22 @@ impl Evaluator<'_> {
         };
         (*self.slot(var), self.innermost) = outer;
         result
+    }
+
+    /// Finishes a fold whose terms a device has gone through, if it has for every lane.
+    fn reduced(&self, plan: Loop) -> Option<Lanes> {
+        let reduced = self.graph.reduced.get(&plan.id)?;
+        let element = |lane: usize| {
+            let mut flat = 0;
+            for (from_last, &length) in reduced.shape.iter().rev().enumerate().rev() {
+                let axis = Var::axis(from_last);
+                let indices = self.graph[plan.id].free.contains(&axis).then(|| self.binding(axis).values.ints());
+                let index = indices.map_or(0, |own| own.uniform().unwrap_or_else(|| own.get(lane).as_i64()));
+                flat = flat * length + usize::try_from(index).ok().filter(|&index| index < length)?;
+            }
+            Some(reduced.finish(flat, self.sum_rule(plan)))
+        };
+        Some(Lanes::join(plan.is_float, &(0..self.width).map(element).collect::<Option<Vec<_>>>()?))
     }
 
     /// Returns the number of terms in each lane: none where it is hidden.

@@ -14,6 +14,7 @@ mod load;
 mod operands;
 mod random;
 mod ranking;
+mod reduced;
 mod rerun;
 mod slopes;
 mod sweep;
@@ -24,10 +25,10 @@ mod vectorised;
 pub use doubts::Choices;
 pub use lanes::{Floats, Ints, Lanes};
 pub use random::{jitter, mix};
+pub use reduced::{Partial, Reduced};
 pub use sweep::Sweep;
 pub use table::tabulate;
 
-use super::integer::Comparison;
 use super::node::{Op, Var};
 use super::{Error, Graph, NodeId, Precision, Result};
 use crate::tensor::{Positions, simd, unravel};
@@ -184,18 +185,8 @@ impl<'g> Evaluator<'g> {
         }))
     }
 
-    /// A check may not order a NaN that came from the kernel, since any test of how far off it is would pass it.
     fn refuse_lost_nan(&mut self, id: NodeId, args: &[Rc<Lanes>]) -> Result<()> {
-        let graph = self.graph;
-        let node = &graph[id];
-        let orders = match node.op {
-            Op::Compare(comparison) => !matches!(comparison, Comparison::Equal | Comparison::Unequal),
-            op => matches!(op, Op::Min | Op::Max | Op::ToInt(_)),
-        };
-        if !orders || !node.provenance.reads_result {
-            return Ok(());
-        }
-        for (_, operand) in node.args.iter().zip(args).filter(|(arg, _)| graph[**arg].provenance.reads_result) {
+        for operand in self.graph.results_ordered_by(id).map(|position| &args[position]) {
             for (lane, _) in operand.floats().values.iter().enumerate().filter(|(_, value)| value.is_nan()) {
                 self.fault(id, lane, || {
                     "this meets a NaN, and would hide it; if that is right, test `isnan` first".into()

@@ -17,7 +17,7 @@ struct Key {
     high: Wide,
 }
 
-fn ordered(value: f64) -> Wide {
+pub fn ordered(value: f64) -> Wide {
     let magnitude = value.abs().to_bits() as i64;
     match value {
         _ if value.is_nan() => NAN_KEY,

@@ -82,6 +82,20 @@ impl Total {
         Self { rule, running: Running::default(), squares: Squares::default(), strided: [0.0; 8], is_whole: true }
     }
 
+    /// Makes a sum of which only the moments are known, and not the order of its `count` terms.
+    pub fn unordered(
+        rule: Option<SumRule>,
+        moments: Moments<f64>,
+        count: f64,
+        strided: [f64; 8],
+        is_whole: bool,
+    ) -> Self {
+        let Moments { total, magnitude, inherited, squares } = moments;
+        let Serial { partials, drift } = Serial::least(total, count);
+        let running = Running { total, magnitude, partials, inherited, shadow: total as f32, drift };
+        Self { rule, running, squares, strided, is_whole }
+    }
+
     /// Every block but the last must have a multiple of 8 terms.
     pub fn add(&mut self, terms: &Floats) {
         self.is_whole = self.is_whole && terms.are_whole(f64::MAX);

@@ -16,6 +16,11 @@
 #define WORST_SHARE 4
 #define LEAST_LISTED 5
 
+// These are the values of `mode` in a kernel that judges.
+#define ALL_ELEMENTS 0
+#define SAMPLES 1
+#define POISON 2
+
 // This is the generator of `eval/random.rs`.
 FUNCTION ulong random_bits(ulong stream, ulong index) {
     ulong state = stream + (index + 1) * 0x9e3779b97f4a7c15UL;
@@ -52,7 +57,7 @@ FUNCTION void raise_to(GLOBAL_MEM uint *word, float value) {
 
 // Leaves an element for the host, if it was asked for by its number among the samples, or if it may be wrong.
 FUNCTION void report(GLOBAL_MEM uint *summary, GLOBAL_MEM double *records, long sample, long flat, double expected,
-                     double allowed, double actual, double before, double share) {
+                     double allowed, double share, double actual, double before, ulong actual_bits, ulong before_bits) {
     GLOBAL_MEM volatile uint *seen = summary;
     long place = MOST_SUSPECTS + sample;
     if (fabs(expected) < 0x1p127) raise_to(summary + LARGEST, fabs(expected));
@@ -66,6 +71,7 @@ FUNCTION void report(GLOBAL_MEM uint *summary, GLOBAL_MEM double *records, long 
         place = atomic_add(summary + SUSPECTS, 1u);
         if (place >= MOST_SUSPECTS) return;
     }
-    GLOBAL_MEM double *record = records + 5 * place;
-    record[0] = flat, record[1] = expected, record[2] = allowed, record[3] = actual, record[4] = before;
+    GLOBAL_MEM double *record = records + 8 * place;
+    record[0] = flat, record[1] = expected, record[2] = allowed, record[3] = share, record[4] = actual, record[5] = before;
+    record[6] = as_double(actual_bits), record[7] = as_double(before_bits);
 }

@@ -1,14 +1,14 @@
 //! Numbers that stand for variables of a kernel. Arithmetic on them writes the statements that compute it.
 
 use crate::expr::bound::slopes::Elementary;
-use crate::tensor::Real;
+use crate::tensor::{Real, Scalar};
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Display, Write};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// The statements of one function.
-#[derive(Default)]
 pub struct Code {
+    float: Scalar,
     text: RefCell<String>,
     variables: Cell<usize>,
 }
@@ -20,7 +20,7 @@ pub struct Variable<'c> {
     number: usize,
 }
 
-/// A `double`.
+/// A float.
 #[derive(Clone, Copy)]
 pub enum Symbol<'c> {
     Known(f64),
@@ -34,6 +34,15 @@ pub enum Truth<'c> {
 }
 
 impl Code {
+    /// Starts a function whose floats have this type.
+    pub fn new(float: Scalar) -> Self {
+        Self { float, text: RefCell::default(), variables: Cell::default() }
+    }
+
+    pub fn float_type(&self) -> &'static str {
+        self.float.c_name()
+    }
+
     pub fn line(&self, statement: impl Display) {
         let _ = writeln!(self.text.borrow_mut(), "    {statement}");
     }
@@ -45,7 +54,7 @@ impl Code {
     }
 
     pub fn float(&self, value: impl Display) -> Symbol<'_> {
-        Symbol::Unknown(self.declare("double", value))
+        Symbol::Unknown(self.declare(self.float_type(), value))
     }
 
     pub fn variables(&self) -> usize {
@@ -59,7 +68,7 @@ impl Code {
 
 impl Display for Variable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "v{}", self.number)
+        write!(f, "dm_{}", self.number)
     }
 }
 

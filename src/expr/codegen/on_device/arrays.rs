@@ -5,6 +5,7 @@ use crate::tensor::Scalar;
 
 /// One of a test's arrays, in the order of their buffers.
 pub struct DeviceArray {
+    pub name: String,
     /// This is the slot with its first contents, if it has any.
     pub slot: Option<usize>,
     /// This says whether the buffer still holds those contents after the launches.

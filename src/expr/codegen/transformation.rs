@@ -1,15 +1,12 @@
 //! Turns the expressions of a transformation into portable C that works on one element.
 //! They are lowered just as they are for the right answer, so the two cannot drift apart.
 
-mod integers;
-mod writer;
-
-pub(super) use integers::{Integer, apply};
-
-use super::node::Op;
-use super::{Array, Error, Expr, Item, Kind, Layout, NodeId, Result, Scope, Value};
+use super::body::{Body, Number, Refusal};
+use super::operands::{OperandPart, Operands};
+use super::symbol::Code;
+use crate::expr::node::{Op, Var};
+use crate::expr::{Array, Error, Expr, Item, Kind, Layout, NodeId, Result, Scope, Value, names};
 use crate::tensor::{Element, Scalar};
-use writer::{Input, Writer};
 
 /// Statements and expressions for the element at `dm_index`. The macro `DM_READ_K(INDEX)` must read operand K.
 pub struct DeviceCode {
@@ -101,7 +98,7 @@ impl Scope<'_> {
                 ));
             }
             Item::Bool(_) => return Ok(None),
-            _ if super::names::constant(name).is_some() && !self.definitions.lets.contains_key(name) => {
+            _ if names::constant(name).is_some() && !self.definitions.lets.contains_key(name) => {
                 return Ok(None);
             }
             Item::Float(_) => Element::Real(Scalar::F64),
@@ -133,9 +130,16 @@ impl Scope<'_> {
             }
             results.iter().map(|(expr, layout)| scope.result(expr, layout)).collect::<Result<Vec<_>>>()
         })?;
-        let mut writer = Writer::new(&self.graph, inputs, &own.shape, float);
+        let code = Code::new(float);
+        let mut body =
+            Body::new(&self.graph, &code, None, Operands { parts: &inputs, connector_shape: &own.shape, float });
+        let mut value = |part: NodeId| match body.number(part) {
+            Ok(Number::Float((value, _))) => Ok(value.to_string()),
+            Ok(Number::Int(integer)) => Ok(integer.text),
+            Err(Refusal { reason, span }) => Err(Error::new(span.unwrap_or_default(), reason)),
+        };
         let mut result = |(parts, (_, layout)): (&Vec<NodeId>, &(&Expr, Layout))| {
-            let parts: Vec<_> = parts.iter().map(|&part| writer.value(part)).collect::<Result<_>>()?;
+            let parts: Vec<_> = parts.iter().map(|&part| value(part)).collect::<Result<_>>()?;
             let kind = value_type(&layout.element);
             Ok(match (&layout.element, &parts[..]) {
                 (Element::Complex(part), [re, im]) => {
@@ -145,7 +149,7 @@ impl Scope<'_> {
             })
         };
         let results = parts.iter().zip(results).map(&mut result).collect::<Result<_>>()?;
-        Ok(DeviceCode { operands, statements: writer.finish(), results, float })
+        Ok(DeviceCode { operands, statements: code.text(), results, float })
     }
 
     fn result(&mut self, expr: &Expr, layout: &Layout) -> Result<Vec<NodeId>> {
@@ -164,7 +168,7 @@ impl Scope<'_> {
         number: usize,
         operand: &Operand,
         own: &Layout,
-        inputs: &mut Vec<Input>,
+        inputs: &mut Vec<OperandPart>,
     ) -> Result<Value> {
         let (Operand::Array(Layout { element, .. })
         | Operand::Stored(Layout { element, .. })
@@ -177,13 +181,13 @@ impl Scope<'_> {
                 };
                 // Broadcasting may put 0 in place of the index along an axis of length 1.
                 let single = layout.shape.iter().rev().enumerate().filter(|(_, length)| **length == 1);
-                let zeros: Vec<_> = single.map(|(axis, _)| (super::node::Var::axis(axis), self.graph.int(0))).collect();
+                let zeros: Vec<_> = single.map(|(axis, _)| (Var::axis(axis), self.graph.int(0))).collect();
                 let items = [array.item, self.substitute(array.item, &zeros)];
                 (array, if layout.shape == own.shape { items.to_vec() } else { Vec::new() })
             }
         };
         for (part, node) in value.item.nodes().into_iter().enumerate() {
-            inputs.push(Input {
+            inputs.push(OperandPart {
                 node,
                 aligned: aligned.iter().map(|item| item.nodes()[part]).collect(),
                 operand: number,

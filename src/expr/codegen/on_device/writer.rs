@@ -1,16 +1,21 @@
 //! The kernels of the program, and their launches. All kernels have the same parameters.
 
 use super::arrays::{DeviceArray, element, place_macro};
-use super::body::{Body, Context, Number, stage_place};
 use super::constants::{Constant, Constants};
+use super::context::Context;
+use super::reduction::Reduction;
 use super::stages::{MOST_ITEMS, SLAB_AXES, Slab, Stage, Stages};
-use super::symbol::{Code, Symbol};
+use super::{folds, integer_bounds};
 use crate::expr::bound::Precision;
 use crate::expr::bound::sums::{Count, LeastBound};
+use crate::expr::codegen::body::{Number, Result};
+use crate::expr::codegen::integers::{Integer, UNSUPPORTED};
+use crate::expr::codegen::symbol::{Code, Symbol};
+use crate::expr::eval::Partial;
 use crate::expr::graph::Graph;
 use crate::expr::node::{NodeId, Var};
 use crate::expr::source::Contraction;
-use crate::tensor::{Element, Scalar};
+use crate::tensor::{Element, Real, Scalar};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -26,7 +31,6 @@ const BUFFERS: [&str; 4] = [
     "GLOBAL_MEM double *records",
     "GLOBAL_MEM const long *samples",
 ];
-/// `mode` is 1 to compare where a kernel would store, or to take samples where it would judge.
 const SCALARS: [&str; 13] = [
     "mode",
     "first",
@@ -43,19 +47,43 @@ const SCALARS: [&str; 13] = [
     "length_2",
 ];
 
+/// What a kernel that can do several things is to do.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// It stores, or it judges each element.
+    Usual,
+    /// It compares where it would store, and takes samples where it would judge.
+    Other,
+    /// It stores an integer that is not the answer, where it would judge.
+    Poison,
+}
+
 /// The arguments are the test's arrays, the four [`BUFFERS`], these `scalars`, and the program's constants.
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 pub struct DeviceLaunch {
     pub kernel: String,
     pub groups: usize,
     pub group_size: usize,
     pub scalars: [i64; SCALARS.len()],
+    /// The host must finish this before the next launch.
+    #[serde(skip)]
+    pub reduction: Option<Reduction>,
 }
 
-/// An array to be judged.
+#[derive(Clone, Copy)]
+pub enum ActualSide {
+    /// Poison is made from a right integer by flipping these bits.
+    Stored {
+        buffer: usize,
+        scalar: Scalar,
+        flipped: u64,
+    },
+    Computed(NodeId),
+}
+
+/// An array or a check that is to be judged.
 pub struct Output<'a> {
-    pub buffer: usize,
-    pub scalar: Scalar,
+    pub actual: ActualSide,
     pub shape: &'a [usize],
     pub answer: NodeId,
     pub precision: Option<Precision>,
@@ -71,9 +99,21 @@ pub struct Verdict<R> {
     pub share: R,
 }
 
+pub trait Tolerance {
+    /// The `bound` is the derived one.
+    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R>;
+
+    /// Rounding may move the answer by `leeway`, and the actual value is `excess` past where it may.
+    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> Verdict<R>;
+}
+
 pub struct Judgement {
     pub launches: Vec<DeviceLaunch>,
+    /// These poison an array of integers that has no first contents. They read the inputs.
+    pub poison: Option<Vec<DeviceLaunch>>,
     pub working_bytes: usize,
+    /// Whether some work item takes so many terms that the host is quicker.
+    pub has_long_loop: bool,
 }
 
 pub struct ProgramWriter<'a> {
@@ -89,15 +129,21 @@ pub struct KernelText {
 }
 
 impl DeviceLaunch {
-    fn over(kernel: &str, mode: bool, first: usize, count: usize, slab: Option<&Slab>) -> Self {
+    fn over(kernel: &str, mode: Mode, first: usize, count: usize, slab: Option<&Slab>) -> Self {
         let mut scalars = [0; SCALARS.len()];
         let (first_row, rows) = slab.map_or((0, 0), |slab| (slab.first_row, slab.rows));
-        scalars[..5].copy_from_slice(&[mode.into(), first, count, first_row, rows].map(|number| number as i64));
-        Self { kernel: kernel.into(), groups: count.div_ceil(GROUP_SIZE), group_size: GROUP_SIZE, scalars }
+        scalars[..5].copy_from_slice(&[mode as usize, first, count, first_row, rows].map(|number| number as i64));
+        Self {
+            kernel: kernel.into(),
+            groups: count.div_ceil(GROUP_SIZE),
+            group_size: GROUP_SIZE,
+            scalars,
+            reduction: None,
+        }
     }
 
     /// Covers `count` elements, in as many launches as that takes.
-    fn over_all(kernel: &str, mode: bool, count: usize) -> Vec<Self> {
+    fn over_all(kernel: &str, mode: Mode, count: usize) -> Vec<Self> {
         let parts = (0..count).step_by(MOST_ITEMS);
         parts.map(|first| Self::over(kernel, mode, first, MOST_ITEMS.min(count - first), None)).collect()
     }
@@ -109,7 +155,7 @@ impl<'a> ProgramWriter<'a> {
     }
 
     fn context<'s>(&'s self, stages: &'s BTreeMap<usize, Stage<'s>>) -> Context<'s> {
-        Context { graph: self.graph, arrays: self.arrays, constants: &self.constants, stages }
+        Context { arrays: self.arrays, constants: &self.constants, stages, reductions: &[], is_exact: false }
     }
 
     /// Adds a kernel with one work item for each `item` from `first` on.
@@ -124,17 +170,17 @@ impl<'a> ProgramWriter<'a> {
         let name = format!("poison_{buffer}");
         let bits = format!("item & 2 ? (item & 1 ? {d:#x}UL : {c:#x}UL) : item & 1 ? {b:#x}UL : {a:#x}UL");
         self.kernel(&name, &format!("    {} = {bits};\n", element(buffer, scalar.unsigned(), "item")));
-        DeviceLaunch::over_all(&name, false, count)
+        DeviceLaunch::over_all(&name, Mode::Usual, count)
     }
 
     /// Returns the launches that give an array its first contents, and those that check that it still has them.
     pub fn contents(&mut self, buffer: usize) -> Option<[Vec<DeviceLaunch>; 2]> {
-        let (code, no_stages, name) = (Code::default(), BTreeMap::new(), format!("contents_{buffer}"));
+        let (code, no_stages, name) = (Code::new(Scalar::F64), BTreeMap::new(), format!("contents_{buffer}"));
         let number = self.arrays[buffer].slot?;
         let slot = &self.graph.slots[number];
         let Element::Real(scalar) = slot.element else { return None };
         let (kind, place) = (scalar.c_name(), element(buffer, scalar, "item"));
-        let (store, is_same) = match Body::new(self.context(&no_stages), &code, None).initial(number, "item")? {
+        let (store, is_same) = match self.context(&no_stages).initial(self.graph, &code, number, "item").ok()? {
             Number::Float((value, _)) => {
                 let is_same = format!("as_ulong((double){place}) == as_ulong({value})");
                 match scalar.accessor() {
@@ -148,82 +194,169 @@ impl<'a> ProgramWriter<'a> {
         };
         code.line(format_args!("if (!mode) {store};\n    else if (!({is_same})) summary[NEEDS_HOST] = 1;"));
         self.kernel(&name, &code.text());
-        Some([false, true].map(|compares| DeviceLaunch::over_all(&name, compares, slot.shape.iter().product())))
+        Some([Mode::Usual, Mode::Other].map(|mode| DeviceLaunch::over_all(&name, mode, slot.shape.iter().product())))
     }
 
     /// Returns the launches that judge an output with no more than `budget` bytes of working memory.
-    /// `verdict` takes an element's answer, its derived bound and its actual value.
-    pub fn judgement(
-        &mut self,
-        output: &Output,
-        budget: usize,
-        verdict: impl for<'c> Fn(Symbol<'c>, Symbol<'c>, Symbol<'c>) -> Verdict<Symbol<'c>>,
-    ) -> Option<Judgement> {
-        let &Output { buffer, scalar, shape, answer, precision, samples } = output;
-        let Stages { stages, slabs, row_size, bytes } = Stages::plan(self.graph, answer, shape, precision, budget)?;
-        let name_of = |position: usize| format!("stage_{buffer}_{position}");
-        for (position, stage) in stages.values().enumerate() {
-            match &stage.table.contraction {
-                Some(contraction) => self.contraction(&name_of(position), stage, contraction, &stages)?,
-                None if stage.table.running_length().is_some() => self.running(&name_of(position), stage, &stages)?,
-                None => self.table(&name_of(position), stage, &stages)?,
-            }
-        }
-
-        let (code, judge) = (Code::default(), format!("judge_{buffer}"));
-        let mut body = Body::new(self.context(&stages), &code, precision);
-        code.line("long flat = mode ? samples[item] : item;");
-        body.bind_axes(shape, "flat")?;
-        let (value, bound) = body.float(answer)?;
-        let actual = code.float(element(buffer, scalar, &format!("PLACE_{buffer}(flat)")));
-        let before = match self.arrays[buffer].slot.map(|slot| body.initial(slot, "flat")) {
-            None => Symbol::Known(0.0),
-            Some(Some(Number::Float((before, _)))) => before,
-            Some(_) => return None,
-        };
-        let Verdict { expected, allowed, share } = verdict(value, bound, actual);
-        code.line(format_args!(
-            "report(summary, records, mode ? item : -1, flat, {expected}, {allowed}, {actual}, {before}, {share});"
-        ));
-        self.kernel(&judge, &code.text());
-
-        let mut launches = Vec::new();
-        for (number, slab) in slabs.iter().enumerate() {
-            let needed = stages.values().enumerate().filter(|(_, stage)| number == 0 || stage.row_size.is_some());
-            launches.extend(needed.map(|(position, stage)| stage_launch(&name_of(position), stage, slab)));
-            let (first, count) = (slab.first_row * row_size, slab.rows * row_size);
-            let [from, to] = [first, first + count].map(|end| samples.partition_point(|&flat| flat < end));
-            launches.push(DeviceLaunch::over(&judge, false, first, count, Some(slab)));
-            launches.push(DeviceLaunch::over(&judge, true, from, to - from, Some(slab)));
-        }
-        launches.retain(|launch| launch.groups > 0);
-        Some(Judgement { launches, working_bytes: bytes })
+    pub fn judgement(&mut self, output: &Output, budget: usize, tolerance: &impl Tolerance) -> Option<Judgement> {
+        let judgement = self.write_judgement(output, budget, tolerance);
+        judgement.inspect_err(|refusal| tracing::debug!("the host evaluates: {}", refusal.reason)).ok()
     }
 
-    fn table(&mut self, name: &str, stage: &Stage, stages: &BTreeMap<usize, Stage>) -> Option<()> {
-        let code = Code::default();
-        let mut body = Body::new(self.context(stages), &code, stage.precision);
-        body.bind_axes(&stage.table.shape, "item")?;
+    fn write_judgement(&mut self, output: &Output, budget: usize, tolerance: &impl Tolerance) -> Result<Judgement> {
+        let &Output { actual, shape, answer, precision, samples } = output;
+        let (roots, label) = match actual {
+            ActualSide::Stored { buffer, .. } => (vec![answer], buffer.to_string()),
+            ActualSide::Computed(node) => (vec![answer, node], "check".into()),
+        };
+        let Stages { stages, reductions, slabs, row_size, bytes, has_long_loop } =
+            Stages::plan(self.graph, &roots, shape, precision, budget)
+                .ok_or("an intermediate array is a list, a sort, a scan of integers or a transform, or does not fit")?;
+        let name_of = |position: usize| format!("stage_{label}_{position}");
+        for (position, stage) in stages.values().enumerate() {
+            self.reductions(&name_of(position), &stage.reductions, &stages)?;
+            match (&stage.table.contraction, stage.table.running_length()) {
+                (Some(contraction), _) => self.contraction(&name_of(position), stage, contraction, &stages)?,
+                (None, Some(length)) => self.running(&name_of(position), stage, length, &stages)?,
+                (None, None) => self.table(&name_of(position), stage, &stages)?,
+            }
+        }
+        let judge = format!("judge_{label}");
+        self.reductions(&judge, &reductions, &stages)?;
+        let code = Code::new(Scalar::F64);
+        let needs_poison =
+            self.judge(&code, Context { reductions: &reductions, ..self.context(&stages) }, output, tolerance)?;
+        self.kernel(&judge, &code.text());
+
+        let (mut launches, mut poison) = (Vec::new(), Vec::new());
+        for (number, slab) in slabs.iter().enumerate() {
+            let mut before = Vec::new();
+            for (position, stage) in stages.values().enumerate() {
+                if number == 0 || stage.row_size.is_some() {
+                    before.extend(reduction_launches(&name_of(position), &stage.reductions, slab));
+                    before.push(stage_launch(&name_of(position), stage, slab));
+                }
+            }
+            before.extend(reduction_launches(&judge, &reductions, slab));
+            let (first, count) = (slab.first_row * row_size, slab.rows * row_size);
+            let [from, to] = [first, first + count].map(|end| samples.partition_point(|&flat| flat < end));
+            poison.extend(before.iter().cloned());
+            poison.push(DeviceLaunch::over(&judge, Mode::Poison, first, count, Some(slab)));
+            launches.extend(before);
+            launches.push(DeviceLaunch::over(&judge, Mode::Usual, first, count, Some(slab)));
+            launches.push(DeviceLaunch::over(&judge, Mode::Other, from, to - from, Some(slab)));
+        }
+        launches.retain(|launch| launch.groups > 0);
+        Ok(Judgement { launches, poison: needs_poison.then_some(poison), working_bytes: bytes, has_long_loop })
+    }
+
+    /// Writes the statements that judge one element. Returns whether they can poison it too.
+    fn judge(&self, code: &Code, context: Context, output: &Output, tolerance: &impl Tolerance) -> Result<bool> {
+        let mut body = context.body(self.graph, code, output.precision);
+        code.line("long flat = mode == SAMPLES ? samples[item] : item;");
+        context.bind_axes(&mut body, output.shape, "flat")?;
+        let expected = body.number(output.answer)?;
+        let (mut bits, mut before, mut poison) = ("0".to_owned(), None, None);
+        let actual = match output.actual {
+            ActualSide::Computed(node) => body.number(node)?,
+            ActualSide::Stored { buffer, scalar, flipped } => {
+                let place = format!("PLACE_{buffer}(flat)");
+                let raw = element(buffer, scalar.unsigned(), &place);
+                let initial = |slot| context.initial(self.graph, code, slot, "flat");
+                before = self.arrays[buffer].slot.map(initial).transpose()?;
+                if let (Number::Int(value), None) = (&expected, &before) {
+                    let own = format!("({})((ulong){} ^ {flipped:#x}UL)", scalar.unsigned().c_name(), value.text);
+                    code.line(format_args!("if (mode == POISON) {{ {raw} = {own}; return; }}"));
+                    poison = Some(own);
+                }
+                bits = code.declare("ulong", raw).to_string();
+                match scalar {
+                    _ if scalar.is_float() => Number::Float((code.float(element(buffer, scalar, &place)), 0.0.into())),
+                    Scalar::Bool => Number::Int(body.named(Integer::of_type(Scalar::U8, &bits))),
+                    _ => Number::Int(body.named(Integer::of_type(scalar, &bits))),
+                }
+            }
+        };
+        let (Verdict { expected, allowed, share }, actual) = match (expected, actual) {
+            (Number::Float((value, bound)), Number::Float((actual, own_bound))) => {
+                let is_check = matches!(output.actual, ActualSide::Computed(_));
+                (tolerance.of_float(value, if is_check { bound + own_bound } else { bound }, actual), actual)
+            }
+            (Number::Int(value), Number::Int(actual)) => {
+                let [least, most] = integer_bounds::ends(&mut body, output.answer)?;
+                let rise = |low, high| integer_bounds::rise(&body, low, high);
+                let leeway = rise(&least, &value)?.max(rise(&value, &most)?);
+                let mut excess = rise(&actual, &least)?.max(rise(&most, &actual)?);
+                if let Some(poison) = &poison {
+                    excess = code.float(format_args!("{bits} == {poison} ? 0x1p64 : {excess}"));
+                }
+                (tolerance.of_integer(body.to_float(&value)?, leeway, excess), body.to_float(&actual)?)
+            }
+            _ => return Err(UNSUPPORTED.into()),
+        };
+        let (before, before_bits) = match before {
+            Some(Number::Float((value, _))) => (value, "0".into()),
+            Some(Number::Int(value)) => (body.to_float(&value)?, value.text),
+            None => (Symbol::Known(0.0), "0".into()),
+        };
+        let record = format!("flat, {expected}, {allowed}, {share}, {actual}, {before}, {bits}, {before_bits}");
+        code.line(format_args!("report(summary, records, mode == SAMPLES ? item : -1, {record});"));
+        Ok(poison.is_some())
+    }
+
+    /// Adds a kernel for each of the reductions of the kernel `owner`. One work item takes one part of one element.
+    fn reductions(&mut self, owner: &str, reductions: &[Reduction], stages: &BTreeMap<usize, Stage>) -> Result<()> {
+        for (position, reduction) in reductions.iter().enumerate() {
+            let (code, context) = (Code::new(Scalar::F64), self.context(stages));
+            let mut body = context.body(self.graph, &code, reduction.precision);
+            let [parts, offset] = [reduction.parts, reduction.parts().start].map(|size| self.constants.own_size(size));
+            code.line(format_args!("long flat = item / {parts}, part = item % {parts};"));
+            context.bind_axes(&mut body, &reduction.shape, "flat")?;
+            let (words, range) = folds::part(&mut body, reduction.fold, "part", &parts)?;
+            for (at, word) in words.iter().enumerate() {
+                code.line(format_args!("work[{offset} + {} * item + {at}] = {word};", Partial::WORDS));
+            }
+            if let Some(range) = range {
+                reduction.range.get_or_init(|| range);
+            }
+            self.kernel(&reduction_name(owner, position), &code.text());
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, name: &str, stage: &Stage, stages: &BTreeMap<usize, Stage>) -> Result<()> {
+        let (code, context) =
+            (Code::new(Scalar::F64), Context { reductions: &stage.reductions, ..self.context(stages) });
+        let mut body = context.body(self.graph, &code, stage.precision);
+        context.bind_axes(&mut body, &stage.table.shape, "item")?;
         let entry = match body.number(stage.table.inputs[0])? {
             Number::Float(bounded) => bounded,
-            Number::Int(whole) => (code.float(format_args!("(double){}", whole.text)), 0.0.into()),
+            Number::Int(integer) => {
+                stage.range.get_or_init(|| [integer.low, integer.high]);
+                (code.float(format_args!("as_double({})", integer.text)), 0.0.into())
+            }
         };
         self.store(&code, stage, "item", entry);
         self.kernel(name, &code.text());
-        Some(())
+        Ok(())
     }
 
     /// One work item takes a whole row.
-    fn running(&mut self, name: &str, stage: &Stage, stages: &BTreeMap<usize, Stage>) -> Option<()> {
-        let code = Code::default();
-        let mut body = Body::new(self.context(stages), &code, stage.precision);
-        body.running(stage.table, "item", |flat, so_far| self.store(&code, stage, flat, so_far))?;
+    fn running(&mut self, name: &str, stage: &Stage, length: usize, stages: &BTreeMap<usize, Stage>) -> Result<()> {
+        let (code, context) = (Code::new(Scalar::F64), self.context(stages));
+        folds::running(
+            &mut context.body(self.graph, &code, stage.precision),
+            stage.table,
+            ("item", &self.constants.size(length).text),
+            |body, flat| context.bind_axes(body, &stage.table.shape, flat),
+            |flat, so_far| self.store(&code, stage, flat, so_far),
+        )?;
         self.kernel(name, &code.text());
-        Some(())
+        Ok(())
     }
 
     fn store(&self, code: &Code, stage: &Stage, flat: &str, (value, bound): (Symbol, Symbol)) {
-        let place = code.declare("long", stage_place(stage, &self.constants, flat));
+        let place = code.declare("long", stage.place(&self.constants, flat));
         code.line(format_args!("work[{place}] = {value};"));
         if stage.precision.is_some() {
             code.line(format_args!("work[{place} + 1] = {bound};"));
@@ -236,14 +369,15 @@ impl<'a> ProgramWriter<'a> {
         stage: &Stage,
         contraction: &Contraction,
         stages: &BTreeMap<usize, Stage>,
-    ) -> Option<()> {
+    ) -> Result<()> {
         let Contraction { var, depth, batch, factors, terms } = contraction;
         let (shape, bound) = (&stage.table.shape, stage.precision.map(|precision| LeastBound::new(precision, *terms)));
         let moments = bound.as_ref().map_or(&[][..], LeastBound::moments);
         let mut text = String::new();
         for (side, factor) in factors.iter().enumerate() {
-            let code = Code::default();
-            let mut body = Body::new(self.context(stages), &code, contraction.precision_of_factors(stage.precision));
+            let code = Code::new(Scalar::F64);
+            let mut body =
+                self.context(stages).body(self.graph, &code, contraction.precision_of_factors(stage.precision));
             for (axis, index) in self.indices(&code, shape, [(batch, "batch"), (&factor.axes, "own")]) {
                 body.bind(Var::axis(shape.len() - 1 - axis), &index, shape[axis]);
             }
@@ -251,14 +385,14 @@ impl<'a> ProgramWriter<'a> {
             let operand = body.float(factor.node)?;
             code.line(format_args!("*value = {};", operand.0));
             for (at, &moment) in moments.iter().enumerate() {
-                let number = bound.as_ref()?.factor(moment, side, operand);
+                let number = bound.as_ref().ok_or(UNSUPPORTED)?.factor(moment, side, operand);
                 code.line(format_args!("moments[{at}] = {number};"));
             }
             let own = "uint batch, uint own, long term, double *value, float *moments";
             let _ = writeln!(text, "FUNCTION void {name}_factor_{side}(PARAMETERS, {own}) {{\n{}}}", code.text());
         }
 
-        let (code, depth) = (Code::default(), self.constants.size(*depth).text);
+        let (code, depth) = (Code::new(Scalar::F64), self.constants.size(*depth).text);
         let indices = self.indices(&code, shape, [(batch, "batch"), (&factors[0].axes, "i"), (&factors[1].axes, "j")]);
         let along = |flat, (axis, index): (usize, String)| {
             format!("({flat} * {} + {index})", self.constants.size(shape[axis]).text)
@@ -294,7 +428,7 @@ impl<'a> ProgramWriter<'a> {
             let _ = writeln!(text, "#define {word} {value}");
         }
         self.kernels.push(KernelText { name: name.into(), text: text + &CONTRACTION_H.replace("STAGE", name) });
-        Some(())
+        Ok(())
     }
 
     /// Returns the index along each of some axes. Each group of them is counted through by one variable, within the
@@ -347,11 +481,26 @@ impl<'a> ProgramWriter<'a> {
     }
 }
 
+fn reduction_name(owner: &str, position: usize) -> String {
+    format!("{owner}_parts_{position}")
+}
+
+fn reduction_launches(owner: &str, reductions: &[Reduction], slab: &Slab) -> Vec<DeviceLaunch> {
+    let launch = |(position, reduction): (usize, &Reduction)| {
+        let (name, count) = (reduction_name(owner, position), reduction.elements() * reduction.parts);
+        DeviceLaunch {
+            reduction: Some(reduction.clone()),
+            ..DeviceLaunch::over(&name, Mode::Usual, 0, count, Some(slab))
+        }
+    };
+    reductions.iter().enumerate().map(launch).collect()
+}
+
 fn stage_launch(name: &str, stage: &Stage, slab: &Slab) -> DeviceLaunch {
     let (first, count) =
         stage.row_size.map_or((0, stage.table.count()), |size| (slab.first_row * size, slab.rows * size));
     let each = stage.table.running_length().unwrap_or(1);
-    let mut launch = DeviceLaunch::over(name, false, first / each, count / each, Some(slab));
+    let mut launch = DeviceLaunch::over(name, Mode::Usual, first / each, count / each, Some(slab));
     let Some(Contraction { batch, factors, .. }) = stage.table.contraction.as_deref() else { return launch };
     let span = |axis: usize| {
         let cut = axis

@@ -1,11 +1,14 @@
 //! The tables that an answer needs on a device, and the slabs that it is cut into so that they fit.
 
+use super::constants::Constants;
+use super::reduction::Reduction;
 use crate::expr::bound::Precision;
 use crate::expr::graph::Graph;
-use crate::expr::integer::{ADD, IntOp, MULTIPLY};
+use crate::expr::integer::{ADD, IntOp, MULTIPLY, Wide};
 use crate::expr::node::{NodeId, Op, Var};
 use crate::expr::source::{Rule, Source, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 /// A slab is cut along one of this many leading axes.
@@ -13,6 +16,13 @@ pub const SLAB_AXES: usize = 3;
 /// One launch has at most this many elements.
 pub const MOST_ITEMS: usize = 1 << 30;
 const MOST_SLABS: usize = 1 << 14;
+/// One work item takes the terms of a loop in turn, so a longer one is split into parts, or is quicker on the host.
+const LONGEST_LOOP: usize = 1 << 18;
+/// A loop of up to the first figure is still quick enough, if all the work is the second figure times as long.
+const LONGEST_OF_MANY_LOOPS: usize = 1 << 22;
+const MANY_LOOPS: usize = 1 << 10;
+/// The host's audit would work out all of a fold with fewer elements than this.
+const FEW_ELEMENTS: usize = 16;
 
 /// A table in the working memory.
 pub struct Stage<'g> {
@@ -26,6 +36,10 @@ pub struct Stage<'g> {
     pub offset: usize,
     /// The table starts with this many more axes of length 1 than the answer does. Slabs pass over those.
     pub extra_axes: usize,
+    /// These come before its own kernel.
+    pub reductions: Vec<Reduction>,
+    /// A table of integers has one, once its kernel is written.
+    pub range: OnceCell<[Wide; 2]>,
 }
 
 /// Some rows of the answer, which are a box along its leading axes.
@@ -40,10 +54,14 @@ pub struct Slab {
 pub struct Stages<'g> {
     /// The stages are ordered by source, which puts each after those that it reads.
     pub stages: BTreeMap<usize, Stage<'g>>,
+    /// These come after the stages.
+    pub reductions: Vec<Reduction>,
     pub slabs: Vec<Slab>,
     /// Each row has this many of the answer's elements.
     pub row_size: usize,
     pub bytes: usize,
+    /// Whether some work item takes so many terms that the host is quicker.
+    pub has_long_loop: bool,
 }
 
 impl<'g> Stage<'g> {
@@ -55,15 +73,24 @@ impl<'g> Stage<'g> {
     pub fn numbers_each(&self) -> usize {
         1 + usize::from(self.precision.is_some())
     }
+
+    /// Returns where in the working memory it has its element at `flat`, in the slab at hand.
+    pub fn place(&self, constants: &Constants, flat: &str) -> String {
+        let whole = if self.row_size.is_some() { 0 } else { self.table.count() };
+        let [offset, row_size, whole] =
+            [self.offset, self.row_size.unwrap_or(0), whole].map(|size| constants.own_size(size));
+        let within = format!("checked(summary, {flat} - first_row * {row_size}, rows * {row_size} + {whole})");
+        format!("{offset} + {} * {within}", self.numbers_each())
+    }
 }
 
 fn leading_ones(shape: &[usize]) -> usize {
     shape.iter().take_while(|&&length| length == 1).count()
 }
 
-/// Returns every load of a table beneath `root`, as its source and its flat index.
-fn loads(graph: &Graph, root: NodeId) -> Vec<(usize, NodeId)> {
-    let (mut pending, mut seen, mut found) = (vec![root], FxHashSet::default(), Vec::new());
+/// Returns every load of a table beneath the `roots`, as its source and its flat index.
+fn loads(graph: &Graph, roots: &[NodeId]) -> Vec<(usize, NodeId)> {
+    let (mut pending, mut seen, mut found) = (roots.to_vec(), FxHashSet::default(), Vec::new());
     while let Some(id) = pending.pop() {
         if let Op::Load(source) = graph[id].op
             && matches!(graph.sources[source], Source::Table(_))
@@ -79,15 +106,15 @@ impl<'g> Stages<'g> {
     /// Plans the stages. Returns `None` if some table is not a plain copy or a running total, or if no slab fits in `budget` bytes.
     pub fn plan(
         graph: &'g Graph,
-        root: NodeId,
+        roots: &[NodeId],
         shape: &[usize],
         precision: Option<Precision>,
         budget: usize,
     ) -> Option<Self> {
         let mut stages = BTreeMap::<usize, Stage>::new();
-        let mut pending = vec![(root, precision)];
+        let mut pending = Vec::from_iter(roots.iter().map(|&root| (root, precision)));
         while let Some((reader, precision)) = pending.pop() {
-            for (source, _) in loads(graph, reader) {
+            for (source, _) in loads(graph, &[reader]) {
                 let Source::Table(table) = &graph.sources[source] else { continue };
                 if (table.rule != Rule::Copy && table.running_length().is_none()) || table.count() == 0 {
                     return None;
@@ -95,14 +122,18 @@ impl<'g> Stages<'g> {
                 let precision = table.own_precision(precision);
                 if stages.get(&source).is_none_or(|known| known.precision.is_none() && precision.is_some()) {
                     let extra_axes = leading_ones(&table.shape).saturating_sub(leading_ones(shape));
-                    stages.insert(source, Stage { table, precision, row_size: None, offset: 0, extra_axes });
+                    let (reductions, range) = Default::default();
+                    stages.insert(
+                        source,
+                        Stage { table, precision, row_size: None, offset: 0, extra_axes, reductions, range },
+                    );
                     let inner = table.contraction.as_ref().map_or(precision, |own| own.precision_of_factors(precision));
                     pending.push((table.inputs[0], inner));
                 }
             }
         }
         let (axes, rows) = (0..=shape.len().min(SLAB_AXES)).find_map(|axes| {
-            align(graph, &mut stages, root, shape, axes);
+            align(graph, &mut stages, roots, shape, axes);
             Some(axes).zip(rows_that_fit(&stages, shape, axes, budget))
         })?;
         let mut numbers = 0;
@@ -110,19 +141,76 @@ impl<'g> Stages<'g> {
             stage.offset = numbers;
             numbers += stage.numbers_each() * stage.row_size.map_or(stage.table.count(), |size| size * rows);
         }
-        let (row_size, bytes) = (shape[axes..].iter().product(), size_of::<f64>() * numbers);
-        Some(Self { stages, slabs: slabs(&shape[..axes], rows)?, row_size, bytes })
+        let slabs = slabs(&shape[..axes], rows)?;
+        let work = roots.iter().map(|&root| graph.work(root, shape)).max().unwrap_or(0);
+        let longest = (work / MANY_LOOPS).clamp(LONGEST_LOOP, LONGEST_OF_MANY_LOOPS);
+        let mut loops = Loops { graph, longest, can_split: slabs.len() == 1, numbers, has_long_loop: false };
+        for stage in stages.values_mut().filter(|stage| stage.table.contraction.is_none()) {
+            let Table { inputs, shape, .. } = stage.table;
+            match stage.table.running_length() {
+                Some(length) => loops.note(graph.terms_in_turn(inputs[0], shape).saturating_mul(length)),
+                None => stage.reductions = loops.split(inputs, shape, stage.precision),
+            }
+        }
+        let reductions = loops.split(roots, shape, precision);
+        let (row_size, bytes) = (shape[axes..].iter().product(), size_of::<f64>() * loops.numbers);
+        Some(Self { stages, reductions, slabs, row_size, bytes, has_long_loop: loops.has_long_loop })
+    }
+}
+
+/// Finds the folds that are too long for one work item.
+struct Loops<'g> {
+    graph: &'g Graph,
+    longest: usize,
+    /// A reduction reads whole stages, and those do not fit where there are several slabs.
+    can_split: bool,
+    /// How much of the working memory is taken.
+    numbers: usize,
+    has_long_loop: bool,
+}
+
+impl Loops<'_> {
+    fn note(&mut self, terms: usize) {
+        self.has_long_loop |= terms > self.longest;
+    }
+
+    /// Plans a reduction for each long one of the outermost folds beneath `roots`.
+    fn split(&mut self, roots: &[NodeId], shape: &[usize], precision: Option<Precision>) -> Vec<Reduction> {
+        let (graph, elements) = (self.graph, shape.iter().product::<usize>());
+        let (mut pending, mut seen, mut reductions) = (roots.to_vec(), FxHashSet::default(), Vec::new());
+        while let Some(id) = pending.pop() {
+            if !graph[id].has_fold || !seen.insert(id) {
+                continue;
+            }
+            if !matches!(graph[id].op, Op::Fold(..)) {
+                pending.extend(&graph[id].args);
+                continue;
+            }
+            let terms = graph.terms_in_turn(id, shape);
+            let is_long =
+                terms > self.longest || (elements < FEW_ELEMENTS && graph.work(id, shape) > LONGEST_LOOP * elements);
+            match Reduction::new(graph, id, shape, precision).filter(|_| is_long && self.can_split) {
+                Some(mut reduction) => {
+                    self.note(terms / reduction.parts);
+                    reduction.offset = self.numbers;
+                    self.numbers = reduction.parts().end;
+                    reductions.push(reduction);
+                }
+                None => self.note(terms),
+            }
+        }
+        reductions
     }
 }
 
 /// Marks the stages that are read only at their readers' own leading `axes`, and so can be made a slab at a time.
-fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, root: NodeId, shape: &[usize], axes: usize) {
+fn align(graph: &Graph, stages: &mut BTreeMap<usize, Stage>, roots: &[NodeId], shape: &[usize], axes: usize) {
     let mut whole = FxHashSet::default();
     let tables: Vec<_> =
-        stages.iter().rev().map(|(&source, stage)| (Some(source), stage.table.inputs[0], stage.shape())).collect();
-    for (reader, node, reader_shape) in std::iter::once((None, root, shape)).chain(tables) {
+        stages.iter().rev().map(|(&source, stage)| (Some(source), &stage.table.inputs[..], stage.shape())).collect();
+    for (reader, nodes, reader_shape) in std::iter::once((None, roots, shape)).chain(tables) {
         let is_cut = reader.is_none_or(|reader| !whole.contains(&reader));
-        for (source, flat) in loads(graph, node) {
+        for (source, flat) in loads(graph, nodes) {
             let own = stages[&source].shape();
             let follows = |axis: usize| {
                 let stride = own[axis + 1..].iter().product::<usize>() as i128;

@@ -1,12 +1,10 @@
 //! Exact integers in a device's 64 bits. Each is held modulo 2^64, with the range that its true value lies in.
 //! An operation that needs more than the low bits is refused unless that range fits.
 
-use crate::expr::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, Wide};
-use crate::expr::node::Op;
-use crate::expr::{Graph, NodeId};
+use crate::expr::integer::{Comparison, IntOp, Ring, Wide};
 use crate::tensor::Scalar;
 
-pub const UNSUPPORTED: &str = "this operation cannot be part of a transformation";
+pub const UNSUPPORTED: &str = "a device cannot compute this operation";
 const TOO_WIDE: &str = "an integer here may not fit in a device's 64 bits; wrap it first, as in `(a * b) as i64`";
 /// Ranges are cut off here, which is far past 64 bits and small enough to multiply.
 const FAR: i128 = 1 << 100;
@@ -41,12 +39,13 @@ impl Integer {
         Self::new(text, &[low.into(), high.into()])
     }
 
-    /// Returns the connector's index along an axis.
-    pub fn index(shape: &[usize], from_last: usize) -> Self {
-        let mut lengths = shape.iter().rev().map(|&length| length.max(1) as u64);
-        let stride: u64 = lengths.by_ref().take(from_last).product();
-        let length = lengths.next().unwrap_or(1);
-        Self::new(format!("(long)((ulong)dm_index / {stride}UL % {length}UL)"), &[Wide::ZERO, (length - 1).into()])
+    pub fn wrapped(self, to: Scalar) -> Self {
+        if self.fits(to) { self } else { Self::of_type(to, &self.text) }
+    }
+
+    pub fn fits(&self, scalar: Scalar) -> bool {
+        let (least, most) = scalar.range();
+        self.low >= least && self.high <= most
     }
 
     /// Casts a float as Rust does, where C leaves NaN and overflow undefined.
@@ -69,10 +68,6 @@ impl Integer {
             Comparison::AtLeast => ">=",
         };
         Self::new(format!("{left} {operator} {right}"), &[Wide::ZERO, Wide::ONE])
-    }
-
-    pub fn either(&self, other: &Self, text: String) -> Self {
-        Self::new(text, &[self.low, self.high, other.low, other.high])
     }
 
     /// Returns the expression in the C type that holds its true value.
@@ -104,8 +99,14 @@ pub fn apply(op: IntOp, left: &Integer, right: &Integer) -> Result<Integer, &'st
         IntOp::Exact(ring) | IntOp::Wrapping(ring) => in_ring(ring, left, right),
         IntOp::Within | IntOp::SameLength => left.clone(),
         IntOp::Compare(how) => exact().map(|(a, b)| Integer::compared(how, &a, &b))?,
-        IntOp::Min => exact().map(|(a, b)| left.either(right, format!("{a} < {b} ? {a} : {b}")))?,
-        IntOp::Max => exact().map(|(a, b)| left.either(right, format!("{a} > {b} ? {a} : {b}")))?,
+        IntOp::Min => {
+            let range = [left.low.min(right.low), left.high.min(right.high)];
+            exact().map(|(a, b)| Integer::new(format!("{a} < {b} ? {a} : {b}"), &range))?
+        }
+        IntOp::Max => {
+            let range = [left.low.max(right.low), left.high.max(right.high)];
+            exact().map(|(a, b)| Integer::new(format!("{a} > {b} ? {a} : {b}"), &range))?
+        }
         IntOp::Divide => {
             let range = up_to(left.magnitude(), left.low < 0 || right.low < 0);
             exact().map(|(a, b)| Integer::new(format!("{a} / {b}"), &range))?
@@ -152,22 +153,5 @@ fn in_ring(ring: Ring, left: &Integer, right: &Integer) -> Integer {
         (Ring::And, None) => Integer::new(text("&"), &bits),
         (Ring::Or, _) => Integer::new(text("|"), &bits),
         (Ring::Xor, _) => Integer::new(text("^"), &bits),
-    }
-}
-
-/// Adds to `found` the factor of each axis in a flat index, from the last axis. Returns `None` if it is not such a sum.
-pub fn strides(graph: &Graph, flat: NodeId, factor: i128, found: &mut [i128]) -> Option<()> {
-    let args = &graph[flat].args;
-    match graph[flat].op {
-        Op::Int(Wide::ZERO) => Some(()),
-        Op::Var(var) => found.get_mut(var.0 as usize).map(|stride| *stride = stride.saturating_add(factor)),
-        Op::Integer(IntOp::Within) => strides(graph, args[0], factor, found),
-        Op::Integer(ADD) if !matches!(graph[args[1]].op, Op::Integer(ADD | MULTIPLY)) => {
-            args.iter().try_for_each(|&term| strides(graph, term, factor, found))
-        }
-        Op::Integer(MULTIPLY) => {
-            strides(graph, args[0], factor.checked_mul(graph.known_int(args[1])?.try_into().ok()?)?, found)
-        }
-        _ => None,
     }
 }

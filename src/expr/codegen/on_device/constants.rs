@@ -1,6 +1,6 @@
 //! The numbers that a program gets as arguments, so that cases which differ only in their sizes share one build.
 
-use crate::expr::device_code::Integer;
+use crate::expr::codegen::integers::Integer;
 use crate::expr::integer::Wide;
 use std::cell::RefCell;
 

@@ -2,8 +2,8 @@
 
 /// The buffer `summary` has this many words.
 pub const SUMMARY: usize = 6;
-/// One element takes this many numbers in the buffer `records`.
-pub const RECORD: usize = 5;
+/// One element takes this many words in the buffer `records`.
+pub const RECORD: usize = 8;
 
 pub struct Totals {
     /// This many elements may be wrong. Counting stops soon after there is no more room for their records.
@@ -31,9 +31,15 @@ pub struct Record {
     pub flat: usize,
     pub expected: f64,
     pub allowed: f64,
+    /// The error as a multiple of the whole allowance.
+    pub share: f64,
     pub actual: f64,
     /// The element started as this, in an array that has first contents.
     pub before: f64,
+    /// The element as the array holds it.
+    pub actual_bits: u64,
+    /// The low bits of `before`, if it is an integer.
+    pub before_bits: u64,
 }
 
 impl From<[u32; SUMMARY]> for Totals {
@@ -50,8 +56,9 @@ impl From<[u32; SUMMARY]> for Totals {
     }
 }
 
-impl From<[f64; RECORD]> for Record {
-    fn from([flat, expected, allowed, actual, before]: [f64; RECORD]) -> Self {
-        Self { flat: flat as usize, expected, allowed, actual, before }
+impl From<[u64; RECORD]> for Record {
+    fn from(words @ [.., actual_bits, before_bits]: [u64; RECORD]) -> Self {
+        let [flat, expected, allowed, share, actual, before, ..] = words.map(f64::from_bits);
+        Self { flat: flat as usize, expected, allowed, share, actual, before, actual_bits, before_bits }
     }
 }

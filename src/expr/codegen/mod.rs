@@ -1,0 +1,11 @@
+//! Writes portable C from the graph. [`body`] walks it for both users: a spec's transformations, and the evaluator that
+//! checks a large test on its device.
+
+mod body;
+mod integers;
+pub mod on_device;
+mod operands;
+mod symbol;
+mod transformation;
+
+pub use transformation::{DeviceCode, Operand, value_type};
