@@ -75,25 +75,28 @@ impl RunCommand {
 
     pub(super) fn execute(self, invocation: Invocation) -> Outcome {
         if !self.watch {
-            return self.once(invocation);
+            return self.once(invocation, &mut None);
         }
         let mut watch = Watch::new(&self.selection.folders.specs, &self.selection.folders.device_specs);
+        let mut pool = None;
         loop {
             watch.note_inputs();
-            super::exit_status(self.once(invocation));
+            super::exit_status(self.once(invocation, &mut pool));
             noteln!("Waiting for a change. Ctrl-C ends this.");
+            pool = pool.map(WorkerPool::for_next_run);
             watch.wait();
         }
     }
 
-    fn once(&self, invocation: Invocation) -> Outcome {
+    /// `pool` may have one that is ready. It is left with the one that was used, unless its cache is gone.
+    fn once(&self, invocation: Invocation, pool: &mut Option<WorkerPool>) -> Outcome {
         if self.libtest.list {
             let (arguments, (cache, _temporary)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
             let selected = self.select(&WorkerPool::new(cache, self.libtest.bench), invocation)?;
             return harness::list(&selected.suite, &arguments).map(|()| Exit::Success);
         }
         let (started, mut outputs) = (Instant::now(), self.open_outputs(invocation)?);
-        let concluded = self.test(&mut outputs, invocation);
+        let concluded = self.test(&mut outputs, pool, invocation);
         Exit::of(outputs.conclude(started.elapsed(), concluded)?)
     }
 
@@ -111,16 +114,29 @@ impl RunCommand {
         Outputs::open(self.results.as_deref(), mode, junit, self.libtest.nocapture)
     }
 
-    fn test(&self, outputs: &mut Outputs, invocation: Invocation) -> Result<Conclusion, String> {
-        let (arguments, (cache, _temporary)) = (self.libtest.arguments()?, self.selection.folders.cache()?);
-        let (pool, settings) = (WorkerPool::new(cache, self.libtest.bench), self.settings(invocation));
-        let mut selected = self.select(&pool, invocation)?;
+    fn test(
+        &self,
+        outputs: &mut Outputs,
+        kept: &mut Option<WorkerPool>,
+        invocation: Invocation,
+    ) -> Result<Conclusion, String> {
+        let (cache, temporary) = self.selection.folders.cache()?;
+        let ready = kept.take().filter(|_| temporary.is_none());
+        let pool = ready.unwrap_or_else(|| WorkerPool::new(cache, self.libtest.bench));
+        let concluded = self.test_in(&pool, outputs, invocation);
+        *kept = temporary.is_none().then_some(pool);
+        concluded
+    }
+
+    fn test_in(&self, pool: &WorkerPool, outputs: &mut Outputs, invocation: Invocation) -> Result<Conclusion, String> {
+        let (arguments, settings) = (self.libtest.arguments()?, self.settings(invocation));
+        let mut selected = self.select(pool, invocation)?;
         let stored = self.start_results(outputs, &mut selected.suite, &settings)?;
-        let last_failed = self.last_failed(&pool);
+        let last_failed = self.last_failed(pool);
         last_failed.start(&selected.suite);
         let shared = Mutex::new(&mut *outputs);
-        harness::run(&selected.suite, &pool, &arguments, |show| {
-            schedule::run(&selected.suite, &pool, &settings, &|number, record| {
+        harness::run(&selected.suite, pool, &arguments, |show| {
+            schedule::run(&selected.suite, pool, &settings, &|number, record| {
                 let is_stored = stored.get(number) == Some(&true);
                 let mut outputs = locked(&shared);
                 let is_written = outputs.add(&record, is_stored);

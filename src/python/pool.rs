@@ -94,9 +94,17 @@ impl InterpreterPool {
         let interpreter = spare.filter(Interpreter::is_alive).map_or_else(Interpreter::start, Ok)?;
         // Where there has been a second source there tend to be more, so the next context opens while this one works.
         if gpu.is_some() && self.kept.iter().any(|kept| kept.owner.gpu.is_some()) {
-            self.spare.insert(Interpreter::start()?).post("memory.prepare_gpu", &json!({ "ordinal": gpu }));
+            self.start_spare(gpu)?;
         }
         Ok(interpreter)
+    }
+
+    fn start_spare(&mut self, gpu: Option<usize>) -> Result<()> {
+        let spare = self.spare.insert(Interpreter::start()?);
+        if gpu.is_some() {
+            spare.post("memory.prepare_gpu", &json!({ "ordinal": gpu }));
+        }
+        Ok(())
     }
 }
 
@@ -118,10 +126,10 @@ fn is_idle(interpreter: &mut Interpreter) -> bool {
     interpreter.call("sources.is_idle", &json!({}), &[]).is_ok_and(|reply| reply.value)
 }
 
-/// Has PyTorch start to load, while this process does something else.
-pub fn start_early() {
+/// Has PyTorch start to load, and to open this GPU, while this process does something else.
+pub fn start_early(gpu: Option<usize>) {
     // The first call tries again, and reports the fault.
-    POOL.with_borrow_mut(|pool| pool.spare = Interpreter::start().ok());
+    let _ = POOL.with_borrow_mut(|pool| if pool.spare.is_none() { pool.start_spare(gpu) } else { Ok(()) });
 }
 
 /// Returns once no interpreter is opening the GPU in the background, which would disturb a timing.

@@ -6,10 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// Polling works on network and container mounts too, where no change is announced.
-const INTERVAL: Duration = Duration::from_millis(150);
+const INTERVAL: Duration = Duration::from_millis(25);
+/// Where there are many files, each wait is this many times as long as a look at them, up to the next figure.
+const WAIT_PER_LOOK: u32 = 20;
+const LONGEST_INTERVAL: Duration = Duration::from_millis(250);
+/// Files must stand still this long, since an editor may save in several steps.
+const SETTLING: Duration = Duration::from_millis(25);
 
 type Stamps = BTreeMap<PathBuf, (SystemTime, u64)>;
 
@@ -66,17 +71,24 @@ impl<'a> Watch<'a> {
         self.files.iter().cloned().chain(beside).chain(siblings).filter_map(stamp).collect()
     }
 
-    /// Returns once something has changed and then stood still, since an editor may save in several steps.
+    /// Returns once something has changed and then stood still.
     pub fn wait(&mut self) {
-        let mut has_changed = false;
         loop {
-            std::thread::sleep(INTERVAL);
-            let now = self.stamps();
-            match std::mem::replace(&mut self.stamps, now) == self.stamps {
-                true if has_changed => return,
-                is_same => has_changed |= !is_same,
+            let started = Instant::now();
+            if self.has_changed() {
+                break;
             }
+            std::thread::sleep(INTERVAL.max(WAIT_PER_LOOK * started.elapsed()).min(LONGEST_INTERVAL));
         }
+        std::thread::sleep(SETTLING);
+        while self.has_changed() {
+            std::thread::sleep(SETTLING);
+        }
+    }
+
+    fn has_changed(&mut self) -> bool {
+        let now = self.stamps();
+        std::mem::replace(&mut self.stamps, now) != self.stamps
     }
 }
 

@@ -5,14 +5,13 @@ use super::protocol::{Reply, Request};
 use super::start::StartOptions;
 use super::{DiscoveryOptions, Inventory};
 use crate::backend::{self, Absence, Discovered, Installation};
-use crate::cache::Cache;
+use crate::cache::{Cache, Key};
 use crate::device::{Api, DeviceSpec, Parameters, Runner, Target, TargetId};
-use crate::job::Upcoming;
+use crate::job::{Feature, Recipe, Upcoming};
 use crate::outcome::{Cause, Fault};
 use crate::system::in_parallel;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::OnceLock;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// A connection gets this long to be made, beyond the time that the drivers behind it have.
@@ -20,19 +19,88 @@ const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct WorkerPool {
     pub cache: Cache,
-    /// This says whether kernels are to be timed, and so must be built as the driver would by itself.
+    /// Kernels that are to be timed must be built as the driver would by itself.
     pub is_for_timing: bool,
     /// These workers have loaded a driver to discover its devices, and can go on to use them.
     idle: Mutex<Vec<Process>>,
+    /// These workers have opened a target before the run, and have run nothing.
+    spare: Mutex<HashMap<Key, Process>>,
+    /// These workers have been killed. A GPU's driver takes a while to let them go.
+    ending: Mutex<Vec<Process>>,
+    /// What drivers have answered before the run.
+    discovered: Mutex<HashMap<Key, Discovered>>,
+    usage: Mutex<Usage>,
     /// These targets could not be connected to. Their other tests fail at once, and do not each wait in turn.
     lost: Mutex<HashMap<TargetId, Fault>>,
     /// It is told what long tests are doing.
     watcher: OnceLock<Box<dyn Fn(String, Duration) + Send + Sync>>,
 }
 
+/// What a run has asked of the pool, and the next one is likely to.
+#[derive(Default)]
+struct Usage {
+    drivers: Vec<(Api, BTreeMap<String, String>, Duration)>,
+    targets: HashMap<TargetId, TargetUsage>,
+}
+
+struct TargetUsage {
+    target: Target,
+    threads: usize,
+    needs_python: bool,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl WorkerPool {
     pub fn new(cache: Cache, is_for_timing: bool) -> Self {
-        Self { cache, is_for_timing, idle: Mutex::default(), lost: Mutex::default(), watcher: OnceLock::new() }
+        let (idle, spare, ending, discovered, usage, lost, watcher) = Default::default();
+        Self { cache, is_for_timing, idle, spare, ending, discovered, usage, lost, watcher }
+    }
+
+    /// Makes a pool for another run like the last, with its drivers loaded and a new worker on each of its targets.
+    pub fn for_next_run(self) -> Self {
+        let next = Self::new(self.cache.clone(), self.is_for_timing);
+        let Usage { drivers, targets } = std::mem::take(&mut *locked(&self.usage));
+        // A run that reached no target, as with a mistake in its spec, tells nothing of the next.
+        if targets.is_empty() {
+            std::mem::swap(&mut *locked(&self.spare), &mut *locked(&next.spare));
+        }
+        drop(self);
+        // Whatever fails here is tried again by the run, which reports it.
+        in_parallel(drivers, |(api, env, limit)| {
+            let key = Key::of(&(api, &env));
+            locked(&next.discovered).extend(next.ask_driver(api, env, limit).ok().map(|found| (key, found)));
+        });
+        for TargetUsage { target, threads, needs_python } in targets.into_values() {
+            let Ok(mut process) = next.unopened_worker(&target, threads) else { continue };
+            let key = Key::of(&(&target, threads));
+            if process.send(&Request::StandBy(Box::new(target), next.cache.clone(), needs_python)).is_ok() {
+                locked(&next.spare).insert(key, process);
+            }
+        }
+        // A driver can take long to let a worker go, which would delay the run.
+        locked(&next.idle).clear();
+        next
+    }
+
+    /// Notes that a worker with this many threads runs the recipe on the target.
+    pub(super) fn note_use(&self, target: &Target, threads: usize, recipe: &Recipe) {
+        // No connection is held open, and no sanitizer's report is split between runs.
+        if !target.parameters.runner.is_empty() {
+            return;
+        }
+        let first = || TargetUsage { target: target.clone(), threads, needs_python: false };
+        let needs_python =
+            recipe.kernel.language.has(Feature::Interpreted) || recipe.torch_expressions().next().is_some();
+        locked(&self.usage).targets.entry(target.id.clone()).or_insert_with(first).needs_python |= needs_python;
+    }
+
+    /// Kills a worker, and leaves waiting for its end until another is needed.
+    pub(super) fn retire(&self, mut process: Process) {
+        process.kill();
+        locked(&self.ending).push(process);
     }
 
     pub fn watch_activity(&self, watcher: impl Fn(String, Duration) + Send + Sync + 'static) {
@@ -52,7 +120,14 @@ impl WorkerPool {
     }
 
     /// Lists the devices of one driver, which `env` picks. An error means that it crashed or hung.
-    pub fn discover(&self, api: Api, mut env: BTreeMap<String, String>, limit: Duration) -> Result<Discovered, Fault> {
+    pub fn discover(&self, api: Api, env: BTreeMap<String, String>, limit: Duration) -> Result<Discovered, Fault> {
+        let known = locked(&self.discovered).remove(&Key::of(&(api, &env)));
+        let found = known.map_or_else(|| self.ask_driver(api, env.clone(), limit), Ok)?;
+        locked(&self.usage).drivers.push((api, env, limit));
+        Ok(found)
+    }
+
+    fn ask_driver(&self, api: Api, mut env: BTreeMap<String, String>, limit: Duration) -> Result<Discovered, Fault> {
         // This keeps a worker that has loaded one api's driver from being taken for another's.
         env.insert("DEVMATRIX_WORKER_API".into(), api.to_string());
         let request = Request::Discover(api, self.cache.clone());
@@ -62,7 +137,7 @@ impl WorkerPool {
         found.devices.iter_mut().for_each(|device| device.address.env = env.clone());
         process.output.take(None);
         if !found.devices.is_empty() {
-            self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(process);
+            locked(&self.idle).push(process);
         }
         Ok(found)
     }
@@ -90,7 +165,7 @@ impl WorkerPool {
     /// Ends the idle workers that none of these targets can use.
     pub fn keep_only_for(&self, targets: &[Target]) {
         let starts: Vec<_> = targets.iter().map(|target| self.start_for(target)).collect();
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).retain(|process| starts.contains(&process.start));
+        locked(&self.idle).retain(|process| starts.contains(&process.start));
     }
 
     /// Makes the options for the process that runs kernels, on whichever machine that is.
@@ -110,7 +185,7 @@ impl WorkerPool {
 
     /// Has the target's other tests fail at once with this fault.
     pub(super) fn give_up_on(&self, target: &Target, fault: &Fault) {
-        self.lost.lock().unwrap_or_else(PoisonError::into_inner).insert(target.id.clone(), fault.clone());
+        locked(&self.lost).insert(target.id.clone(), fault.clone());
     }
 
     /// It is never one of the idle workers, which have a driver loaded that a test can use.
@@ -123,19 +198,28 @@ impl WorkerPool {
         Ok(process)
     }
 
-    pub(super) fn open(&self, target: &Target, ahead: Upcoming, threads: usize) -> Result<Process, Fault> {
-        if let Some(fault) = self.lost.lock().unwrap_or_else(PoisonError::into_inner).get(&target.id) {
-            return Err(fault.clone());
-        }
+    fn unopened_worker(&self, target: &Target, threads: usize) -> Result<Process, Fault> {
         let start = self.start_for(target);
         let reused = {
-            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = locked(&self.idle);
             idle.iter().position(|process| process.start == start).map(|at| idle.swap_remove(at))
         };
         let mut process = reused.map_or_else(|| spawn(start), Ok)?;
         process.output.is_watched = target.checks_memory();
-        let (parameters, own, cache) = (&target.parameters, Box::new(target.clone()), self.cache.clone());
         process.send(&Request::Threads(threads))?;
+        Ok(process)
+    }
+
+    pub(super) fn open(&self, target: &Target, ahead: Upcoming, threads: usize) -> Result<Process, Fault> {
+        if let Some(fault) = locked(&self.lost).get(&target.id) {
+            return Err(fault.clone());
+        }
+        // The memory that they hold may be needed.
+        locked(&self.ending).clear();
+        let spare = locked(&self.spare).remove(&Key::of(&(target, threads)));
+        let spare = spare.and_then(|mut process| process.is_alive().then_some(process));
+        let mut process = spare.map_or_else(|| self.unopened_worker(target, threads), Ok)?;
+        let (parameters, own, cache) = (&target.parameters, Box::new(target.clone()), self.cache.clone());
         process.send(&if parameters.is_remote() && !parameters.is_cross() {
             Request::Connect(own, cache, self.start_under(parameters, &target.device.address.env))
         } else {

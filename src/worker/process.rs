@@ -124,14 +124,22 @@ impl Process {
         os::kill_group(&self.child);
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn kill(&mut self) {
+        // Once it has been waited for, its number may be another's.
+        if self.is_alive() {
+            os::kill_group(&self.child);
+        }
+    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Once it has been waited for, its number may be another's.
-        if matches!(self.child.try_wait(), Ok(None)) {
-            os::kill_group(&self.child);
-            let _ = self.child.wait();
-        }
+        self.kill();
+        let _ = self.child.wait();
     }
 }

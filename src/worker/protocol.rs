@@ -23,6 +23,8 @@ pub enum Request {
     Reach(Box<Parameters>, DiscoveryOptions, Cache),
     /// Opens a target, with what is coming, to be compiled ahead.
     Open(Box<Target>, Cache, Upcoming),
+    /// Opens a target before it is known what is coming, and Python too if that is set. `Open` follows.
+    StandBy(Box<Target>, Cache, bool),
     /// Opens a target through another machine's devmatrix, which is started in this way.
     Connect(Box<Target>, Cache, StartOptions),
     /// Gives the most threads for its jobs. It comes once, before the first of them.

@@ -55,7 +55,7 @@ pub fn serve(functions: Functions) -> io::Result<()> {
     });
     let (mut requests, mut recipe) = (BufReader::new(parent), None);
     let mut executor = Err(Fault::new(Cause::Launch, "no device is open"));
-    let (mut is_unreachable, mut compiling) = (false, None);
+    let (mut is_unreachable, mut compiling, mut standing_by) = (false, None, None);
     let executor_of = |target: &Target, opened: Opened, cache| {
         Executor::new(target, opened, cache, functions.clone(), |busy| reply(&Reply::OnDevice(busy)))
     };
@@ -68,8 +68,19 @@ pub fn serve(functions: Functions) -> io::Result<()> {
                 start_python(&target, &cases, &cache);
                 let mut on_compiler =
                     |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cases, &target, &cache);
-                let opened = backend::driver(target.device.api).open(&target, &cache, &mut on_compiler);
+                let opened = match standing_by.take() {
+                    Some(opened) => Ok(opened).inspect(|opened: &Opened| on_compiler(&opened.compiler)),
+                    None => backend::driver(target.device.api).open(&target, &cache, &mut on_compiler),
+                };
                 executor = opened.map(|opened| executor_of(&target, opened, cache));
+            }
+            Request::StandBy(target, cache, needs_python) => {
+                start_python(&target, &Arc::default(), &cache);
+                standing_by = backend::driver(target.device.api).open(&target, &cache, &mut |_| ()).ok();
+                if let Some(opened) = standing_by.as_ref().filter(|_| needs_python) {
+                    crate::python::start_early(opened.backend.gpu_for_python().ok().flatten());
+                }
+                tracing::debug!("a spare worker has opened {}", target.id);
             }
             Request::Connect(target, cache, start) => {
                 start_python(&target, &Arc::default(), &cache);
@@ -112,7 +123,7 @@ fn start_python(target: &Target, cases: &Cases, cache: &Cache) {
     if cases.is_empty() {
         return;
     }
-    crate::python::start_early();
+    crate::python::start_early(None);
     let (cases, target, cache) = (cases.clone(), target.clone(), cache.clone());
     in_background(move || compile_python_ahead(&cases, &target, &cache));
 }

@@ -86,6 +86,7 @@ impl<'p> WorkerSlot<'p> {
         if self.worker.as_ref().is_some_and(|worker| worker.target != target.id) {
             self.end_worker("the next test is on another target");
         }
+        self.pool.note_use(target, self.threads, recipe);
         let suspects = self.worker.as_ref().map(|worker| worker.others(recipe));
         let mut finished = self.attempt(target, recipe, job, ahead);
         let crash = finished.verdict.as_ref().err().filter(|fault| fault.cause() == Some(Cause::Crash)).cloned();
@@ -150,6 +151,14 @@ impl<'p> WorkerSlot<'p> {
         match finding {
             Some(finding) => Finished::new(Err(finding), String::new()),
             None => Finished { offered, ..Finished::new(verdict, output) },
+        }
+    }
+}
+
+impl Drop for WorkerSlot<'_> {
+    fn drop(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            self.pool.retire(worker.process);
         }
     }
 }

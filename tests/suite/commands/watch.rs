@@ -4,8 +4,8 @@ use super::*;
 
 /// Makes each edit in turn, and waits until a run after it has ended with those words.
 fn follow(project: &Project, first: &str, edits: &[(&dyn Fn(), &str)]) {
-    let log = std::fs::File::create(project.path("log")).unwrap();
-    let mut watch = project.command(BINARY).arg("--watch").stdout(log).stderr(Stdio::null()).spawn().unwrap();
+    let [log, notes] = ["log", "notes"].map(|name| std::fs::File::create(project.path(name)).unwrap());
+    let mut watch = project.command(BINARY).args(["--watch", "--verbose"]).stdout(log).stderr(notes).spawn().unwrap();
     let last_result = || project.read("log").rsplit_once("test result").map(|(_, rest)| rest.to_owned());
     let ends_with = |words: &str| eventually(|| last_result().is_some_and(|result| result.contains(words)));
     let watching = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
@@ -17,6 +17,19 @@ fn follow(project: &Project, first: &str, edits: &[(&dyn Fn(), &str)]) {
     }));
     watch.kill().and_then(|()| watch.wait()).unwrap();
     watching.unwrap();
+}
+
+#[test]
+fn each_edit_is_tested_in_a_spare_worker_that_has_run_nothing() {
+    // The process's own variable outlasts any reload of the kernel.
+    let kernel = |value| {
+        in_c(&format!("char *getenv(); int putenv(); *y = getenv(\"SEEN\") ? 0 : {value}; putenv(\"SEEN=1\");"))
+    };
+    let project = on_the_host();
+    project.spec("k", kernel("1"));
+    let edit = |value| _ = project.spec("k", kernel(value));
+    follow(&project, "1 passed", &[(&|| edit("22"), "1 failed"), (&|| edit("(1)"), "1 passed")]);
+    assert_eq!(project.read("notes").matches("a spare worker has opened").count(), 2, "{}", project.read("notes"));
 }
 
 #[test]
