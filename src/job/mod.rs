@@ -69,11 +69,13 @@ pub struct Upcoming {
     pub builds: Vec<Build>,
     /// These cases call interpreted sources, whose kernels are compiled for their arguments.
     pub cases: Vec<(std::sync::Arc<Recipe>, Vec<Case>)>,
+    /// These cases may need kernels with which the device checks them.
+    pub large_cases: Vec<(std::sync::Arc<Recipe>, Vec<Case>)>,
 }
 
 impl From<Vec<Build>> for Upcoming {
     fn from(builds: Vec<Build>) -> Self {
-        Self { builds, cases: Vec::new() }
+        Self { builds, ..Self::default() }
     }
 }
 

@@ -12,6 +12,9 @@ use crate::worker::Finished;
 use indexmap::{IndexMap, IndexSet};
 use std::time::{Duration, Instant};
 
+/// A smaller test seldom has enough work for its device to check it.
+const LEAST_BYTES_CHECKED_ON_DEVICE: u64 = 4 << 20;
+
 pub struct TestRunner<'a> {
     pub suite: &'a Suite,
     pub settings: &'a Settings,
@@ -152,16 +155,22 @@ impl<'a> TestRunner<'a> {
 
 /// Lists what the entry's target needs compiled.
 fn upcoming_beside(suite: &Suite, entry: &SuiteEntry) -> Upcoming {
-    let (mut numbers, mut cases) = (IndexSet::new(), IndexMap::new());
-    for other in suite.entries.iter().filter(|other| other.test.target == entry.test.target) {
-        numbers.extend(other.builds());
-        if other.builds().iter().any(|&number| suite.builds[number].language.has(Feature::Interpreted)) {
+    let on_target = || suite.entries.iter().filter(|other| other.test.target == entry.test.target);
+    let cases = |is_wanted: &dyn Fn(&SuiteEntry) -> bool| {
+        let mut cases = IndexMap::new();
+        for other in on_target().filter(|other| is_wanted(other)) {
             let computation = &suite.computations[other.test.computation];
             let (_, own) =
                 cases.entry(other.test.computation).or_insert_with(|| (computation.recipe.clone(), Vec::new()));
             own.push(other.test.values(computation));
         }
+        cases.into_values().collect()
+    };
+    let is_interpreted = |&number: &usize| suite.builds[number].language.has(Feature::Interpreted);
+    let numbers: IndexSet<_> = on_target().flat_map(SuiteEntry::builds).collect();
+    Upcoming {
+        builds: numbers.into_iter().map(|number| suite.builds[number].clone()).collect(),
+        cases: cases(&|other| other.builds().iter().any(is_interpreted)),
+        large_cases: cases(&|other| other.host_bytes() >= LEAST_BYTES_CHECKED_ON_DEVICE),
     }
-    let builds = numbers.into_iter().map(|number| suite.builds[number].clone()).collect();
-    Upcoming { builds, cases: cases.into_values().collect() }
 }

@@ -63,11 +63,11 @@ pub fn serve(functions: Functions) -> io::Result<()> {
         match request {
             Request::Discover(api, cache) => reply(&Reply::Discovered(backend::driver(api).discover(&cache))),
             Request::Reach(parameters, wanted, cache) => reply(&Reply::Reached(reach(&parameters, wanted, &cache))),
-            Request::Open(target, cache, Upcoming { mut builds, cases }) => {
-                let cases = Arc::new(cases);
+            Request::Open(target, cache, Upcoming { mut builds, cases, large_cases }) => {
+                let (cases, large_cases) = (Arc::new(cases), Arc::new(large_cases));
                 start_python(&target, &cases, &cache);
                 let mut on_compiler =
-                    |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &cases, &target, &cache);
+                    |compiler: &_| compile_ahead(compiler, std::mem::take(&mut builds), &large_cases, &target, &cache);
                 let opened = match standing_by.take() {
                     Some(opened) => Ok(opened).inspect(|opened: &Opened| on_compiler(&opened.compiler)),
                     None => backend::driver(target.device.api).open(&target, &cache, &mut on_compiler),
@@ -128,7 +128,7 @@ fn start_python(target: &Target, cases: &Cases, cache: &Cache) {
     in_background(move || compile_python_ahead(&cases, &target, &cache));
 }
 
-/// Fills the cache from spare cores, with `builds` and with the programs that check the large ones among `cases`.
+/// Fills the cache from spare cores, with `builds` and with the programs that check `cases`.
 fn compile_ahead(compiler: &Arc<dyn Compiler>, builds: Vec<Build>, cases: &Cases, target: &Target, cache: &Cache) {
     if builds.is_empty() {
         return;

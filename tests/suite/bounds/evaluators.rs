@@ -1,8 +1,11 @@
 //! The device's evaluator gives the host's verdicts on integers, long folds and checks, and passes right kernels by itself.
 
 use super::formula::Formula;
+use crate::cuda::has_toolkit;
 use crate::support::{POCL, POCL_EVALUATING, Project, Ran, has_platform, seeds};
 use fastrand::Rng;
+use std::collections::BTreeSet;
+use std::path::Path;
 
 const SPEC: &str = include_str!("evaluators.toml");
 /// One work item takes no more than 2^18 terms of a fold.
@@ -131,13 +134,18 @@ fn integers_long_folds_and_checks_get_one_verdict() {
         return;
     }
     for seed in seeds(1) {
-        let (mut rng, project) = (Rng::with_seed(seed), Project::new());
+        let (mut rng, drivers_files) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let kept = [
+            ("POCL_CACHE_DIR", drivers_files.path().to_str().unwrap()),
+            ("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1"),
+        ];
+        let project = Project::new().with_env(kept);
         for form in FORMS {
             project.spec(form.name, spec(form, &mut rng));
         }
         let seed = seed.to_string();
-        let [on_host, on_device] =
-            [POCL, POCL_EVALUATING].map(|flags| project.run(&[flags, &["--seed", &seed]].concat()));
+        let [on_host, on_device] = [POCL, POCL_EVALUATING]
+            .map(|flags| project.run(&[flags, &["--seed", &seed, "--cache-dir", "cache"]].concat()));
         assert_eq!(verdicts(&on_device), verdicts(&on_host), "{}", on_device.text());
         assert_eq!(on_device.tests().count(), 3 * FORMS.len(), "{}", on_device.text());
         for test in on_device.tests() {
@@ -145,5 +153,28 @@ fn integers_long_folds_and_checks_get_one_verdict() {
             let wanted = ["device", "mismatch", "unwritten"][test["case"]["fault"].as_u64().unwrap() as usize];
             assert_eq!(found, Some(wanted), "{}\n{}", test["name"], on_device.text());
         }
+        if has_toolkit() {
+            compile_for_cuda(drivers_files.path());
+        }
     }
+}
+
+/// Gives NVRTC each of the evaluator's programs that PoCL has left in a folder.
+fn compile_for_cuda(folder: &Path) {
+    const START: &str = "#define PARAMETERS";
+    const SPEC: &str =
+        "arrays.y = { type = 'i32', shape = [1], expect = 1 }\nlaunch = [{ call = 'run(y)', global = [1] }]";
+    let texts = folder.read_dir().unwrap().filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
+    let programs = BTreeSet::from_iter(texts.filter_map(|text| Some(text.split_once(START)?.1.to_owned())));
+    assert!(programs.len() >= FORMS.len());
+    let project = Project::new();
+    for (number, program) in programs.iter().enumerate() {
+        project
+            .write(&format!("{number}.kernel"), format!("{START}{program}\nKERNEL void run(GLOBAL_MEM int *y) {{}}"));
+        project.spec(&format!("k{number}"), format!("{SPEC}\nkernel.file = '../{number}.kernel'"));
+    }
+    project
+        .devmatrix(&["check", "--cuda-arch", "sm_90"])
+        .exits(0)
+        .says(&format!("{} builds for sm_90", programs.len()));
 }
