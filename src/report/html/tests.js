@@ -1,6 +1,6 @@
 // The sections that list tests: failures, reasons for ignoring, and the grid of computations and devices.
 
-/** These are in the order in which they matter to a reader. */
+/** In the order in which they matter to a reader. */
 const STATUSES = ["failed", "known", "ignored", "passed"];
 const TESTS_AT_ONCE = 50;
 

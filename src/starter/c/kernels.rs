@@ -18,7 +18,7 @@ pub struct Kernel<'a> {
 fn is_kernel(function: &Function, tokens: &Tokens, dialect: Dialect) -> bool {
     let has = |words: &[&str]| tokens.within(function.head.clone()).any(|token| words.contains(&token));
     let is_marked = match dialect.kernel_marks {
-        [] => !has(&["static", "struct", "class"]) || has(&["template"]),
+        [] => !has(&["static"]) && function.name != "alignas",
         marks => has(marks),
     };
     let is_member = tokens.within(function.head.clone()).last().is_none_or(|last| matches!(last, ":" | "," | "~"));

@@ -19,7 +19,7 @@ const STUB_DEPTH: usize = 8;
 
 pub struct Preprocessed {
     pub own: String,
-    /// This has the headers too.
+    /// With the headers.
     pub whole: String,
 }
 
