@@ -3,7 +3,7 @@
 
 use crate::c_source::{Includes, included_files};
 use crate::cache::Key;
-use crate::job::{Build, Feature, Kernel};
+use crate::job::{Build, Kernel};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -36,10 +36,6 @@ impl Dependencies {
 
     /// Searches a kernel's source as any of its builds would.
     pub fn of_kernel(kernel: &Kernel) -> Self {
-        if kernel.language.has(Feature::Interpreted) {
-            let includes = super::python::imported_files(&kernel.pieces, &kernel.include);
-            return Self { includes, others: BTreeSet::new(), links_libraries: false, folders: Vec::new() };
-        }
         let texts: Vec<_> = kernel.pieces.iter().map(|piece| piece.text()).collect();
         let options = [&kernel.options[..], &folder_variables()].concat();
         Self::search(texts.join("\n"), kernel.include_folders(), &options)

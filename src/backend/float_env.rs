@@ -4,16 +4,16 @@
 use std::ffi::c_int;
 
 /// Room for any processor's `fenv_t`.
-type Environment = [u128; 4];
+type FloatModes = [u128; 4];
 
 unsafe extern "C" {
-    fn fegetenv(saved: *mut Environment) -> c_int;
-    fn fesetenv(saved: *const Environment) -> c_int;
+    fn fegetenv(saved: *mut FloatModes) -> c_int;
+    fn fesetenv(saved: *const FloatModes) -> c_int;
 }
 
 /// Runs foreign code, and then puts this thread's modes back.
 pub fn preserving<T>(work: impl FnOnce() -> T) -> T {
-    let mut saved = Environment::default();
+    let mut saved = FloatModes::default();
     // SAFETY: there is room for what it writes.
     unsafe { fegetenv(&mut saved) };
     let result = work();

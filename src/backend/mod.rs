@@ -41,7 +41,7 @@ pub use host::guest::discover as discover_guest;
 pub use host::open as open_host;
 pub use interface::{Backend, Returned, Submission, TimeSample};
 pub use program::{Dispatch, Program, check_call};
-pub use python::{ComingLaunches, StrayWrite, WithPython, python_files, request as python_request};
+pub use python::{ComingLaunches, StrayWrite, WithPython, imported_files, python_files, request as python_request};
 pub use registry::{driver, drivers, example_facts, is_driver_tag, late_compiling};
 pub use resources::lack_of_resources;
 pub use signature::{Parameter, Passing, Signature};

@@ -47,6 +47,12 @@ impl Program {
         self.artifact.shaders.iter().any(|shader| shader.has_relaxed_precision)
     }
 
+    /// Tells whether a timed launch is guarded as any other is. Python guards a function's own allocations only in a
+    /// call that is not timed.
+    pub fn is_guarded_while_timed(&self) -> bool {
+        self.artifact.script.is_none()
+    }
+
     /// Checks a launch. One with no work items needs no dispatch.
     pub fn dispatch<'a>(&self, launch: &'a Launch, array_of: ArrayOf, seed: u64) -> Result<Option<Dispatch<'a>>> {
         let kernel = check_call(&self.artifact, self.language, launch, array_of)?;

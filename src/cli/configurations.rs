@@ -2,7 +2,7 @@
 
 use crate::plan::{self, Configurations, WinnerOrigin};
 use crate::report::winners;
-use crate::schedule::{Inputs, Selected};
+use crate::schedule::{InputFiles, Selected};
 use std::collections::HashMap;
 use std::path::PathBuf;
 
@@ -59,7 +59,7 @@ impl ConfigurationFlags {
             }
             let Some(then) = winners.origin(computation, target, case) else { continue };
             let kernel =
-                kernel_digests.entry(test.computation).or_insert_with(|| Inputs::of(computation).kernel_digest());
+                kernel_digests.entry(test.computation).or_insert_with(|| InputFiles::of(computation).kernel_digest());
             let now = WinnerOrigin::of(computation, target, case, kernel.clone());
             if let Some(change) = then.change_of_size(&now) {
                 return refuse(&format!("was found when {change}"));

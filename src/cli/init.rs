@@ -9,7 +9,7 @@ use crate::worker::WorkerPool;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub struct Init {
+pub struct InitCommand {
     /// Draft a spec for each kernel in this file (.kernel, .cl, .cu, .c, .cpp, .ispc, .py or a shader), and write
     /// nothing else
     kernel_file: Option<PathBuf>,
@@ -23,7 +23,7 @@ pub struct Init {
     folders: Folders,
 }
 
-impl Init {
+impl InitCommand {
     pub(super) fn execute(self) -> Outcome {
         let (cache, _temporary) = self.folders.cache()?;
         if let Some(file) = &self.kernel_file {

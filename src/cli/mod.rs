@@ -92,7 +92,7 @@ enum Command {
     /// Validates every spec, with no device
     Check(check::CheckCommand),
     /// Lists the device specs, present or not, that meet some conditions
-    Query(query::Query),
+    Query(query::QueryCommand),
     /// The regression gate over two results files
     Compare(compare::CompareCommand),
     /// Merges results into HTML, Markdown, JUnit XML or CSV
@@ -104,7 +104,7 @@ enum Command {
     /// Varies sizes, values, layouts and calls until a test fails, and shrinks it
     Fuzz(fuzz::FuzzCommand),
     /// Writes a starter project, or drafts a spec for a kernel's file
-    Init(init::Init),
+    Init(init::InitCommand),
     /// Prints the JSON Schema of a file format, for editors
     Schema(schema::SchemaCommand),
     /// Prints completions for a shell

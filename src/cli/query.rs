@@ -7,8 +7,7 @@ use crate::spec::{load_device_specs, vocabulary_of};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[group(id = "query-command")]
-pub struct Query {
+pub struct QueryCommand {
     #[command(flatten)]
     query: crate::device::Query,
     /// Print JSON: a list, on one line, that can feed a CI job matrix
@@ -19,7 +18,7 @@ pub struct Query {
     device_specs: PathBuf,
 }
 
-impl Query {
+impl QueryCommand {
     pub(super) fn execute(self) -> Outcome {
         let specs = load_device_specs(&self.device_specs)?;
         let answer = self.query.answer(&specs, &vocabulary_of(&specs))?;

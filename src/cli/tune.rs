@@ -12,7 +12,7 @@ use crate::report::outputs::Outputs;
 use crate::report::timings::{self, duration};
 use crate::report::tuning;
 use crate::report::winners::WinnersFile;
-use crate::schedule::{self, Demands, Inputs, Selected, Settings, Suite, SuiteEntry};
+use crate::schedule::{self, Demands, InputFiles, Selected, Settings, Suite, SuiteEntry};
 use crate::system::{core_count, locked};
 use crate::tune::{self, Observer, Resumed, TuningProgress, TuningRun};
 use crate::worker::WorkerPool;
@@ -71,7 +71,7 @@ impl TuneCommand {
         let resumed = self.start_results(outputs, suite, &settings)?;
 
         let state = TuningState { outputs, saved, trouble: Ok(()) };
-        let kernel_digests = suite.computations.iter().map(|spec| Inputs::of(spec).kernel_digest()).collect();
+        let kernel_digests = suite.computations.iter().map(|spec| InputFiles::of(spec).kernel_digest()).collect();
         let printer =
             Printer { suite, kernel_digests, bar: Bar::new(0), lines: ProgressLines::new(), state: Mutex::new(state) };
         let (budget, builders) = (self.budget, self.build_jobs.map_or_else(core_count, usize::from));

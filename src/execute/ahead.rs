@@ -7,7 +7,7 @@ use crate::backend::ComingLaunches;
 use crate::cache::Cache;
 use crate::device::Target;
 use crate::expr::Scope;
-use crate::job::{Build, Case, Configuration, Feature, Recipe};
+use crate::job::{Build, Case, Configuration, Recipe};
 use crate::judge::Answer;
 use crate::outcome::Fault;
 use indexmap::IndexSet;
@@ -78,9 +78,6 @@ fn add_launches(
     let usages = recipe.usages.values().chain(setup.temporaries.iter().map(|temporary| temporary.usage));
     let buffers = Vec::from_iter(usages.enumerate().map(|(number, usage)| buffer_for(&setup, number, usage, true)));
     for launch in &setup.launches {
-        let build = &setup.builds[launch.build];
-        if build.language.has(Feature::Interpreted) {
-            coming.add(build, launch, &buffers, configuration);
-        }
+        coming.add(&setup.builds[launch.build], launch, &buffers, configuration);
     }
 }

@@ -27,12 +27,12 @@ pub fn rounding(setup: &Setup, device: Conditions) -> Rounding {
 }
 
 /// What a reference with no formula may have read: every array that has contents.
-pub struct Inputs {
+pub struct OutsideInputs {
     pub narrowest: Option<Scalar>,
     largest: usize,
 }
 
-impl Inputs {
+impl OutsideInputs {
     pub fn of(recipe: &Recipe, scope: &mut Scope) -> expr::Result<Self> {
         let names = recipe.usages.keys().filter(|name| recipe.has_init(name));
         let layouts: Vec<_> = names.map(|name| scope.layout(name)).collect::<expr::Result<_>>()?;
@@ -88,7 +88,7 @@ impl Answer {
             let usual = source_of(&leaf.name).and_then(usual_measure).unwrap_or(usual);
             let mut reads = scope.graph[nodes[at]].provenance.narrowest;
             if usual == Measure::MEASURED || !matches!(source, Source::Formula) {
-                let inputs = Inputs::of(recipe, scope)?;
+                let inputs = OutsideInputs::of(recipe, scope)?;
                 reads = inputs.narrowest;
                 if let Source::Formula = source {
                     source = Source::Outside(inputs.unmeasured(layout).into());

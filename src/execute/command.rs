@@ -16,13 +16,13 @@ use tempfile::TempDir;
 type CommandKey = (Vec<String>, PathBuf, String, Option<u8>);
 
 /// What each command of one test left, so that it runs once for all the arrays that name it.
-pub struct Commands<'a> {
+pub struct CommandOutputs<'a> {
     recipe: &'a Recipe,
     cache: Cache,
     done: Mutex<HashMap<CommandKey, TempDir>>,
 }
 
-impl<'a> Commands<'a> {
+impl<'a> CommandOutputs<'a> {
     pub fn new(recipe: &'a Recipe, cache: Cache) -> Self {
         Self { recipe, cache, done: Mutex::default() }
     }

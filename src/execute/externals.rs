@@ -1,6 +1,6 @@
 //! What a case's expressions may use besides its spec: the device's facts, files, commands and PyTorch.
 
-use super::command::Commands;
+use super::command::CommandOutputs;
 use super::pytorch::TorchRunner;
 use crate::cache::Cache;
 use crate::expr::{DeviceFacts, Literal, Request, Scope, Span};
@@ -14,7 +14,7 @@ type CommandOutput<'a> = Box<dyn Fn(Request) -> Result<Vec<Tensor>, String> + Sy
 /// A scope borrows these, so they must outlive the case that is prepared from it.
 pub struct Externals<'a> {
     pub recipe: &'a Recipe,
-    pub commands: Arc<Commands<'a>>,
+    pub commands: Arc<CommandOutputs<'a>>,
     facts: DeviceFacts,
     read_file: ReadFile<'a>,
     run_command: CommandOutput<'a>,
@@ -23,7 +23,7 @@ pub struct Externals<'a> {
 
 impl<'a> Externals<'a> {
     pub fn new(recipe: &'a Recipe, facts: DeviceFacts, cache: Cache, pytorch: TorchRunner) -> Self {
-        let commands = Arc::new(Commands::new(recipe, cache));
+        let commands = Arc::new(CommandOutputs::new(recipe, cache));
         let shared = commands.clone();
         let run_command: CommandOutput = Box::new(move |request| shared.output_of(request, None));
         Self { recipe, commands, facts, read_file: Box::new(files_beside(recipe)), run_command, pytorch }

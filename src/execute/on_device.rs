@@ -56,7 +56,7 @@ struct Setting {
 }
 
 /// Kernels that are written, and not built yet.
-struct Sources {
+struct UnbuiltKernels {
     builds: Vec<Build>,
     kernels: Vec<KernelText>,
     constants: Vec<Constant>,
@@ -133,7 +133,7 @@ impl Setting {
 
 /// A plan whose programs are not built yet.
 struct Written {
-    sources: Sources,
+    sources: UnbuiltKernels,
     plans: Vec<ArrayPlan>,
     working_bytes: usize,
 }
@@ -169,11 +169,11 @@ impl Written {
             }
             plans.push(plan);
         }
-        Some(Self { sources: Sources::new(writer)?, plans, working_bytes })
+        Some(Self { sources: UnbuiltKernels::new(writer)?, plans, working_bytes })
     }
 }
 
-impl Sources {
+impl UnbuiltKernels {
     /// Shares the kernels out in turn, among as many programs as there are threads to build them.
     fn new(writer: ProgramWriter) -> Option<Self> {
         let (prelude, kernels, constants) = writer.finish(MOST_SUSPECTS)?;
@@ -306,7 +306,7 @@ impl DevicePlan {
                 }
                 continue;
             };
-            let task = Task {
+            let task = JudgingTask {
                 programs: &self.programs,
                 launches: &plan.check,
                 answer,
@@ -328,13 +328,14 @@ impl DevicePlan {
         }
         let mut writer = ProgramWriter::new(graph, &self.setting.arrays);
         let Some(judgement) = self.setting.judgement(answer, None, graph, &mut writer) else { return Ok(None) };
-        let Some(programs) = Sources::new(writer).and_then(|sources| sources.build(session, None)) else {
+        let Some(programs) = UnbuiltKernels::new(writer).and_then(|sources| sources.build(session, None)) else {
             return Ok(None);
         };
         let buffers =
             Buffers::allocate(session, self.arrays.len(), judgement.working_bytes, answer.sample_places().len());
         let Ok(buffers) = buffers else { return Ok(None) };
-        let task = Task { programs: &programs, launches: &judgement.launches, answer, is_updated_in_place: false };
+        let task =
+            JudgingTask { programs: &programs, launches: &judgement.launches, answer, is_updated_in_place: false };
         let verdict = self.judge_one(task, buffers, session, scope);
         session.backend.release_from(buffers.work);
         if let Ok(Some(_)) = verdict {
@@ -345,12 +346,12 @@ impl DevicePlan {
 
     fn judge_one(
         &self,
-        task: Task,
+        task: JudgingTask,
         buffers: Buffers,
         session: &mut Session,
         scope: &mut Scope,
     ) -> Result<Option<Report>> {
-        let Task { programs, launches, answer, is_updated_in_place } = task;
+        let JudgingTask { programs, launches, answer, is_updated_in_place } = task;
         let places = answer.sample_places();
         let mut summarise = |least_listed: f64| -> Result<_> {
             buffers.reset(session, &places, least_listed)?;
@@ -383,7 +384,7 @@ impl DevicePlan {
 }
 
 /// The launches that judge one array or check.
-struct Task<'t> {
+struct JudgingTask<'t> {
     programs: &'t Programs,
     launches: &'t [DeviceLaunch],
     answer: &'t Answer,

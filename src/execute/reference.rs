@@ -1,7 +1,7 @@
 //! Answers that come from outside the spec: a command, a Rust function, or another computation.
 
 use super::answer::{self, Sourced};
-use super::command::Commands;
+use super::command::CommandOutputs;
 use super::shared_answers::SharedAnswers;
 use super::{Executor, Functions, Inputs, Result, Role, moved};
 use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
@@ -48,7 +48,7 @@ fn call(functions: &Functions, name: &str, inputs: &Inputs, layout: &Layout) -> 
 impl Executor {
     pub(super) fn answer_from_outside(
         &mut self,
-        commands: &Commands,
+        commands: &CommandOutputs,
         wanted: AnswerRequest,
         expectation: &Expectation,
         scope: &mut Scope,
@@ -81,7 +81,7 @@ impl Executor {
             })
         };
         let nodes = run(&given, None, scope)?;
-        let inputs = answer::Inputs::of(recipe, scope)?;
+        let inputs = answer::OutsideInputs::of(recipe, scope)?;
         let mut measurements = vec![inputs.unmeasured(layout); nodes.len()];
         let measure = answer::effective_measure(wanted.stated(scope)?, Measure::MEASURED, Scalar::F32);
         let float = layout.element.scalars().find(|scalar| scalar.is_float());
@@ -150,7 +150,7 @@ impl Executor {
             .ok_or_else(|| fail("its output was lost"))?;
         let held = scope.hold(Arc::clone(&output)).1;
         let mut nodes = scope.conform(held, layout, Span::default())?;
-        let unmeasured = answer::Inputs::of(wanted.recipe, scope)?.unmeasured(layout);
+        let unmeasured = answer::OutsideInputs::of(wanted.recipe, scope)?.unmeasured(layout);
         let (mut sources, mut measure) = (vec![Source::Outside(unmeasured.into()); nodes.len()], Measure::MEASURED);
         let answer = prepared.arrays.iter().find(|array| array.name == name).and_then(|array| array.answer.as_ref());
         let Some(answer) = answer else { return Ok(Sourced { nodes, sources, measure }) };

@@ -6,7 +6,7 @@ use super::sample::{Sample, median};
 use super::scan::{Actual, Scan};
 use super::tally::{AUDITED, Number, Tally};
 use crate::expr::{Scope, mix};
-use crate::outcome::{Count, Problem};
+use crate::outcome::{Problem, WrongCount};
 use crate::tensor::Scalar;
 
 /// Two evaluations in `f64` may differ by their bound, and where there is none by this share of the largest value.
@@ -31,7 +31,7 @@ impl Scan<'_> {
             return Ok(Some(tally));
         }
         let mut suspects = std::mem::take(&mut tally.wrong_places);
-        let are_all = suspects.len() == tally.wrong.count && matches!(tally.count, Count::Exact);
+        let are_all = suspects.len() == tally.wrong.count && matches!(tally.count, WrongCount::Exact);
         suspects.extend(tally.worst.map(|worst| worst.flat));
         suspects.sort_unstable();
         suspects.dedup();
@@ -49,12 +49,12 @@ impl Scan<'_> {
         }
         let has_region = !are_all && !matches!(self.actual, Actual::OnDevice(_));
         tally.count = match tally.count {
-            Count::Sampled { share } if confirmed_share * suspects.len() as f64 > AUDITED as f64 => {
-                Count::Sampled { share: share * confirmed_share }
+            WrongCount::Sampled { share } if confirmed_share * suspects.len() as f64 > AUDITED as f64 => {
+                WrongCount::Sampled { share: share * confirmed_share }
             }
-            Count::Sampled { .. } => Count::AtLeast,
+            WrongCount::Sampled { .. } => WrongCount::AtLeast,
             // The count stands if every element that was looked at is wrong.
-            _ if has_region && confirmed_share < 1.0 => Count::AtMost,
+            _ if has_region && confirmed_share < 1.0 => WrongCount::AtMost,
             count => count,
         };
         if !has_region {

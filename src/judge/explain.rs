@@ -5,7 +5,7 @@ use super::answer::Subject;
 use super::sample::Sample;
 use super::tally::{Miss, Number, Tally};
 use crate::expr::{NodeId, Scope, Sweep};
-use crate::outcome::{Fault, Input, Note, Problem, Region, Value, WrongElement};
+use crate::outcome::{Fault, InputNumber, Note, Problem, Region, Value, WrongElement};
 use crate::tensor::{Leaf, Scalar, Tensor};
 
 /// What is past this share of a type's largest value is likelier to come from a guard band than from arithmetic.
@@ -15,8 +15,8 @@ fn value_at(leaf: &Leaf, bytes: &[u8], flat: usize) -> Value {
     Number::read(leaf, bytes, flat).to_value(leaf.scalar)
 }
 
-fn input_at(name: &str, tensor: &Tensor, leaf: &Leaf, flat: usize) -> Input {
-    Input { place: leaf.path(name, &tensor.shape, flat), value: value_at(leaf, &tensor.bytes, flat) }
+fn input_at(name: &str, tensor: &Tensor, leaf: &Leaf, flat: usize) -> InputNumber {
+    InputNumber { place: leaf.path(name, &tensor.shape, flat), value: value_at(leaf, &tensor.bytes, flat) }
 }
 
 pub fn changed_input(name: &str, initial: &Tensor, now: &[u8]) -> Fault {
@@ -37,7 +37,11 @@ pub fn changed_input(name: &str, initial: &Tensor, now: &[u8]) -> Fault {
 }
 
 /// `inputs` lists the numbers that the answer at a flat index is computed from.
-pub(super) fn wrong_elements(subject: &Subject, tally: &Tally, inputs: &dyn Fn(usize) -> Vec<Input>) -> Option<Fault> {
+pub(super) fn wrong_elements(
+    subject: &Subject,
+    tally: &Tally,
+    inputs: &dyn Fn(usize) -> Vec<InputNumber>,
+) -> Option<Fault> {
     let scalar = subject.leaf.scalar;
     let element = |miss: Miss| WrongElement {
         place: subject.place(miss.flat),
@@ -86,14 +90,14 @@ pub(super) fn worst_sample(subject: &Subject, samples: &[Sample]) -> Option<Wron
 }
 
 /// Lists the numbers that the answer at `flat` is computed from. Where it reads none, those at the same index stand in.
-pub(super) fn inputs(flat: usize, answer: NodeId, shape: &[usize], scope: &Scope) -> Vec<Input> {
+pub(super) fn inputs(flat: usize, answer: NodeId, shape: &[usize], scope: &Scope) -> Vec<InputNumber> {
     let loads = Sweep::new(&scope.graph, shape, None).loads(answer, flat).unwrap_or_default();
     let mut read: Vec<_> = loads.into_iter().filter_map(|load| scope.loaded(load)).collect();
     if read.is_empty() {
         read = scope.sources().filter_map(|source| scope.loaded((source, flat))).collect();
         read.retain(|(name, tensor, leaf, _)| leaf.shape_within(&tensor.shape) == shape && !name.starts_with("after."));
     }
-    let mut inputs = Vec::<Input>::new();
+    let mut inputs = Vec::<InputNumber>::new();
     for (name, tensor, leaf, flat) in read {
         let input = input_at(name, tensor, leaf, flat);
         if inputs.iter().all(|known| known.place != input.place) {

@@ -7,7 +7,7 @@ use super::lean::Lean;
 use super::model::{Model, goal};
 use super::sample::{FEW_ELEMENTS, Sample, median};
 use super::tally::{Tally, TrivialResult};
-use crate::outcome::{Bound, Evaluator, Fault, Problem, Report, Vacuity};
+use crate::outcome::{Bound, ComparedOn, Fault, Problem, Report, Vacuity};
 use crate::tensor::{Element, Scalar};
 
 /// A test is vacuous if over this share of its elements is too wide to tell anything. A derived bound is loose likewise.
@@ -151,7 +151,7 @@ pub fn vacuity(subject: &Subject, tallies: &[&Tally]) -> (Option<Vacuity>, f64) 
 pub fn conclude(
     subject: &Subject,
     findings: &[Findings],
-    evaluator: Evaluator,
+    evaluator: ComparedOn,
     largest_input: impl FnOnce() -> f64,
 ) -> Result<Report> {
     if let Some(fault) = findings.iter().flat_map(|own| own.faults.iter().cloned()).reduce(Fault::and) {

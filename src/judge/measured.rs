@@ -10,7 +10,7 @@ use super::model::Model;
 use super::sample::{RUN, Sample, median, sampled_within};
 use super::tally::Tally;
 use super::{Result, advice, explain, lean};
-use crate::outcome::{Bound, Evaluator, Problem, Report};
+use crate::outcome::{Bound, ComparedOn, Problem, Report};
 use crate::tensor::{Scalar, simd};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -171,7 +171,7 @@ pub fn judge(
     parts: &[Moved],
     changes: &[Vec<f64>],
     is_poison: IsPoison,
-    evaluator: Evaluator,
+    evaluator: ComparedOn,
 ) -> Result<Report> {
     let examined = |subject: &Subject| {
         let mut findings = examine(subject, parts, changes, is_poison, Derived::default());

@@ -36,7 +36,7 @@ pub use tally::MOST_SUSPECTS;
 use crate::activity;
 use crate::expr::Scope;
 use crate::job::{Adjustment, Measure};
-use crate::outcome::{Evaluator, Fault, Report};
+use crate::outcome::{ComparedOn, Fault, Report};
 use findings::Findings;
 use scan::Scan;
 use std::sync::Arc;
@@ -110,7 +110,7 @@ fn examine(scans: &mut [Scan], scope: &mut Scope) -> Result<Option<Vec<Findings>
 }
 
 fn conclude(scans: &[Scan], findings: &[Findings], scope: &Scope) -> Result<Report> {
-    let evaluator = if matches!(scans[0].actual, Actual::OnDevice(_)) { Evaluator::Device } else { Evaluator::Host };
+    let evaluator = if matches!(scans[0].actual, Actual::OnDevice(_)) { ComparedOn::Device } else { ComparedOn::Host };
     let roots: Vec<_> = scans.iter().flat_map(Scan::roots).collect();
     let largest_input = || scope.graph.arrays_read(&roots).into_iter().map(sample::largest).fold(0.0, f64::max);
     findings::conclude(&scans[0].subject, findings, evaluator, largest_input)

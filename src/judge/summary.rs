@@ -4,7 +4,7 @@ use super::sample::Sample;
 use super::tally::{AUDITED, MOST_SUSPECTS, Tally, TrivialResult};
 use crate::expr::on_device::{Record, Totals};
 use crate::expr::{Floats, Ints, Lanes};
-use crate::outcome::Count;
+use crate::outcome::WrongCount;
 use crate::tensor::Scalar;
 use std::ops::Range;
 
@@ -65,7 +65,7 @@ impl Summary {
             let suspects: Vec<_> = self.samples.iter().filter(|own| own.share > 1.0).map(|own| own.flat).collect();
             tally.wrong_places.truncate(AUDITED);
             tally.wrong_places.extend(suspects.iter().step_by(suspects.len().div_ceil(MOST_SUSPECTS - AUDITED).max(1)));
-            tally.count = Count::from_samples(suspects.len(), self.samples.len());
+            tally.count = WrongCount::from_samples(suspects.len(), self.samples.len());
         }
         tally.wrong.count = tally.wrong_places.len();
         tally

@@ -2,7 +2,7 @@
 
 use super::sample::Sample;
 use crate::expr::{Lanes, Wide};
-use crate::outcome::{Count, Region, Value};
+use crate::outcome::{Region, Value, WrongCount};
 use crate::tensor::{Leaf, Positions, Scalar};
 
 /// The host looks again at this many of the elements that a quicker evaluator doubts.
@@ -68,7 +68,7 @@ pub struct Tally {
     /// These are the first few of the wrong elements, as flat indices.
     pub wrong_places: Vec<usize>,
     /// This says how `wrong` stands to all the wrong elements.
-    pub count: Count,
+    pub count: WrongCount,
     pub unwritten: usize,
     pub first: Option<Miss>,
     pub worst: Option<Miss>,
@@ -101,12 +101,12 @@ impl Tally {
     }
 
     /// Tells how far the wrong elements reach, in a tally of the samples and perhaps a few more.
-    pub fn count_from_samples(&self) -> Count {
+    pub fn count_from_samples(&self) -> WrongCount {
         let is_wrong = |sample: &&Sample| self.wrong_places.binary_search(&sample.flat).is_ok();
         let last_listed = self.wrong_places.last().filter(|_| self.wrong.count > self.wrong_places.len());
         let covered =
             Vec::from_iter(self.samples.iter().filter(|own| last_listed.is_none_or(|&last| own.flat <= last)));
-        Count::from_samples(covered.iter().copied().filter(is_wrong).count(), covered.len())
+        WrongCount::from_samples(covered.iter().copied().filter(is_wrong).count(), covered.len())
     }
 
     /// Finds two places of one sorted row that were given the same index.

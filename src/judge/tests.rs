@@ -4,7 +4,7 @@ use super::measured::{self, Block, Moved};
 use super::{Measurement, Model, Result, Rounding, Source, Subject, poison};
 use crate::expr::Layout;
 use crate::job::{Adjustment, Measure};
-use crate::outcome::{BiasCause, Cause, Evaluator, Note, Problem, Report};
+use crate::outcome::{BiasCause, Cause, ComparedOn, Note, Problem, Report};
 use crate::tensor::{Element, Scalar};
 use fastrand::Rng;
 
@@ -40,7 +40,7 @@ impl Sums {
         let subject = Subject::new("y", &layout, layout.element.leaves().remove(0), model);
         let block = Block { first: 0, expected: &self.expected, actual, before: None };
         let parts = [Moved { block, spread: Some(&self.measurement.spread) }];
-        measured::judge(&subject, &parts, &self.measurement.changes, &|_, _| false, Evaluator::Host)
+        measured::judge(&subject, &parts, &self.measurement.changes, &|_, _| false, ComparedOn::Host)
     }
 
     /// Judges the correct result as `change` leaves each element.

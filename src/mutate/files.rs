@@ -3,7 +3,7 @@
 use super::bugs::Bug;
 use super::outline::Outline;
 use super::python::{self, PythonFunction};
-use crate::backend::Dependencies;
+use crate::backend::imported_files;
 use crate::c_source::included_files;
 use crate::cache::Cache;
 use crate::job::{Build, Feature, Language, Piece, Recipe};
@@ -64,7 +64,7 @@ impl KernelFiles {
             kernel.options.insert(0, "-O1".into());
         }
         let (folders, headers) = if kernel.language.has(Feature::Interpreted) {
-            (kernel.include.clone(), Dependencies::of_kernel(kernel).includes.files.into_iter())
+            (kernel.include.clone(), imported_files(&kernel.pieces, &kernel.include).files.into_iter())
         } else {
             let folders = build.map(Build::include_folders).unwrap_or_default();
             let headers = included_files(&build.map(Build::source).unwrap_or_default(), &folders);

@@ -16,14 +16,14 @@ pub use conclusion::{Conclusion, NO_ELEMENT};
 pub use error_map::ErrorMap;
 pub use fault::Fault;
 pub use mutation::{Mutation, Score};
-pub use problem::{Advice, Bias, BiasCause, Count, Input, Note, Problem, Vacuity, Value, WrongElement};
+pub use problem::{Advice, Bias, BiasCause, InputNumber, Note, Problem, Vacuity, Value, WrongCount, WrongElement};
 pub use reader::{RecordReader, cannot_read};
 pub use record::{
     Against, End, FORMAT, Mutant, MutantStatus, Ranked, Record, Run, SearchCounts, Shard, Speedup, TargetRecord,
     TestRecord, Timing, Tuned,
 };
 pub use region::Region;
-pub use report::{Bound, Evaluator, Report, percent, rounded};
+pub use report::{Bound, ComparedOn, Report, percent, rounded};
 pub use tuning::{TuningOutcome, config_label};
 
 use schemars::JsonSchema;

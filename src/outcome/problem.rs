@@ -49,13 +49,13 @@ pub enum Problem {
     InputChanged {
         array: String,
         region: Region,
-        example: Option<(Input, Value)>,
+        example: Option<(InputNumber, Value)>,
     },
     /// `unwritten` counts those of the region that are still poison. There is no `worst` where that is the first.
     WrongElements {
         array: String,
         region: Region,
-        count: Count,
+        count: WrongCount,
         unwritten: usize,
         first: WrongElement,
         worst: Option<WrongElement>,
@@ -104,7 +104,7 @@ impl Problem {
     pub fn error_map(&self) -> Option<ErrorMap> {
         match self {
             Self::WrongElements { array, region, count, .. } => {
-                region.map(array, matches!(count, Count::AtLeast | Count::Sampled { .. }))
+                region.map(array, matches!(count, WrongCount::AtLeast | WrongCount::Sampled { .. }))
             }
             Self::MaskedWrite { array, region } | Self::InputChanged { array, region, .. } => region.map(array, false),
             _ => None,
@@ -148,7 +148,7 @@ pub enum Note {
 
 /// How the elements that a fault names stand to all that are wrong.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub enum Count {
+pub enum WrongCount {
     #[default]
     Exact,
     /// Some of them were held only to the least of their bounds.
@@ -159,7 +159,7 @@ pub enum Count {
     Sampled { share: f64 },
 }
 
-impl Count {
+impl WrongCount {
     /// Fewer wrong samples than this tell too little of their share.
     const FEWEST_SAMPLES: usize = 16;
 
@@ -187,7 +187,7 @@ pub enum Value {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Input {
+pub struct InputNumber {
     /// The place is written as an expression would index it, such as `x[3, 1]`.
     pub place: String,
     pub value: Value,
@@ -200,7 +200,7 @@ pub struct WrongElement {
     /// An element that is still poison has no value.
     pub actual: Option<Value>,
     pub allowed: f64,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<InputNumber>,
 }
 
 /// The mean error and what is allowed of it are both shares of the answer.

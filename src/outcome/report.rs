@@ -21,7 +21,7 @@ pub struct Report {
     /// Under a hundredth of a 16-bit allowance was used, so `precision = "f32"` would be sharper.
     pub suits_f32: bool,
     pub bound: Bound,
-    pub evaluator: Evaluator,
+    pub evaluator: ComparedOn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
@@ -40,7 +40,7 @@ pub enum Bound {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Evaluator {
+pub enum ComparedOn {
     Host,
     Device,
 }

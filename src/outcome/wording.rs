@@ -1,6 +1,8 @@
 //! Puts faults into words, for every report.
 
-use super::{Advice, Bias, BiasCause, Count, Fault, Input, Note, Problem, Vacuity, Value, WrongElement, percent};
+use super::{
+    Advice, Bias, BiasCause, Fault, InputNumber, Note, Problem, Vacuity, Value, WrongCount, WrongElement, percent,
+};
 use crate::job::Adjustment;
 use crate::tensor::Scalar;
 use std::fmt::{self, Display, Formatter};
@@ -39,17 +41,17 @@ impl Display for Problem {
             }
             Self::InputChanged { array, region, example } => {
                 write!(f, "the kernel changed the input `{array}` in {region}")?;
-                if let Some((Input { place, value }, now)) = example {
+                if let Some((InputNumber { place, value }, now)) = example {
                     write!(f, "\n  first  {place}: was {value}, is {now}")?;
                 }
                 f.write_str("\n  If that is meant, give it an `expect`, or `scratch = true`.")
             }
             Self::WrongElements { array, region, count, unwritten, first, worst } => {
                 let region_text = match count {
-                    Count::Exact => region.to_string(),
-                    Count::AtMost => format!("up to {region}"),
-                    Count::AtLeast => format!("at least {} elements", region.count),
-                    Count::Sampled { share } => {
+                    WrongCount::Exact => region.to_string(),
+                    WrongCount::AtMost => format!("up to {region}"),
+                    WrongCount::AtLeast => format!("at least {} elements", region.count),
+                    WrongCount::Sampled { share } => {
                         let decimals = usize::from(*share < 0.1);
                         format!("about {:.decimals$}% of its elements, going by a sample", 100.0 * share)
                     }
@@ -161,7 +163,7 @@ impl Display for WrongElement {
             write!(f, ", error {:.2e}", (expected - actual).abs())?;
         }
         if *allowed == 0.0 { f.write_str(", allowed error 0") } else { write!(f, ", allowed error {allowed:.2e}") }?;
-        for (number, Input { place, value }) in inputs.iter().take(MOST_INPUTS).enumerate() {
+        for (number, InputNumber { place, value }) in inputs.iter().take(MOST_INPUTS).enumerate() {
             write!(f, "{}{place} = {value}", if number == 0 { "\n         inputs: " } else { ", " })?;
         }
         if inputs.len() > MOST_INPUTS { f.write_str(", …") } else { Ok(()) }

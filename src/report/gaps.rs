@@ -1,6 +1,6 @@
 //! What keeps a set of results files from being complete: a file that is cut off, or a shard that is missing.
 
-use super::source::Source;
+use super::source::ResultsFile;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_NAMED: usize = 10;
@@ -15,7 +15,7 @@ struct ShardedRun<'a> {
     timed: bool,
 }
 
-fn place(source: &Source) -> Option<(ShardedRun<'_>, u32)> {
+fn place(source: &ResultsFile) -> Option<(ShardedRun<'_>, u32)> {
     let (run, shard) = (&source.run, source.run.shard?);
     let targets = run.targets.iter().map(|target| target.id.as_str()).collect();
     let family =
@@ -24,14 +24,14 @@ fn place(source: &Source) -> Option<(ShardedRun<'_>, u32)> {
 }
 
 /// Returns one sentence for each gap. A shard that was cut off is no gap where another attempt at it is complete.
-pub fn gaps(sources: &[&Source]) -> Vec<String> {
+pub fn gaps(sources: &[&ResultsFile]) -> Vec<String> {
     let mut families = BTreeMap::<ShardedRun, BTreeMap<u32, bool>>::new();
     for source in sources {
         if let Some((family, index)) = place(source) {
             *families.entry(family).or_default().entry(index).or_default() |= source.shortfall.is_none();
         }
     }
-    let is_made_good = |source: &Source| place(source).is_some_and(|(family, index)| families[&family][&index]);
+    let is_made_good = |source: &ResultsFile| place(source).is_some_and(|(family, index)| families[&family][&index]);
     let cut = sources.iter().filter(|source| !is_made_good(source)).filter_map(|source| source.shortfall.clone());
     cut.chain(families.iter().filter_map(|(family, present)| missing(family, present))).collect()
 }

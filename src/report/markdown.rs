@@ -2,7 +2,7 @@
 
 use super::markup::{block, code, left_out, list, table};
 use super::overview::Overview;
-use super::timings::{Ranking, change, configuration, drop_empty_columns, duration, figure, side_by_side, speedup};
+use super::timings::{Standing, change, configuration, drop_empty_columns, duration, figure, side_by_side, speedup};
 use super::tuning::{counts, over_default};
 use crate::outcome::{End, Status, TestRecord, Tuned, config_label};
 
@@ -14,7 +14,7 @@ const MOST_BENCHMARKS: usize = 200;
 #[derive(Default)]
 pub struct Markdown {
     failures: Vec<String>,
-    benchmarks: Vec<(Ranking, Vec<String>)>,
+    benchmarks: Vec<(Standing, Vec<String>)>,
 }
 
 impl Markdown {
@@ -30,7 +30,7 @@ impl Markdown {
             let [config, speedup] = [configuration(test), time.baseline.as_ref().map(speedup).unwrap_or_default()]
                 .map(|text| if text.is_empty() { text } else { code(&text) });
             let row = vec![code(&test.name), duration(time.median_ns), gflops, gbytes, against, config, speedup];
-            self.benchmarks.push((Ranking::of(test, time), row));
+            self.benchmarks.push((Standing::of(test, time), row));
         }
     }
 

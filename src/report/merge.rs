@@ -5,7 +5,7 @@
 
 use super::files::{cannot_write, create};
 use super::gaps::gaps;
-use super::source::{RecordSummary, Source, add_targets, files_among, files_under};
+use super::source::{RecordSummary, ResultsFile, add_targets, files_among, files_under};
 use crate::outcome::{End, FORMAT, Record, Run, Status, TargetRecord, TestRecord, Tuned};
 use rayon::prelude::*;
 use smallvec::SmallVec;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Merge {
     /// Oldest first, and otherwise in the order given.
-    pub sources: Vec<Source>,
+    pub sources: Vec<ResultsFile>,
     /// Only the records that stand are counted.
     pub counts: End,
     /// Each source has a flag for each of its tests.
@@ -77,7 +77,7 @@ impl Merge {
 
     /// Where the files are a history, each run takes the place of those before it, wherever it ran.
     fn of_files(files: Vec<PathBuf>, is_history: bool) -> Result<Self, String> {
-        let scanned: Vec<_> = files.into_par_iter().map(Source::scan).collect();
+        let scanned: Vec<_> = files.into_par_iter().map(ResultsFile::scan).collect();
         let mut scanned = scanned.into_iter().collect::<Result<Vec<_>, _>>()?;
         scanned.sort_by(|(a, _), (b, _)| a.run.started.cmp(&b.run.started));
         let (sources, tests): (Vec<_>, Vec<_>) = scanned.into_iter().unzip();

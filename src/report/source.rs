@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-pub struct Source {
+pub struct ResultsFile {
     pub path: PathBuf,
     /// Links are followed, to tell whether another path is the same file.
     pub real_path: Option<PathBuf>,
@@ -60,7 +60,7 @@ impl Origins {
     }
 }
 
-impl Source {
+impl ResultsFile {
     /// Also gives the file's tests, in order.
     pub fn scan(path: PathBuf) -> Result<(Self, Vec<RecordSummary>), String> {
         let copy = (!path.is_file()).then(|| copy_of(&path)).transpose().map_err(|error| cannot_read(&path, &error))?;

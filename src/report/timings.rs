@@ -41,7 +41,7 @@ pub fn speedup(Speedup { name, speedup, low, high, .. }: &Speedup) -> String {
 }
 
 /// What a benchmark is ranked by, among those that differ from it only in their targets.
-pub struct Ranking {
+pub struct Standing {
     name_without_target: String,
     median_ns: f64,
     low_ns: f64,
@@ -49,7 +49,7 @@ pub struct Ranking {
     clock: String,
 }
 
-impl Ranking {
+impl Standing {
     pub fn of(record: &TestRecord, time: &Timing) -> Self {
         Self {
             name_without_target: record.name.replacen(&format!("::{}", record.target), "", 1),
@@ -68,7 +68,7 @@ impl Ranking {
 
 /// Puts the benchmarks that differ only in their targets together, by their medians. Each comes with whether it is surely
 /// the fastest of several.
-pub fn side_by_side<T>(benchmarks: impl IntoIterator<Item = (Ranking, T)>) -> Vec<(T, bool)> {
+pub fn side_by_side<T>(benchmarks: impl IntoIterator<Item = (Standing, T)>) -> Vec<(T, bool)> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for (ranking, benchmark) in benchmarks {
         groups.entry(ranking.name_without_target.clone()).or_default().push((ranking, benchmark));
@@ -106,7 +106,7 @@ fn row(record: &TestRecord, time: &Timing, is_fastest: bool) -> Vec<String> {
 
 pub fn text(records: &[TestRecord]) -> String {
     let timed = records.iter().filter_map(|record| Some((record, record.time.as_deref()?)));
-    let ordered = side_by_side(timed.map(|(record, time)| (Ranking::of(record, time), (record, time))));
+    let ordered = side_by_side(timed.map(|(record, time)| (Standing::of(record, time), (record, time))));
     let mut rows: Vec<_> =
         ordered.into_iter().map(|((record, time), is_fastest)| row(record, time, is_fastest)).collect();
     if rows.is_empty() {

@@ -1,7 +1,7 @@
 //! `bench --against`: another version of the specs, timed in turns with this one.
 
 use super::executor::{ExecutorThread, Task};
-use super::inputs::{FileRole, Inputs};
+use super::inputs::{FileRole, InputFiles};
 use super::rounds::{Rounds, take_rounds};
 use crate::cache::Cache;
 use crate::device::{Target, Vocabulary};
@@ -126,7 +126,7 @@ impl OtherVersion {
 /// Finds a spec, or a file of the code under test, that both computations read.
 fn shared_file(old: &Computation, new: &Computation) -> Option<PathBuf> {
     let files_of = |computation| -> BTreeMap<_, _> {
-        let files = Inputs::of(computation).files.into_iter();
+        let files = InputFiles::of(computation).files.into_iter();
         let versioned = files.filter(|file| matches!(file.role, FileRole::Spec | FileRole::Kernel));
         versioned.filter_map(|file| Some((file.path.canonicalize().ok()?, file))).collect()
     };

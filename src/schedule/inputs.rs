@@ -42,13 +42,13 @@ enum Content {
     Data,
 }
 
-pub struct Inputs {
+pub struct InputFiles {
     pub files: Vec<InputFile>,
     /// Whether a verdict may depend on other files too. A command, a Rust function or Python may read anything.
     pub has_unknown: bool,
 }
 
-impl Inputs {
+impl InputFiles {
     pub fn of(computation: &Computation) -> Self {
         let mut inputs = Self { files: Vec::new(), has_unknown: false };
         for file in computation.sources.files() {

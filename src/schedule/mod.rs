@@ -32,7 +32,7 @@ pub use check::{Checked, OfflineBuild, check};
 pub use conclusion::Demands;
 pub use discovery::discover;
 pub use executor::{ExecutorThread, Task};
-pub use inputs::Inputs;
+pub use inputs::InputFiles;
 pub use last_failed::LastFailed;
 pub use queue::{Queue, Scheduler};
 pub use recording::{Recorder, run_record, run_started};

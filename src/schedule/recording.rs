@@ -1,6 +1,6 @@
 //! Turns what happened to a test into its record.
 
-use super::inputs::{Inputs, short};
+use super::inputs::{InputFiles, short};
 use super::settings::Settings;
 use super::suite::{Suite, SuiteEntry};
 use crate::backend;
@@ -97,7 +97,7 @@ impl<'a> Recorder<'a> {
     pub fn read_inputs(&self, entry: &SuiteEntry) -> &InputDigests {
         let number = entry.test.computation;
         self.digests[number].get_or_init(|| {
-            let inputs = Inputs::of(&self.suite.computations[number]);
+            let inputs = InputFiles::of(&self.suite.computations[number]);
             let whole = self.settings.is_resumable.then(|| inputs.whole_digest()).flatten();
             InputDigests { kernel: inputs.kernel_digest(), spec: inputs.spec_digest(), whole }
         })

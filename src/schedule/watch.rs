@@ -1,6 +1,6 @@
 //! `--watch`: notices when a file that the tests depend on changes.
 
-use super::inputs::Inputs;
+use super::inputs::InputFiles;
 use crate::spec::{Library, load_device_specs, toml_files, vocabulary_of};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -39,9 +39,9 @@ impl<'a> Watch<'a> {
         let vocabulary = vocabulary_of(&load_device_specs(device_specs).unwrap_or_default());
         let (computations, broken) = Library { root: specs, vocabulary: &vocabulary }.load(None).unwrap_or_default();
         for spec in &broken {
-            self.files.extend(Inputs::of_broken(&spec.sources).files.into_iter().map(|file| file.path));
+            self.files.extend(InputFiles::of_broken(&spec.sources).files.into_iter().map(|file| file.path));
         }
-        for inputs in computations.iter().map(Inputs::of) {
+        for inputs in computations.iter().map(InputFiles::of) {
             for file in inputs.files {
                 if inputs.has_unknown && !file.is_installed {
                     let kind = file.path.parent().zip(file.path.extension());

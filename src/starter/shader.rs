@@ -3,7 +3,9 @@
 use super::tables::{Array, Drafted, GROUP_SIDES, Role, Tables, UNKNOWN, data_for, is_named_like_a_length, list};
 use super::{DraftRequest, pattern, quoted};
 use crate::backend;
-use crate::backend::shader_interface::{GroupSize, Image, Interface, Kind, Member, Resource, Storage};
+use crate::backend::shader_interface::{
+    BlockMember, GroupSize, Image, Interface, Resource, ResourceKind, StorageBuffer,
+};
 use crate::device::Api;
 use crate::job::Build;
 use crate::tensor::Scalar;
@@ -66,8 +68,8 @@ fn is_group_size(constant: u32, interface: &Interface) -> bool {
 }
 
 /// A member goes by its whole path where something else has its name.
-fn name_in_call(member: &Member, interface: &Interface) -> String {
-    let members = interface.blocks().flat_map(|(_, block)| &block.members).map(Member::name);
+fn name_in_call(member: &BlockMember, interface: &Interface) -> String {
+    let members = interface.blocks().flat_map(|(_, block)| &block.members).map(BlockMember::name);
     let names = members.chain(interface.constants.iter().flat_map(|constant| constant.names.clone()));
     if names.filter(|name| *name == member.name()).count() > 1 { member.path.join("_") } else { member.name() }
 }
@@ -75,8 +77,10 @@ fn name_in_call(member: &Member, interface: &Interface) -> String {
 /// Returns the array's name, if the resource takes one.
 fn add_array(tables: &mut Tables, resource: &Resource, length: &str) -> Option<String> {
     let ((scalar, inner), about) = match &resource.kind {
-        Kind::Storage(storage) => (buffer_items(storage), "a buffer".into()),
-        Kind::Image(image) => (image_rows(image), format!("an image of [{}, channels]", image.axes().join(", "))),
+        ResourceKind::Storage(storage) => (buffer_items(storage), "a buffer".into()),
+        ResourceKind::Image(image) => {
+            (image_rows(image), format!("an image of [{}, channels]", image.axes().join(", ")))
+        }
         _ => return None,
     };
     let array = Array {
@@ -94,7 +98,7 @@ fn add_array(tables: &mut Tables, resource: &Resource, length: &str) -> Option<S
 }
 
 /// Returns the type and the shape of one item. A struct whose fields differ in type is drafted as bytes.
-fn buffer_items(storage: &Storage) -> (Scalar, Vec<String>) {
+fn buffer_items(storage: &StorageBuffer) -> (Scalar, Vec<String>) {
     let scalar = storage.elements.first().and_then(|elements| elements.scalar).unwrap_or(Scalar::U8);
     let numbers =
         storage.elements.first().and_then(|elements| elements.item_size).unwrap_or(0) as usize / scalar.size();

@@ -7,7 +7,7 @@ use std::path::Path;
 /// At most this many bytes of one test's output are kept.
 const MAX_KEPT: usize = 8 << 10;
 
-pub struct Output {
+pub struct WorkerOutput {
     /// A tool's findings count only while this says that one is watching.
     pub is_watched: bool,
     kept: Vec<u8>,
@@ -18,7 +18,7 @@ pub struct Output {
     findings: ToolFindings,
 }
 
-impl Default for Output {
+impl Default for WorkerOutput {
     fn default() -> Self {
         Self {
             is_watched: false,
@@ -31,7 +31,7 @@ impl Default for Output {
     }
 }
 
-impl Output {
+impl WorkerOutput {
     pub fn add(&mut self, bytes: &[u8]) {
         let room = MAX_KEPT.saturating_sub(self.kept.len()).min(bytes.len());
         self.kept.extend(&bytes[..room]);

@@ -29,7 +29,7 @@ pub struct WorkerPool {
     ending: Mutex<Vec<Process>>,
     /// What drivers have answered before the run.
     discovered: Mutex<HashMap<Key, Discovered>>,
-    usage: Mutex<Usage>,
+    usage: Mutex<PoolUsage>,
     /// These targets could not be connected to. Their other tests fail at once, and do not each wait in turn.
     lost: Mutex<HashMap<TargetId, Fault>>,
     /// It is told what long tests are doing.
@@ -38,7 +38,7 @@ pub struct WorkerPool {
 
 /// What a run has asked of the pool, and the next one is likely to.
 #[derive(Default)]
-struct Usage {
+struct PoolUsage {
     drivers: Vec<(Api, BTreeMap<String, String>, Duration)>,
     targets: HashMap<TargetId, TargetUsage>,
 }
@@ -62,7 +62,7 @@ impl WorkerPool {
     /// Makes a pool for another run like the last, with its drivers loaded and a new worker on each of its targets.
     pub fn for_next_run(self) -> Self {
         let next = Self::new(self.cache.clone(), self.is_for_timing);
-        let Usage { drivers, targets } = std::mem::take(&mut *locked(&self.usage));
+        let PoolUsage { drivers, targets } = std::mem::take(&mut *locked(&self.usage));
         // A run that reached no target, as with a mistake in its spec, tells nothing of the next.
         if targets.is_empty() {
             std::mem::swap(&mut *locked(&self.spare), &mut *locked(&next.spare));

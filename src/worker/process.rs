@@ -2,7 +2,7 @@
 
 use super::log::VERBOSE_VARIABLE;
 use super::os;
-use super::output::Output;
+use super::output::WorkerOutput;
 use super::protocol::{self, Reply, Request};
 use super::start::StartOptions;
 use crate::outcome::{Cause, Fault};
@@ -28,7 +28,7 @@ pub enum NoReply {
 
 pub struct Process {
     pub start: StartOptions,
-    pub output: Output,
+    pub output: WorkerOutput,
     pub has_leaked: bool,
     child: Child,
     socket: UnixStream,
@@ -64,7 +64,7 @@ impl Process {
         Ok(Self {
             child: command.spawn()?,
             start,
-            output: Output::default(),
+            output: WorkerOutput::default(),
             has_leaked: false,
             socket,
             printed: Some(printed),

@@ -3,7 +3,7 @@
 use super::{imported_files, request};
 use crate::backend::{BufferLayout, Result};
 use crate::cache::{Cache, Key};
-use crate::job::{Build, Configuration, Launch};
+use crate::job::{Build, Configuration, Feature, Launch};
 use crate::python::Interpreter;
 use crate::system::{core_count, share_out};
 use indexmap::IndexMap;
@@ -24,6 +24,9 @@ impl ComingLaunches {
         buffers: &[BufferLayout],
         configuration: Option<&Configuration>,
     ) {
+        if !build.language.has(Feature::Interpreted) {
+            return;
+        }
         // A launch that cannot be described fails its test.
         if let Ok(mut launch) =
             request::launch(launch, &mut |buffer, slice| Ok(request::array(&buffers[buffer], slice, 0)))

@@ -5,7 +5,7 @@ use super::image::{self, DeviceImage};
 use super::memory::{Allocator, VulkanAllocation};
 use super::pipeline::{Pipeline, descriptor_type};
 use super::shader::{
-    BlockData, BoundResource, Image, Interface, Kind, Place, Resource, ShaderCall, Texels, TextureSampler,
+    BlockData, BoundResource, Image, Interface, Place, Resource, ResourceKind, ShaderCall, Texels, TextureSampler,
 };
 use crate::backend::{BufferLayout, Result};
 use crate::outcome::{Cause, Fault};
@@ -57,8 +57,8 @@ impl VulkanBuffer {
 
     /// Returns where a binding ends, before any margin. It runs on into the far band where it can, since drivers drop a
     /// write past its end.
-    fn binding_end(&self, place: Place, kind: &Kind) -> usize {
-        let Kind::Storage(storage) = kind else { return self.layout.total_bytes() };
+    fn binding_end(&self, place: Place, kind: &ResourceKind) -> usize {
+        let ResourceKind::Storage(storage) = kind else { return self.layout.total_bytes() };
         let end = match place.span {
             _ if !storage.asks_length => self.layout.total_bytes(),
             None => end_with_last_gap(&self.layout),
@@ -88,13 +88,13 @@ impl BoundLaunch<'_> {
                 .dst_set(sets[resource.set as usize])
                 .dst_binding(resource.binding)
                 .descriptor_type(descriptor_type(resource));
-            if matches!(resource.kind, Kind::Sampler | Kind::Image(Image { has_sampler: true, .. })) {
+            if matches!(resource.kind, ResourceKind::Sampler | ResourceKind::Image(Image { has_sampler: true, .. })) {
                 let sampler = image::make_sampler(&commands.gpu, self.call.samplers[at])?;
                 image[0].sampler = sampler.handle;
                 commands.hold(sampler);
             }
             match (&resource.kind, &self.call.bound[at]) {
-                (Kind::Image(kind), &BoundResource::Array(place)) => {
+                (ResourceKind::Image(kind), &BoundResource::Array(place)) => {
                     let made = self.image(commands, resource, kind, place, self.call.samplers[at])?;
                     image[0] = image[0].image_view(made.view.handle).image_layout(image::LAYOUT);
                     if kind.is_storage && resource.is_written {
@@ -102,7 +102,7 @@ impl BoundLaunch<'_> {
                     }
                     write = write.image_info(&image);
                 }
-                (Kind::Sampler, _) => write = write.image_info(&image),
+                (ResourceKind::Sampler, _) => write = write.image_info(&image),
                 (_, bound) => {
                     buffer[0] = self.buffer(commands, resource, bound)?;
                     write = write.buffer_info(&buffer);
@@ -174,7 +174,9 @@ impl BoundLaunch<'_> {
     ) -> Result<vk::DescriptorBufferInfo> {
         let limits = *commands.gpu.limits();
         let (alignment, most) = match resource.kind {
-            Kind::Uniform(_) => (limits.min_uniform_buffer_offset_alignment, limits.max_uniform_buffer_range as usize),
+            ResourceKind::Uniform(_) => {
+                (limits.min_uniform_buffer_offset_alignment, limits.max_uniform_buffer_range as usize)
+            }
             _ => (limits.min_storage_buffer_offset_alignment, limits.max_storage_buffer_range as usize),
         };
         let name = resource.name();

@@ -4,7 +4,7 @@ use super::commands::{MAX_DESCRIPTORS, MAX_SETS};
 use super::gpu::{Gpu, Owned};
 use super::shader::atomics::optional_atomics;
 use super::shader::{
-    Abilities, BindingMargins, Interface, Kind, MatrixType, Requirements, Resource, ShaderCode, SpirvModule,
+    Abilities, BindingMargins, Interface, MatrixType, Requirements, Resource, ResourceKind, ShaderCode, SpirvModule,
 };
 use super::shader::{with_loop_alarm, with_margins, with_plain_accesses, with_poison};
 use super::{failed, validation};
@@ -47,12 +47,12 @@ pub struct Pipeline {
 
 pub fn descriptor_type(resource: &Resource) -> Descriptor {
     match resource.kind {
-        Kind::Uniform(_) => Descriptor::UNIFORM_BUFFER,
-        Kind::Image(image) if image.is_storage => Descriptor::STORAGE_IMAGE,
-        Kind::Image(image) if image.has_sampler => Descriptor::COMBINED_IMAGE_SAMPLER,
-        Kind::Image(_) => Descriptor::SAMPLED_IMAGE,
-        Kind::Sampler => Descriptor::SAMPLER,
-        Kind::Storage(_) | Kind::Unsupported(_) => Descriptor::STORAGE_BUFFER,
+        ResourceKind::Uniform(_) => Descriptor::UNIFORM_BUFFER,
+        ResourceKind::Image(image) if image.is_storage => Descriptor::STORAGE_IMAGE,
+        ResourceKind::Image(image) if image.has_sampler => Descriptor::COMBINED_IMAGE_SAMPLER,
+        ResourceKind::Image(_) => Descriptor::SAMPLED_IMAGE,
+        ResourceKind::Sampler => Descriptor::SAMPLER,
+        ResourceKind::Storage(_) | ResourceKind::Unsupported(_) => Descriptor::STORAGE_BUFFER,
     }
 }
 
@@ -157,7 +157,7 @@ fn check_interface(gpu: &Gpu, interface: &Interface) -> Result<()> {
     let count =
         |kinds: &[Descriptor]| used(interface).filter(|one| kinds.contains(&descriptor_type(one))).count() as u32;
     let combined = Descriptor::COMBINED_IMAGE_SAMPLER;
-    let uniforms = used(interface).map(|one| if let Kind::Uniform(block) = &one.kind { block.size } else { 0 });
+    let uniforms = used(interface).map(|one| if let ResourceKind::Uniform(block) = &one.kind { block.size } else { 0 });
     let largest_block = uniforms.max().unwrap_or(0);
     let last_binding = used(interface).map(|resource| resource.binding).max().unwrap_or(0);
     let needs = [

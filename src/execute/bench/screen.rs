@@ -7,7 +7,7 @@ use super::take_samples;
 use crate::activity;
 use crate::execute::case::PreparedCase;
 use crate::execute::{Executor, Result, judge};
-use crate::job::{Feature, Job, Sampling, Screening};
+use crate::job::{Job, Sampling, Screening};
 use crate::outcome::Pass;
 use std::time::{Duration, Instant};
 
@@ -36,9 +36,10 @@ impl Executor {
     }
 }
 
-/// Returns its time. A function in Python has none, since only an untimed call guards the memory that it allocates.
+/// Returns its time, unless timing it would leave some memory unguarded.
 fn first_launch(sampler: &mut Sampler, case: &PreparedCase) -> Result<Option<f64>> {
-    if !case.setup.builds.iter().any(|build| build.language.has(Feature::Interpreted)) {
+    let programs = sampler.executor.session.programs(&case.setup.builds)?;
+    if programs.iter().all(|program| program.is_guarded_while_timed()) {
         return sample(sampler, case).map(Some);
     }
     let Executor { session, on_device, .. } = &mut *sampler.executor;

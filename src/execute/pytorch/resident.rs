@@ -7,7 +7,7 @@ use crate::expr::Layout;
 use crate::job::Measure;
 use crate::judge::measured::{self, Block, ELEMENT_LIMIT, Moved, Variance};
 use crate::judge::{Model, Rounding, Subject, poison, sample_ranges};
-use crate::outcome::{Bound, Cause, Count, Evaluator, Fault, Problem, Region, Report, Value, WrongElement};
+use crate::outcome::{Bound, Cause, ComparedOn, Fault, Problem, Region, Report, Value, WrongCount, WrongElement};
 use crate::python::Reply;
 use crate::tensor::{Leaf, Positions};
 use serde::Deserialize;
@@ -77,7 +77,7 @@ impl Resident<'_> {
         {
             return Ok(verdict);
         }
-        self.of_runs(&subject, &(0..subject.count().div_ceil(RUN)).collect(), Evaluator::Host)
+        self.of_runs(&subject, &(0..subject.count().div_ceil(RUN)).collect(), ComparedOn::Host)
     }
 
     fn subject(&self, rounding: Rounding) -> Subject<'_> {
@@ -92,12 +92,12 @@ impl Resident<'_> {
         let variance = self.excerpt(&runs)?.with_parts(&subject.leaf, |parts| Variance::fit(subject, parts));
         let tally = self.tally(Some(variance))?;
         runs.extend(&tally.runs);
-        let verdict = self.of_runs(subject, &runs, Evaluator::Device)?;
+        let verdict = self.of_runs(subject, &runs, ComparedOn::Device)?;
         // Suspects that the judge passes, as at an overflow, may have kept worse ones off the list.
         Ok((verdict.is_err() || tally.suspects == 0).then_some(verdict))
     }
 
-    fn of_runs(&self, subject: &Subject, runs: &BTreeSet<usize>, evaluator: Evaluator) -> Result<Result<Report>> {
+    fn of_runs(&self, subject: &Subject, runs: &BTreeSet<usize>, evaluator: ComparedOn) -> Result<Result<Report>> {
         let (excerpt, leaf) = (self.excerpt(runs)?, &subject.leaf);
         let is_poison = |flat, answer| poison::is_poison(leaf.scalar, answer, excerpt.bits(leaf, flat));
         Ok(excerpt.with_parts(leaf, |parts| measured::judge(subject, parts, &excerpt.changes, &is_poison, evaluator)))
@@ -116,7 +116,7 @@ impl Resident<'_> {
                 is_blunt: false,
                 suits_f32: false,
                 bound: Bound::Derived,
-                evaluator: Evaluator::Device,
+                evaluator: ComparedOn::Device,
             }));
         }
         let (excerpt, scalar) = (self.excerpt(&tally.runs.into_iter().collect())?, subject.leaf.scalar);
@@ -147,7 +147,7 @@ impl Resident<'_> {
             }
         }
         let share = tally.suspects as f64 / subject.count() as f64;
-        let count = if region.count == tally.suspects { Count::Exact } else { Count::Sampled { share } };
+        let count = if region.count == tally.suspects { WrongCount::Exact } else { WrongCount::Sampled { share } };
         let first =
             first.ok_or_else(|| Fault::new(Cause::Race, format!("`{array}` changed while it was being checked")))?;
         Ok(Err(Problem::WrongElements { array, region, count, unwritten, first, worst: None }.into()))

@@ -17,7 +17,7 @@ pub struct Pointer {
     pub store: Option<String>,
 }
 
-pub struct Refusal {
+pub struct CannotFuse {
     pub pointer: usize,
     /// It counts bytes into the text.
     pub offset: usize,
@@ -28,7 +28,7 @@ pub struct Refusal {
 type Replacement = (Range<usize>, String);
 
 /// `None` if the text does not define the kernel. It may do so more than once, in the branches of an `#if`.
-pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<String>, Refusal> {
+pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<String>, CannotFuse> {
     let (tokens, mut edits) = (Tokens::new(text), Vec::new());
     for name in (1..tokens.places.len()).filter(|&at| tokens.get(at) == kernel && tokens.get(at - 1) == "void") {
         let Some(close) = tokens.closer(name + 1, "(") else { continue };
@@ -37,7 +37,7 @@ pub fn rewrite(text: &str, kernel: &str, pointers: &[Pointer]) -> Result<Option<
             KernelDefinition { tokens: &tokens, parameters: name + 2..close, body: close + 2..end, edits };
         for (number, pointer) in pointers.iter().enumerate() {
             let refusal =
-                |(at, reason): (usize, _)| Refusal { pointer: number, offset: tokens.places[at].start, reason };
+                |(at, reason): (usize, _)| CannotFuse { pointer: number, offset: tokens.places[at].start, reason };
             function.connect(pointer).map_err(refusal)?;
         }
         function.insert_before(close, " DM_OPERAND_LIST");

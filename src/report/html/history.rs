@@ -2,7 +2,7 @@
 
 use crate::outcome::{Run, Status, TestRecord};
 use crate::report::gaps::gaps;
-use crate::report::source::Source;
+use crate::report::source::ResultsFile;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use std::collections::HashMap;
@@ -19,7 +19,7 @@ pub struct History<'a> {
 }
 
 struct PastFile<'a> {
-    source: &'a Source,
+    source: &'a ResultsFile,
     /// Each test is known by the number of its name.
     statuses: Vec<(usize, Status)>,
     /// Each median comes after its test and its device, since times on another device do not compare.
@@ -45,12 +45,12 @@ pub struct Past {
 }
 
 impl<'a> History<'a> {
-    pub fn add_file(&mut self, source: &'a Source) {
+    pub fn add_file(&mut self, source: &'a ResultsFile) {
         self.files.entry(&source.path).or_insert(PastFile { source, statuses: Vec::new(), times: Vec::new() });
     }
 
     /// `device` is the number of the device's name. It is `None` for a record whose time is no point of the history.
-    pub fn add(&mut self, source: &'a Source, test: &TestRecord, device: Option<usize>) {
+    pub fn add(&mut self, source: &'a ResultsFile, test: &TestRecord, device: Option<usize>) {
         self.add_file(source);
         let name = self.names.get_index_of(&test.name).unwrap_or_else(|| self.names.insert_full(test.name.clone()).0);
         let file = &mut self.files[source.path.as_path()];
@@ -124,7 +124,7 @@ fn into_runs(mut files: Vec<PastFile>) -> Vec<Vec<PastFile>> {
 }
 
 /// A file belongs to a run of its commit and its night, unless it repeats work that the run has finished.
-fn belongs(new: &Source, run: &[PastFile]) -> bool {
+fn belongs(new: &ResultsFile, run: &[PastFile]) -> bool {
     let (first, started) = (&run[0].source.run, |run: &Run| humantime::parse_rfc3339_weak(&run.started).ok());
     let wait = started(&new.run).zip(started(first)).and_then(|(new, first)| new.duration_since(first).ok());
     let repeats = |PastFile { source: old, .. }: &PastFile| {

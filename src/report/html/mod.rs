@@ -6,8 +6,8 @@ mod history;
 use super::markup::shortened;
 use super::merge::{Merge, MergedTest};
 use super::overview::{NO_TARGET, Overview};
-use super::source::Source;
-use super::timings::{Ranking, change, configuration, side_by_side, speedup};
+use super::source::ResultsFile;
+use super::timings::{Standing, change, configuration, side_by_side, speedup};
 use super::tuning::{counts as search_counts, over_default};
 use crate::outcome::{Cause, ErrorMap, Report, Status, TestRecord, Tuned, config_label};
 use history::{History, PastRun, is_same_run};
@@ -38,8 +38,8 @@ pub struct Page<'a> {
     /// The computations, targets, device names and messages, each once. Tests refer to them by number.
     strings: IndexSet<String>,
     message_bytes: usize,
-    tests: Vec<Test>,
-    benchmarks: Vec<(Ranking, Benchmark)>,
+    tests: Vec<TestRow>,
+    benchmarks: Vec<(Standing, Benchmark)>,
     /// What only some tests have, by their numbers.
     extras: BTreeMap<usize, Extras>,
     history: History<'a>,
@@ -54,7 +54,7 @@ struct Extras {
 
 /// Name, computation, target, status, cause, message and reports: a list, as keys would double the page's size.
 #[derive(Serialize)]
-struct Test(String, usize, usize, Status, Option<Cause>, Option<usize>, Vec<Worth>);
+struct TestRow(String, usize, usize, Status, Option<Cause>, Option<usize>, Vec<Worth>);
 
 /// The array, bound and evaluator of a [`Report`], by their strings' numbers, and then its other fields in order.
 #[derive(Serialize)]
@@ -109,7 +109,7 @@ impl<'a> Page<'a> {
     pub fn after(past: Option<&'a Merge>, present: &Merge) -> Result<Self, String> {
         let mut page = Self::default();
         let Some(past) = past else { return Ok(page) };
-        let is_past = |source: &&Source| !present.sources.iter().any(|own| is_same_run(&own.run, &source.run));
+        let is_past = |source: &&ResultsFile| !present.sources.iter().any(|own| is_same_run(&own.run, &source.run));
         let sources: Vec<_> = past.sources.iter().map(|source| Some(source).filter(is_past)).collect();
         sources.iter().flatten().for_each(|source| page.history.add_file(source));
         past.each(|entry| {
@@ -156,13 +156,13 @@ impl<'a> Page<'a> {
                 is_fastest: false,
                 past: Vec::new(),
             };
-            self.benchmarks.push((Ranking::of(test, time), benchmark));
+            self.benchmarks.push((Standing::of(test, time), benchmark));
         }
         let (spec, target) = test.place();
         let (spec, target) = (self.number(spec), self.number(target));
         let message = self.details(test);
         let reports = test.reports.iter().map(|report| self.worth(report)).collect();
-        self.tests.push(Test(test.name.clone(), spec, target, test.status, test.cause, message, reports));
+        self.tests.push(TestRow(test.name.clone(), spec, target, test.status, test.cause, message, reports));
     }
 
     fn worth(&mut self, report: &Report) -> Worth {
@@ -206,7 +206,7 @@ impl<'a> Page<'a> {
         struct Data {
             about: Value,
             strings: IndexSet<String>,
-            tests: Vec<Test>,
+            tests: Vec<TestRow>,
             benchmarks: Vec<Benchmark>,
             extras: BTreeMap<usize, Extras>,
             past_runs: Vec<PastRun>,

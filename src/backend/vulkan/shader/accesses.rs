@@ -3,7 +3,7 @@
 //! Older versions check only a load or a store whose pointer comes from a variable in one step. naga takes two steps.
 
 use super::editor::Editor;
-use super::spirv::{Operands, SpirvModule, encode};
+use super::spirv::{SpirvModule, SpirvOperands, encode};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Op, StorageClass, Word};
 use rustc_hash::FxHashMap;

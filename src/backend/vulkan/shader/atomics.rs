@@ -1,6 +1,6 @@
 //! Finds a shader's atomic operations that only some devices have.
 
-use super::spirv::{Operands, SpirvModule};
+use super::spirv::{SpirvModule, SpirvOperands};
 use super::types::scalar_of;
 use crate::tensor::Scalar;
 use rspirv::dr::{Instruction, Operand};

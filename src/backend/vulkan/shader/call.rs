@@ -1,7 +1,7 @@
 //! Matches a launch's arguments to an entry point's interface.
 
 use super::formats::TextureSampler;
-use super::interface::{Elements, GroupSize, Interface, Kind, Resource, Storage, UniformBlock};
+use super::interface::{Elements, GroupSize, Interface, Resource, ResourceKind, StorageBuffer, UniformBlock};
 use super::values::{self, BlockData, Place};
 use crate::backend::Result;
 use crate::backend::signature_check::ArrayOf;
@@ -56,7 +56,7 @@ pub fn check_call(interfaces: &[Interface], launch: &Launch, array_of: ArrayOf) 
 impl ShaderCall {
     pub fn new(interface: &Interface, launch: &Launch, array_of: ArrayOf) -> Result<Self> {
         let start = |resource: &Resource| match &resource.kind {
-            Kind::Uniform(block) => BoundResource::Data(BlockData::zeroed(block)),
+            ResourceKind::Uniform(block) => BoundResource::Data(BlockData::zeroed(block)),
             _ => BoundResource::Nothing,
         };
         let call = Self {
@@ -116,11 +116,11 @@ impl<'a> Matcher<'a, '_, '_> {
         for (at, resource) in self.interface.resources.iter().enumerate() {
             for name in &resource.names {
                 match &resource.kind {
-                    Kind::Sampler => all.push((name.clone(), CallSlot::SamplerOf(at), 0)),
-                    Kind::Uniform(_) => all.push((name.clone(), CallSlot::Block(Some(at)), 0)),
+                    ResourceKind::Sampler => all.push((name.clone(), CallSlot::SamplerOf(at), 0)),
+                    ResourceKind::Uniform(_) => all.push((name.clone(), CallSlot::Block(Some(at)), 0)),
                     _ => all.push((name.clone(), CallSlot::Resource(at), 0)),
                 }
-                if matches!(resource.kind, Kind::Image(image) if !image.is_storage) {
+                if matches!(resource.kind, ResourceKind::Image(image) if !image.is_storage) {
                     all.push((format!("{name}{SAMPLER_SUFFIX}"), CallSlot::SamplerOf(at), 1));
                 }
             }
@@ -266,7 +266,7 @@ impl<'a> Matcher<'a, '_, '_> {
 
     fn array(&self, resource: &Resource, argument: &Argument) -> Matched<BoundResource> {
         match (Place::of(argument), &resource.kind) {
-            (Some(place), Kind::Storage(storage)) => {
+            (Some(place), ResourceKind::Storage(storage)) => {
                 let (name, element) = (self.array_of)(place.buffer);
                 if storage.elements.is_empty() || storage.elements.iter().any(|own| suits(element, *own, storage)) {
                     return Ok(BoundResource::Array(place));
@@ -275,7 +275,7 @@ impl<'a> Matcher<'a, '_, '_> {
                 Err(format!("it holds {}, but `{name}` is an array of {element}", Vec::from_iter(kinds).join(" or ")))
             }
             (Some(place), _) => Ok(BoundResource::Array(place)),
-            (None, Kind::Storage(_)) if *argument == Argument::Null => Ok(BoundResource::Null),
+            (None, ResourceKind::Storage(_)) if *argument == Argument::Null => Ok(BoundResource::Null),
             (None, _) if *argument == Argument::Null && !resource.is_used => Ok(BoundResource::Nothing),
             (None, _) => Err("it takes an array".into()),
         }
@@ -318,7 +318,7 @@ impl<'a> Matcher<'a, '_, '_> {
     }
 }
 
-fn suits(element: &Element, wanted: Elements, storage: &Storage) -> bool {
+fn suits(element: &Element, wanted: Elements, storage: &StorageBuffer) -> bool {
     match (element, wanted.scalar) {
         // Bytes suit any buffer, and a buffer of bytes suits any array.
         (Element::Real(own), _) if own.size() == 1 => true,

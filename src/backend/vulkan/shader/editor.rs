@@ -1,6 +1,6 @@
 //! Adds code to a SPIR-V module.
 
-use super::spirv::{Operands, SpirvModule, encode};
+use super::spirv::{SpirvModule, SpirvOperands, encode};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass, Word};
 use rustc_hash::FxHashMap;

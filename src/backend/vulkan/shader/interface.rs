@@ -21,15 +21,15 @@ pub struct Resource {
     pub binding: u32,
     /// A call may use any of these, and messages use the first.
     pub names: Vec<String>,
-    pub kind: Kind,
+    pub kind: ResourceKind,
     pub is_used: bool,
     pub is_read: bool,
     pub is_written: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Kind {
-    Storage(Storage),
+pub enum ResourceKind {
+    Storage(StorageBuffer),
     Uniform(UniformBlock),
     Image(Image),
     Sampler,
@@ -38,7 +38,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Storage {
+pub struct StorageBuffer {
     /// There is one for each alias. With none, any array suits.
     pub elements: Vec<Elements>,
     /// The shader asks for the buffer's length, which the end of its binding decides.
@@ -62,12 +62,12 @@ pub struct Elements {
 pub struct UniformBlock {
     pub name: String,
     pub size: u32,
-    pub members: Vec<Member>,
+    pub members: Vec<BlockMember>,
 }
 
 /// A number, or a vector, matrix or array of numbers, at any depth within a block.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Member {
+pub struct BlockMember {
     /// The names lead from the block's own down to the member's.
     pub path: Vec<String>,
     pub scalar: Scalar,
@@ -119,7 +119,7 @@ pub enum Dimensions {
     Cube,
 }
 
-impl Storage {
+impl StorageBuffer {
     /// Returns the bytes of the smallest number that the shader can reach, up to a word. An array of narrower ones is
     /// bound up to a multiple of this.
     pub fn granularity(&self) -> usize {
@@ -140,21 +140,21 @@ impl Resource {
 
     /// Says why it cannot be bound, if it must be and cannot.
     pub fn refusal(&self) -> Option<String> {
-        let Kind::Unsupported(kind) = &self.kind else { return None };
+        let ResourceKind::Unsupported(kind) = &self.kind else { return None };
         self.is_used.then(|| format!("`{}` cannot be bound, since devmatrix has no {kind}", self.name()))
     }
 
     pub fn asks_length(&self) -> bool {
-        matches!(&self.kind, Kind::Storage(storage) if storage.asks_length)
+        matches!(&self.kind, ResourceKind::Storage(storage) if storage.asks_length)
     }
 
     /// Tells whether it may take an argument by position.
     pub fn is_positional(&self) -> bool {
-        matches!(self.kind, Kind::Storage(_) | Kind::Image(_))
+        matches!(self.kind, ResourceKind::Storage(_) | ResourceKind::Image(_))
     }
 }
 
-impl Member {
+impl BlockMember {
     /// Lists the names that it answers to, the shortest first: the ends of its path, joined by underscores.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let names = (0..self.path.len()).rev().map(|start| self.path[start..].join("_"));
@@ -170,7 +170,7 @@ impl Interface {
     /// Lists the uniform blocks, each with its position among the resources, and then the push constants.
     pub fn blocks(&self) -> impl Iterator<Item = (Option<usize>, &UniformBlock)> {
         let uniforms = self.resources.iter().enumerate().filter_map(|(at, resource)| match &resource.kind {
-            Kind::Uniform(block) => Some((Some(at), block)),
+            ResourceKind::Uniform(block) => Some((Some(at), block)),
             _ => None,
         });
         uniforms.chain(self.push_constants.iter().map(|block| (None, block)))

@@ -1,7 +1,7 @@
 //! What an entry point needs of a device, once its constants are set.
 
 use super::interface::GroupSize;
-use super::spirv::{ConstantValues, Operands, SpirvModule};
+use super::spirv::{ConstantValues, SpirvModule, SpirvOperands};
 use super::types::Types;
 use super::usage::VariableUsage;
 use crate::tensor::Scalar;

@@ -2,7 +2,7 @@
 //! Drivers drop a write past the end of a binding, so one that ended with its array would hide every overrun.
 
 use super::editor::Editor;
-use super::spirv::{Operands, SpirvModule};
+use super::spirv::{SpirvModule, SpirvOperands};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;

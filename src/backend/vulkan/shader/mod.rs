@@ -31,7 +31,7 @@ pub use accesses::with_plain_accesses;
 pub use call::{BoundResource, ShaderCall, check_call};
 pub use compile::{ShaderCode, ShaderCompiler};
 pub use formats::{Texels, TextureSampler};
-pub use interface::{Dimensions, Image, Interface, Kind, Resource};
+pub use interface::{Dimensions, Image, Interface, Resource, ResourceKind};
 pub use layout::{MatrixType, Requirements};
 pub use lengths::{BindingMargins, with_margins};
 pub use loops::with_loop_alarm;

@@ -2,7 +2,7 @@
 //! A launch before the shader's own cannot do that reliably, since nothing says where a group's memory will lie.
 
 use super::editor::Editor;
-use super::spirv::{ConstantValues, Operands, SpirvModule};
+use super::spirv::{ConstantValues, SpirvModule, SpirvOperands};
 use super::types::Types;
 use super::usage::VariableUsage;
 use crate::backend::poison::LOCAL_POISON;

@@ -1,10 +1,11 @@
 //! Reads an entry point's interface from SPIR-V.
 
 use super::interface::{
-    Dimensions, Elements, Image, Interface, Kind, Member, Resource, SpecializationConstant, Storage, UniformBlock,
+    BlockMember, Dimensions, Elements, Image, Interface, Resource, ResourceKind, SpecializationConstant, StorageBuffer,
+    UniformBlock,
 };
 use super::layout::group_sizes;
-use super::spirv::{Operands, SpirvModule};
+use super::spirv::{SpirvModule, SpirvOperands};
 use super::types::{Form, SpirvVariable, Type, Types};
 use super::usage::VariableUsage;
 use crate::tensor::Scalar;
@@ -77,14 +78,16 @@ impl InterfaceReader<'_> {
         let (first, numbered) = (aliases[0], format!("binding_{set}_{binding}"));
         let any_in = |variables: &FxHashSet<Word>| aliases.iter().any(|alias| variables.contains(&alias.id));
         let kind = match (first.class, &first.contents.form) {
-            (_, Form::Array { .. }) => Kind::Unsupported("arrays of descriptors".into()),
-            (StorageClass::StorageBuffer, _) => Kind::Storage(Storage {
+            (_, Form::Array { .. }) => ResourceKind::Unsupported("arrays of descriptors".into()),
+            (StorageClass::StorageBuffer, _) => ResourceKind::Storage(StorageBuffer {
                 elements: aliases.iter().map(|alias| self.elements(&alias.contents)).collect(),
                 asks_length: any_in(&self.usage.with_length_asked),
                 has_compare_exchange: any_in(&self.usage.with_compare_exchange),
             }),
-            (StorageClass::Uniform, _) => Kind::Uniform(self.block(first, numbered.clone())),
-            _ => self.opaque(first.contents.id).unwrap_or_else(|| Kind::Unsupported("resources of its kind".into())),
+            (StorageClass::Uniform, _) => ResourceKind::Uniform(self.block(first, numbered.clone())),
+            _ => self
+                .opaque(first.contents.id)
+                .unwrap_or_else(|| ResourceKind::Unsupported("resources of its kind".into())),
         };
         let names = aliases.iter().flat_map(|alias| self.names(alias)).map(String::from).chain([numbered]);
         Resource {
@@ -119,17 +122,17 @@ impl InterfaceReader<'_> {
         Elements { scalar: block.scalar, item_size: stride, holds_structs }
     }
 
-    fn opaque(&self, type_id: Word) -> Option<Kind> {
+    fn opaque(&self, type_id: Word) -> Option<ResourceKind> {
         let definition = self.module.definition(type_id)?;
         let image = match definition.class.opcode {
-            Op::TypeSampler => return Some(Kind::Sampler),
+            Op::TypeSampler => return Some(ResourceKind::Sampler),
             Op::TypeSampledImage => self.module.definition(definition.id(0)?)?,
             _ => definition,
         };
         let [_, Operand::Dim(dim), _, _, _, _, Operand::ImageFormat(format), ..] = &image.operands[..] else {
             return None;
         };
-        let unsupported = |name: &str| Some(Kind::Unsupported(name.into()));
+        let unsupported = |name: &str| Some(ResourceKind::Unsupported(name.into()));
         let dimensions = match dim {
             _ if image.number(2) == Some(1) => return unsupported("depth images"),
             _ if image.number(4) == Some(1) => return unsupported("multisampled images"),
@@ -140,7 +143,7 @@ impl InterfaceReader<'_> {
             Dim::DimBuffer => return unsupported("texel buffers"),
             _ => return None,
         };
-        Some(Kind::Image(Image {
+        Some(ResourceKind::Image(Image {
             dimensions,
             is_layered: image.number(3) == Some(1),
             scalar: self.types.get(image.id(0)?)?.scalar?,
@@ -158,17 +161,18 @@ impl InterfaceReader<'_> {
             let start = Position { path: vec![name], ..Position::default() };
             self.add_members(variable.id, &variable.contents, start, &mut block.members);
         }
-        let end =
-            |member: &Member| member.offsets.iter().max().map(|last| last.saturating_add(member.scalar.size() as u32));
+        let end = |member: &BlockMember| {
+            member.offsets.iter().max().map(|last| last.saturating_add(member.scalar.size() as u32))
+        };
         block.size = block.members.iter().filter_map(end).max().unwrap_or(0);
         block
     }
 
-    fn add_members(&self, variable: Word, contents: &Type, position: Position, members: &mut Vec<Member>) {
+    fn add_members(&self, variable: Word, contents: &Type, position: Position, members: &mut Vec<BlockMember>) {
         match (&contents.form, self.offsets(contents, &position), contents.scalar) {
             (_, Some(offsets), Some(scalar)) => {
                 let is_used = self.usage.touches(variable, &position.indices);
-                members.push(Member { path: position.path, scalar, offsets, is_used });
+                members.push(BlockMember { path: position.path, scalar, offsets, is_used });
             }
             (Form::Struct(fields), ..) => {
                 for (at, field) in (0..).zip(fields) {

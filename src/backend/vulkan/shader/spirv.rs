@@ -36,7 +36,7 @@ pub struct SpirvModule {
 }
 
 /// Reads an instruction's operands by position, without trusting it to have them.
-pub trait Operands {
+pub trait SpirvOperands {
     fn id(&self, at: usize) -> Option<Word>;
     fn number(&self, at: usize) -> Option<u32>;
     fn text(&self, at: usize) -> Option<&str>;
@@ -44,7 +44,7 @@ pub trait Operands {
     fn is_atomic(&self) -> bool;
 }
 
-impl Operands for Instruction {
+impl SpirvOperands for Instruction {
     fn id(&self, at: usize) -> Option<Word> {
         self.operands.get(at)?.id_ref_any()
     }

@@ -1,6 +1,6 @@
 //! A SPIR-V module's types, and its global variables.
 
-use super::spirv::{ConstantValues, Operands, SpirvModule};
+use super::spirv::{ConstantValues, SpirvModule, SpirvOperands};
 use crate::tensor::Scalar;
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Decoration, FPEncoding, Op, StorageClass, Word};

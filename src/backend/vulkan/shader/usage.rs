@@ -1,6 +1,6 @@
 //! Finds the parts of a module's global variables that one entry point touches.
 
-use super::spirv::{Operands, SpirvModule};
+use super::spirv::{SpirvModule, SpirvOperands};
 use rspirv::dr::Instruction;
 use rspirv::spirv::{Op, Word};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,6 +1,6 @@
 //! Turns arguments into the bytes that a shader reads.
 
-use super::interface::{Member, UniformBlock};
+use super::interface::{BlockMember, UniformBlock};
 use crate::expr::Literal;
 use crate::job::{Argument, bits_of};
 use crate::tensor::{Element, Scalar, extent};
@@ -39,7 +39,7 @@ impl BlockData {
         Self { bytes: vec![0; (block.size as usize).next_multiple_of(4).max(4)], addresses: Vec::new() }
     }
 
-    pub fn set(&mut self, member: &Member, argument: &Argument) -> Result<(), String> {
+    pub fn set(&mut self, member: &BlockMember, argument: &Argument) -> Result<(), String> {
         let takes_address = match (member.scalar, &member.offsets[..]) {
             (Scalar::U64, [_]) => true,
             (Scalar::U32, [low, high]) => low.checked_add(4) == Some(*high),

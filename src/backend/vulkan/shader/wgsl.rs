@@ -1,9 +1,11 @@
 //! Compiles WGSL with naga.
 
-use super::interface::{GroupSize, Interface, Kind, Member, Resource, SpecializationConstant, Storage, UniformBlock};
+use super::interface::{
+    BlockMember, GroupSize, Interface, Resource, ResourceKind, SpecializationConstant, StorageBuffer, UniformBlock,
+};
 use super::preprocess::Preprocessed;
 use super::reflect;
-use super::spirv::{Operands, SpirvModule};
+use super::spirv::{SpirvModule, SpirvOperands};
 use crate::tensor::Scalar;
 use naga::back::pipeline_constants::process_overrides;
 use naga::back::spv::{self, ZeroInitializeWorkgroupMemoryMode as Zeroing};
@@ -198,7 +200,7 @@ impl Wgsl {
 
     /// In a uniform block, naga makes a member of each column of a matrix that has two rows. This joins them again.
     fn join_matrices(&self, resource: &mut Resource) {
-        let Kind::Uniform(block) = &mut resource.kind else { return };
+        let ResourceKind::Uniform(block) = &mut resource.kind else { return };
         let place = Some(naga::ResourceBinding { group: resource.set, binding: resource.binding });
         let is_own = |own: &&naga::GlobalVariable| own.binding == place && own.name.as_ref() == Some(&block.name);
         let own = self.module.global_variables.iter().map(|(_, variable)| variable).find(is_own);
@@ -208,7 +210,7 @@ impl Wgsl {
     }
 
     /// `path` and `offset` lead to a value of the type `kind`.
-    fn join_within(&self, kind: naga::Handle<naga::Type>, path: Vec<String>, offset: u32, all: &mut Vec<Member>) {
+    fn join_within(&self, kind: naga::Handle<naga::Type>, path: Vec<String>, offset: u32, all: &mut Vec<BlockMember>) {
         let (types, within) = (&self.module.types, |name: String| [&path[..], &[name]].concat());
         let mut item = kind;
         while let TypeInner::Array { base, .. } = types[item].inner {
@@ -217,12 +219,12 @@ impl Wgsl {
         match (&types[kind].inner, &types[item].inner) {
             (whole, TypeInner::Matrix { rows: VectorSize::Bi, .. }) => {
                 let bytes = offset..offset + whole.size(self.module.to_ctx());
-                let is_column = |member: &mut Member| member.offsets.first().is_some_and(|at| bytes.contains(at));
+                let is_column = |member: &mut BlockMember| member.offsets.first().is_some_and(|at| bytes.contains(at));
                 let Some(first) = all.iter_mut().position(is_column) else { return };
                 let columns: Vec<_> = all.extract_if(.., is_column).collect();
                 let is_used = columns.iter().any(|column| column.is_used);
                 let offsets = columns.iter().flat_map(|column| &column.offsets).copied().collect();
-                all.insert(first, Member { path, scalar: columns[0].scalar, offsets, is_used });
+                all.insert(first, BlockMember { path, scalar: columns[0].scalar, offsets, is_used });
             }
             (TypeInner::Struct { members, .. }, _) => {
                 for member in members {
@@ -248,9 +250,9 @@ impl Wgsl {
                 continue;
             };
             let kind = match (variable.space, &self.module.types[variable.ty].inner) {
-                (AddressSpace::Uniform, _) => Kind::Uniform(self.unused_block(name, variable.ty)),
-                (_, TypeInner::Sampler { .. }) => Kind::Sampler,
-                _ => Kind::Storage(Storage::default()),
+                (AddressSpace::Uniform, _) => ResourceKind::Uniform(self.unused_block(name, variable.ty)),
+                (_, TypeInner::Sampler { .. }) => ResourceKind::Sampler,
+                _ => ResourceKind::Storage(StorageBuffer::default()),
             };
             resources.insert(
                 at,
@@ -274,7 +276,7 @@ impl Wgsl {
             paths =
                 members.iter().map(|member| [name.into()].into_iter().chain(member.name.clone()).collect()).collect();
         }
-        let member = |path| Member { path, scalar: Scalar::U32, offsets: Vec::new(), is_used: false };
+        let member = |path| BlockMember { path, scalar: Scalar::U32, offsets: Vec::new(), is_used: false };
         UniformBlock { name: name.into(), size: 0, members: paths.into_iter().map(member).collect() }
     }
 }
