@@ -3,7 +3,7 @@
 use super::Result;
 use crate::expr::{self, Conditions, Contents, Expr, Item, Kind, Layout, NodeId, Scope};
 use crate::job::{Adjustment, Check, Expectation, Measure, Recipe, Setup};
-use crate::judge::{Answer, Measurement, Part, Rounding, Source};
+use crate::judge::{Answer, AnswerSource, Measurement, Part, Rounding};
 use crate::tensor::{Element, Scalar};
 
 const LIST_ULPS: f64 = 4.0;
@@ -12,8 +12,7 @@ const LIST_ULPS: f64 = 4.0;
 pub struct Sourced {
     /// There is a node and a source for each leaf.
     pub nodes: Vec<NodeId>,
-    pub sources: Vec<Source>,
-    /// This is the default that suits them.
+    pub sources: Vec<AnswerSource>,
     pub measure: Measure,
 }
 
@@ -71,7 +70,7 @@ impl Answer {
         let Sourced { nodes, sources, measure: usual } = match expectation {
             Expectation::Contents(contents) => {
                 let nodes = scope.contents(&owner, contents, layout)?;
-                Sourced { nodes, sources: vec![Source::Formula; leaves.len()], measure: Measure::DERIVED }
+                Sourced { nodes, sources: vec![AnswerSource::Formula; leaves.len()], measure: Measure::DERIVED }
             }
             other => outside(scope, other).map_err(|fault| fault.at(*span))?,
         };
@@ -87,15 +86,15 @@ impl Answer {
         for (at, (leaf, mut source)) in leaves.iter().zip(sources).enumerate() {
             let usual = source_of(&leaf.name).and_then(usual_measure).unwrap_or(usual);
             let mut reads = scope.graph[nodes[at]].provenance.narrowest;
-            if usual == Measure::MEASURED || !matches!(source, Source::Formula) {
+            if usual == Measure::MEASURED || !matches!(source, AnswerSource::Formula) {
                 let inputs = OutsideInputs::of(recipe, scope)?;
                 reads = inputs.narrowest;
-                if let Source::Formula = source {
-                    source = Source::Outside(inputs.unmeasured(layout).into());
+                if let AnswerSource::Formula = source {
+                    source = AnswerSource::Outside(inputs.unmeasured(layout).into());
                 }
             }
             let written = written.as_ref().map(|written| written[at]);
-            let mut masked = |node| written.map_or(node, |written| scope.only_where(written, node));
+            let mut masked = |node| written.map_or(node, |written| scope.graph.only_where(written, node));
             let (expected, magnitude) = (masked(nodes[at]), magnitude.map(masked));
             let measure = effective_measure(stated, usual, leaf.scalar);
             parts.push(Part { expected, actual: None, written, magnitude, measure, source, reads });
@@ -123,7 +122,8 @@ impl Answer {
         let stated = check.tolerance.as_ref().map(|tolerance| tolerance.resolve(scope)).transpose()?;
         let usual = usual_measure(&check.expect).unwrap_or(Measure::DERIVED);
         let measure = effective_measure(stated, usual, element.leaves()[0].scalar);
-        let source = if usual == Measure::MEASURED { Source::Outside(Default::default()) } else { Source::Formula };
+        let source =
+            if usual == Measure::MEASURED { AnswerSource::Outside(Default::default()) } else { AnswerSource::Formula };
         let magnitude = magnitude(&element, &items[1].nodes(), scope);
         let part = |(actual, expected)| Part {
             expected,
@@ -141,7 +141,7 @@ impl Answer {
 }
 
 pub fn magnitude(element: &Element, nodes: &[NodeId], scope: &mut Scope) -> Option<NodeId> {
-    matches!(element, Element::Complex(_)).then(|| scope.magnitude(nodes[0], nodes[1]))
+    matches!(element, Element::Complex(_)).then(|| scope.graph.magnitude(nodes[0], nodes[1]))
 }
 
 fn is_listed(expr: &Expr) -> bool {

@@ -1,7 +1,7 @@
 //! Runs the programs that a spec names, for an array's `init` or its `expect`.
 
 use crate::cache::Cache;
-use crate::expr::{Given, Request};
+use crate::expr::{CommandRequest, Given};
 use crate::job::Recipe;
 use crate::system::locked;
 use crate::tensor::{Element, Tensor, npy};
@@ -28,8 +28,8 @@ impl<'a> CommandOutputs<'a> {
     }
 
     /// Returns one tensor, or one for each field of a struct. A `rerun` has inputs that have been moved.
-    pub fn output_of(&self, request: Request, rerun: Option<u8>) -> Result<Vec<Tensor>, String> {
-        let Request { words, span, name, element, given } = request;
+    pub fn output_of(&self, request: CommandRequest, rerun: Option<u8>) -> Result<Vec<Tensor>, String> {
+        let CommandRequest { words, span, name, element, given } = request;
         let values: serde_json::Map<_, _> =
             given.values.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
         let (beside, case) = (self.recipe.folder_of(span), serde_json::Value::from(values).to_string());

@@ -3,13 +3,13 @@
 use super::command::CommandOutputs;
 use super::pytorch::TorchRunner;
 use crate::cache::Cache;
-use crate::expr::{DeviceFacts, Literal, Request, Scope, Span};
+use crate::expr::{CommandRequest, DeviceFacts, Literal, Scope, Span};
 use crate::job::Recipe;
 use crate::tensor::{Tensor, npy};
 use std::sync::Arc;
 
 type ReadFile<'a> = Box<dyn Fn(&str, Span) -> Result<Tensor, String> + Sync + 'a>;
-type CommandOutput<'a> = Box<dyn Fn(Request) -> Result<Vec<Tensor>, String> + Sync + 'a>;
+type CommandOutput<'a> = Box<dyn Fn(CommandRequest) -> Result<Vec<Tensor>, String> + Sync + 'a>;
 
 /// A scope borrows these, so they must outlive the case that is prepared from it.
 pub struct Externals<'a> {

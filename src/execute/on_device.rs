@@ -1,5 +1,5 @@
 //! Makes a large test's inputs and checks its outputs on the device, so that no array has to cross to the host.
-//! The host audits what the device finds, and judges the same buffers itself wherever that leaves a doubt.
+//! The host audits what the device finds, and judges the same buffers itself wherever that does not settle it.
 
 use super::Result;
 use super::arrays::{Array, Residence, total_bytes};
@@ -10,7 +10,8 @@ use crate::backend::{BufferLayout, Program};
 use crate::cache::Key;
 use crate::device::Target;
 use crate::expr::on_device::{
-    Constant, DeviceArray, DeviceLaunch, Judgement, KernelText, Parts, ProgramWriter, RECORD, Record, SUMMARY, Totals,
+    ConstantArgument, DeviceArray, DeviceLaunch, ElementRecord, Judgement, KernelText, Parts, ProgramWriter, RECORD,
+    SUMMARY, SummaryTotals,
 };
 use crate::expr::{Graph, Scope};
 use crate::job::{Argument, Build, Evaluator, Grid, Job, Launch, Mode, Recipe, Setup};
@@ -40,9 +41,9 @@ pub struct DevicePlan {
     working_bytes: usize,
     /// This covers the inputs, the answers and their bounds. There is one while tuning, if the device makes all inputs.
     identity: Option<Key>,
-    /// This says that the host is not to go through all of a wrong result, which could take long.
+    /// The host is not to go through all of a wrong result, which could take long.
     pub is_costly: bool,
-    /// This says whether the host could hold the arrays.
+    /// Whether the host could hold the arrays.
     pub host_memory: std::result::Result<(), String>,
 }
 
@@ -59,12 +60,12 @@ struct Setting {
 struct UnbuiltKernels {
     builds: Vec<Build>,
     kernels: Vec<KernelText>,
-    constants: Vec<Constant>,
+    constants: Vec<ConstantArgument>,
 }
 
 struct Programs {
     by_kernel: HashMap<String, Rc<Program>>,
-    constants: Vec<Constant>,
+    constants: Vec<ConstantArgument>,
 }
 
 #[derive(Default)]
@@ -401,9 +402,9 @@ impl Programs {
     ) -> Result<Vec<Parts>> {
         let mut reduced = Vec::new();
         let whole = |number: i64| Argument::scalar(Scalar::I64, &number.to_le_bytes());
-        let constant = |constant: &Constant| match *constant {
-            Constant::Int(number) => whole(number),
-            Constant::Float(bits) => Argument::scalar(Scalar::F64, &bits.to_le_bytes()),
+        let constant = |constant: &ConstantArgument| match *constant {
+            ConstantArgument::Int(number) => whole(number),
+            ConstantArgument::Float(bits) => Argument::scalar(Scalar::F64, &bits.to_le_bytes()),
         };
         for DeviceLaunch { kernel, groups, group_size, scalars, reduction } in launches {
             let buffers = (0..arrays).chain([work, summary, records, samples]).map(Argument::Array);
@@ -461,10 +462,10 @@ impl Buffers {
     fn reset(self, session: &mut Session, sample_places: &[usize], least_listed: f64) -> Result<()> {
         let places: Vec<_> = sample_places.iter().map(|&flat| flat as i64).collect();
         session.backend.write(self.samples, 0, bytemuck::cast_slice(&places))?;
-        session.backend.write(self.summary, 0, bytemuck::cast_slice(&Totals::start(least_listed)))
+        session.backend.write(self.summary, 0, bytemuck::cast_slice(&SummaryTotals::start(least_listed)))
     }
 
-    fn totals(self, session: &mut Session) -> Result<Totals> {
+    fn totals(self, session: &mut Session) -> Result<SummaryTotals> {
         let mut words = [0u32; SUMMARY];
         session.backend.finish()?;
         session.backend.read(self.summary, 0, bytemuck::cast_slice_mut(&mut words))?;
@@ -472,10 +473,15 @@ impl Buffers {
     }
 
     /// Returns the records of the suspects that are listed, and of the samples.
-    fn records(self, session: &mut Session, suspects: usize, samples: usize) -> Result<(Vec<Record>, Vec<Record>)> {
+    fn records(
+        self,
+        session: &mut Session,
+        suspects: usize,
+        samples: usize,
+    ) -> Result<(Vec<ElementRecord>, Vec<ElementRecord>)> {
         let mut words = vec![[0u64; RECORD]; MOST_SUSPECTS + samples];
         session.backend.read(self.records, 0, bytemuck::cast_slice_mut(&mut words))?;
-        let decode = |words: &[[u64; RECORD]]| Vec::from_iter(words.iter().copied().map(Record::from));
+        let decode = |words: &[[u64; RECORD]]| Vec::from_iter(words.iter().copied().map(ElementRecord::from));
         Ok((decode(&words[..suspects.min(MOST_SUSPECTS)]), decode(&words[MOST_SUSPECTS..])))
     }
 }

@@ -4,9 +4,9 @@ use super::answer::{self, Sourced};
 use super::command::CommandOutputs;
 use super::shared_answers::SharedAnswers;
 use super::{Executor, Functions, Inputs, Result, Role, moved};
-use crate::expr::{Floats, Given, Layout, Literal, NodeId, Request, Scope, Span, Sweep, settle, suggestion};
+use crate::expr::{CommandRequest, Floats, Given, Layout, Literal, NodeId, Scope, Span, Sweep, settle, suggestion};
 use crate::job::{Adjustment, Evaluator, Expectation, Job, Measure, Mode, Recipe};
-use crate::judge::{self, Answer, Model, Rounding, Source};
+use crate::judge::{self, Answer, AnswerSource, Model, Rounding};
 use crate::outcome::{Bound, Cause, Fault, Problem};
 use crate::tensor::{Positions, Scalar, Tensor};
 use std::sync::Arc;
@@ -73,7 +73,7 @@ impl Executor {
                     scope.conform(value, layout, span)?
                 }
                 Expectation::Command(words) => {
-                    let request = Request { words, span, name, element: &layout.element, given };
+                    let request = CommandRequest { words, span, name, element: &layout.element, given };
                     let make = || commands.output_of(request, rerun).map_err(fail);
                     scope.read_back(self.shared_answers.get_or_make(key, name, rerun, make)?, layout, span)?
                 }
@@ -86,7 +86,7 @@ impl Executor {
         let measure = answer::effective_measure(wanted.stated(scope)?, Measure::MEASURED, Scalar::F32);
         let float = layout.element.scalars().find(|scalar| scalar.is_float());
         if let (Some(float), Measure::Measured(_)) = (float, measure) {
-            let model = Model::new(float, inputs.narrowest, &Source::Formula, measure, wanted.rounding);
+            let model = Model::new(float, inputs.narrowest, &AnswerSource::Formula, measure, wanted.rounding);
             for (number, given) in moved::inputs(&given, &model) {
                 // A reference may refuse inputs that have moved, as those that no longer sum to 1.
                 let Ok(rerun) = run(&given, Some(number), scope) else { break };
@@ -98,7 +98,7 @@ impl Executor {
                 }
             }
         }
-        let sources = measurements.into_iter().map(|measurement| Source::Outside(measurement.into())).collect();
+        let sources = measurements.into_iter().map(|measurement| AnswerSource::Outside(measurement.into())).collect();
         Ok(Sourced { nodes, sources, measure: Measure::MEASURED })
     }
 
@@ -151,7 +151,8 @@ impl Executor {
         let held = scope.hold(Arc::clone(&output)).1;
         let mut nodes = scope.conform(held, layout, Span::default())?;
         let unmeasured = answer::OutsideInputs::of(wanted.recipe, scope)?.unmeasured(layout);
-        let (mut sources, mut measure) = (vec![Source::Outside(unmeasured.into()); nodes.len()], Measure::MEASURED);
+        let (mut sources, mut measure) =
+            (vec![AnswerSource::Outside(unmeasured.into()); nodes.len()], Measure::MEASURED);
         let answer = prepared.arrays.iter().find(|array| array.name == name).and_then(|array| array.answer.as_ref());
         let Some(answer) = answer else { return Ok(Sourced { nodes, sources, measure }) };
         measure = answer.parts[0].measure;
@@ -166,19 +167,20 @@ impl Executor {
                 let measured = judge::measure(answer, adjustment, wanted.rounding, &mut prepared.scope)?;
                 for (at, leaf) in layout.element.leaves().iter().enumerate() {
                     let Some((values, measurement)) = measured[at].clone() else { continue };
-                    let precision = Model::new(leaf.scalar, None, &Source::Kernel, measure, wanted.rounding).working;
+                    let precision =
+                        Model::new(leaf.scalar, None, &AnswerSource::Kernel, measure, wanted.rounding).working;
                     nodes[at] = scope.computed_elsewhere(
                         vec![(precision, Floats::exact(values))],
                         &leaf.shape_within(&layout.shape),
                     );
-                    sources[at] = Source::Outside(measurement);
+                    sources[at] = AnswerSource::Outside(measurement);
                 }
                 measure = Measure::Measured(adjustment);
             }
             Measure::Derived(adjustment) => {
                 let declared = stated.and_then(Measure::adjustment).and_then(|stated| stated.precision);
                 attach_bounds(&mut nodes, (answer, &mut prepared.scope), &output, (wanted.rounding, declared), scope)?;
-                sources.fill(Source::Kernel);
+                sources.fill(AnswerSource::Kernel);
                 measure = Measure::Derived(Adjustment { scale: 1.0, ..adjustment });
             }
             _ => {}
@@ -200,7 +202,7 @@ fn attach_bounds(
         let shape = leaf.shape_within(&output.shape);
         let values = leaf.read_floats(&output.bytes, Positions::Run { first: 0, len: shape.iter().product() });
         let measure = Measure::Derived(Adjustment { precision: declared.or(theirs.precision), ..theirs });
-        let model = Model::new(leaf.scalar, part.reads, &Source::Kernel, measure, rounding);
+        let model = Model::new(leaf.scalar, part.reads, &AnswerSource::Kernel, measure, rounding);
         let mut bounded = Vec::new();
         for precision in std::iter::once(model.working).chain(model.narrowed()) {
             their_scope.graph.prepare(&[part.expected], Some(precision))?;

@@ -33,6 +33,11 @@ impl Error {
         Self { needs_data: true, ..Self::new(span, "this cannot depend on the contents of an array") }
     }
 
+    /// Makes an error that has its test ignored.
+    pub fn unavailable(span: Span, reason: String) -> Self {
+        Self { blame: Blame::Machine, ..Self::new(span, reason) }
+    }
+
     /// Blames the kernel, if the error came of a value that `reads_result`.
     pub fn after(self, reads_result: bool) -> Self {
         if reads_result && self.blame == Blame::Spec { Self { blame: Blame::WrongResult, ..self } } else { self }

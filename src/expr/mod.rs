@@ -1,54 +1,34 @@
-//! The expression language: parses it, lowers it to a graph of scalar operations, and evaluates that with error bounds.
-//! It touches no device and no file.
+//! The expression language, in stages. [`syntax`] parses text, and [`lower`] turns that into a [`graph`] of scalar
+//! operations. [`eval`] evaluates the graph on the host, and [`codegen`] writes it as C for a device. Both apply the
+//! rules in [`bound`]. It touches no device and no file.
 
-mod analysis;
-mod ast;
 mod bound;
 mod codegen;
-mod composing;
-mod contraction;
-mod definitions;
-mod distributions;
 mod error;
 mod eval;
-mod functions;
-mod generated;
 mod graph;
-mod indexing;
-mod integer;
-mod integer_products;
-mod lexer;
 mod lower;
-mod maths;
-mod names;
-mod node;
-mod operators;
-mod parser;
-mod placing;
-mod prepare;
-mod reuse;
-mod scope;
-mod shapes;
-mod source;
-mod torch;
-mod value;
+mod syntax;
 
-pub use analysis::Quantiser;
-pub use ast::{Expr, Kind, Literal, Operator, Origin, Span};
-pub use bound::{Arithmetic, Conditions, FloatMode, Narrowing, Precision, reruns::LONGEST_SERIAL_SUM, settle};
-pub use codegen::{DeviceCode, Operand, on_device, value_type};
-pub use definitions::{Contents, Declaration, Definitions, DeviceFacts, Layout};
+pub use bound::{
+    Arithmetic, BOUND_SLACK, Conditions, FloatMode, NOISE, Narrowing, Precision, reruns::LONGEST_SERIAL_SUM, settle,
+};
+pub use codegen::on_device;
 pub use error::{Blame, Error, Result, suggestion};
-pub use eval::{Choices, Evaluator, Floats, Ints, Lanes, Sweep, jitter, mix};
-pub use generated::{Given, Request};
+pub use eval::{BlockEvaluator, Choices, Floats, Ints, Lanes, Sweep, jitter, mix};
 pub use graph::Graph;
-pub use integer::Wide;
-pub use names::Names;
-pub use node::NodeId;
-pub use parser::{ParsedCall, TemplateArgument, parse, parse_call, parse_loop};
-pub use placing::Slice;
-pub use reuse::Computed;
-pub use scope::Scope;
-pub use source::Unwritten;
-pub use torch::{PyTorch, PythonFile, TorchExpr, TorchValue, TorchValues};
-pub use value::{Array, Item, Value};
+pub use graph::analysis::Quantiser;
+pub use graph::integer::Wide;
+pub use graph::node::NodeId;
+pub use graph::reuse::Computed;
+pub use graph::source::Unwritten;
+pub use lower::definitions::{Contents, Declaration, Definitions, DeviceFacts, Layout};
+pub use lower::generated::{CommandRequest, Given};
+pub use lower::names::Names;
+pub use lower::placing::Slice;
+pub use lower::scope::Scope;
+pub use lower::torch::{PyTorch, PythonFile, TorchExpr, TorchValue, TorchValues};
+pub use lower::transformation::{DeviceCode, Operand, value_type};
+pub use lower::value::{Array, Item, Value};
+pub use syntax::ast::{Expr, Kind, Literal, Operator, Origin, Span};
+pub use syntax::parser::{ParsedCall, TemplateArgument, parse, parse_call, parse_loop};

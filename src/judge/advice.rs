@@ -18,7 +18,8 @@ const LARGEST_ERROR: f64 = 0.25;
 const WIDESPREAD: f64 = 0.02;
 /// A precision whose allowance would be almost all unused is not the reason for the errors.
 const LEAST_USE: f64 = 1.0 / 256.0;
-/// Under a tolerance that is advised, a typical element may be off by at most this share, so that one which is lost shows.
+/// Under a tolerance that is advised, a typical element may be off by at most this share, so that one which is lost
+/// shows.
 const WIDEST: f64 = 0.05;
 /// A result that is too high by this share, or by the goal for its type, must still fail too.
 const COARSEST_RESOLUTION: f64 = 5e-3;

@@ -1,7 +1,7 @@
 //! A right answer: the nodes that compute it, and how closely a kernel must meet it.
 
 use super::model::{Model, Rounding};
-use super::source::Source;
+use super::source::AnswerSource;
 use crate::expr::{self, Layout, NodeId, Scope, Span};
 use crate::job::Measure;
 use crate::tensor::{Leaf, Scalar, Tensor};
@@ -13,7 +13,7 @@ pub struct Answer {
     /// There is one for each leaf of the element.
     pub parts: Vec<Part>,
     pub rounding: Rounding,
-    /// This says whether the spec lists the values, as opposed to computing them.
+    /// Whether the spec lists the values, as opposed to computing them.
     pub is_listed: bool,
 }
 
@@ -25,8 +25,8 @@ pub struct Part {
     /// What a relative tolerance is relative to, if not the expected value itself.
     pub magnitude: Option<NodeId>,
     pub measure: Measure,
-    pub source: Source,
-    /// This is the narrowest float type that the answer reads.
+    pub source: AnswerSource,
+    /// The narrowest float type that the answer reads.
     pub reads: Option<Scalar>,
 }
 
@@ -36,7 +36,6 @@ pub struct Subject<'a> {
     pub label: &'a str,
     pub layout: &'a Layout,
     pub leaf: Leaf,
-    /// This is the shape of the leaf's numbers.
     pub shape: Vec<usize>,
     pub model: Model,
     /// A spec that lists NaN as its answer means it.

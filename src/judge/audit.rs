@@ -4,15 +4,10 @@
 use super::Result;
 use super::sample::{Sample, median};
 use super::scan::{Actual, Scan};
-use super::tally::{AUDITED, Number, Tally};
-use crate::expr::{Scope, mix};
+use super::tally::{AUDITED, ElementValue, Tally};
+use crate::expr::{BOUND_SLACK, NOISE, Scope, mix};
 use crate::outcome::{Problem, WrongCount};
 use crate::tensor::Scalar;
-
-/// Two evaluations in `f64` may differ by their bound, and where there is none by this share of the largest value.
-const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
-/// An element by itself has its sums added up in another way, which can change its bound by this factor.
-const BOUND_SLACK: f64 = 1.01;
 
 impl Scan<'_> {
     /// Returns the `quick` tally as the host confirms it, or `None` if the host must go through every element itself.
@@ -85,7 +80,7 @@ impl Scan<'_> {
             return Ok(false);
         }
         if let Some((own, hosts)) = pairs.iter().find(|(own, hosts)| !agree(own, hosts, quick.largest)) {
-            let [quick, exact] = [own, hosts].map(|sample| Number::Float(sample.expected).to_value(Scalar::F64));
+            let [quick, exact] = [own, hosts].map(|sample| ElementValue::Float(sample.expected).to_value(Scalar::F64));
             return Err(Problem::EvaluatorsDisagree { flat: own.flat, quick, exact }.into());
         }
         let is_too_wide = pairs.iter().any(|(own, hosts)| own.allowed > BOUND_SLACK * hosts.allowed);

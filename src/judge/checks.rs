@@ -3,7 +3,7 @@
 use super::findings::{self, Findings};
 use super::lean::{self, Lean};
 use super::scan::{Actual, Scan};
-use super::source::Source;
+use super::source::AnswerSource;
 use super::{Result, explain};
 use crate::expr::{Graph, Quantiser, Scope};
 use crate::job::Measure;
@@ -29,8 +29,8 @@ impl Scan<'_> {
         let model = &mut self.subject.model;
         let is_on_host = !matches!(self.actual, Actual::OnDevice(_));
         match (model.measure, &self.part.source) {
-            (Measure::Measured(_), Source::Outside(_)) if model.stored.is_float() => true,
-            (Measure::Measured(_), Source::Formula)
+            (Measure::Measured(_), AnswerSource::Outside(_)) if model.stored.is_float() => true,
+            (Measure::Measured(_), AnswerSource::Formula)
                 if model.stored.is_float() && !graph.is_copied(self.part.expected) =>
             {
                 true
@@ -39,7 +39,7 @@ impl Scan<'_> {
                 model.measure = Measure::Derived(adjustment);
                 false
             }
-            (Measure::Derived(_), Source::Formula) => self.is_deep && is_on_host && model.stored.is_float(),
+            (Measure::Derived(_), AnswerSource::Formula) => self.is_deep && is_on_host && model.stored.is_float(),
             _ => false,
         }
     }
@@ -78,7 +78,7 @@ impl Scan<'_> {
         findings.add_lean(lean);
         let is_loose = findings.has_passed() && model.stored.is_float() && findings::is_loose(&model, &findings.tally);
         match self.part.source {
-            Source::Formula if is_loose || is_unsettled => self.measure(Some(findings), scope),
+            AnswerSource::Formula if is_loose || is_unsettled => self.measure(Some(findings), scope),
             _ => Ok(Some(findings)),
         }
     }

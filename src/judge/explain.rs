@@ -3,7 +3,7 @@
 use super::allowance::once_stored;
 use super::answer::Subject;
 use super::sample::Sample;
-use super::tally::{Miss, Number, Tally};
+use super::tally::{ElementValue, Miss, Tally};
 use crate::expr::{NodeId, Scope, Sweep};
 use crate::outcome::{Fault, InputNumber, Note, Problem, Region, Value, WrongElement};
 use crate::tensor::{Leaf, Scalar, Tensor};
@@ -12,7 +12,7 @@ use crate::tensor::{Leaf, Scalar, Tensor};
 const HUGE: f64 = 1.0 / 1024.0;
 
 fn value_at(leaf: &Leaf, bytes: &[u8], flat: usize) -> Value {
-    Number::read(leaf, bytes, flat).to_value(leaf.scalar)
+    ElementValue::read(leaf, bytes, flat).to_value(leaf.scalar)
 }
 
 fn input_at(name: &str, tensor: &Tensor, leaf: &Leaf, flat: usize) -> InputNumber {
@@ -69,7 +69,9 @@ pub(super) fn wrong_elements(
 
 /// Tells whether a result is NaN or huge, as guard bands and poison are, and its answer is nothing like that.
 fn may_be_poison(scalar: Scalar, miss: &Miss) -> bool {
-    let (Number::Float(expected), Number::Float(actual)) = (miss.expected, miss.actual) else { return false };
+    let (ElementValue::Float(expected), ElementValue::Float(actual)) = (miss.expected, miss.actual) else {
+        return false;
+    };
     let is_huge = !scalar.is_minifloat() && HUGE * actual.abs() > expected.abs().max(HUGE * HUGE * scalar.max_finite());
     !miss.is_unwritten && expected.is_finite() && (actual.is_nan() || is_huge)
 }

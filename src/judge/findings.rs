@@ -10,7 +10,8 @@ use super::tally::{Tally, TrivialResult};
 use crate::outcome::{Bound, ComparedOn, Fault, Problem, Report, Vacuity};
 use crate::tensor::{Element, Scalar};
 
-/// A test is vacuous if over this share of its elements is too wide to tell anything. A derived bound is loose likewise.
+/// A test is vacuous if over this share of its elements is too wide to tell anything. A derived bound is loose
+/// likewise.
 const FEW_IN_A_HUNDRED: f64 = 0.05;
 /// A derived bound is loose past this share of the answer: in `f64`, and in `f32`, whose goal is a little wider.
 const LOOSE_DOUBLE: f64 = 1e-9;
@@ -30,7 +31,7 @@ pub struct Findings {
     pub faults: Vec<Fault>,
     /// A scale that is off by more than this share of the answer would fail.
     pub resolution: f64,
-    /// This says that a larger error would have met the measured bound, which is tighter than the figures here.
+    /// A larger error would have met the measured bound, which is tighter than the figures here.
     pub is_understated: bool,
     /// The errors are this many times what is allowed.
     pub excess: f64,
@@ -119,7 +120,8 @@ pub fn is_loose(model: &Model, tally: &Tally) -> bool {
     widths.share_past(limit, widths.median()) > FEW_IN_A_HUNDRED
 }
 
-/// Says why the bounds in the tallies are too loose to prove anything, if they are. Also returns the share that is too wide.
+/// Says why the bounds in the tallies are too loose to prove anything, if they are. Also returns the share that is too
+/// wide.
 pub fn vacuity(subject: &Subject, tallies: &[&Tally]) -> (Option<Vacuity>, f64) {
     let passes = |trivial: fn(&Tally) -> TrivialResult| {
         let merged = tallies.iter().map(|tally| trivial(tally)).fold(TrivialResult::default(), TrivialResult::merge);

@@ -4,7 +4,7 @@ use super::allowance::{once_stored, share, stored_share};
 use super::answer::Subject;
 use super::poison;
 use super::sample::{FEW_ELEMENTS, Sample, sampled_within};
-use super::tally::{Miss, Number, Tally};
+use super::tally::{ElementValue, Miss, Tally};
 use crate::job::Measure;
 use crate::tensor::simd;
 
@@ -56,8 +56,8 @@ impl Subject<'_> {
             if is_unwritten || !is_right {
                 let miss = Miss {
                     flat,
-                    expected: Number::Float(value),
-                    actual: Number::Float(actual),
+                    expected: ElementValue::Float(value),
+                    actual: ElementValue::Float(actual),
                     allowed: once_stored(format, value, bound, actual).abs(),
                     is_unwritten,
                     share,
@@ -106,7 +106,8 @@ impl Subject<'_> {
         let nonzero = lanes().filter(|&(value, _)| value.abs() > least && format.round(value).is_finite());
         tally.zeros.note(nonzero.map(|(value, bound)| self.accepts(value, bound, 0.0)));
         if let Some(before) = before {
-            // A few elements may stay as they were by the luck of their rounding, but many show a step that is too small.
+            // A few elements may stay as they were by the luck of their rounding, but many show a step that is too
+            // small.
             let is_few = self.count() < FEW_ELEMENTS;
             let differs = |value: f64, old: f64| {
                 let is_same = value == old || (value - old).abs() <= REFERENCE_NOISE * old.abs().min(f64::MAX);

@@ -3,7 +3,7 @@
 use super::answer::Subject;
 use super::floats::IsPoison;
 use super::sample::{Sample, sampled_within};
-use super::tally::{Miss, Number, SortedIndex, Tally};
+use super::tally::{ElementValue, Miss, SortedIndex, Tally};
 use crate::expr::{Choices, Ints, Wide};
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ impl Subject<'_> {
     pub fn tally_integers(&self, block: &IntBlock, is_poison: IsPoison, tally: &mut Tally) {
         let &IntBlock { first, expected, actual, before } = block;
         let allowed = |lane: usize| self.model.stated_allowance(expected.get(lane).as_f64());
-        let admits = |lane: usize, other: &Ints| match (expected.doubt(lane), other.doubt(lane)) {
-            (Some(doubt), None) if allowed(lane) == 0.0 => doubt.allows(other.get(lane)),
-            (None, Some(doubt)) if allowed(lane) == 0.0 => doubt.allows(expected.get(lane)),
+        let admits = |lane: usize, other: &Ints| match (expected.bound(lane), other.bound(lane)) {
+            (Some(bound), None) if allowed(lane) == 0.0 => bound.allows(other.get(lane)),
+            (None, Some(bound)) if allowed(lane) == 0.0 => bound.allows(expected.get(lane)),
             _ => {
                 let ((low, high), (least, most)) = (expected.range(lane), other.range(lane));
                 low.saturating_sub(most).max(least.saturating_sub(high)).as_f64() <= allowed(lane)
@@ -35,10 +35,10 @@ impl Subject<'_> {
         if let Some(before) = before {
             tally.unchanged.note((0..expected.count()).filter_map(|lane| differing(before, lane)));
         }
-        for doubt in &expected.doubts {
-            if let Some(Choices::Ranked { ranking, position, .. }) = &doubt.choices {
-                let (row, index) = (Arc::as_ptr(ranking).addr(), actual.get(doubt.lane));
-                tally.sorted_indices.push(SortedIndex { row, index, position: *position, flat: first + doubt.lane });
+        for bound in &expected.bounds {
+            if let Some(Choices::Ranked { ranking, position, .. }) = &bound.choices {
+                let (row, index) = (Arc::as_ptr(ranking).addr(), actual.get(bound.lane));
+                tally.sorted_indices.push(SortedIndex { row, index, position: *position, flat: first + bound.lane });
             }
         }
         for flat in sampled_within(self.count(), first..first + expected.count()).flatten() {
@@ -58,8 +58,8 @@ impl Subject<'_> {
             if !admits(lane, actual) || (is_unwritten && !expected.has_choices(lane)) {
                 let miss = Miss {
                     flat,
-                    expected: Number::Int(value),
-                    actual: Number::Int(got),
+                    expected: ElementValue::Int(value),
+                    actual: ElementValue::Int(got),
                     allowed: allowed(lane) + upstream_allowance(expected, lane, got),
                     is_unwritten,
                     share: 0.0,

@@ -5,9 +5,9 @@ use super::answer::Answer;
 use super::poison;
 use super::sample::sample_ranges;
 use super::scan::{Actual, Scan};
-use super::source::Source;
+use super::source::AnswerSource;
 use crate::expr::Graph;
-use crate::expr::on_device::{ActualSide, Judgement, Output, ProgramWriter, Tolerance, Verdict};
+use crate::expr::on_device::{ActualSide, ElementVerdict, JudgedArray, Judgement, ProgramWriter, ToleranceRule};
 use crate::job::Measure;
 use crate::tensor::{Element, Real};
 
@@ -16,8 +16,8 @@ impl Answer {
         sample_ranges(self.layout.count()).flatten().collect()
     }
 
-    /// Writes the kernels that summarise the array in `buffer`, or with none a check. A device can do that for an answer
-    /// that is one number in each element, all under a tolerance of their own.
+    /// Writes the kernels that summarise the array in `buffer`, or with none a check. A device can do that for an
+    /// answer that is one number in each element, all under a tolerance of their own.
     pub fn write_kernels(
         &self,
         graph: &Graph,
@@ -32,7 +32,11 @@ impl Answer {
             Measure::Exact => !scalar.is_float(),
             _ => false,
         };
-        if !is_local || !matches!(part.source, Source::Formula) || part.written.is_some() || self.layout.count() == 0 {
+        if !is_local
+            || !matches!(part.source, AnswerSource::Formula)
+            || part.written.is_some()
+            || self.layout.count() == 0
+        {
             return None;
         }
         let actual = match buffer {
@@ -40,13 +44,13 @@ impl Answer {
             None => ActualSide::Computed(part.actual?),
         };
         let (shape, precision) = (&self.layout.shape, scan.precisions(true)[0]);
-        let output = Output { actual, shape, answer: part.expected, precision, samples: &self.sample_places() };
+        let output = JudgedArray { actual, shape, answer: part.expected, precision, samples: &self.sample_places() };
         writer.judgement(&output, budget, &scan)
     }
 }
 
-impl Tolerance for Scan<'_> {
-    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R> {
+impl ToleranceRule for Scan<'_> {
+    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> ElementVerdict<R> {
         let (model, is_check) = (&self.subject.model, self.part.actual.is_some());
         let format = model.stored.format();
         let (expected, allowed) = match model.measure.adjustment() {
@@ -56,12 +60,12 @@ impl Tolerance for Scan<'_> {
             Some(own) => (value, bound * own.scale),
             None => (format.round(value), model.stated_allowance(format.round(value))),
         };
-        Verdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
+        ElementVerdict { expected, allowed, share: stored_share(format, expected, allowed, actual) }
     }
 
-    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> Verdict<R> {
+    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> ElementVerdict<R> {
         let model = &self.subject.model;
         let share = R::select(excess.at_most(model.stated_allowance(value)), 0.0, excess + 1.0);
-        Verdict { expected: value, allowed: model.width_of_integer(value, leeway), share }
+        ElementVerdict { expected: value, allowed: model.width_of_integer(value, leeway), share }
     }
 }

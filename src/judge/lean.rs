@@ -1,4 +1,5 @@
 //! Finds errors that lean one way, though each is small: a truncation, or a scale that is slightly off.
+//! Its factors are empirical, and `benches/verdicts` scores a change to any of them.
 
 use super::answer::Subject;
 use super::sample::Sample;
@@ -41,7 +42,6 @@ impl Lean {
 /// A sample whose answer is a normal number.
 #[derive(Clone, Copy)]
 struct Observation {
-    /// This is its position among the samples.
     at: usize,
     value: f64,
     /// The error is measured from the answer as the array would hold it.
@@ -146,7 +146,7 @@ fn are_truncated(all: &[Observation], format: FloatFormat) -> bool {
     let steps = |one: &Observation| one.value.abs() / ulp(one);
     let mean_steps = mean(&steps);
     let variance = mean(&|one| (steps(one) - mean_steps).powi(2));
-    // This is an element's part in the intercept of a straight line through all their losses.
+    // An element's part in the intercept of a straight line through all their losses.
     let part = |one: &Observation| {
         (1.0 - mean_steps * (steps(one) - mean_steps) / variance) * -one.error * one.value.signum() / ulp(one)
     };

@@ -1,6 +1,7 @@
 //! The measured bound. It holds a result to how far its answer moved in reruns whose inputs moved by one rounding.
-//! The limits were chosen on kernels of Liger, flash-linear-attention and PyTorch, whose errors were at most 1.4
-//! deviations over an array.
+//! The three limits and `MEDIAN_SHARE` were chosen on 18 `bf16` cases of Liger, flash-linear-attention and PyTorch, on
+//! an H200, whose errors were at most 1.4 deviations over an array. The other factors are empirical, and
+//! `benches/verdicts` scores a change to any of them.
 
 use super::allowance::past_nearest;
 use super::answer::Subject;
@@ -19,19 +20,20 @@ use std::time::Duration;
 
 pub use super::floats::Block;
 
-/// These are the most deviations that one error may be, and the root mean square of those of a run and of an array.
+/// The most deviations that one error may be, and the root mean square of those of a run and of an array.
 pub const ELEMENT_LIMIT: f64 = 24.0;
 pub const RUN_LIMIT: f64 = 8.0;
 const ARRAY_LIMIT: f64 = 2.5;
 /// A few errors scatter more, so n of them get this many deviations more, over √n.
 const SCATTER: f64 = 3.0;
-/// No element's variance is under this share of the median spread, since a kernel may cancel where its reference does not.
+/// No element's variance is under this share of the median spread, since a kernel may cancel where its reference does
+/// not.
 const MEDIAN_SHARE: f64 = 0.05;
 /// An element that moved by over this many roundings of its own size is what is left of larger terms.
 const CANCELLED: f64 = 32.0;
 /// An element counts toward its run's mean with at most this many times the spread that nine in ten are under.
 const CAP: f64 = 16.0;
-/// This is the [`Variance::reach`] of a formula. A few reruns are hardly ever that far short.
+/// The [`Variance::reach`] of a formula. A few reruns are hardly ever that far short.
 const REACH: f64 = 32.0;
 /// This many reruns of a formula tell an element's own variance well, which gives it this reach and this limit.
 pub(super) const MANY_RERUNS: u8 = 8;
@@ -39,7 +41,8 @@ const SURE_REACH: f64 = 4.0;
 const SURE_ELEMENT_LIMIT: f64 = 12.0;
 /// Of so many elements, one may be at a jump that the reruns have missed.
 const ELEMENTS_FOR_EACH_JUMP: usize = 100;
-/// With no reruns, an answer is taken to move as a product of two inputs does.
+/// With no reruns, an answer is taken to move as a product of two inputs does. Each moves uniformly, with a
+/// variance of a third.
 const ASSUMED_SPREAD: f64 = 2.0 / 3.0;
 /// One thread takes this many elements at a time.
 const CHUNK: usize = 16 * RUN;
@@ -48,7 +51,7 @@ const CHUNK: usize = 16 * RUN;
 #[derive(Clone, Copy)]
 pub struct Moved<'a> {
     pub block: Block<'a>,
-    /// This is each element's mean squared change, or `None` where the reference cannot be rerun.
+    /// Each element's mean squared change, or `None` where the reference cannot be rerun.
     pub spread: Option<&'a [f64]>,
 }
 
@@ -61,7 +64,7 @@ pub struct Variance {
     pub cap: f64,
     pub relative: f64,
     pub constant: f64,
-    /// This is the part of `relative` that does not come from other elements.
+    /// The part of `relative` that does not come from other elements.
     #[serde(skip)]
     own_relative: f64,
     /// The reruns of a formula show its steps too. Then other elements add at most this many times an element's own.

@@ -29,7 +29,7 @@ pub use answer::{Answer, Part, Subject};
 pub use model::{Model, Rounding};
 pub use sample::{FEW_ELEMENTS, sample_ranges};
 pub use scan::{Actual, Stored};
-pub use source::{Measurement, Source};
+pub use source::{AnswerSource, Measurement};
 pub use summary::Summary;
 pub use tally::MOST_SUSPECTS;
 

@@ -1,7 +1,7 @@
 //! The rounding that a correct kernel may do. It follows from what the answer reads, what the spec declares and the
 //! device. Other arrays, and the shapes, have no say.
 
-use super::source::{Measurement, Source};
+use super::source::{AnswerSource, Measurement};
 use crate::expr::{Conditions, LONGEST_SERIAL_SUM, Narrowing, Precision};
 use crate::job::Measure;
 use crate::tensor::Scalar;
@@ -22,13 +22,13 @@ pub struct Rounding {
 #[derive(Clone, Copy)]
 pub struct Model {
     pub stored: Scalar,
-    /// This is the narrowest float type that the answer reads.
+    /// The narrowest float type that the answer reads.
     pub reads: Option<Scalar>,
     pub measure: Measure,
     pub working: Precision,
     /// Intermediate values may be rounded to this narrow type, though the spec declares none.
     pub intermediate: Option<Scalar>,
-    /// This is the relative error of one rounding, as the measured bound counts it.
+    /// The relative error of one rounding, as the measured bound counts it.
     pub unit: f64,
     /// An error that the reruns do not show multiplies their variance by this.
     pub unseen: f64,
@@ -37,10 +37,16 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(stored: Scalar, reads: Option<Scalar>, source: &Source, measure: Measure, rounding: Rounding) -> Self {
+    pub fn new(
+        stored: Scalar,
+        reads: Option<Scalar>,
+        source: &AnswerSource,
+        measure: Measure,
+        rounding: Rounding,
+    ) -> Self {
         let Rounding { conditions, fused, is_relaxed } = rounding;
         let (coarsest, terms) = match source {
-            Source::Outside(measurement) => {
+            AnswerSource::Outside(measurement) => {
                 let Measurement { coarsest, terms, .. } = **measurement;
                 (coarsest, terms)
             }
@@ -61,7 +67,7 @@ impl Model {
         let unit = rounded_to.chain([working.scalar]).map(|scalar| conditions.movement(scalar)).fold(0.0, f64::max);
         let serial = SERIAL_VARIANCE * (terms as f64).min(LONGEST_SERIAL_SUM);
         let unseen = 1.0 + serial * (conditions.unit(working.total()) / unit).powi(2);
-        let has_formula = matches!(source, Source::Formula);
+        let has_formula = matches!(source, AnswerSource::Formula);
         Self { stored, reads, measure, working, intermediate, unit, unseen, has_formula }
     }
 

@@ -13,7 +13,7 @@ struct Norms {
     count: usize,
     answer: f64,
     error: f64,
-    /// This is the norm of what the kernel is to change, in an array that is updated in place.
+    /// The norm of what the kernel is to change, in an array that is updated in place.
     update: f64,
 }
 

@@ -5,7 +5,7 @@ use super::floats::Block;
 use super::measured::{self, Derived, MANY_RERUNS, Moved};
 use super::sample::{MOST_SAMPLES, RUN, Sample, sample_ranges};
 use super::scan::{Actual, Scan};
-use super::source::{Measurement, Source};
+use super::source::{AnswerSource, Measurement};
 use super::{Result, lean};
 use crate::activity;
 use crate::expr::{self, Narrowing, NodeId, Precision, Scope, Sweep};
@@ -121,7 +121,7 @@ impl Scan<'_> {
         }
         let whole = [self.whole(scope)?];
         Ok(Some(match &self.part.source {
-            Source::Outside(measurement) => self.examine_stretches(&whole, measurement, derived),
+            AnswerSource::Outside(measurement) => self.examine_stretches(&whole, measurement, derived),
             _ => self.examine_stretches(&whole, &self.rerun(&whole, false, scope)?, derived),
         }))
     }
@@ -130,7 +130,7 @@ impl Scan<'_> {
     pub fn measured_answer(&self, scope: &mut Scope) -> Result<(Vec<f64>, Arc<Measurement>)> {
         let whole = [self.whole(scope)?];
         let measurement = match &self.part.source {
-            Source::Outside(measurement) => measurement.clone(),
+            AnswerSource::Outside(measurement) => measurement.clone(),
             _ => self.rerun(&whole, false, scope)?.into(),
         };
         let [Stretch { expected, .. }] = whole;

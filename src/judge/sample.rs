@@ -24,7 +24,8 @@ pub struct Sample {
     pub before: Option<f64>,
 }
 
-/// Returns the sampled runs of an array of `count` elements. Each equal stretch has one, at a place that follows no row.
+/// Returns the sampled runs of an array of `count` elements. Each equal stretch has one, at a place that follows no
+/// row.
 pub fn sample_ranges(count: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     sampled_within(count, 0..count)
 }

@@ -6,11 +6,11 @@ use super::floats::Block;
 use super::integers::IntBlock;
 use super::model::Model;
 use super::sample::{FEW_ELEMENTS, MOST_SAMPLES, RUN, sample_ranges, sampled_within};
-use super::source::Source;
+use super::source::AnswerSource;
 use super::summary::Summary;
 use super::tally::Tally;
 use super::{Result, poison};
-use crate::expr::{self, Evaluator, Graph, Lanes, NodeId, Precision, Scope, Sweep, settle};
+use crate::expr::{self, BlockEvaluator, Graph, Lanes, NodeId, Precision, Scope, Sweep, settle};
 use crate::job::{Adjustment, Measure};
 use crate::outcome::{Problem, Region};
 use crate::tensor::{Leaf, Positions, simd};
@@ -39,9 +39,9 @@ pub enum Actual<'a> {
 #[derive(Clone, Copy)]
 pub struct Stored<'a> {
     pub bytes: &'a [u8],
-    /// This is what it started as, unless that was poison.
+    /// What it started as, unless that was poison.
     pub initial: Option<&'a [u8]>,
-    /// This says whether the bytes are known to be the answer's own.
+    /// Whether the bytes are known to be the answer's own.
     pub is_exactly_right: bool,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Scan<'a> {
             let under = |measure| Model::new(leaf.scalar, part.reads, &part.source, measure, *rounding);
             let model = match (adjustment, &part.source) {
                 (None, _) => under(part.measure),
-                (Some(adjustment), Source::Outside(_)) => under(part.measure).as_if_measured(adjustment),
+                (Some(adjustment), AnswerSource::Outside(_)) => under(part.measure).as_if_measured(adjustment),
                 (Some(adjustment), _) => under(part.measure.adjusted(adjustment)),
             };
             let subject = Subject { is_listed: *is_listed, ..Subject::new(label, layout, leaf, model) };
@@ -206,7 +206,7 @@ impl<'a> Scan<'a> {
     fn tally_block(
         &self,
         first: usize,
-        block: &mut Evaluator,
+        block: &mut BlockEvaluator,
         narrowed: Option<&Sweep>,
         tally: &mut Tally,
     ) -> expr::Result<()> {
@@ -261,7 +261,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn sides(&self, first: usize, block: &mut Evaluator) -> expr::Result<Sides> {
+    fn sides(&self, first: usize, block: &mut BlockEvaluator) -> expr::Result<Sides> {
         let expected = block.evaluate(self.part.expected)?;
         let actual = match self.actual {
             Actual::Stored(stored) => self.read(stored.bytes, first, &expected, block)?,
@@ -275,7 +275,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Returns what a block of an array that is updated in place started as.
-    fn before(&self, first: usize, expected: &Lanes, block: &mut Evaluator) -> expr::Result<Option<Rc<Lanes>>> {
+    fn before(&self, first: usize, expected: &Lanes, block: &mut BlockEvaluator) -> expr::Result<Option<Rc<Lanes>>> {
         Ok(match self.actual {
             Actual::Stored(Stored { initial: Some(initial), .. }) => Some(self.read(initial, first, expected, block)?),
             Actual::OnDevice(summary) if summary.is_updated_in_place => {
@@ -287,7 +287,13 @@ impl<'a> Scan<'a> {
     }
 
     /// Reads a block of an array. Where the kernel is not to write, it is given the `expected` values.
-    fn read(&self, bytes: &[u8], first: usize, expected: &Lanes, block: &mut Evaluator) -> expr::Result<Rc<Lanes>> {
+    fn read(
+        &self,
+        bytes: &[u8],
+        first: usize,
+        expected: &Lanes,
+        block: &mut BlockEvaluator,
+    ) -> expr::Result<Rc<Lanes>> {
         let lanes = Lanes::read(&self.subject.leaf, bytes, Positions::Run { first, len: expected.count() });
         let Some(written) = self.part.written else { return Ok(lanes.into()) };
         Ok(Lanes::select(&block.evaluate(written)?.ints().low_bits(), &lanes, expected).into())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 /// Where the expected values come from.
 #[derive(Clone)]
-pub enum Source {
+pub enum AnswerSource {
     /// The nodes are a formula, which gives a derived bound and can be rerun.
     Formula,
     /// The nodes read another kernel's result, with the derived bound of its own formula.
@@ -18,9 +18,9 @@ pub enum Source {
 /// How far a leaf of an answer moved in the reruns of its reference.
 #[derive(Clone, Default)]
 pub struct Measurement {
-    /// This is each number's mean squared change. It is empty if there were no reruns, and then magnitudes stand in.
+    /// Each number's mean squared change. It is empty if there were no reruns, and then magnitudes stand in.
     pub spread: Vec<f64>,
-    /// These are each rerun's signed changes, over the [`sample_ranges`] in turn.
+    /// Each rerun's signed changes, over the [`sample_ranges`] in turn.
     pub changes: Vec<Vec<f64>>,
     /// The kernel may round its steps to this type, though it stores a wider one.
     pub coarsest: Option<Scalar>,

@@ -2,7 +2,7 @@
 
 use super::sample::Sample;
 use super::tally::{AUDITED, MOST_SUSPECTS, Tally, TrivialResult};
-use crate::expr::on_device::{Record, Totals};
+use crate::expr::on_device::{ElementRecord, SummaryTotals};
 use crate::expr::{Floats, Ints, Lanes};
 use crate::outcome::WrongCount;
 use crate::tensor::Scalar;
@@ -10,27 +10,32 @@ use std::ops::Range;
 
 /// What a device found in one array.
 pub struct Summary {
-    pub totals: Totals,
-    /// These are the elements at the answer's sample places.
-    pub samples: Vec<Record>,
-    /// These are the elements that are outside the least of their bounds, or as many of them as can be listed.
-    pub suspects: Vec<Record>,
+    pub totals: SummaryTotals,
+    pub samples: Vec<ElementRecord>,
+    /// The elements that are outside the least of their bounds, or as many of them as can be listed.
+    pub suspects: Vec<ElementRecord>,
     pub is_updated_in_place: bool,
-    /// This says that the host is not to go through all of a wrong result, which could take long.
+    /// The host is not to go through all of a wrong result, which could take long.
     pub is_costly: bool,
 }
 
 impl Summary {
     /// Returns the record of a sample or a suspect.
-    pub(super) fn record(&self, flat: usize) -> &Record {
+    pub(super) fn record(&self, flat: usize) -> &ElementRecord {
         match self.samples.binary_search_by_key(&flat, |record| record.flat) {
             Ok(at) => &self.samples[at],
             Err(_) => self.suspects.iter().find(|record| record.flat == flat).expect("only what is listed is read"),
         }
     }
 
-    /// Returns some listed elements of an array of `scalar`. `number` picks one from its record, as a float and as bits.
-    pub(super) fn lanes(&self, scalar: Scalar, places: Range<usize>, number: fn(&Record) -> (f64, u64)) -> Lanes {
+    /// Returns some listed elements of an array of `scalar`. `number` picks one from its record, as a float and as
+    /// bits.
+    pub(super) fn lanes(
+        &self,
+        scalar: Scalar,
+        places: Range<usize>,
+        number: fn(&ElementRecord) -> (f64, u64),
+    ) -> Lanes {
         let numbers = places.map(|flat| number(self.record(flat)));
         match scalar.is_float() {
             true => Lanes::Floats(Floats::exact(numbers.map(|(value, _)| value).collect())),
@@ -41,7 +46,7 @@ impl Summary {
     /// Returns a tally for the audit, which must find an element for which zeros would fail, and one for which no work
     /// would.
     pub(super) fn tally(&self) -> Tally {
-        let sample = |&Record { flat, expected, actual, allowed, before, .. }: &Record| Sample {
+        let sample = |&ElementRecord { flat, expected, actual, allowed, before, .. }: &ElementRecord| Sample {
             flat,
             expected,
             actual,

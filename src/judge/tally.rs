@@ -5,13 +5,13 @@ use crate::expr::{Lanes, Wide};
 use crate::outcome::{Region, Value, WrongCount};
 use crate::tensor::{Leaf, Positions, Scalar};
 
-/// The host looks again at this many of the elements that a quicker evaluator doubts.
+/// The host looks again at this many of the elements that a quicker evaluator flags.
 pub const MOST_SUSPECTS: usize = 256;
 /// This many elements are worked out again, besides those that seem wrong.
 pub const AUDITED: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Number {
+pub enum ElementValue {
     Int(Wide),
     Float(f64),
 }
@@ -20,11 +20,11 @@ pub enum Number {
 #[derive(Clone, Copy, Debug)]
 pub struct Miss {
     pub flat: usize,
-    pub expected: Number,
-    pub actual: Number,
+    pub expected: ElementValue,
+    pub actual: ElementValue,
     pub allowed: f64,
     pub is_unwritten: bool,
-    /// This is the error as a multiple of what is allowed.
+    /// The error as a multiple of what is allowed.
     pub share: f64,
     pub error: f64,
 }
@@ -32,7 +32,7 @@ pub struct Miss {
 /// An index that a kernel gave at a place in an `argsort` where several are right.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortedIndex {
-    /// This tells the sorted rows apart.
+    /// Tells the sorted rows apart.
     pub row: usize,
     pub index: Wide,
     pub position: usize,
@@ -42,7 +42,7 @@ pub struct SortedIndex {
 /// How an array would fare that a kernel could leave without doing its work, such as zeros.
 #[derive(Clone, Copy, Default)]
 pub struct TrivialResult {
-    /// This says whether it is not the answer.
+    /// Whether it is not the answer.
     pub differs: bool,
     pub is_rejected: bool,
 }
@@ -65,22 +65,21 @@ impl TrivialResult {
 #[derive(Default)]
 pub struct Tally {
     pub wrong: Region,
-    /// These are the first few of the wrong elements, as flat indices.
+    /// The first few of the wrong elements, as flat indices.
     pub wrong_places: Vec<usize>,
-    /// This says how `wrong` stands to all the wrong elements.
+    /// How `wrong` stands to all the wrong elements.
     pub count: WrongCount,
     pub unwritten: usize,
     pub first: Option<Miss>,
     pub worst: Option<Miss>,
-    /// This counts the elements where `written` is false.
+    /// Counts the elements where `written` is false.
     pub unchecked: usize,
     pub error_share: f64,
-    /// This is the answer's largest finite magnitude.
     pub largest: f64,
     pub samples: Vec<Sample>,
     pub sorted_indices: Vec<SortedIndex>,
     pub zeros: TrivialResult,
-    /// This is how an array that is updated in place would fare if it were left as it was.
+    /// How an array that is updated in place would fare if it were left as it was.
     pub unchanged: TrivialResult,
     pub has_number: bool,
 }
@@ -134,7 +133,7 @@ impl Tally {
     }
 }
 
-impl Number {
+impl ElementValue {
     pub fn read(leaf: &Leaf, bytes: &[u8], flat: usize) -> Self {
         match &Lanes::read(leaf, bytes, Positions::Run { first: flat, len: 1 }) {
             Lanes::Ints(ints) => Self::Int(ints.get(0)),

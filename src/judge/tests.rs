@@ -1,7 +1,7 @@
 //! The measured bound and the rules over a whole array, on numbers that need no formula.
 
 use super::measured::{self, Block, Moved};
-use super::{Measurement, Model, Result, Rounding, Source, Subject, poison};
+use super::{AnswerSource, Measurement, Model, Result, Rounding, Subject, poison};
 use crate::expr::Layout;
 use crate::job::{Adjustment, Measure};
 use crate::outcome::{BiasCause, Cause, ComparedOn, Note, Problem, Report};
@@ -35,7 +35,7 @@ impl Sums {
 
     fn judge_as(&self, shape: &[usize], adjustment: Adjustment, actual: &[f64]) -> Result<Report> {
         let layout = Layout { element: Element::Real(self.scalar), shape: shape.to_vec() };
-        let source = Source::Outside(self.measurement.clone().into());
+        let source = AnswerSource::Outside(self.measurement.clone().into());
         let model = Model::new(self.scalar, None, &source, Measure::Measured(adjustment), Rounding::default());
         let subject = Subject::new("y", &layout, layout.element.leaves().remove(0), model);
         let block = Block { first: 0, expected: &self.expected, actual, before: None };

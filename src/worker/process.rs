@@ -13,7 +13,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-/// This is set for a worker that runs under a wrapper.
+/// Set for a worker that runs under a wrapper.
 pub const WRAPPED: &str = "DEVMATRIX_WORKER_IS_WRAPPED";
 /// This argument makes any program that calls `devmatrix::main` a worker.
 pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
@@ -21,7 +21,7 @@ pub const WORKER_ARGUMENT: &str = "--devmatrix-worker";
 const GRACE: Duration = Duration::from_secs(10);
 
 pub enum NoReply {
-    /// It holds how the process ended.
+    /// Holds how the process ended.
     Died(String),
     TimedOut,
 }

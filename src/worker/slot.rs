@@ -22,11 +22,10 @@ pub type Ahead<'a> = &'a dyn Fn() -> Upcoming;
 
 pub struct Finished {
     pub verdict: Verdict,
-    /// This is what the kernel, its driver or its reference printed.
+    /// What the kernel, its driver or its reference printed.
     pub output: String,
     /// Describes a crash that the test did not repeat in a new worker, so that another kernel is the likely cause.
     pub corruption: Option<String>,
-    /// These are the configurations that the kernel itself brings.
     pub offered: Vec<Configuration>,
 }
 
@@ -48,7 +47,7 @@ struct Worker {
     process: Process,
     target: TargetId,
     recipe: Option<Arc<Recipe>>,
-    /// These are the names of the recipes that it had before that one.
+    /// The names of the recipes that it had before that one.
     earlier: IndexSet<String>,
 }
 

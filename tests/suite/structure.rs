@@ -232,7 +232,7 @@ fn files_import_each_other_in_a_cycle_only_where_their_types_are_recursive() {
         assert!(in_cycles(&imports).contains(file), "`{file}` needs no exception");
         imports.get_mut(file).unwrap().remove(imported);
     }
-    // The files of `expr` share the methods of `Scope`.
-    let others = Vec::from_iter(in_cycles(&imports).into_iter().filter(|file| !file.starts_with("expr::")));
+    // Lowering is recursive: a name's value is an expression, which reads names.
+    let others = Vec::from_iter(in_cycles(&imports).into_iter().filter(|file| !file.starts_with("expr::lower::")));
     assert_eq!(others, [""; 0]);
 }

@@ -23,7 +23,7 @@ use crate::activity;
 use crate::backend::BufferLayout;
 use crate::expr::{Contents, Layout, PythonFile, Scope, TorchExpr, TorchValues};
 use crate::job::{Evaluator, Job, Measure, Recipe, Setup, Usage};
-use crate::judge::{Measurement, Source, poison};
+use crate::judge::{AnswerSource, Measurement, poison};
 use crate::outcome::{Cause, Fault};
 use crate::python::Owner;
 use crate::tensor::{Element, Scalar};
@@ -77,8 +77,8 @@ impl AnswerSummary {
         self.coarsest.as_deref().and_then(Element::builtin).and_then(|element| element.scalars().next())
     }
 
-    fn measurement(&self, spread: Vec<f64>, changes: Vec<Vec<f64>>) -> Source {
-        Source::Outside(Measurement { spread, changes, coarsest: self.coarsest(), terms: self.terms }.into())
+    fn measurement(&self, spread: Vec<f64>, changes: Vec<Vec<f64>>) -> AnswerSource {
+        AnswerSource::Outside(Measurement { spread, changes, coarsest: self.coarsest(), terms: self.terms }.into())
     }
 
     /// Returns how an output of `scalar` is judged, given the tolerance that its spec states.

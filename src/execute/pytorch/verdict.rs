@@ -12,7 +12,7 @@ use crate::execute::case::PreparedCase;
 use crate::execute::judge::{Observed, Verdicts};
 use crate::execute::session::Session;
 use crate::job::{Job, Measure};
-use crate::judge::{self, Actual, Answer, Part, Source, Stored, explain, sample_ranges};
+use crate::judge::{self, Actual, Answer, AnswerSource, Part, Stored, explain, sample_ranges};
 use crate::outcome::{Cause, Fault, Report};
 use crate::python::Owner;
 use crate::tensor::{Scalar, Tensor, npy};
@@ -202,10 +202,10 @@ impl Judge<'_, '_> {
                 [_, spread, changes @ ..] => {
                     summary.measurement(of_leaf(spread), changes.iter().map(of_leaf).collect())
                 }
-                _ => Source::Formula,
+                _ => AnswerSource::Formula,
             };
             let written = written.as_ref().map(|written| written[at]);
-            let mut masked = |node| written.map_or(node, |written| scope.only_where(written, node));
+            let mut masked = |node| written.map_or(node, |written| scope.graph.only_where(written, node));
             let (expected, magnitude) = (masked(nodes[at]), magnitude.map(masked));
             let (measure, reads) = (summary.measure(output.stated, leaf.scalar), summary.coarsest());
             parts.push(Part { expected, actual: None, written, magnitude, measure, source, reads });

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 pub struct Arithmetic {
     pub single: FloatMode,
     pub half: FloatMode,
-    /// This says whether maths functions have the looser limits of OpenCL's embedded profile.
+    /// Whether maths functions have the looser limits of OpenCL's embedded profile.
     pub is_embedded: bool,
-    /// This says whether they have the limits of shaders.
+    /// Whether they have the limits of shaders.
     #[serde(default)]
     pub has_shader_limits: bool,
 }

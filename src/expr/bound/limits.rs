@@ -3,18 +3,18 @@
 
 use super::precision::{Precision, settle};
 use super::shader_limits;
-use crate::expr::maths::{Binary, Unary};
+use crate::expr::graph::maths::{Binary, Unary};
 use crate::tensor::{Real, Scalar};
 use std::f64::consts::LN_2;
 
 /// A function's argument is taken as uncertain by 2 ulp, which admits `exp2(x * log2(e))` and its like.
 const WIDENING_ULPS: f64 = 2.0;
-/// This is an ulp of `f32`, as a share of the value. Relaxed limits are counted in these, whatever the kernel's type.
+/// An ulp of `f32`, as a share of the value. Relaxed limits are counted in these, whatever the kernel's type.
 const SINGLE_ULP: f64 = f32::EPSILON as f64;
-/// These are the absolute errors of a relaxed logarithm near 1, and of a relaxed sine.
+/// The absolute errors of a relaxed logarithm near 1, and of a relaxed sine.
 const LOG_ERROR: f64 = 4.0 * SINGLE_ULP;
 pub const SINE_ERROR: f64 = 1.0 / 2048.0;
-/// This is the relaxed limit for functions that may be derived from others.
+/// The relaxed limit for functions that may be derived from others.
 pub const DERIVED_ULPS: f64 = 8192.0;
 
 /// A limit in ulp for `float`, embedded `float`, `half` and embedded `half`.

@@ -13,3 +13,8 @@ pub mod sums;
 
 pub use arithmetic::{Arithmetic, FloatMode};
 pub use precision::{Conditions, Narrowing, Precision, settle};
+
+/// Two evaluations in `f64` may differ by their bound, and where there is none by this share of the largest value.
+pub const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
+/// Another evaluator adds its sums up in another way, which can change a bound by this factor.
+pub const BOUND_SLACK: f64 = 1.01;

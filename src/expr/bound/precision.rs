@@ -30,17 +30,17 @@ pub struct Precision {
     pub scalar: Scalar,
     pub narrowing: Narrowing,
     pub conditions: Conditions,
-    /// This says whether a large sum may get the least bound that its moments allow, which blocked products can give.
+    /// Whether a large sum may get the least bound that its moments allow, which blocked products can give.
     pub is_least: bool,
     /// A rerun has a number. Its values are not the true ones, and have no bounds.
     pub rerun: Option<u8>,
-    /// This is the relative error of one rounding: the kernel's, plus the reference's own in `f64`.
+    /// The relative error of one rounding: the kernel's, plus the reference's own in `f64`.
     pub unit: f64,
     pub min_normal: f64,
     pub max_finite: f64,
     /// Every whole number up to this is exact.
     pub max_whole: f64,
-    /// This is the absolute error of one rounding among subnormals.
+    /// The absolute error of one rounding among subnormals.
     pub underflow: f64,
     pub flushes: bool,
     /// These bits of an `f64` are zero in any value of the type. For `f64` itself that tells nothing, so all are set.

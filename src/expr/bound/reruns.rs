@@ -3,11 +3,14 @@
 use super::precision::{Conditions, Precision};
 use crate::tensor::Scalar;
 
-/// One total of up to this many terms is right by default. A longer one is less precise on purpose.
+/// One total of up to this many terms is right by default, as the manual promises. A longer one is less precise on
+/// purpose.
 pub const LONGEST_SERIAL_SUM: f64 = 400_000.0;
-/// This is the root mean square of a rounding's relative error, over its greatest.
+/// The root mean square of a rounding's relative error, over its greatest. For significands whose logarithms are
+/// uniform, that is √(1 / (8 ln 2)).
 pub const TYPICAL_ROUNDING: f64 = 0.42;
 /// An input of a wide type moves by this many of its roundings, which leaves room for another algorithm's steps.
+/// The limits of the measured bound were chosen with it.
 const WIDE_ROUNDINGS: f64 = 16.0;
 /// Relaxed maths and shaders get this many times as much, for their less accurate functions.
 const RELAXED_FACTOR: f64 = 8.0;

@@ -2,13 +2,13 @@
 //! Individual Operations". A function that inherits from a formula has the sum of that formula's limits.
 
 use super::precision::Precision;
-use crate::expr::maths::{Binary, Unary};
+use crate::expr::graph::maths::{Binary, Unary};
 
 /// A power inherits from `exp2(y * log2(x))`, which is as if each argument were uncertain by this many ulp.
 pub const POWER_WIDENING_ULPS: f64 = 7.0;
-/// This is the absolute error of `tanh`. WGSL adds it to Vulkan's formula, since GPUs need it.
+/// The absolute error of `tanh`. WGSL adds it to Vulkan's formula, since GPUs need it.
 pub const TANH_ERROR: f64 = 1e-5;
-/// This is the absolute error of a sine, and of a logarithm near 1, in `f16`.
+/// The absolute error of a sine, and of a logarithm near 1, in `f16`.
 pub const HALF_ERROR: f64 = 1.0 / 128.0;
 pub const DIVISION: f64 = 2.5;
 

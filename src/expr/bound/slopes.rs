@@ -1,7 +1,7 @@
 //! How far a function's value moves while its arguments move by their bounds, in closed form.
 //! Each gives NaN where its form does not serve.
 
-use crate::expr::maths::{Binary, Unary};
+use crate::expr::graph::maths::{Binary, Unary};
 use crate::tensor::Real;
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, LOG2_E, LOG10_E};
 

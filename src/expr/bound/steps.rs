@@ -74,7 +74,7 @@ pub fn step<R: Real>(function: impl Fn(R) -> R, value: R, (x, dx): (R, R)) -> R 
 
 /// What an operand is used as.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum OperandRole {
     Factor,
     Divisor,
     Other,
@@ -85,12 +85,12 @@ pub enum Role {
 /// Subnormals count only in a factor, or in the reciprocal that stands for a divisor. Elsewhere they would excuse a
 /// small constant that vanishes, such as an epsilon.
 #[inline(always)]
-pub fn narrowed<R: Real>(storage: FloatFormat, role: Role, (value, bound): (R, R)) -> R {
+pub fn narrowed<R: Real>(storage: FloatFormat, role: OperandRole, (value, bound): (R, R)) -> R {
     let (size, least) = (value.abs(), storage.ulp(0.0));
     let underflow = match role {
-        Role::Factor => size.min(least),
-        Role::Divisor => size * (size * least).min(0.5),
-        Role::Other => 0.0.into(),
+        OperandRole::Factor => size.min(least),
+        OperandRole::Divisor => size * (size * least).min(0.5),
+        OperandRole::Other => 0.0.into(),
     };
     let is_held = bound.equals(0.0) & storage.round(value).equals(value);
     settle(value, R::select(is_held, 0.0, bound.max(size * storage.epsilon).max(underflow)))

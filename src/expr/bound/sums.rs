@@ -1,8 +1,9 @@
 //! How far a long sum may be off, in any usual order.
+//! The margins are empirical. `tests/suite/bounds/sums.toml` holds them to right and wrong sums in many orders.
 
 use super::precision::{Narrowing, Precision, settle};
 use super::reruns::{LONGEST_SERIAL_SUM, TYPICAL_ROUNDING};
-use super::steps::{self, Role};
+use super::steps::{self, OperandRole};
 use crate::tensor::{FloatFormat, Real, Scalar};
 
 /// Another order is allowed this many standard deviations of random rounding, and this many times the bias measured.
@@ -13,7 +14,7 @@ const NARROW_MARGINS: (f64, f64) = (4.0, 2.0);
 const MAX_DRIFT: f64 = 1.0 / 64.0;
 /// Independent errors add up to less than this many times the root of the sum of their bounds' squares.
 const INHERITED_WALK: f64 = 2.5;
-/// This is the same factor for the roundings of computed factors, and for the terms themselves.
+/// The same factor for the roundings of computed factors, and for the terms themselves.
 const WALK: f64 = 4.0;
 /// No kernel gains by splitting a product with fewer terms than this.
 const SHORTEST_SPLIT_SUM: f64 = 512.0;
@@ -29,13 +30,12 @@ pub struct Terms {
     pub narrowest: Option<Scalar>,
     /// This many of a product's two factors are computed, and not read as they are stored.
     pub computed_factors: u8,
-    /// This is the minifloat that the products read, which `narrowest` leaves out.
+    /// The minifloat that the products read, which `narrowest` leaves out.
     pub minifloat: Option<Scalar>,
     /// This many more are computed by other means than scaling, and so may be quantised to that type again.
     pub quantised_factors: u8,
-    /// This says whether both factors may be 8-bit floats.
     pub are_8_bit: bool,
-    /// This says whether the terms are products that read the results of other sums of products.
+    /// Whether the terms are products that read the results of other sums of products.
     pub are_nested: bool,
 }
 
@@ -43,9 +43,9 @@ pub struct Terms {
 #[derive(Clone, Copy)]
 pub struct Moments<R> {
     pub total: R,
-    /// This is the sum of the terms' magnitudes.
+    /// The sum of the terms' magnitudes.
     pub magnitude: R,
-    /// This is the sum of the terms' bounds.
+    /// The sum of the terms' bounds.
     pub inherited: R,
     pub squares: Squares<R>,
 }
@@ -82,9 +82,9 @@ impl<R: Real> Squares<R> {
 /// may pass an element, though it cannot fail one.
 #[derive(Clone, Copy)]
 pub struct Serial<R> {
-    /// This is the sum of the partial sums' magnitudes.
+    /// The sum of the partial sums' magnitudes.
     pub partials: R,
-    /// This is the furthest that a total in the kernel's own type strayed.
+    /// The furthest that a total in the kernel's own type strayed.
     pub drift: R,
 }
 
@@ -97,13 +97,13 @@ impl<R: Real> Serial<R> {
 }
 
 /// The number of terms, with the functions of it that the bound needs.
-pub struct Count<R = f64> {
+pub struct TermCount<R = f64> {
     terms: R,
     root: R,
     levels: R,
 }
 
-impl<R: Real> Count<R> {
+impl<R: Real> TermCount<R> {
     pub fn new(terms: R) -> Self {
         Self { terms, root: terms.sqrt(), levels: terms.max(1.0).exponent() + 1.0 }
     }
@@ -113,17 +113,15 @@ impl<R: Real> Count<R> {
 #[derive(Clone, Copy)]
 pub struct SumRule {
     precision: Precision,
-    /// This is the relative error of one rounding of the total.
     unit: f64,
-    /// This is the type of the total, if that is narrower than `f32`.
+    /// The type of the total, if that is narrower than `f32`.
     pub narrow_total: Option<FloatFormat>,
-    /// This says whether the roundings of the total get their worst case, as truncations need.
+    /// Whether the roundings of the total get their worst case, as truncations need.
     is_worst_case: bool,
-    /// This is the relative error that rounding its computed factors gives a term.
+    /// The relative error that rounding its computed factors gives a term.
     factor_error: f64,
     /// A long product may be split along its sum, and store its parts. That errs as if each term had this error.
     split_error: f64,
-    /// This says whether the terms' errors mostly cancel.
     are_independent: bool,
     is_on_8_bit_cores: bool,
 }
@@ -171,7 +169,7 @@ impl SumRule {
         moments: &Moments<f64>,
         serial: Option<Serial<f64>>,
         excess: f64,
-        count: &Count,
+        count: &TermCount,
         is_whole: bool,
         jitter: f64,
     ) -> f64 {
@@ -200,7 +198,7 @@ impl SumRule {
         &self,
         moments: &Moments<R>,
         serial: Option<Serial<R>>,
-        count: &Count<R>,
+        count: &TermCount<R>,
         is_whole: bool,
     ) -> R {
         let Moments { total, magnitude, squares, .. } = *moments;
@@ -219,9 +217,10 @@ impl SumRule {
         R::select(is_exact, 0.0, R::select(count.terms.at_most(1.0), settle(total, of_terms), whole))
     }
 
-    /// Returns what 8-bit tensor cores lose. Each product is cut toward zero, so the losses cancel as far as the terms do.
+    /// Returns what 8-bit tensor cores lose. Each product is cut toward zero, so the losses cancel as far as the terms
+    /// do.
     #[inline(always)]
-    fn cut_products<R: Real>(&Moments { total, magnitude, squares, .. }: &Moments<R>, count: &Count<R>) -> R {
+    fn cut_products<R: Real>(&Moments { total, magnitude, squares, .. }: &Moments<R>, count: &TermCount<R>) -> R {
         let running_total = magnitude.min(total.abs() + squares.terms.sqrt() * 2.0);
         let one_sided = R::select(magnitude.equals(0.0), 0.0, total.abs() / magnitude) * count.terms * 0.5;
         (running_total * UNIT_OF_8_BIT_CORES * (one_sided + count.root * 2.0)).min(magnitude * MAX_DRIFT)
@@ -242,7 +241,7 @@ impl SumRule {
 
     /// Returns the bound for one running total, forwards or backwards.
     #[inline(always)]
-    fn serial<R: Real>(&self, moments: &Moments<R>, serial: Option<Serial<R>>, count: &Count<R>) -> R {
+    fn serial<R: Real>(&self, moments: &Moments<R>, serial: Option<Serial<R>>, count: &TermCount<R>) -> R {
         let both_ways = count.terms * moments.total.abs();
         let Serial { partials: forwards, drift } = serial.unwrap_or(Serial::least(moments.total, count.terms));
         let backwards = (both_ways - forwards).max(0.0);
@@ -256,8 +255,9 @@ impl SumRule {
 
     /// Widens a bound for terms whose signs alternate, so that strided totals grow to `excess` though the whole does
     /// not.
-    /// Their roundings have a deviation of about an eighth of what this adds. A sum with no bound is exact in any order.
-    pub fn strided(&self, bound: f64, excess: f64, count: &Count) -> f64 {
+    /// Their roundings have a deviation of about an eighth of what this adds. A sum with no bound is exact in any
+    /// order.
+    pub fn strided(&self, bound: f64, excess: f64, count: &TermCount) -> f64 {
         if bound == 0.0 { 0.0 } else { bound + MARGIN / 8.0 * self.unit * count.root * excess.max(0.0) }
     }
 
@@ -327,7 +327,7 @@ impl LeastBound {
     #[inline(always)]
     pub fn factor<R: Real>(&self, moment: Moment, side: usize, (x, mut dx): (R, R)) -> R {
         if let Narrowing::Intermediates(storage) = self.rule.precision.narrowing {
-            dx = steps::narrowed(storage.format(), Role::Factor, (x, dx));
+            dx = steps::narrowed(storage.format(), OperandRole::Factor, (x, dx));
         }
         let number = match moment {
             Moment::Inherited(own) if own == side => dx,
@@ -367,7 +367,7 @@ mod tests {
             let narrowest = Some(Scalar::Bf16);
             let terms = Terms { narrowest, computed_factors, are_nested, are_8_bit, ..Terms::default() };
             let rule = SumRule::new(Precision::new(scalar, Narrowing::Factors, conditions), terms);
-            let count = Count::new(f64::from(random.u32(2..100_000)));
+            let count = TermCount::new(f64::from(random.u32(2..100_000)));
             let magnitude = count.terms * random.f64();
             let squares = Squares { terms: magnitude * random.f64(), bounds: 0.0 };
             let moments = Moments { total: magnitude * random.f64(), magnitude, inherited: 0.0, squares };

@@ -4,21 +4,21 @@ use super::integers::{Integer, UNSUPPORTED, apply};
 use super::symbol::{Code, Symbol};
 use crate::expr::bound::sums::SumRule;
 use crate::expr::bound::{Precision, limits, slopes, steps};
-use crate::expr::maths::{Binary, Unary};
-use crate::expr::node::{Op, Var};
+use crate::expr::graph::maths::{Binary, Unary};
+use crate::expr::graph::node::{Op, Var};
 use crate::expr::{Graph, NodeId, Span, Wide};
 use crate::tensor::Real;
 use rustc_hash::FxHashMap;
 
-pub type Result<T> = std::result::Result<T, Refusal>;
+pub type Result<T> = std::result::Result<T, Unsupported>;
 
 /// Why there can be no code for a node.
-pub struct Refusal {
+pub struct Unsupported {
     pub reason: String,
     pub span: Option<Span>,
 }
 
-impl<T: Into<String>> From<T> for Refusal {
+impl<T: Into<String>> From<T> for Unsupported {
     fn from(reason: T) -> Self {
         Self { reason: reason.into(), span: None }
     }
@@ -28,36 +28,36 @@ impl<T: Into<String>> From<T> for Refusal {
 pub type Bounded<'c> = (Symbol<'c>, Symbol<'c>);
 
 #[derive(Clone)]
-pub enum Number<'c> {
+pub enum CValue<'c> {
     Float(Bounded<'c>),
     Int(Integer),
 }
 
 /// The program that a body is part of, which says where its constants, indices and arrays come from.
-pub trait Environment: Sized {
+pub trait EnclosingProgram: Sized {
     const NAME: &str;
     const MOST_VARIABLES: usize;
     const MOST_DEPTH: usize;
 
     /// Writes a node in the program's own way. Returns `None` to leave it to the body.
-    fn write<'c>(body: &mut Body<'c, Self>, id: NodeId) -> Result<Option<Number<'c>>>;
+    fn write<'c>(body: &mut Body<'c, Self>, id: NodeId) -> Result<Option<CValue<'c>>>;
 }
 
 pub struct Body<'c, E> {
     pub graph: &'c Graph,
     pub code: &'c Code,
     pub precision: Option<Precision>,
-    pub environment: E,
+    pub program: E,
     pub indices: FxHashMap<Var, Integer>,
     /// The nodes that are in view, by C block, the outermost first.
-    blocks: Vec<FxHashMap<NodeId, Number<'c>>>,
+    blocks: Vec<FxHashMap<NodeId, CValue<'c>>>,
     depth: usize,
 }
 
-impl<'c, E: Environment> Body<'c, E> {
-    pub fn new(graph: &'c Graph, code: &'c Code, precision: Option<Precision>, environment: E) -> Self {
+impl<'c, E: EnclosingProgram> Body<'c, E> {
+    pub fn new(graph: &'c Graph, code: &'c Code, precision: Option<Precision>, program: E) -> Self {
         let (indices, blocks) = (FxHashMap::default(), vec![FxHashMap::default()]);
-        Self { graph, code, precision, environment, indices, blocks, depth: 0 }
+        Self { graph, code, precision, program, indices, blocks, depth: 0 }
     }
 
     /// Puts the integer in a variable.
@@ -72,23 +72,23 @@ impl<'c, E: Environment> Body<'c, E> {
     }
 
     pub fn float(&mut self, id: NodeId) -> Result<Bounded<'c>> {
-        if let Number::Float(bounded) = self.number(id)? { Ok(bounded) } else { Err(UNSUPPORTED.into()) }
+        if let CValue::Float(bounded) = self.number(id)? { Ok(bounded) } else { Err(UNSUPPORTED.into()) }
     }
 
     pub fn int(&mut self, id: NodeId) -> Result<Integer> {
-        if let Number::Int(integer) = self.number(id)? { Ok(integer) } else { Err(UNSUPPORTED.into()) }
+        if let CValue::Int(integer) = self.number(id)? { Ok(integer) } else { Err(UNSUPPORTED.into()) }
     }
 
-    pub fn number(&mut self, id: NodeId) -> Result<Number<'c>> {
+    pub fn number(&mut self, id: NodeId) -> Result<CValue<'c>> {
         if let Some(known) = self.blocks.iter().find_map(|block| block.get(&id)) {
             return Ok(known.clone());
         }
         self.depth += 1;
         let written = self.write(id);
         self.depth -= 1;
-        let blame = |refusal: Refusal| Refusal { span: refusal.span.or(Some(self.graph[id].span)), ..refusal };
+        let blame = |refusal: Unsupported| Unsupported { span: refusal.span.or(Some(self.graph[id].span)), ..refusal };
         let number = match written.map_err(blame)? {
-            Number::Int(integer) => Number::Int(self.named(integer)),
+            CValue::Int(integer) => CValue::Int(self.named(integer)),
             float => float,
         };
         if let Some(block) = self.blocks.last_mut() {
@@ -97,7 +97,7 @@ impl<'c, E: Environment> Body<'c, E> {
         Ok(number)
     }
 
-    fn write(&mut self, id: NodeId) -> Result<Number<'c>> {
+    fn write(&mut self, id: NodeId) -> Result<CValue<'c>> {
         if self.code.variables() >= E::MOST_VARIABLES || self.depth > E::MOST_DEPTH {
             let (name, variables, depth) = (E::NAME, E::MOST_VARIABLES, E::MOST_DEPTH);
             return Err(format!("{name} has a limit of {variables} operations, {depth} deep").into());
@@ -105,8 +105,8 @@ impl<'c, E: Environment> Body<'c, E> {
         match E::write(self, id)? {
             Some(number) => Ok(number),
             None if self.graph[id].op == Op::If => self.branch(id),
-            None if self.graph[id].is_float => self.arithmetic(id).map(Number::Float),
-            None => self.integer(id).map(Number::Int),
+            None if self.graph[id].is_float => self.arithmetic(id).map(CValue::Float),
+            None => self.integer(id).map(CValue::Int),
         }
     }
 
@@ -247,7 +247,7 @@ impl<'c, E: Environment> Body<'c, E> {
     }
 
     /// Only the branch that is taken runs, since the other may read out of bounds or divide by zero.
-    fn branch(&mut self, id: NodeId) -> Result<Number<'c>> {
+    fn branch(&mut self, id: NodeId) -> Result<CValue<'c>> {
         let (node, code) = (&self.graph[id], self.code);
         let openings = [format!("if ({})", self.int(node.args[0])?.text), "else".into()];
         let sides = openings.into_iter().zip(&node.args[1..]);
@@ -261,7 +261,7 @@ impl<'c, E: Environment> Body<'c, E> {
                     Ok(())
                 })?;
             }
-            return Ok(Number::Int(Integer::new(result.to_string(), &ends)));
+            return Ok(CValue::Int(Integer::new(result.to_string(), &ends)));
         }
         let (value, bound) = (code.float(0), self.bound(|_| code.float(0)));
         for (opening, &side) in sides {
@@ -274,6 +274,6 @@ impl<'c, E: Environment> Body<'c, E> {
                 Ok(())
             })?;
         }
-        Ok(Number::Float((value, bound)))
+        Ok(CValue::Float((value, bound)))
     }
 }

@@ -1,7 +1,7 @@
 //! Exact integers in a device's 64 bits. Each is held modulo 2^64, with the range that its true value lies in.
 //! An operation that needs more than the low bits is refused unless that range fits.
 
-use crate::expr::integer::{Comparison, IntOp, Ring, Wide};
+use crate::expr::graph::integer::{Comparison, IntOp, Ring, Wide};
 use crate::tensor::Scalar;
 
 pub const UNSUPPORTED: &str = "a device cannot compute this operation";
@@ -11,7 +11,7 @@ const FAR: i128 = 1 << 100;
 
 #[derive(Clone)]
 pub struct Integer {
-    /// This is a C expression of type `long`.
+    /// A C expression of type `long`.
     pub text: String,
     pub low: Wide,
     pub high: Wide,

@@ -4,8 +4,5 @@
 mod body;
 mod integers;
 pub mod on_device;
-mod operands;
 mod symbol;
-mod transformation;
-
-pub use transformation::{DeviceCode, Operand, value_type};
+pub mod transformation;

@@ -15,7 +15,7 @@ pub struct Code {
 
 /// A variable of some [`Code`].
 #[derive(Clone, Copy)]
-pub struct Variable<'c> {
+pub struct CVariable<'c> {
     code: &'c Code,
     number: usize,
 }
@@ -24,13 +24,13 @@ pub struct Variable<'c> {
 #[derive(Clone, Copy)]
 pub enum Symbol<'c> {
     Known(f64),
-    Unknown(Variable<'c>),
+    Unknown(CVariable<'c>),
 }
 
 #[derive(Clone, Copy)]
 pub enum Truth<'c> {
     Known(bool),
-    Unknown(Variable<'c>),
+    Unknown(CVariable<'c>),
 }
 
 impl Code {
@@ -47,8 +47,8 @@ impl Code {
         let _ = writeln!(self.text.borrow_mut(), "    {statement}");
     }
 
-    pub fn declare(&self, kind: &str, value: impl Display) -> Variable<'_> {
-        let variable = Variable { code: self, number: self.variables.replace(self.variables.get() + 1) };
+    pub fn declare(&self, kind: &str, value: impl Display) -> CVariable<'_> {
+        let variable = CVariable { code: self, number: self.variables.replace(self.variables.get() + 1) };
         self.line(format_args!("{kind} {variable} = {value};"));
         variable
     }
@@ -66,7 +66,7 @@ impl Code {
     }
 }
 
-impl Display for Variable<'_> {
+impl Display for CVariable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "dm_{}", self.number)
     }

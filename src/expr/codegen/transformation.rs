@@ -1,229 +1,149 @@
-//! Turns the expressions of a transformation into portable C that works on one element.
-//! They are lowered just as they are for the right answer, so the two cannot drift apart.
+//! What a transformation's code can read: its operands, at or around the connector's index.
 
-use super::body::{Body, Number, Refusal};
-use super::operands::{OperandPart, Operands};
+use super::body::{Body, CValue, EnclosingProgram, Result, Unsupported};
+use super::integers::Integer;
 use super::symbol::Code;
-use crate::expr::node::{Op, Var};
-use crate::expr::{Array, Error, Expr, Item, Kind, Layout, NodeId, Result, Scope, Value, names};
-use crate::tensor::{Element, Scalar};
+use crate::expr::graph::integer::{ADD, IntOp, MULTIPLY, Wide};
+use crate::expr::graph::maths::Unary;
+use crate::expr::graph::node::Op;
+use crate::expr::{Error, Graph, NodeId};
+use crate::tensor::Scalar;
 
-/// Statements and expressions for the element at `dm_index`. The macro `DM_READ_K(INDEX)` must read operand K.
-pub struct DeviceCode {
-    pub operands: Vec<(String, Operand)>,
-    pub statements: String,
-    /// Each result has one expression, of its own type. A 16-bit float is a `float`.
-    pub results: Vec<String>,
-    /// Floats are worked in this type.
+/// One number of an operand: all of it, or a part of a complex one.
+pub struct OperandPart {
+    pub node: NodeId,
+    /// The loads of it that are at the connector's own index.
+    pub aligned: Vec<NodeId>,
+    pub operand: usize,
+    pub member: &'static str,
+    pub scalar: Scalar,
+    pub is_stored: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct TransformationInputs<'a> {
+    pub parts: &'a [OperandPart],
+    pub connector_shape: &'a [usize],
     pub float: Scalar,
 }
 
-#[derive(Clone, PartialEq)]
-pub enum Operand {
-    Array(Layout),
-    /// This is an axis or let, which the kernel gets as an argument.
-    Scalar(Element),
-    /// This is the value that the kernel stores, which is known at `dm_index` alone.
-    Stored(Layout),
+impl EnclosingProgram for TransformationInputs<'_> {
+    const NAME: &'static str = "a transformation";
+    const MOST_VARIABLES: usize = 10_000;
+    const MOST_DEPTH: usize = 256;
+
+    fn write<'c>(body: &mut Body<'c, Self>, id: NodeId) -> Result<Option<CValue<'c>>> {
+        let (operands, node) = (body.program, &body.graph[id]);
+        if let Some(part) = operands.part_read_by(body.graph, id) {
+            return operands.read(body, id, part).map(Some);
+        }
+        let text = match node.op {
+            Op::Int(value) => return Ok(Some(CValue::Int(Integer::constant(value)))),
+            Op::Var(var) if var.is_axis() => return Ok(Some(CValue::Int(operands.index(var.0 as usize)))),
+            Op::Float(bits) => operands.literal(f64::from_bits(bits)),
+            // These need not have the host's very bits, so the compiler may fuse or approximate them.
+            Op::Multiply => format!("{} * {}", body.float(node.args[0])?.0, body.float(node.args[1])?.0),
+            Op::Unary(Unary::Rsqrt) => format!("rsqrt({})", body.float(node.args[0])?.0),
+            Op::Round(Scalar::F32) => format!("(float){}", body.float(node.args[0])?.0),
+            Op::Round(_) => {
+                let reason =
+                    "a transformation rounds to fewer digits than `f32` only by storing in an array of that type";
+                return Err(reason.into());
+            }
+            Op::Load(_) | Op::Fold(..) => {
+                return Err("this is not element-wise code; compute it in an array of its own".into());
+            }
+            Op::RandomBits(_) | Op::Uniform(..) | Op::Normal(_) => {
+                return Err("a transformation cannot draw random numbers; make them an array's `init`".into());
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(CValue::Float((body.code.float(text), 0.0.into()))))
+    }
 }
 
-/// Returns the C type that holds one element while it is worked on.
-pub fn value_type(element: &Element) -> String {
-    match element {
-        Element::Real(scalar) if scalar.is_narrow() => "float".into(),
-        Element::Real(scalar) => scalar.c_name().into(),
-        Element::Complex(part) => format!("{}2", part.c_name()),
-        Element::Struct(record) => record.name.clone(),
-    }
-}
-
-impl Scope<'_> {
-    /// Writes the code for `results`, each over the shape of `connector`. With `is_store`, that name is the value
-    /// stored.
-    pub fn device_code(&mut self, connector: &str, is_store: bool, results: &[(&Expr, Layout)]) -> Result<DeviceCode> {
-        let own = self.layout(connector)?;
-        let mut operands: Vec<(String, Operand)> = Vec::new();
-        for used in results.iter().flat_map(|(expr, _)| expr.free_names()) {
-            let name = used.as_name().unwrap_or_default();
-            if operands.iter().all(|(known, _)| known != name) {
-                let operand = if is_store && name == connector {
-                    Some(Operand::Stored(own.clone()))
-                } else {
-                    self.operand(used)?
-                };
-                operands.extend(operand.map(|operand| (name.to_owned(), operand)));
-            }
-        }
-        let arrays = operands.iter().filter_map(|(_, operand)| match operand {
-            Operand::Array(layout) | Operand::Stored(layout) => Some(layout),
-            Operand::Scalar(_) => None,
-        });
-        let layouts = arrays.chain(results.iter().map(|(_, layout)| layout)).chain([&own]);
-        let is_double = layouts.flat_map(|layout| layout.element.scalars()).any(|scalar| scalar == Scalar::F64);
-        let float = if is_double { Scalar::F64 } else { Scalar::F32 };
-        for (_, operand) in &mut operands {
-            if let Operand::Scalar(Element::Real(scalar @ Scalar::F64) | Element::Complex(scalar)) = operand {
-                *scalar = float;
-            }
-        }
-        // The operands stand for values that only the device will have.
-        let with_data = std::mem::take(&mut self.graph.with_data);
-        let code = self.write(operands.clone(), &own, float, results).or_else(|_| {
-            // A length, a power or a shift may have to be known to the compiler.
-            operands.retain(|(_, operand)| !matches!(operand, Operand::Scalar(Element::Real(own)) if !own.is_float()));
-            self.write(operands, &own, float, results)
-        });
-        self.graph.with_data = with_data;
-        code.map_err(|error| Error { needs_data: false, ..error })
-    }
-
-    /// Returns the operand that a name stands for, or `None` for what the compiler is told: a type, a boolean, text, or
-    /// a constant such as `pi`.
-    fn operand(&mut self, used: &Expr) -> Result<Option<Operand>> {
-        let name = used.as_name().unwrap_or_default();
-        if self.definitions.arrays.contains_key(name) {
-            return match self.layout(name)? {
-                Layout { element: Element::Struct(_), .. } => {
-                    Err(Error::new(used.span, format!("`{name}` holds structs, and a transformation takes numbers")))
-                }
-                layout => Ok(Some(Operand::Array(layout))),
-            };
-        }
-        let Value::Array(Array { shape, item }) = self.lower(used)? else { return Ok(None) };
-        let element = match item {
-            _ if !shape.is_empty() => {
-                return Err(Error::new(
-                    used.span,
-                    format!("the let `{name}` is not on the device; move it to [arrays]"),
-                ));
-            }
-            Item::Bool(_) => return Ok(None),
-            _ if names::constant(name).is_some() && !self.definitions.lets.contains_key(name) => {
-                return Ok(None);
-            }
-            Item::Float(_) => Element::Real(Scalar::F64),
-            Item::Complex(..) => Element::Complex(Scalar::F64),
-            Item::Int(_) => {
-                let value = self.whole(used)?;
-                let holds = |scalar: &Scalar| (scalar.range().0..=scalar.range().1).contains(&value);
-                let Some(scalar) = [Scalar::I32, Scalar::I64, Scalar::U64].into_iter().find(holds) else {
-                    return Ok(None);
-                };
-                Element::Real(scalar)
-            }
+impl TransformationInputs<'_> {
+    /// Returns the statements that compute some groups of nodes, and the variable that holds each node.
+    pub fn code_for(self, graph: &Graph, groups: &[Vec<NodeId>]) -> crate::expr::Result<(String, Vec<Vec<String>>)> {
+        let code = Code::new(self.float);
+        let mut body = Body::new(graph, &code, None, self);
+        let mut variable = |&node: &NodeId| match body.number(node) {
+            Ok(CValue::Float((value, _))) => Ok(value.to_string()),
+            Ok(CValue::Int(integer)) => Ok(integer.text),
+            Err(Unsupported { reason, span }) => Err(Error::new(span.unwrap_or_default(), reason)),
         };
-        Ok(Some(Operand::Scalar(element)))
+        let variables = groups.iter().map(|nodes| nodes.iter().map(&mut variable).collect());
+        let variables = variables.collect::<crate::expr::Result<_>>()?;
+        Ok((code.text(), variables))
     }
 
-    fn write(
-        &mut self,
-        operands: Vec<(String, Operand)>,
-        own: &Layout,
-        float: Scalar,
-        results: &[(&Expr, Layout)],
-    ) -> Result<DeviceCode> {
-        let mut inputs = Vec::new();
-        let parts = self.at_top_level("", |scope| {
-            for (number, (name, operand)) in operands.iter().enumerate() {
-                let value = scope.placeholder(number, operand, own, &mut inputs)?;
-                scope.locals.push((name.clone(), value));
+    fn part_read_by(&self, graph: &Graph, id: NodeId) -> Option<&OperandPart> {
+        let is_load = matches!(graph[id].op, Op::Load(_));
+        self.parts.iter().find(|part| part.node == id || (is_load && graph[part.node].op == graph[id].op))
+    }
+
+    fn read<'c>(&self, body: &mut Body<'c, Self>, id: NodeId, part: &OperandPart) -> Result<CValue<'c>> {
+        let (graph, node) = (body.graph, &body.graph[id]);
+        let OperandPart { operand, member, scalar, is_stored, .. } = *part;
+        let index = match !matches!(node.op, Op::Load(_)) || part.aligned.contains(&id) {
+            true => "dm_index".into(),
+            // A closure's indices give the same node as the array's own, unless an axis of length 1 was folded away.
+            false if is_stored && !self.is_own_index(graph, node.args[0]) => {
+                let reason = "a store sees one element at a time, so it cannot read the array anywhere else";
+                return Err(Unsupported { reason: reason.into(), span: Some(graph[node.args[0]].span) });
             }
-            results.iter().map(|(expr, layout)| scope.result(expr, layout)).collect::<Result<Vec<_>>>()
-        })?;
-        let code = Code::new(float);
-        let mut body =
-            Body::new(&self.graph, &code, None, Operands { parts: &inputs, connector_shape: &own.shape, float });
-        let mut value = |part: NodeId| match body.number(part) {
-            Ok(Number::Float((value, _))) => Ok(value.to_string()),
-            Ok(Number::Int(integer)) => Ok(integer.text),
-            Err(Refusal { reason, span }) => Err(Error::new(span.unwrap_or_default(), reason)),
+            false => body.int(node.args[0])?.text,
         };
-        let mut result = |(parts, (_, layout)): (&Vec<NodeId>, &(&Expr, Layout))| {
-            let parts: Vec<_> = parts.iter().map(|&part| value(part)).collect::<Result<_>>()?;
-            let kind = value_type(&layout.element);
-            Ok(match (&layout.element, &parts[..]) {
-                (Element::Complex(part), [re, im]) => {
-                    format!("COMPLEX_CTR({kind})(({0}){re}, ({0}){im})", part.c_name())
-                }
-                _ => format!("({kind}){}", parts.concat()),
-            })
-        };
-        let results = parts.iter().zip(results).map(&mut result).collect::<Result<_>>()?;
-        Ok(DeviceCode { operands, statements: code.text(), results, float })
+        let text = format!("DM_READ_{operand}({index}){member}");
+        Ok(match scalar.is_float() {
+            true => CValue::Float((body.code.float(text), 0.0.into())),
+            false => CValue::Int(Integer::of_type(scalar, &text)),
+        })
     }
 
-    fn result(&mut self, expr: &Expr, layout: &Layout) -> Result<Vec<NodeId>> {
-        let array = self.over(expr, layout)?;
-        match (&layout.element, array.item) {
-            (Element::Real(to), Item::Float(_)) if !to.is_float() => {
-                Err(Error::new(expr.span, format!("this is a float, but the array is of {to}; write `… as {to}`")))
-            }
-            _ => self.conform(Value::Array(array), layout, expr.span),
-        }
+    /// Returns the connector's index along an axis.
+    fn index(&self, from_last: usize) -> Integer {
+        let mut lengths = self.connector_shape.iter().rev().map(|&length| length.max(1) as u64);
+        let stride: u64 = lengths.by_ref().take(from_last).product();
+        let length = lengths.next().unwrap_or(1);
+        Integer::new(format!("(long)((ulong)dm_index / {stride}UL % {length}UL)"), &[Wide::ZERO, (length - 1).into()])
     }
 
-    /// Makes a value that nothing is known of, and notes its nodes in `inputs`.
-    fn placeholder(
-        &mut self,
-        number: usize,
-        operand: &Operand,
-        own: &Layout,
-        inputs: &mut Vec<OperandPart>,
-    ) -> Result<Value> {
-        let (Operand::Array(Layout { element, .. })
-        | Operand::Stored(Layout { element, .. })
-        | Operand::Scalar(element)) = operand;
-        let (value, aligned) = match operand {
-            Operand::Scalar(_) => (self.unknown(element).into(), Vec::new()),
-            Operand::Array(layout) | Operand::Stored(layout) => {
-                let Value::Array(array) = self.add_slot(layout.clone(), Vec::new(), None, self.graph.span).1 else {
-                    return Err(self.error("a transformation takes numbers"));
-                };
-                // Broadcasting may put 0 in place of the index along an axis of length 1.
-                let single = layout.shape.iter().rev().enumerate().filter(|(_, length)| **length == 1);
-                let zeros: Vec<_> = single.map(|(axis, _)| (Var::axis(axis), self.graph.int(0))).collect();
-                let items = [array.item, self.substitute(array.item, &zeros)];
-                (array, if layout.shape == own.shape { items.to_vec() } else { Vec::new() })
-            }
-        };
-        for (part, node) in value.item.nodes().into_iter().enumerate() {
-            inputs.push(OperandPart {
-                node,
-                aligned: aligned.iter().map(|item| item.nodes()[part]).collect(),
-                operand: number,
-                member: if matches!(element, Element::Complex(_)) { [".x", ".y"][part] } else { "" },
-                scalar: element.leaves()[part].scalar,
-                is_stored: matches!(operand, Operand::Stored(_)),
-            });
-        }
-        Ok(Value::Array(value))
+    /// Tells whether `flat` is the row-major index of the connector's element, with or without checks of its bounds.
+    fn is_own_index(&self, graph: &Graph, flat: NodeId) -> bool {
+        let mut found = vec![0; self.connector_shape.len()];
+        let mut wanted = self
+            .connector_shape
+            .iter()
+            .rev()
+            .scan(1, |stride, &length| Some((length, std::mem::replace(stride, *stride * length as i128))));
+        strides(graph, flat, 1, &mut found).is_some()
+            && found.iter().all(|&found| wanted.next().is_some_and(|(length, stride)| length <= 1 || found == stride))
     }
 
-    fn unknown(&mut self, element: &Element) -> Item {
-        let mut part = |is_float| {
-            let var = self.graph.fresh_var();
-            let node = self.graph.var(var);
-            if is_float { self.graph.add(Op::ToFloat, &[node]) } else { node }
-        };
-        match element {
-            Element::Real(scalar) if !scalar.is_float() => Item::Int(part(false)),
-            Element::Complex(_) => Item::Complex(part(true), part(true)),
-            _ => Item::Float(part(true)),
+    fn literal(&self, value: f64) -> String {
+        match self.float.round(value) {
+            value if value.is_nan() => "NAN".into(),
+            value if value.is_infinite() => format!("{}INFINITY", if value < 0.0 { "-" } else { "" }),
+            value if self.float == Scalar::F32 => format!("{:?}f", value as f32),
+            value => format!("{value:?}"),
         }
     }
 }
 
-impl Expr {
-    /// Returns each use of a name that no closure within it binds, in the order written.
-    pub fn free_names(&self) -> Vec<&Expr> {
-        let mut names = match &self.kind {
-            Kind::Name(name) if name == "device" => Vec::new(),
-            Kind::Name(_) => vec![self],
-            _ => self.children().into_iter().flat_map(Self::free_names).collect(),
-        };
-        if let Kind::Closure(parameters, _) = &self.kind {
-            names.retain(|used| parameters.iter().all(|parameter| used.as_name() != Some(parameter)));
+/// Adds to `found` the factor of each axis in a flat index, from the last axis. Returns `None` if it is not such a sum.
+fn strides(graph: &Graph, flat: NodeId, factor: i128, found: &mut [i128]) -> Option<()> {
+    let args = &graph[flat].args;
+    match graph[flat].op {
+        Op::Int(Wide::ZERO) => Some(()),
+        Op::Var(var) => found.get_mut(var.0 as usize).map(|stride| *stride = stride.saturating_add(factor)),
+        Op::Integer(IntOp::Within) => strides(graph, args[0], factor, found),
+        Op::Integer(ADD) if !matches!(graph[args[1]].op, Op::Integer(ADD | MULTIPLY)) => {
+            args.iter().try_for_each(|&term| strides(graph, term, factor, found))
         }
-        names
+        Op::Integer(MULTIPLY) => {
+            strides(graph, args[0], factor.checked_mul(graph.known_int(args[1])?.try_into().ok()?)?, found)
+        }
+        _ => None,
     }
 }

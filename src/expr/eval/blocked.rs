@@ -5,10 +5,10 @@ use super::random::jitter;
 use super::sweep::Sweep;
 use crate::activity;
 use crate::expr::bound::Precision;
-use crate::expr::bound::sums::{Count, LeastBound};
+use crate::expr::bound::sums::{LeastBound, TermCount};
 use crate::expr::error::Result;
 use crate::expr::graph::Graph;
-use crate::expr::source::{Contraction, Factor};
+use crate::expr::graph::source::{Contraction, Factor};
 use crate::tensor::simd;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
@@ -109,7 +109,7 @@ impl Product<'_> {
         let Some(bound) = &self.bound else { return Floats::exact(values) };
         let pairs = left.for_bound.iter().zip(&right.for_bound);
         let sums: Vec<_> = pairs.map(|(left, right)| times(left.view(), right.view())).collect();
-        let (count, is_whole) = (Count::new(self.contraction.depth as f64), left.is_whole && right.is_whole);
+        let (count, is_whole) = (TermCount::new(self.contraction.depth as f64), left.is_whole && right.is_whole);
         // A moment that is not needed reads the first one's numbers, and ignores them.
         let sums: [&[f32]; LeastBound::MOST_MOMENTS] =
             std::array::from_fn(|at| &sums.get(at).unwrap_or(&sums[0])[..values.len()]);

@@ -1,10 +1,10 @@
 //! Chains such as `a + b - (c + d)`. The value is as written, and the bound allows for any order and any brackets.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::floats::pairwise;
 use super::lanes::{Floats, Lanes};
 use crate::expr::bound::steps;
-use crate::expr::node::Op;
+use crate::expr::graph::node::Op;
 use crate::expr::{NodeId, Precision, Result};
 use crate::tensor::{Scalar, simd};
 use smallvec::SmallVec;
@@ -12,11 +12,11 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 /// The terms that have been evaluated, each with its node.
-type Terms = SmallVec<[(NodeId, Rc<Lanes>); 8]>;
+type ChainTerms = SmallVec<[(NodeId, Rc<Lanes>); 8]>;
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     pub(super) fn chain(&mut self, id: NodeId) -> Result<Floats> {
-        let mut terms = Terms::new();
+        let mut terms = ChainTerms::new();
         for (user, term) in self.graph.terms_of_chain(id) {
             terms.push((term, self.operand(user, term)?));
         }
@@ -27,7 +27,7 @@ impl Evaluator<'_> {
     }
 
     /// Returns the value of a part of the chain, with its brackets as written.
-    fn add_up<'t>(&self, id: NodeId, terms: &'t Terms) -> Cow<'t, [f64]> {
+    fn add_up<'t>(&self, id: NodeId, terms: &'t ChainTerms) -> Cow<'t, [f64]> {
         let node = &self.graph[id];
         if let Some((_, term)) = terms.iter().find(|(known, _)| *known == id) {
             return Cow::from(&term.floats().values);

@@ -4,7 +4,7 @@ use super::integers;
 use super::lanes::{Floats, Ints, Lanes};
 use crate::expr::bound::sums::{SumRule, Terms};
 use crate::expr::bound::{limits, steps};
-use crate::expr::integer::Comparison;
+use crate::expr::graph::integer::Comparison;
 use crate::expr::{Precision, Wide};
 use crate::tensor::{Scalar, simd};
 
@@ -21,13 +21,13 @@ pub fn from_ints(ints: &Ints, precision: Option<&Precision>) -> Floats {
     };
     let Some(precision) = precision else { return Floats::exact(values) };
     let is_rounded = |value: f64| value.abs() > precision.max_whole;
-    if ints.doubts.is_empty() && !simd::any(values.iter().map(|&value| is_rounded(value))) {
+    if ints.bounds.is_empty() && !simd::any(values.iter().map(|&value| is_rounded(value))) {
         return Floats::exact(values);
     }
     let mut bounds = simd::map(&values, |value| if is_rounded(value) { precision.unit * value.abs() } else { 0.0 });
-    for doubt in &ints.doubts {
-        let value = values[doubt.lane];
-        bounds[doubt.lane] += (doubt.high.as_f64() - value).max(value - doubt.low.as_f64());
+    for bound in &ints.bounds {
+        let value = values[bound.lane];
+        bounds[bound.lane] += (bound.high.as_f64() - value).max(value - bound.low.as_f64());
     }
     Floats { values, bounds: Some(bounds) }
 }
@@ -69,9 +69,9 @@ pub fn to_bits(floats: &Floats, scalar: Scalar) -> Ints {
 pub fn from_bits(bits: &Ints, scalar: Scalar) -> Lanes {
     let floats = |bits: &[i64]| Lanes::Floats(Floats::exact(simd::map(bits, |bits| scalar.value_of(bits as u64))));
     let mut result = floats(&bits.low_bits());
-    for doubt in &bits.doubts {
-        let ends = floats(&[doubt.low.as_i64(), doubt.high.as_i64()]);
-        (0..2).for_each(|end| result.admit(doubt.lane, &ends, end));
+    for bound in &bits.bounds {
+        let ends = floats(&[bound.low.as_i64(), bound.high.as_i64()]);
+        (0..2).for_each(|end| result.admit(bound.lane, &ends, end));
     }
     result
 }

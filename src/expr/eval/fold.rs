@@ -2,11 +2,11 @@
 
 use super::lanes::{BLOCK, Floats, Ints, Lanes};
 use super::ranking::Leaders;
-use super::totals::{Total, Totals};
-use super::{Evaluator, floats};
-use crate::expr::bound::sums::{Count, SumRule};
-use crate::expr::integer::{ADD, IntOp, MULTIPLY};
-use crate::expr::node::{Fold, Var};
+use super::totals::{LaneTotals, Total};
+use super::{BlockEvaluator, floats};
+use crate::expr::bound::sums::{SumRule, TermCount};
+use crate::expr::graph::integer::{ADD, IntOp, MULTIPLY};
+use crate::expr::graph::node::{Fold, Var};
 use crate::expr::{Error, NodeId, Result};
 use crate::tensor::simd;
 use std::rc::Rc;
@@ -40,7 +40,7 @@ impl Loop {
     }
 }
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     pub(super) fn fold(&mut self, id: NodeId, fold: Fold, var: Var) -> Result<Lanes> {
         let node = &self.graph[id];
         let plan = Loop { id, fold, var, body: node.args[1], is_float: node.is_float };
@@ -112,7 +112,7 @@ impl Evaluator<'_> {
     /// Folds with all lanes taking their next term at once.
     fn side_by_side(&mut self, plan: Loop, counts: &[i64], most: i64) -> Result<Lanes> {
         let (width, least) = (self.width, counts.iter().copied().min().unwrap_or(0));
-        let mut totals = plan.is_float_sum().then(|| Totals::new(self.sum_rule(plan), width));
+        let mut totals = plan.is_float_sum().then(|| LaneTotals::new(self.sum_rule(plan), width));
         let mut so_far = None::<Rc<Lanes>>;
         for step in 0..most {
             self.bind(plan.var, Ints::ramp(step, 0, width));
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
             }
         }
         Ok(match totals {
-            Some(totals) => Lanes::Floats(totals.finish(&Count::new(most as f64))),
+            Some(totals) => Lanes::Floats(totals.finish(&TermCount::new(most as f64))),
             None => so_far.map_or_else(|| plan.neutral(width), Rc::unwrap_or_clone),
         })
     }
@@ -164,7 +164,7 @@ impl Evaluator<'_> {
                 total.add(terms.floats());
                 Ok(())
             })?;
-            return Ok(Lanes::Floats(total.finish(&Count::new(count as f64))));
+            return Ok(Lanes::Floats(total.finish(&TermCount::new(count as f64))));
         }
         if let Fold::Position { greatest } = plan.fold {
             let mut leaders = Leaders::new(greatest);
@@ -207,7 +207,7 @@ impl Evaluator<'_> {
     /// Combines all lanes into one, by halves.
     fn reduce(&mut self, plan: Loop, terms: &Lanes) -> Result<Lanes> {
         match terms {
-            Lanes::Ints(ints) if plan.fold == Fold::Sum && !ints.is_wide() && ints.doubts.is_empty() => {
+            Lanes::Ints(ints) if plan.fold == Fold::Sum && !ints.is_wide() && ints.bounds.is_empty() => {
                 let total: i128 = ints.low_bits().iter().map(|&term| i128::from(term)).sum();
                 return Ok(Lanes::Ints(Ints::wide(vec![total.into()])));
             }

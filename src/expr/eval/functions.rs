@@ -4,7 +4,7 @@ use super::floats::pairwise;
 use super::lanes::Floats;
 use super::{slopes, vectorised};
 use crate::expr::bound::{limits, steps};
-use crate::expr::maths::{Binary, Unary};
+use crate::expr::graph::maths::{Binary, Unary};
 use crate::expr::{Precision, settle};
 use crate::tensor::{Scalar, simd};
 

@@ -1,28 +1,28 @@
 //! Exact integer arithmetic on blocks: in 64 bits where the operands show that it fits, and otherwise in 256.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::lanes::{IntData, Ints};
 use super::vectorised::ROUNDER;
-use crate::expr::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT, power_modulo};
+use crate::expr::graph::integer::{ADD, Comparison, IntOp, MULTIPLY, Ring, SUBTRACT, power_modulo};
 use crate::expr::{NodeId, Result, Wide};
 use crate::tensor::{Scalar, simd};
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     pub(super) fn integer(&mut self, id: NodeId, op: IntOp, left: &Ints, right: &Ints) -> Result<Ints> {
         let mut result = match on_ramps(op, left, right).or_else(|| in_64_bits(op, left, right).map(Ints::narrow)) {
             Some(result) => result,
             None if op == IntOp::Within && !left.is_wide() => self.within(id, left, right)?,
             None => self.lane_by_lane(id, left.count(), |lane| op.apply(left.get(lane), right.get(lane)))?,
         };
-        for lane in left.doubts.iter().chain(&right.doubts).map(|doubt| doubt.lane) {
+        for lane in left.bounds.iter().chain(&right.bounds).map(|bound| bound.lane) {
             let results = |lefts: Vec<Wide>, rights: Vec<Wide>| {
                 let pairs = lefts.iter().flat_map(|&left| rights.iter().map(move |&right| (left, right)));
                 pairs.filter_map(|(left, right)| op.apply(left, right).ok()).collect::<Vec<_>>()
             };
             let has_choices = left.has_choices(lane) || right.has_choices(lane);
-            match (left.doubt(lane), has_choices.then(|| left.values(lane).zip(right.values(lane))).flatten()) {
-                (Some(doubt), _) if op == IntOp::Within && doubt.low >= 0 && doubt.high < right.get(lane) => {
-                    result.set(doubt.clone());
+            match (left.bound(lane), has_choices.then(|| left.values(lane).zip(right.values(lane))).flatten()) {
+                (Some(bound), _) if op == IntOp::Within && bound.low >= 0 && bound.high < right.get(lane) => {
+                    result.set(bound.clone());
                 }
                 (_, Some((lefts, rights))) => result.admit_only(lane, results(lefts, rights)),
                 _ => result.admit(lane, results(candidates(left, right, lane), candidates(right, left, lane))),
@@ -198,11 +198,11 @@ pub fn wrap(ints: &Ints, scalar: Scalar) -> Ints {
     } else {
         Ints::unsigned(simd::map(&bits, |bits| ((bits as u64) << spare >> spare) as i64))
     };
-    for doubt in &ints.doubts {
-        let ends = [doubt.low, doubt.high];
+    for bound in &ints.bounds {
+        let ends = [bound.low, bound.high];
         match ends.map(|end| Wide::from(scalar.wrap(end.as_i64()))) {
-            same if same == ends => wrapped.set(doubt.clone()),
-            other => wrapped.admit(doubt.lane, other),
+            same if same == ends => wrapped.set(bound.clone()),
+            other => wrapped.admit(bound.lane, other),
         }
     }
     wrapped

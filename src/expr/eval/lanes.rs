@@ -1,12 +1,14 @@
 //! The values of one node across a block of indices.
 
-use super::doubts::Doubt;
+use super::integer_bounds::{Choices, IntegerBound};
 use crate::expr::{Wide, settle};
 use crate::tensor::{Positions, simd};
 use std::borrow::Cow;
 
 /// At most this many indices are evaluated at once, so that a few such blocks fit in a core's first cache.
 pub const BLOCK: usize = 1024;
+/// Past this many values, an error bound is followed by its least and greatest alone.
+const MOST_LISTED: usize = 32;
 
 static ZEROS: [f64; BLOCK] = [0.0; BLOCK];
 
@@ -26,8 +28,8 @@ pub struct Floats {
 #[derive(Clone, Debug)]
 pub struct Ints {
     pub data: IntData,
-    /// The doubts are sorted by lane, and there are nearly always none.
-    pub doubts: Vec<Doubt>,
+    /// The lanes that have several right values, in order. There are nearly always none.
+    pub bounds: Vec<IntegerBound>,
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +68,7 @@ impl Floats {
 
 impl From<IntData> for Ints {
     fn from(data: IntData) -> Self {
-        Self { data, doubts: Vec::new() }
+        Self { data, bounds: Vec::new() }
     }
 }
 
@@ -127,6 +129,49 @@ impl Ints {
             IntData::Wide(ref values) => values.iter().map(|value| value.as_i64()).collect(),
         }
     }
+
+    pub fn bound(&self, lane: usize) -> Option<&IntegerBound> {
+        self.bounds.binary_search_by_key(&lane, |bound| bound.lane).ok().map(|at| &self.bounds[at])
+    }
+
+    /// Returns the least and greatest value that the lane may have.
+    pub fn range(&self, lane: usize) -> (Wide, Wide) {
+        self.bound(lane).map_or_else(|| (self.get(lane), self.get(lane)), |bound| (bound.low, bound.high))
+    }
+
+    /// Returns every value that the lane may have, where they are few.
+    pub fn values(&self, lane: usize) -> Option<Vec<Wide>> {
+        self.bound(lane).map_or_else(|| Some(vec![self.get(lane)]), |bound| bound.values(MOST_LISTED))
+    }
+
+    pub fn has_choices(&self, lane: usize) -> bool {
+        self.bound(lane).is_some_and(|bound| bound.choices.is_some())
+    }
+
+    /// Widens the lane's range to hold `values`, and all between them.
+    pub fn admit(&mut self, lane: usize, values: impl IntoIterator<Item = Wide>) {
+        let (low, high) = values.into_iter().fold(self.range(lane), |(low, high), v| (low.min(v), high.max(v)));
+        self.set(IntegerBound { lane, low, high, choices: None });
+    }
+
+    /// Makes `values` right too, but not those between them.
+    pub fn admit_only(&mut self, lane: usize, mut values: Vec<Wide>) {
+        let Some(own) = self.values(lane) else { return self.admit(lane, values) };
+        values.extend(own);
+        values.sort_unstable();
+        values.dedup();
+        let (low, high) = (values[0], values[values.len() - 1]);
+        let has_gaps = high.saturating_sub(low) >= Wide::from(values.len() as u64);
+        self.set(IntegerBound { lane, low, high, choices: has_gaps.then(|| Choices::Listed(values.into())) });
+    }
+
+    pub fn set(&mut self, bound: IntegerBound) {
+        match self.bounds.binary_search_by_key(&bound.lane, |own| own.lane) {
+            Ok(at) => self.bounds[at] = bound,
+            Err(at) if bound.low < bound.high => self.bounds.insert(at, bound),
+            Err(_) => {}
+        }
+    }
 }
 
 impl Drop for Lanes {
@@ -178,7 +223,7 @@ impl Lanes {
                 let first = ints.get(0);
                 let mut all =
                     i64::try_from(first).map_or_else(|_| Ints::wide(vec![first; len]), |v| Ints::ramp(v, 0, len));
-                all.doubts.extend(ints.doubt(0).into_iter().flat_map(|doubt| (0..len).map(move |lane| doubt.at(lane))));
+                all.bounds.extend(ints.bound(0).into_iter().flat_map(|bound| (0..len).map(move |lane| bound.at(lane))));
                 Self::Ints(all)
             }
         }
@@ -198,9 +243,9 @@ impl Lanes {
                     IntData::Narrow(values) => Ints::narrow(at.gather(|place| values[place])),
                     _ => Ints::wide(at.gather(|place| ints.get(place))),
                 };
-                if !ints.doubts.is_empty() {
-                    let doubts = at.gather(|place| ints.doubt(place)).into_iter().enumerate();
-                    picked.doubts.extend(doubts.filter_map(|(lane, doubt)| Some(doubt?.at(lane))));
+                if !ints.bounds.is_empty() {
+                    let bounds = at.gather(|place| ints.bound(place)).into_iter().enumerate();
+                    picked.bounds.extend(bounds.filter_map(|(lane, bound)| Some(bound?.at(lane))));
                 }
                 Self::Ints(picked)
             }
@@ -227,7 +272,7 @@ impl Lanes {
         };
         let mut first = 0;
         for part in ints() {
-            joined.doubts.extend(part.doubts.iter().map(|doubt| doubt.at(first + doubt.lane)));
+            joined.bounds.extend(part.bounds.iter().map(|bound| bound.at(first + bound.lane)));
             first += part.count();
         }
         Self::Ints(joined)
@@ -252,9 +297,9 @@ impl Lanes {
         } else {
             Ints::narrow(pick(choice, &a.low_bits(), &b.low_bits()))
         };
-        picked.doubts.extend(a.doubts.iter().filter(|doubt| choice[doubt.lane] != 0).cloned());
-        picked.doubts.extend(b.doubts.iter().filter(|doubt| choice[doubt.lane] == 0).cloned());
-        picked.doubts.sort_by_key(|doubt| doubt.lane);
+        picked.bounds.extend(a.bounds.iter().filter(|bound| choice[bound.lane] != 0).cloned());
+        picked.bounds.extend(b.bounds.iter().filter(|bound| choice[bound.lane] == 0).cloned());
+        picked.bounds.sort_by_key(|bound| bound.lane);
         Self::Ints(picked)
     }
 

@@ -1,9 +1,9 @@
 //! Reads arrays and tables.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::lanes::{BLOCK, Floats, IntData, Ints, Lanes};
 use super::totals::running;
-use crate::expr::source::{Source, Table};
+use crate::expr::graph::source::{Source, Table};
 use crate::expr::{Blame, Error, NodeId, Precision, Result};
 use crate::tensor::{Leaf, Positions, Scalar, simd};
 use std::rc::Rc;
@@ -24,7 +24,7 @@ impl Lanes {
     }
 }
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     pub(super) fn load(&mut self, id: NodeId, source: usize, flat: &Ints) -> Result<Lanes> {
         let listed;
         let at = match flat.data {
@@ -41,10 +41,10 @@ impl Evaluator<'_> {
         self.refuse_unwritten(id, source, at)?;
         self.note_reads(source, at, at.count() == self.width);
         let mut loaded = self.read(source, at)?;
-        for doubt in &flat.doubts {
-            let indices = match doubt.choices {
-                None => vec![doubt.low, doubt.high],
-                Some(_) => doubt.values(MOST_INDICES).ok_or_else(|| {
+        for bound in &flat.bounds {
+            let indices = match bound.choices {
+                None => vec![bound.low, bound.high],
+                Some(_) => bound.values(MOST_INDICES).ok_or_else(|| {
                     let advice = "settle the ties, as `argsort(x, stable = true)` does";
                     Error::new(self.graph[id].span, format!("an index has over {MOST_INDICES} right values; {advice}"))
                 })?,
@@ -52,7 +52,7 @@ impl Evaluator<'_> {
             let indices: Vec<_> = indices.into_iter().map(|index| index.as_i64()).collect();
             self.note_reads(source, Positions::Listed(&indices), false);
             let others = self.read(source, Positions::Listed(&indices))?;
-            (0..indices.len()).for_each(|other| loaded.admit(doubt.lane, &others, other));
+            (0..indices.len()).for_each(|other| loaded.admit(bound.lane, &others, other));
         }
         Ok(loaded)
     }
@@ -202,7 +202,7 @@ impl Evaluator<'_> {
         precision: Option<Precision>,
         at: Positions,
     ) -> Result<Lanes> {
-        let mut inner = Evaluator::new(self.graph, precision);
+        let mut inner = BlockEvaluator::new(self.graph, precision);
         (inner.width, inner.worked_out) = (at.count(), std::mem::take(&mut self.worked_out));
         inner.bind_axes(shape, at);
         let mut lanes = inner.evaluate(root);

@@ -3,11 +3,10 @@
 
 pub mod blocked;
 mod chain;
-mod doubtful_ints;
-mod doubts;
 mod floats;
 mod fold;
 mod functions;
+mod integer_bounds;
 mod integers;
 mod lanes;
 mod load;
@@ -22,14 +21,14 @@ mod table;
 mod totals;
 mod vectorised;
 
-pub use doubts::Choices;
+pub use integer_bounds::Choices;
 pub use lanes::{Floats, Ints, Lanes};
 pub use random::{jitter, mix};
 pub use reduced::{Partial, Reduced};
 pub use sweep::Sweep;
 pub use table::tabulate;
 
-use super::node::{Op, Var};
+use super::graph::node::{Op, Var};
 use super::{Error, Graph, NodeId, Precision, Result};
 use crate::tensor::{Positions, simd, unravel};
 use lanes::IntData;
@@ -37,7 +36,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
-pub struct Evaluator<'g> {
+pub struct BlockEvaluator<'g> {
     graph: &'g Graph,
     precision: Option<Precision>,
     /// The block at hand has this many lanes.
@@ -46,12 +45,12 @@ pub struct Evaluator<'g> {
     /// This index changes from one evaluation to the next. What depends on it is not worth keeping.
     innermost: Var,
     mask: Option<Mask>,
-    /// This says whether following a doubt down its other branch has met an error, so that no more are followed.
+    /// Following an integer's error bound down its other branch has met an error, so no more are followed.
     is_strict: bool,
     /// Results are keyed by node, and by whether it was evaluated for a single lane.
     memo: FxHashMap<(NodeId, bool), Memo>,
     clock: u64,
-    /// This counts the times that a result was left wrong in lanes that the mask hides.
+    /// Counts the times that a result was left wrong in lanes that the mask hides.
     shortcuts: u64,
     /// While a failure is being explained, this holds the first few array elements read, as source and flat index.
     trace: Option<Vec<(usize, usize)>>,
@@ -74,13 +73,13 @@ struct Mask {
 
 struct Memo {
     values: Rc<Lanes>,
-    /// This is the newest version among the node's indices.
+    /// The newest version among the node's indices.
     version: u64,
     /// The values hold under this mask, if they do not hold under all.
     mask: Option<u64>,
 }
 
-impl<'g> Evaluator<'g> {
+impl<'g> BlockEvaluator<'g> {
     fn new(graph: &'g Graph, precision: Option<Precision>) -> Self {
         let (bindings, memo) = Default::default();
         Self {
@@ -202,7 +201,7 @@ impl<'g> Evaluator<'g> {
         let choice = condition.low_bits();
         let then = self.restricted(simd::map(&choice, |choice| i64::from(choice != 0)));
         let otherwise = self.restricted(simd::map(&choice, |choice| i64::from(choice == 0)));
-        if condition.doubts.is_empty() {
+        if condition.bounds.is_empty() {
             for (unreached, other) in [(&then, args[2]), (&otherwise, args[1])] {
                 if simd::union(unreached.iter().copied()) == 0 {
                     self.shortcuts += 1;
@@ -212,18 +211,18 @@ impl<'g> Evaluator<'g> {
         }
         let (then, otherwise) = (self.side(args[1], then, condition)?, self.side(args[2], otherwise, condition)?);
         let mut result = Lanes::select(&choice, &then, &otherwise);
-        for doubt in &condition.doubts {
-            result.admit(doubt.lane, if choice[doubt.lane] == 0 { &then } else { &otherwise }, doubt.lane);
+        for bound in &condition.bounds {
+            result.admit(bound.lane, if choice[bound.lane] == 0 { &then } else { &otherwise }, bound.lane);
         }
         Ok(result.into())
     }
 
-    /// Evaluates one side of a branch, in the lanes that take it. A lane in doubt takes both sides, unless that is an
-    /// error.
+    /// Evaluates one side of a branch, in the lanes that take it. A lane that rounding may decide takes both
+    /// sides, unless that is an error.
     fn side(&mut self, id: NodeId, active: Vec<i64>, condition: &Ints) -> Result<Rc<Lanes>> {
-        if !condition.doubts.is_empty() && !self.is_strict {
+        if !condition.bounds.is_empty() && !self.is_strict {
             let mut wider = active.clone();
-            condition.doubts.iter().for_each(|doubt| wider[doubt.lane] = self.is_active(doubt.lane).into());
+            condition.bounds.iter().for_each(|bound| wider[bound.lane] = self.is_active(bound.lane).into());
             match self.narrowed(self.width, Some(wider), |this| this.evaluate(id)) {
                 Err(_) => self.is_strict = true,
                 values => return values,

@@ -1,24 +1,24 @@
 //! Operands that a kernel may round to its storage type before it uses them.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::lanes::{Floats, Lanes};
-use crate::expr::bound::steps::{self, Role};
-use crate::expr::maths::Unary;
-use crate::expr::node::{Fold, Op};
+use crate::expr::bound::steps::{self, OperandRole};
+use crate::expr::graph::maths::Unary;
+use crate::expr::graph::node::{Fold, Op};
 use crate::expr::{Narrowing, NodeId, Result};
 use crate::tensor::{Scalar, simd};
 use std::rc::Rc;
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     /// Returns the value of `id` as the node `user` gets it.
     pub(super) fn operand(&mut self, user: NodeId, id: NodeId) -> Result<Rc<Lanes>> {
         let lanes = self.evaluate(id)?;
         let (Some(precision), Lanes::Floats(floats)) = (&self.precision, &*lanes) else { return Ok(lanes) };
         let node = &self.graph[user];
         let role = match node.op {
-            Op::Multiply => Role::Factor,
-            Op::Divide if node.args[1] == id => Role::Divisor,
-            _ => Role::Other,
+            Op::Multiply => OperandRole::Factor,
+            Op::Divide if node.args[1] == id => OperandRole::Divisor,
+            _ => OperandRole::Other,
         };
         let Narrowing::Intermediates(storage) = precision.narrowing else { return Ok(lanes) };
         let narrowed = if precision.rerun.is_some() {

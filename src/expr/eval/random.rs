@@ -1,7 +1,7 @@
 //! Counter-based random numbers: each depends on its stream and index alone, so any machine and any split agree.
 
 use super::lanes::{Floats, Ints};
-use crate::expr::distributions;
+use crate::expr::graph::distributions;
 use crate::tensor::{Scalar, simd};
 
 /// Returns the `index`th output of SplitMix64 (Steele, Lea and Flood, 2014) seeded with `stream`.

@@ -1,17 +1,17 @@
 //! `argmax`, `argmin` and `argsort`. An index is right if its value could come in that place within the bounds.
 
-use super::doubts::{Choices, Doubt, Ranking};
+use super::integer_bounds::{Choices, IntegerBound, RowOrder};
 use super::lanes::{Ints, Lanes};
 use crate::expr::Wide;
 use rayon::prelude::*;
 use std::sync::Arc;
 
-/// This is above the key of every float, so that NaN sorts last.
+/// Above the key of every float, so that NaN sorts last.
 const NAN_KEY: Wide = Wide::new(i64::MAX as i128);
 
 /// A value and the ends of its bound, as integers that are in the same order.
 #[derive(Clone, Copy)]
-struct Key {
+struct SortKey {
     value: Wide,
     low: Wide,
     high: Wide,
@@ -26,15 +26,15 @@ pub fn ordered(value: f64) -> Wide {
     }
 }
 
-fn key(lanes: &Lanes, lane: usize) -> Key {
+fn key(lanes: &Lanes, lane: usize) -> SortKey {
     match lanes {
         Lanes::Ints(ints) => {
             let (low, high) = ints.range(lane);
-            Key { value: ints.get(lane), low, high }
+            SortKey { value: ints.get(lane), low, high }
         }
         Lanes::Floats(floats) => {
             let (value, bound) = (floats.values[lane], floats.bounds.as_ref().map_or(0.0, |bounds| bounds[lane]));
-            Key { value: ordered(value), low: ordered(value - bound), high: ordered(value + bound) }
+            SortKey { value: ordered(value), low: ordered(value - bound), high: ordered(value + bound) }
         }
     }
 }
@@ -44,7 +44,7 @@ pub struct Leaders {
     greatest: bool,
     seen: i64,
     /// Each leader comes with its index. Keys are negated where the least is wanted.
-    leaders: Vec<(i64, Key)>,
+    leaders: Vec<(i64, SortKey)>,
     /// The winner is known to reach this value.
     floor: Wide,
 }
@@ -60,7 +60,7 @@ impl Leaders {
             // As in NumPy and PyTorch, NaN wins both ways.
             let is_nan = matches!(terms, Lanes::Floats(_)) && key.value == NAN_KEY;
             if !self.greatest && !is_nan {
-                key = Key { value: !key.value, low: !key.high, high: !key.low };
+                key = SortKey { value: !key.value, low: !key.high, high: !key.low };
             }
             if key.high >= self.floor {
                 self.floor = self.floor.max(key.low);
@@ -95,7 +95,7 @@ pub fn argsort(lanes: &Lanes, row: usize, is_stable: bool) -> Lanes {
     Lanes::join(false, &(0..lanes.count() / row).into_par_iter().map(sorted).collect::<Vec<_>>())
 }
 
-fn sort_row(keys: &[Key], is_stable: bool) -> Ints {
+fn sort_row(keys: &[SortKey], is_stable: bool) -> Ints {
     let mut indices: Vec<_> = (0..keys.len()).collect();
     indices.par_sort_by_key(|&index| keys[index].value);
     let mut sorted = Ints::narrow(indices.iter().map(|&index| index as i64).collect());
@@ -104,7 +104,7 @@ fn sort_row(keys: &[Key], is_stable: bool) -> Ints {
     }
     let mut ranks = vec![0; keys.len()];
     indices.iter().enumerate().for_each(|(rank, &index)| ranks[index] = rank);
-    let ranking = Arc::new(Ranking { indices, ranks });
+    let ranking = Arc::new(RowOrder { indices, ranks });
     // The index is a second key where ties are settled by it.
     let end = |index: usize, end: Wide| (end, if is_stable { index } else { 0 });
     let mut lows: Vec<_> = ranking.indices.iter().map(|&index| end(index, keys[index].low)).collect();
@@ -123,7 +123,12 @@ fn sort_row(keys: &[Key], is_stable: bool) -> Ints {
         let ranks = highest_before.partition_point(|&end| end < low)..lowest_after.partition_point(|&end| end <= high);
         if ranks.len() > 1 {
             let choices = Some(Choices::Ranked { ranking: ranking.clone(), ranks, position });
-            sorted.set(Doubt { lane: position, low: Wide::ZERO, high: Wide::from(keys.len() as u64 - 1), choices });
+            sorted.set(IntegerBound {
+                lane: position,
+                low: Wide::ZERO,
+                high: Wide::from(keys.len() as u64 - 1),
+                choices,
+            });
         }
     }
     sorted

@@ -6,13 +6,9 @@ use super::lanes::{Floats, Ints, Lanes};
 use super::ranking::ordered;
 use super::totals::Total;
 use crate::expr::Wide;
-use crate::expr::bound::sums::{Count, Moments, Squares, SumRule};
-use crate::expr::node::Fold;
-
-/// Two evaluations in `f64` may differ by their bound, and by this share of the magnitudes.
-const NOISE: f64 = 1.0 / (1u64 << 36) as f64;
-/// What goes into a bound may be this many times as much on a device, whose inner sums are added up in another way.
-const BOUND_SLACK: f64 = 1.01;
+use crate::expr::bound::sums::{Moments, Squares, SumRule, TermCount};
+use crate::expr::bound::{BOUND_SLACK, NOISE};
+use crate::expr::graph::node::Fold;
 
 /// What some of a fold's terms come to.
 #[derive(Clone, Copy)]
@@ -135,7 +131,7 @@ impl Reduced {
         match self.elements[flat] {
             Partial::Sum { moments, strided, is_whole } => {
                 let count = self.terms as f64;
-                Lanes::Floats(Total::unordered(rule, moments, count, strided, is_whole).finish(&Count::new(count)))
+                Lanes::Floats(Total::unordered(rule, moments, count, strided, is_whole).finish(&TermCount::new(count)))
             }
             Partial::Extreme { value, bound } => Lanes::Floats(Floats::new(vec![value], rule.map(|_| vec![bound]))),
             Partial::Integer(value) => Lanes::Ints(Ints::wide(vec![value])),

@@ -1,16 +1,16 @@
 //! Reruns, for the measured bound. Where the derived bound would grow, a rerun moves the value at random instead.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::lanes::{Floats, Lanes};
 use super::random::{jitter, mix};
-use crate::expr::bound::steps::Role;
-use crate::expr::node::Op;
-use crate::expr::source::Source;
+use crate::expr::bound::steps::OperandRole;
+use crate::expr::graph::node::Op;
+use crate::expr::graph::source::Source;
 use crate::expr::{Narrowing, NodeId};
 use crate::tensor::{Positions, Scalar, simd};
 use std::rc::Rc;
 
-impl Evaluator<'_> {
+impl BlockEvaluator<'_> {
     fn rerun(&self) -> Option<u64> {
         self.precision?.rerun.map(u64::from)
     }
@@ -48,7 +48,13 @@ impl Evaluator<'_> {
     }
 
     /// Moves the factor `id` as rounding it to `storage` might. A factor that is stored so has moved already.
-    pub(super) fn moved_factor(&self, id: NodeId, factor: &Floats, role: Role, storage: Scalar) -> Option<Floats> {
+    pub(super) fn moved_factor(
+        &self,
+        id: NodeId,
+        factor: &Floats,
+        role: OperandRole,
+        storage: Scalar,
+    ) -> Option<Floats> {
         let (rerun, format) = (self.rerun()?, storage.format());
         if let Op::Load(source) = self.graph[id].op
             && matches!(&self.graph.sources[source], Source::Stored { leaf, .. } if leaf.scalar.is_narrow())
@@ -57,10 +63,11 @@ impl Evaluator<'_> {
         }
         let error = move |value: f64| ((format.round(value) - value) / value).abs().min(format.unit());
         Some(Floats::exact(match self.graph.is_constant(id) {
-            // What rounding does to a constant, or to a divisor's reciprocal, is known. A kernel may be off by twice as much
-            // as the reruns are.
+            // What rounding does to a constant, or to a divisor's reciprocal, is known. A kernel may be off by twice as
+            // much as the reruns are.
             true => simd::map(&factor.values, move |value| {
-                let error = if role == Role::Divisor { error(value).max(error(value.recip())) } else { error(value) };
+                let error =
+                    if role == OperandRole::Divisor { error(value).max(error(value.recip())) } else { error(value) };
                 value + value * (error / 2.0).copysign(jitter(rerun, value.to_bits()))
             }),
             false => simd::map(&factor.values, move |value| match format.round(value) == value {

@@ -7,7 +7,7 @@ use super::lanes::Floats;
 use super::vectorised::mended;
 use crate::expr::bound::limits::widened;
 use crate::expr::bound::slopes::{self, only_if, secant};
-use crate::expr::maths::{Binary, Unary, spread};
+use crate::expr::graph::maths::{Binary, Unary, spread};
 
 /// Returns the bound on each of the `values`. The argument is widened first, and `finish` takes a value and how far it
 /// moves.

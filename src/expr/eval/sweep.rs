@@ -1,6 +1,6 @@
 //! Walks all indices of a shape in blocks, on several threads where that pays.
 
-use super::Evaluator;
+use super::BlockEvaluator;
 use super::lanes::{BLOCK, Floats, Lanes};
 use crate::activity;
 use crate::expr::{Graph, NodeId, Precision, Result};
@@ -55,9 +55,9 @@ impl<'g> Sweep<'g> {
     pub fn blocks(
         &self,
         range: Range<usize>,
-        mut visit: impl FnMut(usize, &mut Evaluator) -> Result<()>,
+        mut visit: impl FnMut(usize, &mut BlockEvaluator) -> Result<()>,
     ) -> Result<()> {
-        let mut evaluator = Evaluator::new(self.graph, self.precision);
+        let mut evaluator = BlockEvaluator::new(self.graph, self.precision);
         let row = self.shape.last().copied().unwrap_or(1);
         let mut first = range.start;
         while first < range.end {

@@ -4,8 +4,8 @@ use super::lanes::{Floats, Ints, Lanes};
 use super::sweep::Sweep;
 use super::{ranking, totals};
 use crate::expr::bound::limits;
-use crate::expr::integer::MULTIPLY;
-use crate::expr::source::Rule;
+use crate::expr::graph::integer::MULTIPLY;
+use crate::expr::graph::source::Rule;
 use crate::expr::{Error, NodeId, Precision, Result, Wide};
 use rayon::prelude::*;
 use rustfft::num_complex::Complex64;
@@ -43,7 +43,7 @@ pub fn tabulate(sweep: &Sweep, rule: Rule, inputs: &[NodeId]) -> Result<Lanes> {
     })
 }
 
-/// Transforms each row. The ends of the doubts go through the same transform, which suits one that is monotonic.
+/// Transforms each row. The ends of the bounds go through the same transform, which suits one that is monotonic.
 fn rowwise(ints: &Ints, row: usize, transform: impl Fn(&mut [Wide]) + Sync) -> Ints {
     let transformed = |value: &dyn Fn(usize) -> Wide| {
         let mut values: Vec<_> = (0..ints.count()).map(value).collect();
@@ -51,7 +51,7 @@ fn rowwise(ints: &Ints, row: usize, transform: impl Fn(&mut [Wide]) + Sync) -> I
         values
     };
     let mut result = Ints::wide(transformed(&|lane| ints.get(lane)));
-    if !ints.doubts.is_empty() {
+    if !ints.bounds.is_empty() {
         let (lows, highs) = (transformed(&|lane| ints.range(lane).0), transformed(&|lane| ints.range(lane).1));
         lows.into_iter().zip(highs).enumerate().for_each(|(lane, (low, high))| result.admit(lane, [low, high]));
     }

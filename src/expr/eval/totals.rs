@@ -2,9 +2,9 @@
 
 use super::lanes::Floats;
 use super::random::jitter;
-use crate::expr::bound::sums::{Count, Moments, Serial, Squares, SumRule, Terms};
+use crate::expr::bound::sums::{Moments, Serial, Squares, SumRule, TermCount, Terms};
 use crate::expr::bound::{Precision, steps};
-use crate::expr::source::Rule;
+use crate::expr::graph::source::Rule;
 use crate::tensor::simd;
 use rayon::prelude::*;
 
@@ -31,7 +31,7 @@ struct Running {
     magnitude: f64,
     partials: f64,
     inherited: f64,
-    /// This is the same sum, really added up in the kernel's type.
+    /// The same sum, really added up in the kernel's type.
     shadow: f32,
     drift: f64,
 }
@@ -52,14 +52,14 @@ impl Running {
     }
 
     #[inline(always)]
-    fn bound(&self, rule: &SumRule, squares: Squares, count: &Count, is_whole: bool) -> f64 {
+    fn bound(&self, rule: &SumRule, squares: Squares, count: &TermCount, is_whole: bool) -> f64 {
         let Self { total, magnitude, partials, inherited, drift, .. } = *self;
         let serial = Some(Serial { partials, drift });
         rule.bound(&Moments { total, magnitude, inherited, squares }, serial, count, is_whole)
     }
 
     /// Returns the total as a rerun has it, if the rule is for one.
-    fn moved(&self, rule: &SumRule, squares: Squares, excess: f64, count: &Count, is_whole: bool) -> Option<f64> {
+    fn moved(&self, rule: &SumRule, squares: Squares, excess: f64, count: &TermCount, is_whole: bool) -> Option<f64> {
         let Self { total, magnitude, partials, inherited, shadow, drift } = *self;
         let serial = Some(Serial { partials, drift: drift.copysign(f64::from(shadow) - total) });
         let (moments, rerun) = (Moments { total, magnitude, inherited, squares }, rule.rerun()?);
@@ -111,7 +111,7 @@ impl Total {
         }
     }
 
-    pub fn finish(self, count: &Count) -> Floats {
+    pub fn finish(self, count: &TermCount) -> Floats {
         let excess = self.strided.iter().map(|total| total.abs()).sum::<f64>() - self.strided.iter().sum::<f64>().abs();
         let moved = self.rule.and_then(|rule| self.running.moved(&rule, self.squares, excess, count, self.is_whole));
         if let Some(moved) = moved {
@@ -151,7 +151,7 @@ fn running_sums(values: &mut [f64], bounds: &mut [f64], rule: Option<SumRule>, i
         squares = squares.with(*value, *bound);
         (*value, *bound) = (running.total, 0.0);
         let Some(rule) = &rule else { continue };
-        let count = Count::new(f64::from(count));
+        let count = TermCount::new(f64::from(count));
         match running.moved(rule, squares, 0.0, &count, is_whole) {
             Some(moved) => *value = moved,
             None => *bound = running.bound(rule, squares, &count, is_whole),
@@ -168,7 +168,7 @@ struct Group {
     magnitude: [f64; GROUP],
     partials: [f64; GROUP],
     inherited: [f64; GROUP],
-    /// These are widened, since fields of two widths leave the compiler unsure that they do not overlap.
+    /// Widened, since fields of two widths leave the compiler unsure that they do not overlap.
     shadow: [f64; GROUP],
     drift: [f64; GROUP],
 }
@@ -195,16 +195,15 @@ impl Group {
 }
 
 /// One sum for each lane, all of which take their next term at once.
-pub struct Totals {
+pub struct LaneTotals {
     rule: Option<SumRule>,
     lanes: usize,
     groups: Vec<Group>,
-    /// This is empty where the rule has no need of the squares.
     squares: Vec<Squares>,
     is_whole: bool,
 }
 
-impl Totals {
+impl LaneTotals {
     pub fn new(rule: Option<SumRule>, lanes: usize) -> Self {
         let squares = vec![Squares::default(); if rule.is_some_and(|rule| rule.needs_squares()) { lanes } else { 0 }];
         Self { rule, lanes, groups: vec![Group::default(); lanes.div_ceil(GROUP)], squares, is_whole: true }
@@ -227,7 +226,7 @@ impl Totals {
         );
     }
 
-    pub fn finish(mut self, count: &Count) -> Floats {
+    pub fn finish(mut self, count: &TermCount) -> Floats {
         self.squares.resize(self.groups.len() * GROUP, Squares::default());
         if let Some(rule) = self.rule.filter(|rule| rule.rerun().is_some()) {
             let running = |lane: usize| self.groups[lane / GROUP].get(lane % GROUP);
@@ -243,7 +242,7 @@ impl Totals {
         Floats::new(values, self.rule.map(|rule| unpadded(self.bounds(rule, count))))
     }
 
-    fn bounds(&self, rule: SumRule, count: &Count) -> Vec<[f64; GROUP]> {
+    fn bounds(&self, rule: SumRule, count: &TermCount) -> Vec<[f64; GROUP]> {
         let mut bounds = vec![[0.0; GROUP]; self.groups.len()];
         let groups = self.groups.iter().zip(self.squares.as_chunks::<GROUP>().0);
         let is_whole = self.is_whole;

@@ -6,9 +6,9 @@ use crate::tensor::Scalar;
 /// One of a test's arrays, in the order of their buffers.
 pub struct DeviceArray {
     pub name: String,
-    /// This is the slot with its first contents, if it has any.
+    /// The slot with its first contents, if it has any.
     pub slot: Option<usize>,
-    /// This says whether the buffer still holds those contents after the launches.
+    /// Whether the buffer still holds those contents after the launches.
     pub is_input: bool,
     pub shape: Vec<usize>,
     /// A row-major array with no gaps has none.

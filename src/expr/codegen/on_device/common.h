@@ -1,4 +1,4 @@
-// This is what the kernels that make inputs and judge outputs have in common.
+// What the kernels that make inputs and judge outputs have in common.
 
 // No product is fused into a sum, so that random numbers have the same bits as on the host.
 #ifdef __OPENCL_VERSION__
@@ -8,7 +8,7 @@
 #define MULTIPLY __dmul_rn
 #endif
 
-// These are the words of the summary.
+// The words of the summary.
 #define SUSPECTS 0
 #define ERROR_SHARE 1
 #define NEEDS_HOST 2
@@ -16,12 +16,12 @@
 #define WORST_SHARE 4
 #define LEAST_LISTED 5
 
-// These are the values of `mode` in a kernel that judges.
+// The values of `mode` in a kernel that judges.
 #define ALL_ELEMENTS 0
 #define SAMPLES 1
 #define POISON 2
 
-// This is the generator of `eval/random.rs`.
+// The generator of `eval/random.rs`.
 FUNCTION ulong random_bits(ulong stream, ulong index) {
     ulong state = stream + (index + 1) * 0x9e3779b97f4a7c15UL;
     state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9UL;
@@ -72,6 +72,7 @@ FUNCTION void report(GLOBAL_MEM uint *summary, GLOBAL_MEM double *records, long 
         if (place >= MOST_SUSPECTS) return;
     }
     GLOBAL_MEM double *record = records + 8 * place;
-    record[0] = flat, record[1] = expected, record[2] = allowed, record[3] = share, record[4] = actual, record[5] = before;
+    record[0] = flat, record[1] = expected, record[2] = allowed, record[3] = share;
+    record[4] = actual, record[5] = before;
     record[6] = as_double(actual_bits), record[7] = as_double(before_bits);
 }

@@ -1,24 +1,24 @@
 //! The numbers that a program gets as arguments, so that cases which differ only in their sizes share one build.
 
 use crate::expr::codegen::integers::Integer;
-use crate::expr::integer::Wide;
+use crate::expr::graph::integer::Wide;
 use std::cell::RefCell;
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
-pub enum Constant {
+pub enum ConstantArgument {
     Int(i64),
-    /// This holds the bits of an `f64`.
+    /// The bits of an `f64`.
     Float(u64),
 }
 
 #[derive(Default)]
 pub struct Constants {
     /// Each constant comes with whether an equal one may use its name.
-    all: RefCell<Vec<(Constant, bool)>>,
+    all: RefCell<Vec<(ConstantArgument, bool)>>,
 }
 
 impl Constants {
-    fn name(&self, constant: Constant, is_shared: bool) -> String {
+    fn name(&self, constant: ConstantArgument, is_shared: bool) -> String {
         let mut all = self.all.borrow_mut();
         let at = all.iter().position(|&known| is_shared && known == (constant, true)).unwrap_or_else(|| {
             all.push((constant, is_shared));
@@ -29,7 +29,7 @@ impl Constants {
 
     pub fn integer(&self, value: impl Into<Wide>) -> Integer {
         let value = value.into();
-        Integer::new(self.name(Constant::Int(value.as_i64()), true), &[value])
+        Integer::new(self.name(ConstantArgument::Int(value.as_i64()), true), &[value])
     }
 
     pub fn size(&self, size: usize) -> Integer {
@@ -38,14 +38,14 @@ impl Constants {
 
     /// Names a size with a constant of its own, since it equals others only by chance.
     pub fn own_size(&self, size: usize) -> String {
-        self.name(Constant::Int(size as i64), false)
+        self.name(ConstantArgument::Int(size as i64), false)
     }
 
     pub fn float(&self, value: f64) -> String {
-        self.name(Constant::Float(value.to_bits()), true)
+        self.name(ConstantArgument::Float(value.to_bits()), true)
     }
 
-    pub fn all(&self) -> Vec<Constant> {
+    pub fn all(&self) -> Vec<ConstantArgument> {
         self.all.borrow().iter().map(|&(constant, _)| constant).collect()
     }
 }

@@ -5,14 +5,15 @@ use super::constants::Constants;
 use super::folds;
 use super::reduction::Reduction;
 use super::stages::Stage;
-use crate::expr::codegen::body::{Body, Environment, Number, Result};
+use crate::expr::codegen::body::{Body, CValue, EnclosingProgram, Result};
 use crate::expr::codegen::integers::{Integer, UNSUPPORTED, apply};
 use crate::expr::codegen::symbol::Code;
-use crate::expr::integer::{IntOp, Wide};
-use crate::expr::maths::Unary;
-use crate::expr::node::{Op, Var};
-use crate::expr::source::Source;
-use crate::expr::{Graph, NodeId, Precision, distributions};
+use crate::expr::graph::distributions;
+use crate::expr::graph::integer::{IntOp, Wide};
+use crate::expr::graph::maths::Unary;
+use crate::expr::graph::node::{Op, Var};
+use crate::expr::graph::source::Source;
+use crate::expr::{Graph, NodeId, Precision};
 use crate::tensor::{Leaf, Scalar};
 use std::collections::BTreeMap;
 
@@ -27,14 +28,14 @@ pub struct Context<'a> {
     pub is_exact: bool,
 }
 
-impl Environment for Context<'_> {
+impl EnclosingProgram for Context<'_> {
     const NAME: &'static str = "a checking kernel";
     /// A longer function takes longer to compile than the host takes to evaluate it.
     const MOST_VARIABLES: usize = 20_000;
     const MOST_DEPTH: usize = Graph::MAX_DEPTH as usize * 2;
 
-    fn write<'c>(body: &mut Body<'c, Self>, id: NodeId) -> Result<Option<Number<'c>>> {
-        let (context, node, code) = (body.environment, &body.graph[id], body.code);
+    fn write<'c>(body: &mut Body<'c, Self>, id: NodeId) -> Result<Option<CValue<'c>>> {
+        let (context, node, code) = (body.program, &body.graph[id], body.code);
         if context.is_exact && may_differ_from_host(node.op) {
             return Err("an input must have the same bits on every device".into());
         }
@@ -45,11 +46,11 @@ impl Environment for Context<'_> {
         let value = match node.op {
             Op::Load(source) => return context.load(body, source, node.args[0]).map(Some),
             Op::Fold(..) => return context.fold(body, id).map(Some),
-            Op::Int(value) => return Ok(Some(Number::Int(context.constants.integer(value)))),
-            Op::Integer(op) => return Ok(checked(body, op, [node.args[0], node.args[1]])?.map(Number::Int)),
+            Op::Int(value) => return Ok(Some(CValue::Int(context.constants.integer(value)))),
+            Op::Integer(op) => return Ok(checked(body, op, [node.args[0], node.args[1]])?.map(CValue::Int)),
             Op::RandomBits(stream) => {
                 let bits = context.random(body, "random_bits", stream, node.args[0])?;
-                return Ok(Some(Number::Int(Integer::of_type(Scalar::I64, &bits))));
+                return Ok(Some(CValue::Int(Integer::of_type(Scalar::I64, &bits))));
             }
             Op::Float(bits) => code.float(context.constants.float(f64::from_bits(bits))),
             Op::Uniform(stream, scalar) => {
@@ -64,7 +65,7 @@ impl Environment for Context<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Number::Float(body.constant(value))))
+        Ok(Some(CValue::Float(body.constant(value))))
     }
 }
 
@@ -119,7 +120,7 @@ impl Context<'_> {
         Ok(format!("{function}({}, {})", self.constants.integer(stream).text, body.int(index)?.text))
     }
 
-    fn fold<'c>(self, body: &mut Body<'c, Self>, id: NodeId) -> Result<Number<'c>> {
+    fn fold<'c>(self, body: &mut Body<'c, Self>, id: NodeId) -> Result<CValue<'c>> {
         let Some(reduction) = self.reductions.iter().find(|reduction| reduction.fold == id) else {
             return folds::whole(body, id);
         };
@@ -132,7 +133,7 @@ impl Context<'_> {
         Ok(from_work(body, &place, reduction.range.get(), true))
     }
 
-    fn load<'c>(self, body: &mut Body<'c, Self>, source: usize, flat: NodeId) -> Result<Number<'c>> {
+    fn load<'c>(self, body: &mut Body<'c, Self>, source: usize, flat: NodeId) -> Result<CValue<'c>> {
         let (graph, flat) = (body.graph, body.int(flat)?.exactly()?);
         let Source::Stored { slot: number, leaf, .. } = &graph.sources[source] else {
             let stage = self.stages.get(&source).ok_or(UNSUPPORTED)?;
@@ -152,25 +153,25 @@ impl Context<'_> {
             Some(_) => read(body, buffer, leaf, &flat),
             None if !self.arrays[buffer].is_input => self.initial(graph, body.code, *number, &flat)?,
             None => match read(body, buffer, leaf, &flat) {
-                Number::Int(integer) => Number::Int(self.narrowed_by_formula(graph, *number, integer)),
+                CValue::Int(integer) => CValue::Int(self.narrowed_by_formula(graph, *number, integer)),
                 float => float,
             },
         };
-        let Number::Float((value, _)) = loaded else { return Ok(loaded) };
-        Ok(Number::Float((value, body.bound(|precision| precision.input(leaf.scalar, value)))))
+        let CValue::Float((value, _)) = loaded else { return Ok(loaded) };
+        Ok(CValue::Float((value, body.bound(|precision| precision.input(leaf.scalar, value)))))
     }
 
     /// Gives an input's element the range of its formula, so that its sums and products are known to fit.
     fn narrowed_by_formula(self, graph: &Graph, slot: usize, element: Integer) -> Integer {
         let (unused_code, unused_constants) = (Code::new(Scalar::F64), Constants::default());
         match (Context { constants: &unused_constants, ..self }).initial(graph, &unused_code, slot, "0") {
-            Ok(Number::Int(formula)) => Integer { text: element.text, ..formula },
+            Ok(CValue::Int(formula)) => Integer { text: element.text, ..formula },
             _ => element,
         }
     }
 
     /// Returns an array's first contents at `flat`, from its formula.
-    pub fn initial<'c>(self, graph: &'c Graph, code: &'c Code, slot: usize, flat: &str) -> Result<Number<'c>> {
+    pub fn initial<'c>(self, graph: &'c Graph, code: &'c Code, slot: usize, flat: &str) -> Result<CValue<'c>> {
         let slot = &graph.slots[slot];
         let (&[formula], &[Leaf { scalar, items: None, .. }]) = (&slot.parts[..], &slot.element.leaves()[..]) else {
             return Err("an array's first contents have no formula of one number".into());
@@ -179,30 +180,30 @@ impl Context<'_> {
         let mut body = exact.body(graph, code, None);
         exact.bind_axes(&mut body, &slot.shape, flat)?;
         Ok(match body.number(formula)? {
-            Number::Float((value, bound)) => Number::Float((scalar.format().round(value), bound)),
+            CValue::Float((value, bound)) => CValue::Float((scalar.format().round(value), bound)),
             integer => integer,
         })
     }
 }
 
-fn read<'c>(body: &Body<'c, Context>, buffer: usize, leaf: &Leaf, flat: &str) -> Number<'c> {
+fn read<'c>(body: &Body<'c, Context>, buffer: usize, leaf: &Leaf, flat: &str) -> CValue<'c> {
     let (items, Leaf { offset, stride, .. }) = (leaf.count(), leaf);
     let place = format!("PLACE_{buffer}({flat} / {items})");
     let text = element(buffer, leaf.scalar, &format!("{place} * {stride} + {offset} + {flat} % {items}"));
     match leaf.scalar {
-        scalar if scalar.is_float() => Number::Float((body.code.float(text), 0.0.into())),
+        scalar if scalar.is_float() => CValue::Float((body.code.float(text), 0.0.into())),
         // A kernel may have left any byte.
-        Scalar::Bool => Number::Int(Integer::of_type(Scalar::U8, &text)),
-        scalar => Number::Int(Integer::of_type(scalar, &text)),
+        Scalar::Bool => CValue::Int(Integer::of_type(Scalar::U8, &text)),
+        scalar => CValue::Int(Integer::of_type(scalar, &text)),
     }
 }
 
 /// Reads from the working memory an integer that lies in `range`, or with none a float.
-fn from_work<'c>(body: &Body<'c, Context>, place: &str, range: Option<&[Wide; 2]>, has_bound: bool) -> Number<'c> {
+fn from_work<'c>(body: &Body<'c, Context>, place: &str, range: Option<&[Wide; 2]>, has_bound: bool) -> CValue<'c> {
     let (code, place) = (body.code, body.code.declare("long", place));
     if let Some(range) = range {
-        return Number::Int(Integer::new(format!("as_long(work[{place}])"), range));
+        return CValue::Int(Integer::new(format!("as_long(work[{place}])"), range));
     }
     let bound = if has_bound { body.bound(|_| code.float(format_args!("work[{place} + 1]"))) } else { 0.0.into() };
-    Number::Float((code.float(format_args!("work[{place}]")), bound))
+    CValue::Float((code.float(format_args!("work[{place}]")), bound))
 }

@@ -1,13 +1,13 @@
 //! Writes the loops in which one work item takes terms of a fold, or of a running total, in turn.
 
 use crate::expr::bound::steps;
-use crate::expr::bound::sums::{Count, Moments, Squares, SumRule};
-use crate::expr::codegen::body::{Body, Bounded, Environment, Number, Result};
+use crate::expr::bound::sums::{Moments, Squares, SumRule, TermCount};
+use crate::expr::codegen::body::{Body, Bounded, CValue, EnclosingProgram, Result};
 use crate::expr::codegen::integers::{Integer, UNSUPPORTED, apply};
 use crate::expr::codegen::symbol::{Code, Symbol};
-use crate::expr::integer::{ADD, Comparison, IntOp, Wide};
-use crate::expr::node::{Fold, NodeId, Op};
-use crate::expr::source::{Rule, Table};
+use crate::expr::graph::integer::{ADD, Comparison, IntOp, Wide};
+use crate::expr::graph::node::{Fold, NodeId, Op};
+use crate::expr::graph::source::{Rule, Table};
 use crate::tensor::{Real, Scalar};
 
 /// The variables that a loop leaves.
@@ -17,35 +17,35 @@ enum Accumulator<'c> {
     Extreme(Bounded<'c>),
     Integer(Integer),
     /// The best term, and its index.
-    Position(Number<'c>, Integer),
+    Position(CValue<'c>, Integer),
 }
 
 /// Goes through all the terms of a fold.
-pub fn whole<'c>(body: &mut Body<'c, impl Environment>, id: NodeId) -> Result<Number<'c>> {
+pub fn whole<'c>(body: &mut Body<'c, impl EnclosingProgram>, id: NodeId) -> Result<CValue<'c>> {
     let (length, term) = (body.graph[id].args[0], body.graph[id].args[1]);
     Ok(match accumulate(body, id, "0", "1")? {
         Accumulator::Sum(moments, _) => {
             let length = body.int(length)?;
             let count = body.to_float(&length)?.max(0.0);
-            Number::Float((moments.total, bound_of_sum(body, &moments, term, count)))
+            CValue::Float((moments.total, bound_of_sum(body, &moments, term, count)))
         }
-        Accumulator::Extreme((value, bound)) => Number::Float((value, body.bound(|_| bound))),
-        Accumulator::Integer(integer) | Accumulator::Position(_, integer) => Number::Int(integer),
+        Accumulator::Extreme((value, bound)) => CValue::Float((value, body.bound(|_| bound))),
+        Accumulator::Integer(integer) | Accumulator::Position(_, integer) => CValue::Int(integer),
     })
 }
 
-/// Goes through every `step`th term from `first` on. Returns the words that `Partial::decode` reads, each as a `double`,
-/// and the range of the whole fold if that is an integer.
+/// Goes through every `step`th term from `first` on. Returns the words that `Partial::decode` reads, each as a
+/// `double`, and the range of the whole fold if that is an integer.
 pub fn part(
-    body: &mut Body<impl Environment>,
+    body: &mut Body<impl EnclosingProgram>,
     id: NodeId,
     first: &str,
     step: &str,
 ) -> Result<(Vec<String>, Option<[Wide; 2]>)> {
-    let word = |number: &Number| match number {
-        Number::Float((value, _)) => Ok(value.to_string()),
-        Number::Int(integer) if integer.fits(Scalar::I64) => Ok(format!("as_double({})", integer.text)),
-        Number::Int(_) => Err("a long fold may not fit in 64 bits"),
+    let word = |number: &CValue| match number {
+        CValue::Float((value, _)) => Ok(value.to_string()),
+        CValue::Int(integer) if integer.fits(Scalar::I64) => Ok(format!("as_double({})", integer.text)),
+        CValue::Int(_) => Err("a long fold may not fit in 64 bits"),
     };
     Ok(match accumulate(body, id, first, step)? {
         Accumulator::Sum(Moments { total, magnitude, inherited, squares }, fractions) => {
@@ -53,14 +53,14 @@ pub fn part(
             (numbers.map(|number| number.to_string()).into(), None)
         }
         Accumulator::Extreme((value, bound)) => (vec![value.to_string(), bound.to_string()], None),
-        Accumulator::Integer(total) => (vec![word(&Number::Int(total.clone()))?], Some([total.low, total.high])),
+        Accumulator::Integer(total) => (vec![word(&CValue::Int(total.clone()))?], Some([total.low, total.high])),
         Accumulator::Position(best, index) => {
-            (vec![word(&best)?, word(&Number::Int(index.clone()))?], Some([index.low, index.high]))
+            (vec![word(&best)?, word(&CValue::Int(index.clone()))?], Some([index.low, index.high]))
         }
     })
 }
 
-fn accumulate<'c, E: Environment>(
+fn accumulate<'c, E: EnclosingProgram>(
     body: &mut Body<'c, E>,
     id: NodeId,
     first: &str,
@@ -87,24 +87,24 @@ fn accumulate<'c, E: Environment>(
         let is_first = format!("{counter} == {first}");
         let position = Integer::new(index.to_string(), &[Wide::ZERO, length.high - 1]);
         Ok(match (fold, body.number(term)?) {
-            (Fold::Extreme { greatest, keeps_nan }, Number::Float((value, bound))) => {
+            (Fold::Extreme { greatest, keeps_nan }, CValue::Float((value, bound))) => {
                 let (winner, bound) = body.extreme((total, inherited), (value, bound), greatest);
                 let winner = Symbol::select((total.is_nan() | value.is_nan()) & keeps_nan.into(), f64::NAN, winner);
                 code.line(format_args!("{total} = {winner}, {inherited} = {bound};"));
                 Accumulator::Extreme((total, inherited))
             }
-            (Fold::Position { greatest }, Number::Float((value, _))) => {
+            (Fold::Position { greatest }, CValue::Float((value, _))) => {
                 let is_better = if greatest { total.below(value) } else { value.below(total) };
                 code.line(format_args!("if ({value} != {value}) summary[NEEDS_HOST] = 1;"));
                 code.line(format_args!("if ({is_first} || {is_better}) {total} = {value}, {index} = {counter};"));
-                Accumulator::Position(Number::Float((total, inherited)), position)
+                Accumulator::Position(CValue::Float((total, inherited)), position)
             }
-            (_, Number::Float((value, bound))) => {
+            (_, CValue::Float((value, bound))) => {
                 add_term(code, &moments, (value, bound));
                 code.line(format_args!("{fractions} += fabs({value} - trunc({value})) + {bound};"));
                 Accumulator::Sum(moments, fractions)
             }
-            (Fold::Extreme { greatest, .. } | Fold::Position { greatest }, Number::Int(value)) => {
+            (Fold::Extreme { greatest, .. } | Fold::Position { greatest }, CValue::Int(value)) => {
                 let best = Integer { text: integer.to_string(), ..value };
                 let order = IntOp::Compare(if greatest { Comparison::Greater } else { Comparison::Less });
                 let is_better = apply(order, &value, &best)?.text;
@@ -113,11 +113,11 @@ fn accumulate<'c, E: Environment>(
                     value.text
                 ));
                 match fold {
-                    Fold::Position { .. } => Accumulator::Position(Number::Int(best), position),
+                    Fold::Position { .. } => Accumulator::Position(CValue::Int(best), position),
                     _ => Accumulator::Integer(best),
                 }
             }
-            (_, Number::Int(value)) => {
+            (_, CValue::Int(value)) => {
                 let ends =
                     [Wide::ZERO, value.low * Wide::from(most_terms as u64), value.high * Wide::from(most_terms as u64)];
                 let sum = Integer::new(integer.to_string(), &ends);
@@ -130,7 +130,7 @@ fn accumulate<'c, E: Environment>(
 
 /// Goes along one row of a table of running sums or products, which has `length` terms. `visit` first sets the indices
 /// to a flat index, and `store` then gets the result there.
-pub fn running<'c, E: Environment>(
+pub fn running<'c, E: EnclosingProgram>(
     body: &mut Body<'c, E>,
     table: &Table,
     (row, length): (&str, &str),
@@ -172,11 +172,11 @@ fn add_term<'c>(code: &Code, moments: &Moments<Symbol<'c>>, (value, bound): Boun
 }
 
 fn bound_of_sum<'c>(
-    body: &Body<'c, impl Environment>,
+    body: &Body<'c, impl EnclosingProgram>,
     moments: &Moments<Symbol<'c>>,
     term: NodeId,
     count: Symbol<'c>,
 ) -> Symbol<'c> {
     let terms = body.graph.terms(term);
-    body.bound(|&precision| SumRule::new(precision, terms).bound(moments, None, &Count::new(count), false))
+    body.bound(|&precision| SumRule::new(precision, terms).bound(moments, None, &TermCount::new(count), false))
 }

@@ -2,20 +2,20 @@
 //! from a cast or a comparison, through sums and clamps, so the host may allow more.
 
 use crate::expr::bound::steps;
-use crate::expr::codegen::body::{Body, Environment, Result};
+use crate::expr::codegen::body::{Body, EnclosingProgram, Result};
 use crate::expr::codegen::integers::{Integer, apply};
 use crate::expr::codegen::symbol::Symbol;
-use crate::expr::integer::{Comparison, IntOp, Ring, Wide};
-use crate::expr::node::{NodeId, Op};
+use crate::expr::graph::integer::{Comparison, IntOp, Ring, Wide};
+use crate::expr::graph::node::{NodeId, Op};
 
 /// Nodes may be shared, so they are followed only this deep.
 const DEEPEST: u32 = 6;
 
-pub fn ends(body: &mut Body<impl Environment>, id: NodeId) -> Result<[Integer; 2]> {
+pub fn ends(body: &mut Body<impl EnclosingProgram>, id: NodeId) -> Result<[Integer; 2]> {
     ends_within(body, id, DEEPEST)
 }
 
-fn ends_within(body: &mut Body<impl Environment>, id: NodeId, depth: u32) -> Result<[Integer; 2]> {
+fn ends_within(body: &mut Body<impl EnclosingProgram>, id: NodeId, depth: u32) -> Result<[Integer; 2]> {
     let (node, value) = (&body.graph[id], body.int(id)?);
     if body.precision.is_none() || !node.provenance.has_jump || depth == 0 {
         return Ok([value.clone(), value]);
@@ -48,7 +48,7 @@ fn ends_within(body: &mut Body<impl Environment>, id: NodeId, depth: u32) -> Res
 }
 
 /// Returns how far `high` is above `low`, or 0 where it is not.
-pub fn rise<'c>(body: &Body<'c, impl Environment>, low: &Integer, high: &Integer) -> Result<Symbol<'c>> {
+pub fn rise<'c>(body: &Body<'c, impl EnclosingProgram>, low: &Integer, high: &Integer) -> Result<Symbol<'c>> {
     let is_above = apply(IntOp::Compare(Comparison::Less), low, high)?.text;
     Ok(body.code.float(format_args!("{is_above} ? (double)((ulong){} - (ulong){}) : 0", high.text, low.text)))
 }

@@ -12,7 +12,9 @@ mod stages;
 mod writer;
 
 pub use arrays::DeviceArray;
-pub use constants::Constant;
+pub use constants::ConstantArgument;
 pub use reduction::Parts;
-pub use results::{RECORD, Record, SUMMARY, Totals};
-pub use writer::{ActualSide, DeviceLaunch, Judgement, KernelText, Output, ProgramWriter, Tolerance, Verdict};
+pub use results::{ElementRecord, RECORD, SUMMARY, SummaryTotals};
+pub use writer::{
+    ActualSide, DeviceLaunch, ElementVerdict, JudgedArray, Judgement, KernelText, ProgramWriter, ToleranceRule,
+};

@@ -2,8 +2,8 @@
 
 use crate::expr::bound::sums::SumRule;
 use crate::expr::eval::{Partial, Reduced};
-use crate::expr::integer::{ADD, MULTIPLY, Wide};
-use crate::expr::node::{Fold, Op, Var};
+use crate::expr::graph::integer::{ADD, MULTIPLY, Wide};
+use crate::expr::graph::node::{Fold, Op, Var};
 use crate::expr::{Graph, Lanes, NodeId, Precision, Result, Sweep, mix};
 use crate::tensor::unravel;
 use std::cell::OnceCell;
@@ -112,7 +112,8 @@ impl Parts {
         (0..self.merged.elements.len()).flat_map(words).collect()
     }
 
-    /// Works some parts out again. If the device agrees, the graph has the fold from it until it forgets its reductions.
+    /// Works some parts out again. If the device agrees, the graph has the fold from it until it forgets its
+    /// reductions.
     pub fn audit_and_supply(self, graph: &mut Graph) -> bool {
         let seed = self.words.iter().fold(0, |seed, words| mix(seed, words[0]));
         let random = (0..AUDITED_PARTS).map(|draw| mix(seed, draw) as usize % self.words.len());

@@ -5,21 +5,21 @@ pub const SUMMARY: usize = 6;
 /// One element takes this many words in the buffer `records`.
 pub const RECORD: usize = 8;
 
-pub struct Totals {
+pub struct SummaryTotals {
     /// This many elements may be wrong. Counting stops soon after there is no more room for their records.
     pub suspects: usize,
     pub error_share: f64,
-    /// This is set where an input has changed, or an index is out of range.
+    /// An input has changed, or the device has met something that only the host can report.
     pub needs_host: bool,
-    /// This is the answer's largest magnitude within the range of `f32`.
+    /// The answer's largest magnitude within the range of `f32`.
     pub largest: f64,
-    /// This is the largest error of a suspect, as a multiple of the least that it is allowed.
+    /// The largest error of a suspect, as a multiple of the least that it is allowed.
     pub worst_share: f64,
     /// A suspect with a smaller share than this is neither counted nor listed.
     pub least_listed: f64,
 }
 
-impl Totals {
+impl SummaryTotals {
     /// Returns the words that the buffer `summary` must start as.
     pub fn start(least_listed: f64) -> [u32; SUMMARY] {
         [0, 0, 0, 0, 0, (least_listed as f32).to_bits()]
@@ -27,7 +27,7 @@ impl Totals {
 }
 
 #[derive(Clone, Copy)]
-pub struct Record {
+pub struct ElementRecord {
     pub flat: usize,
     pub expected: f64,
     pub allowed: f64,
@@ -42,7 +42,7 @@ pub struct Record {
     pub before_bits: u64,
 }
 
-impl From<[u32; SUMMARY]> for Totals {
+impl From<[u32; SUMMARY]> for SummaryTotals {
     fn from(words @ [suspects, _, needs_host, ..]: [u32; SUMMARY]) -> Self {
         let [_, error_share, _, largest, worst_share, least_listed] = words.map(|bits| f32::from_bits(bits).into());
         Self {
@@ -56,7 +56,7 @@ impl From<[u32; SUMMARY]> for Totals {
     }
 }
 
-impl From<[u64; RECORD]> for Record {
+impl From<[u64; RECORD]> for ElementRecord {
     fn from(words @ [.., actual_bits, before_bits]: [u64; RECORD]) -> Self {
         let [flat, expected, allowed, share, actual, before, ..] = words.map(f64::from_bits);
         Self { flat: flat as usize, expected, allowed, share, actual, before, actual_bits, before_bits }

@@ -4,9 +4,9 @@ use super::constants::Constants;
 use super::reduction::Reduction;
 use crate::expr::bound::Precision;
 use crate::expr::graph::Graph;
-use crate::expr::integer::{ADD, IntOp, MULTIPLY, Wide};
-use crate::expr::node::{NodeId, Op, Var};
-use crate::expr::source::{Rule, Source, Table};
+use crate::expr::graph::integer::{ADD, IntOp, MULTIPLY, Wide};
+use crate::expr::graph::node::{NodeId, Op, Var};
+use crate::expr::graph::source::{Rule, Source, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -27,7 +27,6 @@ const FEW_ELEMENTS: usize = 16;
 /// A table in the working memory.
 pub struct Stage<'g> {
     pub table: &'g Table,
-    /// This is `None` where nothing reads the stage's bounds.
     pub precision: Option<Precision>,
     /// The stage has this many elements for each row of a slab. This is `None` if all of it is kept.
     pub row_size: Option<usize>,
@@ -47,7 +46,7 @@ pub struct Stage<'g> {
 pub struct Slab {
     pub first_row: usize,
     pub rows: usize,
-    /// These are the axes that it does not span whole, each as a start and a length.
+    /// The axes that it does not span whole, each as a start and a length.
     pub spans: [Option<(usize, usize)>; SLAB_AXES],
 }
 
@@ -103,7 +102,8 @@ fn loads(graph: &Graph, roots: &[NodeId]) -> Vec<(usize, NodeId)> {
 }
 
 impl<'g> Stages<'g> {
-    /// Plans the stages. Returns `None` if some table is not a plain copy or a running total, or if no slab fits in `budget` bytes.
+    /// Plans the stages. Returns `None` if some table is not a plain copy or a running total, or if no slab fits in
+    /// `budget` bytes.
     pub fn plan(
         graph: &'g Graph,
         roots: &[NodeId],

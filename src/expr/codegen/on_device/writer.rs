@@ -1,20 +1,20 @@
 //! The kernels of the program, and their launches. All kernels have the same parameters.
 
 use super::arrays::{DeviceArray, element, place_macro};
-use super::constants::{Constant, Constants};
+use super::constants::{ConstantArgument, Constants};
 use super::context::Context;
 use super::reduction::Reduction;
 use super::stages::{MOST_ITEMS, SLAB_AXES, Slab, Stage, Stages};
 use super::{folds, integer_bounds};
 use crate::expr::bound::Precision;
-use crate::expr::bound::sums::{Count, LeastBound};
-use crate::expr::codegen::body::{Number, Result};
+use crate::expr::bound::sums::{LeastBound, TermCount};
+use crate::expr::codegen::body::{CValue, Result};
 use crate::expr::codegen::integers::{Integer, UNSUPPORTED};
 use crate::expr::codegen::symbol::{Code, Symbol};
 use crate::expr::eval::Partial;
 use crate::expr::graph::Graph;
-use crate::expr::node::{NodeId, Var};
-use crate::expr::source::Contraction;
+use crate::expr::graph::node::{NodeId, Var};
+use crate::expr::graph::source::Contraction;
 use crate::tensor::{Element, Real, Scalar};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -49,7 +49,7 @@ const SCALARS: [&str; 13] = [
 
 /// What a kernel that can do several things is to do.
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum KernelMode {
     /// It stores, or it judges each element.
     Usual,
     /// It compares where it would store, and takes samples where it would judge.
@@ -82,29 +82,29 @@ pub enum ActualSide {
 }
 
 /// An array or a check that is to be judged.
-pub struct Output<'a> {
+pub struct JudgedArray<'a> {
     pub actual: ActualSide,
     pub shape: &'a [usize],
     pub answer: NodeId,
     pub precision: Option<Precision>,
-    /// These are rising flat indices, which the buffer `samples` is to hold.
+    /// Rising flat indices, which the buffer `samples` is to hold.
     pub samples: &'a [usize],
 }
 
 /// What a tolerance makes of one element.
-pub struct Verdict<R> {
+pub struct ElementVerdict<R> {
     pub expected: R,
     pub allowed: R,
-    /// This is the error as a multiple of the whole allowance.
+    /// The error as a multiple of the whole allowance.
     pub share: R,
 }
 
-pub trait Tolerance {
+pub trait ToleranceRule {
     /// The `bound` is the derived one.
-    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> Verdict<R>;
+    fn of_float<R: Real>(&self, value: R, bound: R, actual: R) -> ElementVerdict<R>;
 
     /// Rounding may move the answer by `leeway`, and the actual value is `excess` past where it may.
-    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> Verdict<R>;
+    fn of_integer<R: Real>(&self, value: R, leeway: R, excess: R) -> ElementVerdict<R>;
 }
 
 pub struct Judgement {
@@ -129,7 +129,7 @@ pub struct KernelText {
 }
 
 impl DeviceLaunch {
-    fn over(kernel: &str, mode: Mode, first: usize, count: usize, slab: Option<&Slab>) -> Self {
+    fn over(kernel: &str, mode: KernelMode, first: usize, count: usize, slab: Option<&Slab>) -> Self {
         let mut scalars = [0; SCALARS.len()];
         let (first_row, rows) = slab.map_or((0, 0), |slab| (slab.first_row, slab.rows));
         scalars[..5].copy_from_slice(&[mode as usize, first, count, first_row, rows].map(|number| number as i64));
@@ -143,7 +143,7 @@ impl DeviceLaunch {
     }
 
     /// Covers `count` elements, in as many launches as that takes.
-    fn over_all(kernel: &str, mode: Mode, count: usize) -> Vec<Self> {
+    fn over_all(kernel: &str, mode: KernelMode, count: usize) -> Vec<Self> {
         let parts = (0..count).step_by(MOST_ITEMS);
         parts.map(|first| Self::over(kernel, mode, first, MOST_ITEMS.min(count - first), None)).collect()
     }
@@ -170,7 +170,7 @@ impl<'a> ProgramWriter<'a> {
         let name = format!("poison_{buffer}");
         let bits = format!("item & 2 ? (item & 1 ? {d:#x}UL : {c:#x}UL) : item & 1 ? {b:#x}UL : {a:#x}UL");
         self.kernel(&name, &format!("    {} = {bits};\n", element(buffer, scalar.unsigned(), "item")));
-        DeviceLaunch::over_all(&name, Mode::Usual, count)
+        DeviceLaunch::over_all(&name, KernelMode::Usual, count)
     }
 
     /// Returns the launches that give an array its first contents, and those that check that it still has them.
@@ -181,7 +181,7 @@ impl<'a> ProgramWriter<'a> {
         let Element::Real(scalar) = slot.element else { return None };
         let (kind, place) = (scalar.c_name(), element(buffer, scalar, "item"));
         let (store, is_same) = match self.context(&no_stages).initial(self.graph, &code, number, "item").ok()? {
-            Number::Float((value, _)) => {
+            CValue::Float((value, _)) => {
                 let is_same = format!("as_ulong((double){place}) == as_ulong({value})");
                 match scalar.accessor() {
                     Some(name) => {
@@ -190,21 +190,34 @@ impl<'a> ProgramWriter<'a> {
                     None => (format!("{place} = {value}"), is_same),
                 }
             }
-            Number::Int(value) => (format!("{place} = {}", value.text), format!("{place} == ({kind}){}", value.text)),
+            CValue::Int(value) => (format!("{place} = {}", value.text), format!("{place} == ({kind}){}", value.text)),
         };
         code.line(format_args!("if (!mode) {store};\n    else if (!({is_same})) summary[NEEDS_HOST] = 1;"));
         self.kernel(&name, &code.text());
-        Some([Mode::Usual, Mode::Other].map(|mode| DeviceLaunch::over_all(&name, mode, slot.shape.iter().product())))
+        Some(
+            [KernelMode::Usual, KernelMode::Other]
+                .map(|mode| DeviceLaunch::over_all(&name, mode, slot.shape.iter().product())),
+        )
     }
 
     /// Returns the launches that judge an output with no more than `budget` bytes of working memory.
-    pub fn judgement(&mut self, output: &Output, budget: usize, tolerance: &impl Tolerance) -> Option<Judgement> {
+    pub fn judgement(
+        &mut self,
+        output: &JudgedArray,
+        budget: usize,
+        tolerance: &impl ToleranceRule,
+    ) -> Option<Judgement> {
         let judgement = self.write_judgement(output, budget, tolerance);
         judgement.inspect_err(|refusal| tracing::debug!("the host evaluates: {}", refusal.reason)).ok()
     }
 
-    fn write_judgement(&mut self, output: &Output, budget: usize, tolerance: &impl Tolerance) -> Result<Judgement> {
-        let &Output { actual, shape, answer, precision, samples } = output;
+    fn write_judgement(
+        &mut self,
+        output: &JudgedArray,
+        budget: usize,
+        tolerance: &impl ToleranceRule,
+    ) -> Result<Judgement> {
+        let &JudgedArray { actual, shape, answer, precision, samples } = output;
         let (roots, label) = match actual {
             ActualSide::Stored { buffer, .. } => (vec![answer], buffer.to_string()),
             ActualSide::Computed(node) => (vec![answer, node], "check".into()),
@@ -241,17 +254,23 @@ impl<'a> ProgramWriter<'a> {
             let (first, count) = (slab.first_row * row_size, slab.rows * row_size);
             let [from, to] = [first, first + count].map(|end| samples.partition_point(|&flat| flat < end));
             poison.extend(before.iter().cloned());
-            poison.push(DeviceLaunch::over(&judge, Mode::Poison, first, count, Some(slab)));
+            poison.push(DeviceLaunch::over(&judge, KernelMode::Poison, first, count, Some(slab)));
             launches.extend(before);
-            launches.push(DeviceLaunch::over(&judge, Mode::Usual, first, count, Some(slab)));
-            launches.push(DeviceLaunch::over(&judge, Mode::Other, from, to - from, Some(slab)));
+            launches.push(DeviceLaunch::over(&judge, KernelMode::Usual, first, count, Some(slab)));
+            launches.push(DeviceLaunch::over(&judge, KernelMode::Other, from, to - from, Some(slab)));
         }
         launches.retain(|launch| launch.groups > 0);
         Ok(Judgement { launches, poison: needs_poison.then_some(poison), working_bytes: bytes, has_long_loop })
     }
 
     /// Writes the statements that judge one element. Returns whether they can poison it too.
-    fn judge(&self, code: &Code, context: Context, output: &Output, tolerance: &impl Tolerance) -> Result<bool> {
+    fn judge(
+        &self,
+        code: &Code,
+        context: Context,
+        output: &JudgedArray,
+        tolerance: &impl ToleranceRule,
+    ) -> Result<bool> {
         let mut body = context.body(self.graph, code, output.precision);
         code.line("long flat = mode == SAMPLES ? samples[item] : item;");
         context.bind_axes(&mut body, output.shape, "flat")?;
@@ -264,25 +283,25 @@ impl<'a> ProgramWriter<'a> {
                 let raw = element(buffer, scalar.unsigned(), &place);
                 let initial = |slot| context.initial(self.graph, code, slot, "flat");
                 before = self.arrays[buffer].slot.map(initial).transpose()?;
-                if let (Number::Int(value), None) = (&expected, &before) {
+                if let (CValue::Int(value), None) = (&expected, &before) {
                     let own = format!("({})((ulong){} ^ {flipped:#x}UL)", scalar.unsigned().c_name(), value.text);
                     code.line(format_args!("if (mode == POISON) {{ {raw} = {own}; return; }}"));
                     poison = Some(own);
                 }
                 bits = code.declare("ulong", raw).to_string();
                 match scalar {
-                    _ if scalar.is_float() => Number::Float((code.float(element(buffer, scalar, &place)), 0.0.into())),
-                    Scalar::Bool => Number::Int(body.named(Integer::of_type(Scalar::U8, &bits))),
-                    _ => Number::Int(body.named(Integer::of_type(scalar, &bits))),
+                    _ if scalar.is_float() => CValue::Float((code.float(element(buffer, scalar, &place)), 0.0.into())),
+                    Scalar::Bool => CValue::Int(body.named(Integer::of_type(Scalar::U8, &bits))),
+                    _ => CValue::Int(body.named(Integer::of_type(scalar, &bits))),
                 }
             }
         };
-        let (Verdict { expected, allowed, share }, actual) = match (expected, actual) {
-            (Number::Float((value, bound)), Number::Float((actual, own_bound))) => {
+        let (ElementVerdict { expected, allowed, share }, actual) = match (expected, actual) {
+            (CValue::Float((value, bound)), CValue::Float((actual, own_bound))) => {
                 let is_check = matches!(output.actual, ActualSide::Computed(_));
                 (tolerance.of_float(value, if is_check { bound + own_bound } else { bound }, actual), actual)
             }
-            (Number::Int(value), Number::Int(actual)) => {
+            (CValue::Int(value), CValue::Int(actual)) => {
                 let [least, most] = integer_bounds::ends(&mut body, output.answer)?;
                 let rise = |low, high| integer_bounds::rise(&body, low, high);
                 let leeway = rise(&least, &value)?.max(rise(&value, &most)?);
@@ -295,8 +314,8 @@ impl<'a> ProgramWriter<'a> {
             _ => return Err(UNSUPPORTED.into()),
         };
         let (before, before_bits) = match before {
-            Some(Number::Float((value, _))) => (value, "0".into()),
-            Some(Number::Int(value)) => (body.to_float(&value)?, value.text),
+            Some(CValue::Float((value, _))) => (value, "0".into()),
+            Some(CValue::Int(value)) => (body.to_float(&value)?, value.text),
             None => (Symbol::Known(0.0), "0".into()),
         };
         let record = format!("flat, {expected}, {allowed}, {share}, {actual}, {before}, {bits}, {before_bits}");
@@ -330,8 +349,8 @@ impl<'a> ProgramWriter<'a> {
         let mut body = context.body(self.graph, &code, stage.precision);
         context.bind_axes(&mut body, &stage.table.shape, "item")?;
         let entry = match body.number(stage.table.inputs[0])? {
-            Number::Float(bounded) => bounded,
-            Number::Int(integer) => {
+            CValue::Float(bounded) => bounded,
+            CValue::Int(integer) => {
                 stage.range.get_or_init(|| [integer.low, integer.high]);
                 (code.float(format_args!("as_double({})", integer.text)), 0.0.into())
             }
@@ -401,7 +420,7 @@ impl<'a> ProgramWriter<'a> {
         let total = code.float("total");
         let least = bound.as_ref().map_or(Symbol::Known(0.0), |bound| {
             let sums = std::array::from_fn(|at| code.float(format_args!("sums[{}]", at.min(moments.len() - 1))));
-            let count = Count::new(code.float(format_args!("(double){depth}")));
+            let count = TermCount::new(code.float(format_args!("(double){depth}")));
             bound.rule().bound(&bound.gather(total, sums), None, &count, false)
         });
         self.store(&code, stage, &flat, (total, least));
@@ -457,11 +476,12 @@ impl<'a> ProgramWriter<'a> {
 
     /// Returns the text that any kernel needs before it, the kernels, and the constants that each launch ends with.
     /// The records of up to `most_suspects` come before those of the samples.
-    pub fn finish(self, most_suspects: usize) -> Option<(String, Vec<KernelText>, Vec<Constant>)> {
+    pub fn finish(self, most_suspects: usize) -> Option<(String, Vec<KernelText>, Vec<ConstantArgument>)> {
         let arrays = self.arrays.iter().enumerate();
         let places: String = arrays.map(|(buffer, array)| place_macro(buffer, array, &self.constants)).collect();
         let constants = self.constants.all();
-        let kind = |constant: &Constant| if let Constant::Int(_) = constant { "long" } else { "double" };
+        let kind =
+            |constant: &ConstantArgument| if let ConstantArgument::Int(_) = constant { "long" } else { "double" };
         let mut parameters: Vec<_> =
             (0..self.arrays.len()).map(|buffer| format!("GLOBAL_MEM void *a{buffer}")).collect();
         parameters.extend(BUFFERS.map(String::from));
@@ -490,7 +510,7 @@ fn reduction_launches(owner: &str, reductions: &[Reduction], slab: &Slab) -> Vec
         let (name, count) = (reduction_name(owner, position), reduction.elements() * reduction.parts);
         DeviceLaunch {
             reduction: Some(reduction.clone()),
-            ..DeviceLaunch::over(&name, Mode::Usual, 0, count, Some(slab))
+            ..DeviceLaunch::over(&name, KernelMode::Usual, 0, count, Some(slab))
         }
     };
     reductions.iter().enumerate().map(launch).collect()
@@ -500,7 +520,7 @@ fn stage_launch(name: &str, stage: &Stage, slab: &Slab) -> DeviceLaunch {
     let (first, count) =
         stage.row_size.map_or((0, stage.table.count()), |size| (slab.first_row * size, slab.rows * size));
     let each = stage.table.running_length().unwrap_or(1);
-    let mut launch = DeviceLaunch::over(name, Mode::Usual, first / each, count / each, Some(slab));
+    let mut launch = DeviceLaunch::over(name, KernelMode::Usual, first / each, count / each, Some(slab));
     let Some(Contraction { batch, factors, .. }) = stage.table.contraction.as_deref() else { return launch };
     let span = |axis: usize| {
         let cut = axis

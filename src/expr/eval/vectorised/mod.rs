@@ -6,7 +6,7 @@ mod series;
 pub use series::ROUNDER;
 
 use crate::expr::bound::slopes::{Elementary, is_moderate, only_if};
-use crate::expr::maths::{Binary, Unary};
+use crate::expr::graph::maths::{Binary, Unary};
 use crate::tensor::{Scalar, simd};
 use series::{atan, cbrt, cosh, exp, exp2, exp10, expm1, log, log1p, log2, sine, sinh, tanh};
 use std::f64::consts::{LOG10_E, PI};

@@ -4,7 +4,7 @@ use std::f64::consts::{self, FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_
 
 /// Adding this leaves a number's nearest integer in the low bits.
 pub const ROUNDER: f64 = (3u64 << 51) as f64;
-/// These are ln 2, log₁₀ 2 and π/2 in parts. All but the last end in zeros, so that their small multiples are exact.
+/// ln 2, log₁₀ 2 and π/2 in parts. All but the last end in zeros, so that their small multiples are exact.
 const LN_2: [f64; 2] = [f64::from_bits(0x3fe6_2e42_fee0_0000), f64::from_bits(0x3dea_39ef_3579_3c76)];
 const LOG10_2: [f64; 2] = [f64::from_bits(0x3fd3_4413_509f_6000), f64::from_bits(0x3d59_fef3_11f1_2b36)];
 const HALF_PI: [f64; 4] = [

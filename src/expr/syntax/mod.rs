@@ -1,0 +1,5 @@
+//! The first stage: text becomes a syntax tree.
+
+pub mod ast;
+mod lexer;
+pub mod parser;
