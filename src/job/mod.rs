@@ -29,7 +29,9 @@ pub use build::{Build, Define, EntryPoint, Kernel, Piece, SourceContents};
 pub use by_value::bits_of;
 pub use connection::{Connection, Direction};
 pub use language::{Calling, Feature, Language};
-pub use launch::{Attributes, Call, Grid, Launch, LaunchSize};
+#[allow(unused_imports, reason = "only an optional backend names it")]
+pub use launch::Attributes;
+pub use launch::{Call, Grid, Launch, LaunchSize};
 pub use limits::{LaunchLimits, LimitExceeded};
 pub use mode::{Evaluator, Mode, Sampling, Screening};
 pub use operator::{Operator, OperatorLaunch};

@@ -72,14 +72,6 @@ pub enum Cause {
     Spec,
 }
 
-/// How a PyTorch expression gave an array's answer, in the results of versions that traced it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reference {
-    pub array: String,
-    /// The expression ran as an outside reference for this reason. There is none where the bound was derived.
-    pub outside: Option<String>,
-}
-
 /// What is known of a test that passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {

@@ -1,6 +1,6 @@
 //! The lines of a results file. `docs/results.md` is their contract: a field may be added, but never changed.
 
-use super::{Cause, ErrorMap, Reference, Report, Status};
+use super::{Cause, ErrorMap, Report, Status};
 use crate::device::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -107,9 +107,6 @@ pub struct TestRecord {
     /// It passed in one of the configurations that its kernel's autotuner lists, which are this many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autotune_configs: Option<usize>,
-    /// Only versions that traced PyTorch expressions wrote these.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub references: Vec<Reference>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// Describes a crash that this test met only after other kernels had run in its worker. It fails the run.
@@ -155,7 +152,6 @@ impl TestRecord {
             empty: false,
             varied,
             autotune_configs: None,
-            references: Vec::new(),
             output,
             corruption: None,
             kernel_hash,
