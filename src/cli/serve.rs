@@ -1,6 +1,7 @@
 //! Answers the Python package, which starts this process with a socket as its standard input.
 
 use crate::execute::Question;
+use crate::fuzz::FuzzQuestion;
 use crate::outcome::{Conclusion, TargetRecord, TestRecord};
 use crate::python::{Interpreter, Reply};
 use crate::report::files::OpenMode;
@@ -31,12 +32,18 @@ pub fn serve() -> Result<(), String> {
     let socket = std::io::stdin().as_fd().try_clone_to_owned().map_err(|error| error.to_string())?;
     let python = RefCell::new(Interpreter::over(socket.into()));
     let ask = |function: &str, arguments: Value| python.borrow_mut().call::<Value>(function, &arguments, &[]);
+    let call = |function: &str, arguments| {
+        ask(function, arguments).map(|reply| reply.value).map_err(|fault| fault.to_string())
+    };
     let mut answer = Ok(Value::Null);
     while let Ok(Reply { value, data }) = ask("next", serde_json::json!(answer)) {
-        answer = if value["kind"] == "results" {
-            parsed(value).and_then(write).map(|()| Value::Null)
-        } else {
-            parsed(value).and_then(|question: Question| question.answer(&data, &ask).map_err(|fault| fault.to_string()))
+        answer = match value["kind"].as_str().unwrap_or_default() {
+            "results" => parsed(value).and_then(write).map(|()| Value::Null),
+            kind if kind.starts_with("fuzz-") => {
+                parsed(value).and_then(|question: FuzzQuestion| question.answer(&call))
+            }
+            _ => parsed(value)
+                .and_then(|question: Question| question.answer(&data, &ask).map_err(|fault| fault.to_string())),
         };
     }
     Ok(())

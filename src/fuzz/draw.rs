@@ -1,7 +1,7 @@
 //! Makes up trials. Each follows from the seed and its own number alone, so a faster machine only gets further.
 
 use super::subject::FuzzSubject;
-use super::trial::{Size, Trial};
+use super::trial::{Size, Trial, TrialSubject};
 use crate::expr::{Expr, Kind, Literal, mix};
 use crate::job::{Case, Change, Configuration, Family, Variation, arrangement};
 use fastrand::Rng;
@@ -10,19 +10,19 @@ use fastrand::Rng;
 const SMALL: [u64; 4] = [1 << 10, 1 << 12, 1 << 14, 1 << 16];
 const LARGE: [u64; 3] = [1 << 18, 1 << 20, 1 << 22];
 /// Sizes are drawn so often before a trial does without them.
-const ATTEMPTS: usize = 48;
+pub const ATTEMPTS: usize = 48;
 /// A grid may have this many groups along any axis, on every device.
-const MOST_GROUPS: u64 = 65_535;
+pub const MOST_GROUPS: u64 = 65_535;
 /// One of these is likely to be what a group covers.
 const GROUP_SHARES: [u64; 6] = [1, 4, 16, 64, 128, 256];
+pub const USUAL_TILES: [u64; 4] = [8, 16, 32, 64];
 /// Powers of two change no digit of a number.
 const FACTORS: [f64; 8] = [16.0, 64.0, 4.0, 16.0, 256.0, 0.0625, 0.0009765625, 0.0];
 
 pub struct Generator<'a> {
     subject: &'a FuzzSubject<'a>,
     seed: u64,
-    /// A family with no variations is left out.
-    families: Vec<Vec<Variation>>,
+    menu: Vec<Variation>,
     /// Sizes are drawn near multiples of these, which the spec itself has.
     tiles: Vec<u64>,
 }
@@ -30,16 +30,10 @@ pub struct Generator<'a> {
 impl<'a> Generator<'a> {
     /// `offered` are the configurations of the kernel's own autotuner.
     pub fn new(subject: &'a FuzzSubject, seed: u64, offered: &[Configuration]) -> Self {
-        let mut menu = subject.menu.clone();
-        let tuned =
-            |settings: &Configuration| Variation { change: Change::Autotune, array: None, settings: settings.clone() };
-        let search = offered.first().map(|_| Variation::new(Change::Search, None));
-        menu.extend(
-            offered.iter().map(tuned).chain(search).filter(|variation| subject.recipe().fuzz.allows(variation)),
-        );
-        let families = menu.chunk_by(|one, next| one.change.family() == next.change.family()).map(Vec::from).collect();
-        let seed = subject.recipe().name.bytes().fold(seed, |seed, byte| mix(seed, byte.into()));
-        Self { subject, seed, families, tiles: tiles(subject) }
+        let tuned = autotuned(offered).filter(|variation| subject.recipe().fuzz.allows(variation));
+        let menu = subject.menu.iter().cloned().chain(tuned).collect();
+        let seed = seed_for(&subject.recipe().name, seed);
+        Self { subject, seed, menu, tiles: tiles(subject) }
     }
 
     pub fn small(&self, number: u64) -> Option<Trial> {
@@ -131,7 +125,7 @@ impl<'a> Generator<'a> {
             let mut case = start.clone();
             for size in sizes {
                 if random.u8(..4) > 0 {
-                    size.set(&mut case, self.size(most, random));
+                    size.set(&mut case, length(&self.tiles, most, random));
                 }
             }
             self.subject.cost(&case, most).map(|_| case)
@@ -139,54 +133,71 @@ impl<'a> Generator<'a> {
         (0..if sizes.is_empty() { 0 } else { ATTEMPTS }).find_map(&mut attempt)
     }
 
-    fn size(&self, most: u64, random: &mut Rng) -> u64 {
-        let power = 1 << random.u32(1..most.ilog2());
-        let round = match random.u8(..32) {
-            0 => return 0,
-            1..=3 => return 1,
-            4..=9 => return random.u64(2..=9),
-            10..=14 => return random.u64(power..2 * power),
-            15..=21 => power,
-            _ => random.choice(&self.tiles).copied().unwrap_or(power) * random.u64(1..=5),
-        };
-        round + random.u64(..3) - 1
-    }
-
-    /// Each family has its own chance, so that they combine.
     fn variations(&self, case: &Case, random: &mut Rng) -> Vec<Variation> {
-        let (mut chosen, layouts) = (Vec::<Variation>::new(), self.subject.layouts(case).unwrap_or_default());
+        let layouts = self.subject.layouts(case).unwrap_or_default();
         let fits = |variation: &Variation| {
             let layout = variation.array.as_ref().and_then(|name| self.subject.recipe().usages.get_index_of(name));
             let pair = arrangement(variation.change).zip(layout.and_then(|at| layouts.get(at)));
             pair.is_none_or(|(arrangement, layout)| arrangement.suits(&layout.shape))
         };
-        for family in &self.families {
-            let kind = family[0].change.family();
-            if random.u8(..8) >= if kind == Family::Values { 4 } else { 2 } {
-                continue;
-            }
-            let mut changes = Vec::from_iter(family.iter().map(|variation| variation.change));
-            changes.dedup();
-            // Of all changes to values, a scale finds most.
-            let is_scaled = changes.contains(&Change::Scaled) && random.bool();
-            let first = if is_scaled { Change::Scaled } else { changes[random.usize(..changes.len())] };
-            let second = random.choice(changes).filter(|&second| is_scaled && second != first && random.u8(..3) == 0);
-            for change in std::iter::once(first).chain(second) {
-                let mut options =
-                    Vec::from_iter(family.iter().filter(|one| one.change == change && fits(one)).cloned());
-                random.shuffle(&mut options);
-                let takes_all = change.is_of_arrays() && change != Change::Spread && random.u8(..3) == 0;
-                options.truncate(if takes_all { usize::MAX } else { 1 });
-                if change == Change::Scaled {
-                    let factor = (Variation::FACTOR.to_owned(), Literal::Float(FACTORS[random.usize(..FACTORS.len())]));
-                    options.iter_mut().for_each(|option| option.settings.0.push(factor.clone()));
-                }
-                chosen.extend(options);
-            }
-        }
+        let mut chosen = variations(&self.menu, fits, random);
         chosen.retain(|variation| self.subject.recipe().fuzz.allows(variation));
         chosen
     }
+}
+
+pub fn seed_for(name: &str, seed: u64) -> u64 {
+    name.bytes().fold(seed, |seed, byte| mix(seed, byte.into()))
+}
+
+/// Lists the variations of a kernel whose own autotuner has these configurations.
+pub fn autotuned(offered: &[Configuration]) -> impl Iterator<Item = Variation> {
+    let tuned =
+        |settings: &Configuration| Variation { change: Change::Autotune, array: None, settings: settings.clone() };
+    offered.iter().map(tuned).chain(offered.first().map(|_| Variation::new(Change::Search, None)))
+}
+
+/// Draws a size, most often near a power of two below `most` or a multiple of a tile.
+pub fn length(tiles: &[u64], most: u64, random: &mut Rng) -> u64 {
+    let power = 1 << random.u32(1..most.ilog2());
+    let round = match random.u8(..32) {
+        0 => return 0,
+        1..=3 => return 1,
+        4..=9 => return random.u64(2..=9),
+        10..=14 => return random.u64(power..2 * power),
+        15..=21 => power,
+        _ => random.choice(tiles).copied().unwrap_or(power) * random.u64(1..=5),
+    };
+    round + random.u64(..3) - 1
+}
+
+/// Each family has its own chance, so that they combine. The menu has those of one family together.
+pub fn variations(menu: &[Variation], fits: impl Fn(&Variation) -> bool, random: &mut Rng) -> Vec<Variation> {
+    let mut chosen = Vec::new();
+    for family in menu.chunk_by(|one, next| one.change.family() == next.change.family()) {
+        let kind = family[0].change.family();
+        if random.u8(..8) >= if kind == Family::Values { 4 } else { 2 } {
+            continue;
+        }
+        let mut changes = Vec::from_iter(family.iter().map(|variation| variation.change));
+        changes.dedup();
+        // Of all changes to values, a scale finds most.
+        let is_scaled = changes.contains(&Change::Scaled) && random.bool();
+        let first = if is_scaled { Change::Scaled } else { changes[random.usize(..changes.len())] };
+        let second = random.choice(changes).filter(|&second| is_scaled && second != first && random.u8(..3) == 0);
+        for change in std::iter::once(first).chain(second) {
+            let mut options = Vec::from_iter(family.iter().filter(|one| one.change == change && fits(one)).cloned());
+            random.shuffle(&mut options);
+            let takes_all = change.is_of_arrays() && change != Change::Spread && random.u8(..3) == 0;
+            options.truncate(if takes_all { usize::MAX } else { 1 });
+            if change == Change::Scaled {
+                let factor = (Variation::FACTOR.to_owned(), Literal::Float(FACTORS[random.usize(..FACTORS.len())]));
+                options.iter_mut().for_each(|option| option.settings.0.push(factor.clone()));
+            }
+            chosen.extend(options);
+        }
+    }
+    chosen
 }
 
 /// Lists the spec's small constants and the products of two, as the size of a tile most likely is one.
@@ -199,7 +210,7 @@ fn tiles(subject: &FuzzSubject) -> Vec<u64> {
     tiles.retain(|tile| (2..=1 << 16).contains(tile));
     let products = tiles.iter().flat_map(|one| tiles.iter().map(move |other| one * other));
     let mut all =
-        Vec::from_iter(products.filter(|&product| product <= 1 << 16).chain([8, 16, 32, 64]).chain(tiles.clone()));
+        Vec::from_iter(products.filter(|&product| product <= 1 << 16).chain(USUAL_TILES).chain(tiles.clone()));
     all.sort_unstable();
     all.dedup();
     all

@@ -2,7 +2,7 @@
 
 use super::subject::FuzzSubject;
 use super::tester::Failure;
-use super::trial::Trial;
+use super::trial::{Trial, TrialSubject};
 use crate::expr::Literal;
 use crate::job::{Change, Family, Variation};
 use crate::outcome::{Cause, Status, TestRecord};
@@ -27,7 +27,7 @@ pub struct FailureSignature {
 }
 
 impl FailureSignature {
-    pub fn of(subject: &FuzzSubject, trial: &Trial, failure: &Failure) -> Self {
+    pub fn of(subject: &dyn TrialSubject, trial: &Trial, failure: &Failure) -> Self {
         let mut families = BTreeSet::from_iter(trial.changes().map(|variation| variation.change.family()));
         // A kernel that ignores strides fails this too.
         if trial.has(Change::Spread) {
@@ -68,13 +68,10 @@ impl Finding {
         if !output.is_empty() {
             lines.push(format!("output:\n{output}"));
         }
-        lines.push(format!("needs: {}", self.needs(subject)));
-        if !self.is_steady {
-            lines.push("It did not fail again when it was repeated, so it may be a race.".into());
-        }
-        let skipped = self.trial.changes().next().map(|own| Variation::new(own.change, own.array.as_deref()));
-        let key =
-            precondition.map(|rule| format!("where = \"{rule}\"")).or(skipped.map(|own| format!("skip = [\"{own}\"]")));
+        lines.push(self.explanation(subject));
+        let key = precondition
+            .map(|rule| format!("where = \"{rule}\""))
+            .or(self.skippable().map(|own| format!("skip = [\"{own}\"]")));
         lines.extend(key.map(|key| format!("If the kernel is not meant for this, say so in [fuzz]: {key}")));
         lines.push(format!("device: {} ({})", subject.target.id, subject.target.describe()));
         lines.extend_from_slice(notes);
@@ -91,10 +88,21 @@ impl Finding {
         }
     }
 
-    /// Says what is left of the trial's differences from the spec's own case.
-    fn needs(&self, subject: &FuzzSubject) -> String {
-        let base = &subject.bases[self.trial.base].case;
-        let values = subject.recipe().all_axes().zip(self.trial.case.iter().zip(base));
+    pub fn explanation(&self, subject: &dyn TrialSubject) -> String {
+        let doubt =
+            if self.is_steady { "" } else { "\nIt did not fail again when it was repeated, so it may be a race." };
+        format!("needs: {}{doubt}", self.needs(subject))
+    }
+
+    /// Returns a variation without which it would not have been found.
+    pub fn skippable(&self) -> Option<Variation> {
+        self.trial.changes().next().map(|own| Variation::new(own.change, own.array.as_deref()))
+    }
+
+    /// Says what is left of the trial's differences from the subject's own case.
+    fn needs(&self, subject: &dyn TrialSubject) -> String {
+        let base = subject.base_of(&self.trial);
+        let values = subject.all_axes().into_iter().zip(self.trial.case.iter().zip(base));
         // A size that went all the way down to 1 did not matter, unless nothing else does.
         let changed = Vec::from_iter(values.filter(|(_, (own, base))| own != base).map(|(axis, (own, _))| (axis, own)));
         let is_more = |own: &Literal| *own != Literal::Int(1);

@@ -2,7 +2,9 @@
 
 mod draw;
 mod finding;
+mod log;
 mod pattern;
+mod pytest;
 mod save;
 mod search;
 mod shrink;
@@ -11,6 +13,7 @@ mod tally;
 mod tester;
 mod trial;
 
+pub use pytest::FuzzQuestion;
 pub use tally::TrialCounts;
 
 use crate::outcome::{Status, TestRecord, rounded};
@@ -144,12 +147,12 @@ impl FuzzRun<'_> {
     }
 
     fn report(&self, search: &FailureSearch, time: Duration) -> Result<(), String> {
-        let (subject, tally, mut saving) = (search.tester.subject, &search.tally, Ok(()));
+        let (subject, tally, mut saving) = (search.tester.subject, &search.log.tally, Ok(()));
         let (name, seconds) = (subject.name(), rounded(time.as_secs_f64()));
         // The trials depend on which of the spec's cases were selected, so the filters stay as they were.
         let filters = if self.filter.names.is_empty() { vec![name.clone()] } else { self.filter.names.clone() };
         let repeat = shlex::try_join(self.repeat.iter().chain(&filters).map(String::as_str)).unwrap_or_default();
-        for finding in &search.findings {
+        for finding in &search.log.findings {
             let mut notes = vec![format!("fuzzed: {tally}")];
             match self.save.map(|folder| save::save(subject, &finding.trial, folder)) {
                 Some(Ok(path)) => notes.push(format!("saved: {}", path.display())),
@@ -157,10 +160,10 @@ impl FuzzRun<'_> {
                 None => {}
             }
             notes.push(format!("repeat: {repeat}"));
-            let record = finding.record(subject, search.precondition(finding).as_deref(), &notes);
+            let record = finding.record(subject, search.log.precondition(subject, finding).as_deref(), &notes);
             (self.on_record)(TestRecord { seconds, ..record });
         }
-        if search.findings.is_empty() {
+        if search.log.findings.is_empty() {
             let status = if tally.passed > 0 { Status::Passed } else { Status::Ignored };
             (self.on_record)(TestRecord {
                 spec: subject.recipe().name.clone(),

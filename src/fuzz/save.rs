@@ -1,7 +1,7 @@
 //! Writes a finding as a spec that extends the one that was fuzzed.
 
 use super::subject::FuzzSubject;
-use super::trial::Trial;
+use super::trial::{Trial, TrialSubject};
 use crate::cache::Key;
 use crate::expr::Literal;
 use crate::report::files::{cannot_write, write_whole};

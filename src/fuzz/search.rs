@@ -1,21 +1,14 @@
-//! The search on one subject: tries trials until its time is up, and shrinks and groups those that fail.
+//! The search on one spec and target: tries trials until its time is up.
 
 use super::draw::Generator;
-use super::finding::{FailureSignature, Finding};
-use super::pattern::precondition;
-use super::shrink::shrink;
+use super::log::TrialLog;
 use super::tally::TrialCounts;
-use super::tester::{Failure, Skip, TrialOutcome, TrialTester};
-use super::trial::Trial;
-use crate::job::{Change, Family, Variation};
-use crate::outcome::Cause;
+use super::tester::{Skip, TrialOutcome, TrialTester};
+use super::trial::{Trial, TrialSubject};
+use crate::job::{Change, Variation};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// Shrinking starts no trial after this long.
-const SHRINKING: Duration = Duration::from_secs(6);
-/// A kernel that has failed this often is left until it is mended.
-const MOST_FAILURES: u64 = 32;
 /// Large trials get one part in this many of the time, or of the count where that is the limit.
 const LARGE_SHARE: u32 = 3;
 const SMALL_FOR_EACH_LARGE: u64 = 15;
@@ -28,9 +21,6 @@ const AFFORDABLE: u64 = 1 << 22;
 /// After so many trials in a row that could not be made, there are taken to be no more.
 const MOST_BLANKS: u32 = 1000;
 
-/// Fewer failures than this could fit any rule, unless they are past a limit.
-const FEWEST_FOR_A_PATTERN: usize = 4;
-
 /// When a search ends.
 #[derive(Clone, Copy)]
 pub enum Extent {
@@ -40,9 +30,7 @@ pub enum Extent {
 
 pub struct FailureSearch<'s, 't, 'e> {
     pub tester: &'s mut TrialTester<'t, 'e>,
-    pub tally: TrialCounts,
-    pub findings: Vec<Finding>,
-    passing: Vec<Vec<u64>>,
+    pub log: TrialLog,
     /// Small trials of these sizes were slow, and others ran out of time.
     slow: Vec<Vec<u64>>,
     too_slow: Vec<Vec<u64>>,
@@ -54,8 +42,8 @@ pub struct FailureSearch<'s, 't, 'e> {
 
 impl<'s, 't, 'e> FailureSearch<'s, 't, 'e> {
     pub fn new(tester: &'s mut TrialTester<'t, 'e>) -> Self {
-        let (tally, findings, passing, slow, too_slow, spent, costliest) = Default::default();
-        Self { tester, tally, findings, passing, slow, too_slow, spent, costliest }
+        let (log, slow, too_slow, spent, costliest) = Default::default();
+        Self { tester, log, slow, too_slow, spent, costliest }
     }
 
     /// `passes` tells whether one of the spec's own cases does.
@@ -72,10 +60,10 @@ impl<'s, 't, 'e> FailureSearch<'s, 't, 'e> {
             Extent::Until(end) => Some((end - Instant::now()) / FIRST_SHARE),
             Extent::Cases(_) => None,
         };
-        while self.tally.failed < MOST_FAILURES && blanks < MOST_BLANKS {
+        while !self.log.has_failed_enough() && blanks < MOST_BLANKS {
             let (is_large, time_left) = match extent {
-                Extent::Until(end) if Instant::now() >= end && self.tally.cases() > 0 => break,
-                Extent::Cases(most) if self.tally.cases() >= most => break,
+                Extent::Until(end) if Instant::now() >= end && self.log.tally.cases() > 0 => break,
+                Extent::Cases(most) if self.log.tally.cases() >= most => break,
                 Extent::Until(end) => (time_large * (LARGE_SHARE - 1) < time_small, end - Instant::now()),
                 Extent::Cases(_) => (large * SMALL_FOR_EACH_LARGE < small, Duration::ZERO),
             };
@@ -98,7 +86,7 @@ impl<'s, 't, 'e> FailureSearch<'s, 't, 'e> {
             *if is_large { &mut time_large } else { &mut time_small } += started.elapsed();
             self.note_time(&trial, &outcome, is_large, started.elapsed());
             self.count(trial, outcome);
-            on_progress(&self.tally);
+            on_progress(&self.log.tally);
         }
     }
 
@@ -132,70 +120,15 @@ impl<'s, 't, 'e> FailureSearch<'s, 't, 'e> {
     }
 
     fn count(&mut self, trial: Trial, outcome: TrialOutcome) {
-        let subject = self.tester.subject;
-        if let TrialOutcome::Skipped(skip) = outcome {
-            *self.tally.skipped.entry(skip).or_default() += 1;
-            if skip == Skip::Refused && trial.has(Change::Graph) && self.refuses_graphs(trial.base) {
-                self.spent.push(Change::Graph);
-            }
-            return;
+        let is_refused = matches!(outcome, TrialOutcome::Skipped(Skip::Refused));
+        if is_refused && trial.has(Change::Graph) && self.refuses_graphs(trial.base) {
+            self.spent.push(Change::Graph);
         }
-        let mut families = Vec::from_iter(trial.variations.iter().map(|variation| variation.change.family()));
-        let is_resized = subject.sizes_of(&trial.case) != subject.sizes_of(&subject.bases[trial.base].case);
-        let others = [(Family::Sizes, is_resized), (Family::Configurations, subject.has_other_configuration(&trial))];
-        families.extend(others.into_iter().filter(|(_, is_varied)| *is_varied).map(|(family, _)| family));
-        families.sort_unstable();
-        families.dedup();
-        families.into_iter().for_each(|family| *self.tally.families.entry(family).or_default() += 1);
-        if let TrialOutcome::Failed(failure) = outcome {
-            self.tally.failed += 1;
-            return self.add_failure(trial, failure);
-        }
-        self.tally.passed += 1;
-        self.passing.push(subject.sizes_of(&trial.case));
+        self.log.add(self.tester.subject, trial, outcome, |trial| self.tester.attempt(trial));
     }
 
     fn refuses_graphs(&mut self, base: usize) -> bool {
         let (case, graph) = (self.tester.subject.bases[base].case.clone(), Variation::new(Change::Graph, None));
         matches!(self.tester.attempt(&Trial { base, case, variations: vec![graph], seed: 0 }), TrialOutcome::Skipped(_))
-    }
-
-    fn add_failure(&mut self, trial: Trial, mut failure: Failure) {
-        let subject = self.tester.subject;
-        let signature = FailureSignature::of(subject, &trial, &failure);
-        let mut failing = vec![subject.sizes_of(&trial.case)];
-        if let Some(known) = self.findings.iter_mut().find(|known| known.signature.explains(&signature)) {
-            return known.failing.extend(failing);
-        }
-        let (started, mut has_recurred) = (Instant::now(), false);
-        let trial = shrink(subject, trial, |trial| {
-            match (started.elapsed() < SHRINKING).then(|| self.tester.attempt(trial))? {
-                TrialOutcome::Failed(own) if signature.is_of_kind(&FailureSignature::of(subject, trial, &own)) => {
-                    failing.push(subject.sizes_of(&trial.case));
-                    (failure, has_recurred) = (own, true);
-                    return Some(true);
-                }
-                TrialOutcome::Passed => self.passing.push(subject.sizes_of(&trial.case)),
-                _ => {}
-            }
-            Some(false)
-        });
-        let signature = FailureSignature::of(subject, &trial, &failure);
-        if let Some(known) = self.findings.iter_mut().find(|known| known.signature == signature) {
-            return known.failing.extend(failing);
-        }
-        let is_steady = has_recurred || matches!(self.tester.attempt(&trial), TrialOutcome::Failed(_));
-        self.findings.retain(|known| !signature.explains(&known.signature));
-        self.findings.push(Finding { trial, failure, signature, failing, is_steady });
-    }
-
-    /// Returns a `where` that would leave the finding out, if its failures have a pattern.
-    pub fn precondition(&self, finding: &Finding) -> Option<String> {
-        let subject = self.tester.subject;
-        let names = Vec::from_iter(subject.sizes.iter().map(|size| size.name(&subject.recipe().axes)));
-        let is_clear =
-            finding.failing.len() >= FEWEST_FOR_A_PATTERN || finding.failure.fault.cause() == Some(Cause::Launch);
-        precondition(&names, &finding.failing, &self.passing)
-            .filter(|_| is_clear && finding.signature.is_of_sizes_alone())
     }
 }

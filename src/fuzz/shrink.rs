@@ -1,7 +1,6 @@
 //! Makes a failing trial as plain as it can be while it still fails.
 
-use super::subject::FuzzSubject;
-use super::trial::{Size, Trial};
+use super::trial::{Size, Trial, TrialSubject};
 use crate::job::Family;
 
 /// Below this, each smaller size is tried. Most failures do not hold for all sizes past some one, so halving alone
@@ -10,14 +9,14 @@ const EACH_BELOW: u64 = 4;
 const DRAWS: u64 = 6;
 
 /// `fails` runs a trial. It answers `None` once there is no time left.
-pub fn shrink(subject: &FuzzSubject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
+pub fn shrink(subject: &dyn TrialSubject, trial: Trial, fails: impl FnMut(&Trial) -> Option<bool>) -> Trial {
     let mut shrinker = Shrinker { subject, best: trial, fails, tried: Vec::new() };
     while shrinker.round() == Some(true) {}
     shrinker.best
 }
 
 struct Shrinker<'a, F> {
-    subject: &'a FuzzSubject<'a>,
+    subject: &'a dyn TrialSubject,
     best: Trial,
     fails: F,
     tried: Vec<(String, u64)>,
@@ -30,11 +29,11 @@ impl<F: FnMut(&Trial) -> Option<bool>> Shrinker<'_, F> {
         for at in (0..self.best.variations.len()).rev() {
             self.adopt(|trial| drop(trial.variations.remove(at)))?;
         }
-        let (first, base) = (self.subject.recipe().axes.len(), &self.subject.bases[self.best.base].case);
+        let (first, base) = (self.subject.axes().len(), self.subject.base_of(&self.best));
         self.adopt(|trial| trial.case[first..].clone_from_slice(&base[first..]))?;
         // Sizes that need a build come last, in case time runs out.
-        let mut sizes = self.subject.sizes.clone();
-        sizes.sort_by_key(|size| self.subject.compiled_sizes.contains(size));
+        let mut sizes = self.subject.sizes().to_vec();
+        sizes.sort_by_key(|&size| self.subject.is_compiled(size));
         for size in sizes {
             self.lower(size)?;
         }

@@ -1,6 +1,6 @@
 //! One spec on one target: what there is to vary, and which cases its kernel is meant for. Nothing here runs.
 
-use super::trial::{Size, Trial};
+use super::trial::{Size, Trial, TrialSubject};
 use crate::backend;
 use crate::device::Target;
 use crate::expr::{Contents, DeviceFacts, Layout, Literal, Scope};
@@ -97,23 +97,12 @@ impl<'a> FuzzSubject<'a> {
         (self.sizes, self.compiled_sizes) = (sizes, compiled);
     }
 
-    pub fn sizes_of(&self, case: &[Literal]) -> Vec<u64> {
-        self.sizes.iter().map(|size| size.of(case).unwrap_or(1)).collect()
-    }
-
     pub fn layouts(&self, case: &[Literal]) -> Option<Vec<Layout>> {
         self.recipe().layouts(&mut self.scope(case)).ok()
     }
 
     fn elements(&self, case: &[Literal]) -> Option<u64> {
         Some(self.layouts(case)?.iter().map(|layout| layout.count() as u64).fold(0, u64::saturating_add))
-    }
-
-    /// Tells whether each `where` of the spec keeps the case.
-    pub fn keeps(&self, case: &[Literal]) -> bool {
-        let (recipe, mut scope) = (self.recipe(), self.scope(case));
-        let conditions = [&recipe.fuzz.keeps, &self.computation.matrix.keeps, &recipe.tuning.keeps];
-        conditions.into_iter().flatten().all(|condition| scope.boolean(condition).unwrap_or(false))
     }
 
     /// Estimates the work of a case, in elements. There is none for a case that the spec does not keep, or one past
@@ -140,16 +129,33 @@ impl<'a> FuzzSubject<'a> {
         let needs = plan::assess_as(self.computation, &recipe, &trial.case, self.target).ok()?;
         (needs.host_bytes <= self.target.device.host_memory / 2).then_some((recipe, needs.host_bytes))
     }
+}
 
-    /// Writes a trial as in a test's name, such as `n=33,scaled(x, by = 64)`.
-    pub fn label(&self, trial: &Trial) -> String {
-        let values = self.recipe().all_axes().zip(&trial.case).map(|(axis, value)| format!("{axis}={value}"));
-        Vec::from_iter(values.chain(trial.variations.iter().map(Variation::to_string))).join(",")
+impl TrialSubject for FuzzSubject<'_> {
+    fn axes(&self) -> &[String] {
+        &self.recipe().axes
     }
 
-    pub fn has_other_configuration(&self, trial: &Trial) -> bool {
-        let first = self.recipe().axes.len();
-        trial.case[first..] != self.bases[trial.base].case[first..]
+    fn all_axes(&self) -> Vec<&str> {
+        self.recipe().all_axes().collect()
+    }
+
+    fn sizes(&self) -> &[Size] {
+        &self.sizes
+    }
+
+    fn base_of(&self, trial: &Trial) -> &Case {
+        &self.bases[trial.base].case
+    }
+
+    fn is_compiled(&self, size: Size) -> bool {
+        self.compiled_sizes.contains(&size)
+    }
+
+    fn keeps(&self, case: &[Literal]) -> bool {
+        let (recipe, mut scope) = (self.recipe(), self.scope(case));
+        let conditions = [&recipe.fuzz.keeps, &self.computation.matrix.keeps, &recipe.tuning.keeps];
+        conditions.into_iter().flatten().all(|condition| scope.boolean(condition).unwrap_or(false))
     }
 }
 

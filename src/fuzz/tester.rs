@@ -1,7 +1,7 @@
 //! Runs trials, and tells a kernel's fault from a case that says nothing of it.
 
 use super::subject::FuzzSubject;
-use super::trial::Trial;
+use super::trial::{Trial, TrialSubject};
 use crate::backend;
 use crate::job::{Change, Job, Recipe};
 use crate::outcome::{Cause, Fault, Problem, Value, WrongElement};
@@ -34,7 +34,8 @@ pub struct Failure {
 }
 
 /// Why a trial says nothing of the kernel.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Skip {
     #[strum(to_string = "refused")]
     Refused,

@@ -24,6 +24,40 @@ impl Trial {
     }
 }
 
+/// What trials are of: a spec on a target, or a test function under pytest.
+pub trait TrialSubject {
+    fn axes(&self) -> &[String];
+
+    /// The tuning axes follow the others.
+    fn all_axes(&self) -> Vec<&str>;
+
+    fn sizes(&self) -> &[Size];
+
+    /// Returns the subject's own case that the trial started from.
+    fn base_of(&self, trial: &Trial) -> &Case;
+
+    /// Tells whether each new value of the size is known to cost a build.
+    fn is_compiled(&self, size: Size) -> bool;
+
+    /// Tells whether the case meets the preconditions that have been stated.
+    fn keeps(&self, case: &[Literal]) -> bool;
+
+    fn sizes_of(&self, case: &[Literal]) -> Vec<u64> {
+        self.sizes().iter().map(|size| size.of(case).unwrap_or(1)).collect()
+    }
+
+    /// Writes a trial as in a test's name, such as `n=33,scaled(x, by = 64)`.
+    fn label(&self, trial: &Trial) -> String {
+        let values = self.all_axes().into_iter().zip(&trial.case).map(|(axis, value)| format!("{axis}={value}"));
+        Vec::from_iter(values.chain(trial.variations.iter().map(Variation::to_string))).join(",")
+    }
+
+    fn has_other_configuration(&self, trial: &Trial) -> bool {
+        let first = self.axes().len();
+        trial.case[first..] != self.base_of(trial)[first..]
+    }
+}
+
 /// An integer in a case that the shapes follow from: an axis, or an item of an axis that is a list.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Size {

@@ -13,7 +13,8 @@ def written(values: torch.Tensor, extra: int = 0) -> torch.Tensor:
     """Stores values into new memory behind PyTorch's back, as a kernel does. It may store too many or too few."""
     import ctypes
 
-    result, padded = torch.empty_like(values), torch.cat([values.detach().flatten(), values.new_ones(8)])
+    result = torch.empty_like(values, memory_format=torch.contiguous_format)
+    padded = torch.cat([values.detach().flatten(), values.new_ones(8)])
     ctypes.memmove(result.data_ptr(), padded.data_ptr(), (values.numel() + extra) * values.itemsize)
     return result
 

@@ -118,6 +118,45 @@ fn a_crash_or_a_spoilt_context_fails_one_test() {
 }
 
 #[test]
+fn fuzzing_finds_each_kind_of_bug_and_shrinks_it() {
+    let Some(project) = with_suites() else { return };
+    let ran = pytest(&project, &["test_fuzzed.py", "--devmatrix-fuzz-cases=30", RESULTS])
+        .exits(1)
+        .says("test_mismatch_in_a_tail[8-64] with rows=1,cols=1 ----")
+        .says("have it raise, or the test skip, unless cols % 4 == 0")
+        .says("needs: count=65\n")
+        .says("add `scaled(x)` to devmatrix_fuzz_skip")
+        .says("needs: unread\n")
+        .says("needs: autotune(N = 4,")
+        .says("needs: search\n")
+        .says("the launch has [1, 65536, 1] groups")
+        .says("test_crash_at_one_size[fuzz]: 30 cases: 29 passed, 1 failed");
+    assert_verdicts_are_as_named(&project, &ran, 16);
+    let refusing = tests(&project).into_iter().find(|test| test["name"].to_string().contains("preconditions")).unwrap();
+    assert!(refusing["message"].as_str().unwrap().contains(" refused"), "{refusing}");
+}
+
+#[test]
+fn fuzzing_follows_its_seed_and_its_settings() {
+    let Some(project) = with_suites() else { return };
+    let fuzz = |project: &Project, flags: &[&str]| {
+        pytest(project, &[&["test_fuzzed.py", RESULTS, "-k", "in_a_tail or large_values"], flags].concat())
+    };
+    let messages = |project: &Project| Vec::from_iter(tests(project).iter().map(|test| test["message"].to_string()));
+    project.write("pytest.ini", "[pytest]\ndevmatrix_fuzz_skip =\n  limits\n  scaled(x)");
+    fuzz(&project, &["--devmatrix-fuzz-cases=20"]).exits(1).says("1 failed, 1 passed");
+    let first = messages(&project);
+    fuzz(&project, &["--devmatrix-fuzz-cases=20", "-n1"]).exits(1);
+    assert_eq!(messages(&project), first);
+    let project = project.with_env([("DEVMATRIX_SEED", "7")]);
+    fuzz(&project, &["--devmatrix-fuzz=1s"]).says("devmatrix fuzz, seed 7");
+
+    fuzz(&project, &["--devmatrix-fuzz=soon"]).exits(4).says("--devmatrix-fuzz: `soon` is not a length of time");
+    project.write("pytest.ini", "[pytest]\ndevmatrix_fuzz_skip = layout");
+    fuzz(&project, &["--devmatrix-fuzz=1s"]).exits(4).says("devmatrix_fuzz_skip: in `layout`,").says("`layouts`");
+}
+
+#[test]
 fn autotune_configurations_are_compiled_ahead_by_other_processes() {
     let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let Some(project) = with_suites().filter(|_| available("a second core", has_cores)) else { return };

@@ -31,7 +31,6 @@ INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 BAND = 64 << 10
 # Repeated, this byte is an ordinary number in each type, so adding to it changes it.
 BAND_BYTE = 0x3A
-INTACT_BAND = bytes([BAND_BYTE]) * BAND
 # Past either of these, the allocations that have been freed are checked, so that their memory can be used again.
 MOST_FREED = 256
 MOST_BYTES_FREED = 1 << 30
@@ -48,24 +47,24 @@ class Guarded:
     item_size: int
     place: str
 
-    def damage(self) -> dict[str, Any] | None:
+    def damage(self, byte: int) -> dict[str, Any] | None:
         bands = self.bands.cpu()
         # An operator would wake all of PyTorch's threads, which takes longer than a small test.
-        if all(ctypes.string_at(bands.data_ptr() + at, BAND) == INTACT_BAND for at in (0, bands.stride(0))):
+        if all(ctypes.string_at(bands.data_ptr() + at, BAND) == bytes([byte]) * BAND for at in (0, bands.stride(0))):
             return None
-        offsets = bands.flatten().ne(BAND_BYTE).nonzero().flatten() - BAND
+        offsets = bands.flatten().ne(byte).nonzero().flatten() - BAND
         changed = (torch.where(offsets < 0, offsets, offsets + self.size) // self.item_size).unique().tolist()
         length = self.size // self.item_size
         return {"place": self.place, "length": length, "first": changed[0], "last": changed[-1], "count": len(changed)}
 
 
-def first_damage(allocations: list[Guarded]) -> dict[str, Any] | None:
+def first_damage(allocations: list[Guarded], byte: int) -> dict[str, Any] | None:
     for gpu in {one.bands.device for one in allocations if one.bands.is_cuda}:
         torch.cuda.synchronize(gpu)
         # Reading each band by itself would wait for the GPU each time.
-        if not torch.cat([one.bands for one in allocations if one.bands.device == gpu]).ne(BAND_BYTE).any():
+        if not torch.cat([one.bands for one in allocations if one.bands.device == gpu]).ne(byte).any():
             allocations = [one for one in allocations if one.bands.device != gpu]
-    return next(filter(None, map(Guarded.damage, allocations)), None)
+    return next(filter(None, (one.damage(byte) for one in allocations)), None)
 
 
 def write_poison(storage: torch.UntypedStorage, dtype: torch.dtype, poison: dict[str, int]) -> None:
@@ -130,6 +129,7 @@ class GuardedAllocations(TorchDispatchMode):
     """While this is on, it sees each operator that is called from Python or from an extension."""
 
     supports_higher_order_operators = True
+    band_byte = BAND_BYTE
 
     def __init__(self, poison: dict[str, int]) -> None:
         super().__init__()
@@ -211,7 +211,7 @@ class GuardedAllocations(TorchDispatchMode):
             write_poison(storage, tensor.dtype, self.poison)
         tensor.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
         if not (tensor.is_cuda and is_capturing()):
-            bands = whole.as_strided([2, BAND], [BAND + size, 1]).fill_(BAND_BYTE)
+            bands = whole.as_strided([2, BAND], [BAND + size, 1]).fill_(self.band_byte)
             place = users_place(sys._getframe()) or "in a library"
             self.in_use[weakref.ref(storage, self.on_free)] = Guarded(bands, size, tensor.element_size(), place)
 
@@ -223,7 +223,7 @@ class GuardedAllocations(TorchDispatchMode):
     def check_freed(self) -> None:
         freed, self.freed, self.bytes_freed = self.freed, [], 0
         for first in range(0, len(freed), MOST_FREED):
-            self.found = self.found or first_damage(freed[first : first + MOST_FREED])
+            self.found = self.found or first_damage(freed[first : first + MOST_FREED], self.band_byte)
 
     def stray_write(self) -> dict[str, Any] | None:
         """Describes an allocation whose bands have changed, and stops watching those that have been made so far."""

@@ -23,6 +23,8 @@ chosen: Settings = {}
 offered: list[Settings] = []
 # This says whether Triton's own search is to run, which calls a kernel many times.
 searches = False
+# With this, a kernel is launched as often as in a search, but with no other configuration to compile.
+repeats = False
 search = Autotuner.run
 
 
@@ -62,6 +64,9 @@ def run_chosen(tuner: Autotuner, candidates: list[Any], args: Any, kwargs: Any) 
 
 def run_with(tuner: Autotuner, config: Any, args: Any, kwargs: Any) -> Any:
     configs, tuner.configs = tuner.configs, [config]
+    if repeats and len(configs) > 1:
+        tuner.configs = [config, config]
+        tuner.cache.clear()
     try:
         return search(tuner, *args, **kwargs)
     finally:

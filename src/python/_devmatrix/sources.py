@@ -26,10 +26,15 @@ INSTALLED = tuple(
 )
 
 
-def users_place(frame: FrameType | None) -> str | None:
-    """Returns the file and line of the innermost call in a stack that is in the user's own code."""
+def users_frame(frame: FrameType | None) -> FrameType | None:
+    """Returns the innermost call in a stack that is in the user's own code."""
     while frame and frame.f_code.co_filename.startswith((*INSTALLED, "<")):
         frame = frame.f_back
+    return frame
+
+
+def users_place(frame: FrameType | None) -> str | None:
+    frame = users_frame(frame)
     return f"at {os.path.relpath(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
 
 

@@ -147,5 +147,10 @@ def sampled_runs(count: int) -> list[list[int]]:
     return ask("runs", count=count)
 
 
+@functools.lru_cache(256)
+def strides(changes: tuple[str, ...], shape: tuple[int, ...]) -> list[int]:
+    return ask("fuzz-strides", changes=changes, shape=shape)
+
+
 def stray_write(damage: Json) -> Fault:
     return Fault(**ask("stray-write", **damage))

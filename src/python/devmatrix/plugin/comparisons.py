@@ -29,6 +29,7 @@ from .draws import GAIN, can_vary
 from .interception import Function, Interception
 from .origins import GRADIENT, KERNEL, Origins, draws_in, origin_of
 
+Pair = tuple[torch.Tensor, torch.Tensor]
 TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 # A side that is this many times smaller than a draw may sum it up.
 REDUCTION = 16
@@ -50,7 +51,7 @@ def interception(config: pytest.Config) -> Interception:
     return Interception(places)
 
 
-def pairs_in(values: list[Any]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+def pairs_in(values: list[Any]) -> list[Pair]:
     """Takes the first two tensors. Failing that, the first two arguments may be collections of them."""
     tensors = [value for value in values if isinstance(value, torch.Tensor)]
     if len(tensors) >= 2:
@@ -63,7 +64,7 @@ def pairs_in(values: list[Any]) -> list[tuple[torch.Tensor, torch.Tensor]]:
     return []
 
 
-def numbers_in(pair: tuple[torch.Tensor, torch.Tensor]) -> list[torch.Tensor]:
+def numbers_in(pair: Pair) -> list[torch.Tensor]:
     """Gives both sides one shape, on one device that the judge can work on."""
     device = next((side.device for side in pair if side.is_cuda), torch.device("cpu"))
     sides = torch.broadcast_tensors(*(side.detach().to(device) for side in pair))
@@ -113,7 +114,7 @@ class Comparison:
     def leave_alone(self, reason: str) -> None:
         self.sides, self.left_alone = [], reason
 
-    def add_rerun(self, pair: tuple[torch.Tensor, torch.Tensor]) -> None:
+    def add_rerun(self, pair: Pair) -> None:
         moved = numbers_in(pair)
         if moved[0].shape != self.sides[0].values.shape:
             return self.leave_alone("its shape changes in a rerun")
@@ -125,11 +126,11 @@ class Comparison:
         first, second = self.sides
         return (second, first) if second.origin & KERNEL and not first.origin & KERNEL else (first, second)
 
-    def measurement(self, unit: float, origins: Origins) -> Measurement:
+    def measurement(self, unit: float, origins: Origins, counts_both: bool = False) -> Measurement:
         """A kernel's own noise must not widen its bound. Where neither side is known for the kernel, both count."""
         result, answer = self.result_and_answer()
         factor = GAIN / math.sqrt(len(answer.measurement.changes))
-        if (result.origin ^ answer.origin) & KERNEL:
+        if (result.origin ^ answer.origin) & KERNEL and not counts_both:
             deviation = answer.deviation * factor
         else:
             deviation = torch.hypot(answer.deviation, result.deviation.to(answer.deviation.dtype))
@@ -162,6 +163,16 @@ class Call:
     comparisons: list[Comparison]
     returned: Any = None
     raised: BaseException | None = None
+
+    def make(self, function: Function, args: Any, kwargs: Any) -> bool:
+        """Returns whether the comparison holds."""
+        __tracebackhide__ = True
+        try:
+            with _disable_current_modes():
+                self.returned = function(*args, **kwargs)
+        except (Exception, pytest.fail.Exception) as error:  # noqa: BLE001 - `record` raises it again.
+            self.raised = error
+        return not (self.raised or is_false(self.returned))
 
 
 class Diverged(BaseException):
@@ -203,7 +214,7 @@ class Comparisons:
     def __iter__(self) -> Iterator[Comparison]:
         return (comparison for call in self.calls for comparison in call.comparisons)
 
-    def pairs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    def pairs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Pair]:
         """One comparison may call another, and PyTorch has its own, as in `gradcheck`. Neither is the test's."""
         if self.is_within or torch.compiler.is_compiling() or sys._getframe(3).f_code.co_filename.startswith(TORCH):
             return []
@@ -219,25 +230,26 @@ class Comparisons:
         call, self.is_within = Call([Comparison(place, label) for _ in pairs]), True
         self.calls.append(call)
         try:
-            with _disable_current_modes():
-                call.returned = function(*args, **kwargs)
-            with unobserved():
-                for comparison, pair in zip(call.comparisons, pairs if not is_false(call.returned) else ()):
-                    self.keep(comparison, pair)
-                if len(pairs) == 1 and call.comparisons[0].sides:
-                    call.comparisons[0].passes_zeros = passes_zeros(
-                        call.comparisons[0], pairs[0], function, args, kwargs
-                    )
-        except Exception as error:
-            call.raised = error
-            raise
+            self.compare(call, pairs, function, args, kwargs)
         finally:
             self.is_within = False
-            for comparison in call.comparisons if call.raised or is_false(call.returned) else ():
-                comparison.leave_alone("it does not hold")
+        if call.raised:
+            raise call.raised
         return call.returned
 
-    def keep(self, comparison: Comparison, pair: tuple[torch.Tensor, torch.Tensor]) -> None:
+    def compare(self, call: Call, pairs: list[Pair], function: Function, args: Any, kwargs: Any) -> None:
+        __tracebackhide__ = True
+        if not call.make(function, args, kwargs):
+            for comparison in call.comparisons:
+                comparison.leave_alone("it does not hold")
+            return
+        with unobserved():
+            for comparison, pair in zip(call.comparisons, pairs):
+                self.keep(comparison, pair)
+            if len(pairs) == 1 and (only := call.comparisons[0]).sides:
+                only.passes_zeros = passes_zeros(only, pairs[0], function, args, kwargs)
+
+    def keep(self, comparison: Comparison, pair: Pair) -> None:
         if not all(can_vary(side) and side.dtype in NAMES and side.numel() for side in pair):
             return comparison.leave_alone("it compares no floats")
         try:
@@ -271,7 +283,7 @@ class Comparisons:
 
 def passes_zeros(
     comparison: Comparison,
-    pair: tuple[torch.Tensor, torch.Tensor],
+    pair: Pair,
     function: Function,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],

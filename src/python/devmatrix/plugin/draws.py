@@ -47,9 +47,7 @@ class Draws:
             __tracebackhide__ = True
             drawn = function(*args, **kwargs)
             if not torch.compiler.is_compiling() and can_vary(drawn):
-                vary(drawn.data)
-                if function.__name__ in ("rand", "rand_like") and drawn.is_floating_point():
-                    drawn.data.clamp_(max=1 - torch.finfo(drawn.dtype).eps / 2)
+                vary(drawn)
             return drawn
 
         with self.interception.handled_by(draw):
@@ -67,7 +65,9 @@ def move(tensor: torch.Tensor, unit: float, rerun: int) -> None:
         for factor in (0x21F0AAAD, 0x735A2D97):
             mixed.bitwise_xor_(mixed >> 15).mul_(factor)
         step = wide * (MOVE * unit)
-        part.copy_(torch.where(mixed < 0, wide - step, wide + step))
+        moved = torch.where(mixed < 0, wide - step, wide + step)
+        # What `rand` gives is below 1, and a test may rely on that.
+        part.copy_(torch.where(wide < 1, moved.clamp(max=1 - torch.finfo(part.dtype).eps / 2), moved))
 
 
 class RandomState:

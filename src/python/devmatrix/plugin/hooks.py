@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from .. import judge
-from . import REHEARSAL, devices, specs, supervisor
+from . import REHEARSAL, RUNNER, devices, specs, supervisor
 
 if TYPE_CHECKING:
     import torch
@@ -20,10 +21,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("devmatrix")
     group.addoption("--devmatrix", action="store_true", help="guard each test's tensors, and measure its tolerances")
     group.addoption("--devmatrix-accept", action="store_true", help="as --devmatrix, and accept today's excesses")
+    group.addoption("--devmatrix-fuzz", metavar="TIME", help="vary the tests' sizes, values and layouts, for this long")
+    group.addoption(
+        "--devmatrix-fuzz-cases", metavar="N", type=int, help="as --devmatrix-fuzz, for N cases of each test"
+    )
     group.addoption("--devmatrix-results", metavar="FILE", help="write results for `devmatrix report` and `compare`")
     devices.add_options(group)
     parser.addini("devmatrix_comparisons", "more functions that compare two tensors, as module.name", type="args")
     parser.addini("devmatrix_accepted", "the file of accepted excesses", default="devmatrix-accepted.json")
+    parser.addini("devmatrix_fuzz_skip", "variations or families to leave out, one on each line", type="linelist")
     parser.addini("devmatrix_specs", "the folder of specs", default="specs")
     parser.addini("devmatrix_compile_ahead", "compile Triton's kernels in other processes", type="bool", default=True)
 
@@ -35,7 +41,7 @@ def sharpens(options: object) -> bool:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     # A `conftest.py` may start CUDA, which no fork survives.
-    if sharpens(early_config.known_args_namespace) and REHEARSAL not in os.environ:
+    if sharpens(early_config.known_args_namespace) and not {REHEARSAL, RUNNER} & os.environ.keys():
         supervisor.start(early_config)
     return (yield)
 
@@ -48,6 +54,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
         register(Rehearser(Path(os.environ.pop(REHEARSAL))))
         return
+    if RUNNER in os.environ:
+        from .cases import Cases
+
+        register(Cases(config, *json.loads(os.environ.pop(RUNNER))))
+        return
+    if config.option.devmatrix_fuzz is not None or config.option.devmatrix_fuzz_cases is not None:
+        from .fuzzing import Fuzzing
+
+        register(Fuzzing(config, keeps_tests=sharpens(config.option)))
     if sharpens(config.option):
         from .sharpening import Sharpening
         from .summary import Summary

@@ -49,7 +49,9 @@ def check_own_disk_cache(tuner: Any, key: Any, *args: Any) -> Any:
     return was_stored
 
 
-def install() -> None:
+def install(stores_choices: bool = True) -> None:
     JITFunction.run = run_watched
     Autotuner.do_bench = property(lambda tuner: launch_once, lambda tuner, ignored: None)
-    Autotuner.check_disk_cache = check_own_disk_cache
+    Autotuner.check_disk_cache = (
+        check_own_disk_cache if stores_choices else lambda tuner, key, configs, search: search()
+    )

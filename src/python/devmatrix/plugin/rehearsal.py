@@ -118,14 +118,12 @@ class Rehearser:
     def rehearse(self, session: pytest.Session) -> None:
         import torch
         from _devmatrix import compiling
-        from triton.runtime.autotuner import Autotuner
 
         from . import comparisons, launches
         from .sharpening import cuda_error
 
-        launches.install()
         # No configuration is known to fit, so the choice must not be stored.
-        Autotuner.check_disk_cache = lambda tuner, key, configs, search: search()
+        launches.install(stores_choices=False)
         compiling.put_all_off()
         if torch.cuda.is_available():
             torch.cuda.set_per_process_memory_fraction(MEMORY_SHARE)

@@ -11,6 +11,8 @@ import pytest
 
 from .. import judge
 from ..judge import Json, Report
+from .fuzzing import TALLY
+from .sizes import parameters_of
 from .specs import SpecTest
 
 
@@ -42,7 +44,7 @@ class Recording:
 def target_of(item: pytest.Item) -> Json:
     """A test is taken to run on the fixture's device, or else on the GPU if PyTorch has one."""
     torch = sys.modules.get("torch")
-    chosen = getattr(getattr(item, "callspec", None), "params", {}).get("devmatrix_device")
+    chosen = parameters_of(item).get("devmatrix_device")
     name = "cpu"
     if torch and chosen != "cpu" and torch.cuda.is_available():
         name = torch.cuda.get_device_name(chosen or 0)
@@ -87,6 +89,8 @@ class Results:
         measured = [one["report"] for one in details.get("comparisons", ()) if "report" in one]
         if reports := [*details.get("checks", ()), *measured]:
             test |= {"reports": reports, "error_share": max(one["used"] for one in reports)}
+        if report.passed and test["status"] == "passed" and (tally := dict(report.user_properties).get(TALLY)):
+            test["message"] = tally
         if report.failed and test["status"] != "failed":
             is_assertion = "assert" in report.longreprtext.rstrip().rpartition("\n")[2].lower()
             cause = details.get("cause", "mismatch" if is_assertion else "launch")

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 class Sharpening:
     """PyTorch and Triton are imported only after the suite, which may set variables for them first."""
 
+    # Whether a test's first run has its output kept, and may start a debugger.
+    is_seen = True
+
     def __init__(self, config: pytest.Config) -> None:
-        if not importlib.util.find_spec("torch"):
-            raise pytest.UsageError(f"--devmatrix needs PyTorch, which {sys.executable} does not have")
+        require_torch("--devmatrix")
         self.config = config
         self.accepted = None if config.option.devmatrix_accept else accepted.read(config)
         self.trial: Trial | None = None
@@ -73,35 +75,39 @@ class Sharpening:
             self.rehearsal.current = item
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         try:
-            reports, is_spoilt = self.run(item, nextitem)
+            reports, error = self.run(self.new_trial(item), nextitem)
         finally:
             self.trial = None
-        for report in reports[:-1] if is_spoilt else reports:
+        for report in reports[:-1] if error else reports:
             item.ihook.pytest_runtest_logreport(report=report)
-        if is_spoilt:
+        if error:
             if self.rehearsal:
                 self.rehearsal.stop()
             supervisor.leave(item)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
-    def run(self, item: pytest.Function, nextitem: pytest.Item | None) -> tuple[list[pytest.TestReport], bool]:
-        """Returns the reports of the first run, as amended, and whether CUDA is now unusable."""
-        from .draws import RandomState
+    def new_trial(self, item: pytest.Function) -> Trial:
         from .trial import Trial
 
         excesses = None if self.accepted is None else self.accepted.get(item.nodeid, {})
-        trial = self.trial = Trial(item, self.draws, self.comparing, excesses)
-        reports = reruns.set_up_and_call(item, is_seen=True)
+        return Trial(item, self.draws, self.comparing, excesses)
+
+    def run(self, trial: Trial, nextitem: Any) -> tuple[list[pytest.TestReport], str | None]:
+        """Returns the reports of the first run, as amended, and the error if CUDA is now unusable."""
+        from .draws import RandomState
+
+        item, self.trial = trial.item, trial
+        reports = reruns.set_up_and_call(item, self.is_seen)
         if reports[-1].failed and "OutOfMemoryError" in reports[-1].longreprtext and self.stop_rehearsal():
             reruns.tear_down(item, item.parent, is_seen=False)
-            return self.run(item, nextitem)
+            return self.run(self.new_trial(item), nextitem)
         last, teardown, error = reports[-1], None, cuda_error()
         if not error and last.when == "call" and not last.skipped and not hasattr(last, "wasxfail"):
             trial.check_guards()
             state = RandomState()
             while last.passed and trial.wants_rerun():
-                torn = reruns.tear_down(item, item.parent, is_seen=not teardown)
+                torn = reruns.tear_down(item, item.parent, is_seen=self.is_seen and not teardown)
                 teardown, trial.run = teardown or torn, trial.run + 1
                 again = reruns.set_up_and_call(item, is_seen=False)
                 last.duration += sum(report.duration for report in again)
@@ -118,12 +124,17 @@ class Sharpening:
             fail(item, last, "\n\n".join(map(str, trial.faults)))
         last.devmatrix = getattr(last, "devmatrix", {}) | {key: own for key, own in details.items() if own}  # type: ignore[attr-defined]
         is_last = error or item.session.shouldfail or item.session.shouldstop
-        final = reruns.tear_down(item, None if is_last else nextitem, is_seen=not (teardown or error))
-        return [*reports, final if not teardown or (final.failed and not teardown.failed) else teardown], bool(error)
+        final = reruns.tear_down(item, None if is_last else nextitem, is_seen=self.is_seen and not (teardown or error))
+        return [*reports, final if not teardown or (final.failed and not teardown.failed) else teardown], error
 
     def stop_rehearsal(self) -> bool:
         """Returns whether it was running, and so had some of the GPU's memory."""
         return bool(self.rehearsal and self.rehearsal.stop())
+
+
+def require_torch(flag: str) -> None:
+    if not importlib.util.find_spec("torch"):
+        raise pytest.UsageError(f"{flag} needs PyTorch, which {sys.executable} does not have")
 
 
 def cuda_error() -> str | None:

@@ -29,6 +29,8 @@ ROOM, LARGEST_EXCESS = 1.25, 2.0**20
 
 
 class Trial:
+    guards_reruns = False
+
     def __init__(self, item: pytest.Function, draws: Draws, comparing: Interception, accepted: Json | None) -> None:
         """`accepted` has a scale for some of its comparisons, by number. With none, any excess is to be accepted."""
         self.item, self.draws, self.comparing, self.accepted = item, draws, comparing, accepted
@@ -50,6 +52,13 @@ class Trial:
         declared = {self.tolerance.precision} if self.tolerance.precision else set()
         return max(self.origins.types() | declared, key=judge.units(self.origins.uses_gpu).__getitem__, default="f32")
 
+    def precision(self) -> str | None:
+        """Names the type that the kernel works in, where its tensors' types do not show it."""
+        return coarsest if (coarsest := self.coarsest()) in (self.tolerance.precision, "tf32") else None
+
+    def on_draw(self, drawn: torch.Tensor) -> None:
+        self.vary(drawn.data)
+
     def vary(self, tensor: torch.Tensor) -> None:
         self.has_drawn = True
         if self.run and tensor.dtype in NAMES:
@@ -66,8 +75,8 @@ class Trial:
             self.states[key] = RandomState()
         with ExitStack() as stack:
             if not self.draws.interception.handler:
-                stack.enter_context(self.draws.varied(self.vary))
-                if is_guarded and not self.run:
+                stack.enter_context(self.draws.varied(self.on_draw))
+                if is_guarded and (self.guards_reruns or not self.run):
                     stack.enter_context(self.watching())
             yield
 
@@ -133,8 +142,7 @@ class Trial:
         coarsest = self.coarsest()
         measurement = comparison.measurement(judge.units(self.origins.uses_gpu)[coarsest], self.origins)
         excess = (self.accepted or {}).get(str(number), 1.0)
-        precision = coarsest if coarsest in (self.tolerance.precision, "tf32") else None
-        tolerance = Tolerance(precision, self.tolerance.scale * excess)
+        tolerance = Tolerance(self.precision(), self.tolerance.scale * excess)
         found = comparison.verdict(measurement, tolerance, coarsest)
         if is_wrong(found) and self.run < MOST_RERUNS:
             return None
