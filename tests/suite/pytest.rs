@@ -142,7 +142,9 @@ fn fuzzing_follows_its_seed_and_its_settings() {
     let fuzz = |project: &Project, flags: &[&str]| {
         pytest(project, &[&["test_fuzzed.py", RESULTS, "-k", "in_a_tail or large_values"], flags].concat())
     };
-    let messages = |project: &Project| Vec::from_iter(tests(project).iter().map(|test| test["message"].to_string()));
+    // pytest-xdist starts a message with the name of its worker.
+    let message = |test: &Value| test["message"].as_str().unwrap().rsplit("---- test").next().unwrap().to_owned();
+    let messages = |project: &Project| Vec::from_iter(tests(project).iter().map(message));
     project.write("pytest.ini", "[pytest]\ndevmatrix_fuzz_skip =\n  limits\n  scaled(x)");
     fuzz(&project, &["--devmatrix-fuzz-cases=20"]).exits(1).says("1 failed, 1 passed");
     let first = messages(&project);

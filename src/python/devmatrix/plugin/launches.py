@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any
 
+import triton
+from torch.utils._python_dispatch import _disable_current_modes
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -17,6 +20,11 @@ DRAWS_NUMBERS = re.compile(r"\btl\.(rand|philox)")
 # This is told of each launch.
 origins: Origins | None = None
 run, check_disk_cache = JITFunction.run, Autotuner.check_disk_cache
+# The interpreter needs NumPy, which a GPU's kernels do not.
+if is_interpreted := triton.knobs.runtime.interpret:
+    from triton.runtime.interpreter import InterpretedFunction
+
+    interpret = InterpretedFunction.run
 
 
 def run_watched(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -28,6 +36,15 @@ def run_watched(function: Any, *args: Any, **kwargs: Any) -> Any:
         origins.uses_tf32 |= kernel.devmatrix_uses_tf32
         origins.launch([*args, *kwargs.values()], bool(DRAWS_NUMBERS.search(function.src)))
     return kernel
+
+
+def interpret_watched(function: Any, *args: Any, **kwargs: Any) -> None:
+    __tracebackhide__ = True
+    # The interpreter's own copies are none of the test's work.
+    with _disable_current_modes():
+        interpret(function, *args, **kwargs)
+    if origins and not kwargs.get("warmup"):
+        origins.launch([*args, *kwargs.values()], bool(DRAWS_NUMBERS.search(inspect.getsource(function.fn))))
 
 
 def launch_once(launch: Callable[[], None], quantiles: Any) -> list[float]:
@@ -51,6 +68,8 @@ def check_own_disk_cache(tuner: Any, key: Any, *args: Any) -> Any:
 
 def install(stores_choices: bool = True) -> None:
     JITFunction.run = run_watched
+    if is_interpreted:
+        InterpretedFunction.run = interpret_watched
     Autotuner.do_bench = property(lambda tuner: launch_once, lambda tuner, ignored: None)
     Autotuner.check_disk_cache = (
         check_own_disk_cache if stores_choices else lambda tuner, key, configs, search: search()
