@@ -349,7 +349,8 @@ class VariedTrial(Trial):
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "it is expected to fail"
             return {"skip": "refused", "message": reason.removeprefix("Skipped: ")}
         if report.failed:
-            cause = getattr(report, "devmatrix", {}).get("cause") or (self.ending or {}).get("cause", "mismatch")
+            known = getattr(report, "devmatrix", {}).get("cause") or (self.ending or {}).get("cause")
+            cause = known or ("mismatch" if self.comparisons.failing_places else "launch")
             return {"cause": cause, "message": f"this case of the test's own fails\n{report.longreprtext}"}
         # `check` copies all the memory that an argument spans.
         variable = {"draws": list(self.signs.items()), "configurations": configurations, "can_spread": not self.checks}
