@@ -33,21 +33,18 @@ const PATIENCE_WITH_A_HANG: u32 = 4;
 type Python<'p> = &'p dyn Fn(&str, Value) -> Result<Value, String>;
 
 #[derive(Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
+#[serde(tag = "kind")]
 pub enum FuzzQuestion {
     /// How many seconds is this time?
-    FuzzTime {
-        text: String,
-    },
+    #[serde(rename = "fuzz-time")]
+    Time { text: String },
     /// Is each of these a variation or a family?
-    FuzzSkips {
-        skip: Vec<String>,
-    },
-    FuzzStrides {
-        changes: Vec<String>,
-        shape: Vec<usize>,
-    },
-    FuzzTest(TestFunction),
+    #[serde(rename = "fuzz-skips")]
+    Skips { skip: Vec<String> },
+    #[serde(rename = "fuzz-strides")]
+    Strides { changes: Vec<String>, shape: Vec<usize> },
+    #[serde(rename = "fuzz-test")]
+    Test(TestFunction),
 }
 
 #[derive(Deserialize)]
@@ -85,14 +82,14 @@ struct Attempted {
 impl FuzzQuestion {
     pub fn answer(self, python: Python) -> Result<Value, String> {
         match self {
-            Self::FuzzTime { text } => Ok(parse_duration(&text)?.as_secs_f64().into()),
-            Self::FuzzSkips { skip } => skipping(&skip).map(|_| Value::Null),
-            Self::FuzzStrides { changes, shape } => {
+            Self::Time { text } => Ok(parse_duration(&text)?.as_secs_f64().into()),
+            Self::Skips { skip } => skipping(&skip).map(|_| Value::Null),
+            Self::Strides { changes, shape } => {
                 let arrangements = changes.iter().filter_map(|change| arrangement(change.parse().ok()?));
                 let suiting = arrangements.filter(|arrangement| arrangement.suits(&shape));
                 Ok(suiting.fold(contiguous_strides(&shape), |strides, next| next.strides(&shape, strides)).into())
             }
-            Self::FuzzTest(test) => FunctionSubject::new(test, python)?.search(),
+            Self::Test(test) => FunctionSubject::new(test, python)?.search(),
         }
     }
 }

@@ -121,17 +121,30 @@ fn every_cargo_command_works_in_a_clone() {
         let is_run_by_ci = |line: &str| ci.lines().any(|own| Some(own) == line.split('#').next().map(str::trim));
         let script = Vec::from_iter(script.lines().filter(|line| !is_run_by_ci(line))).join("\n");
         let mut command = bash(&project, &format!("{CARGO}\n{pip}\n{script}"));
-        command.env("MATURIN_PEP517_ARGS", MATURIN_FLAGS);
+        command.env("MATURIN_PEP517_ARGS", MATURIN_FLAGS).env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
         command.current_dir(shipped("")).env("DEVMATRIX_SPECS", project.path("specs")).env("SPEED_ROUNDS", "1");
         Ran::of(command.env("CARGO_INSTALL_ROOT", project.path("installed"))).exits(0);
     }
-    // Both must start whether or not NVIDIA's driver is here, and pass outside the clone.
-    for program in ["installed/bin/devmatrix", "env/bin/devmatrix"] {
+    let install = r#"python3 -m venv shared && shared/bin/pip install --no-index "$0"/*manylinux_2_28*.whl"#;
+    Ran::of(project.command("bash").args(["-c", install]).arg(shipped("target/wheels"))).exits(0);
+    starts_on_the_oldest_glibc(&project, "shared/bin/devmatrix");
+    // Each must start whether or not NVIDIA's driver is here, and pass outside the clone.
+    for program in ["installed/bin/devmatrix", "env/bin/devmatrix", "shared/bin/devmatrix"] {
         let outside = Project::new();
         let run = |arguments: &[&str]| Ran::of(outside.command(project.path(program)).args(arguments)).exits(0);
         assert!(!run(&["devices"]).says("  cuda:").stdout.contains("--features cuda"));
         run(&["init"]);
         run(&["--api", "host"]).says("11 passed");
     }
-    crate::wheel::has_the_package_and_its_plugin(&project.path("env"));
+    crate::wheel::has_the_package_and_its_plugin(&project.path("shared"));
+}
+
+/// `.ci/run` installs glibc 2.28 there. Binding every symbol at the start shows that none is missing.
+fn starts_on_the_oldest_glibc(project: &Project, program: &str) {
+    let libraries = shipped("target/ci-tools/conda/x86_64-conda-linux-gnu/sysroot/lib64");
+    if available("glibc 2.28", libraries.join("libc-2.28.so").exists()) {
+        let mut loader = project.command(libraries.join("ld-2.28.so"));
+        loader.env("LD_BIND_NOW", "1").arg("--library-path").arg(libraries).args([program, "--version"]);
+        Ran::of(&mut loader).exits(0).says(env!("CARGO_PKG_VERSION"));
+    }
 }
