@@ -9,7 +9,7 @@ mod search;
 #[path = "../../src/tune/walk.rs"]
 mod walk;
 
-use search::Search;
+use search::ConfigurationSearch;
 use std::collections::{HashMap, VecDeque};
 
 #[derive(serde::Deserialize)]
@@ -34,7 +34,7 @@ impl Request {
 
     fn evaluations(&self, times: &HashMap<u64, Option<f64>>, seed: u64) -> usize {
         let dimensions = Vec::from_iter(self.axes.iter().map(|axis| axis.iter().map(|&value| vec![value]).collect()));
-        let mut search = Search::new(&dimensions, Box::new(|number| times.contains_key(&number)), seed);
+        let mut search = ConfigurationSearch::new(&dimensions, Box::new(|number| times.contains_key(&number)), seed);
         let mut building = VecDeque::new();
         for count in 1..self.most {
             let free = self.builders - building.len();
