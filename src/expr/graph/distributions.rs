@@ -51,7 +51,7 @@ mod tests {
         for (first, second) in (0..10_000).map(|_| (random.f64(), random.f64())).chain([(0.0, 0.0), (1.0 - 1e-16, 0.5)])
         {
             let right = (-2.0 * (1.0 - first).ln()).sqrt() * (std::f64::consts::TAU * second).cos();
-            assert!((crate::expr::normal(first, second) - right).abs() < 1e-14, "{first}, {second}");
+            assert!((super::normal(first, second) - right).abs() < 1e-14, "{first}, {second}");
         }
     }
 }
