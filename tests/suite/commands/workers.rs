@@ -76,8 +76,11 @@ fn workers_share_the_cores_and_a_large_test_gets_them_all() {
     let project = on_the_host().with_env([("RAYON_NUM_THREADS", "32")]);
     let counts = r#"DIR *tasks = opendir("/proc/self/task"); int threads = -2; while (readdir(tasks)) threads++;
         closedir(tasks);"#;
-    project.spec("small", format!("matrix.case = '0..32'\n{}", in_c(&format!("{counts} *y = threads < 16;"))));
-    let large = in_c(&format!("{counts} *y = threads >= 32;")).replace("run(y)", "run(y, x)");
+    // The large test's worker keeps its threads for any small test that it takes afterwards.
+    let small = in_c(&format!(r#"{counts} *y = threads < 16 || getenv("RAN_LARGE");"#));
+    project.spec("small", format!("matrix.case = '0..32'\n{small}"));
+    let large = in_c(&format!(r#"{counts} *y = threads >= 32; setenv("RAN_LARGE", "1", 1);"#));
+    let large = large.replace("run(y)", "run(y, x)");
     let large = large.replace("int *y)", "int *y, const int *x)");
     project.spec("large", format!("arrays.x = {{ type = 'i32', shape = [10000000], init = 0 }}\n{large}"));
     project.run(&["--test-threads", "16"]).exits(0).says("33 passed");

@@ -59,7 +59,7 @@ fn a_pytorch_baseline_is_checked_and_timed() {
 }
 
 #[test]
-fn rows_that_differ_only_in_their_target_stand_together_and_the_fastest_is_marked() {
+fn rows_that_differ_only_in_their_target_stand_together() {
     if !has_platform("Portable") {
         return;
     }
@@ -68,8 +68,9 @@ fn rows_that_differ_only_in_their_target_stand_together_and_the_fastest_is_marke
     let table = recorded(&project, &["bench", "--platform-exclude", "rusticl"], &[]).exits(0);
     for text in [table.stdout, project.devmatrix(&["report", "results.jsonl"]).stdout] {
         let rows = text.lines().filter(|line| line.contains("::n=") && !line.starts_with("test "));
-        let rows: Vec<_> = rows.map(|row| (row.contains("n=64"), row.contains("fastest"))).collect();
-        let first = rows[0].0;
-        assert_eq!(rows, [(first, true), (first, false), (!first, true), (!first, false)], "{text}");
+        let are_small: Vec<_> = rows.map(|row| row.contains("n=64")).collect();
+        let first = are_small[0];
+        assert_eq!(are_small, [first, first, !first, !first], "{text}");
+        assert!(!text.contains("fastest"), "the host and OpenCL have different clocks:\n{text}");
     }
 }
