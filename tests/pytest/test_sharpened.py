@@ -1,6 +1,7 @@
 """All of these pass under plain pytest."""
 
 import unittest
+import weakref
 
 import pytest
 import torch
@@ -143,6 +144,19 @@ def test_passed_once_only():
     assert len(runs) == 1
     x, y = inputs()
     assert_close(fused_gate(x, y, 1.015), gate(x, y), **LOOSE)
+
+
+held: list = []
+
+
+def test_passed_when_memory_is_short():
+    """This stands in for a GPU that has room for the test's own tensors, once, and no more."""
+    assert all(tensor() is None for tensor in held)
+    x, y = inputs()
+    held.append(weakref.ref(x))
+    if torch._C._len_torch_dispatch_stack():
+        raise torch.OutOfMemoryError
+    assert_close(fused_gate(x, y), gate(x, y), **LOOSE)
 
 
 @pytest.mark.devmatrix(scale=4)

@@ -73,14 +73,15 @@ fn one_flag_sharpens_a_suite_that_passes() {
     for workers in ["-n0", "-n2"] {
         let ran = pytest(&project, &["test_sharpened.py", "--devmatrix", RESULTS, workers])
             .exits(1)
-            .says("the comparison at test_sharpened.py:24 passes its own tolerance, but not the measured bound")
+            .says("the comparison at test_sharpened.py:25 passes its own tolerance, but not the measured bound")
             .says("That tensor was allocated at fused.py:")
             .says("3  it does not hold")
             .says("1  a side is a constant")
             .says("2  a side is a statistic of random numbers")
-            .says("1 tests could not be rerun")
-            .says("would pass zeros:\n      1  test_sharpened.py:44\n");
-        assert_verdicts_are_as_named(&project, &ran, 27);
+            .says("2 tests could not be rerun")
+            .says("1  it runs out of memory")
+            .says("would pass zeros:\n      1  test_sharpened.py:45\n");
+        assert_verdicts_are_as_named(&project, &ran, 28);
     }
     let reports = &tests(&project).into_iter().find(|test| test["reports"][1].is_object()).unwrap()["reports"];
     assert_eq!((&reports[0]["bound"], &reports[0]["checked"]), (&"measured".into(), &4000.into()));

@@ -8,9 +8,8 @@ __attribute__((noinline)) void dm_pause(void) {
 #endif
 }
 
-constant uint dm_words[3] = {DM_POISON};
-
-kernel void dm_poison(volatile local uint *memory, uint words, volatile global uint *arrivals) {
+kernel void dm_poison(volatile local uint *memory, uint words, volatile global uint *arrivals, uint4 given) {
+    uint pattern[3] = {given.x, given.y, given.z};
 #ifdef DM_STAY
     // Each group starts at another word of the pattern, so that even one unwritten number takes each of its values.
     uint shift = get_group_id(0), own = get_local_id(0) % words;
@@ -18,10 +17,10 @@ kernel void dm_poison(volatile local uint *memory, uint words, volatile global u
     // A processor has too few threads for that, and a verdict would depend on which of them ran a group.
     uint shift = 0;
 #endif
-    for (uint at = get_local_id(0); at < words; at += get_local_size(0)) memory[at] = dm_words[(at + shift) % 3];
+    for (uint at = get_local_id(0); at < words; at += get_local_size(0)) memory[at] = pattern[(at + shift) % 3];
 #ifdef DM_STAY
     // A GPU would give a finished group's memory to the next one, and leave the rest as it was.
-    for (int lap = 0; lap < 2048; lap++) memory[own] = dm_words[(own + shift) % 3];
+    for (int lap = 0; lap < 2048; lap++) memory[own] = pattern[(own + shift) % 3];
 #endif
 #ifdef DM_MEET
     // Each of the driver's threads has its own local memory. A group waits for the others, so each thread takes one.

@@ -2,7 +2,7 @@
 
 use super::compile::OpenClCompiler;
 use super::{failed, pocl};
-use crate::backend::poison::poison_macro;
+use crate::backend::poison::LOCAL_POISON;
 use crate::backend::{Compiler, Result};
 use crate::cache::Cache;
 use crate::job::{Build, Language};
@@ -36,7 +36,6 @@ impl Poisoner {
         let (device, is_pocl) = (&compiler.device, pocl::runs_on_threads(&compiler.device));
         let is_gpu = !device.shares_processor();
         let mut build = Build::from_text(Language::OpenCl, "poison.cl", SOURCE, &[]);
-        build.options.push(poison_macro());
         if is_pocl {
             build.options.push("-DDM_MEET".into());
         } else if is_gpu {
@@ -74,11 +73,13 @@ impl Poisoner {
     fn fill(&self, queue: &CommandQueue, bytes: u64) -> Result<()> {
         let words = bytes.next_multiple_of(4).min(self.most_bytes) / 4;
         let global = self.groups * self.group_size;
+        let [first, second, third] = LOCAL_POISON;
         // SAFETY: these are the kernel's parameters, and it writes only the local memory that it is given.
         let enqueue = || unsafe {
             self.kernel.set_arg_local_buffer(0, 4 * words as usize)?;
             self.kernel.set_arg(1, &(words as u32))?;
             self.kernel.set_arg(2, &self.arrivals.get())?;
+            self.kernel.set_arg(3, &[first, second, third, 0])?;
             queue.enqueue_nd_range_kernel(self.kernel.get(), 1, ptr::null(), &global, &self.group_size, &[])
         };
         enqueue().map(drop).map_err(failed("poisoning local memory"))

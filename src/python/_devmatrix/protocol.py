@@ -83,8 +83,15 @@ def serve(connection: socket.socket, unusable: Failure | None) -> None:
             send(stream, {"value": result.value}, result.data)
         except Failure as failure:
             send(stream, {"failure": {"cause": failure.cause, "message": str(failure)}}, [])
-        except Exception:  # noqa: BLE001 - The worker must hear of any error.
-            send(stream, {"failure": {"cause": "launch", "message": traceback.format_exc().rstrip()}}, [])
+        except Exception as error:  # noqa: BLE001 - The worker must hear of any error.
+            send(stream, {"failure": {"cause": "launch", "message": describe_own(error)}}, [])
+
+
+def describe_own(error: Exception) -> str:
+    """An error in this package is a bug, and needs its traceback, unless memory has run out."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return f"there is not enough free memory to make and check this test's arrays: {error}"
+    return "".join(traceback.format_exception(error)).rstrip()
 
 
 def call(name: str, arguments: dict[str, Any], data: list[bytearray]) -> WithData:

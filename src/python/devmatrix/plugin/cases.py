@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..judge import Json
+from . import reruns
 from .sharpening import Sharpening
 from .sizes import parameters_of, resized
 from .supervisor import end_with_parent
@@ -84,9 +85,9 @@ class Cases(Sharpening):
         with suppress(Exception):
             item.session._setupstate.teardown_exact(item)
         seed_all(case.seed)
-        trial = self.varied = VariedTrial(item, self.draws, self.comparing, case, clock)
+        trial = self.trial = self.varied = VariedTrial(item, self.draws, self.comparing, case, clock)
         with with_sizes(item, case.sizes), tuning(case) as offered, self.watchdog.timing(clock):
-            reports, error = self.run(trial, item.parent)
+            reports, error = self.conclude(trial, reruns.set_up_and_call(item, self.is_seen), item.parent)
         self.trial = self.varied = None
         return trial.outcome(reports[-2], error, offered) | {"idle": trial.idle_variations(), "is_last": bool(error)}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import inspect
 import sys
@@ -75,7 +76,7 @@ class Sharpening:
             self.rehearsal.current = item
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         try:
-            reports, error = self.run(self.new_trial(item), nextitem)
+            reports, error = self.conclude(*self.first_run(item), nextitem)
         finally:
             self.trial = None
         for report in reports[:-1] if error else reports:
@@ -93,16 +94,28 @@ class Sharpening:
         excesses = None if self.accepted is None else self.accepted.get(item.nodeid, {})
         return Trial(item, self.draws, self.comparing, excesses)
 
-    def run(self, trial: Trial, nextitem: Any) -> tuple[list[pytest.TestReport], str | None]:
-        """Returns the reports of the first run, as amended, and the error if CUDA is now unusable."""
+    def first_run(self, item: pytest.Function) -> tuple[Trial, list[pytest.TestReport]]:
+        """A test must not fail for want of the memory that devmatrix takes."""
+        self.trial = self.new_trial(item)
+        reports = reruns.set_up_and_call(item, self.is_seen)
+        if not (reports[-1].failed and "OutOfMemoryError" in reports[-1].longreprtext):
+            return self.trial, reports
+        reruns.tear_down(item, item.parent, is_seen=False)
+        self.trial = None
+        release_last_failure()
+        if self.rehearsal and self.rehearsal.stop():
+            return self.first_run(item)
+        unwatched = self.new_trial(item)
+        unwatched.not_rerun = "it runs out of memory when its tensors are guarded and copied"
+        return unwatched, reruns.set_up_and_call(item, self.is_seen)
+
+    def conclude(
+        self, trial: Trial, reports: list[pytest.TestReport], nextitem: Any
+    ) -> tuple[list[pytest.TestReport], str | None]:
+        """Returns the `reports` of the first run, as its reruns amend them, and the error if CUDA is now unusable."""
         from .draws import RandomState
 
-        item, self.trial = trial.item, trial
-        reports = reruns.set_up_and_call(item, self.is_seen)
-        if reports[-1].failed and "OutOfMemoryError" in reports[-1].longreprtext and self.stop_rehearsal():
-            reruns.tear_down(item, item.parent, is_seen=False)
-            return self.run(self.new_trial(item), nextitem)
-        last, teardown, error = reports[-1], None, cuda_error()
+        item, last, teardown, error = trial.item, reports[-1], None, cuda_error()
         if not error and last.when == "call" and not last.skipped and not hasattr(last, "wasxfail"):
             trial.check_guards()
             state = RandomState()
@@ -127,9 +140,12 @@ class Sharpening:
         final = reruns.tear_down(item, None if is_last else nextitem, is_seen=self.is_seen and not (teardown or error))
         return [*reports, final if not teardown or (final.failed and not teardown.failed) else teardown], error
 
-    def stop_rehearsal(self) -> bool:
-        """Returns whether it was running, and so had some of the GPU's memory."""
-        return bool(self.rehearsal and self.rehearsal.stop())
+
+def release_last_failure() -> None:
+    """pytest keeps a failed test's frames, and so its tensors, for a debugger."""
+    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+    gc.collect()
 
 
 def require_torch(flag: str) -> None:
