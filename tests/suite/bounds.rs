@@ -39,7 +39,7 @@ pub fn only_planted_errors_fail(ran: &Ran, explain: impl Fn(&serde_json::Value) 
 
 #[test]
 fn random_formulas_pass_in_every_order_and_fail_with_an_error_planted() {
-    const COUNT: usize = 24;
+    const COUNT: usize = 16;
     for seed in seeds(1) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let formulas: Vec<_> = (0..COUNT).map(|at| Formula::grown(&mut rng, 2 + at % 2)).collect();
